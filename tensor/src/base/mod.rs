@@ -1,0 +1,12 @@
+//! What every other layer speaks of: errors, devices and element types.
+
+mod convert;
+mod dtype;
+mod element;
+mod error;
+
+pub use convert::Convert;
+pub use dtype::DType;
+pub use element::Element;
+pub use error::Error;
+pub(crate) use error::OrPanic;
