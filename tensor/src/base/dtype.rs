@@ -61,6 +61,13 @@ dtypes! {
     Complex64 "Complex<f64>" Complex<f64>,
 }
 
+impl DType {
+    pub(crate) const fn is_integer(self) -> bool {
+        use DType::*;
+        !matches!(self, Bool | F16 | Bf16 | F32 | F64 | Complex32 | Complex64)
+    }
+}
+
 impl Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())

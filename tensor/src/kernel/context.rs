@@ -1,0 +1,152 @@
+//! What a running body can see of its loop, and how it reports a fault.
+//!
+//! A branch out of a loop would stop it vectorising. So a body that meets a fault sets a bit, goes on
+//! with a harmless value, and the loop's driver looks at the bits afterwards.
+
+use std::cell::Cell;
+
+use crate::base::{DType, Element};
+use crate::math::Isa;
+
+/// Why a kernel stopped.
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// An integer was divided by zero.
+    DivideByZero,
+    /// Index arithmetic overflowed.
+    Overflow,
+    /// `argmin` or `argmax` had nothing to choose from.
+    NoCandidate,
+    /// A subscript was outside its axis.
+    Outside(Miss),
+    /// A buffer of this many bytes was refused.
+    OutOfMemory(usize),
+}
+
+/// A subscript that was outside its axis.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Miss {
+    /// The access, as the user wrote it.
+    pub(crate) text: &'static str,
+    pub(crate) operand: usize,
+    pub(crate) axis: usize,
+    pub(crate) position: i64,
+}
+
+const DIVIDE_BY_ZERO: u32 = 1 << 28;
+const OVERFLOW: u32 = 1 << 29;
+const NO_CANDIDATE: u32 = 1 << 30;
+const OUTSIDE: u32 = 1 << 31;
+const FAULTS: u32 = !(DIVIDE_BY_ZERO - 1);
+
+/// The first argument of every body.
+pub struct Context {
+    /// The instructions that the loop is compiled for.
+    pub isa: Isa,
+    /// The faults, above one bit for each conditional load that was reached.
+    flags: Cell<u32>,
+    miss: Cell<Miss>,
+}
+
+impl Context {
+    /// A context with nothing to report.
+    #[inline(always)]
+    pub fn new(isa: Isa) -> Self {
+        Self { isa, flags: Cell::new(0), miss: Cell::default() }
+    }
+
+    #[inline(always)]
+    fn raise(&self, flag: u32, condition: bool) {
+        self.flags.set(self.flags.get() | if condition { flag } else { 0 });
+    }
+
+    /// Whether there has been no fault. Loops in a body test it, since they may never end otherwise.
+    #[inline(always)]
+    pub fn sound(&self) -> bool {
+        self.flags.get() & FAULTS == 0
+    }
+
+    /// Notes that the stage's `n`th conditional load, of at most 28, is used.
+    #[inline(always)]
+    pub fn reach<C>(&self, n: u32, value: C) -> C {
+        self.raise(1 << n, true);
+        value
+    }
+
+    /// Passes on a divisor, unless it is an integer zero.
+    #[inline(always)]
+    pub fn divisor<C: Element>(&self, value: C) -> C {
+        let zero = const { C::DTYPE.is_integer() } && value == C::ZERO;
+        self.raise(DIVIDE_BY_ZERO, zero);
+        if zero { C::ONE } else { value }
+    }
+
+    /// Prepares the operands of `/`. A complex division squares its divisor, so both sides are first
+    /// scaled by a power of two that keeps the square in range.
+    #[inline(always)]
+    pub fn quotient<A: Element, B: Element>(&self, dividend: A, divisor: B) -> (A, B) {
+        if !const { matches!(B::DTYPE, DType::Complex32 | DType::Complex64) } {
+            return (dividend, self.divisor(divisor));
+        }
+        let wide: num_complex::Complex<f64> = B::convert(divisor);
+        let exponent = (wide.re.abs().max(wide.im.abs()).to_bits() >> 52).clamp(1, 2045);
+        let scale = f64::from_bits((2046 - exponent) << 52);
+        let scaled = A::convert::<num_complex::Complex<f64>>(dividend) * scale;
+        (A::of_parts(scaled.re, scaled.im), B::of_parts(wide.re * scale, wide.im * scale))
+    }
+
+    /// Passes on the result of an `overflowing_` operation on indices.
+    #[inline(always)]
+    pub fn exact(&self, (value, overflowed): (i64, bool)) -> i64 {
+        self.raise(OVERFLOW, overflowed);
+        value
+    }
+
+    /// Passes on the position that `argmin` or `argmax` found.
+    #[inline(always)]
+    pub fn found(&self, position: Option<i64>) -> i64 {
+        self.raise(NO_CANDIDATE, position.is_none());
+        position.unwrap_or(0)
+    }
+
+    #[inline(always)]
+    pub(crate) fn missed(&self, miss: Miss) {
+        if self.sound() {
+            self.miss.set(miss);
+            self.raise(OUTSIDE, true);
+        }
+    }
+
+    /// Adds what happened to `report`.
+    #[inline(always)]
+    pub(crate) fn close(self, report: &mut Report) {
+        if self.flags.get() & !report.flags & OUTSIDE != 0 {
+            report.miss = self.miss.get();
+        }
+        report.flags |= self.flags.get();
+    }
+}
+
+/// What happened in one or more runs of a loop.
+#[derive(Default)]
+pub struct Report {
+    flags: u32,
+    miss: Miss,
+}
+
+impl Report {
+    pub(crate) fn reached(&self, n: u32) -> bool {
+        self.flags & 1 << n != 0
+    }
+
+    #[inline]
+    pub(crate) fn check(&self) -> Result<(), Fault> {
+        match self.flags & FAULTS {
+            0 => Ok(()),
+            flags if flags & OUTSIDE != 0 => Err(Fault::Outside(self.miss)),
+            flags if flags & OVERFLOW != 0 => Err(Fault::Overflow),
+            flags if flags & NO_CANDIDATE != 0 => Err(Fault::NoCandidate),
+            _ => Err(Fault::DivideByZero),
+        }
+    }
+}

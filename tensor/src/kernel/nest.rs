@@ -1,0 +1,252 @@
+//! A loop nest: a box of positions, and where each operand's element is at each of them.
+//!
+//! Everything that varies is a *form*: a linear function of the position, kept as a value at the box's
+//! corner and a step along each axis. A port's byte offset is a form, and so is an index's value or a
+//! subscript that may leave its axis. Axes can then be reordered, merged and tiled with no regard to
+//! what the forms mean.
+
+use std::ops::Range;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::boundary::Mode;
+use super::context::Miss;
+use crate::base::DType;
+
+/// One number for each form of a nest.
+pub(crate) type Forms = SmallVec<[isize; 32]>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Axis {
+    pub len: usize,
+    pub steps: Forms,
+    /// Whether positions along it may share an element of the destination.
+    pub reduced: bool,
+    /// The program's indices that it covers, as a set of positions in the stage's list.
+    pub indices: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flow {
+    /// Elements are read.
+    Read,
+    /// Elements are read, from the memory that the results overwrite.
+    Recycle,
+    /// Elements are written, and may be uninitialised before.
+    Write,
+    /// Elements are read and written.
+    Update,
+    /// The value is the port's form itself, as an `i64`.
+    Index,
+    /// One value, at `base`, serves every position.
+    Fixed,
+}
+
+impl Flow {
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::Update)
+    }
+}
+
+/// One argument or result of a body.
+#[derive(Clone, Debug)]
+pub(crate) struct Port {
+    pub flow: Flow,
+    pub base: *mut u8,
+    /// The size of an element in memory.
+    pub size: usize,
+    /// The byte offset from `base`, before the edges add theirs.
+    pub form: usize,
+    pub edges: Range<usize>,
+    /// The element that `pad` gives; null for zero.
+    pub fill: *const u8,
+    /// Its number among the conditional loads, if it is one and some position is outside the operand.
+    pub guard: Option<u32>,
+    /// A conversion to apply as it is read.
+    pub widen: Option<(DType, DType)>,
+}
+
+impl Port {
+    /// The size of an element as the body gets it.
+    pub fn value_size(&self) -> usize {
+        self.widen.map_or(self.size, |(_, to)| to.size())
+    }
+}
+
+/// A subscript that is not known to stay inside its axis.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Edge {
+    /// The subscript less the axis's first position; or, with a `table`, a byte offset into that.
+    pub form: usize,
+    /// The subscript's values, as `i64`s; null if it is affine.
+    pub table: *const u8,
+    pub mode: Mode,
+    pub len: usize,
+    /// The axis's stride, in bytes.
+    pub stride: isize,
+    /// What to report if it is outside. Its `position` is the axis's first.
+    pub site: Miss,
+}
+
+impl Edge {
+    /// The subscript, counted from the axis's first position, where the edge's form is `value`.
+    ///
+    /// # Safety
+    /// `value` is the form at a position of the nest, and the table is initialised.
+    #[inline(always)]
+    pub unsafe fn position(&self, value: isize) -> i64 {
+        if self.table.is_null() {
+            return value as i64;
+        }
+        // SAFETY: The caller's promise.
+        unsafe { self.table.offset(value).cast::<i64>().read() }.saturating_sub(self.site.position)
+    }
+
+    #[cold]
+    pub fn miss(&self, position: i64) -> Miss {
+        Miss { position: position.saturating_add(self.site.position), ..self.site }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Nest {
+    /// Each form's value at the corner.
+    pub origin: Forms,
+    /// Innermost first, once planned.
+    pub axes: SmallVec<[Axis; 8]>,
+    /// The body's arguments, then its results.
+    pub ports: SmallVec<[Port; 20]>,
+    pub edges: SmallVec<[Edge; 16]>,
+}
+
+// SAFETY: A nest only holds addresses. Whoever runs one answers for what threads do with them.
+unsafe impl Sync for Nest {}
+
+impl Nest {
+    /// Adds an axis along which nothing varies yet.
+    pub fn push_axis(&mut self, len: usize, reduced: bool) {
+        let indices = 1u64.unbounded_shl(self.axes.len() as u32);
+        self.axes.push(Axis { len, steps: smallvec![0; self.origin.len()], reduced, indices });
+    }
+
+    /// Adds a form, given its step along each axis.
+    pub fn push_form(&mut self, origin: isize, mut step: impl FnMut(usize) -> isize) -> usize {
+        for (n, axis) in self.axes.iter_mut().enumerate() {
+            axis.steps.push(step(n));
+        }
+        self.origin.push(origin);
+        self.origin.len() - 1
+    }
+
+    /// Adds a port without edges, given its step along each axis in bytes.
+    pub fn push_port(&mut self, flow: Flow, base: *mut u8, size: usize, step: impl FnMut(usize) -> isize) -> &mut Port {
+        let form = self.push_form(0, step);
+        let fill = std::ptr::null();
+        self.ports.push(Port { flow, base, size, form, edges: 0..0, fill, guard: None, widen: None });
+        self.ports.last_mut().expect("a port was just added")
+    }
+
+    /// The last port, which is the destination of a reduction or a scatter.
+    pub fn destination(&self) -> &Port {
+        self.ports.last().expect("every nest has a destination")
+    }
+
+    pub fn edges_of(&self, port: &Port) -> &[Edge] {
+        &self.edges[port.edges.clone()]
+    }
+
+    /// The number of positions.
+    pub fn volume(&self) -> usize {
+        self.axes.iter().fold(1, |volume, axis| volume.saturating_mul(axis.len))
+    }
+
+    /// How many bytes apart a port's elements lie along `axis`, away from any boundary.
+    /// Gathered ones count as very far apart.
+    pub fn pace(&self, port: &Port, axis: &Axis) -> isize {
+        self.edges_of(port).iter().fold(axis.steps[port.form], |pace, edge| match axis.steps[edge.form] {
+            0 => pace,
+            _ if !edge.table.is_null() => isize::MAX / 2,
+            step => pace.saturating_add(step.saturating_mul(edge.stride)),
+        })
+    }
+
+    pub fn varies(&self, port: &Port, axis: &Axis) -> bool {
+        axis.steps[port.form] != 0 || self.edges_of(port).iter().any(|edge| axis.steps[edge.form] != 0)
+    }
+
+    /// Puts the axes in the destination's memory order, densest first, and the sources' where that ties.
+    pub fn sort_axes(&mut self) {
+        self.axes.retain(|axis| axis.len != 1);
+        let mut keys: SmallVec<[(usize, usize); 8]> = (self.axes.iter())
+            .map(|axis| {
+                let pace = |port: &Port| if port.flow == Flow::Index { 0 } else { self.pace(port, axis).unsigned_abs() };
+                (pace(self.destination()), self.ports.iter().map(pace).fold(0, usize::saturating_add))
+            })
+            .collect();
+        for next in 1..keys.len() {
+            for at in (0..next).rev() {
+                if keys[at] <= keys[at + 1] {
+                    break;
+                }
+                keys.swap(at, at + 1);
+                self.axes.swap(at, at + 1);
+            }
+        }
+    }
+
+    /// Joins each axis to the one inside it wherever every form runs straight across the two.
+    pub fn merge_axes(&mut self) {
+        self.axes.retain(|axis| axis.len != 1);
+        self.axes.dedup_by(|outer, inner| {
+            let mut steps = inner.steps.iter().zip(&outer.steps);
+            let joins = inner.reduced == outer.reduced
+                && steps.all(|(&step, &leap)| step.checked_mul(inner.len as isize) == Some(leap));
+            if joins {
+                inner.len *= outer.len;
+                inner.indices |= outer.indices;
+            }
+            joins
+        });
+    }
+
+    /// Walks the other way along each axis where the destination runs backwards.
+    pub fn face_forwards(&mut self) {
+        let destination = self.destination().form;
+        for axis in self.axes.iter_mut().filter(|axis| axis.steps[destination] < 0) {
+            advance(&mut self.origin, axis, axis.len - 1);
+            axis.steps.iter_mut().for_each(|step| *step = step.wrapping_neg());
+        }
+    }
+
+    /// Moves an axis to position `to`, at or before where it is. With none, puts an axis of length 1 there.
+    pub fn bring(&mut self, axis: Option<usize>, to: usize, reduced: bool) {
+        let from = axis.unwrap_or_else(|| {
+            let steps = smallvec![0; self.origin.len()];
+            self.axes.push(Axis { len: 1, steps, reduced, indices: 0 });
+            self.axes.len() - 1
+        });
+        for at in (to..from).rev() {
+            self.axes.swap(at, at + 1);
+        }
+    }
+}
+
+/// Moves `at` by `count` positions along `axis`.
+#[inline]
+pub(crate) fn advance(at: &mut [isize], axis: &Axis, count: usize) {
+    for (value, step) in at.iter_mut().zip(&axis.steps) {
+        *value = value.wrapping_add(step.wrapping_mul(count as isize));
+    }
+}
+
+/// Moves `at` to the `flat`th position of `axes`, which are innermost first.
+#[inline]
+pub(crate) fn seek<'a>(at: &mut [isize], axes: impl IntoIterator<Item = &'a Axis>, mut flat: usize) {
+    for axis in axes {
+        if flat < axis.len {
+            return advance(at, axis, flat);
+        }
+        advance(at, axis, flat % axis.len);
+        flat /= axis.len;
+    }
+}

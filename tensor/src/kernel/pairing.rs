@@ -1,0 +1,119 @@
+//! The order in which to contract three or more factors, two at a time.
+
+use smallvec::SmallVec;
+
+/// Sets of axes, as bits.
+pub(crate) type Axes = u64;
+
+/// Past this many factors the search for the cheapest order is greedy.
+const EXHAUSTIVE: usize = 8;
+
+/// One contraction of two factors. Each result is a further factor, numbered after those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Pair {
+    pub factors: [usize; 2],
+    /// The axes that it loops over.
+    pub axes: Axes,
+    /// Those of them that the destination or a later pair needs.
+    pub kept: Axes,
+}
+
+pub(crate) fn members(axes: Axes) -> impl DoubleEndedIterator<Item = usize> + Clone {
+    (0..Axes::BITS as usize - axes.leading_zeros() as usize).filter(move |axis| axes >> axis & 1 == 1)
+}
+
+struct Search<'a> {
+    factors: &'a [Axes],
+    kept: Axes,
+    lens: &'a [usize],
+    /// For each set of factors, the least cost of contracting it, and the subset that is split off to do so.
+    best: Vec<(f64, u64)>,
+    pairs: SmallVec<[Pair; 8]>,
+}
+
+impl Search<'_> {
+    fn axes_of(&self, set: u64) -> Axes {
+        members(set).fold(0, |axes, factor| axes | self.factors[factor])
+    }
+
+    fn all(&self) -> u64 {
+        u64::MAX >> (64 - self.factors.len())
+    }
+
+    /// The axes of the tensor that stands for a set of factors.
+    fn remaining(&self, set: u64) -> Axes {
+        let needed = if set.count_ones() == 1 { Axes::MAX } else { self.kept | self.axes_of(self.all() & !set) };
+        self.axes_of(set) & needed
+    }
+
+    /// Multiplications, plus a charge for each element stored, which is far slower.
+    fn cost(&self, left: u64, right: u64) -> f64 {
+        let volume = |axes: Axes| members(axes).map(|axis| self.lens[axis] as f64).product::<f64>();
+        volume(self.remaining(left) | self.remaining(right)) + 16.0 * volume(self.remaining(left | right))
+    }
+
+    fn push(&mut self, (left, first): (u64, usize), (right, second): (u64, usize)) -> usize {
+        let (axes, kept) = (self.remaining(left) | self.remaining(right), self.remaining(left | right));
+        self.pairs.push(Pair { factors: [first, second], axes, kept });
+        self.factors.len() + self.pairs.len() - 1
+    }
+
+    fn exhaustive(&mut self) {
+        self.best = vec![(0.0, 0); 1 << self.factors.len()];
+        for set in (1..=self.all()).filter(|set| set.count_ones() > 1) {
+            let subsets = std::iter::successors(Some((set - 1) & set), |subset| Some(subset.checked_sub(1)? & set));
+            let costs = subsets.take_while(|&left| left > set ^ left).map(|left| {
+                (self.best[left as usize].0 + self.best[(set ^ left) as usize].0 + self.cost(left, set ^ left), left)
+            });
+            self.best[set as usize] = costs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("two factors can be split");
+        }
+        self.follow(self.all());
+    }
+
+    fn follow(&mut self, set: u64) -> usize {
+        if set.count_ones() == 1 {
+            return set.trailing_zeros() as usize;
+        }
+        let later = self.best[set as usize].1;
+        let (first, second) = (self.follow(set ^ later), self.follow(later));
+        self.push((set ^ later, first), (later, second))
+    }
+
+    fn greedy(&mut self) {
+        let mut live: Vec<(u64, usize)> = (0..self.factors.len()).map(|factor| (1 << factor, factor)).collect();
+        while let Some((a, b)) = (0..live.len())
+            .flat_map(|b| (0..b).map(move |a| (a, b)))
+            .min_by(|x, y| self.cost(live[x.0].0, live[x.1].0).total_cmp(&self.cost(live[y.0].0, live[y.1].0)))
+        {
+            let second = live.remove(b);
+            live[a] = (live[a].0 | second.0, self.push(live[a], second));
+        }
+    }
+}
+
+/// Orders the contraction of 2 to 64 factors, each varying along a set of axes, that keeps the axes `kept`.
+pub(crate) fn order(factors: &[Axes], kept: Axes, lens: &[usize]) -> SmallVec<[Pair; 8]> {
+    let mut search = Search { factors, kept, lens, best: Vec::new(), pairs: SmallVec::new() };
+    if factors.len() <= EXHAUSTIVE { search.exhaustive() } else { search.greedy() }
+    search.pairs
+}
+
+#[cfg(test)]
+mod tests {
+    use super::order;
+
+    #[test]
+    fn a_chain_starts_from_its_narrow_end() {
+        let chain = [0b0011, 0b0110, 0b1100];
+        assert_eq!(order(&chain, 0b1001, &[100, 100, 100, 1])[0].factors, [1, 2]);
+        assert_eq!(order(&chain, 0b1001, &[1, 100, 100, 100])[0].factors, [0, 1]);
+    }
+
+    #[test]
+    fn a_long_chain_never_forms_an_outer_product() {
+        let chain: Vec<u64> = (0..12).map(|link| 0b11 << link).collect();
+        let pairs = order(&chain, 1 | 1 << 12, &[10; 13]);
+        assert_eq!(pairs.len(), 11);
+        assert!(pairs.iter().all(|pair| pair.axes.count_ones() == 3));
+    }
+}

@@ -1,0 +1,221 @@
+//! The static description of a comprehension, as the macros write it.
+//!
+//! It is untyped. Indices, operands and run-time values are positions in the program's lists, and the
+//! call site supplies the operands, the values, and the compiled body of each stage.
+
+pub use super::boundary::Mode;
+
+/// One call of `comprehend!`.
+#[derive(Debug)]
+pub struct Program {
+    /// The tensors that the call site passes come first, in its order.
+    pub operands: &'static [Operand],
+    /// Every index. Two declarations of one name are two indices.
+    pub indices: &'static [Index],
+    /// The statements, in order.
+    pub statements: &'static [Statement],
+    /// The stages of all the statements, in order.
+    pub stages: &'static [Stage],
+}
+
+/// A tensor that a program reads or writes.
+#[derive(Debug)]
+pub struct Operand {
+    /// As the user wrote it.
+    pub name: &'static str,
+    /// Who owns it.
+    pub role: Role,
+    /// Unless it is borrowed, the index whose range each axis covers.
+    pub axes: &'static [usize],
+}
+
+/// Who owns an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The caller.
+    Borrowed,
+    /// The program, which need not ever store the whole of it.
+    Temporary,
+    /// The program, until it returns it.
+    Result,
+}
+
+/// An index.
+#[derive(Debug)]
+pub struct Index {
+    /// As the user wrote it.
+    pub name: &'static str,
+    /// Where its range comes from.
+    pub range: Range,
+}
+
+/// Where an index's range comes from.
+#[derive(Debug)]
+pub enum Range {
+    /// From 0, for as long as the operands allow.
+    Inferred,
+    /// The start, and the end, which is excluded.
+    Given(Value, Value),
+    /// From 0 to the largest value of a function of earlier indices: the hull of a varying range.
+    Hull(Affine),
+}
+
+/// An integer that does not depend on any index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value {
+    /// Known to the macro.
+    Constant(i64),
+    /// The call site's value at this position.
+    Slot(usize),
+}
+
+/// `offset + Σ coefficient · index`.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Affine {
+    /// Each index, once, with its coefficient.
+    pub terms: &'static [(usize, Value)],
+    /// The constant part.
+    pub offset: Value,
+}
+
+impl Affine {
+    /// The index, if the function is that index and no more.
+    pub(crate) fn bare(&self) -> Option<usize> {
+        match (self.terms, self.offset) {
+            (&[(index, Value::Constant(1))], Value::Constant(0)) => Some(index),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn mentions(&self, index: usize) -> bool {
+        self.terms.iter().any(|term| term.0 == index)
+    }
+}
+
+/// Where a subscript's value comes from.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Position {
+    /// From the indices.
+    Affine(Affine),
+    /// From this `i64` temporary, at the indices that define it.
+    Gathered(usize),
+    /// From the body, which checks it.
+    Computed,
+}
+
+/// One subscript of an access.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Subscript {
+    /// Its value.
+    pub position: Position,
+    /// What happens outside the axis.
+    pub mode: Mode,
+}
+
+impl Subscript {
+    /// The subscript's function of the indices, if it has one and no boundary mode.
+    pub(crate) fn exact(&self) -> Option<&Affine> {
+        match (&self.position, self.mode) {
+            (Position::Affine(affine), Mode::Checked) => Some(affine),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn bare(&self) -> Option<usize> {
+        self.exact().and_then(Affine::bare)
+    }
+}
+
+/// `operand[subscripts]`.
+#[derive(Debug)]
+pub struct Access {
+    /// As the user wrote it.
+    pub text: &'static str,
+    /// The tensor.
+    pub operand: usize,
+    /// One for each axis.
+    pub subscripts: &'static [Subscript],
+    /// Whether it is checked only where it is reached, not before anything runs.
+    pub conditional: bool,
+    /// Which of the call site's fill values `pad` reads, if not zero.
+    pub fill: Option<usize>,
+}
+
+/// What range inference and bounds checks need to know of one statement.
+#[derive(Debug)]
+pub struct Statement {
+    /// The indices that it declares.
+    pub indices: std::ops::Range<usize>,
+    /// Its accesses as they were written, the destination's included.
+    pub accesses: &'static [Access],
+}
+
+/// One loop nest: `store = reduce(body(loads))`, at every point of a box of indices.
+#[derive(Debug)]
+pub struct Stage {
+    /// What it computes, for `explain!` and for errors.
+    pub text: &'static str,
+    /// The indices that it does not reduce, outermost first.
+    pub kept: &'static [usize],
+    /// The indices that it reduces.
+    pub reduced: &'static [usize],
+    /// The body's arguments.
+    pub loads: &'static [Load],
+    /// Where its values go.
+    pub store: Access,
+    /// How they get there.
+    pub kind: Kind,
+    /// A rough count of the body's vector instructions.
+    pub cost: usize,
+}
+
+/// An argument of a stage's body.
+#[derive(Debug)]
+pub enum Load {
+    /// An element. The body reports reaching the `n`th conditional one with `Context::reach(n)`.
+    Element(Access),
+    /// An index's value.
+    Index(usize),
+    /// An index's start and end.
+    Bounds(usize),
+    /// A whole operand, for the body to subscript.
+    Table(usize),
+}
+
+/// How a stage's values reach its destination.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// Each is stored in its own element.
+    Map,
+    /// Like `Map`, where only the sizes can show that no element is stored twice.
+    CheckedMap,
+    /// A `Map` that only assigns or adds the previous stage's values, and may be skipped
+    /// if that stage can write to the destination itself.
+    Forward {
+        /// Whether it adds them.
+        add: bool,
+    },
+    /// Each is combined with its element, which others may share.
+    Scatter,
+    /// They are combined along the reduced indices.
+    Reduce {
+        /// Whether the body just returns its one load.
+        plain: bool,
+    },
+    /// The loads are multiplied, and summed along the reduced indices. There is no body.
+    Product,
+}
+
+impl Stage {
+    pub(crate) fn indices(&self) -> impl Iterator<Item = usize> + Clone {
+        self.kept.iter().chain(self.reduced).copied()
+    }
+
+    /// The elements that it loads.
+    pub(crate) fn reads(&self) -> impl Iterator<Item = &'static Access> + Clone {
+        self.loads.iter().filter_map(|load| match load {
+            Load::Element(access) => Some(access),
+            _ => None,
+        })
+    }
+}

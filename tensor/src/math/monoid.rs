@@ -1,0 +1,73 @@
+//! The operations that reductions, scans and colliding writes combine values with.
+
+use super::Isa;
+use super::methods::{Arithmetic, Compare};
+use crate::base::Element;
+
+/// An associative, commutative operation on the compute type `C`, with its identity.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a reduction of `{C}`",
+    note = "a ufunc becomes one with `#[reduce(identity = ...)]`"
+)]
+pub trait Monoid<C: Element> {
+    /// The result of reducing nothing.
+    fn identity() -> C;
+    /// Combines an earlier value with a later one.
+    fn combine(isa: Isa, earlier: C, later: C) -> C;
+}
+
+macro_rules! monoids {
+    ($($(#[$doc:meta])* $name:ident<$bound:ident> = $identity:ident, $combine:ident;)*) => {$(
+        $(#[$doc])*
+        pub enum $name {}
+
+        impl<C: $bound> Monoid<C> for $name {
+            #[inline(always)]
+            fn identity() -> C {
+                C::$identity
+            }
+
+            #[inline(always)]
+            fn combine(isa: Isa, earlier: C, later: C) -> C {
+                <C as $bound>::$combine(isa, earlier, later)
+            }
+        }
+    )*};
+}
+
+monoids! {
+    /// Addition, which wraps.
+    Sum<Arithmetic> = ZERO, wrapping_add;
+    /// Multiplication, which wraps.
+    Prod<Arithmetic> = ONE, wrapping_mul;
+    /// The smaller value, or NaN; on `bool`, `all`.
+    Min<Compare> = GREATEST, minimum;
+    /// The larger value, or NaN; on `bool`, `any`.
+    Max<Compare> = LEAST, maximum;
+}
+
+/// A monoid that picks one of its arguments, so that the position of its result has a meaning.
+pub trait Extreme<C: Compare>: Monoid<C> {
+    /// Whether a later value displaces the best so far. The first of ties stays, and so does the first NaN.
+    #[inline(always)]
+    fn displaces(isa: Isa, best: C, later: C) -> bool {
+        Self::beyond(later, best) | (C::unordered(isa, later) & !C::unordered(isa, best))
+    }
+
+    /// Whether `a` is strictly further than `b` in this monoid's direction.
+    fn beyond(a: C, b: C) -> bool;
+}
+
+impl<C: Compare> Extreme<C> for Min {
+    #[inline(always)]
+    fn beyond(a: C, b: C) -> bool {
+        a < b
+    }
+}
+
+impl<C: Compare> Extreme<C> for Max {
+    #[inline(always)]
+    fn beyond(a: C, b: C) -> bool {
+        a > b
+    }
+}
