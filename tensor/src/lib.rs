@@ -1,14 +1,24 @@
 //! Tensors for Rust: write the maths once, as maths, and get hand-tuned speed.
 
 mod base;
+mod layout;
+mod macros;
 mod math;
+mod storage;
+mod tensor;
 
-pub use base::{DType, Element, Error};
+pub use base::{DType, Device, Element, Error};
 pub use half::{bf16, f16};
+pub use layout::{Axis, Broadcast, Dims, INFER, IntoShape, MAX_RANK, Order, Position, Rank};
+pub use layout::{Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8};
 pub use num_complex::Complex;
+pub use tensor::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
 
 /// Everything that a program usually needs: `use tensor::prelude::*;`.
 pub mod prelude {
+    pub use crate::{Broadcast, Device, INFER, Order, Rank};
+    pub use crate::{Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8};
+    pub use crate::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
     pub use crate::{Complex, DType, Element, bf16, f16};
 }
 

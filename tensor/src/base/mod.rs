@@ -1,11 +1,13 @@
 //! What every other layer speaks of: errors, devices and element types.
 
 mod convert;
+mod device;
 mod dtype;
 mod element;
 mod error;
 
 pub use convert::Convert;
+pub use device::Device;
 pub use dtype::DType;
 pub use element::Element;
 pub use error::Error;

@@ -1,0 +1,139 @@
+//! One untyped allocation.
+
+use std::alloc::{self, Layout};
+use std::mem::{self, ManuallyDrop};
+use std::num::NonZero;
+use std::ptr::NonNull;
+
+use crate::Error;
+
+const CACHE_LINE: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
+/// From this size on, saved page faults outweigh the address space spent on alignment.
+const LARGE: usize = 2 * HUGE_PAGE;
+
+const LOG_ALIGN: u64 = 0x3f;
+const ADOPTED: u64 = 0x40;
+const SIZE_SHIFT: u32 = 7;
+/// More than any processor can address.
+const MAX_SIZE: u64 = u64::MAX >> SIZE_SHIFT;
+
+/// Memory for elements. Dropping it frees the memory, and drops no element.
+///
+/// The library's own buffers ask for spare bytes with no alignment and start at the first aligned
+/// address: aligned allocation is several times slower, and cannot get lazily zeroed pages.
+pub(crate) struct RawBuffer {
+    /// The allocation, or an aligned dangling pointer if its size is zero.
+    base: NonNull<u8>,
+    /// The allocation's size, `ADOPTED` if a `Vec` made it, and the logarithm of the elements'
+    /// alignment. They share a word to keep tensors small.
+    packed: u64,
+}
+
+// SAFETY: the buffer owns plain bytes; what is stored in them is its owner's concern.
+unsafe impl Send for RawBuffer {}
+// SAFETY: a shared buffer gives out nothing but its address.
+unsafe impl Sync for RawBuffer {}
+
+impl RawBuffer {
+    /// Uninitialised room for `len` elements, aligned to at least 64 bytes.
+    #[inline]
+    pub(crate) fn new(len: usize, element: Layout) -> Result<Self, Error> {
+        Self::allocate(len, element, false)
+    }
+
+    /// Like [`new`](Self::new), with every byte zero.
+    #[inline]
+    pub(crate) fn zeroed(len: usize, element: Layout) -> Result<Self, Error> {
+        Self::allocate(len, element, true)
+    }
+
+    #[inline]
+    fn allocate(len: usize, element: Layout, zeroed: bool) -> Result<Self, Error> {
+        let bytes = len.saturating_mul(element.size());
+        let large = bytes >= LARGE;
+        let align = element.align().max(if large { HUGE_PAGE } else { CACHE_LINE });
+        if bytes == 0 {
+            let address = NonZero::new(align).expect("an alignment is not zero");
+            return Ok(Self::from_parts(NonNull::without_provenance(address), 0, align, 0));
+        }
+        let size = bytes.saturating_add(align - 1);
+        let refused = || Error::OutOfMemory { bytes };
+        let layout = Layout::from_size_align(size, 1).ok().filter(|_| size as u64 <= MAX_SIZE).ok_or_else(refused)?;
+        // SAFETY: the size is not zero.
+        let base = unsafe { if zeroed { alloc::alloc_zeroed(layout) } else { alloc::alloc(layout) } };
+        let buffer = Self::from_parts(NonNull::new(base).ok_or_else(refused)?, size, align, 0);
+        if large {
+            advise_huge_pages(buffer.as_ptr(), bytes);
+        }
+        Ok(buffer)
+    }
+
+    #[inline]
+    fn from_parts(base: NonNull<u8>, size: usize, align: usize, flags: u64) -> Self {
+        let packed = (size as u64) << SIZE_SHIFT | flags | u64::from(align.trailing_zeros());
+        Self { base, packed }
+    }
+
+    /// Takes over a `Vec`'s memory. Its elements stay in place, and become the caller's to drop.
+    pub(crate) fn adopt<T>(elements: Vec<T>) -> Self {
+        let size = elements.capacity() * size_of::<T>();
+        assert!(size as u64 <= MAX_SIZE, "no allocation is this large");
+        let base = NonNull::new(ManuallyDrop::new(elements).as_mut_ptr()).expect("a Vec's pointer is not null");
+        Self::from_parts(base.cast(), size, align_of::<T>(), ADOPTED)
+    }
+
+    /// Whether a `Vec<T>` can take this memory over.
+    pub(crate) fn suits_vec<T>(&self) -> bool {
+        self.packed & ADOPTED != 0
+            && self.align() == align_of::<T>()
+            && self.size().checked_rem(size_of::<T>()) == Some(0)
+    }
+
+    /// # Safety
+    /// The buffer [suits](Self::suits_vec) a `Vec<T>`, and starts with `len` elements that nothing else owns.
+    pub(crate) unsafe fn into_vec<T>(self, len: usize) -> Vec<T> {
+        let (first, capacity) = (self.as_ptr().cast(), self.size() / size_of::<T>());
+        mem::forget(self);
+        // SAFETY: a `Vec` allocated this size and alignment, and the caller vouches for the elements.
+        unsafe { Vec::from_raw_parts(first, len, capacity) }
+    }
+
+    /// Where the elements start: never null, and unchanged by moving the buffer.
+    #[inline]
+    pub(crate) fn as_ptr(&self) -> *mut u8 {
+        let base = self.base.as_ptr();
+        base.wrapping_add(base.addr().wrapping_neg() & (self.align() - 1))
+    }
+
+    #[inline]
+    fn size(&self) -> usize {
+        (self.packed >> SIZE_SHIFT) as usize
+    }
+
+    #[inline]
+    fn align(&self) -> usize {
+        1 << (self.packed & LOG_ALIGN)
+    }
+}
+
+impl Drop for RawBuffer {
+    #[inline]
+    fn drop(&mut self) {
+        if self.size() != 0 {
+            let align = if self.packed & ADOPTED != 0 { self.align() } else { 1 };
+            // SAFETY: this is the layout that `allocate`, or the adopted `Vec`, allocated `base` with.
+            unsafe { alloc::dealloc(self.base.as_ptr(), Layout::from_size_align_unchecked(self.size(), align)) }
+        }
+    }
+}
+
+/// Page faults dominate the first write to a large buffer, and a huge page takes one in place of 512.
+#[cfg(all(target_os = "linux", not(miri)))]
+fn advise_huge_pages(start: *mut u8, bytes: usize) {
+    // SAFETY: the range is ours, and this advice changes no contents. A refusal costs only speed.
+    unsafe { libc::madvise(start.cast(), bytes, libc::MADV_HUGEPAGE) };
+}
+
+#[cfg(not(all(target_os = "linux", not(miri))))]
+fn advise_huge_pages(_start: *mut u8, _bytes: usize) {}

@@ -1,0 +1,7 @@
+//! Buffers, which know nothing of shapes.
+
+mod buffer;
+mod filling;
+
+pub(crate) use buffer::RawBuffer;
+pub(crate) use filling::Filling;
