@@ -1,0 +1,257 @@
+"""The NumPy and PyTorch sides of the benchmarks, and the worker that times them for src/python.rs.
+
+A request is one line of JSON, `[method, arguments]`. Its reply is `{"Ok": value}` or `{"Err": message}`.
+"""
+
+import json
+import os
+import sys
+from dataclasses import dataclass
+from functools import partial
+from time import perf_counter
+from typing import Callable
+
+try:
+    import numpy as np
+except ImportError:
+    np = None
+try:
+    import torch
+    import torch.nn.functional as F
+except ImportError:
+    torch = None
+
+
+@dataclass
+class Peer:
+    """A function of the workload's arguments. One that works in place returns what it wrote."""
+
+    name: str
+    library: str
+    function: Callable
+    compiled: bool = False
+    # "reference" marks a loop written by hand: it is shown, but the target is not set against it.
+    role: str = "peer"
+    # It takes many seconds and cannot win, so it runs only under `--all`.
+    slow: bool = False
+
+
+numpy = partial(Peer, "NumPy", "NumPy")
+eager = partial(Peer, "PyTorch", "PyTorch")
+compiled = partial(Peer, "torch.compile", "PyTorch", compiled=True)
+
+
+def adam(g, w, m, v):
+    m *= 0.9
+    m += 0.1 * g
+    v *= 0.999
+    v += 0.001 * g * g
+    w -= 1e-3 * m / (v**0.5 + 1e-8)
+    return w, m, v
+
+
+# So late a step that the fused kernel's bias corrections are 1, as the other sides have none.
+LATE_STEP = torch and [torch.tensor(1e6)]
+
+
+def fused_adam(g, w, m, v):
+    torch._fused_adam_(
+        [w], [g], [m], [v], [], LATE_STEP,
+        lr=1e-3, beta1=0.9, beta2=0.999, weight_decay=0.0, eps=1e-8, amsgrad=False, maximize=False,
+    )
+    return w, m, v
+
+
+def numpy_gelu(x):
+    return 0.5 * x * (1 + np.tanh(0.7978846 * (x + 0.044715 * x * x * x)))
+
+
+def torch_gelu(x):
+    return F.gelu(x, approximate="tanh")
+
+
+def add_transposed(a):
+    return a + a.T
+
+
+def normalise(planes, centre, spread):
+    planes /= 255
+    planes -= centre[:, None, None]
+    planes /= spread[:, None, None]
+    return planes
+
+
+def numpy_image(image, centre, spread):
+    crop = image[40:1040, 60:1860].transpose(2, 0, 1)
+    return normalise(crop.astype(np.float32, order="C"), centre, spread)
+
+
+def torch_image(image, centre, spread):
+    crop = image[40:1040, 60:1860].permute(2, 0, 1)
+    return normalise(crop.to(torch.float32, memory_format=torch.contiguous_format), centre, spread)
+
+
+def numpy_softmax(x):
+    y = x - x.max(1, keepdims=True)
+    np.exp(y, out=y)
+    y /= y.sum(1, keepdims=True)
+    return y
+
+
+def numpy_layer_norm(x, gain, bias):
+    y = x - x.mean(1, keepdims=True)
+    y /= np.sqrt(np.einsum("nd,nd->n", y, y) / x.shape[1] + 1e-5)[:, None]
+    y *= gain
+    y += bias
+    return y
+
+
+def torch_layer_norm(x, gain, bias):
+    return F.layer_norm(x, gain.shape, gain, bias, 1e-5)
+
+
+def numpy_k_means(x, c):
+    scores = x @ (-2 * c.T)
+    scores += (c * c).sum(1)
+    return scores.argmin(1)
+
+
+def torch_k_means(x, c):
+    return torch.addmm((c * c).sum(1), x, c.T, alpha=-2).argmin(1)
+
+
+def numpy_interior(u, v):
+    inside = v[1:-1, 1:-1]
+    np.add(u[:-2, 1:-1], u[2:, 1:-1], out=inside)
+    inside += u[1:-1, :-2]
+    inside += u[1:-1, 2:]
+    inside *= 0.25
+    return v
+
+
+def torch_interior(u, v):
+    v[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
+    return v
+
+
+def torch_wrap(u, v):
+    return v.copy_(0.25 * (u.roll(1, 0) + u.roll(-1, 0) + u.roll(1, 1) + u.roll(-1, 1)))
+
+
+def grouped_convolution(x, kernel):
+    return F.conv2d(x.flatten(1, 2), kernel.flatten(0, 1), padding=1, groups=len(kernel)).view(x.shape)
+
+
+def both(function):
+    return [numpy(function), eager(function)]
+
+
+WORKLOADS = {
+    "adam": [numpy(adam), Peer("PyTorch fused", "PyTorch", fused_adam), compiled(adam)],
+    "gelu": [numpy(numpy_gelu), eager(torch_gelu), compiled(torch_gelu)],
+    "add": both(lambda a, b: a + b),
+    "add_transposed": [*both(add_transposed), compiled(add_transposed)],
+    "normalise_image": [numpy(numpy_image), eager(torch_image), compiled(torch_image)],
+    "sum_axis": [*both(lambda x, axis: x.sum(axis)), compiled(lambda x, axis: x.sum(axis))],
+    "softmax": [numpy(numpy_softmax), eager(lambda x: x.softmax(1)), compiled(lambda x: x.softmax(1))],
+    "layer_norm": [numpy(numpy_layer_norm), eager(torch_layer_norm), compiled(torch_layer_norm)],
+    "matmul": both(lambda a, b: a @ b),
+    "transposed_matmul": both(lambda a, b: a.T @ b),
+    "integer_matmul": [numpy(lambda a, b: a @ b, slow=True), eager(lambda a, b: a @ b)],
+    "four_index": [
+        numpy(lambda g, c: np.einsum("ip,jq,kr,ls,ijkl->pqrs", c, c, c, c, g, optimize=True)),
+        # Without opt_einsum, PyTorch contracts from left to right.
+        eager(lambda g, c: torch.einsum("ijkl,ip,jq,kr,ls->pqrs", g, c, c, c, c)),
+    ],
+    # As one eager expression, these two would need a temporary of 4 GiB.
+    "min_plus": [
+        compiled(lambda a, b: (a[:, :, None] + b).amin(1)),
+        Peer("NumPy loop", "NumPy", lambda a, b: np.stack([(row[:, None] + b).min(0) for row in a]), role="reference"),
+    ],
+    "l1_distance": [eager(lambda a, b: torch.cdist(a, b, p=1)), compiled(lambda a, b: (a[:, None] - b).abs().sum(2))],
+    "k_means": [numpy(numpy_k_means), eager(torch_k_means), compiled(torch_k_means)],
+    "stencil_interior": [numpy(numpy_interior), compiled(torch_interior)],
+    "stencil_wrap": [compiled(torch_wrap)],
+    "convolution": [eager(lambda x, kernel: F.conv2d(x, kernel, padding=1))],
+    "grouped_convolution": [eager(grouped_convolution)],
+}
+
+
+def read(argument):
+    if not isinstance(argument, dict):
+        return argument
+    array = np.fromfile(argument["file"], argument["dtype"]).reshape(argument["shape"])
+    os.remove(argument["file"])
+    return array
+
+
+def own_copy(argument, library):
+    """Some peers write to their arguments, and each library has its own allocator."""
+    if not isinstance(argument, np.ndarray):
+        return argument
+    return argument.copy() if library == "NumPy" else torch.from_numpy(argument).clone()
+
+
+class Worker:
+    """The methods are the requests."""
+
+    def start(self, threads):
+        """Replies with the libraries that are absent. Arrays reach PyTorch through NumPy."""
+        self.absent = ["NumPy", "PyTorch"] if np is None else ["PyTorch"] if torch is None else []
+        if torch:
+            torch.set_num_threads(threads)
+            torch.set_grad_enabled(False)
+        return self.absent
+
+    def load(self, key, arguments, exhaustive):
+        """Replies with the name and role of each peer."""
+        self.calls = []
+        self.peers = [p for p in WORKLOADS[key] if p.library not in self.absent and (exhaustive or not p.slow)]
+        if self.peers:
+            arguments = [read(argument) for argument in arguments]
+        for peer in self.peers:
+            function = peer.function
+            if peer.compiled:
+                # Otherwise each call would first try the kernels compiled for earlier sizes.
+                torch.compiler.reset()
+                function = torch.compile(function, dynamic=False, fullgraph=True, options={"compile_threads": 1})
+            self.calls.append(partial(function, *(own_copy(argument, peer.library) for argument in arguments)))
+        return [(peer.name, peer.role) for peer in self.peers]
+
+    def first(self, position, file):
+        """Makes a peer's first call, and writes its result to `file` in row-major order."""
+        start = perf_counter()
+        result = self.calls[position]()
+        seconds = None if self.peers[position].compiled else perf_counter() - start
+        result = np.stack([np.asarray(part) for part in result]) if isinstance(result, tuple) else np.asarray(result)
+        result = np.ascontiguousarray(result, np.int64 if result.dtype.kind in "iu" else None)
+        result.tofile(file)
+        return {"shape": result.shape, "dtype": result.dtype.name, "seconds": seconds}
+
+    def time(self, position, count):
+        """Replies with the seconds that `count` calls take. A batch follows one untimed call, as in Rust."""
+        call = self.calls[position]
+        if count > 1:
+            call()
+        start = perf_counter()
+        for _ in range(count):
+            call()
+        return perf_counter() - start
+
+
+def main():
+    # Whatever the libraries print must not be taken for a reply.
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    worker = Worker()
+    for line in sys.stdin:
+        method, arguments = json.loads(line)
+        try:
+            reply = {"Ok": getattr(worker, method)(*arguments)}
+        except Exception as error:
+            reply = {"Err": f"{type(error).__name__}: {error}"}
+        print(json.dumps(reply), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    main()

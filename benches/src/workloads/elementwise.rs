@@ -1,0 +1,145 @@
+//! Ufuncs, operators and other maps.
+
+use ndarray::{Array3, Zip};
+use tensor::prelude::*;
+
+use super::Workload;
+use crate::contest::Contest;
+
+pub fn workloads() -> Vec<Workload> {
+    vec![
+        Workload::new("adam/16K", 1.0, |contest| adam_step(contest, 1 << 14)),
+        Workload::new("adam/16M", 1.0, |contest| adam_step(contest, 1 << 24)),
+        Workload::new("gelu/16K", 2.0, |contest| activation(contest, 1 << 14)),
+        Workload::new("gelu/16M", 2.0, |contest| activation(contest, 1 << 24)),
+        Workload::new("add/16M", 1.0, |contest| addition(contest, 4096)),
+        Workload::new("add/4x4", 1.0, |contest| addition(contest, 4)),
+        Workload::new("add/transposed", 4.0, add_transposed),
+        Workload::new("normalise-image", 3.0, normalise_image),
+    ]
+}
+
+ufunc! {
+    fn adam(g: f32, w: &mut f32, m: &mut f32, v: &mut f32, lr: f32) {
+        *m = 0.9 * *m + 0.1 * g;
+        *v = 0.999 * *v + 0.001 * g * g;
+        *w -= lr * *m / (v.sqrt() + 1e-8);
+    }
+
+    fn my_gelu(x: f32) -> f32 {
+        0.5 * x * (1.0 + (0.797_884_6 * (x + 0.044_715 * x * x * x)).tanh())
+    }
+}
+
+fn adam_step(contest: &mut Contest, n: usize) {
+    let g = contest.uniform::<f32, 1>([n], -1.0..1.0);
+    let [w, m, v] = [-0.1..0.1, -1.0..1.0, 0.01..1.0].map(|range| contest.uniform::<f32, 1>([n], range));
+    // One step changes little, and the default would not notice a wrong one.
+    contest.tolerance.single = 1e-6;
+
+    let step = |&g: &f32, w: &mut f32, m: &mut f32, v: &mut f32| {
+        *m = 0.9 * *m + 0.1 * g;
+        *v = 0.999 * *v + 0.001 * g * g;
+        *w -= 1e-3 * *m / (v.sqrt() + 1e-8);
+    };
+    let arrays = || (g.ndarray(), [w.ndarray(), m.ndarray(), v.ndarray()]);
+    contest.peer_into("ndarray", arrays, move |g, [w, m, v]| Zip::from(g).and(w).and(m).and(v).for_each(step));
+    if contest.is_parallel() {
+        contest.peer_into("ndarray parallel", arrays, move |g, [w, m, v]| {
+            Zip::from(g).and(w).and(m).and(v).par_for_each(step);
+        });
+    }
+    contest.python("adam", &[&g, &w, &m, &v]);
+
+    let g = g.tensor();
+    contest.ours_into([w.tensor(), m.tensor(), v.tensor()], move |[w, m, v]| adam(&g, w, m, v, 1e-3));
+}
+
+fn activation(contest: &mut Contest, n: usize) {
+    let x = contest.uniform::<f32, 1>([n], -4.0..4.0);
+
+    let gelu = |&x: &f32| 0.5 * x * (1.0 + (0.797_884_6 * (x + 0.044_715 * x * x * x)).tanh());
+    contest.peer("ndarray", || x.ndarray(), move |x| x.map(gelu));
+    if contest.is_parallel() {
+        contest.peer("ndarray parallel", || x.ndarray(), move |x| Zip::from(x).par_map_collect(gelu));
+    }
+    #[cfg(feature = "peers")]
+    contest.peer("candle", || x.candle(), |x| x.gelu());
+    contest.python("gelu", &[&x]);
+
+    let x = x.tensor();
+    contest.ours(move || my_gelu(&x));
+}
+
+fn addition(contest: &mut Contest, n: usize) {
+    let [a, b] = [(); 2].map(|()| contest.uniform::<f32, 2>([n, n], -1.0..1.0));
+
+    let arrays = || (a.ndarray(), b.ndarray());
+    contest.peer("ndarray", arrays, |(a, b)| a + b);
+    if contest.is_parallel() {
+        contest.peer("ndarray parallel", arrays, |(a, b)| Zip::from(a).and(b).par_map_collect(|a, b| a + b));
+    }
+    #[cfg(feature = "peers")]
+    {
+        contest.peer("candle", || (a.candle(), b.candle()), |(a, b)| a + b);
+        contest.peer("faer", || (a.faer_transposed(), b.faer_transposed()), |(a, b)| a + b);
+    }
+    contest.python("add", &[&a, &b]);
+
+    let (a, b) = (a.tensor(), b.tensor());
+    contest.ours(move || &a + &b);
+}
+
+fn add_transposed(contest: &mut Contest) {
+    let a = contest.uniform::<f32, 2>([4096, 4096], -1.0..1.0);
+
+    contest.peer("ndarray", || a.ndarray(), |a| a + &a.t());
+    if contest.is_parallel() {
+        contest.peer("ndarray parallel", || a.ndarray(), |a| Zip::from(a).and(a.t()).par_map_collect(|a, b| a + b));
+    }
+    #[cfg(feature = "peers")]
+    {
+        contest.peer("candle", || a.candle(), |a| a + a.t()?);
+        contest.peer("faer", || a.faer_transposed(), |a| a + a.transpose());
+    }
+    contest.python("add_transposed", &[&a]);
+
+    let a = a.tensor();
+    contest.ours(move || &a + &a.t());
+}
+
+/// Crops a 1080p image to 1000×1800 and makes dense, normalised colour planes.
+fn normalise_image(contest: &mut Contest) {
+    let image = contest.uniform::<u8, 3>([1080, 1920, 3], 1.0..256.0);
+    let [centre, spread] = [0.4..0.5, 0.2..0.3].map(|range| contest.uniform::<f32, 1>([3], range));
+
+    let arrays = || (image.ndarray(), centre.ndarray(), spread.ndarray());
+    let parallel = contest.is_parallel();
+    contest.peer("ndarray", arrays, move |(image, centre, spread)| {
+        let mut planes = Array3::zeros([3, 1000, 1800]);
+        for (c, plane) in planes.outer_iter_mut().enumerate() {
+            let (centre, spread) = (centre[c], spread[c]);
+            let normalise = move |out: &mut f32, &level: &u8| *out = (f32::from(level) / 255.0 - centre) / spread;
+            let pixels = Zip::from(plane).and(image.slice(ndarray::s![40..1040, 60..1860, c]));
+            if parallel { pixels.par_for_each(normalise) } else { pixels.for_each(normalise) }
+        }
+        planes
+    });
+    #[cfg(feature = "peers")]
+    contest.peer(
+        "candle",
+        || (image.candle(), centre.candle(), spread.candle()),
+        |(image, centre, spread)| {
+            let crop = image.narrow(0, 40, 1000)?.narrow(1, 60, 1800)?;
+            let planes = (crop.permute((2, 0, 1))?.to_dtype(candle_core::DType::F32)? / 255.0)?;
+            planes.broadcast_sub(&centre.reshape((3, 1, 1))?)?.broadcast_div(&spread.reshape((3, 1, 1))?)
+        },
+    );
+    contest.python("normalise_image", &[&image, &centre, &spread]);
+
+    let (image, centre, spread) = (image.tensor(), centre.tensor(), spread.tensor());
+    contest.ours(move || {
+        let crop = image.slice(s![40..1040, 60..1860, ..]);
+        comprehend!([c, h, w] = (crop[h, w, c] as f32 / 255.0 - centre[c]) / spread[c])
+    });
+}

@@ -1,0 +1,47 @@
+//! The workloads, one file for each family.
+//!
+//! A workload draws its inputs, enters its peers, and ends with our side, which is written as a user would write it.
+//! Its NumPy and PyTorch forms are in `peers.py`, under the key that it gives to [`Contest::python`].
+
+mod convolutions;
+mod elementwise;
+mod folds;
+mod products;
+mod reductions;
+mod stencils;
+
+use anyhow::{Result, ensure};
+
+use crate::contest::Contest;
+
+pub struct Workload {
+    pub name: String,
+    /// The fastest peer's time over ours should be at least this.
+    pub target: f64,
+    pub declare: Box<dyn Fn(&mut Contest) + Sync>,
+}
+
+impl Workload {
+    fn new(name: impl Into<String>, target: f64, declare: impl Fn(&mut Contest) + Sync + 'static) -> Self {
+        Workload { name: name.into(), target, declare: Box::new(declare) }
+    }
+}
+
+/// The workloads whose names contain any of `filters`; all of them if there is none.
+pub fn matching(filters: &[String]) -> Result<Vec<Workload>> {
+    let families = [
+        elementwise::workloads(),
+        reductions::workloads(),
+        products::workloads(),
+        folds::workloads(),
+        stencils::workloads(),
+        convolutions::workloads(),
+    ];
+    let mut workloads: Vec<_> = families.into_iter().flatten().collect();
+    for filter in filters {
+        let matched = workloads.iter().any(|workload| workload.name.contains(filter));
+        ensure!(matched, "no workload's name contains `{filter}`; `--list` prints the names");
+    }
+    workloads.retain(|workload| filters.is_empty() || filters.iter().any(|filter| workload.name.contains(filter)));
+    Ok(workloads)
+}
