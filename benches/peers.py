@@ -3,11 +3,13 @@
 A request is one line of JSON, `[method, arguments]`. Its reply is `{"Ok": value}` or `{"Err": message}`.
 """
 
+import ctypes
 import json
 import os
 import sys
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from time import perf_counter
 from typing import Callable
 
@@ -192,6 +194,17 @@ def own_copy(argument, library):
     return argument.copy() if library == "NumPy" else torch.from_numpy(argument).clone()
 
 
+def expose_sleef():
+    """conda-forge's PyTorch keeps Sleef in a library of its own, which `torch.compile` does not link to.
+
+    Its test for vector instructions, run in a subprocess, then fails, and it silently emits scalar code.
+    """
+    sleef = Path(sys.prefix, "lib", "libsleef.so")
+    if sleef.exists():
+        ctypes.CDLL(str(sleef), ctypes.RTLD_GLOBAL)
+        os.environ["LD_PRELOAD"] = f"{sleef} {os.environ.get('LD_PRELOAD', '')}"
+
+
 class Worker:
     """The methods are the requests."""
 
@@ -199,6 +212,7 @@ class Worker:
         """Replies with the libraries that are absent. Arrays reach PyTorch through NumPy."""
         self.absent = ["NumPy", "PyTorch"] if np is None else ["PyTorch"] if torch is None else []
         if torch:
+            expose_sleef()
             torch.set_num_threads(threads)
             torch.set_grad_enabled(False)
         return self.absent
