@@ -9,14 +9,21 @@ mod tensor;
 
 pub use base::{DType, Device, Element, Error};
 pub use half::{bf16, f16};
+pub use layout::{Axes, AxisRange, NewAxis, Sections, Slice, SliceArg};
 pub use layout::{Axis, Broadcast, Dims, INFER, IntoShape, MAX_RANK, Order, Position, Rank};
 pub use layout::{Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8};
 pub use num_complex::Complex;
-pub use tensor::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
+pub use tensor::{Nested, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
+
+/// The iterators over a tensor's elements and views.
+pub mod iter {
+    pub use crate::tensor::{AxisIter, AxisIterMut, IndexedIter, IndexedIterMut, Iter, IterMut};
+}
 
 /// Everything that a program usually needs: `use tensor::prelude::*;`.
 pub mod prelude {
-    pub use crate::{Broadcast, Device, INFER, Order, Rank};
+    pub use crate::{Broadcast, Device, INFER, NewAxis, Order, Rank};
+    pub use crate::{assert_close, s, tensor};
     pub use crate::{Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8};
     pub use crate::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
     pub use crate::{Complex, DType, Element, bf16, f16};
@@ -25,6 +32,10 @@ pub mod prelude {
 /// What generated code calls. It is not part of the public API, and changes without notice.
 #[doc(hidden)]
 pub mod __private {
+    pub use tensor_dsl_macros as macros;
+
+    pub use crate::layout::slice;
+    pub use crate::tensor::{close, literal};
     pub use crate::math::Isa;
     pub use crate::math::elementary;
 }

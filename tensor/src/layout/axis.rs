@@ -1,5 +1,6 @@
 //! Axis arguments, which may count from the end.
 
+use super::Dims;
 use crate::Error;
 
 pub trait Sealed {}
@@ -45,4 +46,40 @@ pub(crate) fn resolve_axis(operation: &'static str, axis: isize, shape: &[usize]
 #[cold]
 pub(super) fn no_such_axis(operation: &'static str, axis: isize, shape: &[usize]) -> Error {
     Error::shape(operation, format_args!("axis {axis} is out of range for shape {shape:?}"))
+}
+
+/// Several [`Axis`] values: an array, a slice or a `Vec` of integers.
+///
+/// This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a list of axes or positions",
+    label = "expected an array, a slice or a `Vec` of integers"
+)]
+pub trait Axes: Sealed {
+    #[doc(hidden)]
+    fn positions(&self) -> Dims<isize>;
+}
+
+macro_rules! lists {
+    ($([$($generics:tt)*] $ty:ty;)*) => {$(
+        impl<A: Axis, $($generics)*> Sealed for $ty {}
+
+        #[diagnostic::do_not_recommend]
+        impl<A: Axis, $($generics)*> Axes for $ty {
+            #[inline]
+            fn positions(&self) -> Dims<isize> {
+                self.iter().map(|axis| axis.position()).collect()
+            }
+        }
+    )*};
+}
+
+lists! {
+    [const N: usize] [A; N];
+    [const N: usize] &[A; N];
+    [] &[A];
+    [] Vec<A>;
+    [] &Vec<A>;
+    [] Dims<A>;
+    [] &Dims<A>;
 }

@@ -128,6 +128,19 @@ impl Drop for RawBuffer {
     }
 }
 
+/// An empty `Vec` with room for `len` elements that are about to be written.
+pub(crate) fn reserve_vec<T>(len: usize) -> Result<Vec<T>, Error> {
+    let bytes = len.saturating_mul(size_of::<T>());
+    let mut elements = Vec::<T>::new();
+    elements.try_reserve_exact(len).map_err(|_| Error::OutOfMemory { bytes })?;
+    if bytes >= LARGE {
+        let start = elements.as_mut_ptr().cast::<u8>();
+        let unaligned = start.addr().wrapping_neg() % HUGE_PAGE;
+        advise_huge_pages(start.wrapping_add(unaligned), bytes - unaligned);
+    }
+    Ok(elements)
+}
+
 /// Page faults dominate the first write to a large buffer, and a huge page takes one in place of 512.
 #[cfg(all(target_os = "linux", not(miri)))]
 fn advise_huge_pages(start: *mut u8, bytes: usize) {

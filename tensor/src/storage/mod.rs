@@ -3,5 +3,5 @@
 mod buffer;
 mod filling;
 
-pub(crate) use buffer::RawBuffer;
+pub(crate) use buffer::{RawBuffer, reserve_vec};
 pub(crate) use filling::Filling;

@@ -5,7 +5,7 @@ use std::iter;
 
 use super::{Tensor, TensorRef};
 use crate::base::OrPanic;
-use crate::layout::{IntoShape, PerAxis, R2, Rank, advance, checked_len};
+use crate::layout::{IntoShape, PerAxis, R0, R2, Rank, advance, checked_len};
 use crate::storage::{Filling, RawBuffer};
 use crate::{Device, Element, Error};
 
@@ -139,6 +139,12 @@ impl<T: Element, R: Rank> Tensor<T, R> {
     pub fn ones_like(model: &TensorRef<T, R>) -> Self {
         model.ones_like()
     }
+
+    /// Copies of `value` with the shape and device of `model`. It can also be written `model.full_like(value)`.
+    #[track_caller]
+    pub fn full_like(model: &TensorRef<T, R>, value: T) -> Self {
+        model.full_like(value)
+    }
 }
 
 impl<T: Element, R: Rank> TensorRef<T, R> {
@@ -152,6 +158,20 @@ impl<T: Element, R: Rank> TensorRef<T, R> {
     #[track_caller]
     pub fn ones_like(&self) -> Tensor<T, R> {
         Tensor::ones_on(self.shape(), self.device()).or_panic()
+    }
+
+    /// Row-major copies of `value` with this shape and device.
+    #[track_caller]
+    pub fn full_like(&self, value: T) -> Tensor<T, R> {
+        Tensor::full_on(self.shape(), value, self.device()).or_panic()
+    }
+}
+
+impl<T> Tensor<T, R0> {
+    /// A tensor of rank 0, whose only element is `value`.
+    #[track_caller]
+    pub fn scalar(value: T) -> Self {
+        Self::collect("scalar", &[], iter::once(value)).or_panic()
     }
 }
 

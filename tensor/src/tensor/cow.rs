@@ -25,6 +25,18 @@ pub enum TensorCow<'a, T, R: Rank = Dyn> {
 }
 
 impl<'a, T, R: Rank> TensorCow<'a, T, R> {
+    /// The copy, or a row-major copy of the view.
+    #[track_caller]
+    pub fn into_owned(self) -> Tensor<T, R>
+    where
+        T: Clone,
+    {
+        match self {
+            Self::Borrowed(view) => view.to_owned(),
+            Self::Owned(tensor) => tensor,
+        }
+    }
+
     /// Forgets the static rank.
     pub fn into_dyn(self) -> TensorCow<'a, T, Dyn> {
         self.into_rank().or_panic()

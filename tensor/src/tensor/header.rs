@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 
 use crate::Error;
-use crate::layout::{Order, PerAxis, Rank, fill_dense_strides};
+use crate::layout::{Geometry, Order, PerAxis, Rank, Strided, fill_dense_strides};
 
 /// Where a tensor's elements are. It neither owns nor borrows them: the type around it does.
 ///
@@ -33,6 +33,33 @@ impl<T, R: Rank> Header<T, R> {
     #[inline]
     pub fn strided(first: NonNull<T>, shape: &[usize], strides: &[isize]) -> Self {
         Self { first, shape: PerAxis::copy_of(shape), strides: PerAxis::copy_of(strides) }
+    }
+
+    /// A view that `geometry` describes from `origin`. An empty one keeps that pointer, to stay aligned.
+    ///
+    /// # Safety
+    /// Each position of `geometry` leads to an element of `origin`'s allocation.
+    #[inline]
+    pub unsafe fn placed(origin: NonNull<T>, geometry: Geometry<R>) -> Self {
+        let Geometry { offset, shape, strides } = geometry;
+        // SAFETY: position zero exists unless the shape is empty.
+        let first = if shape.as_ref().contains(&0) { origin } else { unsafe { origin.offset(offset) } };
+        Self { first, shape, strides }
+    }
+
+    /// Another view of these elements. Every view that is made from another comes from here.
+    ///
+    /// # Safety
+    /// `geometry` was made from this header's [`layout`](Self::layout).
+    #[inline]
+    pub unsafe fn select<S: Rank>(&self, geometry: Geometry<S>) -> Header<T, S> {
+        // SAFETY: such a geometry leads only to this header's elements.
+        unsafe { Header::placed(self.first, geometry) }
+    }
+
+    #[inline]
+    pub fn layout(&self) -> Strided<'_> {
+        Strided { shape: self.shape.as_ref(), strides: self.strides.as_ref() }
     }
 
     /// The same elements under another rank type.

@@ -1,15 +1,33 @@
 //! Tensors, their views, and everything about them that launches no kernel.
 
+mod axis_iter;
+mod borrow;
+pub mod close;
+mod compare;
 mod construct;
+mod convert;
+mod copy;
 mod cow;
 mod header;
 mod index;
+mod iter;
+pub mod literal;
+mod map;
+mod nested;
 mod owned;
+mod print;
 mod reference;
+mod reshape;
+mod select;
+mod sequence;
+mod split;
 mod view;
 mod view_mut;
 
+pub use axis_iter::{AxisIter, AxisIterMut};
 pub use cow::TensorCow;
+pub use iter::{IndexedIter, IndexedIterMut, Iter, IterMut};
+pub use nested::Nested;
 pub use owned::Tensor;
 pub use reference::TensorRef;
 pub use view::TensorView;

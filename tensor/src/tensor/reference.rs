@@ -112,6 +112,12 @@ impl<T, R: Rank> TensorRef<T, R> {
         self.header.first.as_ptr()
     }
 
+    /// The elements as a slice, if they are [contiguous](Self::is_contiguous).
+    #[inline]
+    pub fn as_slice(&self) -> Option<&[T]> {
+        self.view().as_slice()
+    }
+
     /// The elements as a mutable slice, if they are [contiguous](Self::is_contiguous).
     #[inline]
     pub fn as_mut_slice(&mut self) -> Option<&mut [T]> {

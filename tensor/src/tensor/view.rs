@@ -49,6 +49,19 @@ impl<'a, T, R: Rank> TensorView<'a, T, R> {
         unsafe { Self::new(Header::strided(NonNull::new_unchecked(first.cast_mut()), shape, strides)) }
     }
 
+    /// [`TensorRef::view`], for the view's own lifetime.
+    #[inline]
+    pub fn view(&self) -> Self {
+        self.clone()
+    }
+
+    /// [`TensorRef::as_slice`], for the view's own lifetime.
+    #[inline]
+    pub fn as_slice(&self) -> Option<&'a [T]> {
+        // SAFETY: contiguous elements form a slice, and they are shared for `'a`.
+        self.is_contiguous().then(|| unsafe { std::slice::from_raw_parts(self.as_ptr(), self.len()) })
+    }
+
     /// Forgets the static rank.
     pub fn into_dyn(self) -> TensorView<'a, T, Dyn> {
         self.into_rank().or_panic()

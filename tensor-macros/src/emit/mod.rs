@@ -1,0 +1,4 @@
+//! Trees to Rust code.
+
+pub mod literal;
+pub mod slice;

@@ -1,0 +1,227 @@
+//! Dense copies of any layout. All of them run [`copy_to`].
+
+use std::alloc::Layout;
+use std::mem::{self, MaybeUninit};
+use std::{ptr, slice};
+
+use super::{Tensor, TensorCow, TensorRef, TensorView};
+use crate::Error;
+use crate::base::OrPanic;
+use crate::layout::{Block, Geometry, Order, Rank, Strided, checked_len, for_each_block};
+use crate::storage::{RawBuffer, reserve_vec};
+
+/// Writes `make` of each element to `target` in row-major order, calling it in whatever order suits
+/// the cache. If it panics, what it has made is dropped.
+///
+/// # Safety
+/// `source` and `layout` describe shared elements, and `target` is other memory with room for as many.
+unsafe fn copy_to<T, U>(source: *const T, layout: Strided<'_>, target: *mut U, make: impl Fn(&T) -> U) {
+    let element_size = size_of::<T>().max(size_of::<U>());
+    let mut written = Written { target, layout, element_size, count: 0 };
+    let mut make = |element: &T| {
+        let made = make(element);
+        written.count += usize::from(mem::needs_drop::<U>());
+        made
+    };
+    for_each_block(layout, element_size, &mut |block| {
+        // SAFETY: the blocks stay inside the layout on one side, and inside its length on the other.
+        unsafe { copy_block(source.offset(block.from), target.add(block.to), block, &mut make) }
+    });
+    mem::forget(written);
+}
+
+/// # Safety
+/// The block's loops stay inside both sides, which do not overlap.
+#[inline]
+unsafe fn copy_block<T, U>(source: *const T, target: *mut U, block: Block, make: &mut impl FnMut(&T) -> U) {
+    let Block { outer, inner, .. } = block;
+    for row in 0..outer.len {
+        // SAFETY: the caller vouches for every offset of the block.
+        unsafe {
+            let (from, to) = (source.offset(row as isize * outer.from), target.add(row * outer.to));
+            let mut strided = |from_step: isize, to_step: usize| {
+                for column in 0..inner.len {
+                    to.add(column * to_step).write(make(&*from.offset(column as isize * from_step)));
+                }
+            };
+            // A constant step lets a loop vectorise.
+            match (inner.from, inner.to) {
+                (0, 1) => strided(0, 1),
+                (-1, 1) => strided(-1, 1),
+                (1, 1) => copy_row(
+                    slice::from_raw_parts(from, inner.len),
+                    slice::from_raw_parts_mut(to.cast(), inner.len),
+                    make,
+                ),
+                (from_step, to_step) => strided(from_step, to_step),
+            }
+        }
+    }
+}
+
+/// Slices are known not to overlap, so for plain data this becomes `memcpy`.
+#[inline]
+fn copy_row<T, U>(from: &[T], to: &mut [MaybeUninit<U>], make: &mut impl FnMut(&T) -> U) {
+    for (slot, element) in to.iter_mut().zip(from) {
+        slot.write(make(element));
+    }
+}
+
+/// Drops the first `count` elements that an interrupted copy wrote, by walking its blocks again.
+struct Written<'a, U> {
+    target: *mut U,
+    layout: Strided<'a>,
+    element_size: usize,
+    count: usize,
+}
+
+impl<U> Drop for Written<'_, U> {
+    fn drop(&mut self) {
+        if !mem::needs_drop::<U>() {
+            return;
+        }
+        for_each_block(self.layout, self.element_size, &mut |Block { to, outer, inner, .. }| {
+            let count = self.count.min(outer.len * inner.len);
+            self.count -= count;
+            for index in 0..count {
+                let offset = to + index / inner.len * outer.to + index % inner.len * inner.to;
+                // SAFETY: `copy_block` wrote the elements in this order, and nothing else owns them.
+                unsafe { self.target.add(offset).drop_in_place() }
+            }
+        });
+    }
+}
+
+impl<T, R: Rank> TensorRef<T, R> {
+    /// A row-major tensor of `make` of each element, called in any order.
+    pub(crate) fn copy_with<U>(&self, make: impl Fn(&T) -> U) -> Result<Tensor<U, R>, Error> {
+        let layout = self.header.layout();
+        let buffer = RawBuffer::new(checked_len("copy", layout.shape, size_of::<U>())?, Layout::new::<U>())?;
+        // SAFETY: the buffer is new and has room for every element, and the copy fills it.
+        unsafe {
+            copy_to(self.as_ptr(), layout, buffer.as_ptr().cast(), make);
+            Ok(Tensor::from_raw_buffer(buffer, layout.shape))
+        }
+    }
+
+    /// Like [`copy_with`](Self::copy_with), into a `Vec`.
+    fn vec_with(&self, make: impl Fn(&T) -> T) -> Result<Vec<T>, Error> {
+        let mut elements = reserve_vec(self.len())?;
+        // SAFETY: the `Vec` is new and has room for every element, and the copy fills it.
+        unsafe {
+            copy_to(self.as_ptr(), self.header.layout(), elements.as_mut_ptr(), make);
+            elements.set_len(self.len());
+        }
+        Ok(elements)
+    }
+}
+
+impl<T: Clone, R: Rank> TensorRef<T, R> {
+    /// A row-major copy.
+    #[track_caller]
+    pub fn to_owned(&self) -> Tensor<T, R> {
+        self.copy_with(T::clone).or_panic()
+    }
+
+    /// A copy that is laid out in `order`. Its shape and the element at each position are the same.
+    ///
+    /// ```
+    /// use tensor::prelude::*;
+    ///
+    /// let x = tensor![[1, 2, 3], [4, 5, 6]];
+    /// let y = x.to_order(Order::ColumnMajor);
+    /// assert_eq!(y.strides(), [1, 2]);
+    /// assert_eq!(y, x);
+    /// ```
+    #[track_caller]
+    pub fn to_order(&self, order: Order) -> Tensor<T, R> {
+        let layout = self.header.layout();
+        match order {
+            Order::RowMajor => self.to_owned(),
+            Order::ColumnMajor => {
+                // SAFETY: the geometry comes from this layout, and the view ends before the borrow.
+                let reversed = unsafe { TensorView::<T, R>::new(self.header.select(layout.reversed_axes())) };
+                reversed.to_owned().reinterpret(layout.shape, order)
+            }
+        }
+    }
+
+    /// Copies of the elements, in logical row-major order.
+    #[track_caller]
+    pub fn to_vec(&self) -> Vec<T> {
+        self.vec_with(T::clone).or_panic()
+    }
+}
+
+/// Without these, `ToOwned` would be found before [`TensorRef::to_owned`], and a view would give a view.
+macro_rules! to_owned {
+    ($($ty:ty),*) => {$(
+        impl<T: Clone, R: Rank> $ty {
+            /// A row-major copy.
+            #[track_caller]
+            pub fn to_owned(&self) -> Tensor<T, R> {
+                TensorRef::to_owned(self)
+            }
+        }
+    )*};
+}
+
+to_owned!(Tensor<T, R>, TensorView<'_, T, R>, TensorCow<'_, T, R>);
+
+impl<T: Clone, R: Rank> Clone for Tensor<T, R> {
+    /// Copies the elements, and keeps their [`Order`].
+    #[track_caller]
+    fn clone(&self) -> Self {
+        self.to_order(if self.is_contiguous() { Order::RowMajor } else { Order::ColumnMajor })
+    }
+}
+
+impl<T: Clone, R: Rank> Clone for TensorCow<'_, T, R> {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Borrowed(view) => Self::Borrowed(view.clone()),
+            Self::Owned(tensor) => Self::Owned(tensor.clone()),
+        }
+    }
+}
+
+impl<T, R: Rank> Tensor<T, R> {
+    /// The elements in logical row-major order. A row-major tensor that was made from a `Vec` gives that
+    /// `Vec` back; otherwise they move to a new one.
+    #[track_caller]
+    pub fn into_vec(mut self) -> Vec<T> {
+        if self.was_vec() && self.is_contiguous() {
+            let len = self.raw_parts_mut().1.iter().product();
+            // SAFETY: the buffer suits a `Vec`, and the tensor gives up its elements.
+            return unsafe { self.into_buffer().into_vec(len) };
+        }
+        // SAFETY: each element is read once, nothing can panic after the first, and the old ones are not dropped.
+        let elements = self.vec_with(|element| unsafe { ptr::read(element) }).or_panic();
+        drop(self.into_buffer());
+        elements
+    }
+
+    /// The tensor in row-major order, moving its elements if it is not.
+    #[track_caller]
+    pub(crate) fn into_row_major(self) -> Self {
+        if self.is_contiguous() {
+            return self;
+        }
+        let geometry = Geometry::unchanged(self.header.layout());
+        // SAFETY: the tensor's own layout reaches each element once.
+        unsafe { self.move_through(geometry) }
+    }
+
+    /// Moves the elements to a row-major tensor that equals the view `geometry`.
+    ///
+    /// # Safety
+    /// `geometry` comes from this tensor's layout, and reaches each of its elements once.
+    #[track_caller]
+    pub(super) unsafe fn move_through<S: Rank>(self, geometry: Geometry<S>) -> Tensor<T, S> {
+        // SAFETY: each element is read once, nothing can panic after the first, and the old ones are not dropped.
+        let moved = unsafe { TensorView::new(self.header.select(geometry)).copy_with(|element| ptr::read(element)) };
+        let moved = moved.or_panic();
+        drop(self.into_buffer());
+        moved
+    }
+}

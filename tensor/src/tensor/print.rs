@@ -1,0 +1,129 @@
+//! Printing, laid out as NumPy does it.
+
+use std::any::type_name;
+use std::fmt::{self, Debug, Display, Formatter, LowerExp, Write};
+
+use super::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
+use crate::layout::Rank;
+
+/// A tensor with more elements is elided.
+const THRESHOLD: usize = 1000;
+/// How many positions are shown at each end of an elided axis.
+const EDGE: usize = 3;
+const LINE_WIDTH: usize = 75;
+
+/// The positions of an axis that are shown. `None` stands for those left out.
+fn shown(len: usize, elide: bool) -> impl Iterator<Item = Option<usize>> {
+    let (head, tail) = if elide && len > 2 * EDGE { (EDGE, len - EDGE) } else { (len, len) };
+    (0..head).map(Some).chain((head < tail).then_some(None)).chain((tail..len).map(Some))
+}
+
+/// Renders the elements that are shown and start with `position`, in order.
+fn render(
+    shape: &[usize],
+    elide: bool,
+    position: &mut Vec<usize>,
+    cell: &dyn Fn(&[usize]) -> String,
+    cells: &mut Vec<String>,
+) {
+    let Some(&len) = shape.get(position.len()) else { return cells.push(cell(position)) };
+    for index in shown(len, elide).flatten() {
+        position.push(index);
+        render(shape, elide, position, cell, cells);
+        position.pop();
+    }
+}
+
+struct Table<'a> {
+    shape: &'a [usize],
+    elide: bool,
+    width: usize,
+    cells: std::vec::IntoIter<String>,
+}
+
+impl Table<'_> {
+    fn write(&mut self, axis: usize, f: &mut Formatter<'_>) -> fmt::Result {
+        let Some(&len) = self.shape.get(axis) else {
+            let (cell, width) = (self.cells.next().unwrap_or_default(), self.width);
+            return match f.align() {
+                Some(fmt::Alignment::Left) => write!(f, "{cell:<width$}"),
+                Some(fmt::Alignment::Center) => write!(f, "{cell:^width$}"),
+                _ => write!(f, "{cell:>width$}"),
+            };
+        };
+        let (indent, inner_axes) = (axis + 1, self.shape.len() - axis - 1);
+        let per_line = if inner_axes == 0 { (LINE_WIDTH.saturating_sub(indent) / (self.width + 2)).max(1) } else { 1 };
+        f.write_char('[')?;
+        for (count, index) in shown(len, self.elide).enumerate() {
+            match count {
+                0 => {}
+                _ if count % per_line != 0 => f.write_str(", ")?,
+                _ => write!(f, ",{:\n<breaks$}{:indent$}", "", "", breaks = inner_axes.max(1))?,
+            }
+            if index.is_some() { self.write(axis + 1, f) } else { f.write_str("...") }?;
+        }
+        f.write_char(']')
+    }
+}
+
+fn write_table(shape: &[usize], cell: &dyn Fn(&[usize]) -> String, f: &mut Formatter<'_>) -> fmt::Result {
+    if shape.contains(&0) {
+        return f.write_str("[]");
+    }
+    let elide = shape.iter().product::<usize>() > THRESHOLD;
+    let mut cells = Vec::new();
+    render(shape, elide, &mut Vec::new(), cell, &mut cells);
+    // A cell wider than a line has one to itself, so padding the others to match would align nothing.
+    let widest = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0).min(LINE_WIDTH);
+    Table { shape, elide, width: widest.max(f.width().unwrap_or(0)), cells: cells.into_iter() }.write(0, f)
+}
+
+/// Prints each element with `print`, passing on the precision and the `+` flag.
+fn write_elements<T, R: Rank>(
+    tensor: &TensorRef<T, R>,
+    print: fn(&T, &mut Formatter<'_>) -> fmt::Result,
+    f: &mut Formatter<'_>,
+) -> fmt::Result {
+    let options = (f.precision(), f.sign_plus());
+    let cell = |position: &[usize]| {
+        let element = fmt::from_fn(|f| print(&tensor[position], f));
+        match options {
+            (None, false) => format!("{element}"),
+            (None, true) => format!("{element:+}"),
+            (Some(precision), false) => format!("{element:.precision$}"),
+            (Some(precision), true) => format!("{element:+.precision$}"),
+        }
+    };
+    write_table(tensor.axes().0, &cell, f)
+}
+
+/// A type's name without module paths: `Complex<f32>`.
+fn short_name(name: &str) -> String {
+    let paths = name.split_inclusive(|c: char| !(c.is_alphanumeric() || c == '_' || c == ':'));
+    paths.filter_map(|path| path.rsplit("::").next()).collect()
+}
+
+macro_rules! printing {
+    ($($ty:ty),*) => {$(
+        impl<T: Display, R: Rank> Display for $ty {
+            fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+                write_elements(self, T::fmt, f)
+            }
+        }
+
+        impl<T: LowerExp, R: Rank> LowerExp for $ty {
+            fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+                write_elements(self, T::fmt, f)
+            }
+        }
+
+        impl<T: Debug, R: Rank> Debug for $ty {
+            fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+                write_elements(self, T::fmt, f)?;
+                write!(f, ", shape={:?}, type={}, device={}", self.axes().0, short_name(type_name::<T>()), self.device())
+            }
+        }
+    )*};
+}
+
+printing!(TensorRef<T, R>, Tensor<T, R>, TensorView<'_, T, R>, TensorViewMut<'_, T, R>, TensorCow<'_, T, R>);
