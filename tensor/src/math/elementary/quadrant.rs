@@ -16,7 +16,8 @@ pub(super) fn right_angle<F: Ieee>() -> Pair<F> {
     Pair::constant(FRAC_PI_2, 6.123233995736766e-17)
 }
 
-/// `n`, of which only the low two bits count, and `r`, for an angle that is not negative. `r` is NaN unless it is finite.
+/// `n`, of which only the low two bits count, and `r`, for an angle that is not negative.
+/// An infinite angle gives a NaN `r`.
 #[inline(always)]
 pub(super) fn reduce<F: Ieee>(isa: Isa, angle: F) -> (F::Bits, F) {
     let x = angle.widen();
@@ -40,13 +41,14 @@ fn reduce_single(isa: Isa, x: f64) -> (u64, f64) {
 
     let rounded = x.mad(isa, high, f64::ROUNDER);
     let n = rounded - f64::ROUNDER;
-    let fraction = if isa.fma {
-        x.mul_add(high, -n)
-    } else {
-        let halves = Pair::split(high);
-        (x * halves.high - n) + x * halves.low
-    };
-    (rounded.to_bits(), x.mad(isa, low, fraction) * FRAC_PI_2)
+    if isa.fma {
+        return (rounded.to_bits(), x.mul_add(low, x.mul_add(high, -n)) * FRAC_PI_2);
+    }
+    let halves = Pair::split(high);
+    let fraction = (x * halves.high - n) + x * halves.low + x * low;
+    // `n` came from a rounded product, and may be one out.
+    let carry = fraction + f64::ROUNDER;
+    (rounded.to_bits().wrapping_add(carry.to_bits()), (fraction - (carry - f64::ROUNDER)) * FRAC_PI_2)
 }
 
 /// Cody and Waite's method. The first two parts of `π/2` have 33 bits, so their products with `n < 2²⁰` are exact.
@@ -79,7 +81,8 @@ fn reduce_huge(isa: Isa, x: f64) -> (u64, f64) {
     let fraction = Pair::sum(head, fixed_point((top & 0x3ff) << 32 | u2 & LOW, -94));
     let low = fraction.low + fixed_point(u3 & LOW, -126);
     let right = right_angle::<f64>();
-    (top >> 62, fraction.high.mad(isa, right.high, fraction.high.mad(isa, right.low, low * right.high)))
+    let r = Pair { high: fraction.high, low }.times(isa, right.high);
+    (top >> 62, r.high + fraction.high.mad(isa, right.low, r.low))
 }
 
 /// `digits 2^unit`, for up to 52 digits.

@@ -80,7 +80,7 @@ pub fn powf<F: Ieee>(isa: Isa, z: Complex<F>, y: F) -> Complex<F> {
     let scale = select(halve, F::HALF, F::ONE);
     let length = real::powf(isa, norm(isa, Complex::new(z.re * scale, z.im * scale)), y);
     let angle = arg(isa, z);
-    let angle = select((y == F::ZERO) | (angle == F::ZERO), F::ZERO.copysign(angle).times_sign(y), angle * y);
+    let angle = select(y == F::ZERO, F::ZERO, select(angle == F::ZERO, angle.times_sign(y), angle * y));
     let w = from_polar(isa, length, angle);
     let restore = select(halve, real::exp2(isa, y), F::ONE);
     Complex::new(w.re * restore, w.im * restore)

@@ -12,7 +12,7 @@ use crate::math::elementary::quadrant::right_angle;
 use crate::math::elementary::{self as real, Ieee};
 
 /// What `asin(z)` and `acos(z)` share. Kahan's products of `sqrt(1 - z)` and `sqrt(1 + z)` never cancel.
-struct Arc<F> {
+struct Arcsine<F> {
     /// The sine and cosine of the real part of `asin(z)`, times one positive factor.
     sine: F,
     cosine: F,
@@ -21,7 +21,7 @@ struct Arc<F> {
 }
 
 #[inline(always)]
-fn arc<F: Ieee>(isa: Isa, z: Complex<F>) -> Arc<F> {
+fn arcsine<F: Ieee>(isa: Isa, z: Complex<F>) -> Arcsine<F> {
     let (x, y) = (z.re.abs(), z.im.abs());
     let minus = sqrt(isa, Complex::new(F::ONE - x, y));
     let plus = sqrt(isa, Complex::new(F::ONE + x, y));
@@ -31,9 +31,9 @@ fn arc<F: Ieee>(isa: Isa, z: Complex<F>) -> Arc<F> {
     // Far out those products tend to `|y|` and `|z|`, and could overflow.
     let far = (x > F::two_to(60)) | (y > F::two_to(60));
     let height = real::asinh(isa, select(far, real::hypot(isa, x * F::HALF, y * F::HALF), sinh));
-    Arc {
+    Arcsine {
         sine: z.re,
-        cosine: select(far | (x == F::ZERO) & y.is_nan(), select(far, y, F::ONE), cosine),
+        cosine: select(far, y, select((x == F::ZERO) & y.is_nan(), F::ONE, cosine)),
         height: select(far, height + F::of(LN_2), height).copysign(z.im),
     }
 }
@@ -41,14 +41,14 @@ fn arc<F: Ieee>(isa: Isa, z: Complex<F>) -> Arc<F> {
 /// The inverse sine, cut along the real axis beyond `±1`.
 #[inline(always)]
 pub fn asin<F: Ieee>(isa: Isa, z: Complex<F>) -> Complex<F> {
-    let Arc { sine, cosine, height } = arc(isa, z);
+    let Arcsine { sine, cosine, height } = arcsine(isa, z);
     Complex::new(real::atan2(isa, sine, cosine), height)
 }
 
 /// The inverse cosine, cut along the real axis beyond `±1`.
 #[inline(always)]
 pub fn acos<F: Ieee>(isa: Isa, z: Complex<F>) -> Complex<F> {
-    let Arc { sine, cosine, height } = arc(isa, z);
+    let Arcsine { sine, cosine, height } = arcsine(isa, z);
     Complex::new(real::atan2(isa, cosine, sine), -height)
 }
 
