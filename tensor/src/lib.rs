@@ -1,6 +1,8 @@
 //! Tensors for Rust: write the maths once, as maths, and get hand-tuned speed.
 
 mod base;
+#[cfg(feature = "io")]
+pub mod io;
 mod layout;
 mod macros;
 mod math;

@@ -61,6 +61,18 @@ impl<'a, T, R: Rank> From<TensorView<'a, T, R>> for TensorCow<'a, T, R> {
     }
 }
 
+macro_rules! borrowed {
+    ($($ty:ty),*) => {$(
+        impl<'a, T, R: Rank> From<&'a $ty> for TensorCow<'a, T, R> {
+            fn from(tensor: &'a $ty) -> Self {
+                Self::Borrowed(tensor.view())
+            }
+        }
+    )*};
+}
+
+borrowed!(TensorRef<T, R>, Tensor<T, R>, TensorView<'_, T, R>, TensorViewMut<'_, T, R>, TensorCow<'_, T, R>);
+
 macro_rules! references {
     ($trait:ident, $method:ident, [$($mut:tt)?]:) => {};
     ($trait:ident, $method:ident, [$($mut:tt)?]: $ty:ty $(, $rest:ty)*) => {

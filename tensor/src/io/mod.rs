@@ -1,0 +1,33 @@
+//! NumPy's `.npy` and `.npz` files, and `.safetensors`.
+//!
+//! ```
+//! use tensor::io::{read_npy, write_npy};
+//! use tensor::prelude::*;
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("x.npy");
+//! write_npy(&path, &tensor![[1.0f32, 2.0], [3.0, 4.0]].t())?;
+//! let x: Tensor<f32, R2> = read_npy(&path)?;
+//! assert_eq!(x, tensor![[1.0, 3.0], [2.0, 4.0]]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Readers check a header against the size of its file before they allocate, and read straight into
+//! the tensor. Writers take any view, write it in logical order, and replace a file only once the new
+//! one is complete. Every error names the file.
+
+// Inside this module errors are `std::io::Error`s, which `file` turns into ours by adding the path.
+mod any;
+mod file;
+mod npy;
+mod npy_header;
+mod npz;
+mod safetensors;
+mod source;
+mod stored;
+
+pub use any::AnyTensor;
+pub use npy::{read_npy, read_npy_any, write_npy};
+pub use npz::{Npz, NpzWriter};
+
+pub use self::safetensors::{SafeTensors, SafeTensorsWriter};

@@ -1,0 +1,167 @@
+//! NumPy's zip archive of named arrays.
+
+use std::fmt::{self, Debug};
+use std::fs::File;
+use std::io::{self, BufReader, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use zip::result::ZipError;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use super::file::{self, invalid};
+use super::source::Sources;
+use super::stored::Wanted;
+use super::{AnyTensor, npy};
+use crate::{Element, Error, Rank, Tensor, TensorCow};
+
+const EXTENSION: &str = ".npy";
+/// Deflate cannot turn one byte into more than this many.
+const MAX_EXPANSION: u64 = 1032;
+
+/// An open `.npz` archive, stored or deflated. Each tensor is read when it is asked for.
+///
+/// ```
+/// use tensor::io::{Npz, NpzWriter};
+/// use tensor::prelude::*;
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("data.npz");
+/// let (images, labels) = (tensor![[0.5f32, 1.0]], tensor![7u8]);
+/// NpzWriter::new().add("images", &images).add("labels", &labels).write(&path)?;
+///
+/// let archive = Npz::open(&path)?;
+/// assert_eq!(archive.names(), ["images", "labels"]);
+/// assert_eq!(archive.get::<u8, R1>("labels")?, labels);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Npz {
+    path: PathBuf,
+    size: u64,
+    /// One for each member, in order.
+    members: Vec<String>,
+    archive: Mutex<ZipArchive<BufReader<File>>>,
+}
+
+impl Npz {
+    /// Reads the archive's list of members.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        file::naming(path, || {
+            let (input, size) = file::open(path)?;
+            let archive = ZipArchive::new(BufReader::new(input)).map_err(|error| match error {
+                ZipError::Io(error) => error,
+                error => invalid(format_args!("is truncated, or not a .npz file: {error}")),
+            })?;
+            let members = archive.file_names().map(|name| name.map(String::from)).collect::<Result<_, _>>()?;
+            Ok(Self { path: path.to_owned(), size, members, archive: Mutex::new(archive) })
+        })
+    }
+
+    /// The tensors' names, without `.npy`, in the archive's order.
+    pub fn names(&self) -> Vec<&str> {
+        self.members.iter().filter_map(|member| member.strip_suffix(EXTENSION)).collect()
+    }
+
+    /// Reads a tensor that has this element type and rank; the error says what it has otherwise.
+    pub fn get<T: Element, R: Rank>(&self, name: &str) -> Result<Tensor<T, R>, Error> {
+        self.read(name, Wanted::of::<T, R>())?.into_tensor()
+    }
+
+    /// Reads a tensor of any element type and rank.
+    pub fn get_any(&self, name: &str) -> Result<AnyTensor, Error> {
+        self.read(name, Wanted::default())
+    }
+
+    fn read(&self, name: &str, wanted: Wanted) -> Result<AnyTensor, Error> {
+        file::naming(&self.path, || {
+            let find = |member: &str| self.members.iter().position(|other| other == member);
+            let index = find(&format!("{name}{EXTENSION}")).or_else(|| find(name));
+            let index = index.ok_or_else(|| file::no_such_tensor(name, &self.names()))?;
+            file::naming_tensor(name, || self.read_member(index, wanted).map_err(blame_archive))
+        })
+    }
+
+    fn read_member(&self, index: usize, wanted: Wanted) -> io::Result<AnyTensor> {
+        // Each read seeks first, so one that panicked has left nothing behind.
+        let mut archive = self.archive.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut member = archive.by_index(index)?;
+        let expansion = if member.compression() == CompressionMethod::Stored { 1 } else { MAX_EXPANSION };
+        let (size, packed) = (member.size(), member.compressed_size().min(self.size));
+        if size > packed.saturating_mul(expansion) {
+            return Err(invalid(format_args!("claims {size} bytes, more than its {packed} in the archive can hold")));
+        }
+        let tensor = npy::read(&mut member, size, wanted)?;
+        // The checksum is tested on reaching the end.
+        io::copy(&mut member.take(size), &mut io::sink())?;
+        Ok(tensor)
+    }
+}
+
+/// A damaged stream or an unknown method is the archive's fault, not the system's.
+fn blame_archive(error: io::Error) -> io::Error {
+    if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) { invalid(error) } else { error }
+}
+
+impl Debug for Npz {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Npz").field("path", &self.path).field("names", &self.names()).finish_non_exhaustive()
+    }
+}
+
+/// Collects tensors of any types, without copying them, and writes them as an [`Npz`] archive.
+#[derive(Debug, Default)]
+pub struct NpzWriter<'a> {
+    sources: Sources<'a>,
+    compressed: bool,
+}
+
+impl<'a> NpzWriter<'a> {
+    /// An archive with no tensors.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a tensor or a view, by reference or by value.
+    pub fn add<T: Element, R: Rank>(
+        &mut self,
+        name: impl Into<String>,
+        tensor: impl Into<TensorCow<'a, T, R>>,
+    ) -> &mut Self {
+        self.sources.add(name.into(), tensor.into());
+        self
+    }
+
+    /// Whether to deflate the tensors, like NumPy's `savez_compressed`. By default they are stored as they are.
+    pub fn compressed(&mut self, compressed: bool) -> &mut Self {
+        self.compressed = compressed;
+        self
+    }
+
+    /// Writes the archive. If that fails, an older file at `path` is left whole.
+    ///
+    /// Two tensors with one name are an error, and so is a type that NumPy lacks.
+    pub fn write(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        let path = path.as_ref();
+        file::naming(path, || self.write_file(path))
+    }
+
+    fn write_file(&self, path: &Path) -> io::Result<()> {
+        let sources = self.sources.distinct()?;
+        let method = if self.compressed { CompressionMethod::Deflated } else { CompressionMethod::Stored };
+        // Like NumPy, always use ZIP64: a deflated member's size is not known until it is written.
+        let options = SimpleFileOptions::default().compression_method(method).large_file(true);
+        file::replace(path, |output| {
+            let mut archive = ZipWriter::new(output);
+            for (name, source) in sources {
+                file::naming_tensor(name, || {
+                    archive.start_file(format!("{name}{EXTENSION}"), options)?;
+                    npy::write(&mut archive, source)
+                })?;
+            }
+            archive.finish()?;
+            Ok(())
+        })
+    }
+}
