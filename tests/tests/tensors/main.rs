@@ -1,0 +1,20 @@
+//! Tensors and views: everything that launches no kernel.
+#![forbid(unsafe_code)]
+
+mod chains;
+mod construction;
+mod iteration;
+mod literals;
+mod model;
+mod ownership;
+mod panics;
+mod printing;
+mod views;
+
+use tensor::prelude::*;
+
+/// 0, 1, 2 and so on, in row-major order.
+fn counting<R: Rank>(shape: impl tensor::IntoShape<R>) -> Tensor<i32, R> {
+    let mut next = 0..;
+    Tensor::from_fn(shape, |_| next.next().unwrap())
+}
