@@ -2,7 +2,7 @@
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote};
-use syn::{Expr, ExprLit, ExprRange, ExprUnary, Lit, RangeLimits, UnOp};
+use syn::{Expr, ExprLit, ExprRange, ExprUnary, Lit, LitInt, RangeLimits, UnOp};
 
 use crate::syntax::slice::{Part, Slice};
 
@@ -14,7 +14,7 @@ pub fn slice(library: &TokenTree, Slice(parts): &Slice) -> TokenStream {
             Part::Value { value, step } => {
                 let value = if let Expr::Range(ends) = &**value { range(&runtime, ends) } else { position(value) };
                 match step.as_deref().map(position) {
-                    Some(step) => quote!(#runtime::Span::stepped(#value, #step)),
+                    Some(step) => quote!(#library::AxisRange::span(#value).stepped(#step)),
                     None => quote!(#runtime::IntoPart::into_part(#value)),
                 }
             }
@@ -39,15 +39,13 @@ fn position(expr: &Expr) -> TokenStream {
         // A range needs the parentheses in `(n - 1)..`, but as an argument they would be linted.
         Expr::Paren(inner) => position(&inner.expr),
         // Left alone, a literal would be an `i32`, which is too small for a long axis.
-        _ if is_bare_integer(expr) => quote!(::core::convert::identity::<::core::primitive::isize>(#expr)),
+        Expr::Lit(ExprLit { lit: Lit::Int(integer), .. }) if integer.suffix().is_empty() => {
+            LitInt::new(&format!("{}isize", integer.base10_digits()), integer.span()).into_token_stream()
+        }
+        Expr::Unary(ExprUnary { op: op @ UnOp::Neg(_), expr, .. }) if matches!(**expr, Expr::Lit(_)) => {
+            let size = position(expr);
+            quote!(#op #size)
+        }
         _ => expr.to_token_stream(),
-    }
-}
-
-fn is_bare_integer(expr: &Expr) -> bool {
-    match expr {
-        Expr::Lit(ExprLit { lit: Lit::Int(integer), .. }) => integer.suffix().is_empty(),
-        Expr::Unary(ExprUnary { op: UnOp::Neg(_), expr, .. }) => is_bare_integer(expr),
-        _ => false,
     }
 }

@@ -51,8 +51,8 @@ impl Span {
 
     /// `range;step`
     #[inline]
-    pub fn stepped(range: impl AxisRange, step: impl Axis) -> Self {
-        Self { step: step.position(), ..range.span() }
+    pub fn stepped(self, step: impl Axis) -> Self {
+        Self { step: step.position(), ..self }
     }
 
     /// The first position, the number of positions and the new stride along `axis`.
@@ -109,26 +109,23 @@ impl At {
     message = "`{Self}` cannot slice an axis",
     label = "expected an integer, a range, `NewAxis` or `...`"
 )]
-pub trait IntoPart {
+// As an associated type, `Part` would make one mistake give two errors.
+pub trait IntoPart<Part> {
     /// Its form in a list of [`Parts`].
-    type Part;
-    /// Converts it.
-    fn into_part(self) -> Self::Part;
+    fn into_part(self) -> Part;
 }
 
 /// A Rust range of positions along an axis. Negative ends count from the end of the axis.
 ///
 /// This trait is sealed.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a range of positions", label = "expected a range")]
-pub trait AxisRange: IntoPart + Sized {
+pub trait AxisRange: IntoPart<Span> + Sized {
     #[doc(hidden)]
     fn span(self) -> Span;
 }
 
 #[diagnostic::do_not_recommend]
-impl<A: Axis> IntoPart for A {
-    type Part = At;
-
+impl<A: Axis> IntoPart<At> for A {
     #[inline]
     fn into_part(self) -> At {
         At(self.position())
@@ -138,9 +135,7 @@ impl<A: Axis> IntoPart for A {
 macro_rules! markers {
     ($($ty:ty),*) => {$(
         #[diagnostic::do_not_recommend]
-        impl IntoPart for $ty {
-            type Part = Self;
-
+        impl IntoPart<$ty> for $ty {
             #[inline]
             fn into_part(self) -> Self {
                 self
@@ -168,9 +163,7 @@ macro_rules! ranges {
         }
 
         #[diagnostic::do_not_recommend]
-        impl<$($generics)*> IntoPart for $ty {
-            type Part = Span;
-
+        impl<$($generics)*> IntoPart<Span> for $ty {
             #[inline]
             fn into_part(self) -> Span {
                 self.span()

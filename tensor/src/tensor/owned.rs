@@ -30,6 +30,11 @@ pub struct Tensor<T, R: Rank = Dyn> {
     elements: PhantomData<T>,
 }
 
+// SAFETY: a tensor owns its elements, as a `Vec` does. Saying so here keeps its fields out of users' errors.
+unsafe impl<T: Send, R: Rank> Send for Tensor<T, R> {}
+// SAFETY: a shared tensor leads only to shared elements.
+unsafe impl<T: Sync, R: Rank> Sync for Tensor<T, R> {}
+
 // A matrix fits a cache line, with a word to spare for tracking its copy on a device.
 const _: () = assert!(size_of::<Tensor<f32, R2>>() + size_of::<usize>() <= 64);
 
