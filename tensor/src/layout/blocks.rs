@@ -3,12 +3,14 @@
 use super::{Dims, Strided};
 
 /// The most bytes in a tile. Its source and its copy fit a first-level cache together.
-const TILE_BYTES: usize = 16 << 10;
+pub(crate) const TILE_BYTES: usize = 16 << 10;
 /// Tiles are cut at multiples of this many elements, to keep cache lines whole.
 const GRAIN: usize = 16;
 /// A shorter loop costs more to start than to run.
 const SHORT: usize = 8;
 const CACHE_LINE: usize = 64;
+/// Rows that are a multiple of this many bytes apart share too few cache sets to hold a tile.
+const COLLIDING: usize = 512;
 
 /// An axis of a copy, with its stride on each side.
 #[derive(Clone, Copy)]
@@ -27,6 +29,25 @@ pub(crate) struct Block {
     pub to: usize,
     pub outer: Walk,
     pub inner: Walk,
+}
+
+impl Block {
+    /// If the block transposes, two that do so through a dense buffer: the first fills it along the
+    /// source's rows, and the second empties it along the target's.
+    ///
+    /// Rows that lie a power of two apart evict each other from the cache, however small the tile.
+    /// This way each is visited once.
+    #[inline]
+    pub(crate) fn staged(self, element_size: usize) -> Option<[Self; 2]> {
+        let Self { outer, inner, .. } = self;
+        let transposes = outer.from != 0 && outer.from.unsigned_abs() < inner.from.unsigned_abs();
+        let collides = (inner.from.unsigned_abs() * element_size).is_multiple_of(COLLIDING);
+        let fits = outer.len >= SHORT && outer.len * inner.len * element_size <= TILE_BYTES;
+        (transposes && collides && fits).then_some([
+            Self { outer: Walk { to: outer.len, ..inner }, inner: Walk { to: 1, ..outer }, ..self },
+            Self { outer: Walk { from: 1, ..outer }, inner: Walk { from: outer.len as isize, ..inner }, ..self },
+        ])
+    }
 }
 
 /// Visits blocks that cover each position once. Equal arguments give the same blocks in the same order.
@@ -57,10 +78,10 @@ fn streams(axes: &[Walk], element_size: usize) -> bool {
 /// Halves the axis that spreads furthest on its denser side, until at most `limit` elements are left.
 fn tile(axes: &mut [Walk], from: isize, to: usize, limit: usize, visit: &mut dyn FnMut(Block)) {
     if axes.iter().map(|axis| axis.len).product::<usize>() <= limit {
-        // Within a tile the order costs little, so short axes go outside.
+        // Short axes go outside. Of the others, the target's densest and then the source's go inside.
         let mut loops = Dims::from(&*axes);
         let fixed = usize::from(loops[0].len >= SHORT);
-        loops[fixed..].sort_unstable_by_key(|axis| std::cmp::Reverse(axis.len));
+        loops[fixed..].sort_unstable_by_key(|axis| (SHORT.saturating_sub(axis.len), axis.from.unsigned_abs()));
         return nest(&loops, from, to, visit);
     }
     let spread = |axis: Walk| {

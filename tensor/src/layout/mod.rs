@@ -16,7 +16,7 @@ mod transform;
 
 pub(crate) use axis::resolve_axis;
 pub use axis::{Axes, Axis};
-pub(crate) use blocks::{Block, for_each_block};
+pub(crate) use blocks::{Block, TILE_BYTES, for_each_block};
 pub use dims::Dims;
 pub(crate) use foreign::place_in_slice;
 pub(crate) use geometry::{Geometry, Strided};

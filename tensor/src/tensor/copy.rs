@@ -7,7 +7,7 @@ use std::{ptr, slice};
 use super::{Tensor, TensorCow, TensorRef, TensorView};
 use crate::Error;
 use crate::base::OrPanic;
-use crate::layout::{Block, Geometry, Order, Rank, Strided, checked_len, for_each_block};
+use crate::layout::{Block, Geometry, Order, Rank, Strided, TILE_BYTES, checked_len, for_each_block, is_dense};
 use crate::storage::{RawBuffer, reserve_vec};
 
 /// Writes `make` of each element to `target` in row-major order, calling it in whatever order suits
@@ -15,7 +15,25 @@ use crate::storage::{RawBuffer, reserve_vec};
 ///
 /// # Safety
 /// `source` and `layout` describe shared elements, and `target` is other memory with room for as many.
+#[inline]
 unsafe fn copy_to<T, U>(source: *const T, layout: Strided<'_>, target: *mut U, make: impl Fn(&T) -> U) {
+    if mem::needs_drop::<U>() || !is_dense(layout.shape, layout.strides, Order::RowMajor) {
+        // SAFETY: the conditions are the same.
+        return unsafe { copy_blocks(source, layout, target, make) };
+    }
+    // Planning would take longer than a small copy.
+    let len = layout.shape.iter().product();
+    // SAFETY: both sides are dense, and have this length.
+    unsafe { copy_row(slice::from_raw_parts(source, len), slice::from_raw_parts_mut(target.cast(), len), &mut &make) }
+}
+
+/// Room for one tile.
+#[repr(align(64))]
+struct Stage(#[expect(dead_code, reason = "it is reached through a pointer")] [u8; TILE_BYTES]);
+
+/// # Safety
+/// As for [`copy_to`].
+unsafe fn copy_blocks<T, U>(source: *const T, layout: Strided<'_>, target: *mut U, make: impl Fn(&T) -> U) {
     let element_size = size_of::<T>().max(size_of::<U>());
     let mut written = Written { target, layout, element_size, count: 0 };
     let mut make = |element: &T| {
@@ -24,8 +42,22 @@ unsafe fn copy_to<T, U>(source: *const T, layout: Strided<'_>, target: *mut U, m
         made
     };
     for_each_block(layout, element_size, &mut |block| {
+        // `Written` could not find what a panic left on the stage.
+        let plain = !mem::needs_drop::<U>() && align_of::<U>() <= align_of::<Stage>();
         // SAFETY: the blocks stay inside the layout on one side, and inside its length on the other.
-        unsafe { copy_block(source.offset(block.from), target.add(block.to), block, &mut make) }
+        // A staged block fits the stage, and reads back once each element that it put there.
+        unsafe {
+            let (from, to) = (source.offset(block.from), target.add(block.to));
+            match block.staged(element_size).filter(|_| plain) {
+                Some([filling, emptying]) => {
+                    let mut stage = MaybeUninit::<Stage>::uninit();
+                    let stage = stage.as_mut_ptr().cast::<U>();
+                    copy_block(from, stage, filling, &mut make);
+                    copy_block(stage, to, emptying, &mut |element| ptr::read(element));
+                }
+                None => copy_block(from, to, block, &mut make),
+            }
+        }
     });
     mem::forget(written);
 }

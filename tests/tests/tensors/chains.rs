@@ -82,10 +82,12 @@ fn small(rng: &mut Rng) -> Vec<usize> {
 
 /// Several tiles of a copy.
 fn large(rng: &mut Rng) -> Vec<usize> {
-    match rng.u8(..4) {
+    match rng.u8(..5) {
         0 => vec![rng.usize(60..140), rng.usize(60..140)],
         1 => vec![rng.usize(30..70), rng.usize(30..70), rng.usize(2..5)],
         2 => vec![rng.usize(2..4), rng.usize(3000..5000)],
+        // Rows that collide in the cache.
+        3 => vec![rng.usize(60..140), 128],
         _ => (0..9).map(|_| rng.usize(2..4)).collect(),
     }
 }
@@ -104,6 +106,21 @@ fn check_copies(_: &mut Rng, view: TensorView<i32>, model: &Model) {
 fn copies_agree() {
     for_each_chain(1500, small, check_copies);
     for_each_chain(80, large, check_copies);
+}
+
+#[test]
+fn transposes_of_every_element_size_agree() {
+    fn check<T: Clone + PartialEq>(element: impl Fn(&i32) -> T) {
+        let x = counting([3, 75, 512]).map(element);
+        for view in [x.t(), x.permute([2, 1, 0]), x.flip(1).slice(s![..., 3..;-2]).t()] {
+            assert!(view.to_vec().iter().eq(view));
+        }
+    }
+    check(|&i| (i % 251) as u8);
+    check(|&i| i);
+    check(|&i| [i; 3]);
+    check(|&i| [i; 40]);
+    check(|&i| Box::new(i));
 }
 
 #[test]

@@ -40,6 +40,8 @@ fn ranks_stay_static() {
     let [] = x.slice(s![0, 1, 2, -1]).shape();
     let [a, b, c] = x.slice(s![1]).flip(0).shape();
     assert_eq!((a, b, c), (3, 4, 5));
+    let (untyped, range) = (1, 0..2);
+    let [_, _, _] = x.slice(s![untyped, range, 0..untyped]).shape();
     assert_eq!(x.slice(s![NewAxis, ..., 0, NewAxis]).shape(), [1, 2, 3, 4, 1]);
     let _: TensorView<i32, R8> = counting([1; 8]).slice(s![NewAxis, 0]);
     let _: TensorView<i32, Dyn> = counting([1; 8]).slice(s![NewAxis]);
