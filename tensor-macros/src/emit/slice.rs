@@ -1,6 +1,6 @@
 //! The expansion of `s!`: a list of typed parts.
 
-use proc_macro2::{TokenStream, TokenTree};
+use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::{Expr, ExprLit, ExprRange, ExprUnary, Lit, LitInt, RangeLimits, UnOp};
 
@@ -40,7 +40,9 @@ fn position(expr: &Expr) -> TokenStream {
         Expr::Paren(inner) => position(&inner.expr),
         // Left alone, a literal would be an `i32`, which is too small for a long axis.
         Expr::Lit(ExprLit { lit: Lit::Int(integer), .. }) if integer.suffix().is_empty() => {
-            LitInt::new(&format!("{}isize", integer.base10_digits()), integer.span()).into_token_stream()
+            // The span is the macro's own, because lints on a literal read the text that it points at.
+            let span = Span::mixed_site().located_at(integer.span());
+            LitInt::new(&format!("{}isize", integer.base10_digits()), span).into_token_stream()
         }
         Expr::Unary(ExprUnary { op: op @ UnOp::Neg(_), expr, .. }) if matches!(**expr, Expr::Lit(_)) => {
             let size = position(expr);

@@ -237,7 +237,9 @@ impl Parts for () {
 }
 
 macro_rules! parts {
-    ($($ty:ty: $taken:literal => $made:literal, $shrunk:ty, $grown:ty, |$part:pat_param, $slicer:ident| $body:block)*) => {$(
+    ($(
+        $ty:ty: $taken:literal => $made:literal, $shrunk:ty, $grown:ty, |$part:pat_param, $slicer:ident| $body:block
+    )*) => {$(
         impl<Rest: Parts> Parts for ($ty, Rest) {
             const TAKEN: usize = $taken + Rest::TAKEN;
             const MADE: usize = $made + Rest::MADE;

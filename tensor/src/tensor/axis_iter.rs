@@ -27,7 +27,8 @@ macro_rules! axis_iterator {
             fn new(whole: $view<'a, T, R>, axis: isize) -> Self {
                 let layout = whole.header.layout();
                 let axis = resolve_axis($operation, axis, layout.shape).or_panic();
-                Self { first: layout.without_axis(axis), stride: layout.strides[axis], left: 0..layout.shape[axis], whole }
+                let (stride, left) = (layout.strides[axis], 0..layout.shape[axis]);
+                Self { first: layout.without_axis(axis), stride, left, whole }
             }
 
             /// # Safety

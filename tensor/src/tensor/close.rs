@@ -84,7 +84,8 @@ pub fn assert_close<T: Element>(left: TensorView<'_, T>, right: TensorView<'_, T
         let Tolerance { rtol, atol } = tolerance;
         panic!(
             "assert_close!: {failures} of {} elements differ (rtol = {rtol:e}, atol = {atol:e})\n\
-             the worst is at {position:?}: left is {value:?} and right is {:?}, {distance:.3e} apart where {allowed:.3e} is allowed",
+             the worst is at {position:?}: left is {value:?} and right is {:?}, \
+             {distance:.3e} apart where {allowed:.3e} is allowed",
             left.len(),
             right[&position],
         );

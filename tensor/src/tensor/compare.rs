@@ -15,7 +15,8 @@ fn equal<T: PartialEq, R: Rank, S: Rank>(left: &TensorRef<T, R>, right: &TensorR
 
 macro_rules! equality {
     ($($left:ty),*) => {$(
-        equality!($left => TensorRef<T, S>, Tensor<T, S>, TensorView<'_, T, S>, TensorViewMut<'_, T, S>, TensorCow<'_, T, S>);
+        equality!($left => TensorRef<T, S>, Tensor<T, S>, TensorCow<'_, T, S>);
+        equality!($left => TensorView<'_, T, S>, TensorViewMut<'_, T, S>);
 
         impl<T: Eq, R: Rank> Eq for $left {}
 

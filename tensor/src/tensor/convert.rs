@@ -87,5 +87,6 @@ macro_rules! references {
     };
 }
 
-references!(AsRef, as_ref, []: TensorRef<T, R>, Tensor<T, R>, TensorView<'_, T, R>, TensorViewMut<'_, T, R>, TensorCow<'_, T, R>);
+references!(AsRef, as_ref, []: TensorRef<T, R>, Tensor<T, R>, TensorCow<'_, T, R>);
+references!(AsRef, as_ref, []: TensorView<'_, T, R>, TensorViewMut<'_, T, R>);
 references!(AsMut, as_mut, [mut]: TensorRef<T, R>, Tensor<T, R>, TensorViewMut<'_, T, R>);

@@ -233,7 +233,8 @@ macro_rules! by_reference {
 
 by_reference!(Iter, iter, &'a T: &'a TensorRef<T, R>, &'a Tensor<T, R>, &'a TensorCow<'_, T, R>);
 by_reference!(Iter, iter, &'a T: &'a TensorView<'_, T, R>, &'a TensorViewMut<'_, T, R>);
-by_reference!(IterMut, iter_mut, &'a mut T: &'a mut TensorRef<T, R>, &'a mut Tensor<T, R>, &'a mut TensorViewMut<'_, T, R>);
+by_reference!(IterMut, iter_mut, &'a mut T: &'a mut TensorRef<T, R>, &'a mut Tensor<T, R>);
+by_reference!(IterMut, iter_mut, &'a mut T: &'a mut TensorViewMut<'_, T, R>);
 
 impl<T, R: Rank> IntoIterator for Tensor<T, R> {
     type Item = T;

@@ -120,7 +120,8 @@ macro_rules! printing {
         impl<T: Debug, R: Rank> Debug for $ty {
             fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
                 write_elements(self, T::fmt, f)?;
-                write!(f, ", shape={:?}, type={}, device={}", self.axes().0, short_name(type_name::<T>()), self.device())
+                let (shape, name) = (self.axes().0, short_name(type_name::<T>()));
+                write!(f, ", shape={shape:?}, type={name}, device={}", self.device())
             }
         }
     )*};

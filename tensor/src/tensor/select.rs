@@ -7,7 +7,7 @@ use crate::base::OrPanic;
 use crate::layout::{Axes, Axis, AxisRange, IntoShape, Position, Rank, SliceArg};
 
 /// Defines a view's shared forms and, if it leads no two positions to one element, its mutable ones.
-/// The first group of rules picks what becomes of an error.
+/// A `try fn` returns its error, and a `fn` panics with it.
 macro_rules! view {
     ($(#[$doc:meta])* fn $name:ident $($rest:tt)*) => {
         view!(@forms [$(#[$doc])*] panicking $name $($rest)*);
@@ -28,7 +28,9 @@ macro_rules! view {
             $($doc)*
             #[inline]
             #[track_caller]
-            pub fn $name $(<$generic: $bound>)? (&self, $($arg: $ty),*) -> view!(@type $errors TensorView<'_, T, $rank>) {
+            pub fn $name $(<$generic: $bound>)? (&self, $($arg: $ty),*)
+                -> view!(@type $errors TensorView<'_, T, $rank>)
+            {
                 self.view().$name($($arg),*)
             }
         }
@@ -37,7 +39,9 @@ macro_rules! view {
             #[doc = concat!("[`TensorRef::", stringify!($name), "`], for the view's own lifetime.")]
             #[inline]
             #[track_caller]
-            pub fn $name $(<$generic: $bound>)? (&self, $($arg: $ty),*) -> view!(@type $errors TensorView<'a, T, $rank>) {
+            pub fn $name $(<$generic: $bound>)? (&self, $($arg: $ty),*)
+                -> view!(@type $errors TensorView<'a, T, $rank>)
+            {
                 let $layout = self.header.layout();
                 // SAFETY: the geometry comes from this layout, whose elements are shared for `'a`.
                 let view = $geometry.map(|geometry| unsafe { TensorView::new(self.header.select(geometry)) });

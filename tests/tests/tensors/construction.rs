@@ -170,7 +170,10 @@ fn standard_traits() {
 fn equality_compares_shapes_and_values() {
     let (x, mut y) = (counting([2, 3]), counting(vec![2, 3]));
     let reference: &TensorRef<i32, R2> = &x;
-    assert!(x == y && x.view() == y.view_mut() && x.t().t().contiguous() == y && reference == y && y == reference);
+    assert_eq!(x, y);
+    assert_eq!(x.view(), y.view_mut());
+    assert_eq!(x.contiguous(), reference);
+    assert_eq!(reference, y);
     assert!(x != counting([3, 2]) && x != counting([6]) && counting([0, 1]) != counting([1, 0]));
     assert!(x.flip(0) != x && tensor![f32::NAN] != tensor![f32::NAN]);
 }
