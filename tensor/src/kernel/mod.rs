@@ -14,3 +14,4 @@ pub(crate) mod nest;
 pub(crate) mod pairing;
 pub(crate) mod program;
 pub(crate) mod ranges;
+pub(crate) mod roles;

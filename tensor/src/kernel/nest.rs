@@ -22,7 +22,7 @@ pub(crate) struct Axis {
     pub steps: Forms,
     /// Whether positions along it may share an element of the destination.
     pub reduced: bool,
-    /// The program's indices that it covers, as a set of positions in the stage's list.
+    /// The axes that it covers, as a set of their positions when they were added.
     pub indices: u64,
 }
 
@@ -176,13 +176,26 @@ impl Nest {
 
     /// Puts the axes in the destination's memory order, densest first, and the sources' where that ties.
     pub fn sort_axes(&mut self) {
+        self.sort_by(|nest, axis| (nest.pace(nest.destination(), axis).unsigned_abs(), nest.spread(axis)));
+    }
+
+    /// Puts the kept axes before the reduced ones, each in the operands' memory order.
+    pub fn sort_by_sources(&mut self) {
+        self.sort_by(|nest, axis| (axis.reduced as usize, nest.spread(axis)));
+    }
+
+    /// How far all the operands move along an axis.
+    fn spread(&self, axis: &Axis) -> usize {
+        let stored = self.ports.iter().filter(|port| port.flow != Flow::Index);
+        stored.fold(0, |spread, port| spread.saturating_add(self.pace(port, axis).unsigned_abs()))
+    }
+
+    fn sort_by(&mut self, key: impl Fn(&Self, &Axis) -> (usize, usize)) {
         self.axes.retain(|axis| axis.len != 1);
-        let mut keys: SmallVec<[(usize, usize); 8]> = (self.axes.iter())
-            .map(|axis| {
-                let pace = |port: &Port| if port.flow == Flow::Index { 0 } else { self.pace(port, axis).unsigned_abs() };
-                (pace(self.destination()), self.ports.iter().map(pace).fold(0, usize::saturating_add))
-            })
-            .collect();
+        if self.axes.len() < 2 {
+            return;
+        }
+        let mut keys: SmallVec<[(usize, usize); 8]> = self.axes.iter().map(|axis| key(self, axis)).collect();
         for next in 1..keys.len() {
             for at in (0..next).rev() {
                 if keys[at] <= keys[at + 1] {
@@ -197,16 +210,20 @@ impl Nest {
     /// Joins each axis to the one inside it wherever every form runs straight across the two.
     pub fn merge_axes(&mut self) {
         self.axes.retain(|axis| axis.len != 1);
-        self.axes.dedup_by(|outer, inner| {
-            let mut steps = inner.steps.iter().zip(&outer.steps);
-            let joins = inner.reduced == outer.reduced
-                && steps.all(|(&step, &leap)| step.checked_mul(inner.len as isize) == Some(leap));
-            if joins {
-                inner.len *= outer.len;
-                inner.indices |= outer.indices;
-            }
-            joins
-        });
+        (1..self.axes.len()).rev().for_each(|axis| _ = self.merge_into_inner(axis));
+    }
+
+    /// Joins one axis to the one inside it, if it can.
+    pub fn merge_into_inner(&mut self, axis: usize) -> bool {
+        let [inner, outer] = &mut self.axes[axis - 1..=axis] else { unreachable!("the range has two axes") };
+        let mut steps = inner.steps.iter().zip(&outer.steps);
+        let joins = inner.reduced == outer.reduced && steps.all(|(&step, &leap)| step.checked_mul(inner.len as isize) == Some(leap));
+        if joins {
+            inner.len *= outer.len;
+            inner.indices |= outer.indices;
+            self.axes.remove(axis);
+        }
+        joins
     }
 
     /// Walks the other way along each axis where the destination runs backwards.

@@ -1,0 +1,254 @@
+//! Copies a two-dimensional block between any strides, knowing only the size of its elements.
+
+use std::mem::MaybeUninit;
+use std::ptr;
+
+use half::{bf16, f16};
+use num_complex::Complex;
+
+use super::level::{Lanes, Level, Loop};
+use super::transpose::transpose;
+use crate::base::{DType, Element};
+
+/// Where a block's elements are. The steps are in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid {
+    pub(crate) first: *mut u8,
+    pub(crate) col: isize,
+    pub(crate) row: isize,
+}
+
+impl Grid {
+    /// Dense rows, `pitch` bytes apart.
+    #[inline(always)]
+    pub(crate) fn rows(first: *mut u8, size: usize, pitch: usize) -> Self {
+        Self { first, col: size as isize, row: pitch as isize }
+    }
+
+    #[inline(always)]
+    pub(crate) fn at(self, col: usize, row: usize) -> *mut u8 {
+        self.first.wrapping_offset(self.col.wrapping_mul(col as isize).wrapping_add(self.row.wrapping_mul(row as isize)))
+    }
+
+    /// The part of the block from an element on.
+    #[inline(always)]
+    pub(crate) fn from(self, col: usize, row: usize) -> Self {
+        Self { first: self.at(col, row), ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn transposed(self) -> Self {
+        Self { col: self.row, row: self.col, ..self }
+    }
+}
+
+/// A copy of `cols × rows` elements.
+#[derive(Clone, Copy)]
+pub(super) struct Transfer {
+    pub source: Grid,
+    pub target: Grid,
+    pub cols: usize,
+    pub rows: usize,
+}
+
+/// Calls `$function::<Word, ..>` with a type of `$size` bytes.
+macro_rules! by_size {
+    ($size:expr, $word:ident => $call:expr) => {
+        match $size {
+            1 => by_size!(@ u8, $word, $call),
+            2 => by_size!(@ u16, $word, $call),
+            4 => by_size!(@ u32, $word, $call),
+            8 => by_size!(@ u64, $word, $call),
+            16 => by_size!(@ u128, $word, $call),
+            size => unreachable!("no element has {size} bytes"),
+        }
+    };
+    (@ $ty:ty, $word:ident, $call:expr) => {{
+        type $word = $ty;
+        $call
+    }};
+}
+pub(super) use by_size;
+
+impl Transfer {
+    #[inline(always)]
+    fn transposed(self) -> Self {
+        Self { source: self.source.transposed(), target: self.target.transposed(), cols: self.rows, rows: self.cols }
+    }
+
+    #[inline(always)]
+    pub fn part(self, col: usize, row: usize, cols: usize, rows: usize) -> Self {
+        Self { source: self.source.from(col, row), target: self.target.from(col, row), cols, rows }
+    }
+
+    /// # Safety
+    /// Both grids hold the block's elements of `size` bytes, and they do not overlap.
+    pub unsafe fn run(self, level: Level, size: usize) {
+        let dense = size as isize;
+        let turn = self.cols == 1 || (self.rows > 1 && self.target.col != dense && self.target.row == dense);
+        let transfer = if turn { self.transposed() } else { self };
+        // SAFETY: The caller's promise.
+        unsafe { by_size!(size, Word => level.run(&Typed::<Word>(transfer, []))) }
+    }
+
+    /// Copies from elements of type `from` to dense rows of type `to`.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run).
+    pub unsafe fn widen(self, level: Level, from: DType, to: DType) {
+        const SIDE: usize = 32;
+        let size = from.size();
+        if self.source.col != size as isize && self.cols > 1 {
+            let mut narrow = MaybeUninit::<[u64; SIDE * SIDE]>::uninit();
+            let between = Grid::rows(narrow.as_mut_ptr().cast(), size, SIDE * size);
+            for (row, col) in (0..self.rows).step_by(SIDE).flat_map(|row| (0..self.cols).step_by(SIDE).map(move |col| (row, col))) {
+                let part = self.part(col, row, SIDE.min(self.cols - col), SIDE.min(self.rows - row));
+                // SAFETY: The caller's promise; what is widened has at most 8 bytes, so the part fits `narrow`.
+                unsafe {
+                    Self { target: between, ..part }.run(level, size);
+                    Self { source: between, ..part }.widen(level, from, to);
+                }
+            }
+            return;
+        }
+        // SAFETY: The caller's promise.
+        unsafe {
+            match (from, to) {
+                (DType::F16, DType::F32) => level.run(&Widen::<f16, f32>(self, [])),
+                (DType::Bf16, DType::F32) => level.run(&Widen::<bf16, f32>(self, [])),
+                (DType::F16, DType::Complex32) => level.run(&Widen::<f16, Complex<f32>>(self, [])),
+                (DType::Bf16, DType::Complex32) => level.run(&Widen::<bf16, Complex<f32>>(self, [])),
+                (DType::F32, DType::Complex32) => level.run(&Widen::<f32, Complex<f32>>(self, [])),
+                (DType::F64, DType::Complex64) => level.run(&Widen::<f64, Complex<f64>>(self, [])),
+                _ => unreachable!("`{from}` does not multiply `{to}`"),
+            }
+        }
+    }
+
+    /// Copies one element at a time. Inlined with constant steps or lengths, it becomes vector shuffles.
+    #[inline(always)]
+    pub unsafe fn plain<W: Copy>(self) {
+        for row in 0..self.rows {
+            let (source, target) = (self.source.at(0, row), self.target.at(0, row));
+            for col in 0..self.cols as isize {
+                // SAFETY: The caller vouches for the block. A complex number is aligned only as its parts are.
+                unsafe {
+                    let word = source.offset(col * self.source.col).cast::<W>().read_unaligned();
+                    target.offset(col * self.target.col).cast::<W>().write_unaligned(word);
+                }
+            }
+        }
+    }
+
+    /// `plain`, to dense rows from a source with a constant step.
+    #[inline(always)]
+    unsafe fn spaced<W: Copy, const STEP: isize>(self) {
+        let size = size_of::<W>() as isize;
+        let (source, target) = (Grid { col: STEP * size, ..self.source }, Grid { col: size, ..self.target });
+        // SAFETY: The caller's promise.
+        unsafe { Self { source, target, ..self }.plain::<W>() }
+    }
+
+    /// `plain`, to rows of `COLS` elements with no gaps between them.
+    #[inline(always)]
+    unsafe fn interleave<W: Copy, const COLS: usize>(self) {
+        let size = size_of::<W>();
+        let transfer = Self { target: Grid::rows(self.target.first, size, COLS * size), cols: COLS, ..self };
+        // SAFETY: The caller's promise.
+        unsafe {
+            if self.source.row == size as isize {
+                Self { source: Grid { row: size as isize, ..self.source }, ..transfer }.plain::<W>();
+            } else {
+                transfer.plain::<W>();
+            }
+        }
+    }
+
+    /// Fills each row in steps of `N` bytes, the last of which overlaps the one before.
+    #[inline(always)]
+    unsafe fn stepwise<W: Copy, const N: usize>(self) {
+        let last = self.cols * size_of::<W>() - N;
+        for row in 0..self.rows {
+            let (source, target) = (self.source.at(0, row), self.target.at(0, row));
+            let mut offset = 0;
+            // SAFETY: The caller vouches for the block, whose rows have at least `N` bytes.
+            unsafe {
+                if self.source.col == 0 {
+                    let word = source.cast::<W>().read_unaligned();
+                    let splat = |at: usize| (0..N / size_of::<W>()).for_each(|n| target.add(at).cast::<W>().add(n).write_unaligned(word));
+                    while offset < last {
+                        splat(offset);
+                        offset += N;
+                    }
+                    splat(last);
+                } else {
+                    while offset < last {
+                        // Hiding the offset keeps this from becoming a call to `memcpy`, which short rows cannot afford.
+                        ptr::copy_nonoverlapping(source.add(offset), target.add(offset), N);
+                        offset = std::hint::black_box(offset) + N;
+                    }
+                    ptr::copy_nonoverlapping(source.add(last), target.add(last), N);
+                }
+            }
+        }
+    }
+}
+
+struct Typed<W>(Transfer, [W; 0]);
+
+impl<W: Copy> Loop for Typed<W> {
+    #[inline(always)]
+    unsafe fn run<L: Lanes>(&self, _: [*mut u8; 4]) {
+        let (transfer, size) = (self.0, size_of::<W>() as isize);
+        let Transfer { source, target, cols, rows } = transfer;
+        let bytes = cols * size_of::<W>();
+        let straight = source.col == size || source.col == 0;
+        // SAFETY: `Transfer::run`'s caller vouches for the block, and each arm's test is its callee's condition.
+        unsafe {
+            match cols {
+                _ if target.col != size => transfer.plain::<W>(),
+                2 if target.row == 2 * size => transfer.interleave::<W, 2>(),
+                3 if target.row == 3 * size => transfer.interleave::<W, 3>(),
+                4 if target.row == 4 * size && source.col != size => transfer.interleave::<W, 4>(),
+                _ if source.col == size && bytes > 1024 => {
+                    (0..rows).for_each(|row| ptr::copy_nonoverlapping(source.at(0, row), target.at(0, row), bytes));
+                }
+                _ if straight && bytes >= 64 => transfer.stepwise::<W, 64>(),
+                _ if straight && bytes >= 16 => transfer.stepwise::<W, 16>(),
+                _ if source.col == -size => transfer.spaced::<W, -1>(),
+                _ if source.col == 2 * size => transfer.spaced::<W, 2>(),
+                _ if source.col == 3 * size => transfer.spaced::<W, 3>(),
+                _ if source.col == 4 * size => transfer.spaced::<W, 4>(),
+                _ if source.row == size && rows > 1 => transpose::<W, L>(transfer),
+                _ => transfer.plain::<W>(),
+            }
+        }
+    }
+}
+
+struct Widen<S, C>(Transfer, [(S, C); 0]);
+
+impl<S: Element, C: Element> Loop for Widen<S, C> {
+    #[inline(always)]
+    unsafe fn run<L: Lanes>(&self, _: [*mut u8; 4]) {
+        let Transfer { source, target, cols, rows } = self.0;
+        for row in 0..rows {
+            let (source, target) = (source.at(0, row).cast::<S>(), target.at(0, row).cast::<C>());
+            #[allow(unused_mut)]
+            let mut done = 0;
+            #[cfg(target_arch = "x86_64")]
+            if const { L::BYTES >= 32 && matches!((S::DTYPE, C::DTYPE), (DType::F16, DType::F32)) } {
+                use std::arch::x86_64::{_mm_loadu_si128, _mm256_cvtph_ps, _mm256_storeu_ps};
+                while done + 8 <= cols {
+                    // SAFETY: These levels have F16C, and the eight elements are in the row.
+                    unsafe { _mm256_storeu_ps(target.add(done).cast(), _mm256_cvtph_ps(_mm_loadu_si128(source.add(done).cast()))) };
+                    done += 8;
+                }
+            }
+            for col in done..cols {
+                // SAFETY: `Transfer::widen`'s caller vouches for the block.
+                unsafe { *target.add(col) = S::convert(*source.add(col)) };
+            }
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! Presents each port of a block to a body as dense rows, through scratch memory where it is not.
+
+use smallvec::SmallVec;
+
+use super::copy::Grid;
+use super::fetch::{Block, Piece, Place};
+use super::level::Level;
+use super::row::Rows;
+use super::scratch::{Carver, STACK};
+use crate::kernel::context::{Fault, Report};
+use crate::kernel::nest::{Flow, Nest, Port};
+
+/// Rows shorter than this are run end to end, as one long row.
+pub(super) const SHORT: usize = 48;
+/// The scratch memory of a block, which has to stay in the first-level cache.
+const STAGING: usize = 16 << 10;
+/// The same for transposed operands, whose long runs from main memory matter more.
+const TRANSPOSING: usize = STACK - (32 << 10);
+
+/// How a nest's first two axes are cut into blocks.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Blocking {
+    pub cols: usize,
+    pub rows: usize,
+    /// Whether a block's rows follow each other without gaps.
+    pub flat: bool,
+    /// Whether some operand is denser down the block than along it.
+    pub transposing: bool,
+}
+
+/// Whether a port is denser along axis `down` than along the first, where it is not dense.
+pub(super) fn crosses(nest: &Nest, port: &Port, down: usize) -> bool {
+    let [along, down] = [0, down].map(|axis| nest.pace(port, &nest.axes[axis]).unsigned_abs());
+    port.flow != Flow::Index && down != 0 && down < along && along > port.size
+}
+
+/// Whether a port might have to be copied.
+fn is_staged(nest: &Nest, port: &Port, flat: bool) -> bool {
+    let [along, down] = [&nest.axes[0], &nest.axes[1]];
+    let size = port.size as isize;
+    let dense = (along.len == 1 || along.steps[port.form] == size)
+        && (!flat || down.len == 1 || down.steps[port.form] == size.wrapping_mul(along.len as isize));
+    port.flow != Flow::Fixed && !(dense && port.edges.is_empty() && is_lendable(port))
+}
+
+fn is_lendable(port: &Port) -> bool {
+    port.widen.is_none() && !matches!(port.flow, Flow::Index | Flow::Recycle)
+}
+
+impl Blocking {
+    /// `sink` is the size of a value that is kept in scratch memory for each position, if any.
+    /// A block has at most `limit` positions.
+    pub fn new(nest: &Nest, ports: &[Port], sink: usize, flattens: bool, limit: usize) -> Self {
+        let (width, height) = (nest.axes[0].len, nest.axes[1].len);
+        let flat = flattens && width < SHORT;
+        let staged = ports.iter().filter(|port| is_staged(nest, port, flat));
+        let bytes = sink + staged.clone().map(Port::value_size).sum::<usize>();
+        let transposing = height > 1 && staged.clone().any(|port| crosses(nest, port, 1));
+        let square = transposing && !flat && height > 8;
+        let budget = if square { TRANSPOSING } else { STAGING };
+        let area = budget.checked_div(bytes).map_or(limit, |area| area.clamp(2 * SHORT, limit));
+        let cols = match (square, transposing) {
+            _ if flat => width,
+            (true, _) => width.min((2 * area.isqrt()).max(area / height) / 16 * 16),
+            (_, true) => width.min((area / height).max(64) / 16 * 16),
+            _ => width.min(area / 16 * 16),
+        };
+        let rows = (area / cols).clamp(1, height);
+        Self { cols, rows: if transposing && !square && !flat { height } else if rows > 16 && rows < height { rows / 16 * 16 } else { rows }, flat, transposing }
+    }
+
+    /// The distance between staged rows. Transposing writes down a column, which must not stay in one cache set.
+    fn pitch(self, cols: usize, size: usize) -> usize {
+        match cols * size {
+            bytes if self.flat || self.rows == 1 => bytes,
+            bytes if self.transposing => bytes.next_multiple_of(64) | 64,
+            bytes if cols < SHORT => bytes,
+            bytes => bytes.next_multiple_of(64),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    /// Where its scratch memory starts.
+    offset: usize,
+    /// The form, columns and rows of what that memory holds, if it can be used again.
+    holds: Option<(isize, usize, usize)>,
+    staged: bool,
+}
+
+/// One thread's means of running a body on blocks.
+#[derive(Clone)]
+pub(super) struct Feeder<'a> {
+    level: Level,
+    ports: &'a [Port],
+    blocking: Blocking,
+    slots: SmallVec<[Slot; 20]>,
+    /// Where each port's rows are, for the current block.
+    pub grids: SmallVec<[Grid; 20]>,
+    /// Where the guarded loads that are outside at each position are noted, one bit each.
+    misses: Option<usize>,
+    missed: bool,
+    pub scratch: *mut u8,
+}
+
+// SAFETY: A shared feeder is only cloned; each thread gives its clone its own scratch memory.
+unsafe impl Sync for Feeder<'_> {}
+
+impl<'a> Feeder<'a> {
+    pub fn new(level: Level, nest: &Nest, ports: &'a [Port], blocking: Blocking, carver: &mut Carver) -> Self {
+        let Blocking { cols, rows, flat, .. } = blocking;
+        let slot = |port: &Port| {
+            let bytes = if is_staged(nest, port, flat) { blocking.pitch(cols, port.value_size()) * rows } else { 0 };
+            Slot { offset: carver.take(bytes), holds: None, staged: false }
+        };
+        let slots = ports.iter().map(slot).collect();
+        let misses = ports.iter().any(|port| port.guard.is_some()).then(|| carver.take(cols * rows * size_of::<u32>()));
+        Self { level, ports, blocking, slots, grids: SmallVec::new(), misses, missed: false, scratch: std::ptr::null_mut() }
+    }
+
+    /// Sets [`grids`](Self::grids).
+    ///
+    /// # Safety
+    /// The block is in the nest that the feeder was made for, and within its blocking. The scratch memory is set.
+    pub unsafe fn stage(&mut self, block: &Block<'_>) -> Result<(), Fault> {
+        let Block { cols, rows, .. } = *block;
+        self.grids.clear();
+        self.missed = false;
+        for (port, slot) in self.ports.iter().zip(&mut self.slots) {
+            let size = port.value_size();
+            let dense = |grid: &Grid| {
+                (cols == 1 || grid.col == size as isize) && (!self.blocking.flat || rows == 1 || grid.row == (cols * size) as isize)
+            };
+            let lent = match port.flow {
+                Flow::Fixed => Some(Grid::rows(port.base, 0, 0)),
+                // SAFETY: The caller's promise.
+                _ if is_lendable(port) => unsafe { block.regular(port) }.filter(dense).map(|grid| Grid { col: size as isize, ..grid }),
+                _ => None,
+            };
+            slot.staged = lent.is_none();
+            if let Some(grid) = lent {
+                self.grids.push(grid);
+                continue;
+            }
+            let mut grid = Grid::rows(self.scratch.wrapping_add(slot.offset), size, self.blocking.pitch(cols, size));
+            let mut block = *block;
+            if !self.blocking.flat && !port.flow.writes() && port.guard.is_none() && !block.nest.varies(port, &block.nest.axes[1]) {
+                (block.rows, grid.row) = (1, 0);
+            }
+            self.grids.push(grid);
+            let wanted = Some((block.at[port.form], cols, block.rows));
+            if port.flow == Flow::Write || (slot.holds.is_some() && slot.holds == wanted) {
+                continue;
+            }
+            slot.holds = wanted.filter(|_| port.edges.is_empty() && matches!(port.flow, Flow::Read | Flow::Index));
+            let mut note = |piece: &Piece<'_>| {
+                let (Some(offset), Some(guard)) = (self.misses, port.guard) else { return };
+                // SAFETY: `new` set aside a word for each position, and they are cleared before they are read.
+                let misses = unsafe {
+                    let first = self.scratch.add(offset).cast::<u32>();
+                    if !std::mem::replace(&mut self.missed, true) {
+                        first.write_bytes(0, cols * rows);
+                    }
+                    std::slice::from_raw_parts_mut(first, cols * rows)
+                };
+                for row in piece.row..piece.row + piece.rows {
+                    misses[row * cols + piece.col..][..piece.cols].iter_mut().for_each(|bits| *bits |= 1 << guard);
+                }
+            };
+            // SAFETY: The caller's promise; `new` set aside room for any port that is not always lent.
+            unsafe { block.fetch(self.level, port, grid, &mut note) }?;
+        }
+        Ok(())
+    }
+
+    /// Runs `body` on a block. With a `sink`, its one result goes there, to rows without gaps.
+    ///
+    /// # Safety
+    /// As for [`stage`](Self::stage). The ports and the sink are the body's, and no other thread uses what it writes.
+    pub unsafe fn run(&mut self, body: &dyn Rows, block: &Block<'_>, sink: Option<Grid>) -> Result<(), Fault> {
+        // SAFETY: The caller's promise.
+        unsafe { self.stage(block) }?;
+        self.grids.extend(sink);
+        if self.missed {
+            // SAFETY: The block is staged.
+            unsafe { self.run_guarded(body, block) }?;
+        } else {
+            let (len, rows) = if self.blocking.flat { (block.cols * block.rows, 1) } else { (block.cols, block.rows) };
+            let mut addresses: SmallVec<[*mut u8; 20]> = self.grids.iter().map(|grid| grid.first).collect();
+            let mut report = Report::default();
+            for _ in 0..rows {
+                // SAFETY: Each grid has dense rows of the block's elements.
+                unsafe { body.row(self.level, addresses.as_ptr(), len, &mut report) };
+                addresses.iter_mut().zip(&self.grids).for_each(|(address, grid)| *address = address.wrapping_offset(grid.row));
+            }
+            report.check()?;
+        }
+        for ((port, slot), &grid) in self.ports.iter().zip(&self.slots).zip(&self.grids) {
+            if slot.staged && port.flow.writes() {
+                // SAFETY: The body has written the whole block.
+                unsafe { block.store(self.level, port, grid) }?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs each stretch in which the same guarded loads are outside, and checks that the body used none of them.
+    unsafe fn run_guarded(&self, body: &dyn Rows, block: &Block<'_>) -> Result<(), Fault> {
+        let offset = self.misses.expect("only a guarded port misses");
+        // SAFETY: `stage` has written a word for each position.
+        let misses = unsafe { std::slice::from_raw_parts(self.scratch.add(offset).cast::<u32>(), block.cols * block.rows) };
+        for (row, misses) in misses.chunks(block.cols).enumerate() {
+            let mut col = 0;
+            for stretch in misses.chunk_by(|a, b| a == b) {
+                let run = |col: usize, len: usize| {
+                    let addresses: SmallVec<[*mut u8; 20]> = self.grids.iter().map(|grid| grid.at(col, row)).collect();
+                    let mut report = Report::default();
+                    // SAFETY: The stretch is part of a staged row.
+                    unsafe { body.row(self.level, addresses.as_ptr(), len, &mut report) };
+                    let used = |port: &&Port| port.guard.is_some_and(|guard| stretch[0] >> guard & 1 == 1 && report.reached(guard));
+                    (self.ports.iter().find(used), report)
+                };
+                let (used, report) = run(col, stretch.len());
+                if let Some(port) = used {
+                    let found = (col..col + stretch.len()).find_map(|col| Some((run(col, 1).0?, col)));
+                    let (port, col) = found.unwrap_or((port, col));
+                    // SAFETY: The caller vouches for the block.
+                    if let Place::Outside(miss) = unsafe { block.piece(port, col, row) }.place {
+                        return Err(Fault::Outside(miss));
+                    }
+                }
+                report.check()?;
+                col += stretch.len();
+            }
+        }
+        Ok(())
+    }
+}

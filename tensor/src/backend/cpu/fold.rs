@@ -1,0 +1,305 @@
+//! The vector loops of reductions. They are compiled once for each operation and type, not for each body.
+
+use std::marker::PhantomData;
+
+use super::copy::Grid;
+use super::level::{Lanes, Level, Loop};
+use crate::base::{DType, Element};
+use crate::math::Isa;
+use crate::math::methods::Arithmetic;
+use crate::math::monoid::{Monoid, Sum};
+
+/// Which way a block is folded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// Each row into one accumulator.
+    Across,
+    /// Each column into one accumulator.
+    Down,
+}
+
+/// A block of values to fold into accumulators.
+#[derive(Clone, Copy)]
+pub struct Folding {
+    pub(super) direction: Direction,
+    /// The values, as dense rows. A product has two factors, and the second may be constant along a row.
+    pub(super) sources: [Grid; 2],
+    pub(super) cols: usize,
+    pub(super) rows: usize,
+    pub(super) accumulators: *mut u8,
+    /// Whether the accumulators are yet to be initialised.
+    pub(super) fresh: bool,
+    /// The reduced index's value at the corner.
+    pub(super) position: i64,
+}
+
+/// A reduction, with its type erased.
+pub trait Fold: Sync {
+    /// The sizes of a value, of a result and of an accumulator. A list of accumulators starts with their results.
+    fn sizes(&self) -> [usize; 3];
+
+    /// Writes the result of reducing nothing, if there is one.
+    ///
+    /// # Safety
+    /// There is room for a result.
+    unsafe fn identity(&self, result: *mut u8) -> bool;
+
+    /// # Safety
+    /// The block is valid and not empty, and there is an accumulator for each of its rows or columns.
+    unsafe fn fold(&self, level: Level, folding: &Folding);
+
+    /// Combines `count` accumulators with those of later values.
+    ///
+    /// # Safety
+    /// Both lists are initialised, and they do not overlap.
+    unsafe fn merge(&self, level: Level, earlier: *mut u8, later: *mut u8, count: usize) {
+        let sources = [Grid::rows(later, self.sizes()[2], 0); 2];
+        let folding = Folding { direction: Direction::Down, sources, cols: count, rows: 1, accumulators: earlier, fresh: false, position: 0 };
+        // SAFETY: The caller's promise; `plain` folds results.
+        unsafe { self.plain().fold(level, &folding) }
+    }
+
+    /// The reduction of this one's results.
+    fn plain(&self) -> &dyn Fold;
+}
+
+/// How a position's value joins an accumulator.
+pub(super) trait Term<C: Element> {
+    type Monoid: Monoid<C>;
+
+    /// # Safety
+    /// The rows have an `n`th element.
+    unsafe fn step(isa: Isa, total: C, rows: [*const C; 2], n: usize) -> C;
+}
+
+/// The value itself, by the monoid `M`.
+pub(super) struct Plain<M>(M);
+/// The product of two rows.
+pub(super) enum Times {}
+/// The product of a row and a constant.
+enum Scaled {}
+
+impl<C: Element, M: Monoid<C>> Term<C> for Plain<M> {
+    type Monoid = M;
+
+    #[inline(always)]
+    unsafe fn step(isa: Isa, total: C, rows: [*const C; 2], n: usize) -> C {
+        // SAFETY: The caller's promise.
+        M::combine(isa, total, unsafe { *rows[0].add(n) })
+    }
+}
+
+impl<C: Arithmetic> Term<C> for Times {
+    type Monoid = Sum;
+
+    #[inline(always)]
+    unsafe fn step(isa: Isa, total: C, rows: [*const C; 2], n: usize) -> C {
+        // SAFETY: The caller's promise.
+        unsafe { C::accumulate(isa, *rows[0].add(n), *rows[1].add(n), total) }
+    }
+}
+
+impl<C: Arithmetic> Term<C> for Scaled {
+    type Monoid = Sum;
+
+    #[inline(always)]
+    unsafe fn step(isa: Isa, total: C, rows: [*const C; 2], n: usize) -> C {
+        // SAFETY: The caller's promise.
+        unsafe { C::accumulate(isa, *rows[0].add(n), *rows[1], total) }
+    }
+}
+
+/// Folds one row.
+///
+/// # Safety
+/// The rows have `len` elements.
+#[inline(always)]
+pub(super) unsafe fn line<C: Element, T: Term<C>>(isa: Isa, rows: [*const C; 2], len: usize) -> C {
+    // SAFETY: The caller's promise.
+    unsafe {
+        match const { C::DTYPE } {
+            DType::F32 => in_lanes::<C, T, 16>(isa, rows, len),
+            DType::F64 | DType::Complex32 | DType::Complex64 => in_lanes::<C, T, 8>(isa, rows, len),
+            // The compiler reorders integer operations by itself.
+            _ => in_order::<C, T>(isa, T::Monoid::identity(), rows, 0, len),
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn in_order<C: Element, T: Term<C>>(isa: Isa, mut total: C, rows: [*const C; 2], start: usize, end: usize) -> C {
+    for n in start..end {
+        // SAFETY: The caller's promise.
+        total = unsafe { T::step(isa, total, rows, n) };
+    }
+    total
+}
+
+/// Keeps four vectors of `V` totals, whatever the level, to hide the latency of each step.
+#[inline(always)]
+unsafe fn in_lanes<C: Element, T: Term<C>, const V: usize>(isa: Isa, rows: [*const C; 2], len: usize) -> C {
+    let (identity, combine) = (T::Monoid::identity(), #[inline(always)] |a, b| T::Monoid::combine(isa, a, b));
+    // SAFETY: The caller's promise, and every position is below `len`.
+    unsafe {
+        if len < V {
+            return in_order::<C, T>(isa, identity, rows, 0, len);
+        }
+        let (mut a, mut n) = ([identity; V], 0);
+        if len >= 4 * V {
+            let (mut b, mut c, mut d) = (a, a, a);
+            while n + 4 * V <= len {
+                for lane in 0..V {
+                    a[lane] = T::step(isa, a[lane], rows, n + lane);
+                    b[lane] = T::step(isa, b[lane], rows, n + V + lane);
+                    c[lane] = T::step(isa, c[lane], rows, n + 2 * V + lane);
+                    d[lane] = T::step(isa, d[lane], rows, n + 3 * V + lane);
+                }
+                n += 4 * V;
+            }
+            for lane in 0..V {
+                a[lane] = combine(combine(a[lane], b[lane]), combine(c[lane], d[lane]));
+            }
+        }
+        while n + V <= len {
+            for (lane, total) in a.iter_mut().enumerate() {
+                *total = T::step(isa, *total, rows, n + lane);
+            }
+            n += V;
+        }
+        // Seeing the halving below, the compiler would split the loops above into narrower vectors.
+        let mut a = std::hint::black_box(a);
+        let mut width = V / 2;
+        while width > 0 {
+            for lane in 0..width {
+                a[lane] = combine(a[lane], a[lane + width]);
+            }
+            width /= 2;
+        }
+        in_order::<C, T>(isa, a[0], rows, n, len)
+    }
+}
+
+impl Folding {
+    #[inline(always)]
+    pub(super) fn row<C>(&self, row: usize) -> [*const C; 2] {
+        [self.sources[0].at(0, row).cast(), self.sources[1].at(0, row).cast()]
+    }
+
+    /// Runs a loop with the accumulators, of `size` bytes each, as its exclusive memory.
+    #[inline(always)]
+    pub(super) unsafe fn run<K: Loop>(&self, level: Level, kernel: &K, size: usize) {
+        let count = if self.direction == Direction::Across { self.rows } else { self.cols };
+        // SAFETY: The caller of `Fold::fold` lends the accumulators.
+        unsafe {
+            let accumulators = std::slice::from_raw_parts_mut(self.accumulators.cast(), count * size);
+            level.run_into(kernel, [accumulators, &mut [], &mut [], &mut []]);
+        }
+    }
+}
+
+struct Across<'a, C, T>(&'a Folding, PhantomData<(C, T)>);
+
+impl<C: Element, T: Term<C>> Loop for Across<'_, C, T> {
+    #[inline(always)]
+    unsafe fn run<L: Lanes>(&self, [totals, ..]: [*mut u8; 4]) {
+        let folding = *self.0;
+        for row in 0..folding.rows {
+            // SAFETY: The caller of `Fold::fold` vouches for the block and the accumulators.
+            unsafe {
+                let (value, total) = (line::<C, T>(L::ISA, folding.row(row), folding.cols), totals.cast::<C>().add(row));
+                *total = if folding.fresh { value } else { T::Monoid::combine(L::ISA, *total, value) };
+            }
+        }
+    }
+}
+
+struct Down<'a, C, T>(&'a Folding, PhantomData<(C, T)>);
+
+impl<C: Element, T: Term<C>> Loop for Down<'_, C, T> {
+    #[inline(always)]
+    unsafe fn run<L: Lanes>(&self, [totals, ..]: [*mut u8; 4]) {
+        let (folding, totals) = (*self.0, totals.cast::<C>());
+        let Folding { cols, rows, .. } = folding;
+        // SAFETY: The caller of `Fold::fold` vouches for the block and the accumulators.
+        unsafe {
+            if folding.fresh {
+                (0..cols).for_each(|col| *totals.add(col) = T::Monoid::identity());
+            }
+            // Four rows at a time load and store the totals a quarter as often.
+            for row in (0..rows / 4 * 4).step_by(4) {
+                let (a, b, c, d) = (folding.row(row), folding.row(row + 1), folding.row(row + 2), folding.row(row + 3));
+                for col in 0..cols {
+                    let total = T::step(L::ISA, T::step(L::ISA, *totals.add(col), a, col), b, col);
+                    *totals.add(col) = T::step(L::ISA, T::step(L::ISA, total, c, col), d, col);
+                }
+            }
+            for row in rows / 4 * 4..rows {
+                let row = folding.row(row);
+                for col in 0..cols {
+                    *totals.add(col) = T::step(L::ISA, *totals.add(col), row, col);
+                }
+            }
+        }
+    }
+}
+
+/// The reduction of `C` by the term `T`.
+pub(super) struct Folder<C, T>(PhantomData<fn() -> (C, T)>);
+
+impl<C: Element, T: Term<C>> Folder<C, T> {
+    /// # Safety
+    /// As for [`Fold::fold`].
+    unsafe fn run(level: Level, folding: &Folding) {
+        // SAFETY: The caller's promise.
+        unsafe {
+            match folding.direction {
+                Direction::Across => folding.run(level, &Across::<C, T>(folding, PhantomData), size_of::<C>()),
+                Direction::Down => folding.run(level, &Down::<C, T>(folding, PhantomData), size_of::<C>()),
+            }
+        }
+    }
+}
+
+macro_rules! folders {
+    ($([$($generics:tt)*] $term:ty, $monoid:ty, |$level:ident, $folding:ident| $fold:expr;)*) => {$(
+        impl<$($generics)*> Fold for Folder<C, $term> {
+            fn sizes(&self) -> [usize; 3] {
+                [size_of::<C>(); 3]
+            }
+
+            unsafe fn identity(&self, result: *mut u8) -> bool {
+                // SAFETY: The caller's promise.
+                unsafe { result.cast::<C>().write(<$monoid>::identity()) };
+                true
+            }
+
+            unsafe fn fold(&self, $level: Level, $folding: &Folding) {
+                // SAFETY: The caller's promise.
+                unsafe { $fold }
+            }
+
+            fn plain(&self) -> &dyn Fold {
+                folder::<C, $monoid>()
+            }
+        }
+    )*};
+}
+
+folders! {
+    [C: Element, M: Monoid<C>] Plain<M>, M, |level, folding| Self::run(level, folding);
+    [C: Arithmetic] Times, Sum, |level, folding| match folding.sources[1].col {
+        0 => folding.run(level, &Down::<C, Scaled>(folding, PhantomData), size_of::<C>()),
+        _ => Self::run(level, folding),
+    };
+}
+
+/// The reduction of `C` by the monoid `M`.
+#[inline]
+pub fn folder<C: Element, M: Monoid<C>>() -> &'static dyn Fold {
+    &Folder::<C, Plain<M>>(PhantomData)
+}
+
+/// The sum of the products of two factors.
+pub(super) fn dot_folder<C: Arithmetic>() -> &'static dyn Fold {
+    &Folder::<C, Times>(PhantomData)
+}

@@ -1,0 +1,94 @@
+//! Runs a body once for each element of its results.
+
+use super::feed::{Blocking, Feeder, SHORT, crosses};
+use super::fetch::Block;
+use super::row::Rows;
+use super::scratch::{Carver, with_scratch};
+use super::threads::{Cpu, WORK_PER_BYTE, share};
+use crate::kernel::context::Fault;
+use crate::kernel::nest::{Forms, Nest, advance, seek};
+
+/// The most positions in a block: enough to hide the cost of starting one.
+pub(super) const BLOCK: usize = 1 << 14;
+
+/// The work of running a body of this `cost` over a nest.
+pub(crate) fn work(nest: &Nest, cost: usize) -> usize {
+    let bytes: usize = nest.ports.iter().map(|port| if port.edges.is_empty() { port.size } else { 2 * port.size }).sum();
+    nest.volume().saturating_mul(cost + bytes * WORK_PER_BYTE)
+}
+
+/// Orders and merges the axes, and brings the two that blocks run along to the front.
+pub(crate) fn arrange(nest: &mut Nest) {
+    nest.sort_axes();
+    nest.face_forwards();
+    nest.merge_axes();
+    if nest.axes.is_empty() {
+        nest.bring(None, 0, false);
+    }
+    let (width, others) = (nest.axes[0].len, 1..nest.axes.len());
+    let crossing = nest.ports.iter().find_map(|port| {
+        let denser = others.clone().filter(|&axis| crosses(nest, port, axis));
+        denser.min_by_key(|&axis| nest.pace(port, &nest.axes[axis]).unsigned_abs())
+    });
+    let longest = others.clone().max_by_key(|&axis| nest.axes[axis].len);
+    let down = crossing.or(others.clone().next());
+    // Two short axes would make blocks too small to pay for themselves.
+    let tiny = down.is_some_and(|axis| width.saturating_mul(nest.axes[axis].len) < 2 * SHORT);
+    nest.bring(if tiny { longest } else { down }, 1, false);
+}
+
+/// Whether an arranged nest is run in square tiles.
+pub(crate) fn is_tiled(nest: &Nest) -> bool {
+    Blocking::new(nest, &nest.ports, 0, true, BLOCK).transposing
+}
+
+/// The blocks of an arranged nest, in order.
+pub(super) struct Blocks<'a> {
+    nest: &'a Nest,
+    blocking: Blocking,
+    across: usize,
+    down: usize,
+    pub count: usize,
+}
+
+impl<'a> Blocks<'a> {
+    pub fn new(nest: &'a Nest, blocking: Blocking) -> Self {
+        let (across, down) = (nest.axes[0].len.div_ceil(blocking.cols), nest.axes[1].len.div_ceil(blocking.rows));
+        let count = nest.axes[2..].iter().fold(across * down, |count, axis| count * axis.len);
+        Self { nest, blocking, across, down, count }
+    }
+
+    /// The `n`th block, whose corner is kept in `at`.
+    pub fn get<'b>(&'b self, n: usize, at: &'b mut [isize]) -> Block<'b> {
+        let Self { nest, blocking, across, down, .. } = *self;
+        let (col, row) = (n % across * blocking.cols, n / across % down * blocking.rows);
+        at.copy_from_slice(&nest.origin);
+        advance(at, &nest.axes[0], col);
+        advance(at, &nest.axes[1], row);
+        seek(at, &nest.axes[2..], n / across / down);
+        Block::new(nest, at, blocking.cols.min(nest.axes[0].len - col), blocking.rows.min(nest.axes[1].len - row))
+    }
+}
+
+/// # Safety
+/// The nest's ports are the body's, valid at every position, and no two positions share a result.
+pub(crate) unsafe fn run(cpu: Cpu, nest: &mut Nest, body: &dyn Rows, cost: usize) -> Result<(), Fault> {
+    if nest.volume() == 0 {
+        return Ok(());
+    }
+    arrange(nest);
+    let threads = cpu.threads(work(nest, cost));
+    let limit = if threads > 1 { (nest.volume() / (8 * threads)).clamp(2 * SHORT, 2 * BLOCK) } else { 4 * BLOCK };
+    let guarded = nest.ports.iter().any(|port| port.guard.is_some());
+    let blocking = Blocking::new(nest, &nest.ports, if guarded { size_of::<u32>() } else { 0 }, true, limit);
+    let (blocks, mut carver) = (Blocks::new(nest, blocking), Carver::default());
+    let feeder = Feeder::new(cpu.level, nest, &nest.ports, blocking, &mut carver);
+    share(threads, blocks.count, &|tasks| {
+        with_scratch(carver.bytes, &mut |scratch| {
+            let (mut feeder, mut at) = (feeder.clone(), Forms::from_slice(&nest.origin));
+            feeder.scratch = scratch;
+            // SAFETY: The caller's promise, and each block is one task's.
+            tasks.try_for_each(|n| unsafe { feeder.run(body, &blocks.get(n, &mut at), None) })
+        })
+    })
+}

@@ -1,0 +1,29 @@
+//! The CPU back end.
+//!
+//! A body is compiled into one dense loop for each SIMD level ([`row`]), and perhaps a register tile
+//! ([`tile`]). The drivers ([`map`], [`reduce`], [`scatter`], [`contract`]) are not generic: they cut a
+//! nest into blocks, and [`feed`] copies whichever operands are not dense into scratch memory that stays
+//! in cache. So every layout and boundary mode gets the same vector loop.
+
+pub(crate) mod contract;
+mod copy;
+mod feed;
+mod fetch;
+pub(crate) mod fold;
+mod gemm;
+pub(crate) mod level;
+pub(crate) mod map;
+mod pack;
+pub(crate) mod position;
+pub(crate) mod product;
+pub(crate) mod reduce;
+pub(crate) mod row;
+pub(crate) mod scan;
+pub(crate) mod scatter;
+pub(crate) mod scratch;
+pub(crate) mod stream;
+pub(crate) mod threads;
+pub(crate) mod tile;
+mod transpose;
+
+pub(crate) use threads::Cpu;

@@ -1,0 +1,103 @@
+//! The vector loops of `argmin` and `argmax`.
+//!
+//! A list of accumulators is the positions, as `i64`s, and then the values found there.
+
+use std::marker::PhantomData;
+
+use super::fold::{Direction, Fold, Folding, Plain, line};
+use super::level::{Lanes, Level, Loop};
+use crate::math::Isa;
+use crate::math::methods::Compare;
+use crate::math::monoid::Extreme;
+
+struct Finder<C, M>(PhantomData<fn() -> (C, M)>);
+
+/// The position of the extreme value.
+#[inline]
+pub fn finder<C: Compare, M: Extreme<C>>() -> &'static dyn Fold {
+    &Finder::<C, M>(PhantomData)
+}
+
+/// A value follows 8-byte positions, so a 16-byte one may be unaligned.
+#[repr(C, packed)]
+struct Value<C>(C);
+
+#[inline(always)]
+fn split<C>(accumulators: *mut u8, count: usize) -> (*mut i64, *mut Value<C>) {
+    (accumulators.cast(), accumulators.cast::<i64>().wrapping_add(count).cast())
+}
+
+impl<C: Compare, M: Extreme<C>> Fold for Finder<C, M> {
+    fn sizes(&self) -> [usize; 3] {
+        [size_of::<C>(), size_of::<i64>(), size_of::<i64>() + size_of::<C>()]
+    }
+
+    unsafe fn identity(&self, _: *mut u8) -> bool {
+        false
+    }
+
+    unsafe fn fold(&self, level: Level, folding: &Folding) {
+        // SAFETY: The caller's promise.
+        unsafe { folding.run(level, &Search::<C, M>(folding, PhantomData), self.sizes()[2]) }
+    }
+
+    unsafe fn merge(&self, _: Level, earlier: *mut u8, later: *mut u8, count: usize) {
+        let ((positions, values), (later_positions, later_values)) = (split::<C>(earlier, count), split::<C>(later, count));
+        for n in 0..count {
+            // SAFETY: The caller's promise.
+            unsafe {
+                if M::displaces(Isa::BASELINE, (*values.add(n)).0, (*later_values.add(n)).0) {
+                    (*positions.add(n), (*values.add(n)).0) = (*later_positions.add(n), (*later_values.add(n)).0);
+                }
+            }
+        }
+    }
+
+    fn plain(&self) -> &dyn Fold {
+        unreachable!("a position is found along one axis, and is never added to")
+    }
+}
+
+struct Search<'a, C, M>(&'a Folding, PhantomData<(C, M)>);
+
+impl<C: Compare, M: Extreme<C>> Loop for Search<'_, C, M> {
+    #[inline(always)]
+    unsafe fn run<L: Lanes>(&self, [accumulators, ..]: [*mut u8; 4]) {
+        let folding = *self.0;
+        let Folding { cols, rows, fresh, position, .. } = folding;
+        // SAFETY: The caller of `Fold::fold` vouches for the block and the accumulators.
+        unsafe {
+            if folding.direction == Direction::Across {
+                // Finding the value and then its first place takes two loops that vectorise, not one that does not.
+                let (positions, values) = split::<C>(accumulators, rows);
+                for row in 0..rows {
+                    let source = folding.row::<C>(row);
+                    let best = line::<C, Plain<M>>(L::ISA, source, cols);
+                    if fresh || M::displaces(L::ISA, (*values.add(row)).0, best) {
+                        let mut first = u32::MAX;
+                        for col in 0..cols {
+                            let value = *source[0].add(col);
+                            first = first.min(if (value == best) | C::unordered(L::ISA, value) { col as u32 } else { u32::MAX });
+                        }
+                        (*positions.add(row), (*values.add(row)).0) = (position + i64::from(first), best);
+                    }
+                }
+                return;
+            }
+            let (positions, values) = split::<C>(accumulators, cols);
+            for row in 0..rows {
+                let (source, here, opening) = (folding.row::<C>(row)[0], position + row as i64, fresh && row == 0);
+                if opening {
+                    (0..cols).for_each(|col| (*positions.add(col), (*values.add(col)).0) = (here, *source.add(col)));
+                    continue;
+                }
+                for col in 0..cols {
+                    let (value, best, place) = (*source.add(col), (*values.add(col)).0, *positions.add(col));
+                    let displaces = M::displaces(L::ISA, best, value);
+                    (*values.add(col)).0 = if displaces { value } else { best };
+                    *positions.add(col) = if displaces { here } else { place };
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Runs a sum of products: by gemm, by the library's own tile, or as dot products.
+
+use std::alloc::Layout;
+use std::marker::PhantomData;
+
+use smallvec::SmallVec;
+
+use super::contract::{self, Contraction};
+use super::fold::{Fold, dot_folder};
+use super::reduce::{self, Reduction};
+use super::threads::Cpu;
+use super::tile::{Multiplier, Tiles};
+use super::{gemm, map};
+use crate::base::DType;
+use crate::kernel::context::Fault;
+use crate::kernel::nest::{Flow, Nest, Port};
+use crate::kernel::pairing::{self, Axes, members};
+use crate::kernel::roles::{self, Roles, Side};
+use crate::math::methods::Arithmetic;
+use crate::storage::RawBuffer;
+
+/// The loops that multiply one compute type.
+#[derive(Clone, Copy)]
+pub struct Products {
+    pub(crate) dtype: DType,
+    tiles: &'static dyn Tiles,
+    fold: &'static dyn Fold,
+}
+
+impl Products {
+    /// The loops for `C`. Those of `f32` and `f64` are compiled once, in the library.
+    #[inline]
+    pub fn of<C: Arithmetic>() -> Self {
+        match const { C::DTYPE } {
+            DType::F32 => single(),
+            DType::F64 => double(),
+            _ => Self::compile::<C>(),
+        }
+    }
+
+    #[inline]
+    fn compile<C: Arithmetic>() -> Self {
+        Self { dtype: C::DTYPE, tiles: &Multiplier::<C>(PhantomData), fold: dot_folder::<C>() }
+    }
+}
+
+#[inline(never)]
+fn single() -> Products {
+    Products::compile::<f32>()
+}
+
+#[inline(never)]
+fn double() -> Products {
+    Products::compile::<f64>()
+}
+
+/// How a product of two factors is run.
+#[derive(Clone, Debug)]
+pub(crate) enum Method {
+    Gemm(Roles),
+    Tile(Roles),
+    Dot,
+}
+
+/// Chooses the method for a nest that is not empty, and arranges it for that.
+pub(crate) fn plan(nest: &mut Nest, dtype: DType) -> Method {
+    nest.sort_axes();
+    let [first, second] = [0b01, 0b10].map(|wide| roles::extent(nest, wide, Side::Lanes));
+    if first.min(second) < 2 {
+        return Method::Dot;
+    }
+    // The wide factor is the one that varies where the destination is densest, unless that wastes most lanes.
+    let alone = |axis: &&crate::kernel::nest::Axis| !axis.reduced && nest.varies(&nest.ports[0], axis) != nest.varies(&nest.ports[1], axis);
+    let dense_first = nest.axes.iter().find(alone).is_some_and(|axis| nest.varies(&nest.ports[0], axis));
+    let (lanes, rows) = if dense_first { (first, second) } else { (second, first) };
+    if dense_first != (lanes < 8 && rows > lanes) {
+        nest.ports.swap(0, 1);
+    }
+    let roles = Roles::assign(nest, 0b10);
+    let least = [Side::Rows, Side::Lanes, Side::Steps].map(|side| roles.axes(nest, side)[0].len).into_iter().min();
+    let threshold = if matches!(dtype, DType::Complex32 | DType::Complex64) { 8 } else { *GEMM_MIN };
+    match () {
+        () if gemm::applies(nest, &roles, dtype) && least >= Some(threshold) => Method::Gemm(roles),
+        () if contract::pays(nest, &roles) => Method::Tile(roles),
+        () => Method::Dot,
+    }
+}
+static GEMM_MIN: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| std::env::var("GEMM_MIN").map_or(100000, |v| v.parse().unwrap()));
+
+pub(crate) fn work(nest: &Nest, method: &Method) -> usize {
+    match method {
+        Method::Dot => map::work(nest, 1),
+        _ => (nest.volume() / 8).saturating_mul(COST * nest.destination().size.max(4)),
+    }
+}
+
+/// The cost of a multiplication and an addition.
+const COST: usize = 2;
+
+unsafe fn run_pair(cpu: Cpu, nest: &mut Nest, Products { dtype, tiles, fold }: Products, accumulate: bool) -> Result<(), Fault> {
+    let method = plan(nest, dtype);
+    // SAFETY: The caller's promise.
+    unsafe {
+        match &method {
+            Method::Gemm(roles) => gemm::run(cpu, nest, roles, dtype, accumulate, work(nest, &method)),
+            Method::Tile(roles) => contract::run(cpu, nest, roles, Contraction { tiles, fold, accumulate, cost: COST }),
+            Method::Dot => reduce::run(cpu, nest, Reduction { body: None, fold, accumulate, start: 0, cost: 1 }),
+        }
+    }
+}
+
+/// Calls `visit` with the nest of each pairwise product of three or more factors, and whether it is the last.
+/// `allocate` gives memory for each of the others' results.
+pub(crate) fn in_pairs(
+    nest: &mut Nest,
+    size: usize,
+    allocate: &mut dyn FnMut(usize) -> Result<*mut u8, Fault>,
+    visit: &mut dyn FnMut(&mut Nest, bool) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    nest.sort_axes();
+    let destination = nest.ports.pop().expect("every nest has a destination");
+    let set = |test: &dyn Fn(usize) -> bool| (0..nest.axes.len()).filter(|&axis| test(axis)).fold(0, |set: Axes, axis| set | 1 << axis);
+    let mut factors: SmallVec<[Axes; 8]> = nest.ports.iter().map(|port| set(&|axis| nest.varies(port, &nest.axes[axis]))).collect();
+    // An axis along which every factor is broadcast still has to be run.
+    factors[0] |= set(&|axis| factors.iter().all(|factor| factor >> axis & 1 == 0));
+    let lens: SmallVec<[usize; 8]> = nest.axes.iter().map(|axis| axis.len).collect();
+    let pairs = pairing::order(&factors, set(&|axis| !nest.axes[axis].reduced), &lens);
+    for (n, pair) in pairs.iter().enumerate() {
+        let last = n + 1 == pairs.len();
+        if !last {
+            // The result follows the larger factor's memory order, with the other's axes outside.
+            let volume = |factor: usize| members(factors[factor]).fold(1usize, |volume, axis| volume.saturating_mul(lens[axis]));
+            let larger: &Port = &nest.ports[pair.factors.into_iter().max_by_key(|&factor| volume(factor)).expect("a pair has two")];
+            let mut order: SmallVec<[usize; 8]> = members(pair.kept).collect();
+            order.sort_by_key(|&axis| nest.pace(larger, &nest.axes[axis]).unsigned_abs().wrapping_sub(1));
+            let mut steps: SmallVec<[isize; 8]> = lens.iter().map(|_| 0).collect();
+            let bytes = order.iter().fold(size, |step, &axis| {
+                steps[axis] = step as isize;
+                step.saturating_mul(lens[axis])
+            });
+            nest.push_port(Flow::Read, allocate(bytes)?, size, |axis| steps[axis]);
+            factors.push(pair.kept);
+        }
+        let result = if last { destination.clone() } else { Port { flow: Flow::Write, ..nest.destination().clone() } };
+        let ports = pair.factors.iter().map(|&factor| nest.ports[factor].clone()).chain([result]).collect();
+        let axes = members(pair.axes).map(|axis| crate::kernel::nest::Axis { reduced: pair.kept >> axis & 1 == 0, ..nest.axes[axis].clone() });
+        visit(&mut Nest { origin: nest.origin.clone(), axes: axes.collect(), ports, edges: nest.edges.clone() }, last)?;
+    }
+    Ok(())
+}
+
+/// # Safety
+/// The nest's ports are valid at every position, and have the loops' type once widened.
+/// Its destination has no edges, and an element for each kept position.
+pub(crate) unsafe fn run(cpu: Cpu, nest: &mut Nest, products: Products, accumulate: bool) -> Result<(), Fault> {
+    // SAFETY: The caller's promise. Each intermediate result is written before it is read, and outlives that.
+    unsafe {
+        if nest.volume() == 0 {
+            return reduce::run_empty(cpu, nest, products.fold, accumulate);
+        }
+        if nest.ports.len() == 3 {
+            return run_pair(cpu, nest, products, accumulate);
+        }
+        let mut buffers: SmallVec<[RawBuffer; 8]> = SmallVec::new();
+        let mut allocate = |bytes: usize| {
+            buffers.push(RawBuffer::new(bytes, Layout::new::<u8>()).map_err(|_| Fault::OutOfMemory(bytes))?);
+            Ok(buffers[buffers.len() - 1].as_ptr())
+        };
+        in_pairs(nest, products.dtype.size(), &mut allocate, &mut |pair, last| run_pair(cpu, pair, products, accumulate && last))
+    }
+}

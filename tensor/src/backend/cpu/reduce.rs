@@ -1,0 +1,356 @@
+//! Runs a reduction: a body's values go through scratch memory into shared vector loops.
+//!
+//! The reduced positions are cut into *leaves* by shape alone, and the leaves' totals are merged
+//! pairwise. That keeps float sums accurate, and gives the same result on any number of threads.
+
+use std::alloc::Layout;
+use std::ops::Range;
+
+use super::copy::Grid;
+use super::feed::{Blocking, Feeder, SHORT};
+use super::fetch::Block;
+use super::fold::{Direction, Fold, Folding};
+use super::level::Level;
+use super::map::{self, BLOCK};
+use super::row::Rows;
+use super::scratch::{Carver, with_scratch};
+use super::threads::{Cpu, Partitioned, share};
+use crate::kernel::context::Fault;
+use crate::kernel::nest::{Axis, Flow, Forms, Nest, Port, advance, seek};
+use crate::storage::RawBuffer;
+
+/// The most accumulators that are filled at once, and the most values that join one in a step.
+const WIDEST: usize = 4096;
+/// The most rows that are added in order.
+const LEAF: usize = 128;
+
+/// What to reduce, and how.
+#[derive(Clone, Copy)]
+pub(crate) struct Reduction<'a> {
+    /// With none, the nest's sources go to the fold as they are.
+    pub body: Option<&'a dyn Rows>,
+    pub fold: &'a dyn Fold,
+    /// Whether the results are combined with what the destination holds.
+    pub accumulate: bool,
+    /// The first value of the reduced index, for reductions that give one.
+    pub start: i64,
+    pub cost: usize,
+}
+
+fn sources(nest: &Nest) -> &[Port] {
+    &nest.ports[..nest.ports.len() - 1]
+}
+
+/// Merges the axes, and brings to the front the one that is cheapest to vectorise, then one to go with it.
+pub(crate) fn arrange(nest: &mut Nest) {
+    nest.sort_by_sources();
+    nest.merge_axes();
+    let expense = |axis: &Axis| {
+        let staging = sources(nest).iter().map(|port| match nest.pace(port, axis).unsigned_abs() {
+            _ if port.flow == Flow::Fixed => 0,
+            pace if pace == port.size => 0,
+            0 => 16,
+            pace if pace <= 4 * port.size => 48,
+            _ => 96,
+        });
+        // Each row that is reduced ends in a horizontal step; a short one that is kept wastes lanes.
+        staging.sum::<usize>() + if axis.reduced { 1280 } else { 256 } / axis.len
+    };
+    let along = (0..nest.axes.len()).min_by_key(|&axis| expense(&nest.axes[axis]));
+    nest.bring(along, 0, true);
+    let (reduced, width) = (nest.axes[0].reduced, nest.axes[0].len);
+    let others = |reduced: bool| (1..nest.axes.len()).filter(move |&axis| nest.axes[axis].reduced == reduced);
+    let roomy = |axis: &usize| nest.axes[*axis].len.saturating_mul(width) >= 8 * SHORT;
+    let longest = |reduced: bool| others(reduced).max_by_key(|&axis| nest.axes[axis].len);
+    let crossing = others(!reduced).find(|&axis| sources(nest).iter().any(|port| super::feed::crosses(nest, port, axis)));
+    let down = crossing.filter(roomy).or(others(!reduced).find(roomy));
+    let down = down.or(others(true).find(roomy)).or(longest(!reduced)).or(longest(true));
+    nest.bring(down, 1, !reduced);
+}
+
+/// How an arranged nest is cut up. An *output* is a block of results; a *step* is a block of the values for one.
+struct Cuts<'a> {
+    nest: &'a Nest,
+    blocking: Blocking,
+    /// The number of blocks along each of the first two axes.
+    counts: [usize; 2],
+    outputs: usize,
+    steps: usize,
+    steps_per_leaf: usize,
+    /// The size of a list of accumulators.
+    bytes: usize,
+}
+
+impl<'a> Cuts<'a> {
+    fn new(nest: &'a Nest, ports: &[Port], job: &Reduction<'_>) -> Self {
+        let [value, _, accumulator] = job.fold.sizes();
+        let mut blocking = Blocking::new(nest, ports, job.body.map_or(0, |_| value), job.body.is_some(), 4 * BLOCK);
+        blocking.cols = blocking.cols.min(WIDEST);
+        let narrow = blocking.cols < SHORT;
+        blocking.rows = blocking.rows.min(if nest.axes[0].reduced || narrow { WIDEST / 4 } else { LEAF });
+        let counts = [nest.axes[0].len.div_ceil(blocking.cols), nest.axes[1].len.div_ceil(blocking.rows)];
+        let count = |reduced: bool| {
+            let axes = nest.axes.iter().enumerate().filter(|(_, axis)| axis.reduced == reduced);
+            axes.map(|(n, axis)| counts.get(n).copied().unwrap_or(axis.len)).product()
+        };
+        let (width, steps_per_leaf) = if nest.axes[0].reduced { (blocking.rows, 8) } else { (blocking.cols, (LEAF / blocking.rows).max(1)) };
+        let bytes = (width * accumulator).next_multiple_of(64);
+        Self { nest, blocking, counts, outputs: count(false), steps: count(true), steps_per_leaf, bytes }
+    }
+
+    fn leaves(&self) -> usize {
+        self.steps.div_ceil(self.steps_per_leaf)
+    }
+
+    /// Moves `at` to the `n`th output or step, setting the block's lengths. Gives the position along the first such axis.
+    fn seek(&self, at: &mut [isize], lens: &mut [usize; 2], reduced: bool, mut n: usize) -> usize {
+        let (axes, sizes) = (&self.nest.axes, [self.blocking.cols, self.blocking.rows]);
+        let mut first = None;
+        for side in (0..2).filter(|&side| axes[side].reduced == reduced) {
+            let position = n % self.counts[side] * sizes[side];
+            advance(at, &axes[side], position);
+            (lens[side], n) = (sizes[side].min(axes[side].len - position), n / self.counts[side]);
+            first.get_or_insert(position);
+        }
+        seek(at, axes[2..].iter().filter(|axis| axis.reduced == reduced), n);
+        first.unwrap_or(0)
+    }
+
+    /// The corner and the lengths of an output, with 1 along reduced axes.
+    fn output(&self, n: usize) -> (Forms, [usize; 2]) {
+        let (mut at, mut lens) = (Forms::from_slice(&self.nest.origin), [1; 2]);
+        self.seek(&mut at, &mut lens, false, n);
+        (at, lens)
+    }
+}
+
+/// Merges a sequence of lists of accumulators pairwise, as a binary counter carries.
+struct Tree<'a> {
+    level: Level,
+    fold: &'a dyn Fold,
+    lists: Grid,
+    count: usize,
+    pushed: usize,
+}
+
+impl Tree<'_> {
+    /// Where the next list is to be written.
+    fn next(&self) -> *mut u8 {
+        self.lists.at(0, self.pushed.count_ones() as usize)
+    }
+
+    unsafe fn merge(&self, depths: Range<u32>) {
+        for depth in depths.rev().map(|depth| depth as usize) {
+            // SAFETY: The caller has written the lists up to the last of these.
+            unsafe { self.fold.merge(self.level, self.lists.at(0, depth - 1), self.lists.at(0, depth), self.count) };
+        }
+    }
+
+    unsafe fn push(&mut self) {
+        let depth = self.pushed.count_ones() + 1;
+        self.pushed += 1;
+        // SAFETY: The caller has written the next list.
+        unsafe { self.merge(self.pushed.count_ones()..depth) }
+    }
+
+    /// Leaves the total in the first list.
+    unsafe fn finish(self) -> *mut u8 {
+        // SAFETY: These lists were pushed.
+        unsafe { self.merge(1..self.pushed.count_ones()) };
+        self.lists.first
+    }
+}
+
+/// A reduction that is ready to run.
+struct Reducer<'a> {
+    level: Level,
+    job: Reduction<'a>,
+    cuts: Cuts<'a>,
+    feeder: Feeder<'a>,
+    /// Offsets in the scratch memory: of a block's values, of partial results, and of the tree's lists.
+    values: usize,
+    partials: usize,
+    lists: usize,
+}
+
+impl Reducer<'_> {
+    fn tree(&self, scratch: *mut u8, count: usize) -> Tree<'_> {
+        let lists = Grid::rows(scratch.wrapping_add(self.lists), 0, self.cuts.bytes);
+        Tree { level: self.level, fold: self.job.fold, lists, count, pushed: 0 }
+    }
+
+    /// Reduces some of an output's leaves, and gives the accumulators.
+    unsafe fn total(&self, feeder: &mut Feeder<'_>, output: usize, leaves: Range<usize>) -> Result<*mut u8, Fault> {
+        let Self { cuts, job, .. } = self;
+        let (corner, mut lens) = cuts.output(output);
+        let (mut tree, mut at) = (self.tree(feeder.scratch, lens[0] * lens[1]), Forms::from_slice(&corner));
+        for leaf in leaves {
+            let first = leaf * cuts.steps_per_leaf;
+            for step in first..cuts.steps.min(first + cuts.steps_per_leaf) {
+                at.copy_from_slice(&corner);
+                let position = job.start + cuts.seek(&mut at, &mut lens, true, step) as i64;
+                let block = Block::new(cuts.nest, &at, lens[0], lens[1]);
+                // SAFETY: The block is in the nest, and the scratch memory was carved for the largest.
+                unsafe {
+                    let sources = self.values(feeder, &block)?;
+                    let direction = if cuts.nest.axes[0].reduced { Direction::Across } else { Direction::Down };
+                    let (accumulators, fresh) = (tree.next(), step == first);
+                    self.fold(feeder.scratch, Folding { direction, sources, cols: lens[0], rows: lens[1], accumulators, fresh, position });
+                }
+            }
+            // SAFETY: A leaf has at least one step, which wrote the list.
+            unsafe { tree.push() };
+        }
+        // SAFETY: There was at least one leaf.
+        Ok(unsafe { tree.finish() })
+    }
+
+    unsafe fn values(&self, feeder: &mut Feeder<'_>, block: &Block<'_>) -> Result<[Grid; 2], Fault> {
+        let size = self.job.fold.sizes()[0];
+        let sink = Grid::rows(feeder.scratch.wrapping_add(self.values), size, block.cols * size);
+        // SAFETY: The caller's promise.
+        unsafe {
+            match self.job.body {
+                Some(body) => feeder.run(body, block, Some(sink)).map(|()| [sink; 2]),
+                None => feeder.stage(block).map(|()| match (&feeder.grids[..], sources(block.nest)) {
+                    ([first, second], _) => [*first, *second],
+                    (grids, [_, scale]) => [grids[0], Grid { col: 0, ..block.grid(scale) }],
+                    (grids, _) => [grids[0]; 2],
+                }),
+            }
+        }
+    }
+
+    unsafe fn fold(&self, scratch: *mut u8, folding: Folding) {
+        let (level, fold, axes) = (self.level, self.job.fold, &self.cuts.nest.axes);
+        let [size, _, accumulator] = fold.sizes();
+        let Folding { sources, cols, rows, .. } = folding;
+        let partials = scratch.wrapping_add(self.partials);
+        let first = Folding { accumulators: partials, fresh: true, ..folding };
+        let gapless = sources.iter().all(|grid| grid.col != 0 && grid.row == (cols * size) as isize);
+        // SAFETY: The caller's promise; `partials` has room for a list, or for the widened row below.
+        unsafe {
+            if axes[0].reduced && axes[1].reduced {
+                fold.fold(level, &first);
+                fold.plain().fold(level, &Folding { sources: [Grid::rows(partials, size, 0); 2], cols: rows, rows: 1, ..folding });
+            } else if !axes[0].reduced && cols < SHORT && rows >= 64 && gapless && size == accumulator {
+                // Short rows without gaps are folded sixteen at a time, as one that fills its vectors.
+                let wide = sources.map(|grid| Grid { row: 16 * grid.row, ..grid });
+                fold.fold(level, &Folding { sources: wide, cols: 16 * cols, rows: rows / 16, ..first });
+                fold.plain().fold(level, &Folding { sources: [Grid::rows(partials, size, cols * size); 2], rows: 16, ..folding });
+                if rows % 16 > 0 {
+                    fold.fold(level, &Folding { sources: sources.map(|grid| grid.from(0, rows / 16 * 16)), rows: rows % 16, fresh: false, ..folding });
+                }
+            } else {
+                fold.fold(level, &folding);
+            }
+        }
+    }
+
+    /// Writes an output's results to the destination.
+    unsafe fn store(&self, scratch: *mut u8, output: usize, totals: *mut u8) -> Result<(), Fault> {
+        let (nest, (at, [cols, rows])) = (self.cuts.nest, self.cuts.output(output));
+        let (block, port) = (Block::new(nest, &at, cols, rows), nest.destination());
+        let dense = |first: *mut u8| Grid::rows(first, port.size, cols * port.size);
+        // SAFETY: The caller's promise; `partials` has room for a list.
+        unsafe {
+            if self.job.accumulate {
+                let old = scratch.add(self.partials);
+                block.fetch(self.level, port, dense(old), &mut |_| {})?;
+                self.job.fold.merge(self.level, totals, old, cols * rows);
+            }
+            block.store(self.level, port, dense(totals))
+        }
+    }
+}
+
+/// Gives every element of the destination the result of reducing nothing.
+pub(super) unsafe fn run_empty(cpu: Cpu, nest: &mut Nest, fold: &dyn Fold, accumulate: bool) -> Result<(), Fault> {
+    nest.axes.retain(|axis| !axis.reduced);
+    if nest.volume() == 0 || accumulate {
+        return Ok(());
+    }
+    let mut identity = 0u128;
+    // SAFETY: No result is larger than this.
+    if !unsafe { fold.identity((&raw mut identity).cast()) } {
+        return Err(Fault::NoCandidate);
+    }
+    nest.ports.drain(..nest.ports.len() - 1);
+    map::arrange(nest);
+    let blocks = map::Blocks::new(nest, Blocking::new(nest, &[], 0, false, BLOCK));
+    let (mut at, source) = (Forms::from_slice(&nest.origin), Grid::rows((&raw mut identity).cast(), 0, 0));
+    // SAFETY: The caller vouches for the destination.
+    (0..blocks.count).try_for_each(|n| unsafe { blocks.get(n, &mut at).store(cpu.level, nest.destination(), source) })
+}
+
+/// # Safety
+/// The nest's ports are valid at every position, and have the types of the job's body and fold.
+/// Positions that differ along a kept axis have different results.
+pub(crate) unsafe fn run(cpu: Cpu, nest: &mut Nest, job: Reduction<'_>) -> Result<(), Fault> {
+    if nest.volume() == 0 {
+        // SAFETY: The caller's promise.
+        return unsafe { run_empty(cpu, nest, job.fold, job.accumulate) };
+    }
+    arrange(nest);
+    // A factor that is constant along the rows is left where it is.
+    let is_scale = |port: &Port| !nest.axes[0].reduced && !nest.varies(port, &nest.axes[0]) && port.edges.is_empty() && port.widen.is_none();
+    let scale = if job.body.is_none() && sources(nest).len() == 2 { sources(nest).iter().rposition(is_scale) } else { None };
+    if let Some(scale) = scale {
+        nest.ports.swap(scale, 1);
+    }
+    let ports = if scale.is_some() { &nest.ports[..1] } else { sources(nest) };
+    let (cuts, mut carver, size) = (Cuts::new(nest, ports, &job), Carver::default(), job.fold.sizes()[0]);
+    let (leaves, outputs, bytes) = (cuts.leaves(), cuts.outputs, cuts.bytes);
+    let reducer = Reducer {
+        level: cpu.level,
+        job,
+        feeder: Feeder::new(cpu.level, nest, ports, cuts.blocking, &mut carver),
+        values: carver.take(job.body.map_or(0, |_| cuts.blocking.cols * cuts.blocking.rows * size)),
+        partials: carver.take(bytes.max(16 * cuts.blocking.cols.min(SHORT) * size)),
+        lists: carver.take(bytes * (leaves.ilog2() as usize + 2)),
+        cuts,
+    };
+
+    // Too few outputs for the threads are split into parts that are whole branches of the tree.
+    let threads = cpu.threads(map::work(nest, job.cost));
+    let wanted = if threads > 1 { (8 * threads).div_ceil(outputs) } else { 1 };
+    let branch = leaves.div_ceil(wanted).next_power_of_two();
+    let parts = leaves.div_ceil(branch);
+    let kept = if parts > 1 { outputs * parts * bytes } else { 0 };
+    let buffer = RawBuffer::new(kept, Layout::new::<u8>()).map_err(|_| Fault::OutOfMemory(kept))?;
+    let kept = Partitioned(buffer.as_ptr());
+    share(threads, outputs * parts, &|tasks| {
+        with_scratch(carver.bytes, &mut |scratch| {
+            let mut feeder = reducer.feeder.clone();
+            feeder.scratch = scratch;
+            tasks.try_for_each(|task| {
+                let (output, first) = (task / parts, task % parts * branch);
+                // SAFETY: The caller's promise. Each task has its own results, or its own part of `kept`.
+                unsafe {
+                    let totals = reducer.total(&mut feeder, output, first..leaves.min(first + branch))?;
+                    if parts == 1 {
+                        return reducer.store(scratch, output, totals);
+                    }
+                    kept.at(task * bytes).copy_from_nonoverlapping(totals, bytes);
+                }
+                Ok(())
+            })
+        })
+    })?;
+    if parts == 1 {
+        return Ok(());
+    }
+    with_scratch(carver.bytes, &mut |scratch| {
+        (0..outputs).try_for_each(|output| {
+            let mut tree = reducer.tree(scratch, reducer.cuts.output(output).1.iter().product());
+            // SAFETY: Every task has written its part, and there are no more parts than leaves.
+            unsafe {
+                for part in 0..parts {
+                    tree.next().copy_from_nonoverlapping(kept.at((output * parts + part) * bytes), bytes);
+                    tree.push();
+                }
+                reducer.store(scratch, output, tree.finish())
+            }
+        })
+    })
+}

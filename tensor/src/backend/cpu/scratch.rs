@@ -1,0 +1,76 @@
+//! Working memory that costs no allocation: the stack, then buffers that each thread keeps.
+
+use std::alloc::Layout;
+use std::cell::RefCell;
+use std::mem::MaybeUninit;
+
+use crate::kernel::context::Fault;
+use crate::storage::RawBuffer;
+
+const ALIGN: usize = 64;
+const SMALL: usize = 3 << 10;
+const MEDIUM: usize = 40 << 10;
+pub(super) const STACK: usize = 160 << 10;
+/// A thread keeps no buffer larger than this.
+const KEPT: usize = 8 << 20;
+
+thread_local! {
+    static SPARE: RefCell<Vec<(RawBuffer, usize)>> = const { RefCell::new(Vec::new()) };
+}
+
+type User<'a> = &'a mut dyn FnMut(*mut u8) -> Result<(), Fault>;
+
+/// Hands out aligned parts of a scratch buffer, as offsets.
+#[derive(Default)]
+pub(crate) struct Carver {
+    pub bytes: usize,
+}
+
+impl Carver {
+    pub fn take(&mut self, bytes: usize) -> usize {
+        let start = self.bytes;
+        self.bytes = start.saturating_add(bytes.checked_next_multiple_of(ALIGN).unwrap_or(usize::MAX));
+        start
+    }
+}
+
+/// Lends `user` that many uninitialised bytes, aligned to a cache line.
+pub(crate) fn with_scratch(bytes: usize, user: User<'_>) -> Result<(), Fault> {
+    match bytes {
+        ..=SMALL => on_stack::<SMALL>(user),
+        _ if bytes <= MEDIUM => on_stack::<MEDIUM>(user),
+        _ if bytes <= STACK => on_stack::<STACK>(user),
+        _ => on_heap(bytes, user),
+    }
+}
+
+/// Like [`with_scratch`], for memory that is held while waiting for other threads. A waiting thread
+/// takes on further jobs, whose frames pile up on its stack.
+pub(crate) fn with_shared_scratch(bytes: usize, user: User<'_>) -> Result<(), Fault> {
+    if bytes <= SMALL { on_stack::<SMALL>(user) } else { on_heap(bytes, user) }
+}
+
+/// Never inlined, so that a small request does not probe the pages of a large frame.
+#[inline(never)]
+fn on_stack<const BYTES: usize>(user: User<'_>) -> Result<(), Fault> {
+    #[repr(C, align(64))]
+    struct Aligned<const BYTES: usize>([u8; BYTES]);
+    let mut memory = MaybeUninit::<Aligned<BYTES>>::uninit();
+    user(memory.as_mut_ptr().cast())
+}
+
+fn on_heap(bytes: usize, user: User<'_>) -> Result<(), Fault> {
+    let allocate = || RawBuffer::new(bytes, Layout::new::<u8>()).map_err(|_| Fault::OutOfMemory(bytes));
+    if bytes > KEPT {
+        return user(allocate()?.as_ptr());
+    }
+    // The buffer leaves the list while it is in use, since `user` may ask for another.
+    let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
+    let (buffer, size) = match spare {
+        Some((buffer, size)) if size >= bytes => (buffer, size),
+        _ => (allocate()?, bytes),
+    };
+    let outcome = user(buffer.as_ptr());
+    let _ = SPARE.try_with(|spare| spare.borrow_mut().push((buffer, size)));
+    outcome
+}

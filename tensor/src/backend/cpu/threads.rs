@@ -1,0 +1,117 @@
+//! Shares tasks among the threads of the caller's rayon pool.
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::level::Level;
+use crate::kernel::context::Fault;
+
+/// Work is counted in units of one vector instruction on one element: about 12 ps with AVX-512.
+/// A thread is worth waking for this much.
+const WORK_PER_THREAD: usize = 5_000_000;
+
+/// The work of moving one byte to or from the second-level cache.
+pub(crate) const WORK_PER_BYTE: usize = 1;
+
+/// How a nest may be run.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cpu {
+    pub level: Level,
+    /// False inside a task, where the other threads are busy already.
+    pub parallel: bool,
+}
+
+impl Cpu {
+    #[inline]
+    pub fn current() -> Self {
+        Self { level: Level::current(), parallel: true }
+    }
+
+    pub fn serial(self) -> Self {
+        Self { parallel: false, ..self }
+    }
+
+    /// Whether `work` is too little to share, whatever the pool.
+    #[inline]
+    pub fn is_small(work: usize) -> bool {
+        work < 2 * WORK_PER_THREAD
+    }
+
+    /// How many threads `work` is worth.
+    pub fn threads(self, work: usize) -> usize {
+        if self.parallel && !Self::is_small(work) { rayon::current_num_threads().min(work / WORK_PER_THREAD) } else { 1 }
+    }
+}
+
+/// One thread's supply of task numbers.
+pub(crate) struct Tasks<'a> {
+    batch: Range<usize>,
+    shared: Option<&'a Shared>,
+}
+
+struct Shared {
+    next: AtomicUsize,
+    count: usize,
+    batch: usize,
+}
+
+impl Iterator for Tasks<'_> {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        self.batch.next().or_else(|| {
+            let shared = self.shared?;
+            let start = shared.next.fetch_add(shared.batch, Relaxed);
+            self.batch = start..start.saturating_add(shared.batch).min(shared.count);
+            self.batch.next()
+        })
+    }
+}
+
+/// Runs `worker` on up to `threads` threads, this one included, until the tasks `0..count` are done.
+/// If several fail, the fault is the earliest task's, as it is on one thread.
+pub(crate) fn share(
+    threads: usize,
+    count: usize,
+    worker: &(dyn Fn(&mut Tasks<'_>) -> Result<(), Fault> + Sync),
+) -> Result<(), Fault> {
+    let threads = threads.min(count);
+    if threads <= 1 {
+        return worker(&mut Tasks { batch: 0..count, shared: None });
+    }
+    // A thread that wakes late takes fewer batches; long ones keep threads out of each other's pages.
+    let shared = Shared { next: AtomicUsize::new(0), count, batch: (count / (threads * 8)).max(1) };
+    let earliest = Mutex::new(None::<(usize, Fault)>);
+    let work = || {
+        let mut tasks = Tasks { batch: 0..0, shared: Some(&shared) };
+        if let Err(fault) = worker(&mut tasks) {
+            shared.next.fetch_max(count, Relaxed);
+            let mut earliest = earliest.lock().expect("nothing panics under this lock");
+            if earliest.is_none_or(|(task, _)| tasks.batch.start < task) {
+                *earliest = Some((tasks.batch.start, fault));
+            }
+        }
+    };
+    rayon::in_place_scope(|scope| {
+        (1..threads).for_each(|_| scope.spawn(|_| work()));
+        work();
+    });
+    earliest.into_inner().expect("nothing panics under this lock").map_or(Ok(()), |(_, fault)| Err(fault))
+}
+
+/// An address that tasks share, each keeping to its own part of the memory.
+#[derive(Clone, Copy)]
+pub(crate) struct Partitioned<T = u8>(pub *mut T);
+
+// SAFETY: It only holds an address; whoever dereferences that answers for the partition.
+unsafe impl<T> Sync for Partitioned<T> {}
+
+impl<T> Partitioned<T> {
+    /// The address `count` elements on.
+    #[inline]
+    pub fn at(&self, count: usize) -> *mut T {
+        self.0.wrapping_add(count)
+    }
+}

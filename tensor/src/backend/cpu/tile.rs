@@ -1,0 +1,221 @@
+//! The register tile: a few rows by a few vectors of totals, which stay in registers along the reduced axis.
+//!
+//! Each argument is either *wide*, with a vector for each step, or gives one value to each row.
+//! Both kinds are loaded once for the whole tile, which is what lets arithmetic run at full speed.
+
+use std::marker::PhantomData;
+
+use super::copy::Grid;
+use super::level::{Lanes, Level, Loop};
+use super::row::Body;
+use super::stream::{Inputs, Put};
+use crate::base::{DType, Element};
+use crate::kernel::context::{Context, Report};
+use crate::math::methods::Arithmetic;
+use crate::math::monoid::{Monoid, Sum};
+
+/// The most rows in a tile, and the most bytes in one of them.
+pub(super) const MAX_ROWS: usize = 6;
+pub(super) const MAX_ROW_BYTES: usize = 256;
+
+/// One run of a tile.
+#[derive(Clone, Copy)]
+pub struct Tile {
+    /// Each argument, in its compute type. Its columns are the tile's lanes or rows, and its rows the steps.
+    pub(super) arguments: *const Grid,
+    pub(super) steps: usize,
+    pub(super) rows: usize,
+    pub(super) lanes: usize,
+    /// Dense rows of totals.
+    pub(super) totals: Grid,
+    /// Whether those are yet to be initialised.
+    pub(super) fresh: bool,
+    pub(super) report: *mut Report,
+}
+
+/// A compiled tile, with its types erased.
+pub trait Tiles: Sync {
+    /// The rows and lanes of the best tile for an area, which it may exceed.
+    fn shape(&self, level: Level, rows: usize, lanes: usize) -> (usize, usize);
+
+    /// # Safety
+    /// The tile has one of this kernel's shapes, and its memory is valid for all of that shape.
+    unsafe fn run(&self, level: Level, tile: &Tile);
+}
+
+/// The elements in a vector. Narrow integers count as 32 bits, to keep the tiles few and small.
+const fn lanes<C>(vector_bytes: usize) -> usize {
+    vector_bytes / if size_of::<C>() < 4 { 4 } else { size_of::<C>() }
+}
+
+/// How a tile's totals grow.
+trait Step<C: Element> {
+    type Monoid: Monoid<C>;
+    /// Whether to update one row at a time, which needs fewer registers but vectorises only for floats.
+    const BY_ROW: bool;
+
+    unsafe fn step(&self, context: &Context, total: C, step: usize, row: usize, lane: usize) -> C;
+}
+
+/// Each row is its own array: an array of arrays would not be kept in registers.
+#[inline(always)]
+unsafe fn accumulate<C: Element, S: Step<C>, L: Lanes, const ROWS: usize, const LANES: usize>(tile: &Tile, kernel: &S) {
+    let (context, Tile { steps, totals, fresh, .. }) = (Context::new(L::ISA), *tile);
+    macro_rules! tile {
+        ($($row:literal $name:ident)*) => {{
+            $(let mut $name = [S::Monoid::identity(); LANES];)*
+            for step in 0..steps {
+                if const { S::BY_ROW && L::REGISTERS < 32 } {
+                    $(if const { $row < ROWS } {
+                        for (lane, total) in $name.iter_mut().enumerate() {
+                            *total = kernel.step(&context, *total, step, $row, lane);
+                        }
+                    })*
+                } else {
+                    #[allow(clippy::needless_range_loop)]
+                    for lane in 0..LANES {
+                        $(if const { $row < ROWS } {
+                            $name[lane] = kernel.step(&context, $name[lane], step, $row, lane);
+                        })*
+                    }
+                }
+            }
+            $(if const { $row < ROWS } {
+                let target = totals.at(0, $row).cast::<[C; LANES]>();
+                if !fresh {
+                    for (total, old) in $name.iter_mut().zip(*target) {
+                        *total = S::Monoid::combine(L::ISA, old, *total);
+                    }
+                }
+                *target = $name;
+            })*
+        }};
+    }
+    // SAFETY: The caller of `Tiles::run` vouches for the memory.
+    unsafe {
+        tile!(0 a 1 b 2 c 3 d 4 e 5 f);
+        context.close(&mut *tile.report);
+    }
+}
+
+/// [`accumulate`] with a width in vectors, which stable Rust cannot turn into an array length by arithmetic.
+#[inline(always)]
+unsafe fn in_vectors<C: Element, S: Step<C>, L: Lanes, const ROWS: usize, const VECTORS: usize>(tile: &Tile, kernel: &S) {
+    macro_rules! widths {
+        ($($lanes:literal)*) => {
+            $(if const { VECTORS * lanes::<C>(L::BYTES) == $lanes } {
+                // SAFETY: The caller's promise.
+                unsafe { accumulate::<C, S, L, ROWS, $lanes>(tile, kernel) }
+            })*
+        };
+    }
+    widths!(1 2 4 8 16 32 64);
+}
+
+/// A body, reduced by `M`. The bits of `WIDE` say which of its arguments are wide.
+pub struct Tiled<'a, B, M, const WIDE: u64>(&'a B, PhantomData<fn() -> M>);
+
+impl<'a, B, M, const WIDE: u64> Tiled<'a, B, M, WIDE> {
+    /// The tile around `body`.
+    pub fn new(body: &'a B) -> Self {
+        Self(body, PhantomData)
+    }
+}
+
+struct Stepping<I, F, M, const WIDE: u64>(F, *const Grid, PhantomData<(I, M)>);
+
+impl<I: Inputs, C: Element, F, M: Monoid<C>, const WIDE: u64> Step<C> for Stepping<I, F, M, WIDE>
+where
+    F: Fn(&Context, I::Values, ((), ())) -> (C, ()),
+{
+    type Monoid = M;
+    const BY_ROW: bool = false;
+
+    #[inline(always)]
+    unsafe fn step(&self, context: &Context, total: C, step: usize, row: usize, lane: usize) -> C {
+        // SAFETY: The caller of `Tiles::run` vouches for the arguments.
+        let values = unsafe { I::in_tile(self.1, WIDE, step, row, lane) };
+        M::combine(context.isa, total, (self.0)(context, values, ((), ())).0)
+    }
+}
+
+impl<I: Inputs, C: Element, F, M: Monoid<C>, const WIDE: u64> Loop for (&Tile, Stepping<I, F, M, WIDE>, PhantomData<C>)
+where
+    F: Fn(&Context, I::Values, ((), ())) -> (C, ()),
+{
+    #[inline(always)]
+    unsafe fn run<L: Lanes>(&self, _: [*mut u8; 4]) {
+        // SAFETY: The caller's promise.
+        unsafe { in_vectors::<C, _, L, 4, 2>(self.0, &self.1) }
+    }
+}
+
+impl<I: Inputs, C: Element, F, M: Monoid<C>, const WIDE: u64> Tiles for Tiled<'_, Body<I, (Put<C, C>, ()), F>, M, WIDE>
+where
+    F: Fn(&Context, I::Values, ((), ())) -> (C, ()) + Copy + Sync,
+{
+    /// Small enough to leave registers for the body's own values.
+    fn shape(&self, level: Level, _: usize, _: usize) -> (usize, usize) {
+        (4, 2 * lanes::<C>(level.registers().0))
+    }
+
+    unsafe fn run(&self, level: Level, tile: &Tile) {
+        let stepping = Stepping::<I, F, M, WIDE>(self.0.function, tile.arguments, PhantomData);
+        // SAFETY: The caller's promise.
+        unsafe { level.run(&(tile, stepping, PhantomData::<C>)) }
+    }
+}
+
+/// The sum of products. Its second argument is wide.
+pub(super) struct Multiplier<C>(pub PhantomData<fn() -> C>);
+
+struct Multiplying<'a, C, const ROWS: usize, const VECTORS: usize>(&'a Tile, [Grid; 2], PhantomData<C>);
+
+impl<C: Arithmetic> Step<C> for [Grid; 2] {
+    type Monoid = Sum;
+    const BY_ROW: bool = !C::DTYPE.is_integer();
+
+    #[inline(always)]
+    unsafe fn step(&self, context: &Context, total: C, step: usize, row: usize, lane: usize) -> C {
+        // SAFETY: The caller of `Tiles::run` vouches for the arguments.
+        unsafe { C::accumulate(context.isa, *self[0].at(row, step).cast(), *self[1].at(0, step).cast::<C>().add(lane), total) }
+    }
+}
+
+impl<C: Arithmetic, const ROWS: usize, const VECTORS: usize> Loop for Multiplying<'_, C, ROWS, VECTORS> {
+    #[inline(always)]
+    unsafe fn run<L: Lanes>(&self, _: [*mut u8; 4]) {
+        if const { VECTORS <= Multiplier::<C>::widest(L::REGISTERS) } {
+            // SAFETY: The caller's promise.
+            unsafe { in_vectors::<C, _, L, ROWS, VECTORS>(self.0, &{ self.1 }) }
+        }
+    }
+}
+
+impl<C: Arithmetic> Multiplier<C> {
+    const fn widest(registers: usize) -> usize {
+        if registers < 32 || matches!(C::DTYPE, DType::Complex32 | DType::Complex64) { 2 } else { 4 }
+    }
+}
+
+impl<C: Arithmetic> Tiles for Multiplier<C> {
+    fn shape(&self, level: Level, rows: usize, wanted: usize) -> (usize, usize) {
+        let (bytes, registers) = level.registers();
+        // Three vectors are better run as two and one than as four.
+        let vectors = 1 << wanted.div_ceil(lanes::<C>(bytes)).clamp(1, Self::widest(registers)).ilog2();
+        (if rows == 8 { 4 } else { rows.min(MAX_ROWS).next_multiple_of(2) }, vectors * lanes::<C>(bytes))
+    }
+
+    unsafe fn run(&self, level: Level, tile: &Tile) {
+        macro_rules! shapes {
+            ($($rows:literal $vectors:literal),*) => {
+                match (tile.rows, tile.lanes / lanes::<C>(level.registers().0)) {
+                    $(($rows, $vectors) => level.run(&Multiplying::<C, $rows, $vectors>(tile, *tile.arguments.cast(), PhantomData)),)*
+                    shape => unreachable!("there is no tile of shape {shape:?}"),
+                }
+            };
+        }
+        // SAFETY: The caller's promise.
+        unsafe { shapes!(6 4, 6 2, 6 1, 4 4, 4 2, 4 1, 2 4, 2 2, 2 1) }
+    }
+}

@@ -1,0 +1,90 @@
+//! Copies a block whose source is dense down its columns, and whose target is dense along its rows.
+
+use super::copy::Transfer;
+use super::level::Lanes;
+
+/// # Safety
+/// As for [`Transfer::run`], with `source.row` and `target.col` the size of `W`.
+#[inline(always)]
+pub(super) unsafe fn transpose<W: Copy, L: Lanes>(transfer: Transfer) {
+    let Transfer { cols, rows, .. } = transfer;
+    let side = if size_of::<W>() == 8 { 4 } else { 8 };
+    if cols < side || rows < side {
+        // SAFETY: The caller's promise.
+        return unsafe { transfer.plain::<W>() };
+    }
+    // The source is read along a few of its lines at a time. The last square of each direction overlaps the one before.
+    for col in (0..cols).step_by(side) {
+        for row in (0..rows).step_by(side) {
+            // SAFETY: The square is part of the block.
+            unsafe { square::<W, L>(transfer.part(col.min(cols - side), row.min(rows - side), side, side)) }
+        }
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+#[inline(always)]
+unsafe fn square<W: Copy, L: Lanes>(part: Transfer) {
+    // SAFETY: The caller's promise.
+    unsafe { part.plain::<W>() }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn square<W: Copy, L: Lanes>(part: Transfer) {
+    use std::arch::x86_64::*;
+
+    let Transfer { source, target, .. } = part;
+    // Each round interleaves line `n` with line `n + half`; as many rounds as a line has bits in its length transpose.
+    macro_rules! shuffle {
+        ($low:ident, $high:ident; $($a:ident $b:ident),* => $($name:ident)*) => {
+            let [$($name),*] = [$($low($a, $b), $high($a, $b)),*];
+        };
+    }
+    // SAFETY: The caller vouches for the square. SSE2 is always present, and AVX2 with 32-byte vectors.
+    unsafe {
+        match size_of::<W>() {
+            1 => {
+                macro_rules! load { ($($n:literal)*) => { [$(_mm_loadl_epi64(source.at($n, 0).cast())),*] } }
+                let [a, b, c, d, e, f, g, h] = load!(0 1 2 3 4 5 6 7);
+                let [a, b, c, d] = [_mm_unpacklo_epi8(a, e), _mm_unpacklo_epi8(b, f), _mm_unpacklo_epi8(c, g), _mm_unpacklo_epi8(d, h)];
+                shuffle!(_mm_unpacklo_epi8, _mm_unpackhi_epi8; a c, b d => a b c d);
+                shuffle!(_mm_unpacklo_epi8, _mm_unpackhi_epi8; a c, b d => a b c d);
+                for (n, pair) in [a, b, c, d].into_iter().enumerate() {
+                    _mm_storel_epi64(target.at(0, 2 * n).cast(), pair);
+                    _mm_storel_epi64(target.at(0, 2 * n + 1).cast(), _mm_unpackhi_epi64(pair, pair));
+                }
+            }
+            2 => {
+                macro_rules! load { ($($n:literal)*) => { [$(_mm_loadu_si128(source.at($n, 0).cast())),*] } }
+                let [a, b, c, d, e, f, g, h] = load!(0 1 2 3 4 5 6 7);
+                shuffle!(_mm_unpacklo_epi16, _mm_unpackhi_epi16; a e, b f, c g, d h => a b c d e f g h);
+                shuffle!(_mm_unpacklo_epi16, _mm_unpackhi_epi16; a e, b f, c g, d h => a b c d e f g h);
+                shuffle!(_mm_unpacklo_epi16, _mm_unpackhi_epi16; a e, b f, c g, d h => a b c d e f g h);
+                for (n, line) in [a, b, c, d, e, f, g, h].into_iter().enumerate() {
+                    _mm_storeu_si128(target.at(0, n).cast(), line);
+                }
+            }
+            4 if L::BYTES >= 32 => {
+                for row in [0, 4] {
+                    macro_rules! load { ($($n:literal)*) => { [$(_mm256_loadu2_m128i(source.at($n + 4, row).cast(), source.at($n, row).cast())),*] } }
+                    let [a, b, c, d] = load!(0 1 2 3);
+                    shuffle!(_mm256_unpacklo_epi32, _mm256_unpackhi_epi32; a c, b d => a b c d);
+                    shuffle!(_mm256_unpacklo_epi32, _mm256_unpackhi_epi32; a c, b d => a b c d);
+                    for (n, line) in [a, b, c, d].into_iter().enumerate() {
+                        _mm256_storeu_si256(target.at(0, row + n).cast(), line);
+                    }
+                }
+            }
+            8 if L::BYTES >= 32 => {
+                for row in [0, 2] {
+                    macro_rules! load { ($($n:literal)*) => { [$(_mm256_loadu2_m128i(source.at($n + 2, row).cast(), source.at($n, row).cast())),*] } }
+                    let [a, b] = load!(0 1);
+                    _mm256_storeu_si256(target.at(0, row).cast(), _mm256_unpacklo_epi64(a, b));
+                    _mm256_storeu_si256(target.at(0, row + 1).cast(), _mm256_unpackhi_epi64(a, b));
+                }
+            }
+            _ => part.plain::<W>(),
+        }
+    }
+}

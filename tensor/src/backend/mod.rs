@@ -1,0 +1,3 @@
+//! What runs a loop nest.
+
+pub(crate) mod cpu;
