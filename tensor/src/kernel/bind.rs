@@ -1,5 +1,7 @@
 //! Turns a stage, whose operands now have addresses, into a loop nest.
 
+use std::ops::RangeInclusive;
+
 use smallvec::SmallVec;
 
 use super::boundary::Mode;
@@ -22,9 +24,7 @@ pub struct Buffer {
     pub(crate) operand: usize,
     /// The element at the start of every axis.
     pub(crate) base: *mut u8,
-    pub(crate) size: usize,
-    /// The element type, unless only `#[host]` code knows it.
-    pub(crate) dtype: Option<DType>,
+    pub(crate) dtype: DType,
     pub(crate) axes: SmallVec<[Extent; 8]>,
 }
 
@@ -34,10 +34,46 @@ unsafe impl Sync for Buffer {}
 impl Buffer {
     /// Lays the buffer out densely, in row-major order, and gives its size in bytes.
     pub(crate) fn pack(&mut self) -> usize {
-        self.axes.iter_mut().rev().fold(self.size, |stride, extent| {
+        self.axes.iter_mut().rev().fold(self.dtype.size(), |stride, extent| {
             extent.stride = stride as isize;
             stride.saturating_mul(extent.span.len)
         })
+    }
+
+    /// The number of elements, if they fill the memory from `base` on.
+    pub(crate) fn dense_len(&self) -> Option<usize> {
+        let (reach, len) = (self.reach(), self.axes.iter().map(|extent| extent.span.len).product::<usize>());
+        (len > 0 && *reach.start() == 0 && *reach.end() as usize == (len - 1) * self.dtype.size()).then_some(len)
+    }
+
+    /// The least and the greatest byte offset of an element.
+    pub(crate) fn reach(&self) -> RangeInclusive<isize> {
+        let empty = self.axes.iter().any(|extent| extent.span.len == 0);
+        let ends = self.axes.iter().filter(|extent| !empty && extent.span.len > 1).map(|extent| extent.stride * (extent.span.len as isize - 1));
+        ends.fold(0..=0, |reach, end| reach.start() + end.min(0)..=reach.end() + end.max(0))
+    }
+
+    /// The position of the element at a byte offset. No two positions may share one.
+    pub(crate) fn position(&self, offset: isize) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..self.axes.len()).filter(|&axis| self.axes[axis].span.len > 1).collect();
+        order.sort_by_key(|&axis| std::cmp::Reverse(self.axes[axis].stride.unsigned_abs()));
+        let (mut position, mut rest) = (vec![0; self.axes.len()], (offset - self.reach().start()) as usize);
+        for axis in order {
+            let Extent { span, stride } = self.axes[axis];
+            let along = (rest / stride.unsigned_abs()).min(span.len - 1);
+            rest -= along * stride.unsigned_abs();
+            position[axis] = if stride < 0 { span.len - 1 - along } else { along };
+        }
+        position
+    }
+
+    /// Keeps only part of an axis.
+    pub(crate) fn restrict(&mut self, axis: usize, part: Span) {
+        let extent = &mut self.axes[axis];
+        if part.len > 0 && extent.span.start <= part.start && part.end() <= extent.span.end() {
+            self.base = self.base.wrapping_offset(((part.start - extent.span.start) as isize).wrapping_mul(extent.stride));
+            extent.span = part;
+        }
     }
 }
 
@@ -88,7 +124,7 @@ impl Binder<'_> {
 
     fn bind_access(&self, nest: &mut Nest, order: &[usize], access: &Access, flow: Flow, guard: Option<u32>) {
         let buffer = &self.buffers[access.operand];
-        let form = nest.push_port(flow, buffer.base, buffer.size, |_| 0).form;
+        let form = nest.push_port(flow, buffer.base, buffer.dtype.size(), |_| 0).form;
         let first_edge = nest.edges.len();
         let mut may_miss = false;
         for (axis, (subscript, &Extent { span, stride })) in access.subscripts.iter().zip(&buffer.axes).enumerate() {

@@ -5,8 +5,9 @@
 
 use std::cell::Cell;
 
-use crate::base::{DType, Element};
+use crate::base::{DType, Element, Error};
 use crate::math::Isa;
+use crate::math::methods::Integer;
 
 /// Why a kernel stopped.
 #[derive(Clone, Copy, Debug)]
@@ -21,6 +22,20 @@ pub enum Fault {
     Outside(Miss),
     /// A buffer of this many bytes was refused.
     OutOfMemory(usize),
+}
+
+impl Fault {
+    /// The fault as an error of `operation`. Only a comprehension can say more of a subscript.
+    #[cold]
+    pub(crate) fn into_error(self, operation: &'static str) -> Error {
+        match self {
+            Self::DivideByZero => Error::arithmetic(operation, "integer division by zero"),
+            Self::Overflow => Error::arithmetic(operation, "index arithmetic overflows"),
+            Self::NoCandidate => Error::shape(operation, "`argmin` and `argmax` need at least one value, and have none"),
+            Self::Outside(Miss { text, position, .. }) => Error::index(operation, format_args!("`{text}` is out of bounds at {position}")),
+            Self::OutOfMemory(bytes) => Error::OutOfMemory { bytes },
+        }
+    }
 }
 
 /// A subscript that was outside its axis.
@@ -38,6 +53,16 @@ const OVERFLOW: u32 = 1 << 29;
 const NO_CANDIDATE: u32 = 1 << 30;
 const OUTSIDE: u32 = 1 << 31;
 const FAULTS: u32 = !(DIVIDE_BY_ZERO - 1);
+
+/// What can be widened to an index.
+#[diagnostic::on_unimplemented(
+    message = "subscripts, ranges and what an index is compared with are integers, and `{Self}` is not one",
+    note = "convert it with `as i64`, or the index with `as f64`"
+)]
+pub trait Whole: Element + PartialOrd {}
+
+#[diagnostic::do_not_recommend]
+impl<I: Integer> Whole for I {}
 
 /// The first argument of every body.
 pub struct Context {
@@ -100,6 +125,13 @@ impl Context {
     pub fn exact(&self, (value, overflowed): (i64, bool)) -> i64 {
         self.raise(OVERFLOW, overflowed);
         value
+    }
+
+    /// An integer as an index.
+    #[inline(always)]
+    pub fn widen<I: Whole>(&self, value: I) -> i64 {
+        let wide: i64 = I::convert(value);
+        self.exact((wide, (I::of_i64(wide) != value) | ((wide < 0) != (value < I::ZERO))))
     }
 
     /// Passes on the position that `argmin` or `argmax` found.

@@ -76,7 +76,9 @@ fn volume(sized: &Sized<'_>, indices: impl Iterator<Item = usize>) -> usize {
 
 /// Whether a stage does the same work when it is run in parts.
 fn is_divisible(stage: &Stage) -> bool {
-    stage.kind != Kind::CheckedMap && (stage.kind != Kind::Product || stage.loads.len() == 2)
+    let subscripts = stage.store.subscripts;
+    let diagonal = (1..subscripts.len()).any(|axis| subscripts[axis].bare().is_some() && subscripts[..axis].contains(&subscripts[axis]));
+    !diagonal && stage.kind != Kind::CheckedMap && (stage.kind != Kind::Product || stage.loads.len() == 2)
 }
 
 struct Planner<'a> {
@@ -104,7 +106,10 @@ impl Planner<'_> {
                     consistent &= agrees || !(touch.writes || other.writes);
                 }
             }
-            linked && consistent && self.sized.spans[index] == self.sized.spans[thread[0]]
+            // Cutting an index cuts it in every stage that has it.
+            let mut stages = self.sized.program.stages[self.start..].iter().zip(thread).filter(|(_, theirs)| **theirs != index);
+            let apart = stages.all(|(other, theirs)| !other.indices().any(|any| any == index) && !stage.indices().any(|any| any == *theirs));
+            linked && consistent && apart && self.sized.spans[index] == self.sized.spans[thread[0]]
         })
     }
 
@@ -170,7 +175,13 @@ pub(crate) fn group(sized: &Sized<'_>, buffers: &[Buffer], start: usize) -> Grou
     let mut threads: SmallVec<[Thread; 4]> = stages[start].kept.iter().filter(is_written).map(|&index| Thread::from_slice(&[index])).collect();
     for end in (start + 1..stages.len()).take_while(|&end| is_divisible(&stages[end])) {
         planner.touches.push(touches(sized, &stages[end]));
-        threads.retain(|thread| planner.continuation(thread).map(|index| thread.push(index)).is_some());
+        let mut taken = Thread::new();
+        threads.retain(|thread| {
+            let index = planner.continuation(thread).filter(|index| !taken.contains(index));
+            taken.extend(index);
+            thread.extend(index);
+            index.is_some()
+        });
         let cuts = planner.cuts(&threads);
         if cuts.is_empty() {
             break;

@@ -165,6 +165,8 @@ pub struct Stage {
     pub store: Access,
     /// How they get there.
     pub kind: Kind,
+    /// Whether the body gets the element that it replaces.
+    pub updates: bool,
     /// A rough count of the body's vector instructions.
     pub cost: usize,
 }
@@ -198,10 +200,7 @@ pub enum Kind {
     /// Each is combined with its element, which others may share.
     Scatter,
     /// They are combined along the reduced indices.
-    Reduce {
-        /// Whether the body just returns its one load.
-        plain: bool,
-    },
+    Reduce,
     /// The loads are multiplied, and summed along the reduced indices. There is no body.
     Product,
 }

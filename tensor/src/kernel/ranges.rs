@@ -5,6 +5,7 @@ use std::fmt::Write;
 use smallvec::{SmallVec, smallvec};
 
 use super::boundary::Mode;
+use super::context::{Fault, Miss};
 use super::program::{Access, Affine, Position, Program, Range, Role, Statement, Value};
 use crate::base::Error;
 
@@ -15,12 +16,16 @@ const LIMIT: i128 = (isize::MAX / 2) as i128;
 
 /// Consecutive positions: an index's range, or an axis.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Span {
+pub struct Span {
+    /// The first.
     pub start: i64,
+    /// How many there are.
     pub len: usize,
 }
 
 impl Span {
+    /// The first position after them.
+    #[inline(always)]
     pub fn end(self) -> i64 {
         self.start + self.len as i64
     }
@@ -46,7 +51,13 @@ struct Offer {
     axis: usize,
 }
 
-impl Sized<'_> {
+impl<'a> Sized<'a> {
+    /// Call [`solve`](Self::solve) next.
+    #[inline]
+    pub fn new(program: &'static Program, values: &'a [i64], shapes: impl Iterator<Item = &'a [usize]>) -> Self {
+        Self { program, values, shapes: shapes.collect(), spans: Spans::new() }
+    }
+
     pub fn value(&self, value: Value) -> i64 {
         match value {
             Value::Constant(constant) => constant,
@@ -265,6 +276,20 @@ impl Sized<'_> {
             let _ = write!(detail, ", which is defined for {}..{}", span.start, span.end());
         }
         detail
+    }
+
+    pub fn error(&self, fault: Fault) -> Error {
+        match fault {
+            Fault::Outside(Miss { text, operand, axis, position }) => Error::index(OPERATION, self.outside(text, operand, axis, position)),
+            fault => fault.into_error(OPERATION),
+        }
+    }
+
+    /// Says that the assignment to `text` would write an element twice.
+    pub fn collision(&self, text: &str, operand: usize, position: &[usize]) -> Error {
+        let operand = self.describe(operand);
+        let detail = format_args!("`{text}` would write element {position:?} of {operand} twice; to combine the writes, use `+=`, `min=` or `max=`");
+        Error::index(OPERATION, detail)
     }
 
     pub fn describe(&self, operand: usize) -> String {

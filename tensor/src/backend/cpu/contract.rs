@@ -46,6 +46,11 @@ pub(crate) fn pays(nest: &Nest, roles: &Roles) -> bool {
     gainful && nest.ports.iter().all(|port| port.guard.is_none() && port.flow != Flow::Fixed)
 }
 
+/// The work of running tiles of this `cost` over a nest. They keep every arithmetic unit busy.
+pub(crate) fn work(nest: &Nest, cost: usize) -> usize {
+    (nest.volume() / 8).saturating_mul(cost * nest.destination().size.max(4))
+}
+
 #[derive(Clone, Copy)]
 struct Operand {
     wide: bool,
@@ -234,7 +239,7 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, job: Contraction<
     let bytes = |wide: bool| sources.iter().enumerate().filter(|(n, _)| is_wide(*n) == wide).map(|(_, port)| port.value_size()).sum::<usize>().max(1);
     let depth = even(steps, (STEP_BYTES / bytes(false).min(4)).min(4 * STEP_BYTES / bytes(true)), 1);
 
-    let threads = cpu.threads(nest.volume().saturating_mul(job.cost) / 2 * nest.destination().size.max(4) / 4);
+    let threads = cpu.threads(work(nest, job.cost));
     let wanted = if threads > 1 { (2 * threads).div_ceil(batches) } else { 1 };
     let mut width = even(lanes, (WIDE_BYTES / bytes(true) / depth).min(2048), tile_lanes);
     if threads > 1 && batches < 4 * threads && lanes >= rows / 4 {

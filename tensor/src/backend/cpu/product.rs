@@ -90,7 +90,7 @@ static GEMM_MIN: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| std::e
 pub(crate) fn work(nest: &Nest, method: &Method) -> usize {
     match method {
         Method::Dot => map::work(nest, 1),
-        _ => (nest.volume() / 8).saturating_mul(COST * nest.destination().size.max(4)),
+        _ => contract::work(nest, COST),
     }
 }
 

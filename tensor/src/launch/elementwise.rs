@@ -1,0 +1,97 @@
+//! Runs a body over broadcast operands.
+
+use std::alloc::Layout;
+
+use smallvec::SmallVec;
+
+use super::strided::{Shape, Strided, Usage, broadcast, fill_nest};
+use crate::backend::cpu::row::Rows;
+use crate::backend::cpu::{Cpu, level::Level, map};
+use crate::base::Error;
+use crate::kernel::context::Report;
+use crate::kernel::nest::{Flow, Nest};
+use crate::layout::checked_len;
+use crate::storage::RawBuffer;
+
+/// The most arguments and results that one call has.
+pub(super) const MAX_PORTS: usize = 32;
+
+/// What is known of an elementwise kernel before it is called.
+#[derive(Clone, Copy)]
+pub struct Site {
+    /// What errors call it.
+    pub name: &'static str,
+    /// A rough count of its body's vector instructions.
+    pub cost: usize,
+}
+
+/// The results of a call.
+#[derive(Default)]
+pub struct Made {
+    pub(super) shape: Shape,
+    /// The memory of each new result, last first.
+    pub(super) buffers: SmallVec<[RawBuffer; 2]>,
+    /// The argument that holds the first new result instead, if any.
+    pub(super) recycled: Option<usize>,
+}
+
+impl Made {
+    #[inline]
+    fn allocate(&mut self, operands: &mut [Strided<'_>], len: usize) -> Result<(), Error> {
+        for operand in operands.iter_mut().rev().filter(|operand| operand.first.is_null()) {
+            let buffer = RawBuffer::new(len.saturating_mul(operand.size), Layout::new::<u8>())?;
+            operand.first = buffer.as_ptr();
+            self.buffers.push(buffer);
+        }
+        Ok(())
+    }
+}
+
+/// Allocates the new results, whose addresses are null, and fills them and the other outputs.
+///
+/// # Safety
+/// The operands are the body's arguments and then its results, and those that are written are exclusive.
+#[inline]
+pub(super) unsafe fn launch(site: Site, operands: &mut [Strided<'_>], body: &dyn Rows, made: &mut Made) -> Result<(), Error> {
+    // Small dense operands need no plan.
+    let shape = operands.iter().find(|operand| operand.has_shape()).map_or(&[][..], |operand| operand.shape);
+    let len: usize = shape.iter().product();
+    let plain = |operand: &Strided<'_>| !operand.has_shape() || (operand.is_dense_as(shape) && !matches!(operand.usage, Usage::Spare(_)));
+    if len == 0 || !Cpu::is_small(len.saturating_mul(site.cost + 8 * operands.len())) || !operands.iter().all(plain) {
+        // SAFETY: The caller's promise.
+        return unsafe { plan(site, operands, body, made) };
+    }
+    made.shape = Shape::from_slice(shape);
+    made.allocate(operands, len)?;
+    let mut ports = [const { std::mem::MaybeUninit::<*mut u8>::uninit() }; MAX_PORTS];
+    operands.iter().enumerate().for_each(|(n, operand)| _ = ports[n].write(operand.first));
+    let mut report = Report::default();
+    // SAFETY: The caller's promise, and every operand is a scalar or has `len` dense elements.
+    unsafe { body.row(Level::current(), ports.as_ptr().cast(), len, &mut report) };
+    report.check().map_err(|fault| fault.into_error(site.name))
+}
+
+#[inline(never)]
+unsafe fn plan(site: Site, operands: &mut [Strided<'_>], body: &dyn Rows, made: &mut Made) -> Result<(), Error> {
+    made.shape = broadcast(site.name, operands)?;
+    let largest = operands.iter().filter(|operand| operand.first.is_null()).map(|operand| operand.size).max();
+    let len = checked_len(site.name, &made.shape, largest.unwrap_or(1))?;
+    if let Some(result) = operands.iter().position(|operand| operand.first.is_null()) {
+        let fits = |operand: &Strided<'_>| {
+            matches!((operand.usage, operands[result].usage), (Usage::Spare(old), Usage::New(new)) if old == new) && operand.is_dense_as(&made.shape)
+        };
+        made.recycled = operands.iter().position(fits);
+        operands[result].first = made.recycled.map_or(operands[result].first, |spare| operands[spare].first);
+    }
+    made.allocate(operands, len)?;
+    if !operands.last().is_some_and(|last| last.is_written() || matches!(last.usage, Usage::New(_))) {
+        return Ok(());
+    }
+    let mut nest = Nest::default();
+    fill_nest(&mut nest, &made.shape, &*operands);
+    if let Some(spare) = made.recycled {
+        nest.ports[spare].flow = Flow::Recycle;
+    }
+    // SAFETY: The caller's promise. No written operand is broadcast, so each position has its own results.
+    unsafe { map::run(Cpu::current(), &mut nest, body, site.cost) }.map_err(|fault| fault.into_error(site.name))
+}

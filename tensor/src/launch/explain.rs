@@ -1,0 +1,171 @@
+//! Says how a comprehension would run, by asking the planners that would run it.
+
+use std::fmt::{self, Debug, Display, Write};
+
+use super::program::Call;
+use super::schedule::{Home, Schedule};
+use super::stage::{Code, Job};
+use crate::backend::cpu::product::{self, Method};
+use crate::backend::cpu::scatter::{self, Split};
+use crate::backend::cpu::{Cpu, contract, map, reduce};
+use crate::base::Error;
+use crate::kernel::bind::Binder;
+use crate::kernel::nest::{Axis, Nest};
+use crate::kernel::pairing::members;
+use crate::kernel::program::{Role, Stage};
+use crate::kernel::ranges::Sized;
+
+/// How a comprehension would run, as [`explain!`](crate::explain) gives it.
+///
+/// It prints the index ranges, the temporaries, and each step's kernel, loop order and threads.
+/// That text is for people, and may change.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Plan {
+    text: String,
+    kernels: Vec<&'static str>,
+}
+
+impl Plan {
+    /// The kernel of each step, in order: `"map"`, `"stencil"`, `"gather"`, `"reduce"`, `"dot"`,
+    /// `"tile"`, `"gemm"`, `"scatter"` or `"host"`. A later release may choose differently.
+    pub fn kernels(&self) -> &[&'static str] {
+        &self.kernels
+    }
+
+    pub(super) fn new(sized: &Sized<'_>) -> Self {
+        let ranges = sized.program.indices.iter().zip(&sized.spans);
+        let ranges: Vec<_> = ranges.map(|(index, span)| format!("{} in {}..{}", index.name, span.start, span.end())).collect();
+        Self { text: format!("indices: {}", if ranges.is_empty() { "none".to_owned() } else { ranges.join(", ") }), kernels: Vec::new() }
+    }
+
+    pub(super) fn line(&mut self, line: fmt::Arguments<'_>) {
+        write!(self.text, "\n{line}").expect("a string takes any text");
+    }
+
+    pub(super) fn kernel(&mut self, name: &'static str, detail: impl Display) {
+        self.kernels.push(name);
+        self.line(format_args!("  kernel: {name}{detail}"));
+    }
+
+    fn loops(&mut self, sized: &Sized<'_>, stage: &Stage, nest: &Nest, threads: usize) {
+        let order: Vec<usize> = stage.indices().collect();
+        let name = |axis: &Axis| {
+            let names: Vec<_> = members(axis.indices).rev().map(|n| sized.program.indices[order[order.len() - 1 - n]].name).collect();
+            format!("{} ({})", names.join("·"), axis.len)
+        };
+        let axes: Vec<_> = nest.axes.iter().rev().filter(|axis| axis.indices != 0).map(name).collect();
+        self.line(format_args!("  loops, outermost first: {}", if axes.is_empty() { "none".to_owned() } else { axes.join(", ") }));
+        self.line(format_args!("  threads: {threads}"));
+    }
+
+    fn pair(&mut self, nest: &mut Nest, products: product::Products) -> usize {
+        let method = product::plan(nest, products.dtype);
+        let float = !products.dtype.is_integer();
+        match method {
+            Method::Gemm(_) => self.kernel("gemm", ", by the gemm crate"),
+            Method::Tile(_) if float => self.kernel("gemm", ", by the library's packed kernel"),
+            Method::Tile(_) => self.kernel("tile", ", packed, with exact integer products"),
+            Method::Dot => self.kernel("dot", ", with vector accumulators"),
+        }
+        product::work(nest, &method)
+    }
+
+    /// `threads` is given if they share out chunks instead.
+    fn step(&mut self, job: &Job<'_>, cpu: Cpu, threads: Option<usize>) {
+        let (sized, stage, mut nest) = (job.binder.sized, job.stage, Nest::default());
+        let into = if std::ptr::eq(job.store, &stage.store) { String::new() } else { format!(", straight into {}", job.store.text) };
+        self.line(format_args!("step: {}{into}", stage.text));
+        job.bind(&mut nest);
+        if nest.volume() == 0 {
+            return self.line(format_args!("  nothing to compute"));
+        }
+        let finish = |plan: &mut Self, nest: &Nest, work: usize| plan.loops(sized, stage, nest, threads.unwrap_or_else(|| cpu.threads(work)));
+        let work = match (job.code, job.tiled(&mut nest)) {
+            (Code::Map(_), _) => {
+                map::arrange(&mut nest);
+                let name = match () {
+                    () if nest.edges.iter().any(|edge| !edge.table.is_null()) => "gather",
+                    () if !nest.edges.is_empty() => "stencil",
+                    () => "map",
+                };
+                self.kernel(name, if map::is_tiled(&nest) { ", in blocks for a transposed operand" } else { "" });
+                map::work(&nest, stage.cost)
+            }
+            (Code::Scatter(body, combine), _) => {
+                let split = scatter::arrange(&mut nest, &job.scatter(body, combine));
+                self.kernel("scatter", match split {
+                    Split::Destination(_) => ", partitioned by destination".to_owned(),
+                    Split::Copies(copies) => format!(", into {copies} private copies"),
+                    Split::Whole => ", in order".to_owned(),
+                });
+                if matches!(split, Split::Whole) { 0 } else { scatter::work(&nest, stage.cost) }
+            }
+            (Code::Reduce(..), Some(_)) => {
+                self.kernel("tile", ", packed, in registers around the expression");
+                contract::work(&nest, stage.cost)
+            }
+            (Code::Reduce(..), None) => {
+                reduce::arrange(&mut nest);
+                self.kernel("reduce", if nest.axes[0].reduced { ", with vectors along the reduced axis" } else { ", with vectors along a kept axis" });
+                map::work(&nest, stage.cost)
+            }
+            (Code::Product(products), _) if nest.ports.len() == 3 => self.pair(&mut nest, products),
+            (Code::Product(products), _) => {
+                let outcome = product::in_pairs(&mut nest, products.dtype.size(), &mut |_| Ok(std::ptr::null_mut()), &mut |pair, _| {
+                    let work = self.pair(pair, products);
+                    finish(self, pair, work);
+                    Ok(())
+                });
+                return outcome.expect("planning has no faults");
+            }
+        };
+        finish(self, &nest, work);
+    }
+}
+
+impl Call<'_> {
+    /// Plans the call, and runs nothing.
+    pub fn explain(&self) -> Result<Plan, Error> {
+        let (mut sized, mut schedule, cpu) = (self.sized(), Schedule::default(), Cpu::current());
+        sized.solve()?;
+        schedule.plan(self, &sized)?;
+        // A gather is told from an affine subscript by the address of its table.
+        let nowhere = std::ptr::dangling_mut();
+        schedule.buffers.iter_mut().for_each(|buffer| buffer.base = nowhere);
+        let mut plan = Plan::new(&sized);
+        plan.line(format_args!("device: cpu ({})", cpu.level.name()));
+        for (n, operand) in self.program.operands.iter().enumerate().filter(|(_, operand)| operand.role == Role::Temporary) {
+            let (name, dtype, shape) = (operand.name, self.types[n], sized.shape(n));
+            match schedule.homes[n] {
+                Home::Elsewhere => {}
+                Home::Whole(_) => plan.line(format_args!("temporary: {name}, {dtype} {shape:?}")),
+                Home::Chunked(_) => plan.line(format_args!("temporary: {name}, {dtype}, one chunk at a time")),
+            }
+        }
+        for group in &schedule.groups {
+            let (mut spans, mut buffers, mut threads) = (sized.spans.clone(), schedule.buffers.clone(), None);
+            if !group.cuts.is_empty() {
+                let cuts: Vec<_> = group.cuts.iter().map(|(thread, piece)| format!("{piece} of {}", self.program.indices[thread[0]].name)).collect();
+                plan.line(format_args!("fused: the next {} steps, in chunks of {}", group.stages.len(), cuts.join(" by ")));
+                threads = Some(Schedule::threads(cpu, &sized, group)).filter(|&threads| threads > 1);
+                group.narrow(&mut spans, 0);
+                schedule.place_chunks(&sized, group, &spans, &mut buffers, nowhere);
+            }
+            let binder = Binder { sized: &sized, spans: &spans, buffers: &buffers, fills: self.fills };
+            schedule.jobs(self, group, binder).for_each(|job| plan.step(&job, cpu, threads));
+        }
+        Ok(plan)
+    }
+}
+
+impl Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,188 @@
+//! Runs `#[host]` comprehensions: plain loops in logical order, with every access checked when it is reached.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::OnceLock;
+
+use rayon::prelude::*;
+
+use super::explain::Plan;
+use crate::base::Error;
+use crate::kernel::boundary::Mode;
+use crate::kernel::context::{Context, Fault, Miss, Report};
+use crate::kernel::program::Program;
+use crate::kernel::ranges::{OPERATION, Sized};
+use crate::layout::{Rank, checked_len};
+use crate::math::Isa;
+use crate::tensor::{Tensor, TensorRef};
+
+/// An error on its way out through the user's code, which may hold it in closures.
+struct Escape(Error);
+
+#[cold]
+fn escape(error: Error) -> ! {
+    if cfg!(panic = "unwind") { panic::resume_unwind(Box::new(Escape(error))) } else { panic!("{error}") }
+}
+
+/// The shape of an operand.
+pub fn shape_of<T, R: Rank>(tensor: &TensorRef<T, R>) -> Vec<usize> {
+    tensor.axes().0.to_vec()
+}
+
+/// A comprehension whose ranges are solved.
+pub struct Host<'a>(Sized<'a>);
+
+/// An access: the operand, how the user wrote it, and its subscripts.
+pub type Site<const N: usize> = (usize, &'static str, [(i64, Mode); N]);
+
+impl<'a> Host<'a> {
+    /// Solves the ranges, and runs `statements`.
+    pub fn run<V>(program: &'static Program, shapes: &'a [Vec<usize>], values: &'a [i64], statements: impl FnOnce(&Self) -> V) -> Result<V, Error> {
+        let mut sized = Sized::new(program, values, shapes.iter().map(Vec::as_slice));
+        sized.solve()?;
+        panic::catch_unwind(AssertUnwindSafe(|| statements(&Self(sized)))).map_err(|payload| match payload.downcast::<Escape>() {
+            Ok(escape) => escape.0,
+            Err(payload) => panic::resume_unwind(payload),
+        })
+    }
+
+    /// Says how the statements would run.
+    pub fn explain(&self, statements: &[&str], parallel: bool) -> Plan {
+        let mut plan = Plan::new(&self.0);
+        for statement in statements {
+            plan.line(format_args!("step: {statement}"));
+            plan.kernel("host", ", in logical order");
+            plan.line(format_args!("  threads: {}", if parallel { rayon::current_num_threads() } else { 1 }));
+        }
+        plan
+    }
+
+    /// An index's range.
+    #[inline]
+    pub fn range(&self, index: usize) -> Range<i64> {
+        self.0.spans[index].start..self.0.spans[index].end()
+    }
+
+    /// Runs code that may meet a fault, such as index arithmetic.
+    #[inline]
+    pub fn checked<V>(&self, code: impl FnOnce(&Context) -> V) -> V {
+        let (context, mut report) = (Context::new(Isa::BASELINE), Report::default());
+        let value = code(&context);
+        context.close(&mut report);
+        report.check().map_or_else(|fault| escape(self.0.error(fault)), |()| value)
+    }
+
+    /// The position that subscripts land on, unless `pad` leaves them outside.
+    #[inline]
+    pub fn locate<const N: usize>(&self, (operand, text, subscripts): Site<N>) -> Option<[usize; N]> {
+        let (mut landed, mut inside) = ([0; N], true);
+        for (axis, (position, mode)) in subscripts.into_iter().enumerate() {
+            let span = self.0.axis(operand, axis);
+            match mode.land(position.saturating_sub(span.start), span.len) {
+                Some(at) => landed[axis] = at,
+                None if mode == Mode::Pad => inside = false,
+                None => escape(self.0.error(Fault::Outside(Miss { text, operand, axis, position }))),
+            }
+        }
+        inside.then_some(landed)
+    }
+
+    /// An element, unless `pad` leaves it outside.
+    #[inline]
+    pub fn get<'t, T, R: Rank, const N: usize>(&self, tensor: &'t TensorRef<T, R>, site: Site<N>) -> Option<&'t T> {
+        self.locate(site).map(|position| &tensor[&position[..]])
+    }
+
+    /// An element of an access without `pad`.
+    #[inline]
+    pub fn at<'t, T, R: Rank, const N: usize>(&self, tensor: &'t TensorRef<T, R>, site: Site<N>) -> &'t T {
+        self.get(tensor, site).expect("only `pad` lands nowhere")
+    }
+
+    fn volume<const N: usize>(&self, indices: [usize; N]) -> usize {
+        checked_len(OPERATION, &indices.map(|index| self.0.spans[index].len), 1).unwrap_or_else(|error| escape(error))
+    }
+
+    /// The values of the indices at their `flat`th combination.
+    #[inline]
+    fn point<const N: usize>(&self, indices: [usize; N], mut flat: usize) -> [i64; N] {
+        let mut point = [0; N];
+        for (value, index) in point.iter_mut().zip(indices).rev() {
+            let span = self.0.spans[index];
+            (*value, flat) = if flat < span.len { (span.start + flat as i64, 0) } else { (span.start + (flat % span.len) as i64, flat / span.len) };
+        }
+        point
+    }
+
+    /// Every combination of the indices' values, in logical order.
+    pub fn points<const N: usize>(&self, indices: [usize; N]) -> impl Iterator<Item = [i64; N]> {
+        (0..self.volume(indices)).map(move |flat| self.point(indices, flat))
+    }
+
+    fn room<T>(len: usize) -> Vec<T> {
+        let mut values = Vec::new();
+        values.try_reserve_exact(len).unwrap_or_else(|_| escape(Error::OutOfMemory { bytes: len.saturating_mul(size_of::<T>()) }));
+        values
+    }
+
+    /// The value of `function` at each combination, on this thread.
+    pub fn serial<T, const N: usize>(&self, indices: [usize; N], function: impl FnMut([i64; N]) -> T) -> Vec<T> {
+        let mut values = Self::room(self.volume(indices));
+        values.extend(self.points(indices).map(function));
+        values
+    }
+
+    /// The same on several threads.
+    pub fn parallel<T: Send, const N: usize>(&self, indices: [usize; N], function: impl Fn([i64; N]) -> T + Sync) -> Vec<T> {
+        let mut values = Self::room(self.volume(indices));
+        values.par_extend((0..self.volume(indices)).into_par_iter().map(|flat| function(self.point(indices, flat))));
+        values
+    }
+
+    /// An operand that the program owns, from its elements in order.
+    pub fn tensor<R: Rank, T>(&self, operand: usize, values: Vec<T>) -> Tensor<T, R> {
+        Tensor::from_vec(&self.0.shape(operand)[..], values).and_then(Tensor::into_rank).unwrap_or_else(|error| escape(error))
+    }
+
+    /// One whose axes repeat an index, from the elements of its diagonal. The others have their default value.
+    pub fn diagonal<R: Rank, T: Default, const N: usize>(&self, operand: usize, indices: [usize; N], values: Vec<T>) -> Tensor<T, R> {
+        let len = checked_len(OPERATION, &self.0.shape(operand), size_of::<T>()).unwrap_or_else(|error| escape(error));
+        let mut all = Self::room(len);
+        all.resize_with(len, T::default);
+        for (point, value) in self.points(indices).zip(values) {
+            all[self.flat(self.0.program.operands[operand].axes.iter().map(|index| {
+                (*index, point[indices.iter().position(|other| other == index).expect("each axis has one of the indices")])
+            }))] = value;
+        }
+        self.tensor(operand, all)
+    }
+
+    fn flat(&self, values: impl Iterator<Item = (usize, i64)>) -> usize {
+        values.fold(0, |flat, (index, value)| flat * self.0.spans[index].len + (value - self.0.spans[index].start) as usize)
+    }
+
+    /// Fails if two of the writes have one position.
+    pub fn distinct<T, const N: usize>(&self, operand: usize, text: &str, writes: &[(Option<[usize; N]>, T)]) {
+        let mut seen = HashSet::new();
+        if let Some(position) = writes.iter().filter_map(|write| write.0).find(|&position| !seen.insert(position)) {
+            escape(self.0.collision(text, operand, &position));
+        }
+    }
+
+    /// Room for the value of a reduction at each combination of the outer indices that it mentions.
+    pub fn memo<T, const N: usize>(&self, indices: [usize; N]) -> Vec<OnceLock<T>> {
+        self.serial(indices, |_| OnceLock::new())
+    }
+
+    /// One of those values, which is computed the first time that it is asked for.
+    #[inline]
+    pub fn recall<T: Clone, const N: usize>(&self, memo: &[OnceLock<T>], point: [(usize, i64); N], reduction: impl FnOnce() -> T) -> T {
+        let cell = &memo[self.flat(point.into_iter())];
+        // Waiting for another thread could deadlock if the reduction uses the pool itself.
+        cell.get().cloned().unwrap_or_else(|| {
+            let value = reduction();
+            cell.get_or_init(|| value).clone()
+        })
+    }
+}

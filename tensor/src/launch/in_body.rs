@@ -1,0 +1,129 @@
+//! What a body uses for the accesses and reductions that cannot be lifted out of it.
+
+use std::marker::PhantomData;
+
+use num_complex::Complex;
+
+use super::capture::Averaged;
+use crate::backend::cpu::stream::{Input, recast};
+use crate::base::{DType, Element};
+use crate::kernel::bind::{Buffer, Extent};
+use crate::kernel::boundary::Mode;
+use crate::kernel::context::{Context, Miss};
+use crate::math::Isa;
+use crate::math::methods::{Arithmetic, Compare, Floating};
+use crate::math::monoid::Extreme;
+
+/// An operand with `N` axes, which the body subscripts itself.
+#[derive(Clone, Copy)]
+pub struct Table<S, C, const N: usize> {
+    base: *const S,
+    operand: usize,
+    axes: [Extent; N],
+    compute: PhantomData<C>,
+}
+
+impl<S: Element, C: Element, const N: usize> Input for Table<S, C, N> {
+    type Value = Self;
+    type Cursor = Self;
+
+    #[inline(always)]
+    unsafe fn open(address: *const u8) -> Self {
+        // SAFETY: A table's port is its buffer.
+        let buffer = unsafe { &*address.cast::<Buffer>() };
+        let axes = buffer.axes[..].try_into().expect("the ranks have been checked");
+        Self { base: buffer.base.cast(), operand: buffer.operand, axes, compute: PhantomData }
+    }
+
+    #[inline(always)]
+    unsafe fn get(table: Self, _: usize) -> Self {
+        table
+    }
+}
+
+impl<S: Element, C: Element, const N: usize> Table<S, C, N> {
+    /// The element at `subscripts`, or `fill` if it is outside, which is a fault unless the axis is padded.
+    #[inline(always)]
+    pub fn at(self, context: &Context, text: &'static str, subscripts: [(i64, Mode); N], fill: C) -> C {
+        let (mut offset, mut inside) = (0isize, true);
+        for (axis, ((position, mode), Extent { span, stride })) in subscripts.into_iter().zip(self.axes).enumerate() {
+            match mode.land(position.saturating_sub(span.start), span.len) {
+                Some(landed) => offset = offset.wrapping_add((landed as isize).wrapping_mul(stride)),
+                None if mode == Mode::Pad => inside = false,
+                None => {
+                    std::hint::cold_path();
+                    context.missed(Miss { text, operand: self.operand, axis, position });
+                    return fill;
+                }
+            }
+        }
+        // SAFETY: Every subscript has landed on its axis, and the table lives no longer than the body's run.
+        if inside { recast(S::to_compute(unsafe { *self.base.byte_offset(offset) })) } else { fill }
+    }
+}
+
+/// A sum taken one value at a time. Single precision is added in double, which keeps it accurate.
+#[derive(Clone, Copy)]
+pub struct Total<C>(C, Complex<f64>);
+
+impl<C: Arithmetic> Total<C> {
+    const WIDENS: bool = matches!(C::DTYPE, DType::F32 | DType::Complex32);
+
+    /// The sum of nothing.
+    #[inline(always)]
+    pub fn zero() -> Self {
+        Self(C::ZERO, Complex::ZERO)
+    }
+
+    /// With one more value.
+    #[inline(always)]
+    pub fn plus(self, isa: Isa, value: C) -> Self {
+        if Self::WIDENS { Self(self.0, self.1 + C::convert::<Complex<f64>>(value)) } else { Self(C::wrapping_add(isa, self.0, value), self.1) }
+    }
+
+    /// The sum.
+    #[inline(always)]
+    pub fn get(self) -> C {
+        if Self::WIDENS { C::of_parts(self.1.re, self.1.im) } else { self.0 }
+    }
+}
+
+/// The best position so far of `argmin` or `argmax`, with its value.
+#[inline(always)]
+pub fn better<C: Compare, M: Extreme<C>>(isa: Isa, best: Option<(i64, C)>, position: i64, value: C) -> Option<(i64, C)> {
+    best.filter(|&(_, best)| !M::displaces(isa, best, value)).or(Some((position, value)))
+}
+
+/// A sum over its count.
+#[inline(always)]
+pub fn mean<C: Averaged>(total: C, count: i64) -> C {
+    if const { matches!(C::DTYPE, DType::F32) } && count < 1 << 24 {
+        return C::of_f32(C::convert::<f32>(total) / count as f32);
+    }
+    let total: Complex<f64> = C::convert(total);
+    C::of_parts(total.re / count as f64, total.im / count as f64)
+}
+
+/// What `logsumexp` subtracts before it takes exponentials: the largest value, unless that is not finite.
+#[inline(always)]
+pub fn shift<C: Floating>(isa: Isa, largest: C) -> C {
+    if C::is_finite(isa, largest) { largest } else { C::ZERO }
+}
+
+/// `value as S`, in the compute type of `S`.
+#[inline(always)]
+pub fn cast<V: Element, S: Element>(value: V) -> S::Compute {
+    S::to_compute(V::convert(value))
+}
+
+/// A value of a stored type, in its compute type `C`.
+#[inline(always)]
+pub fn load<S: Element, C: Element>(_: PhantomData<(S, C)>, value: S) -> C {
+    S::convert(value)
+}
+
+/// The reverse.
+#[inline(always)]
+pub fn unload<S: Element, C: Element>(_: PhantomData<(S, C)>, value: C) -> S {
+    C::convert(value)
+}

@@ -1,0 +1,305 @@
+//! What a ufunc can be called with, and the type that it gives back.
+
+use std::marker::PhantomData;
+
+use half::{bf16, f16};
+use num_complex::Complex;
+
+use super::strided::{Strided, Usage};
+use super::ufunc::{Held, Lone, Whole};
+use crate::base::Element;
+use crate::layout::{Broadcast, Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8, Rank};
+use crate::storage::RawBuffer;
+use crate::tensor::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
+
+/// Whether something is a scalar or a tensor, and of which rank.
+pub trait Form: 'static {
+    /// A result of this form.
+    type Of<T>;
+    /// `Own` for a tensor, else `Other`.
+    type Prefer<Own, Other>;
+    /// [`R0`] for a scalar.
+    type Rank: Rank;
+    /// Whether it is [`Scalar`].
+    const SCALAR: bool;
+
+    /// Calls whichever of the two suits this form.
+    fn make<T>(scalar: impl FnOnce() -> T, tensor: impl FnOnce() -> Tensor<T, Self::Rank>) -> Self::Of<T>;
+}
+
+/// The form of a plain value.
+pub enum Scalar {}
+/// The form of a tensor.
+pub struct Shaped<R>(PhantomData<R>);
+
+impl Form for Scalar {
+    type Of<T> = T;
+    type Prefer<Own, Other> = Other;
+    type Rank = R0;
+    const SCALAR: bool = true;
+
+    #[inline]
+    fn make<T>(scalar: impl FnOnce() -> T, _: impl FnOnce() -> Tensor<T, R0>) -> T {
+        scalar()
+    }
+}
+
+impl<R: Rank> Form for Shaped<R> {
+    type Of<T> = Tensor<T, R>;
+    type Prefer<Own, Other> = Own;
+    type Rank = R;
+    const SCALAR: bool = false;
+
+    #[inline]
+    fn make<T>(_: impl FnOnce() -> T, tensor: impl FnOnce() -> Tensor<T, R>) -> Tensor<T, R> {
+        tensor()
+    }
+}
+
+/// The form that two broadcast to.
+pub trait Join<Other> {
+    /// That form.
+    type Form: Form;
+}
+
+impl<F: Form> Join<F> for Scalar {
+    type Form = F;
+}
+
+impl<R: Rank> Join<Scalar> for Shaped<R> {
+    type Form = Self;
+}
+
+impl<R: Rank + Broadcast<S>, S: Rank> Join<Shaped<S>> for Shaped<R> {
+    type Form = Shaped<<R as Broadcast<S>>::Output>;
+}
+
+/// A list of forms.
+pub trait Forms {
+    /// The form that they broadcast to.
+    type Form: Form;
+}
+
+impl Forms for () {
+    type Form = Scalar;
+}
+
+impl<F: Join<Rest::Form>, Rest: Forms> Forms for (F, Rest) {
+    type Form = F::Form;
+}
+
+/// A ufunc's result with elements `T`, for arguments with the list of forms `L`.
+pub type Output<L, T> = <<L as Forms>::Form as Form>::Of<T>;
+
+/// The rank with as many axes as two others together.
+pub trait Concat<Other: Rank>: Rank {
+    /// That rank.
+    type Sum: Rank;
+}
+
+impl<S: Rank> Concat<S> for R0 {
+    type Sum = S;
+}
+
+impl<S: Rank> Concat<S> for Dyn {
+    type Sum = Dyn;
+}
+
+macro_rules! concatenations {
+    ($($rank:ident $smaller:ident),*) => {$(
+        impl<S: Rank> Concat<S> for $rank {
+            type Sum = <<$smaller as Concat<S>>::Sum as Rank>::Larger;
+        }
+    )*};
+}
+
+concatenations!(R1 R0, R2 R1, R3 R2, R4 R3, R5 R4, R6 R5, R7 R6, R8 R7);
+
+/// A scalar, any tensor type, a reference to one, or a reference to that.
+///
+/// Its element type does not depend on the parameter that it is passed to, so the first tensor among
+/// a generic ufunc's arguments can decide the type parameter.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is neither a tensor nor a scalar that kernels know",
+    note = "a `#[host]` ufunc takes any Rust type"
+)]
+pub trait Operand {
+    /// The scalar's type, or that of the tensor's elements.
+    type Element;
+    /// Which it is.
+    type Form: Form;
+
+    #[doc(hidden)]
+    fn strided(&self) -> Strided<'_>;
+}
+
+/// An argument for a parameter of type `T`: a tensor of `T`, or a scalar of `T` or its compute type.
+///
+/// This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "expected a tensor or a scalar of `{T}`, and found `{Self}`",
+    note = "types are never promoted: convert a tensor with `.cast()`, and a scalar with `as`"
+)]
+pub trait Argument<T: Element>: Operand {
+    #[doc(hidden)]
+    type Held: Held<Value = T::Compute>;
+    #[doc(hidden)]
+    fn hold(self) -> Self::Held;
+}
+
+/// A scalar that can stand beside tensors of `T`.
+pub trait ScalarFor<T: Element>: Element {}
+
+impl<T: Element> ScalarFor<T> for T {}
+impl ScalarFor<f16> for f32 {}
+impl ScalarFor<bf16> for f32 {}
+impl ScalarFor<Complex<f32>> for f32 {}
+impl ScalarFor<Complex<f64>> for f64 {}
+
+#[diagnostic::do_not_recommend]
+impl<S: Element> Operand for S {
+    type Element = S;
+    type Form = Scalar;
+
+    #[inline]
+    fn strided(&self) -> Strided<'_> {
+        Strided::single(self, Usage::Read)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element, S: ScalarFor<T>> Argument<T> for S {
+    type Held = Lone<T::Compute>;
+
+    #[inline]
+    fn hold(self) -> Self::Held {
+        Lone(S::convert(self))
+    }
+}
+
+/// Any tensor type, or a reference to one.
+pub trait Tensorial: Operand + Sized {
+    /// Whether [`into_buffer`](Self::into_buffer) can be called.
+    const OWNED: bool = false;
+
+    /// Gives up the elements without dropping them.
+    fn into_buffer(self) -> Buffer {
+        unreachable!("only an owned tensor has a buffer")
+    }
+}
+
+/// The memory of an owned tensor.
+pub struct Buffer(pub(super) RawBuffer);
+
+/// Calls a macro with every way to pass a tensor of `T` and rank `R` but by value.
+macro_rules! borrowed_tensors {
+    ($each:ident) => {
+        borrowed_tensors!($each: Tensor<T, R>, TensorRef<T, R>, TensorView<'_, T, R>, TensorViewMut<'_, T, R>, TensorCow<'_, T, R>);
+        $each!(TensorView<'_, T, R>, TensorViewMut<'_, T, R>, TensorCow<'_, T, R>);
+    };
+    ($each:ident: $($ty:ty),*) => {
+        $each!($(&$ty, &mut $ty, &&$ty, &&mut $ty),*);
+    };
+}
+pub(super) use borrowed_tensors;
+
+macro_rules! operands {
+    ($($ty:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T, R: Rank> Operand for $ty {
+            type Element = T;
+            type Form = Shaped<R>;
+
+            #[inline]
+            fn strided(&self) -> Strided<'_> {
+                Strided::read::<T, R>(self)
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: Element, R: Rank> Argument<T> for $ty {
+            type Held = Whole<Self, T, T::Compute>;
+
+            #[inline]
+            fn hold(self) -> Self::Held {
+                Whole::new(self)
+            }
+        }
+    )*};
+}
+
+macro_rules! borrowed {
+    ($($ty:ty),*) => {
+        operands!($($ty),*);
+        $(impl<T, R: Rank> Tensorial for $ty {})*
+    };
+}
+
+borrowed_tensors!(borrowed);
+operands!(Tensor<T, R>);
+
+impl<T, R: Rank> Tensorial for Tensor<T, R> {
+    const OWNED: bool = true;
+
+    #[inline]
+    fn into_buffer(self) -> Buffer {
+        Buffer(Tensor::into_buffer(self))
+    }
+}
+
+/// What a `&mut` parameter or `call_into` can write to: a tensor, a mutable view or a scalar.
+///
+/// This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "expected a tensor, a mutable view or a scalar of `{T}` to write to, and found `{Self}`",
+    note = "a shared view cannot be written: take `view_mut` or `slice_mut`"
+)]
+pub trait Target<T> {
+    #[doc(hidden)]
+    type Form: Form;
+    #[doc(hidden)]
+    fn strided_mut(&mut self) -> Strided<'_>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Element> Target<T> for T {
+    type Form = Scalar;
+
+    #[inline]
+    fn strided_mut(&mut self) -> Strided<'_> {
+        Strided::single(std::ptr::from_mut(self), Usage::Update)
+    }
+}
+
+macro_rules! targets {
+    ($($ty:ty),*) => {
+        targets!(@ $($ty, &mut $ty),*);
+    };
+    (@ $($ty:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T, R: Rank> Target<T> for $ty {
+            type Form = Shaped<R>;
+
+            #[inline]
+            fn strided_mut(&mut self) -> Strided<'_> {
+                Strided::update::<T, R>(self)
+            }
+        }
+    )*};
+}
+
+targets!(Tensor<T, R>, TensorRef<T, R>, TensorViewMut<'_, T, R>);
+
+/// A list of the arguments that share the type parameter `T`.
+pub trait Decides<Fallback> {
+    /// The first tensor's element type, or `Fallback` if they are all scalars.
+    type Element;
+}
+
+impl<Fallback> Decides<Fallback> for () {
+    type Element = Fallback;
+}
+
+impl<Fallback, A: Operand, Rest: Decides<Fallback>> Decides<Fallback> for (A, Rest) {
+    type Element = <A::Form as Form>::Prefer<A::Element, Rest::Element>;
+}

@@ -1,0 +1,199 @@
+//! Reductions, scans and products of operands whose rank is known only at run time.
+
+use std::alloc::Layout;
+use std::marker::PhantomData;
+
+use super::elementwise::Site;
+use super::operand::{Operand, Shaped};
+use super::strided::{Shape, Strided, Usage, fill_nest};
+use super::ufunc::{Arguments, Fresh, List, Whole, call, or_panic};
+use crate::backend::cpu::fold::{Fold, folder};
+use crate::backend::cpu::product::{self, Products};
+use crate::backend::cpu::reduce::{self, Reduction};
+use crate::backend::cpu::row::{Body, Rows};
+use crate::backend::cpu::stream::{Inputs, Put};
+use crate::backend::cpu::{Cpu, position, scan};
+use crate::base::{DType, Element, Error};
+use crate::kernel::context::Context;
+use crate::kernel::nest::Nest;
+use crate::layout::{Axis, Order, Rank, checked_len, resolve_axis};
+use crate::math::methods::Compare;
+use crate::math::monoid::{Extreme, Monoid};
+use crate::storage::RawBuffer;
+use crate::tensor::{Tensor, TensorRef};
+
+/// The axes of a shape that are reduced.
+#[derive(Clone, Copy)]
+pub(crate) struct Over<'a> {
+    pub name: &'static str,
+    pub shape: &'a [usize],
+    /// As bits.
+    pub axes: u64,
+    /// Whether the result has them still, with length 1.
+    pub keeps: bool,
+}
+
+impl<'a> Over<'a> {
+    pub fn all(name: &'static str, shape: &'a [usize]) -> Self {
+        Self { name, shape, axes: u64::MAX, keeps: false }
+    }
+
+    #[track_caller]
+    pub fn axis(name: &'static str, shape: &'a [usize], axis: isize) -> Self {
+        Self { name, shape, axes: 1 << or_panic(resolve_axis(name, axis, shape)), keeps: false }
+    }
+
+    #[track_caller]
+    pub fn axes(name: &'static str, shape: &'a [usize], axes: &[impl Axis]) -> Self {
+        let mut set = 0;
+        for axis in axes {
+            let bit = Self::axis(name, shape, axis.position()).axes;
+            assert!(set & bit == 0, "{name}: axis {} of shape {shape:?} is named twice", axis.position());
+            set |= bit;
+        }
+        Self { name, shape, axes: set, keeps: true }
+    }
+
+    fn has(&self, axis: usize) -> bool {
+        self.axes >> axis & 1 == 1
+    }
+
+    /// How many values each result has.
+    pub fn count(&self) -> usize {
+        self.shape.iter().enumerate().filter(|(axis, _)| self.has(*axis)).map(|(_, len)| len).product()
+    }
+
+    fn result(&self, keeps: bool) -> Shape {
+        self.shape.iter().enumerate().filter_map(|(axis, &len)| if self.has(axis) { keeps.then_some(1) } else { Some(len) }).collect()
+    }
+
+    /// Allocates the result, and has `run` fill it as the last port of a nest over the sources.
+    ///
+    /// # Safety
+    /// `run` writes every element, as a `T`, unless it fails.
+    unsafe fn fill<T, R: Rank>(&self, sources: &[Strided<'_>], run: &dyn Fn(&mut Nest) -> Result<(), Error>) -> Result<Tensor<T, R>, Error> {
+        let buffer = self.fill_buffer(sources, Layout::new::<T>(), run)?;
+        // SAFETY: The caller's promise.
+        Ok(unsafe { Tensor::from_raw_buffer(buffer, &self.result(self.keeps)) })
+    }
+
+    fn fill_buffer(&self, sources: &[Strided<'_>], element: Layout, run: &dyn Fn(&mut Nest) -> Result<(), Error>) -> Result<RawBuffer, Error> {
+        let (shape, mut nest) = (self.result(true), Nest::default());
+        let buffer = RawBuffer::new(checked_len(self.name, &shape, element.size())?, element)?;
+        let mut strides = smallvec::SmallVec::<[isize; 8]>::from_elem(0, shape.len());
+        crate::layout::fill_dense_strides(&shape, Order::RowMajor, &mut strides);
+        let result = Strided { first: buffer.as_ptr(), shape: &shape, strides: &strides, size: element.size(), usage: Usage::Write };
+        fill_nest(&mut nest, self.shape, sources.iter().chain([&result]));
+        nest.axes.iter_mut().rev().enumerate().for_each(|(n, axis)| axis.reduced = self.has(n));
+        run(&mut nest).map(|()| buffer)
+    }
+
+    unsafe fn reduce(&self, nest: &mut Nest, body: Option<&dyn Rows>, fold: &dyn Fold, half: Option<DType>) -> Result<(), Error> {
+        nest.ports[0].widen = half.map(|half| (half, DType::F32));
+        let job = Reduction { body, fold, accumulate: false, start: 0, cost: 2 };
+        // SAFETY: The caller's promise.
+        unsafe { reduce::run(Cpu::current(), nest, job) }.map_err(|fault| fault.into_error(self.name))
+    }
+
+    /// # Safety
+    /// `fold` takes `T::Compute` and gives `U`.
+    unsafe fn plainly<T: Element, R: Rank, U, S: Rank>(&self, x: &TensorRef<T, R>, fold: &dyn Fold) -> Result<Tensor<U, S>, Error> {
+        assert_eq!(x.axes().0, self.shape);
+        // SAFETY: The caller's promise, and the source has the nest's shape.
+        unsafe { self.fill(&[Strided::read(x)], &|nest| self.reduce(nest, None, fold, half::<T>())) }
+    }
+
+    /// Reduces `x` by `M`.
+    #[track_caller]
+    pub fn fold<M: Monoid<T::Compute>, T: Element, R: Rank, S: Rank>(&self, x: &TensorRef<T, R>) -> Tensor<T::Compute, S> {
+        // SAFETY: A monoid gives what it takes.
+        or_panic(unsafe { self.plainly(x, folder::<T::Compute, M>()) })
+    }
+
+    /// Finds the extreme along the one reduced axis.
+    #[track_caller]
+    pub fn find<M: Extreme<T::Compute>, T: Element<Compute: Compare>, R: Rank, S: Rank>(&self, x: &TensorRef<T, R>) -> Tensor<i64, S> {
+        assert_eq!(self.axes.count_ones(), 1);
+        // SAFETY: A position is an `i64`.
+        or_panic(unsafe { self.plainly(x, position::finder::<T::Compute, M>()) })
+    }
+
+    /// Reduces the values of `function`, an `#[inline(always)]` closure, by `M`.
+    #[track_caller]
+    pub fn fold_with<M: Monoid<C>, A: Arguments, C: Element, S: Rank, F>(&self, arguments: A, function: F) -> Tensor<C, S>
+    where
+        F: Fn(&Context, <A::Streams as Inputs>::Values, ((), ())) -> (C, ()) + Copy + Sync,
+    {
+        let (body, list) = (Body::<A::Streams, (Put<C, C>, ()), F>::new(PhantomData, function), List::of(&arguments));
+        assert_eq!(&or_panic(super::strided::broadcast(self.name, &list.0))[..], self.shape);
+        // SAFETY: The arguments are the body's, and broadcast to the nest's shape.
+        or_panic(unsafe { self.fill(&list.0, &|nest| self.reduce(nest, Some(&body), folder::<C, M>(), None)) })
+    }
+}
+
+fn half<T: Element>() -> Option<DType> {
+    Some(T::DTYPE).filter(|&stored| stored != T::Compute::DTYPE)
+}
+
+/// A row-major copy of `x` with elements of type `U`.
+#[track_caller]
+pub(crate) fn convert<T: Element, U: Element, R: Rank>(name: &'static str, x: &TensorRef<T, R>) -> Tensor<U, R> {
+    let (argument, sink) = (Whole::<_, T, T::Compute>::new(x), Fresh::new(PhantomData::<(Shaped<R>, ())>, PhantomData::<(U, U::Compute)>));
+    let site = Site { name, cost: 2 };
+    or_panic(call(site, (argument, ()), (sink, ()), #[inline(always)] |_, (value, ()), _| (super::in_body::cast::<_, U>(value), ()))).0
+}
+
+/// Rounds computed values to the stored type, with no copy if that is the same.
+#[track_caller]
+pub(crate) fn stored<T: Element, R: Rank>(name: &'static str, x: Tensor<T::Compute, R>) -> Tensor<T, R> {
+    if const { T::DTYPE as u8 != T::Compute::DTYPE as u8 } {
+        return convert(name, &x);
+    }
+    let shape = x.shape();
+    assert!(x.is_contiguous());
+    // SAFETY: The two types are one, and the elements are row-major.
+    unsafe { Tensor::from_raw_buffer(x.into_buffer(), shape.as_ref()) }
+}
+
+/// A ufunc's `reduce`.
+#[track_caller]
+pub fn reduce<M: Monoid<T::Compute>, T: Element, R: Rank>(name: &'static str, x: &TensorRef<T, R>, axis: impl Axis) -> Tensor<T, R::Smaller> {
+    stored(name, Over::axis(name, x.axes().0, axis.position()).fold::<M, _, _, _>(x))
+}
+
+/// A ufunc's `scan`.
+#[track_caller]
+pub fn scan<M: Monoid<T::Compute>, T: Element, R: Rank>(name: &'static str, x: &TensorRef<T, R>, axis: impl Axis) -> Tensor<T, R> {
+    let shape = x.axes().0;
+    let axis = or_panic(resolve_axis(name, axis.position(), shape));
+    let lens = [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()];
+    let copy = (half::<T>().is_some() || !x.is_contiguous()).then(|| convert::<T, T::Compute, R>(name, x));
+    let buffer = or_panic(RawBuffer::new(x.len(), Layout::new::<T::Compute>()));
+    // SAFETY: Without a copy, `x` is dense and of the compute type. The scan fills the buffer.
+    unsafe {
+        let source = std::slice::from_raw_parts(copy.as_ref().map_or(x.as_ptr().cast(), |copy| copy.as_ptr()), x.len());
+        scan::run::<T::Compute, M>(Cpu::current(), source, buffer.as_ptr().cast(), lens);
+        stored(name, Tensor::from_raw_buffer(buffer, shape))
+    }
+}
+
+/// Any operand as a view.
+pub fn view<A: Operand>(operand: &A) -> crate::TensorView<'_, A::Element, super::ufunc::RankOf<A>> {
+    let Strided { first, shape, strides, .. } = operand.strided();
+    // SAFETY: These are the operand's own elements.
+    unsafe { crate::TensorView::from_raw_parts(first.cast(), shape, strides) }
+}
+
+/// Sums the products of two factors of type `dtype` into `result`, all three broadcast to `shape`.
+///
+/// # Safety
+/// The three are valid, and `result` has the loops' type and is exclusive. Its length is 1 along the last
+/// axis, which is summed, and is that of `shape` along the others.
+pub(crate) unsafe fn multiply(name: &'static str, shape: &[usize], operands: [Strided<'_>; 3], dtype: DType, products: Products, accumulate: bool) -> Result<(), Error> {
+    let mut nest = Nest::default();
+    fill_nest(&mut nest, shape, &operands);
+    nest.axes[0].reduced = true;
+    nest.ports[..2].iter_mut().for_each(|port| port.widen = Some((dtype, products.dtype)).filter(|(from, to)| from != to));
+    // SAFETY: The caller's promise.
+    unsafe { product::run(Cpu::current(), &mut nest, products, accumulate) }.map_err(|fault| fault.into_error(name))
+}

@@ -1,0 +1,128 @@
+//! Operands with their types erased, and how their shapes broadcast.
+
+use smallvec::SmallVec;
+
+use crate::base::{DType, Error};
+use crate::kernel::nest::{Flow, Nest};
+use crate::layout::{Order, Rank, is_dense};
+use crate::tensor::TensorRef;
+
+pub(crate) type Shape = SmallVec<[usize; 8]>;
+
+/// What a kernel does with an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Usage {
+    /// It is one value, for every position.
+    Scalar,
+    Read,
+    /// It is read, and then dropped, so its buffer may hold a result of this type.
+    Spare(DType),
+    Update,
+    Write,
+    /// It is a result that has yet to be allocated.
+    New(DType),
+}
+
+/// A tensor's memory, for as long as the tensor is borrowed.
+#[derive(Clone, Copy, Debug)]
+pub struct Strided<'a> {
+    pub(crate) first: *mut u8,
+    pub(crate) shape: &'a [usize],
+    /// In elements.
+    pub(crate) strides: &'a [isize],
+    pub(crate) size: usize,
+    pub(crate) usage: Usage,
+}
+
+impl<'a> Strided<'a> {
+    /// For reading.
+    #[inline]
+    pub fn read<T, R: Rank>(tensor: &'a TensorRef<T, R>) -> Self {
+        let (first, shape, strides) = tensor.raw_parts();
+        Self { first: first.cast(), shape, strides, size: size_of::<T>(), usage: Usage::Read }
+    }
+
+    /// For reading and writing.
+    #[inline]
+    pub fn update<T, R: Rank>(tensor: &'a mut TensorRef<T, R>) -> Self {
+        let (first, shape, strides) = tensor.raw_parts_mut();
+        Self { first: first.cast(), shape, strides, size: size_of::<T>(), usage: Usage::Update }
+    }
+
+    /// One value, or the place for one.
+    #[inline]
+    pub(crate) fn single<T>(value: *const T, usage: Usage) -> Self {
+        Self { first: value.cast_mut().cast(), shape: &[], strides: &[], size: size_of::<T>(), usage }
+    }
+
+    #[inline]
+    pub(crate) fn has_shape(&self) -> bool {
+        !matches!(self.usage, Usage::Scalar | Usage::New(_))
+    }
+
+    #[inline]
+    pub(crate) fn is_written(&self) -> bool {
+        matches!(self.usage, Usage::Update | Usage::Write)
+    }
+
+    /// Whether it has this shape, and is row-major without gaps.
+    #[inline]
+    pub(crate) fn is_dense_as(&self, shape: &[usize]) -> bool {
+        self.shape.len() == shape.len() && self.shape.iter().zip(shape).all(|(a, b)| a == b) && is_dense(self.shape, self.strides, Order::RowMajor)
+    }
+
+    /// Its step in bytes along the axis that is `back` from the last, which is zero if it is broadcast there.
+    #[inline]
+    pub(crate) fn step(&self, back: usize) -> isize {
+        let axis = self.shape.len().checked_sub(back + 1).filter(|&axis| self.shape[axis] > 1);
+        axis.map_or(0, |axis| self.strides[axis].wrapping_mul(self.size as isize))
+    }
+}
+
+/// The shape that the operands broadcast to, which each written one must already have.
+pub(crate) fn broadcast(operation: &'static str, operands: &[Strided<'_>]) -> Result<Shape, Error> {
+    let rank = operands.iter().map(|operand| operand.shape.len()).max().unwrap_or(0);
+    let mut shape = Shape::from_elem(1, rank);
+    for (n, operand) in operands.iter().enumerate() {
+        for (back, (len, &own)) in shape.iter_mut().rev().zip(operand.shape.iter().rev()).enumerate() {
+            if *len == 1 {
+                *len = own;
+            } else if own != 1 && own != *len {
+                let clashes = |other: &&Strided<'_>| other.shape.iter().rev().nth(back) == Some(&*len);
+                let other = operands[..n].iter().find(clashes).expect("an earlier operand gave the length").shape;
+                return Err(Error::shape(operation, format_args!("shapes {other:?} and {:?} do not broadcast", operand.shape)));
+            }
+        }
+    }
+    if let Some(written) = operands.iter().find(|operand| operand.is_written() && operand.shape != &shape[..]) {
+        let fits = |other: &Strided<'_>| {
+            other.shape.len() <= written.shape.len() && other.shape.iter().rev().zip(written.shape.iter().rev()).all(|(a, b)| a == b || *a == 1)
+        };
+        let other = operands.iter().find(|other| !fits(other)).map_or(&shape[..], |other| other.shape);
+        let detail = format_args!("shape {other:?} does not fit shape {:?}, which is written and so cannot be broadcast", written.shape);
+        return Err(Error::shape(operation, detail));
+    }
+    Ok(shape)
+}
+
+/// Fills an empty nest with the axes of `shape`, last first, and a port for each operand. New ones are row-major.
+pub(crate) fn fill_nest<'a>(nest: &mut Nest, shape: &[usize], operands: impl IntoIterator<Item = &'a Strided<'a>>) {
+    shape.iter().rev().for_each(|&len| nest.push_axis(len, false));
+    for operand in operands {
+        let flow = match operand.usage {
+            Usage::Scalar => Flow::Fixed,
+            Usage::Read | Usage::Spare(_) => Flow::Read,
+            Usage::Update => Flow::Update,
+            Usage::Write | Usage::New(_) => Flow::Write,
+        };
+        let mut dense = operand.size;
+        nest.push_port(flow, operand.first, operand.size, |back| match operand.usage {
+            Usage::New(_) => {
+                let step = dense;
+                dense = dense.wrapping_mul(shape[shape.len() - 1 - back]);
+                step as isize
+            }
+            _ => operand.step(back),
+        });
+    }
+}

@@ -1,0 +1,307 @@
+//! The typed side of an elementwise call. Lists are nested pairs: `(A, (B, ()))`.
+
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+
+use smallvec::SmallVec;
+
+use super::elementwise::{MAX_PORTS, Made, Site, launch};
+use super::operand::{Buffer, Concat, Form, Forms, Operand, Target, Tensorial};
+use super::strided::{Shape, Strided, Usage};
+use crate::backend::cpu::row::Body;
+use crate::backend::cpu::stream::{Each, Input, Inputs, Output, Outputs, Put, Same, Update};
+use crate::base::{Element, Error, OrPanic};
+use crate::kernel::context::Context;
+use crate::layout::{MAX_RANK, Rank};
+use crate::tensor::{Tensor, TensorView};
+
+/// The operands of one call.
+pub struct List<'a>(pub(super) SmallVec<[Strided<'a>; MAX_PORTS]>);
+
+impl<'a> List<'a> {
+    #[inline]
+    pub(super) fn of(arguments: &'a impl Arguments) -> Self {
+        let mut list = Self(SmallVec::new());
+        arguments.describe(&mut list);
+        list
+    }
+}
+
+/// An argument, for the length of a call.
+pub trait Held: Sized {
+    /// What the body gets.
+    type Value;
+    /// How it gets it.
+    type Stream: Input<Value = Self::Value>;
+
+    /// Its memory.
+    fn strided(&self) -> Strided<'_>;
+
+    /// Gives up its buffer, if its memory said that it was spare.
+    fn into_buffer(self) -> Buffer {
+        unreachable!("a scalar has no buffer")
+    }
+}
+
+/// A scalar.
+pub struct Lone<C>(pub C);
+
+impl<C: Element> Held for Lone<C> {
+    type Value = C;
+    type Stream = Same<C>;
+
+    #[inline]
+    fn strided(&self) -> Strided<'_> {
+        Strided::single(&self.0, Usage::Scalar)
+    }
+}
+
+/// A tensor `O` with elements `S`, whose compute type is `C`.
+pub struct Whole<O, S, C>(pub(super) O, PhantomData<fn() -> (S, C)>);
+
+impl<O: Operand<Element = S>, S, C> Whole<O, S, C> {
+    #[inline]
+    pub(super) fn new(tensor: O) -> Self {
+        Self(tensor, PhantomData)
+    }
+}
+
+impl<O: Tensorial<Element = S>, S: Element, C: Element> Held for Whole<O, S, C> {
+    type Value = C;
+    type Stream = Each<S, C>;
+
+    #[inline]
+    fn strided(&self) -> Strided<'_> {
+        Strided { usage: if O::OWNED { Usage::Spare(S::DTYPE) } else { Usage::Read }, ..self.0.strided() }
+    }
+
+    #[inline]
+    fn into_buffer(self) -> Buffer {
+        self.0.into_buffer()
+    }
+}
+
+/// A list of [`Held`] arguments.
+#[allow(missing_docs)]
+pub trait Arguments {
+    type Streams: Inputs;
+    fn describe<'a>(&'a self, list: &mut List<'a>);
+    fn into_buffer(self, n: usize) -> Buffer;
+}
+
+impl Arguments for () {
+    type Streams = ();
+
+    #[inline]
+    fn describe(&self, _: &mut List<'_>) {}
+
+    fn into_buffer(self, _: usize) -> Buffer {
+        unreachable!("the list has that many arguments")
+    }
+}
+
+impl<A: Held, Rest: Arguments> Arguments for (A, Rest) {
+    type Streams = (A::Stream, Rest::Streams);
+
+    #[inline]
+    fn describe<'a>(&'a self, list: &mut List<'a>) {
+        list.0.push(self.0.strided());
+        self.1.describe(list);
+    }
+
+    #[inline]
+    fn into_buffer(self, n: usize) -> Buffer {
+        if n == 0 { self.0.into_buffer() } else { self.1.into_buffer(n - 1) }
+    }
+}
+
+/// Where one of a body's results goes.
+#[allow(missing_docs)]
+pub trait Sink {
+    type Stream: Output;
+    /// What the caller gets.
+    type Done;
+
+    fn strided(&mut self) -> Strided<'_>;
+
+    /// # Safety
+    /// The call has filled it, and the last of the buffers is its own if it asked for one.
+    unsafe fn finish(self, made: &mut Made) -> Self::Done;
+}
+
+/// Existing elements, which the stream `O` writes.
+pub struct Existing<'a, O>(Strided<'a>, PhantomData<O>);
+
+impl<'a, S: Element, C> Existing<'a, Update<S, C>> {
+    /// Elements that the body reads too.
+    #[inline]
+    pub fn update<O: Target<S> + ?Sized>(target: &'a mut O, _: PhantomData<(S, C)>) -> Self {
+        Self(target.strided_mut(), PhantomData)
+    }
+}
+
+impl<'a, S: Element, C> Existing<'a, Put<S, C>> {
+    /// Elements that the body does not read.
+    #[inline]
+    pub fn put<O: Target<S> + ?Sized>(target: &'a mut O, _: PhantomData<(S, C)>) -> Self {
+        Self(Strided { usage: Usage::Write, ..target.strided_mut() }, PhantomData)
+    }
+}
+
+impl<O: Output> Sink for Existing<'_, O> {
+    type Stream = O;
+    type Done = ();
+
+    #[inline]
+    fn strided(&mut self) -> Strided<'_> {
+        self.0
+    }
+
+    #[inline]
+    unsafe fn finish(self, _: &mut Made) {}
+}
+
+/// A new result of form `F`.
+pub struct Fresh<S, C, F>(MaybeUninit<S>, PhantomData<(C, F)>);
+
+impl<S, C, F> Fresh<S, C, F> {
+    /// The result for arguments with the list of forms `L`.
+    #[inline]
+    pub fn new<L: Forms<Form = F>>(_: PhantomData<L>, _: PhantomData<(S, C)>) -> Self {
+        Self(MaybeUninit::uninit(), PhantomData)
+    }
+}
+
+impl<S: Element, C: Element, F: Form> Sink for Fresh<S, C, F> {
+    type Stream = Put<S, C>;
+    type Done = F::Of<S>;
+
+    #[inline]
+    fn strided(&mut self) -> Strided<'_> {
+        // As a written scalar, it cannot be broadcast, whatever forms were claimed.
+        if F::SCALAR { Strided::single(self.0.as_mut_ptr(), Usage::Write) } else { Strided::single(std::ptr::null::<S>(), Usage::New(S::DTYPE)) }
+    }
+
+    #[inline]
+    unsafe fn finish(self, made: &mut Made) -> F::Of<S> {
+        // SAFETY: The caller's promise.
+        unsafe { F::make(|| self.0.assume_init(), || Tensor::from_raw_buffer(made.buffers.pop().expect("each new tensor has a buffer"), &made.shape)) }
+    }
+}
+
+/// A list of [`Sink`]s.
+#[allow(missing_docs, clippy::missing_safety_doc)]
+pub trait Sinks {
+    type Streams: Outputs;
+    type Done;
+    fn describe<'a>(&'a mut self, list: &mut List<'a>);
+    unsafe fn finish(self, made: &mut Made) -> Self::Done;
+}
+
+impl Sinks for () {
+    type Streams = ();
+    type Done = ();
+
+    #[inline]
+    fn describe(&mut self, _: &mut List<'_>) {}
+    #[inline]
+    unsafe fn finish(self, _: &mut Made) {}
+}
+
+impl<A: Sink, Rest: Sinks> Sinks for (A, Rest) {
+    type Streams = (A::Stream, Rest::Streams);
+    type Done = (A::Done, Rest::Done);
+
+    #[inline]
+    fn describe<'a>(&'a mut self, list: &mut List<'a>) {
+        list.0.push(self.0.strided());
+        self.1.describe(list);
+    }
+
+    #[inline]
+    unsafe fn finish(self, made: &mut Made) -> Self::Done {
+        // SAFETY: The caller's promise.
+        unsafe { (self.0.finish(made), self.1.finish(made)) }
+    }
+}
+
+/// Runs `function`, an `#[inline(always)]` closure, at each position of the broadcast operands.
+#[inline]
+pub fn call<A: Arguments, S: Sinks, F>(site: Site, arguments: A, mut sinks: S, function: F) -> Result<S::Done, Error>
+where
+    F: Fn(&Context, <A::Streams as Inputs>::Values, <S::Streams as Outputs>::Olds) -> <S::Streams as Outputs>::Values + Copy + Sync,
+{
+    let (body, mut made) = (Body::<A::Streams, S::Streams, F>::new(PhantomData, function), Made::default());
+    let mut list = List(SmallVec::new());
+    arguments.describe(&mut list);
+    sinks.describe(&mut list);
+    // SAFETY: Each operand describes the memory of its own stream, and a written one is borrowed mutably.
+    unsafe { launch(site, &mut list.0, &body, &mut made) }?;
+    drop(list);
+    if let Some(n) = made.recycled {
+        made.buffers.push(arguments.into_buffer(n).0);
+    }
+    // SAFETY: The launch filled every result, and the buffers are in reverse order.
+    Ok(unsafe { sinks.finish(&mut made) })
+}
+
+/// Gives a closure the signature of a body, in a place where it can be marked `#[inline(always)]`.
+#[inline(always)]
+pub fn closure<I, O, V, F: Fn(&Context, I, O) -> V>(function: F) -> F {
+    function
+}
+
+/// The panicking form of a call.
+#[inline]
+#[track_caller]
+pub fn or_panic<T>(result: Result<T, Error>) -> T {
+    result.or_panic()
+}
+
+/// The rank of an outer product.
+pub type OuterRank<A, B> = <RankOf<A> as Concat<RankOf<B>>>::Sum;
+/// The rank of an operand.
+pub type RankOf<A> = <<A as Operand>::Form as Form>::Rank;
+
+/// Two operands as views of rank `R` that broadcast to every pair of their elements.
+#[track_caller]
+pub fn outer<'a, A: Operand, B: Operand, R: Rank>(name: &'static str, a: &'a A, b: &'a B) -> (TensorView<'a, A::Element, R>, TensorView<'a, B::Element, R>) {
+    let (a, b) = (a.strided(), b.strided());
+    let rank = a.shape.len() + b.shape.len();
+    assert!(rank <= MAX_RANK, "{name}: the outer product of shapes {:?} and {:?} has more than {MAX_RANK} axes", a.shape, b.shape);
+    fn spread<'a, T, R: Rank>(operand: Strided<'a>, start: usize, rank: usize) -> TensorView<'a, T, R> {
+        let (mut shape, mut strides) = (Shape::from_elem(1, rank), SmallVec::<[isize; 8]>::from_elem(0, rank));
+        shape[start..][..operand.shape.len()].copy_from_slice(operand.shape);
+        strides[start..][..operand.shape.len()].copy_from_slice(operand.strides);
+        // SAFETY: These are the operand's elements, with further axes of length 1.
+        unsafe { TensorView::from_raw_parts(operand.first.cast(), &shape, &strides) }
+    }
+    (spread(a, 0, rank), spread(b, a.shape.len(), rank))
+}
+
+/// What a called name stands for if it is not a ufunc, which also has a type of its name.
+pub mod fallback {
+    /// Shadowed by the ufunc's own type.
+    pub enum Callee {}
+
+    /// Nothing implements it.
+    #[diagnostic::on_unimplemented(
+        message = "a kernel body can call only ufuncs, and this is a plain function or a `#[host]` one",
+        label = "cannot run on every device",
+        note = "define the function with `ufunc!`, or mark this kernel `#[host]`"
+    )]
+    pub trait Portable {}
+
+    /// Gives a ufunc with no `__apply` of its own this error.
+    pub trait NotPortable {
+        /// Cannot be called.
+        fn __apply<A, R>(_: &super::Context, _: A) -> R
+        where
+            A: Portable,
+        {
+            unreachable!("no arguments are `Portable`")
+        }
+    }
+
+    impl<T> NotPortable for T {}
+}
