@@ -126,7 +126,7 @@ impl Planner<'_> {
                 }
             }
             for shared in stage.reads().filter(|access| !stage.reduced.is_empty() && !mentions(self.sized, access, index)) {
-                let (own, rest): (SmallVec<[usize; 8]>, _) = stage.kept.iter().partition(|&&kept| mentions(self.sized, shared, kept));
+                let (own, rest): (Thread, Thread) = stage.kept.iter().copied().partition(|&kept| mentions(self.sized, shared, kept));
                 let size = volume(self.sized, own.iter().chain(stage.reduced).copied());
                 let rows = volume(self.sized, rest.into_iter().filter(|&kept| kept != index)).max(1);
                 shortest = shortest.max(if own.is_empty() { 1 } else { ROWS[usize::from(size > LARGE_FACTOR)].div_ceil(rows) });

@@ -12,6 +12,6 @@ pub(crate) mod context;
 pub(crate) mod fusion;
 pub(crate) mod nest;
 pub(crate) mod pairing;
-pub(crate) mod program;
+pub mod program;
 pub(crate) mod ranges;
 pub(crate) mod roles;

@@ -38,7 +38,7 @@ pub(crate) struct Sized<'a> {
     pub program: &'static Program,
     pub values: &'a [i64],
     /// The shapes of the borrowed operands.
-    pub shapes: SmallVec<[&'a [usize]; 16]>,
+    pub shapes: &'a [&'a [usize]],
     /// The range of each index.
     pub spans: Spans,
 }
@@ -54,8 +54,8 @@ struct Offer {
 impl<'a> Sized<'a> {
     /// Call [`solve`](Self::solve) next.
     #[inline]
-    pub fn new(program: &'static Program, values: &'a [i64], shapes: impl Iterator<Item = &'a [usize]>) -> Self {
-        Self { program, values, shapes: shapes.collect(), spans: Spans::new() }
+    pub fn new(program: &'static Program, values: &'a [i64], shapes: &'a [&'a [usize]]) -> Self {
+        Self { program, values, shapes, spans: Spans::new() }
     }
 
     pub fn value(&self, value: Value) -> i64 {

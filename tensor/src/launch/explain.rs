@@ -126,7 +126,8 @@ impl Plan {
 impl Call<'_> {
     /// Plans the call, and runs nothing.
     pub fn explain(&self) -> Result<Plan, Error> {
-        let (mut sized, mut schedule, cpu) = (self.sized(), Schedule::default(), Cpu::current());
+        let shapes = self.shapes();
+        let (mut sized, mut schedule, cpu) = (Sized::new(self.program, self.values, &shapes), Schedule::default(), Cpu::current());
         sized.solve()?;
         schedule.plan(self, &sized)?;
         // A gather is told from an affine subscript by the address of its table.

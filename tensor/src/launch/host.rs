@@ -228,7 +228,7 @@ impl Walk {
         let shape = broadcast(name, &list)?;
         checked_len(name, &shape, 1)?;
         V::allocate(name, &shape, &mut buffers)?;
-        fill_nest(&mut nest, &shape, &list);
+        fill_nest(&mut nest, &shape, list.iter());
         nest.merge_axes();
         nest.bring(nest.axes.first().map(|_| 0), 0, false);
         Ok(Self { shape, nest, buffers })

@@ -1,6 +1,7 @@
 //! Runs `#[host]` comprehensions: plain loops in logical order, with every access checked when it is reached.
 
 use std::collections::HashSet;
+use std::iter::{Product, Sum};
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::OnceLock;
@@ -8,6 +9,7 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 
 use super::explain::Plan;
+use super::in_body::Total;
 use crate::base::Error;
 use crate::kernel::boundary::Mode;
 use crate::kernel::context::{Context, Fault, Miss, Report};
@@ -15,6 +17,8 @@ use crate::kernel::program::Program;
 use crate::kernel::ranges::{OPERATION, Sized};
 use crate::layout::{Rank, checked_len};
 use crate::math::Isa;
+use crate::math::bounds::Ordered;
+use crate::math::methods::Arithmetic;
 use crate::tensor::{Tensor, TensorRef};
 
 /// An error on its way out through the user's code, which may hold it in closures.
@@ -30,6 +34,72 @@ pub fn shape_of<T, R: Rank>(tensor: &TensorRef<T, R>) -> Vec<usize> {
     tensor.axes().0.to_vec()
 }
 
+/// The values of a reduction, in order.
+pub struct Terms<T>(pub Vec<T>);
+
+/// Reduces numbers as any kernel does. Called on `&mut Terms`.
+pub trait NumberTerms<T> {
+    /// Their sum.
+    fn total(&mut self) -> T;
+    /// Their product.
+    fn product(&mut self) -> T;
+}
+
+impl<T: Arithmetic> NumberTerms<T> for Terms<T> {
+    fn total(&mut self) -> T {
+        self.0.iter().fold(Total::zero(), |total, &value| total.plus(Isa::BASELINE, value)).get()
+    }
+
+    fn product(&mut self) -> T {
+        self.0.iter().fold(T::ONE, |product, &value| T::wrapping_mul(Isa::BASELINE, product, value))
+    }
+}
+
+/// Finds the extreme of numbers as any kernel does. Called on `&mut Terms`.
+pub trait OrderedTerms<T> {
+    /// The greatest or the least.
+    fn extreme(&mut self, greatest: bool) -> T;
+}
+
+impl<T: Ordered> OrderedTerms<T> for Terms<T> {
+    fn extreme(&mut self, greatest: bool) -> T {
+        if self.0.is_empty() { if greatest { T::LEAST } else { T::GREATEST } } else { self.0[self.position(greatest)] }
+    }
+}
+
+/// Reduces any other type through the standard traits.
+#[allow(missing_docs)]
+pub trait OtherTerms<T> {
+    fn total(&mut self) -> T where T: Sum;
+    fn product(&mut self) -> T where T: Product;
+    fn extreme(&mut self, greatest: bool) -> T where T: PartialOrd;
+}
+
+impl<T> OtherTerms<T> for &mut Terms<T> {
+    fn total(&mut self) -> T where T: Sum {
+        self.0.drain(..).sum()
+    }
+
+    fn product(&mut self) -> T where T: Product {
+        self.0.drain(..).product()
+    }
+
+    fn extreme(&mut self, greatest: bool) -> T where T: PartialOrd {
+        let position = self.position(greatest);
+        self.0.swap_remove(position)
+    }
+}
+
+impl<T: PartialOrd> Terms<T> {
+    /// Where the first extreme is, or the first value that is not ordered with itself.
+    pub fn position(&self, greatest: bool) -> usize {
+        let (values, unordered) = (&self.0, |value: &T| value.partial_cmp(value).is_none());
+        let beyond = |best: usize, n: usize| if greatest { values[n] > values[best] } else { values[n] < values[best] };
+        let found = values.iter().position(unordered).or_else(|| (0..values.len()).reduce(|best, n| if beyond(best, n) { n } else { best }));
+        found.unwrap_or_else(|| escape(Fault::NoCandidate.into_error(OPERATION)))
+    }
+}
+
 /// A comprehension whose ranges are solved.
 pub struct Host<'a>(Sized<'a>);
 
@@ -38,8 +108,8 @@ pub type Site<const N: usize> = (usize, &'static str, [(i64, Mode); N]);
 
 impl<'a> Host<'a> {
     /// Solves the ranges, and runs `statements`.
-    pub fn run<V>(program: &'static Program, shapes: &'a [Vec<usize>], values: &'a [i64], statements: impl FnOnce(&Self) -> V) -> Result<V, Error> {
-        let mut sized = Sized::new(program, values, shapes.iter().map(Vec::as_slice));
+    pub fn run<V>(program: &'static Program, shapes: &'a [&'a [usize]], values: &'a [i64], statements: impl FnOnce(&Self) -> V) -> Result<V, Error> {
+        let mut sized = Sized::new(program, values, shapes);
         sized.solve()?;
         panic::catch_unwind(AssertUnwindSafe(|| statements(&Self(sized)))).map_err(|payload| match payload.downcast::<Escape>() {
             Ok(escape) => escape.0,

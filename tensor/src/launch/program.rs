@@ -82,8 +82,8 @@ fn is_diagonal(operand: &Operand) -> bool {
 }
 
 impl<'a> Call<'a> {
-    pub(super) fn sized(&self) -> Sized<'a> {
-        Sized::new(self.program, self.values, self.operands.iter().map(|operand| operand.shape))
+    pub(super) fn shapes(&self) -> SmallVec<[&'a [usize]; 16]> {
+        self.operands.iter().map(|operand| operand.shape).collect()
     }
 
     /// Checks everything that can be checked first, and then runs each stage.
@@ -92,7 +92,8 @@ impl<'a> Call<'a> {
     /// The call is as a macro wrote it: the code and the types are those of the description, the operands
     /// that it writes are exclusive, and each stage of kind `Map` stores every element at most once.
     pub unsafe fn run(&self) -> Result<Results, Error> {
-        let (mut sized, mut schedule, mut results) = (self.sized(), Schedule::default(), Results::default());
+        let shapes = self.shapes();
+        let (mut sized, mut schedule, mut results) = (Sized::new(self.program, self.values, &shapes), Schedule::default(), Results::default());
         sized.solve()?;
         schedule.plan(self, &sized)?;
         for (operand, buffer) in self.program.operands.iter().zip(&mut schedule.buffers).filter(|(operand, _)| operand.role == Role::Result) {

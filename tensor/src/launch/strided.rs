@@ -106,7 +106,7 @@ pub(crate) fn broadcast(operation: &'static str, operands: &[Strided<'_>]) -> Re
 }
 
 /// Fills an empty nest with the axes of `shape`, last first, and a port for each operand. New ones are row-major.
-pub(crate) fn fill_nest<'a>(nest: &mut Nest, shape: &[usize], operands: impl IntoIterator<Item = &'a Strided<'a>>) {
+pub(crate) fn fill_nest<'a, 'b: 'a>(nest: &mut Nest, shape: &[usize], operands: impl IntoIterator<Item = &'a Strided<'b>>) {
     shape.iter().rev().for_each(|&len| nest.push_axis(len, false));
     for operand in operands {
         let flow = match operand.usage {

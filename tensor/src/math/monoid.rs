@@ -9,7 +9,7 @@ use crate::base::Element;
     message = "`{Self}` is not a reduction of `{C}`",
     note = "a ufunc becomes one with `#[reduce(identity = ...)]`"
 )]
-pub trait Monoid<C: Element> {
+pub trait Monoid<C: Element>: 'static {
     /// The result of reducing nothing.
     fn identity() -> C;
     /// Combines an earlier value with a later one.

@@ -58,14 +58,19 @@ pub(crate) fn arrange(nest: &mut Nest) {
     };
     let along = (0..nest.axes.len()).min_by_key(|&axis| expense(&nest.axes[axis]));
     nest.bring(along, 0, true);
+    let (reduced, down) = (nest.axes[0].reduced, companion(nest));
+    nest.bring(down, 1, !reduced);
+}
+
+/// The axis for blocks to run down: of the other kind than the first if that makes blocks large enough.
+fn companion(nest: &Nest) -> Option<usize> {
     let (reduced, width) = (nest.axes[0].reduced, nest.axes[0].len);
     let others = |reduced: bool| (1..nest.axes.len()).filter(move |&axis| nest.axes[axis].reduced == reduced);
     let roomy = |axis: &usize| nest.axes[*axis].len.saturating_mul(width) >= 8 * SHORT;
     let longest = |reduced: bool| others(reduced).max_by_key(|&axis| nest.axes[axis].len);
     let crossing = others(!reduced).find(|&axis| sources(nest).iter().any(|port| super::feed::crosses(nest, port, axis)));
     let down = crossing.filter(roomy).or(others(!reduced).find(roomy));
-    let down = down.or(others(true).find(roomy)).or(longest(!reduced)).or(longest(true));
-    nest.bring(down, 1, !reduced);
+    down.or(others(true).find(roomy)).or(longest(!reduced)).or(longest(true))
 }
 
 /// How an arranged nest is cut up. An *output* is a block of results; a *step* is a block of the values for one.

@@ -206,6 +206,7 @@ impl Scatter<'_> {
         let (Some(fold), Some(len)) = (self.combine.fold(), self.dense) else { unreachable!("copies need both") };
         let (destination, threads) = (nest.destination(), cpu.threads(work(nest, self.cost)));
         let (bytes, together) = ((len * destination.size).next_multiple_of(128), if threads > 1 { copies } else { 1 });
+        let size = destination.size;
         let lend = if threads > 1 { with_shared_scratch } else { with_scratch };
         lend(together * bytes, &mut |memory| {
             let memory = Partitioned(memory);
@@ -215,7 +216,7 @@ impl Scatter<'_> {
                     share(threads, together, &|tasks| {
                         tasks.try_for_each(|task| {
                             let copy = memory.at(task * bytes);
-                            (0..len).for_each(|n| _ = fold.identity(copy.add(n * destination.size)));
+                            (0..len).for_each(|n| _ = fold.identity(copy.add(n * size)));
                             self.part(cpu.level, nest, copy, first + task, copies)
                         })
                     })?;

@@ -1,0 +1,307 @@
+//! Resolves index notation: accesses, subscripts, ranges and reductions.
+
+use proc_macro2::{Ident, Span, TokenTree};
+use quote::ToTokens;
+use syn::parse::Parser;
+use syn::punctuated::Punctuated;
+use syn::spanned::Spanned;
+use syn::{BinOp, Lit, Path, Token};
+
+use super::affine::Affine;
+use super::body::{Binding, Context, Resolver, root};
+use super::methods::Typed;
+use super::model::{Index, Origin, Range};
+use super::tree::{Access, Expr, Mode, Op, Reducer, Reduction};
+use crate::syntax::comprehension::{Declaration, peel, split_clause};
+use crate::syntax::tokens::{OVER, SUBSCRIPTS, mark, names, text, trees, unmark};
+
+/// The most indices in one statement.
+const MAX_INDICES: usize = 60;
+
+fn is_arithmetic(op: &BinOp) -> bool {
+    use BinOp::*;
+    matches!(op, Add(_) | Sub(_) | Mul(_) | Div(_) | Rem(_) | Shl(_) | Shr(_) | BitAnd(_) | BitOr(_) | BitXor(_))
+}
+
+impl Expr {
+    /// The arguments that have its own type, if it is integer arithmetic.
+    fn arithmetic_args(&self) -> std::ops::Range<usize> {
+        match &self.op {
+            Op::Binary(op) if is_arithmetic(op) => 0..2,
+            Op::Negate => 0..1,
+            Op::Method(method) if ["min", "max", "clamp", "abs", "signum", "rem_euclid", "div_euclid", "div_ceil", "pow"].contains(&method.name) => {
+                0..1 + method.parameters.iter().filter(|&&typed| typed == Typed::Same).count()
+            }
+            Op::If if self.args.len() == 3 => 1..3,
+            Op::Block(true) => self.args.len() - 1..self.args.len(),
+            _ => 0..0,
+        }
+    }
+
+    /// Whether it is an index, or arithmetic on one.
+    pub fn is_index_typed(&self) -> bool {
+        match &self.op {
+            Op::Index(_) | Op::Widen | Op::Exact(_) => true,
+            Op::Reduce(reduction) => reduction.reducer.gives_position(),
+            _ => self.args[self.arithmetic_args()].iter().any(Self::is_index_typed),
+        }
+    }
+
+    /// Replaces an index wherever it stands.
+    fn substitute(&mut self, index: usize, value: &Self) {
+        match self.op {
+            Op::Index(own) if own == index => *self = value.clone(),
+            _ => self.args.iter_mut().for_each(|arg| arg.substitute(index, value)),
+        }
+    }
+}
+
+impl Resolver {
+    /// Makes every integer in some arithmetic an `i64` before it is used.
+    pub fn widened(&mut self, mut expr: Expr) -> Expr {
+        let range = expr.arithmetic_args();
+        match &expr.op {
+            Op::Index(_) | Op::Widen | Op::Exact(_) | Op::Tuple => return expr,
+            Op::Literal(Lit::Int(literal)) if !literal.suffix().starts_with('f') => {
+                return match literal.base10_parse() {
+                    Ok(value) => Expr::integer(value, expr.span),
+                    Err(_) => self.fail(literal, "this does not fit an index, which is an `i64`"),
+                };
+            }
+            _ if range.is_empty() => return Expr::new(Op::Widen, [expr.clone()], expr.span),
+            _ => {}
+        }
+        for arg in range {
+            expr.args[arg] = self.widened(expr.args[arg].clone());
+        }
+        match expr.op {
+            Op::Binary(op @ (BinOp::Add(_) | BinOp::Sub(_) | BinOp::Mul(_) | BinOp::Div(_) | BinOp::Rem(_))) => Expr { op: Op::Exact(op), ..expr },
+            Op::Negate => Expr::new(Op::Exact(BinOp::Sub(Default::default())), [Expr::integer(0, expr.span), expr.args.remove(0)], expr.span),
+            _ => expr,
+        }
+    }
+
+    /// An expression that names nothing of the kernel's own, and is more than a variable, as a value from outside.
+    pub fn outside(&mut self, expr: &syn::Expr) -> Option<Expr> {
+        let names = names(expr.to_token_stream());
+        let is_own = |name: &Ident| name == SUBSCRIPTS || name == OVER || self.lookup(name).is_some() || self.model.temporary(name).is_some();
+        let is_plain = matches!(peel(expr), syn::Expr::Lit(_) | syn::Expr::Binary(_) | syn::Expr::Unary(_)) || root(expr).is_some();
+        if self.context != Context::Comprehension || is_plain || names.iter().any(is_own) {
+            return None;
+        }
+        self.values.extend(names.into_iter().take(1));
+        self.model.outside.push(expr.to_token_stream());
+        Some(Expr::leaf(Op::Outside(self.model.outside.len() - 1), expr.span()))
+    }
+
+    /// A subscript or a bound, as an `i64`. In a bound, an element that mentions no index is Rust's to look up.
+    fn position(&mut self, expr: &syn::Expr, is_bound: bool) -> Expr {
+        fn resolve(this: &mut Resolver, expr: &syn::Expr, is_bound: bool) -> Expr {
+            let is_element = matches!(peel(expr), syn::Expr::Index(index) if root(&index.expr).is_some());
+            match peel(expr) {
+                syn::Expr::Binary(binary) if is_arithmetic(&binary.op) => {
+                    Expr::new(Op::Binary(binary.op), [&binary.left, &binary.right].map(|side| resolve(this, side, is_bound)), binary.op.span())
+                }
+                syn::Expr::Unary(unary) if matches!(unary.op, syn::UnOp::Neg(_)) => Expr::new(Op::Negate, [resolve(this, &unary.expr, is_bound)], expr.span()),
+                // Index arithmetic is widened inside these too.
+                syn::Expr::MethodCall(call) if ["min", "max"].iter().any(|name| call.method == name) && call.args.len() == 1 => {
+                    let args = [&*call.receiver, &call.args[0]].map(|arg| resolve(this, arg, is_bound));
+                    Expr::new(Op::Method(super::methods::Method::known(&call.method.to_string())), args, call.method.span())
+                }
+                syn::Expr::Lit(_) => this.expr(expr),
+                inner => match (is_bound || !is_element).then(|| this.outside(inner)).flatten() {
+                    Some(outside) => outside,
+                    None if this.host => this.host_position(inner),
+                    None => this.expr(inner),
+                },
+            }
+        }
+        self.scoped(|this| {
+            this.exits = (0, false);
+            let resolved = resolve(this, expr, is_bound);
+            this.widened(resolved)
+        })
+    }
+
+    /// The right side of a statement, or the inside of a reduction.
+    pub fn value(&mut self, tokens: &[TokenTree]) -> Expr {
+        if self.host {
+            return self.host_value(tokens);
+        }
+        match syn::parse2(mark(tokens)) {
+            Ok(expr) => self.expr(&expr),
+            Err(error) => self.report(error),
+        }
+    }
+
+    /// `operand[subscripts]`, or a temporary that has none.
+    pub fn access(&mut self, expr: &syn::Expr) -> Expr {
+        let (place, subscripts) = match peel(expr) {
+            syn::Expr::Index(index) => match unmark(&index.index, SUBSCRIPTS) {
+                Some(list) => (peel(&index.expr), Punctuated::<syn::Expr, Token![,]>::parse_terminated.parse2(mark(&list)).map(Vec::from_iter)),
+                None => (peel(&index.expr), Ok(vec![*index.index.clone()])),
+            },
+            place => (place, Ok(Vec::new())),
+        };
+        let subscripts = match subscripts {
+            Ok(subscripts) => subscripts,
+            Err(error) => return self.report(error),
+        };
+        let name = root(place).and_then(|path| path.path.get_ident());
+        let temporary = name.filter(|_| matches!(place, syn::Expr::Path(_))).and_then(|name| self.model.temporary(name));
+        let operand = match (place, temporary) {
+            (syn::Expr::Index(_), _) => return self.fail(expr, "put all the subscripts in one pair of brackets: `x[i, j]`"),
+            _ if root(place).is_none() => return self.fail(place, "only a variable or a field can be subscripted: put this in a variable first"),
+            _ if name.is_some_and(|name| matches!(self.lookup(name), Some(Binding::Local(_)))) => {
+                return self.fail(place, "this is a scalar of the kernel's own, and has no subscripts");
+            }
+            (_, Some(temporary)) if self.model.operands[temporary].axes.len() != subscripts.len() => {
+                let (name, rank) = (text(place), self.model.operands[temporary].axes.len());
+                return self.fail(expr, format!("wrong number of subscripts: `{name}` was defined with {rank}, and has {} here", subscripts.len()));
+            }
+            (_, Some(temporary)) => temporary,
+            _ => self.model.borrow(place.to_token_stream(), place.span()),
+        };
+        self.values.extend(name.cloned());
+        let ranks = &mut self.model.operands[operand].ranks;
+        if !ranks.iter().any(|(rank, _)| *rank == subscripts.len()) {
+            ranks.push((subscripts.len(), place.span()));
+        }
+        let (mut modes, mut args, mut fill) = (Vec::new(), Vec::new(), None::<&syn::Expr>);
+        for subscript in &subscripts {
+            let (mode, position, value) = self.boundary(subscript);
+            match (fill, value) {
+                (Some(first), Some(second)) if text(first) != text(second) => _ = self.fail(second, format!("an access has one fill value, and this one already has `{}`", text(first))),
+                _ => fill = fill.or(value),
+            }
+            modes.push(mode);
+            args.push(match peel(position) {
+                syn::Expr::Range(_) => self.fail(position, "a subscript is one position: use an index, and give that the range"),
+                syn::Expr::Array(_) => self.fail(position, "use one pair of brackets in a kernel: `x[i, j]`"),
+                _ => self.position(position, false),
+            });
+        }
+        args.extend(fill.map(|fill| self.value(&trees(fill.to_token_stream()))));
+        Expr::new(Op::Access(Access { operand, modes, text: text(expr) }), args, place.span())
+    }
+
+    /// A subscript's boundary mode, its position, and its fill value.
+    fn boundary<'e>(&mut self, subscript: &'e syn::Expr) -> (Mode, &'e syn::Expr, Option<&'e syn::Expr>) {
+        let syn::Expr::Call(call) = peel(subscript) else { return (Mode::Checked, subscript, None) };
+        let mode = match text(&call.func).as_str() {
+            "pad" => Mode::Pad,
+            "clamp" if call.args.len() != 3 => Mode::Clamp,
+            "wrap" => Mode::Wrap,
+            "reflect" => Mode::Reflect,
+            _ => return (Mode::Checked, subscript, None),
+        };
+        if !(call.args.len() == 1 || (mode == Mode::Pad && call.args.len() == 2)) {
+            let usage = if mode == Mode::Pad { "a subscript, and perhaps a fill value" } else { "one subscript" };
+            self.fail(call, format!("`{}` takes {usage}", text(&call.func)));
+        }
+        (mode, call.args.first().unwrap_or(&call.func), call.args.get(1).filter(|_| mode == Mode::Pad))
+    }
+
+    /// Brings an index into scope, with no range yet.
+    pub fn declare_index(&mut self, name: &Ident, first: usize) -> usize {
+        if matches!(self.lookup(name), Some(Binding::Index(_))) {
+            self.fail(name, format!("`{name}` is an index here already: give this one another name"));
+        } else if self.model.indices.len() == first + MAX_INDICES {
+            self.fail(name, format!("a statement has at most {MAX_INDICES} indices"));
+        }
+        self.model.indices.push(Index { name: name.clone(), range: Range::Inferred });
+        self.scope.push((name.clone(), Binding::Index(self.model.indices.len() - 1)));
+        self.model.indices.len() - 1
+    }
+
+    /// The start of a declared range, and its end, which is excluded.
+    pub fn range(&mut self, declaration: &Declaration) -> Option<[Expr; 2]> {
+        let (start, end, inclusive) = declaration.range.as_ref()?;
+        let [start, end] = [start, end].map(|bound| self.position(bound, true));
+        let one = Expr::integer(1, end.span);
+        Some([start, if *inclusive { Expr::new(Op::Exact(BinOp::Add(Default::default())), [end.clone(), one], end.span) } else { end }])
+    }
+
+    /// `reducer(tokens)`, where the tokens end in a `for` clause.
+    pub fn reduction(&mut self, path: &Path, tokens: &[TokenTree], text: String) -> Expr {
+        let (value, clause) = match split_clause(tokens) {
+            Ok(parts) => parts,
+            Err(error) => return self.report(error),
+        };
+        let (span, reducer) = (path.span(), path.get_ident().and_then(|name| Reducer::named(&name.to_string())));
+        let reducer = reducer.unwrap_or_else(|| Reducer::Ufunc(path.clone()));
+        if let Some(second) = clause.declarations.get(1).filter(|_| reducer.gives_position()) {
+            self.fail(&second.name, format!("`{}` gives the value of one index, so it takes only one", self::text(path)));
+        }
+        self.scoped(|this| {
+            this.exits = (0, false);
+            let mut reduction = Reduction { reducer, indices: Vec::new(), varying: Vec::new(), varied: false, text };
+            let (first, mut bounds) = (this.model.statements.last().map_or(0, |statement| statement.indices.end), Vec::new());
+            for declaration in &clause.declarations {
+                let (range, index) = (this.range(declaration), this.declare_index(&declaration.name, first));
+                reduction.indices.push(index);
+                this.model.indices[index].range = match range {
+                    None => Range::Inferred,
+                    Some([start, end]) if start.is_fixed() && end.is_fixed() => Range::Given(start, end),
+                    Some(range) => {
+                        reduction.varying.push(index);
+                        bounds.extend(range);
+                        Range::Varying
+                    }
+                };
+            }
+            reduction.varied = !bounds.is_empty();
+            let (body, filter) = (this.value(value), clause.filter.as_ref().map_or_else(|| Expr::truth(span), |(_, filter)| this.value(filter)));
+            this.check_fill(&reduction.reducer, &body);
+            this.boxed(reduction, [body, filter].into_iter().chain(bounds).collect(), span)
+        })
+    }
+
+    /// Zero is no neutral value for `min` and `max`.
+    fn check_fill(&mut self, reducer: &Reducer, body: &Expr) {
+        let example = match reducer {
+            Reducer::Min | Reducer::ArgMin => "f32::INFINITY",
+            Reducer::Max | Reducer::ArgMax => "f32::NEG_INFINITY",
+            _ => return,
+        };
+        let body = if let (Op::Host(fragments), [only]) = (&body.op, &body.args[..]) && fragments.len() == 1 { only } else { body.tail() };
+        if let Op::Access(access) = &body.op && access.modes.contains(&Mode::Pad) && body.args.len() == access.modes.len() {
+            let message = format!("under `min` or `max` a padding zero would count as a value: give the fill, as in `pad(i, {example})`");
+            self.report(syn::Error::new(body.span, message));
+        }
+    }
+
+    /// Turns affine varying ranges into fixed ones and a filter, so that the reduction vectorises.
+    fn boxed(&mut self, mut reduction: Reduction, mut args: Vec<Expr>, span: Span) -> Expr {
+        let own = |expr: &Expr, this: &Self| expr.indices().iter().all(|index| reduction.varying.contains(index) || !matches!(this.model.indices[*index].range, Range::Varying));
+        if self.host || reduction.reducer.gives_position() || !args[2..].iter().all(|bound| Affine::of(bound).is_some() && own(bound, self)) {
+            return Expr::new(Op::Reduce(reduction), args, span);
+        }
+        let mut inside = Expr::truth(span);
+        for index in std::mem::take(&mut reduction.varying) {
+            let (start, end, counter) = (args.remove(2), args.remove(2), Expr::leaf(Op::Index(index), span));
+            let len = Expr::new(Op::Exact(BinOp::Sub(Default::default())), [end, start.clone()], span);
+            let value = Expr::new(Op::Exact(BinOp::Add(Default::default())), [start, counter.clone()], span);
+            args.iter_mut().for_each(|arg| arg.substitute(index, &value));
+            // The ranges of reductions inside this one are in terms of the index too.
+            for later in self.model.indices[index + 1..].iter_mut() {
+                if let Range::Hull(len) = &mut later.range {
+                    len.substitute(index, &value);
+                }
+            }
+            let affine = Affine::of(&len).expect("a difference of affine functions is one");
+            if !affine.terms.is_empty() {
+                inside = inside.and(Expr::binary(BinOp::Lt(Default::default()), counter, affine.to_expr(span)));
+            }
+            self.model.indices[index].range = Range::Hull(len);
+        }
+        args[1] = inside.and(args[1].clone());
+        Expr::new(Op::Reduce(reduction), args, span)
+    }
+
+    /// An access to an operand that the statement makes.
+    pub fn defined(&mut self, name: String, span: Span, origin: Origin, axes: Vec<usize>) -> Expr {
+        let operand = self.model.add(name, span, origin, axes);
+        self.model.whole(operand)
+    }
+}

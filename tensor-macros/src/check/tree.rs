@@ -1,0 +1,329 @@
+//! A kernel body with its names resolved.
+
+use std::collections::BTreeSet;
+
+use proc_macro2::{Ident, Span, TokenStream};
+use syn::{BinOp, Lifetime, Lit, Path, Type};
+
+use super::methods::Method;
+
+/// An operation on `args`.
+#[derive(Clone)]
+pub struct Expr {
+    pub op: Op,
+    pub args: Vec<Expr>,
+    pub span: Span,
+}
+
+/// A variable of the body. Its number tells it from others of its name.
+#[derive(Clone)]
+pub struct Local {
+    pub id: usize,
+    pub name: Ident,
+}
+
+#[derive(Clone)]
+pub enum Pattern {
+    Bind(Local, Option<syn::Token![mut]>),
+    Ignore,
+    Tuple(Vec<Pattern>),
+}
+
+#[derive(Clone)]
+pub enum Op {
+    Literal(Lit),
+    /// A literal in the compute type of a type parameter.
+    Generic(Lit, Ident),
+    Local(Local),
+    /// What a `&mut` parameter refers to.
+    Referent(Local),
+    /// A variable or field from outside, by its number.
+    Capture(usize),
+    Constant(TokenStream),
+    /// A Rust expression in a subscript or a range, which is evaluated once, by its number.
+    Outside(usize),
+    Index(usize),
+    /// The subscripts, then the fill value if there is one.
+    Access(Access),
+    /// The body, the filter, then the start and the end of each varying index.
+    Reduce(Reduction),
+    /// The user's tokens, with an argument in each hole.
+    Host(Vec<Fragment>),
+
+    Negate,
+    Not,
+    Binary(BinOp),
+    Cast(Type),
+    /// Its argument, which has the compute type of this.
+    Ascribe(Type),
+    /// The receiver is the first argument.
+    Method(&'static Method),
+    Call(Path),
+    /// A function of the library, which takes the `Isa` first if the flag is set.
+    Library(TokenStream, bool),
+    /// `&mut` of a variable, as an argument of a call.
+    Lend,
+    Tuple,
+    Member(syn::Index),
+    /// An integer as an `i64`.
+    Widen,
+    /// Arithmetic on indices, which may not overflow.
+    Exact(BinOp),
+
+    /// Statements, the last of which is the value if the flag is set.
+    Block(bool),
+    Let(Pattern, Option<Type>),
+    Assign(Option<BinOp>),
+    If,
+    /// The scrutinee, then a guard and a value for each pattern, which may bind a variable.
+    Match(Vec<(TokenStream, Option<Local>)>),
+    /// The start, the end and the body.
+    For(Loop),
+    While(Option<Lifetime>),
+    Break(Option<Lifetime>),
+    Continue(Option<Lifetime>),
+    Return,
+    /// What a `Return` leaves.
+    Returning,
+
+    /// The identity of a reducer.
+    Identity(Reducer),
+    /// The number of an index's values.
+    Len(usize),
+    /// An argument of a stage's body, with its number among the conditional ones if it is one.
+    Load(usize, Option<u32>),
+    /// An access through the table that is this argument of a stage's body.
+    Lookup(usize, Access),
+    /// The element that a stage replaces.
+    Old,
+}
+
+#[derive(Clone)]
+pub struct Loop {
+    pub label: Option<Lifetime>,
+    pub variable: Pattern,
+    pub inclusive: bool,
+    pub reversed: bool,
+}
+
+#[derive(Clone)]
+pub enum Fragment {
+    Tokens(TokenStream),
+    Group(proc_macro2::Group, Vec<Fragment>),
+    /// An argument, and whether it may go unevaluated.
+    Hole(usize, bool),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Checked,
+    Pad,
+    Clamp,
+    Wrap,
+    Reflect,
+}
+
+#[derive(Clone)]
+pub struct Access {
+    pub operand: usize,
+    /// One for each subscript.
+    pub modes: Vec<Mode>,
+    pub text: String,
+}
+
+#[derive(Clone)]
+pub enum Reducer {
+    Sum,
+    /// A sum or product that the user did not write, of any type.
+    Total,
+    Prod,
+    Product,
+    Mean,
+    Min,
+    Max,
+    Any,
+    All,
+    LogSumExp,
+    ArgMin,
+    ArgMax,
+    Ufunc(Path),
+}
+
+#[derive(Clone)]
+pub struct Reduction {
+    pub reducer: Reducer,
+    pub indices: Vec<usize>,
+    /// Those whose range is among the arguments.
+    pub varying: Vec<usize>,
+    /// Whether any range varied as it was written.
+    pub varied: bool,
+    pub text: String,
+}
+
+impl Reducer {
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "sum" => Self::Sum,
+            "prod" => Self::Prod,
+            "mean" => Self::Mean,
+            "min" => Self::Min,
+            "max" => Self::Max,
+            "any" => Self::Any,
+            "all" => Self::All,
+            "logsumexp" => Self::LogSumExp,
+            "argmin" => Self::ArgMin,
+            "argmax" => Self::ArgMax,
+            _ => return None,
+        })
+    }
+
+    pub fn gives_position(&self) -> bool {
+        matches!(self, Self::ArgMin | Self::ArgMax)
+    }
+
+    pub fn adds(&self) -> bool {
+        matches!(self, Self::Sum | Self::Total)
+    }
+}
+
+impl Pattern {
+    pub fn ids(&self) -> Vec<usize> {
+        match self {
+            Self::Bind(local, _) => vec![local.id],
+            Self::Ignore => Vec::new(),
+            Self::Tuple(patterns) => patterns.iter().flat_map(Self::ids).collect(),
+        }
+    }
+}
+
+impl Expr {
+    pub fn new(op: Op, args: impl Into<Vec<Self>>, span: Span) -> Self {
+        Self { op, args: args.into(), span }
+    }
+
+    pub fn leaf(op: Op, span: Span) -> Self {
+        Self::new(op, [], span)
+    }
+
+    /// An `i64`.
+    pub fn integer(value: i64, span: Span) -> Self {
+        let mut literal = proc_macro2::Literal::i64_suffixed(value);
+        literal.set_span(span);
+        Self::leaf(Op::Literal(Lit::new(literal)), span)
+    }
+
+    pub fn truth(span: Span) -> Self {
+        Self::leaf(Op::Literal(Lit::Bool(syn::LitBool::new(true, span))), span)
+    }
+
+    pub fn is_truth(&self) -> bool {
+        matches!(&self.op, Op::Literal(Lit::Bool(literal)) if literal.value)
+    }
+
+    pub fn binary(op: BinOp, left: Self, right: Self) -> Self {
+        let span = left.span;
+        Self::new(Op::Binary(op), [left, right], span)
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        match () {
+            () if self.is_truth() => other,
+            () if other.is_truth() => self,
+            () => Self::binary(BinOp::And(Default::default()), self, other),
+        }
+    }
+
+    /// Visits it and everything in it, outermost first.
+    pub fn visit<'a>(&'a self, visitor: &mut impl FnMut(&'a Self)) {
+        visitor(self);
+        self.args.iter().for_each(|arg| arg.visit(visitor));
+    }
+
+    pub fn any(&self, test: impl Fn(&Self) -> bool) -> bool {
+        let mut found = false;
+        self.visit(&mut |expr| found |= test(expr));
+        found
+    }
+
+    /// The indices that it mentions and does not reduce.
+    pub fn indices(&self) -> BTreeSet<usize> {
+        let mut indices: BTreeSet<usize> = self.args.iter().flat_map(Self::indices).collect();
+        match &self.op {
+            Op::Index(index) => _ = indices.insert(*index),
+            Op::Reduce(reduction) => indices.retain(|index| !reduction.indices.contains(index)),
+            _ => {}
+        }
+        indices
+    }
+
+    /// Whether it uses a variable that is declared outside it.
+    pub fn has_free_local(&self) -> bool {
+        let (mut used, mut bound) = (BTreeSet::new(), BTreeSet::new());
+        self.visit(&mut |expr| match &expr.op {
+            Op::Local(local) | Op::Referent(local) => _ = used.insert(local.id),
+            Op::Let(pattern, _) | Op::For(Loop { variable: pattern, .. }) => bound.extend(pattern.ids()),
+            Op::Match(arms) => bound.extend(arms.iter().filter_map(|(_, local)| Some(local.as_ref()?.id))),
+            _ => {}
+        });
+        !used.is_subset(&bound)
+    }
+
+    pub fn returns(&self) -> bool {
+        self.any(|expr| matches!(expr.op, Op::Return))
+    }
+
+    /// Whether control may leave it other than by its end.
+    pub fn jumps(&self) -> bool {
+        self.any(|expr| matches!(expr.op, Op::Return | Op::Break(_) | Op::Continue(_)))
+    }
+
+    /// Whether an argument is evaluated only under some condition, given that the expression is.
+    pub fn is_conditional(&self, arg: usize) -> bool {
+        fn in_host(fragments: &[Fragment], arg: usize) -> bool {
+            fragments.iter().any(|fragment| match fragment {
+                Fragment::Hole(hole, conditional) => *hole == arg && *conditional,
+                Fragment::Group(_, inside) => in_host(inside, arg),
+                Fragment::Tokens(_) => false,
+            })
+        }
+        let own = match &self.op {
+            Op::If | Op::Match(_) | Op::While(_) | Op::Binary(BinOp::And(_) | BinOp::Or(_)) => arg > 0,
+            Op::For(_) => arg == 2,
+            Op::Reduce(reduction) => (reduction.varied && arg != 2 && arg != 3) || (arg == 0 && !self.args[1].is_truth()),
+            Op::Host(fragments) => in_host(fragments, arg),
+            _ => false,
+        };
+        own || (!matches!(self.op, Op::Reduce(_)) && self.args[..arg].iter().any(Self::returns))
+    }
+
+    /// The expression that gives its value, through blocks.
+    pub fn tail(&self) -> &Self {
+        match (&self.op, self.args.last()) {
+            (Op::Block(true), Some(last)) => last.tail(),
+            _ => self,
+        }
+    }
+
+    /// The type that it is stored as, if its outermost operation says.
+    pub fn stored_type(&self) -> Option<&Type> {
+        match &self.tail().op {
+            Op::Cast(ty) | Op::Ascribe(ty) => Some(ty),
+            _ => None,
+        }
+    }
+
+    /// A rough count of its vector instructions.
+    pub fn cost(&self) -> usize {
+        let inside: usize = self.args.iter().map(Self::cost).fold(0, usize::saturating_add);
+        match &self.op {
+            Op::Access(_) => 0,
+            Op::Method(method) => inside + method.cost,
+            Op::Binary(BinOp::Div(_) | BinOp::Rem(_)) | Op::Library(..) => inside + 8,
+            Op::Call(_) | Op::Lookup(..) => inside + 24,
+            // Loops do not vectorise, and run some unknown number of times.
+            Op::For(_) | Op::While(_) | Op::Reduce(_) => inside.saturating_add(8).saturating_mul(64).min(1 << 20),
+            Op::Binary(_) | Op::Exact(_) | Op::Negate | Op::Not | Op::Cast(_) | Op::If | Op::Match(_) => inside + 1,
+            _ => inside,
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Turns a comprehension's statements into stages: loop nests that each have one body and one store.
+//!
+//! Whatever mentions fewer indices than its surroundings, or reduces some, is lifted into a temporary of
+//! its own ([`lift`]). That leaves stages that the run time knows how to run well ([`stage`]), and the run
+//! time puts them back together, a few rows at a time, where that keeps temporaries in cache.
+
+mod lift;
+mod reduce;
+pub mod stage;
+mod statement;
+
+pub use statement::{assigned, lower};

@@ -1,0 +1,198 @@
+//! One loop nest, and the arguments that its body needs.
+
+use std::collections::BTreeSet;
+
+use crate::check::affine::Affine;
+use crate::check::model::{Model, Range};
+use crate::check::tree::{Expr, Mode, Op, Reducer};
+use crate::check::writes::same_element;
+use crate::syntax::comprehension::Assignment;
+
+/// The most conditional loads in one body. The run time has a bit for each.
+const MAX_GUARDS: u32 = 28;
+
+pub struct Stage {
+    pub text: String,
+    pub kept: Vec<usize>,
+    pub reduced: Vec<usize>,
+    pub loads: Vec<Load>,
+    pub store: Element,
+    pub work: Work,
+    /// Whether the body reads the element that it replaces.
+    pub updates: bool,
+    /// In terms of the loads.
+    pub body: Expr,
+}
+
+pub enum Work {
+    Map,
+    CheckedMap,
+    /// It only assigns the previous stage's values, or adds them if the flag is set.
+    Forward(bool),
+    Scatter(Assignment),
+    Reduce(Reducer),
+    /// Its body is a tuple of the factors.
+    Product(Reducer),
+}
+
+pub enum Load {
+    Element(Element),
+    Index(usize),
+    Bounds(usize),
+    /// An operand, and its number of axes.
+    Table(usize, usize),
+}
+
+/// An access that the run time can follow without the body's help.
+pub struct Element {
+    pub operand: usize,
+    pub text: String,
+    pub subscripts: Vec<(Position, Mode)>,
+    pub conditional: bool,
+    pub fill: Option<Expr>,
+    pub indices: BTreeSet<usize>,
+}
+
+pub enum Position {
+    Affine(Affine),
+    /// The temporary that holds its values.
+    Gathered(usize),
+    Computed,
+}
+
+impl Element {
+    /// Describes any access; [`is_direct`](Self::is_direct) says whether it can be a load.
+    pub fn of(model: &Model, expr: &Expr, conditional: bool) -> Self {
+        let Op::Access(access) = &expr.op else { unreachable!("only an access has an element") };
+        let position = |subscript: &Expr| match (&subscript.op, model.affine(subscript, conditional)) {
+            (_, Some(affine)) => Position::Affine(affine),
+            (Op::Access(table), _) if !model.is_local(subscript) && model.is_lifted(table.operand) => Position::Gathered(table.operand),
+            _ => Position::Computed,
+        };
+        let subscripts = expr.args.iter().zip(&access.modes).map(|(subscript, &mode)| (position(subscript), mode)).collect();
+        let fill = expr.args.get(access.modes.len()).cloned();
+        Self { operand: access.operand, text: access.text.clone(), subscripts, conditional, fill, indices: expr.indices() }
+    }
+
+    pub fn is_direct(&self) -> bool {
+        self.fill.as_ref().is_none_or(Expr::is_fixed) && self.subscripts.iter().all(|(position, _)| !matches!(position, Position::Computed))
+    }
+}
+
+/// Collects a body's loads.
+struct Loader<'a> {
+    model: &'a Model,
+    /// The stage's own indices.
+    indices: Vec<usize>,
+    /// The destination, if the body gets its old value.
+    store: Option<&'a Expr>,
+    updates: bool,
+    loads: Vec<(Option<String>, Load, Option<u32>)>,
+    guards: u32,
+}
+
+impl Loader<'_> {
+    fn add(&mut self, key: Option<String>, load: Load) -> Op {
+        let known = self.loads.iter().position(|(other, ..)| key.is_some() && *other == key);
+        let n = known.unwrap_or_else(|| {
+            let guard = matches!(&load, Load::Element(element) if element.conditional).then_some(self.guards);
+            self.guards += u32::from(guard.is_some());
+            self.loads.push((key, load, guard));
+            self.loads.len() - 1
+        });
+        Op::Load(n, self.loads[n].2)
+    }
+
+    fn number(&mut self, key: String, load: Load) -> usize {
+        let Op::Load(n, _) = self.add(Some(key), load) else { unreachable!("`add` gives a load") };
+        n
+    }
+
+    fn replace(&mut self, expr: &mut Expr, conditional: bool) {
+        match &expr.op {
+            Op::Old => self.updates = true,
+            Op::Access(_) if self.store.is_some_and(|store| same_element(store, expr)) => {
+                self.updates = true;
+                *expr = Expr::leaf(Op::Old, expr.span);
+            }
+            Op::Access(access) => {
+                let element = Element::of(self.model, expr, conditional);
+                let outer = element.indices.iter().all(|index| self.indices.contains(index));
+                if outer && element.is_direct() && !(conditional && self.guards == MAX_GUARDS) {
+                    // What is loaded anyway needs no guard.
+                    let plain = expr.key().filter(|key| self.loads.iter().any(|(other, ..)| other.as_ref() == Some(key)));
+                    let key = plain.or_else(|| Some(format!("{}{}", expr.key()?, if conditional { "?" } else { "" })));
+                    *expr = Expr::leaf(self.add(key, Load::Element(element)), expr.span);
+                } else {
+                    expr.op = Op::Lookup(self.number(format!("table {}", access.operand), Load::Table(access.operand, access.modes.len())), access.clone());
+                }
+            }
+            &Op::Index(index) if self.indices.contains(&index) => expr.op = self.add(expr.key(), Load::Index(index)),
+            &Op::Len(index) => *expr = self.bound(index, "len", expr),
+            Op::Reduce(reduction) => {
+                // In the body, every range is among the arguments.
+                let (mut reduction, mut varying) = (reduction.clone(), expr.args.split_off(2).into_iter());
+                for &index in &reduction.indices {
+                    let bounds = match self.model.indices[index].range {
+                        Range::Varying => varying.by_ref().take(2).collect(),
+                        _ => vec![self.bound(index, "start", expr), self.bound(index, "end", expr)],
+                    };
+                    expr.args.extend(bounds);
+                }
+                (reduction.varying, reduction.varied) = (reduction.indices.clone(), true);
+                expr.op = Op::Reduce(reduction);
+            }
+            _ => {}
+        }
+        for n in 0..expr.args.len() {
+            let conditional = conditional || expr.is_conditional(n);
+            self.replace(&mut expr.args[n], conditional);
+        }
+    }
+
+    fn bound(&mut self, index: usize, part: &str, at: &Expr) -> Expr {
+        let span = Expr::leaf(self.add(Some(format!("bounds {index}")), Load::Bounds(index)), at.span);
+        Expr::new(Op::Library(format!("in_body::{part}").parse().expect("a path"), false), [span], at.span)
+    }
+}
+
+impl Stage {
+    /// `store` is an access, whose indices are `kept`.
+    pub fn new(model: &Model, text: String, [kept, reduced]: [Vec<usize>; 2], store: &Expr, work: Work, mut body: Expr) -> Self {
+        let indices = kept.iter().chain(&reduced).copied().collect();
+        let mut loader = Loader { model, indices, store: Some(store), updates: false, loads: Vec::new(), guards: 0 };
+        if let Work::Product(_) = work {
+            // Each factor is a load, even if two are the same.
+            let mut factor = |factor: &mut Expr| *factor = Expr::leaf(loader.add(None, Load::Element(Element::of(model, factor, false))), factor.span);
+            body.args.iter_mut().for_each(&mut factor);
+        } else {
+            loader.replace(&mut body, false);
+        }
+        let loads = loader.loads.into_iter().map(|(_, load, _)| load).collect();
+        Self { text, kept, reduced, loads, store: Element::of(model, store, false), work, updates: loader.updates, body }
+    }
+
+    pub fn reads(&self, operand: usize) -> bool {
+        self.loads.iter().any(|load| matches!(load, Load::Element(Element { operand: own, .. }) | Load::Table(own, _) if *own == operand))
+    }
+
+    /// Whether the body just gives its one load.
+    pub fn is_plain(&self) -> bool {
+        matches!((&self.body.op, &self.loads[..]), (Op::Load(0, None), [Load::Element(_)]))
+    }
+
+    /// If two kept indices never meet in a load, the reduction can run in register tiles. This gives the
+    /// loads that vary along the later of the two, as bits.
+    pub fn wide_loads(&self) -> Option<u64> {
+        let along = |index: usize| {
+            let mentions = |load: &Load| matches!(load, Load::Index(own) if *own == index) || matches!(load, Load::Element(element) if element.indices.contains(&index));
+            self.loads.iter().enumerate().filter(|(_, load)| mentions(load)).fold(0u64, |set, (n, _)| set | 1 << n)
+        };
+        let is_simple = self.loads.len() <= 8 && self.loads.iter().all(|load| matches!(load, Load::Element(_) | Load::Index(_)));
+        if !is_simple || self.body.cost() > 64 || !matches!(&self.work, Work::Reduce(reducer) if !reducer.gives_position()) {
+            return None;
+        }
+        let sets: Vec<u64> = self.kept.iter().map(|&index| along(index)).filter(|&set| set != 0).collect();
+        sets.iter().rev().copied().find(|lanes| sets.iter().any(|rows| rows & lanes == 0))
+    }
+}

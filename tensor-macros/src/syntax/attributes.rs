@@ -1,0 +1,56 @@
+//! The attributes that change how a kernel is built.
+
+use syn::{Attribute, Error, Expr, Ident, Meta, Result};
+
+/// Where a kernel may run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Venue {
+    #[default]
+    Portable,
+    Host,
+    HostParallel,
+}
+
+#[derive(Default)]
+pub struct Attributes {
+    pub venue: Venue,
+    /// Of `#[reduce(identity = ...)]`.
+    pub identity: Option<Expr>,
+    /// Of `#[on(device)]`.
+    pub device: Option<Expr>,
+    /// Those that are Rust's.
+    pub others: Vec<Attribute>,
+}
+
+impl Attributes {
+    pub fn sort(attributes: Vec<Attribute>) -> Result<Self> {
+        let mut sorted = Self::default();
+        for attribute in attributes {
+            let wrong = |usage: &str| Error::new_spanned(&attribute, format!("expected {usage}"));
+            match attribute.path().get_ident().map(Ident::to_string).as_deref() {
+                Some("host") if matches!(attribute.meta, Meta::Path(_)) => sorted.venue = Venue::Host,
+                Some("host") if attribute.parse_args::<Ident>().is_ok_and(|word| word == "parallel") => sorted.venue = Venue::HostParallel,
+                Some("host") => return Err(wrong("`#[host]` or `#[host(parallel)]`")),
+                Some("reduce") => match attribute.parse_args::<syn::MetaNameValue>() {
+                    Ok(pair) if pair.path.is_ident("identity") => sorted.identity = Some(pair.value),
+                    _ => return Err(wrong("`#[reduce(identity = value)]`")),
+                },
+                Some("on") => sorted.device = Some(attribute.parse_args().map_err(|_| wrong("`#[on(device)]`"))?),
+                Some("grad") => return Err(Error::new_spanned(&attribute, "`#[grad]` is not available yet: write the gradient as another kernel")),
+                _ => sorted.others.push(attribute),
+            }
+        }
+        Ok(sorted)
+    }
+
+    /// Those of a macro that is an expression, where Rust's own have no place.
+    pub fn of_call(attributes: Vec<Attribute>) -> Result<Self> {
+        let sorted = Self::sort(attributes)?;
+        let message = "unknown attribute: a kernel takes `#[host]`, `#[host(parallel)]` and `#[on(device)]`";
+        match (sorted.others.first(), &sorted.identity) {
+            (Some(other), _) => Err(Error::new_spanned(other, message)),
+            (_, Some(identity)) => Err(Error::new_spanned(identity, "`#[reduce]` belongs on a function in `ufunc!`")),
+            _ => Ok(sorted),
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! Makes index notation parse as Rust, and prints tokens back as the user wrote them.
+//!
+//! syn parses neither `a[i, k]` nor a trailing `for`. Each is wrapped in a marker macro, whose contents
+//! syn leaves alone, to be parsed when names are resolved.
+
+use proc_macro2::{Delimiter, Group, Ident, Spacing, Span, TokenStream, TokenTree};
+use quote::{ToTokens, quote_spanned};
+use syn::{Error, Result};
+
+pub const SUBSCRIPTS: &str = "__subscripts";
+pub const OVER: &str = "__over";
+
+/// Deeper nesting would overflow the compiler's stack.
+const MAX_DEPTH: usize = 96;
+/// So would a longer chain of operators.
+const MAX_TOKENS: usize = 4096;
+
+pub fn is_word(token: &TokenTree, word: &str) -> bool {
+    matches!(token, TokenTree::Ident(ident) if ident == word)
+}
+
+pub fn is_punct(token: &TokenTree, character: char) -> bool {
+    matches!(token, TokenTree::Punct(punct) if punct.as_char() == character)
+}
+
+pub fn group(token: &TokenTree, delimiter: Delimiter) -> Option<&Group> {
+    match token {
+        TokenTree::Group(group) if group.delimiter() == delimiter => Some(group),
+        _ => None,
+    }
+}
+
+pub fn trees(tokens: TokenStream) -> Vec<TokenTree> {
+    tokens.into_iter().collect()
+}
+
+pub fn stream(tokens: &[TokenTree]) -> TokenStream {
+    tokens.iter().cloned().collect()
+}
+
+/// Whether an expression can end with this token.
+pub fn ends_value(token: &TokenTree) -> bool {
+    const KEYWORDS: [&str; 10] = ["in", "return", "break", "if", "else", "match", "while", "let", "mut", "as"];
+    match token {
+        TokenTree::Punct(punct) => punct.as_char() == '?',
+        TokenTree::Ident(ident) => !KEYWORDS.iter().any(|keyword| ident == keyword),
+        _ => true,
+    }
+}
+
+/// Where a `for` that declares indices is: after an expression, not at the start of a statement.
+pub fn trailing_for(tokens: &[TokenTree]) -> Option<usize> {
+    (1..tokens.len()).find(|&at| is_word(&tokens[at], "for") && (ends_value(&tokens[at - 1]) || is_punct(&tokens[at - 1], '>')))
+}
+
+/// Refuses input that is too deep or too long to expand.
+pub fn check_size(tokens: &TokenStream) -> Result<()> {
+    let mut pending = vec![(tokens.clone(), 0)];
+    while let Some((tokens, depth)) = pending.pop() {
+        let mut run = 0;
+        for token in tokens {
+            run = if is_punct(&token, ';') || group(&token, Delimiter::Brace).is_some() { 0 } else { run + 1 };
+            match token {
+                _ if run > MAX_TOKENS => return Err(Error::new(token.span(), format!("an expression in a kernel has at most {MAX_TOKENS} tokens; split it with `let`"))),
+                TokenTree::Group(group) if depth == MAX_DEPTH => return Err(Error::new(group.span(), format!("brackets in a kernel nest at most {MAX_DEPTH} deep"))),
+                TokenTree::Group(group) => pending.push((group.stream(), depth + 1)),
+                _ => {}
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn regroup(old: &Group, tokens: TokenStream) -> TokenTree {
+    let mut group = Group::new(old.delimiter(), tokens);
+    group.set_span(old.span());
+    group.into()
+}
+
+/// Wraps lists of subscripts and the insides of reductions in markers.
+pub fn mark(tokens: &[TokenTree]) -> TokenStream {
+    let marked = tokens.iter().enumerate().map(|(at, token)| {
+        let TokenTree::Group(group) = token else { return token.clone() };
+        let inside = trees(group.stream());
+        let is_list = inside.is_empty() || inside.iter().any(|token| is_punct(token, ','));
+        let marker = match group.delimiter() {
+            Delimiter::Bracket if is_list && at > 0 && ends_value(&tokens[at - 1]) => SUBSCRIPTS,
+            Delimiter::Parenthesis if trailing_for(&inside).is_some() => OVER,
+            _ => return regroup(group, mark(&inside)),
+        };
+        let (marker, inside) = (Ident::new(marker, group.span()), group.stream());
+        regroup(group, quote_spanned!(group.span()=> #marker!(#inside)))
+    });
+    marked.collect()
+}
+
+/// The contents of a marker.
+pub fn unmark(expr: &syn::Expr, marker: &str) -> Option<Vec<TokenTree>> {
+    match expr {
+        syn::Expr::Macro(call) if call.mac.path.is_ident(marker) => Some(trees(call.mac.tokens.clone())),
+        _ => None,
+    }
+}
+
+/// Every name in some tokens, but for fields and methods.
+pub fn names(tokens: TokenStream) -> Vec<Ident> {
+    let tokens = trees(tokens);
+    let is_member = |at: usize| at > 0 && is_punct(&tokens[at - 1], '.') && !(at > 1 && is_punct(&tokens[at - 2], '.'));
+    let found = tokens.iter().enumerate().flat_map(|(at, token)| match token {
+        TokenTree::Group(group) => names(group.stream()),
+        TokenTree::Ident(ident) if !is_member(at) => vec![ident.clone()],
+        _ => Vec::new(),
+    });
+    found.collect()
+}
+
+/// Tokens as text, spaced as rustfmt would space them.
+pub fn text(tokens: &impl ToTokens) -> String {
+    let tokens = trees(tokens.to_token_stream());
+    if let [TokenTree::Ident(marker), _, TokenTree::Group(inside)] = &tokens[..]
+        && (marker == SUBSCRIPTS || marker == OVER)
+    {
+        return text(&inside.stream());
+    }
+    let (mut text, mut glued) = (String::new(), true);
+    for (at, token) in tokens.iter().enumerate() {
+        let after_value = at > 0 && ends_value(&tokens[at - 1]);
+        let after_joint = at > 0 && matches!(&tokens[at - 1], TokenTree::Punct(punct) if punct.spacing() == Spacing::Joint);
+        let tight = match token {
+            TokenTree::Punct(punct) => ".,;:?".contains(punct.as_char()),
+            TokenTree::Group(group) => after_value && group.delimiter() != Delimiter::Brace,
+            _ => false,
+        };
+        if !glued && !tight {
+            text.push(' ');
+        }
+        glued = match token {
+            TokenTree::Punct(punct) => match punct.as_char() {
+                _ if punct.spacing() == Spacing::Joint => true,
+                '.' => true,
+                ':' => after_joint,
+                '=' => at > 0 && is_punct(&tokens[at - 1], '.'),
+                '-' | '!' | '*' | '&' => !after_value && !after_joint,
+                _ => false,
+            },
+            _ => false,
+        };
+        match token {
+            TokenTree::Group(group) => {
+                let (open, close) = match group.delimiter() {
+                    Delimiter::Parenthesis => ("(", ")"),
+                    Delimiter::Bracket => ("[", "]"),
+                    Delimiter::Brace => ("{ ", " }"),
+                    Delimiter::None => ("", ""),
+                };
+                text.extend([open, &self::text(&group.stream()), close]);
+            }
+            token => text.push_str(&token.to_string()),
+        }
+    }
+    text
+}
+
+/// A span at the user's tokens that lints take for the macro's own, and whose names the user cannot see.
+pub fn generated(at: Span) -> Span {
+    Span::mixed_site().located_at(at)
+}

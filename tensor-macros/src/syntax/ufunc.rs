@@ -1,0 +1,84 @@
+//! The functions of `ufunc!`, and the expression of `fuse!`.
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use syn::parse::{Parse, ParseStream, Parser};
+use syn::{Attribute, Block, Error, Expr, Result, Signature, Stmt, Token, Visibility};
+
+use super::attributes::Attributes;
+use super::comprehension::{Assignment, find_assignment};
+use super::tokens::{check_size, is_punct, mark, stream, trees};
+
+pub struct Ufuncs(pub Vec<Ufunc>);
+
+pub struct Ufunc {
+    pub attributes: Vec<Attribute>,
+    pub visibility: Visibility,
+    pub signature: Signature,
+    pub definition: Definition,
+}
+
+pub enum Definition {
+    Body(Block),
+    /// `= path;`
+    Lifted(Expr),
+}
+
+impl Parse for Ufuncs {
+    fn parse(input: ParseStream<'_>) -> Result<Self> {
+        check_size(&input.fork().parse()?)?;
+        let mut ufuncs = Vec::new();
+        while !input.is_empty() {
+            let (attributes, visibility, signature) = (input.call(Attribute::parse_outer)?, input.parse()?, input.parse()?);
+            let definition = match input.parse::<Option<Token![=]>>()? {
+                Some(_) => {
+                    let function = input.parse()?;
+                    input.parse::<Token![;]>()?;
+                    Definition::Lifted(function)
+                }
+                None => Definition::Body(input.parse()?),
+            };
+            ufuncs.push(Ufunc { attributes, visibility, signature, definition });
+        }
+        Ok(Self(ufuncs))
+    }
+}
+
+pub struct Fuse {
+    pub attributes: Attributes,
+    /// The statements, with the right side of an assignment as the last.
+    pub body: Vec<Stmt>,
+    pub destination: Option<(Expr, Assignment)>,
+}
+
+impl Parse for Fuse {
+    fn parse(input: ParseStream<'_>) -> Result<Self> {
+        let attributes = Attributes::of_call(input.call(Attribute::parse_outer)?)?;
+        let tokens: TokenStream = input.parse()?;
+        check_size(&tokens)?;
+        let all = trees(tokens);
+        let tokens = &all[..all.len() - usize::from(all.last().is_some_and(|last| is_punct(last, ';')))];
+        if tokens.is_empty() {
+            return Err(Error::new(Span::call_site(), "expected an expression, such as `2.0 * x + y`"));
+        }
+        // The last statement starts after a `;`, or after a loop or an `if` that is a statement.
+        let after = tokens.iter().rposition(|token| is_punct(token, ';')).map_or(0, |at| at + 1);
+        let starts = (after..tokens.len()).filter(|&at| at == after || super::tokens::group(&tokens[at - 1], proc_macro2::Delimiter::Brace).is_some());
+        for start in starts {
+            if let Some((left, right, assignment)) = find_assignment(&tokens[start..])? {
+                let destination = syn::parse2(stream(&tokens[start..start + left]))?;
+                let value: Expr = syn::parse2(mark(&tokens[start + right..]))?;
+                let mut body = statements(&tokens[..start])?;
+                body.push(Stmt::Expr(value, None));
+                return Ok(Self { attributes, body, destination: Some((destination, assignment)) });
+            }
+        }
+        if let Some(semicolon) = all.get(tokens.len()) {
+            return Err(Error::new(semicolon.span(), "this `fuse!` has no value: remove the `;`, or assign to a tensor"));
+        }
+        Ok(Self { attributes, body: statements(tokens)?, destination: None })
+    }
+}
+
+fn statements(tokens: &[TokenTree]) -> Result<Vec<Stmt>> {
+    Block::parse_within.parse2(mark(tokens))
+}
