@@ -9,17 +9,18 @@ mod launch;
 mod layout;
 mod macros;
 mod math;
+mod ops;
 mod storage;
 mod tensor;
 
 pub use base::{DType, Device, Element, Error};
 pub use half::{bf16, f16};
-pub use layout::{Axes, AxisRange, NewAxis, Sections, Slice, SliceArg};
-pub use layout::{Axis, Broadcast, Dims, INFER, IntoShape, MAX_RANK, Order, Position, Rank};
-pub use layout::{Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8};
 pub use launch::explain::Plan;
 pub use launch::host::{HostArgument, HostTarget};
 pub use launch::operand::{Argument, Target};
+pub use layout::{Axes, AxisRange, NewAxis, Sections, Slice, SliceArg};
+pub use layout::{Axis, Broadcast, Dims, INFER, IntoShape, MAX_RANK, Order, Position, Rank};
+pub use layout::{Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8};
 pub use math::bounds::{Bits, Float, Inexact, Int, Num, Ordered};
 pub use num_complex::Complex;
 pub use tensor::{Nested, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
@@ -32,11 +33,11 @@ pub mod iter {
 /// Everything that a program usually needs: `use tensor::prelude::*;`.
 pub mod prelude {
     pub use crate::{Broadcast, Device, INFER, NewAxis, Order, Rank};
-    pub use crate::{assert_close, s, tensor};
-    pub use crate::{Float, Int, Num};
-    pub use crate::{Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8};
-    pub use crate::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
     pub use crate::{Complex, DType, Element, bf16, f16};
+    pub use crate::{Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8};
+    pub use crate::{Float, Int, Num};
+    pub use crate::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
+    pub use crate::{assert_close, comprehend, explain, fuse, s, tensor, try_comprehend, ufunc};
 }
 
 /// What generated code calls. It is not part of the public API, and changes without notice.
@@ -44,18 +45,19 @@ pub mod prelude {
 pub mod __private {
     pub use tensor_dsl_macros as macros;
 
-    pub use crate::layout::slice;
-    pub use crate::tensor::{close, literal};
     pub use crate::backend::cpu::level::Level;
     pub use crate::backend::cpu::row::Body;
     pub use crate::backend::cpu::scatter::{By, Divide};
     pub use crate::backend::cpu::tile::Tiled;
-    pub use crate::base::Convert;
+    pub use crate::base::{Convert, Element};
     pub use crate::kernel::context::Context;
     pub use crate::kernel::program;
     pub use crate::launch::elementwise::Site;
     pub use crate::launch::program::{Call, prepare};
     pub use crate::launch::strided::Strided;
     pub use crate::launch::{capture, host, host_comprehension, in_body, operand, reduction, stage, ufunc};
+    pub use crate::layout::slice;
     pub use crate::math::{Isa, elementary, methods, monoid};
+    pub use crate::tensor::{close, literal};
+    pub use num_complex::Complex;
 }

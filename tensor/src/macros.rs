@@ -69,3 +69,117 @@ macro_rules! assert_close {
         );
     }};
 }
+
+/// Defines functions of scalars that also apply to tensors, elementwise, as one vector loop.
+///
+/// ```
+/// use tensor::prelude::*;
+///
+/// ufunc! {
+///     /// Attributes and visibility carry over.
+///     pub fn mish<T: Float>(x: T) -> T { x * (1.0 + x.exp()).ln().tanh() }
+///
+///     // `&mut` parameters are updated in place, in one pass.
+///     fn descend(w: &mut f32, v: &mut f32, g: f32, rate: f32) {
+///         *v = 0.9 * *v + g;
+///         *w -= rate * *v;
+///     }
+/// }
+///
+/// let x = tensor![[-1.0f32, 0.0], [1.0, 2.0]];
+/// assert_eq!(mish(&x)[[1, 0]], mish(1.0f32));
+///
+/// let (mut w, mut v) = (x.clone(), x.zeros_like());
+/// descend(&mut w, &mut v, tensor![10.0, 20.0], 0.5);      // arguments broadcast
+/// assert_eq!(w, tensor![[-6.0, -10.0], [-4.0, -8.0]]);
+/// ```
+///
+/// | Form | What it does |
+/// |---|---|
+/// | `f(args)` | gives a scalar for scalars, else a tensor; reuses the buffer of an owned argument |
+/// | `f::try_call(args)` | gives a `Result` in place of a panic |
+/// | `f::call_into(&mut out, args)` | writes to a tensor or view, or a tuple of them, and allocates nothing |
+/// | `f::outer(a, b)` | applies a binary ufunc to every pair of elements |
+/// | `f::reduce(x, axis)`, `f::scan(x, axis)` | for a ufunc marked `#[reduce(identity = ...)]` |
+///
+/// The guide to universal functions, `docs/ufuncs.md`, describes the body language and `#[host]`.
+#[macro_export]
+macro_rules! ufunc {
+    ($($functions:tt)*) => { $crate::__private::macros::ufunc! { $crate; $($functions)* } };
+}
+
+/// Evaluates an elementwise expression in one pass, with no temporaries.
+///
+/// Each variable or field in it is a scalar or a tensor, and is borrowed. Tensors broadcast.
+///
+/// ```
+/// use tensor::prelude::*;
+///
+/// let (alpha, x) = (2.0, tensor![-1.0, 3.0]);
+/// let mut y = fuse!(alpha * x + 1.0);
+/// fuse!(y += if x > 0.0 { x } else { 0.5 * x });      // also =, -=, *= and /=
+/// assert_eq!(y, tensor![-1.5, 10.0]);
+/// ```
+#[macro_export]
+macro_rules! fuse {
+    ($($expression:tt)*) => { $crate::__private::macros::fuse!($crate; $($expression)*) };
+}
+
+/// Computes a formula in index notation.
+///
+/// Ranges are inferred from the operands and checked before anything is written. The formula is run by
+/// whichever kernel suits it: gemm, a register tile, a vector reduction, a stencil or a scatter.
+///
+/// ```
+/// use tensor::prelude::*;
+///
+/// let (a, b) = (tensor![[1.0, 2.0], [3.0, 4.0]], tensor![[0.0, 1.0], [1.0, 0.0]]);
+/// let mut c = comprehend!([i, j] = sum(a[i, k] * b[k, j] for k));     // a new tensor
+/// comprehend!(c[i, j] min= a[i, j] for i, j);                         // an existing one
+/// assert_eq!(comprehend!(sum(c[i, i] for i)), 4.0);                   // a scalar
+///
+/// let p = comprehend! {                                               // a block, fused row by row
+///     let total[n] = sum(a[n, d] for d);
+///     [n, d] = a[n, d] / total[n]
+/// };
+/// assert_eq!(p[[0, 0]], 1.0 / 3.0);
+/// ```
+///
+/// `docs/comprehensions.md` is a tutorial, and `docs/comprehension-reference.md` has the rules.
+///
+/// # Panics
+/// Where [`try_comprehend!`](crate::try_comprehend) gives an error.
+#[macro_export]
+macro_rules! comprehend {
+    ($($formula:tt)*) => { $crate::__private::macros::comprehend!($crate; $($formula)*) };
+}
+
+/// [`comprehend!`], giving a `Result` for shapes that disagree, a subscript out of bounds, an element
+/// written twice, or an integer divided by zero.
+///
+/// ```
+/// use tensor::prelude::*;
+///
+/// let (table, ids) = (tensor![10, 20], tensor![0, 2]);
+/// let error = try_comprehend!([t] = table[ids[t]]).unwrap_err();
+/// assert!(error.to_string().contains("reaches 2 on axis 0 of `table`"));
+/// ```
+#[macro_export]
+macro_rules! try_comprehend {
+    ($($formula:tt)*) => { $crate::__private::macros::try_comprehend!($crate; $($formula)*) };
+}
+
+/// Gives the [`Plan`](crate::Plan) of a [`comprehend!`] with the same input, and runs nothing.
+///
+/// ```
+/// use tensor::prelude::*;
+///
+/// let w = Tensor::<f32, R2>::ones([64, 64]);
+/// let plan = explain!([i, j] = min(w[i, k] + w[k, j] for k));
+/// assert_eq!(plan.kernels(), ["tile"]);
+/// println!("{plan}");
+/// ```
+#[macro_export]
+macro_rules! explain {
+    ($($formula:tt)*) => { $crate::__private::macros::explain!($crate; $($formula)*) };
+}

@@ -24,13 +24,18 @@ impl Expr {
 
     /// Whether it can be evaluated before the kernel runs.
     pub fn is_fixed(&self) -> bool {
-        !self.has_free_local() && !self.any(|expr| matches!(expr.op, Op::Index(_) | Op::Access(_) | Op::Reduce(_) | Op::Host(_) | Op::Len(_) | Op::Old))
+        !self.has_free_local()
+            && !self.any(|expr| {
+                matches!(expr.op, Op::Index(_) | Op::Access(_) | Op::Reduce(_) | Op::Host(_) | Op::Len(_) | Op::Old)
+            })
     }
 
     /// Whether it might divide by zero.
     pub fn divides(&self) -> bool {
         let divides = match &self.op {
-            Op::Binary(op) | Op::Exact(op) | Op::Assign(Some(op)) => matches!(op, BinOp::Div(_) | BinOp::Rem(_) | BinOp::DivAssign(_) | BinOp::RemAssign(_)),
+            Op::Binary(op) | Op::Exact(op) | Op::Assign(Some(op)) => {
+                matches!(op, BinOp::Div(_) | BinOp::Rem(_) | BinOp::DivAssign(_) | BinOp::RemAssign(_))
+            }
             Op::Method(method) => method.divides(),
             _ => false,
         };
@@ -107,14 +112,18 @@ impl Affine {
     /// The index, if the function is that index and no more.
     pub fn bare(&self) -> Option<usize> {
         let (&index, coefficient) = self.terms.first_key_value()?;
-        (self.terms.len() == 1 && coefficient.constant() == Some(1) && self.offset.constant() == Some(0)).then_some(index)
+        (self.terms.len() == 1 && coefficient.constant() == Some(1) && self.offset.constant() == Some(0))
+            .then_some(index)
     }
 
     /// The function, for indices that are known to keep it from overflowing.
     pub fn to_expr(&self, span: Span) -> Expr {
         let call = |name: &str, args: [Expr; 2]| Expr::new(Op::Method(super::methods::Method::known(name)), args, span);
         self.terms.iter().fold(self.offset.clone(), |total, (&index, coefficient)| {
-            call("wrapping_add", [total, call("wrapping_mul", [coefficient.clone(), Expr::leaf(Op::Index(index), span)])])
+            call(
+                "wrapping_add",
+                [total, call("wrapping_mul", [coefficient.clone(), Expr::leaf(Op::Index(index), span)])],
+            )
         })
     }
 

@@ -11,7 +11,8 @@ use super::tree::{Expr, Local, Loop, Op, Pattern, Reducer};
 use crate::syntax::comprehension::{bounds, peel};
 use crate::syntax::tokens::{OVER, text, unmark};
 
-pub const PRIMITIVES: [&str; 14] = ["f32", "f64", "i8", "i16", "i32", "i64", "i128", "isize", "u8", "u16", "u32", "u64", "u128", "usize"];
+pub const PRIMITIVES: [&str; 14] =
+    ["f32", "f64", "i8", "i16", "i32", "i64", "i128", "isize", "u8", "u16", "u32", "u64", "u128", "usize"];
 
 /// Which macro a body is in.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,7 +57,19 @@ pub fn root(expr: &syn::Expr) -> Option<&syn::ExprPath> {
 /// The operator of a compound assignment.
 fn compound(op: &BinOp) -> bool {
     use BinOp::*;
-    matches!(op, AddAssign(_) | SubAssign(_) | MulAssign(_) | DivAssign(_) | RemAssign(_) | BitXorAssign(_) | BitAndAssign(_) | BitOrAssign(_) | ShlAssign(_) | ShrAssign(_))
+    matches!(
+        op,
+        AddAssign(_)
+            | SubAssign(_)
+            | MulAssign(_)
+            | DivAssign(_)
+            | RemAssign(_)
+            | BitXorAssign(_)
+            | BitAndAssign(_)
+            | BitOrAssign(_)
+            | ShlAssign(_)
+            | ShrAssign(_)
+    )
 }
 
 pub fn compares(op: &BinOp) -> bool {
@@ -65,7 +78,15 @@ pub fn compares(op: &BinOp) -> bool {
 
 impl Resolver {
     pub fn new(context: Context, host: bool) -> Self {
-        Self { context, host, model: Model::default(), errors: Vec::new(), scope: Vec::new(), values: Vec::new(), exits: (0, true) }
+        Self {
+            context,
+            host,
+            model: Model::default(),
+            errors: Vec::new(),
+            scope: Vec::new(),
+            values: Vec::new(),
+            exits: (0, true),
+        }
     }
 
     /// Notes a mistake, and gives a stand-in so that the rest can be checked.
@@ -112,7 +133,9 @@ impl Resolver {
 
     pub fn pattern(&mut self, pattern: &Pat) -> Pattern {
         match pattern {
-            Pat::Ident(name) if name.by_ref.is_none() && name.subpat.is_none() => Pattern::Bind(self.declare(&name.ident), name.mutability),
+            Pat::Ident(name) if name.by_ref.is_none() && name.subpat.is_none() => {
+                Pattern::Bind(self.declare(&name.ident), name.mutability)
+            }
             Pat::Wild(_) => Pattern::Ignore,
             Pat::Paren(inner) => self.pattern(&inner.pat),
             Pat::Tuple(tuple) => Pattern::Tuple(tuple.elems.iter().map(|pattern| self.pattern(pattern)).collect()),
@@ -131,7 +154,9 @@ impl Resolver {
     fn statement(&mut self, statement: &Stmt) -> Expr {
         match statement {
             Stmt::Expr(expr, _) => self.expr(expr),
-            Stmt::Local(local) if local.init.as_ref().is_some_and(|init| init.diverge.is_some()) => self.unportable(local, "`let ... else`"),
+            Stmt::Local(local) if local.init.as_ref().is_some_and(|init| init.diverge.is_some()) => {
+                self.unportable(local, "`let ... else`")
+            }
             Stmt::Local(local) => {
                 let args: Vec<_> = local.init.iter().map(|init| self.expr(&init.expr)).collect();
                 let (pattern, ty) = match &local.pat {
@@ -146,7 +171,11 @@ impl Resolver {
                 let mut local = self.declare(&constant.ident);
                 local.name = quote::format_ident!("__constant{}", local.id, span = Span::mixed_site());
                 self.scope.push((constant.ident.clone(), Binding::Local(local.clone())));
-                Expr::new(Op::Let(Pattern::Bind(local, None), Some(*constant.ty.clone())), [value], constant.ident.span())
+                Expr::new(
+                    Op::Let(Pattern::Bind(local, None), Some(*constant.ty.clone())),
+                    [value],
+                    constant.ident.span(),
+                )
             }
             Stmt::Item(item) => self.fail(item, "declare this outside the kernel"),
             Stmt::Macro(call) => self.unportable(&call.mac, &format!("the macro `{}!`", text(&call.mac.path))),
@@ -161,18 +190,32 @@ impl Resolver {
         use syn::Expr as E;
         let span = expr.span();
         match expr {
-            E::Paren(paren) if unmark(&paren.expr, OVER).is_some() => self.fail(paren, "say how to combine these values: `sum(... for ...)`, `max(... for ...)`"),
+            E::Paren(paren) if unmark(&paren.expr, OVER).is_some() => {
+                self.fail(paren, "say how to combine these values: `sum(... for ...)`, `max(... for ...)`")
+            }
             E::Paren(syn::ExprParen { expr, .. }) | E::Group(syn::ExprGroup { expr, .. }) => self.expr(expr),
             E::Lit(literal) => match literal.lit {
-                Lit::Int(_) | Lit::Float(_) | Lit::Bool(_) | Lit::Byte(_) => Expr::leaf(Op::Literal(literal.lit.clone()), span),
+                Lit::Int(_) | Lit::Float(_) | Lit::Bool(_) | Lit::Byte(_) => {
+                    Expr::leaf(Op::Literal(literal.lit.clone()), span)
+                }
                 _ => self.unportable(literal, "text"),
             },
             E::Field(field) if matches!(&field.member, Member::Named(part) if part == "re" || part == "im") => {
-                Expr::new(Op::Method(Method::known(&text(&field.member))), [self.expr(&field.base)], field.member.span())
+                Expr::new(
+                    Op::Method(Method::known(&text(&field.member))),
+                    [self.expr(&field.base)],
+                    field.member.span(),
+                )
             }
             E::Path(_) | E::Field(_) | E::Unary(syn::ExprUnary { op: UnOp::Deref(_), .. }) => self.place(expr),
-            E::Unary(unary) => Expr::new(if matches!(unary.op, UnOp::Neg(_)) { Op::Negate } else { Op::Not }, [self.expr(&unary.expr)], span),
-            E::Binary(binary) if compound(&binary.op) => self.assign(&binary.left, Some(binary.op), &binary.right, binary.op.span()),
+            E::Unary(unary) => Expr::new(
+                if matches!(unary.op, UnOp::Neg(_)) { Op::Negate } else { Op::Not },
+                [self.expr(&unary.expr)],
+                span,
+            ),
+            E::Binary(binary) if compound(&binary.op) => {
+                self.assign(&binary.left, Some(binary.op), &binary.right, binary.op.span())
+            }
             E::Assign(assign) => self.assign(&assign.left, None, &assign.right, assign.eq_token.span),
             E::Binary(binary) => {
                 let mut args = self.exprs([&*binary.left, &*binary.right]);
@@ -189,10 +232,14 @@ impl Resolver {
             }
             E::Call(call) => self.call(call),
             E::Index(_) if self.context == Context::Comprehension => self.access(expr),
-            E::Index(index) => self.fail(index, "an elementwise kernel has no subscripts: use `comprehend!`, or read the element into a variable first"),
+            E::Index(index) => self.fail(
+                index,
+                "an elementwise kernel has no subscripts: use `comprehend!`, or read the element into a variable first",
+            ),
             E::Block(block) if block.label.is_none() => self.block(&block.block.stmts, span),
             E::If(branch) => {
-                let mut args = vec![self.expr(&branch.cond), self.block(&branch.then_branch.stmts, branch.then_branch.span())];
+                let mut args =
+                    vec![self.expr(&branch.cond), self.block(&branch.then_branch.stmts, branch.then_branch.span())];
                 args.extend(branch.else_branch.iter().map(|(_, otherwise)| self.expr(otherwise)));
                 Expr::new(Op::If, args, span)
             }
@@ -200,13 +247,21 @@ impl Resolver {
             E::ForLoop(repeat) => self.repeat(repeat),
             E::While(syn::ExprWhile { label, body, .. }) | E::Loop(syn::ExprLoop { label, body, .. }) => {
                 let condition = if let E::While(repeat) = expr { self.expr(&repeat.cond) } else { Expr::truth(span) };
-                Expr::new(Op::While(label.as_ref().map(|label| label.name.clone())), [condition, self.loop_body(body)], span)
+                Expr::new(
+                    Op::While(label.as_ref().map(|label| label.name.clone())),
+                    [condition, self.loop_body(body)],
+                    span,
+                )
             }
-            E::Break(exit) if exit.expr.is_some() => self.fail(exit, "a loop in a kernel has no value: assign to a `let mut` before `break`"),
+            E::Break(exit) if exit.expr.is_some() => {
+                self.fail(exit, "a loop in a kernel has no value: assign to a `let mut` before `break`")
+            }
             E::Break(_) | E::Continue(_) if self.exits.0 == 0 => self.fail(expr, "there is no loop here to leave"),
             E::Break(exit) => Expr::leaf(Op::Break(exit.label.clone()), span),
             E::Continue(exit) => Expr::leaf(Op::Continue(exit.label.clone()), span),
-            E::Return(_) if !self.exits.1 => self.fail(expr, "`return` cannot leave a reduction or a subscript: use `if` and `else`"),
+            E::Return(_) if !self.exits.1 => {
+                self.fail(expr, "`return` cannot leave a reduction or a subscript: use `if` and `else`")
+            }
             E::Return(exit) => Expr::new(Op::Return, self.exprs(exit.expr.as_deref()), span),
             E::Closure(_) => self.unportable(expr, "a closure"),
             E::Macro(call) => self.unportable(expr, &format!("the macro `{}!`", text(&call.mac.path))),
@@ -233,14 +288,20 @@ impl Resolver {
             (syn::Expr::Unary(unary), Some(Binding::Reference(_))) => self.expr(&unary.expr),
             (syn::Expr::Path(_), None) if temporary.is_some() => self.access(expr),
             (_, None) if path.is_some() => {
-                let is_constant = name.is_none_or(|name| self.context == Context::Comprehension && name.to_string().len() > 1 && !name.to_string().contains(char::is_lowercase));
+                let is_constant = name.is_none_or(|name| {
+                    self.context == Context::Comprehension
+                        && name.to_string().len() > 1
+                        && !name.to_string().contains(char::is_lowercase)
+                });
                 if is_constant || self.context == Context::Ufunc {
                     return Expr::leaf(Op::Constant(expr.to_token_stream()), span);
                 }
                 self.values.extend(name.cloned());
                 Expr::leaf(Op::Capture(self.model.capture(expr)), span)
             }
-            (syn::Expr::Field(syn::ExprField { member: Member::Unnamed(member), base, .. }), _) => Expr::new(Op::Member(member.clone()), [self.expr(base)], span),
+            (syn::Expr::Field(syn::ExprField { member: Member::Unnamed(member), base, .. }), _) => {
+                Expr::new(Op::Member(member.clone()), [self.expr(base)], span)
+            }
             (syn::Expr::Field(field), _) => self.unportable(&field.member, "a field of an element"),
             _ => self.fail(expr, "this is a value, not a reference: remove the `*`"),
         }
@@ -285,7 +346,9 @@ impl Resolver {
     }
 
     fn call(&mut self, call: &syn::ExprCall) -> Expr {
-        let syn::Expr::Path(syn::ExprPath { qself: None, path, .. }) = peel(&call.func) else { return self.unportable(&call.func, "a call to this") };
+        let syn::Expr::Path(syn::ExprPath { qself: None, path, .. }) = peel(&call.func) else {
+            return self.unportable(&call.func, "a call to this");
+        };
         if let Some(tokens) = call.args.first().and_then(|first| unmark(first, OVER)) {
             return match self.context {
                 Context::Comprehension => self.reduction(path, &tokens, text(call)),
@@ -293,26 +356,41 @@ impl Resolver {
             };
         }
         let mut names = path.segments.iter().rev().map(|segment| &segment.ident);
-        let (name, owner) = (names.next().expect("a path has a segment"), names.next().map(Ident::to_string).unwrap_or_default());
+        let (name, owner) =
+            (names.next().expect("a path has a segment"), names.next().map(Ident::to_string).unwrap_or_default());
         let mut args: Vec<Expr> = call.args.iter().map(|arg| self.argument(arg)).collect();
-        let library = |function: TokenStream, takes_isa: bool, args: Vec<Expr>| Expr::new(Op::Library(function, takes_isa), args, name.span());
+        let library = |function: TokenStream, takes_isa: bool, args: Vec<Expr>| {
+            Expr::new(Op::Library(function, takes_isa), args, name.span())
+        };
         let primitive = || syn::parse_str::<syn::Type>(&owner).expect("a name is a type");
         match (owner.as_str(), name.to_string().as_str()) {
             ("Complex", "new") => library(quote!(Complex::new), false, args),
             ("Complex", "from_polar") => library(quote!(elementary::complex::from_polar), true, args),
-            ("f32" | "f64", "from_bits") => library(format!("in_body::{owner}_from_bits").parse().expect("a path"), false, args),
-            (_, "from") if args.len() == 1 && PRIMITIVES.contains(&owner.as_str()) => Expr::new(Op::Cast(primitive()), args, name.span()),
+            ("f32" | "f64", "from_bits") => {
+                library(format!("in_body::{owner}_from_bits").parse().expect("a path"), false, args)
+            }
+            (_, "from") if args.len() == 1 && PRIMITIVES.contains(&owner.as_str()) => {
+                Expr::new(Op::Cast(primitive()), args, name.span())
+            }
             _ if PRIMITIVES.contains(&owner.as_str()) && !args.is_empty() => {
                 args[0] = Expr::new(Op::Ascribe(primitive()), [args[0].clone()], name.span());
                 self.method(name, args)
             }
-            ("", word) if self.context == Context::Comprehension && args.len() == 1 && Reducer::named(word).is_some() => {
-                self.fail(call, format!("`{word}` needs to know which indices to reduce: `{word}({} for k)`", text(&call.args)))
+            ("", word)
+                if self.context == Context::Comprehension && args.len() == 1 && Reducer::named(word).is_some() =>
+            {
+                self.fail(
+                    call,
+                    format!("`{word}` needs to know which indices to reduce: `{word}({} for k)`", text(&call.args)),
+                )
             }
-            _ if owner.starts_with(char::is_uppercase) || self.lookup(name).is_some() => {
-                self.fail(path, format!("`{}` is not a ufunc; define it with `ufunc!`, or mark the kernel `#[host]`", text(path)))
+            _ if owner.starts_with(char::is_uppercase) || self.lookup(name).is_some() => self.fail(
+                path,
+                format!("`{}` is not a ufunc; define it with `ufunc!`, or mark the kernel `#[host]`", text(path)),
+            ),
+            _ if path.segments.iter().any(|segment| !segment.arguments.is_none()) => {
+                self.fail(path, "leave out the type arguments: they follow from the values")
             }
-            _ if path.segments.iter().any(|segment| !segment.arguments.is_none()) => self.fail(path, "leave out the type arguments: they follow from the values"),
             _ => Expr::new(Op::Call(path.clone()), args, name.span()),
         }
     }
@@ -320,7 +398,9 @@ impl Resolver {
     /// An argument of a call, which may lend a variable to a `&mut` parameter.
     fn argument(&mut self, arg: &syn::Expr) -> Expr {
         match (peel(arg), root(arg).and_then(|path| self.lookup(path.path.get_ident()?))) {
-            (syn::Expr::Reference(lent), _) if lent.mutability.is_some() => Expr::new(Op::Lend, [self.expr(&lent.expr)], arg.span()),
+            (syn::Expr::Reference(lent), _) if lent.mutability.is_some() => {
+                Expr::new(Op::Lend, [self.expr(&lent.expr)], arg.span())
+            }
             (syn::Expr::Path(_), Some(Binding::Reference(_))) => Expr::new(Op::Lend, [self.expr(arg)], arg.span()),
             _ => self.expr(arg),
         }
@@ -340,18 +420,29 @@ impl Resolver {
         }
         let (mut args, mut arms) = (vec![self.expr(&choice.expr)], Vec::new());
         for arm in &choice.arms {
-            let (pattern, guard) = if let Pat::Guard(guarded) = &arm.pat { (&*guarded.pat, Some(&*guarded.guard)) } else { (&arm.pat, None) };
+            let (pattern, guard) = if let Pat::Guard(guarded) = &arm.pat {
+                (&*guarded.pat, Some(&*guarded.guard))
+            } else {
+                (&arm.pat, None)
+            };
             self.scoped(|this| {
                 let local = match pattern {
                     _ if is_simple(pattern) => None,
-                    Pat::Ident(name) if name.by_ref.is_none() && name.subpat.iter().all(|(_, inner)| is_simple(inner)) => Some(this.declare(&name.ident)),
+                    Pat::Ident(name)
+                        if name.by_ref.is_none() && name.subpat.iter().all(|(_, inner)| is_simple(inner)) =>
+                    {
+                        Some(this.declare(&name.ident))
+                    }
                     _ => {
                         this.unportable(pattern, "a pattern that is not made of integers");
                         None
                     }
                 };
                 arms.push((pattern.to_token_stream(), local));
-                args.extend([guard.map_or_else(|| Expr::truth(arm.span()), |guard| this.expr(guard)), this.expr(&arm.body)]);
+                args.extend([
+                    guard.map_or_else(|| Expr::truth(arm.span()), |guard| this.expr(guard)),
+                    this.expr(&arm.body),
+                ]);
             });
         }
         Expr::new(Op::Match(arms), args, choice.match_token.span)
@@ -373,7 +464,8 @@ impl Resolver {
             Ok(bounds) => bounds,
             Err(_) => return self.unportable(range, "a loop over anything but a range `a..b`"),
         };
-        let mut args: Vec<_> = [start, end].iter().map(|bound| self.outside(bound).unwrap_or_else(|| self.expr(bound))).collect();
+        let mut args: Vec<_> =
+            [start, end].iter().map(|bound| self.outside(bound).unwrap_or_else(|| self.expr(bound))).collect();
         if args.iter().any(Expr::is_index_typed) {
             args = args.into_iter().map(|arg| self.widened(arg)).collect();
         }

@@ -19,9 +19,14 @@ pub fn check(comprehension: &Comprehension) -> Result<(Model, Outcome)> {
         let named = matches!(statement.left, Left::None).then(|| syn::parse2(stream(&statement.right)).ok()).flatten();
         match (&statement.left, named.and_then(|expr| resolver.temporaries(&expr))) {
             (Left::None | Left::New(_), _) if !is_value => {
-                resolver.report(Error::new(statement.span, "this value is never used: name it with `let`, or make it the last item, with no `;`"));
+                resolver.report(Error::new(
+                    statement.span,
+                    "this value is never used: name it with `let`, or make it the last item, with no `;`",
+                ));
             }
-            (Left::Let(name, ..), _) if is_value => _ = resolver.fail(name, format!("a block ends in its value: add `; {name}`")),
+            (Left::Let(name, ..), _) if is_value => {
+                _ = resolver.fail(name, format!("a block ends in its value: add `; {name}`"))
+            }
             (_, Some(temporaries)) => outcome = temporaries,
             (left, None) => {
                 let operand = resolver.comprehend(statement);
@@ -42,18 +47,27 @@ impl Resolver {
         match peel(expr) {
             syn::Expr::Path(path) => {
                 let operand = self.model.temporary(path.path.get_ident()?)?;
-                Some(if matches!(self.model.operands[operand].origin, Origin::Named(_, true)) { Outcome::Scalar(operand) } else { Outcome::Tensor(operand) })
+                Some(if matches!(self.model.operands[operand].origin, Origin::Named(_, true)) {
+                    Outcome::Scalar(operand)
+                } else {
+                    Outcome::Tensor(operand)
+                })
             }
             syn::Expr::Tuple(tuple) => {
                 let mut members: Vec<Outcome> = Vec::new();
                 for member in &tuple.elems {
                     match self.temporaries(member) {
-                        Some(Outcome::Tensor(operand) | Outcome::Scalar(operand)) if members.iter().any(|other| other.has(operand)) => {
+                        Some(Outcome::Tensor(operand) | Outcome::Scalar(operand))
+                            if members.iter().any(|other| other.has(operand)) =>
+                        {
                             self.fail(member, "this is in the result already");
                         }
                         Some(outcome @ (Outcome::Tensor(_) | Outcome::Scalar(_))) => members.push(outcome),
                         _ if self.host => return None,
-                        _ => _ = self.fail(member, "several results are a tuple of temporaries: name this one with `let`"),
+                        _ => {
+                            _ = self
+                                .fail(member, "several results are a tuple of temporaries: name this one with `let`")
+                        }
                     }
                 }
                 Some(Outcome::Tuple(members))
@@ -81,12 +95,23 @@ impl Resolver {
                 if let Some(ty) = ty {
                     value = Expr::new(Op::Ascribe(*ty.clone()), [value], name.span());
                 }
-                (self.defined(name.to_string(), name.span(), Origin::Named(name.clone(), subscripts.is_none()), axes), Assignment::Set)
+                (
+                    self.defined(
+                        name.to_string(),
+                        name.span(),
+                        Origin::Named(name.clone(), subscripts.is_none()),
+                        axes,
+                    ),
+                    Assignment::Set,
+                )
             }
-            Left::None | Left::New(_) => (self.defined("result".to_owned(), statement.span, Origin::Unnamed, axes), Assignment::Set),
+            Left::None | Left::New(_) => {
+                (self.defined("result".to_owned(), statement.span, Origin::Unnamed, axes), Assignment::Set)
+            }
         };
         let Op::Access(access) = &destination.op else { return 0 };
-        let (operand, defines, indices) = (access.operand, !matches!(statement.left, Left::Existing(..)), first..self.model.indices.len());
+        let (operand, defines, indices) =
+            (access.operand, !matches!(statement.left, Left::Existing(..)), first..self.model.indices.len());
         self.model.operands[operand].written = true;
         if defines {
             self.model.operands[operand].stored = value.stored_type().cloned();
@@ -95,10 +120,13 @@ impl Resolver {
         if let Some(name) = self.values.iter().find(clashes).cloned() {
             self.fail(&name, format!("`{name}` is both an index and a Rust value in this statement; an index is in scope only inside the parentheses or the statement of its `for`"));
         }
-        let statement = Statement { destination, assignment, defines, value, over, indices, text: statement.text.clone() };
+        let statement =
+            Statement { destination, assignment, defines, value, over, indices, text: statement.text.clone() };
         // One mistake tends to leave an index without a range, too.
         if self.errors.len() == errors {
-            self.errors.extend(writes::check(&self.model, &statement).and_then(|()| ranges::check(&self.model, &statement)).err());
+            self.errors.extend(
+                writes::check(&self.model, &statement).and_then(|()| ranges::check(&self.model, &statement)).err(),
+            );
         }
         self.model.statements.push(statement);
         operand
@@ -110,8 +138,11 @@ impl Resolver {
             Left::New(names) | Left::Let(_, Some(names), _) => &names[..],
             _ => &[],
         };
-        let find = |this: &Self, name: &Ident| (first..this.model.indices.len()).find(|&index| this.model.indices[index].name == *name);
-        let axes = left.iter().map(|name| find(self, name).unwrap_or_else(|| self.declare_index(name, first))).collect();
+        let find = |this: &Self, name: &Ident| {
+            (first..this.model.indices.len()).find(|&index| this.model.indices[index].name == *name)
+        };
+        let axes =
+            left.iter().map(|name| find(self, name).unwrap_or_else(|| self.declare_index(name, first))).collect();
         let declarations = &statement.clause.declarations;
         for (n, declaration) in declarations.iter().enumerate() {
             let name = &declaration.name;
@@ -126,12 +157,17 @@ impl Resolver {
         }
         let over = (first..self.model.indices.len()).collect();
         for declaration in declarations {
-            let Some(([start, end], index)) = self.range(declaration).zip(find(self, &declaration.name)) else { continue };
+            let Some(([start, end], index)) = self.range(declaration).zip(find(self, &declaration.name)) else {
+                continue;
+            };
             let name = &declaration.name;
             match [&start, &end].into_iter().find(|bound| !bound.is_fixed()) {
-                None => self.model.indices[index].range = Range::Given(start, end),
+                None => self.model.indices[index].range = Range::Given(start.clone(), end.clone()),
                 Some(bound) if bound.indices().contains(&index) => {
-                    self.fail(name, format!("`{name}` is both an index and a Rust value in this statement: rename the index"));
+                    self.fail(
+                        name,
+                        format!("`{name}` is both an index and a Rust value in this statement: rename the index"),
+                    );
                 }
                 Some(bound) => {
                     self.report(Error::new(bound.span, "only a reduction's range may depend on indices and temporaries; use a fixed range, and `if` on the right"));
@@ -143,7 +179,9 @@ impl Resolver {
 
     fn destination(&mut self, place: &[proc_macro2::TokenTree]) -> Expr {
         match syn::parse2::<syn::Expr>(mark(place)) {
-            Ok(expr) if matches!(peel(&expr), syn::Expr::Index(_)) || self.temporaries(&expr).is_some() => self.access(&expr),
+            Ok(expr) if matches!(peel(&expr), syn::Expr::Index(_)) || self.temporaries(&expr).is_some() => {
+                self.access(&expr)
+            }
             Ok(expr) => {
                 let message = "the left side needs subscripts, such as `y[i]`, or `y[]` for rank 0; for a Rust variable, write `total += comprehend!(sum(...))`";
                 self.fail(expr, message)

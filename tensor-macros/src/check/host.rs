@@ -6,7 +6,9 @@ use syn::visit::Visit;
 
 use super::body::{Binding, Resolver, root};
 use super::tree::{Expr, Fragment, Op};
-use crate::syntax::tokens::{OVER, SUBSCRIPTS, group, is_punct, is_word, mark, names, regroup, stream, text, trailing_for, trees};
+use crate::syntax::tokens::{
+    OVER, SUBSCRIPTS, group, is_punct, is_word, mark, names, regroup, stream, text, trailing_for, trees,
+};
 
 /// The names that an expression's patterns bind.
 struct Binders(Vec<Ident>);
@@ -20,11 +22,16 @@ impl Visit<'_> for Binders {
 /// Undoes [`mark`].
 fn unmarked(tokens: Vec<TokenTree>) -> Vec<TokenTree> {
     match &tokens[..] {
-        [marker, _, TokenTree::Group(inside)] if is_word(marker, SUBSCRIPTS) || is_word(marker, OVER) => trees(inside.stream()),
-        _ => tokens.into_iter().map(|token| match &token {
-            TokenTree::Group(group) => regroup(group, stream(&unmarked(trees(group.stream())))),
-            _ => token,
-        }).collect(),
+        [marker, _, TokenTree::Group(inside)] if is_word(marker, SUBSCRIPTS) || is_word(marker, OVER) => {
+            trees(inside.stream())
+        }
+        _ => tokens
+            .into_iter()
+            .map(|token| match &token {
+                TokenTree::Group(group) => regroup(group, stream(&unmarked(trees(group.stream())))),
+                _ => token,
+            })
+            .collect(),
     }
 }
 
@@ -72,22 +79,34 @@ impl Resolver {
             [only] if group(only, Delimiter::Bracket).is_some() => true,
             _ => is_range || subscripts.first().is_some_and(|first| is_punct(first, '&')),
         };
-        let is_operand = self.model.temporary(place).is_some() || self.model.operands.iter().any(|operand| *place == operand.name);
-        let is_ours = is_operand || subscripts.is_empty() || subscripts.iter().any(|token| is_punct(token, ',')) || names(stream(subscripts)).iter().any(is_index);
+        let is_operand =
+            self.model.temporary(place).is_some() || self.model.operands.iter().any(|operand| *place == operand.name);
+        let is_ours = is_operand
+            || subscripts.is_empty()
+            || subscripts.iter().any(|token| is_punct(token, ','))
+            || names(stream(subscripts)).iter().any(is_index);
         self.lookup(place).is_none() && !is_rusts && is_ours
     }
 
     /// An access or a reduction at the start of `tokens`, and its length.
     fn notation(&mut self, name: &Ident, tokens: &[TokenTree]) -> Option<(Expr, usize)> {
         let (fields, path) = (path_len(tokens, "."), path_len(tokens, "::"));
-        let inside = |at: usize, delimiter| tokens.get(at).and_then(|token| group(token, delimiter)).map(|group| trees(group.stream()));
+        let inside = |at: usize, delimiter| {
+            tokens.get(at).and_then(|token| group(token, delimiter)).map(|group| trees(group.stream()))
+        };
         if inside(fields, Delimiter::Bracket).is_some_and(|subscripts| self.is_access(name, &subscripts)) {
             return Some((self.access(&syn::parse2(mark(&tokens[..=fields])).ok()?), fields + 1));
         }
         if let Some(inside) = inside(path, Delimiter::Parenthesis).filter(|inside| trailing_for(inside).is_some()) {
-            return Some((self.reduction(&syn::parse2(stream(&tokens[..path])).ok()?, &inside, text(&stream(&tokens[..=path]))), path + 1));
+            return Some((
+                self.reduction(&syn::parse2(stream(&tokens[..path])).ok()?, &inside, text(&stream(&tokens[..=path]))),
+                path + 1,
+            ));
         }
-        let scalar = self.model.temporary(name).filter(|&temporary| self.lookup(name).is_none() && self.model.operands[temporary].axes.is_empty());
+        let scalar = self
+            .model
+            .temporary(name)
+            .filter(|&temporary| self.lookup(name).is_none() && self.model.operands[temporary].axes.is_empty());
         scalar.map(|temporary| (self.model.whole(temporary), 1))
     }
 
@@ -95,7 +114,9 @@ impl Resolver {
     fn fragments(&mut self, tokens: &[TokenTree], mut conditional: bool, args: &mut Vec<Expr>) -> Vec<Fragment> {
         let (mut fragments, mut at) = (Vec::new(), 0);
         while let Some(token) = tokens.get(at) {
-            let is_member = at > 0 && (is_punct(&tokens[at - 1], '.') || is_punct(&tokens[at - 1], ':')) && !(at > 1 && is_punct(&tokens[at - 2], '.'));
+            let is_member = at > 0
+                && (is_punct(&tokens[at - 1], '.') || is_punct(&tokens[at - 1], ':'))
+                && !(at > 1 && is_punct(&tokens[at - 2], '.'));
             let is_member = is_member && (is_punct(&tokens[at - 1], '.') || (at > 1 && is_punct(&tokens[at - 2], ':')));
             let mut mentioned = Vec::new();
             match token {
@@ -111,23 +132,32 @@ impl Resolver {
                 // A format string may name them too.
                 TokenTree::Literal(literal) => {
                     let text = literal.to_string();
-                    mentioned.extend(text.split('{').skip(1).filter_map(|field| Some(field.split(['}', ':']).next()?.to_owned())));
+                    mentioned.extend(
+                        text.split('{').skip(1).filter_map(|field| Some(field.split(['}', ':']).next()?.to_owned())),
+                    );
                 }
                 TokenTree::Punct(punct) => {
-                    let doubled = punct.spacing() == Spacing::Joint && tokens.get(at + 1).is_some_and(|next| is_punct(next, '&'));
-                    conditional |= punct.as_char() == '|' || punct.as_char() == '?' || (punct.as_char() == '&' && doubled);
+                    let doubled =
+                        punct.spacing() == Spacing::Joint && tokens.get(at + 1).is_some_and(|next| is_punct(next, '&'));
+                    conditional |=
+                        punct.as_char() == '|' || punct.as_char() == '?' || (punct.as_char() == '&' && doubled);
                 }
                 _ => {}
             }
             for name in mentioned {
-                args.extend(self.scope.iter().rev().find(|(other, _)| *other == name).map(|(_, binding)| match binding {
-                    Binding::Index(index) => Expr::leaf(Op::Index(*index), token.span()),
-                    Binding::Local(local) | Binding::Reference(local) => Expr::leaf(Op::Local(local.clone()), token.span()),
-                }));
+                args.extend(self.scope.iter().rev().find(|(other, _)| *other == name).map(
+                    |(_, binding)| match binding {
+                        Binding::Index(index) => Expr::leaf(Op::Index(*index), token.span()),
+                        Binding::Local(local) | Binding::Reference(local) => {
+                            Expr::leaf(Op::Local(local.clone()), token.span())
+                        }
+                    },
+                ));
             }
             fragments.push(match token {
                 TokenTree::Group(group) => {
-                    let is_branch = group.delimiter() == Delimiter::Brace && (at > 0 || names(group.stream()).iter().any(|name| name == "return"));
+                    let is_branch = group.delimiter() == Delimiter::Brace
+                        && (at > 0 || names(group.stream()).iter().any(|name| name == "return"));
                     let inside = self.fragments(&trees(group.stream()), conditional || is_branch, args);
                     conditional |= is_branch && tokens.get(at + 1).is_some_and(|next| is_word(next, "else"));
                     Fragment::Group(group.clone(), inside)

@@ -33,7 +33,8 @@ pub struct Classes<'a> {
 
 impl<'a> Classes<'a> {
     pub fn new(parameters: &'a [Ident], result: &Type) -> Self {
-        let mut classes = Self { parameters, classes: Vec::new(), locals: HashMap::new(), result: 0, literals: Vec::new() };
+        let mut classes =
+            Self { parameters, classes: Vec::new(), locals: HashMap::new(), result: 0, literals: Vec::new() };
         classes.result = classes.of_type(result);
         classes
     }
@@ -78,8 +79,15 @@ impl<'a> Classes<'a> {
     fn of_type(&mut self, ty: &Type) -> usize {
         let class = match ty {
             Type::Tuple(tuple) => Class::Tuple(tuple.elems.iter().map(|ty| self.of_type(ty)).collect()),
-            Type::Paren(syn::TypeParen { elem, .. }) | Type::Group(syn::TypeGroup { elem, .. }) => return self.of_type(elem),
-            Type::Path(path) => self.parameters.iter().find(|name| path.path.is_ident(*name)).cloned().map_or(Class::Concrete, Class::Parameter),
+            Type::Paren(syn::TypeParen { elem, .. }) | Type::Group(syn::TypeGroup { elem, .. }) => {
+                return self.of_type(elem);
+            }
+            Type::Path(path) => self
+                .parameters
+                .iter()
+                .find(|name| path.path.is_ident(*name))
+                .cloned()
+                .map_or(Class::Concrete, Class::Parameter),
             _ => Class::Concrete,
         };
         self.add(class)
@@ -103,23 +111,34 @@ impl<'a> Classes<'a> {
         for (n, arg) in expr.args.iter().enumerate() {
             match &expr.op {
                 Op::For(repeat) if n == 2 => self.bind(&repeat.variable, args[0]),
-                Op::Match(arms) if n == 1 => self.locals.extend(arms.iter().filter_map(|(_, local)| Some((local.as_ref()?.id, args[0])))),
+                Op::Match(arms) if n == 1 => {
+                    self.locals.extend(arms.iter().filter_map(|(_, local)| Some((local.as_ref()?.id, args[0]))))
+                }
                 _ => {}
             }
             args.push(self.infer(arg));
         }
         let (open, concrete) = (self.add(Class::Open), self.add(Class::Concrete));
-        let all = |this: &mut Self, classes: &mut dyn Iterator<Item = &usize>| classes.fold(open, |joined, &class| this.join(joined, class));
+        let all = |this: &mut Self, classes: &mut dyn Iterator<Item = &usize>| {
+            classes.fold(open, |joined, &class| this.join(joined, class))
+        };
         match &expr.op {
             Op::Literal(literal) => {
-                let class = if literal.suffix().is_empty() && matches!(literal, Lit::Int(_) | Lit::Float(_)) { open } else { concrete };
+                let class = if literal.suffix().is_empty() && matches!(literal, Lit::Int(_) | Lit::Float(_)) {
+                    open
+                } else {
+                    concrete
+                };
                 self.literals.push(class);
                 class
             }
             Op::Local(local) | Op::Referent(local) => self.locals.get(&local.id).copied().unwrap_or(open),
             Op::Constant(path) => {
                 let owner = path.clone().into_iter().next().map(|token| token.to_string()).unwrap_or_default();
-                self.parameters.iter().find(|name| **name == owner).map_or(concrete, |name| self.add(Class::Parameter(name.clone())))
+                self.parameters
+                    .iter()
+                    .find(|name| **name == owner)
+                    .map_or(concrete, |name| self.add(Class::Parameter(name.clone())))
             }
             Op::Negate | Op::Not | Op::Lend | Op::Binary(BinOp::Shl(_) | BinOp::Shr(_)) => args[0],
             Op::Assign(Some(BinOp::ShlAssign(_) | BinOp::ShrAssign(_))) => open,
@@ -140,7 +159,9 @@ impl<'a> Classes<'a> {
                 match method.result {
                     Typed::Same => args[0],
                     Typed::Other => concrete,
-                    Typed::Pair(first, second) => self.add(Class::Tuple([first, second].map(|same| if same { args[0] } else { concrete }).into())),
+                    Typed::Pair(first, second) => {
+                        self.add(Class::Tuple([first, second].map(|same| if same { args[0] } else { concrete }).into()))
+                    }
                 }
             }
             Op::Library(..) => args.iter().fold(concrete, |joined, &class| self.join(joined, class)),

@@ -85,7 +85,8 @@ impl Method {
 
     /// Whether its argument is a divisor.
     pub fn divides(&self) -> bool {
-        ["wrapping_div", "wrapping_rem", "div_euclid", "rem_euclid", "saturating_div", "div_ceil", "next_multiple_of"].contains(&self.name)
+        ["wrapping_div", "wrapping_rem", "div_euclid", "rem_euclid", "saturating_div", "div_ceil", "next_multiple_of"]
+            .contains(&self.name)
     }
 
     /// What Rust calls a function that other libraries call `name`.

@@ -128,8 +128,16 @@ impl Model {
     /// An operand that the program owns, subscripted by the indices that define it.
     pub fn whole(&self, operand: usize) -> Expr {
         let Operand { name, span, axes, .. } = &self.operands[operand];
-        let access = Access { operand, modes: vec![Mode::Checked; axes.len()], text: format!("{name}[{}]", self.names(axes.iter().copied())) };
-        Expr::new(Op::Access(access), axes.iter().map(|&index| Expr::leaf(Op::Index(index), *span)).collect::<Vec<_>>(), *span)
+        let access = Access {
+            operand,
+            modes: vec![Mode::Checked; axes.len()],
+            text: format!("{name}[{}]", self.names(axes.iter().copied())),
+        };
+        Expr::new(
+            Op::Access(access),
+            axes.iter().map(|&index| Expr::leaf(Op::Index(index), *span)).collect::<Vec<_>>(),
+            *span,
+        )
     }
 
     pub fn names(&self, indices: impl IntoIterator<Item = usize>) -> String {

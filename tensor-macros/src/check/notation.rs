@@ -29,7 +29,10 @@ impl Expr {
         match &self.op {
             Op::Binary(op) if is_arithmetic(op) => 0..2,
             Op::Negate => 0..1,
-            Op::Method(method) if ["min", "max", "clamp", "abs", "signum", "rem_euclid", "div_euclid", "div_ceil", "pow"].contains(&method.name) => {
+            Op::Method(method)
+                if ["min", "max", "clamp", "abs", "signum", "rem_euclid", "div_euclid", "div_ceil", "pow"]
+                    .contains(&method.name) =>
+            {
                 0..1 + method.parameters.iter().filter(|&&typed| typed == Typed::Same).count()
             }
             Op::If if self.args.len() == 3 => 1..3,
@@ -75,8 +78,14 @@ impl Resolver {
             expr.args[arg] = self.widened(expr.args[arg].clone());
         }
         match expr.op {
-            Op::Binary(op @ (BinOp::Add(_) | BinOp::Sub(_) | BinOp::Mul(_) | BinOp::Div(_) | BinOp::Rem(_))) => Expr { op: Op::Exact(op), ..expr },
-            Op::Negate => Expr::new(Op::Exact(BinOp::Sub(Default::default())), [Expr::integer(0, expr.span), expr.args.remove(0)], expr.span),
+            Op::Binary(op @ (BinOp::Add(_) | BinOp::Sub(_) | BinOp::Mul(_) | BinOp::Div(_) | BinOp::Rem(_))) => {
+                Expr { op: Op::Exact(op), ..expr }
+            }
+            Op::Negate => Expr::new(
+                Op::Exact(BinOp::Sub(Default::default())),
+                [Expr::integer(0, expr.span), expr.args.remove(0)],
+                expr.span,
+            ),
             _ => expr,
         }
     }
@@ -84,8 +93,11 @@ impl Resolver {
     /// An expression that names nothing of the kernel's own, and is more than a variable, as a value from outside.
     pub fn outside(&mut self, expr: &syn::Expr) -> Option<Expr> {
         let names = names(expr.to_token_stream());
-        let is_own = |name: &Ident| name == SUBSCRIPTS || name == OVER || self.lookup(name).is_some() || self.model.temporary(name).is_some();
-        let is_plain = matches!(peel(expr), syn::Expr::Lit(_) | syn::Expr::Binary(_) | syn::Expr::Unary(_)) || root(expr).is_some();
+        let is_own = |name: &Ident| {
+            name == SUBSCRIPTS || name == OVER || self.lookup(name).is_some() || self.model.temporary(name).is_some()
+        };
+        let is_plain = matches!(peel(expr), syn::Expr::Lit(_) | syn::Expr::Binary(_) | syn::Expr::Unary(_))
+            || root(expr).is_some();
         if self.context != Context::Comprehension || is_plain || names.iter().any(is_own) {
             return None;
         }
@@ -99,14 +111,24 @@ impl Resolver {
         fn resolve(this: &mut Resolver, expr: &syn::Expr, is_bound: bool) -> Expr {
             let is_element = matches!(peel(expr), syn::Expr::Index(index) if root(&index.expr).is_some());
             match peel(expr) {
-                syn::Expr::Binary(binary) if is_arithmetic(&binary.op) => {
-                    Expr::new(Op::Binary(binary.op), [&binary.left, &binary.right].map(|side| resolve(this, side, is_bound)), binary.op.span())
+                syn::Expr::Binary(binary) if is_arithmetic(&binary.op) => Expr::new(
+                    Op::Binary(binary.op),
+                    [&binary.left, &binary.right].map(|side| resolve(this, side, is_bound)),
+                    binary.op.span(),
+                ),
+                syn::Expr::Unary(unary) if matches!(unary.op, syn::UnOp::Neg(_)) => {
+                    Expr::new(Op::Negate, [resolve(this, &unary.expr, is_bound)], expr.span())
                 }
-                syn::Expr::Unary(unary) if matches!(unary.op, syn::UnOp::Neg(_)) => Expr::new(Op::Negate, [resolve(this, &unary.expr, is_bound)], expr.span()),
                 // Index arithmetic is widened inside these too.
-                syn::Expr::MethodCall(call) if ["min", "max"].iter().any(|name| call.method == name) && call.args.len() == 1 => {
+                syn::Expr::MethodCall(call)
+                    if ["min", "max"].iter().any(|name| call.method == name) && call.args.len() == 1 =>
+                {
                     let args = [&*call.receiver, &call.args[0]].map(|arg| resolve(this, arg, is_bound));
-                    Expr::new(Op::Method(super::methods::Method::known(&call.method.to_string())), args, call.method.span())
+                    Expr::new(
+                        Op::Method(super::methods::Method::known(&call.method.to_string())),
+                        args,
+                        call.method.span(),
+                    )
                 }
                 syn::Expr::Lit(_) => this.expr(expr),
                 inner => match (is_bound || !is_element).then(|| this.outside(inner)).flatten() {
@@ -138,7 +160,10 @@ impl Resolver {
     pub fn access(&mut self, expr: &syn::Expr) -> Expr {
         let (place, subscripts) = match peel(expr) {
             syn::Expr::Index(index) => match unmark(&index.index, SUBSCRIPTS) {
-                Some(list) => (peel(&index.expr), Punctuated::<syn::Expr, Token![,]>::parse_terminated.parse2(mark(&list)).map(Vec::from_iter)),
+                Some(list) => (
+                    peel(&index.expr),
+                    Punctuated::<syn::Expr, Token![,]>::parse_terminated.parse2(mark(&list)).map(Vec::from_iter),
+                ),
                 None => (peel(&index.expr), Ok(vec![*index.index.clone()])),
             },
             place => (place, Ok(Vec::new())),
@@ -148,16 +173,27 @@ impl Resolver {
             Err(error) => return self.report(error),
         };
         let name = root(place).and_then(|path| path.path.get_ident());
-        let temporary = name.filter(|_| matches!(place, syn::Expr::Path(_))).and_then(|name| self.model.temporary(name));
+        let temporary =
+            name.filter(|_| matches!(place, syn::Expr::Path(_))).and_then(|name| self.model.temporary(name));
         let operand = match (place, temporary) {
-            (syn::Expr::Index(_), _) => return self.fail(expr, "put all the subscripts in one pair of brackets: `x[i, j]`"),
-            _ if root(place).is_none() => return self.fail(place, "only a variable or a field can be subscripted: put this in a variable first"),
+            (syn::Expr::Index(_), _) => {
+                return self.fail(expr, "put all the subscripts in one pair of brackets: `x[i, j]`");
+            }
+            _ if root(place).is_none() => {
+                return self.fail(place, "only a variable or a field can be subscripted: put this in a variable first");
+            }
             _ if name.is_some_and(|name| matches!(self.lookup(name), Some(Binding::Local(_)))) => {
                 return self.fail(place, "this is a scalar of the kernel's own, and has no subscripts");
             }
             (_, Some(temporary)) if self.model.operands[temporary].axes.len() != subscripts.len() => {
                 let (name, rank) = (text(place), self.model.operands[temporary].axes.len());
-                return self.fail(expr, format!("wrong number of subscripts: `{name}` was defined with {rank}, and has {} here", subscripts.len()));
+                return self.fail(
+                    expr,
+                    format!(
+                        "wrong number of subscripts: `{name}` was defined with {rank}, and has {} here",
+                        subscripts.len()
+                    ),
+                );
             }
             (_, Some(temporary)) => temporary,
             _ => self.model.borrow(place.to_token_stream(), place.span()),
@@ -171,12 +207,19 @@ impl Resolver {
         for subscript in &subscripts {
             let (mode, position, value) = self.boundary(subscript);
             match (fill, value) {
-                (Some(first), Some(second)) if text(first) != text(second) => _ = self.fail(second, format!("an access has one fill value, and this one already has `{}`", text(first))),
+                (Some(first), Some(second)) if text(first) != text(second) => {
+                    _ = self.fail(
+                        second,
+                        format!("an access has one fill value, and this one already has `{}`", text(first)),
+                    )
+                }
                 _ => fill = fill.or(value),
             }
             modes.push(mode);
             args.push(match peel(position) {
-                syn::Expr::Range(_) => self.fail(position, "a subscript is one position: use an index, and give that the range"),
+                syn::Expr::Range(_) => {
+                    self.fail(position, "a subscript is one position: use an index, and give that the range")
+                }
                 syn::Expr::Array(_) => self.fail(position, "use one pair of brackets in a kernel: `x[i, j]`"),
                 _ => self.position(position, false),
             });
@@ -219,7 +262,14 @@ impl Resolver {
         let (start, end, inclusive) = declaration.range.as_ref()?;
         let [start, end] = [start, end].map(|bound| self.position(bound, true));
         let one = Expr::integer(1, end.span);
-        Some([start, if *inclusive { Expr::new(Op::Exact(BinOp::Add(Default::default())), [end.clone(), one], end.span) } else { end }])
+        Some([
+            start,
+            if *inclusive {
+                Expr::new(Op::Exact(BinOp::Add(Default::default())), [end.clone(), one], end.span)
+            } else {
+                end
+            },
+        ])
     }
 
     /// `reducer(tokens)`, where the tokens end in a `for` clause.
@@ -231,12 +281,16 @@ impl Resolver {
         let (span, reducer) = (path.span(), path.get_ident().and_then(|name| Reducer::named(&name.to_string())));
         let reducer = reducer.unwrap_or_else(|| Reducer::Ufunc(path.clone()));
         if let Some(second) = clause.declarations.get(1).filter(|_| reducer.gives_position()) {
-            self.fail(&second.name, format!("`{}` gives the value of one index, so it takes only one", self::text(path)));
+            self.fail(
+                &second.name,
+                format!("`{}` gives the value of one index, so it takes only one", self::text(path)),
+            );
         }
         self.scoped(|this| {
             this.exits = (0, false);
             let mut reduction = Reduction { reducer, indices: Vec::new(), varying: Vec::new(), varied: false, text };
-            let (first, mut bounds) = (this.model.statements.last().map_or(0, |statement| statement.indices.end), Vec::new());
+            let (first, mut bounds) =
+                (this.model.statements.last().map_or(0, |statement| statement.indices.end), Vec::new());
             for declaration in &clause.declarations {
                 let (range, index) = (this.range(declaration), this.declare_index(&declaration.name, first));
                 reduction.indices.push(index);
@@ -251,7 +305,10 @@ impl Resolver {
                 };
             }
             reduction.varied = !bounds.is_empty();
-            let (body, filter) = (this.value(value), clause.filter.as_ref().map_or_else(|| Expr::truth(span), |(_, filter)| this.value(filter)));
+            let (body, filter) = (
+                this.value(value),
+                clause.filter.as_ref().map_or_else(|| Expr::truth(span), |(_, filter)| this.value(filter)),
+            );
             this.check_fill(&reduction.reducer, &body);
             this.boxed(reduction, [body, filter].into_iter().chain(bounds).collect(), span)
         })
@@ -264,17 +321,35 @@ impl Resolver {
             Reducer::Max | Reducer::ArgMax => "f32::NEG_INFINITY",
             _ => return,
         };
-        let body = if let (Op::Host(fragments), [only]) = (&body.op, &body.args[..]) && fragments.len() == 1 { only } else { body.tail() };
-        if let Op::Access(access) = &body.op && access.modes.contains(&Mode::Pad) && body.args.len() == access.modes.len() {
-            let message = format!("under `min` or `max` a padding zero would count as a value: give the fill, as in `pad(i, {example})`");
+        let body = if let (Op::Host(fragments), [only]) = (&body.op, &body.args[..])
+            && fragments.len() == 1
+        {
+            only
+        } else {
+            body.tail()
+        };
+        if let Op::Access(access) = &body.op
+            && access.modes.contains(&Mode::Pad)
+            && body.args.len() == access.modes.len()
+        {
+            let message = format!(
+                "under `min` or `max` a padding zero would count as a value: give the fill, as in `pad(i, {example})`"
+            );
             self.report(syn::Error::new(body.span, message));
         }
     }
 
     /// Turns affine varying ranges into fixed ones and a filter, so that the reduction vectorises.
     fn boxed(&mut self, mut reduction: Reduction, mut args: Vec<Expr>, span: Span) -> Expr {
-        let own = |expr: &Expr, this: &Self| expr.indices().iter().all(|index| reduction.varying.contains(index) || !matches!(this.model.indices[*index].range, Range::Varying));
-        if self.host || reduction.reducer.gives_position() || !args[2..].iter().all(|bound| Affine::of(bound).is_some() && own(bound, self)) {
+        let own = |expr: &Expr, this: &Self| {
+            expr.indices().iter().all(|index| {
+                reduction.varying.contains(index) || !matches!(this.model.indices[*index].range, Range::Varying)
+            })
+        };
+        if self.host
+            || reduction.reducer.gives_position()
+            || !args[2..].iter().all(|bound| Affine::of(bound).is_some() && own(bound, self))
+        {
             return Expr::new(Op::Reduce(reduction), args, span);
         }
         let mut inside = Expr::truth(span);

@@ -48,18 +48,25 @@ pub fn accesses(statement: &Statement) -> Vec<Written<'_>> {
 }
 
 pub fn check(model: &Model, statement: &Statement) -> Result<()> {
-    let mut open: BTreeSet<usize> = statement.indices.clone().filter(|&index| matches!(model.indices[index].range, Range::Inferred)).collect();
+    let mut open: BTreeSet<usize> =
+        statement.indices.clone().filter(|&index| matches!(model.indices[index].range, Range::Inferred)).collect();
     let mut limits = Vec::new();
     for written in accesses(statement) {
-        for affine in written.affine(model).zip(&written.access.modes).filter_map(|(affine, mode)| affine.filter(|_| *mode == Mode::Checked)) {
+        for affine in written
+            .affine(model)
+            .zip(&written.access.modes)
+            .filter_map(|(affine, mode)| affine.filter(|_| *mode == Mode::Checked))
+        {
             affine.bare().inspect(|index| _ = open.remove(index));
             limits.extend((!written.conditional).then_some(affine));
         }
     }
     let solved = |open: &BTreeSet<usize>| {
-        limits.iter().find_map(|affine| match affine.terms.keys().filter(|index| open.contains(index)).collect::<Vec<_>>()[..] {
-            [only] => Some(*only),
-            _ => None,
+        limits.iter().find_map(|affine| {
+            match affine.terms.keys().filter(|index| open.contains(index)).collect::<Vec<_>>()[..] {
+                [only] => Some(*only),
+                _ => None,
+            }
         })
     };
     while let Some(index) = solved(&open) {
@@ -67,6 +74,9 @@ pub fn check(model: &Model, statement: &Statement) -> Result<()> {
     }
     open.first().map_or(Ok(()), |&index| {
         let name = &model.indices[index].name;
-        Err(Error::new(name.span(), format!("nothing gives index `{name}` a range: use it alone as a subscript, or write `for {name} in 0..n`")))
+        Err(Error::new(
+            name.span(),
+            format!("nothing gives index `{name}` a range: use it alone as a subscript, or write `for {name} in 0..n`"),
+        ))
     })
 }

@@ -289,7 +289,9 @@ impl Expr {
         let own = match &self.op {
             Op::If | Op::Match(_) | Op::While(_) | Op::Binary(BinOp::And(_) | BinOp::Or(_)) => arg > 0,
             Op::For(_) => arg == 2,
-            Op::Reduce(reduction) => (reduction.varied && arg != 2 && arg != 3) || (arg == 0 && !self.args[1].is_truth()),
+            Op::Reduce(reduction) => {
+                (reduction.varied && arg != 2 && arg != 3) || (arg == 0 && !self.args[1].is_truth())
+            }
             Op::Host(fragments) => in_host(fragments, arg),
             _ => false,
         };

@@ -65,7 +65,11 @@ pub fn check(syntax: &syntax::Ufunc) -> Result<Ufunc<'_>> {
     if let Some(device) = &attributes.device {
         return refuse(device, "a ufunc runs where its arguments are, so it takes no `#[on]`");
     }
-    if signature.constness.is_some() || signature.asyncness.is_some() || signature.abi.is_some() || !matches!(signature.safety, Safety::Default) {
+    if signature.constness.is_some()
+        || signature.asyncness.is_some()
+        || signature.abi.is_some()
+        || !matches!(signature.safety, Safety::Default)
+    {
         return refuse(name, "a ufunc is a plain `fn`: not `const`, `async`, `unsafe` or `extern`");
     }
     let type_parameter = |parameter: &GenericParam| match parameter {
@@ -73,20 +77,39 @@ pub fn check(syntax: &syntax::Ufunc) -> Result<Ufunc<'_>> {
         _ => refuse(parameter, "a ufunc is generic only over types"),
     };
     let type_parameters: Vec<_> = signature.generics.params.iter().map(type_parameter).collect::<Result<_>>()?;
-    if let Some(unbounded) = signature.generics.type_params().find(|parameter| portable && parameter.bounds.is_empty() && signature.generics.where_clause.is_none()) {
-        return refuse(unbounded, format!("say which numbers `{0}` stands for: `{0}: Float`, `{0}: Int` or `{0}: Num`", unbounded.ident));
+    if let Some(unbounded) = signature
+        .generics
+        .type_params()
+        .find(|parameter| portable && parameter.bounds.is_empty() && signature.generics.where_clause.is_none())
+    {
+        return refuse(
+            unbounded,
+            format!("say which numbers `{0}` stands for: `{0}: Float`, `{0}: Int` or `{0}: Num`", unbounded.ident),
+        );
     }
     if signature.inputs.is_empty() || signature.inputs.len() > MAX_PARAMETERS {
-        return refuse(name, format!("a ufunc has 1 to {MAX_PARAMETERS} parameters, and this one has {}", signature.inputs.len()));
+        return refuse(
+            name,
+            format!("a ufunc has 1 to {MAX_PARAMETERS} parameters, and this one has {}", signature.inputs.len()),
+        );
     }
 
     let mut resolver = Resolver::new(Context::Ufunc, false);
-    let parameters: Vec<_> = signature.inputs.iter().enumerate().map(|(n, input)| parameter(&mut resolver, n, input, portable)).collect::<Result<_>>()?;
+    let parameters: Vec<_> = signature
+        .inputs
+        .iter()
+        .enumerate()
+        .map(|(n, input)| parameter(&mut resolver, n, input, portable))
+        .collect::<Result<_>>()?;
     let result = match &signature.output {
         ReturnType::Default => &syn::parse_quote!(()),
         ReturnType::Type(_, ty) => peel(ty),
     };
-    let (results, tupled) = if let Type::Tuple(tuple) = result { (tuple.elems.iter().cloned().collect(), true) } else { (vec![result.clone()], false) };
+    let (results, tupled) = if let Type::Tuple(tuple) = result {
+        (tuple.elems.iter().cloned().collect(), true)
+    } else {
+        (vec![result.clone()], false)
+    };
     if let Some(wrong) = results.iter().find(|ty| portable && !matches!(peel(ty), Type::Path(_))) {
         return refuse(wrong, "a ufunc gives numbers, or one tuple of them; mark it `#[host]` to give any Rust type");
     }
@@ -96,7 +119,11 @@ pub fn check(syntax: &syntax::Ufunc) -> Result<Ufunc<'_>> {
     if portable && results.is_empty() && parameters.iter().all(|parameter| parameter.passing != Passing::Mutable) {
         return refuse(name, "this ufunc does nothing: give it a return type, or a `&mut` parameter");
     }
-    let combines = parameters.len() == 2 && !tupled && parameters.iter().all(|parameter| parameter.passing != Passing::Mutable && text(&parameter.ty) == text(result));
+    let combines = parameters.len() == 2
+        && !tupled
+        && parameters
+            .iter()
+            .all(|parameter| parameter.passing != Passing::Mutable && text(&parameter.ty) == text(result));
     if attributes.identity.is_some() && !combines {
         return refuse(name, "a `#[reduce]` ufunc takes two values of one type, and gives a third");
     }
@@ -149,7 +176,12 @@ pub fn refuse_recursion(ufuncs: &mut [Ufunc<'_>]) {
         if let Some(Ok((body, _))) = &ufunc.body {
             body.visit(&mut |expr| {
                 if let Op::Call(path) = &expr.op {
-                    callees.extend(ufuncs.iter().position(|other| path.is_ident(&other.syntax.signature.ident)).map(|callee| (callee, expr.span)));
+                    callees.extend(
+                        ufuncs
+                            .iter()
+                            .position(|other| path.is_ident(&other.syntax.signature.ident))
+                            .map(|callee| (callee, expr.span)),
+                    );
                 }
             });
         }
@@ -160,7 +192,10 @@ pub fn refuse_recursion(ufuncs: &mut [Ufunc<'_>]) {
         let (mut pending, mut seen) = (calls[caller].clone(), vec![false; calls.len()]);
         while let Some((callee, span)) = pending.pop() {
             if callee == caller {
-                ufuncs[caller].body = Some(Err(Error::new(span, "recursion cannot run on every device: write a loop, or mark the ufunc `#[host]`")));
+                ufuncs[caller].body = Some(Err(Error::new(
+                    span,
+                    "recursion cannot run on every device: write a loop, or mark the ufunc `#[host]`",
+                )));
                 calls[caller].clear();
                 break;
             }
@@ -174,7 +209,10 @@ pub fn refuse_recursion(ufuncs: &mut [Ufunc<'_>]) {
 /// The body of `fuse!`, and what it captures.
 pub fn check_fuse(fuse: &Fuse) -> Result<(Model, Expr)> {
     if fuse.attributes.venue != Venue::Portable {
-        return Err(Error::new(Span::call_site(), "`fuse!` cannot tell tensors from other values in arbitrary Rust: use `#[host]` in `ufunc!` or `comprehend!`"));
+        return Err(Error::new(
+            Span::call_site(),
+            "`fuse!` cannot tell tensors from other values in arbitrary Rust: use `#[host]` in `ufunc!` or `comprehend!`",
+        ));
     }
     if let Some(device) = &fuse.attributes.device {
         return refuse(device, "`fuse!` runs where its tensors are, so it takes no `#[on]`");

@@ -1,4 +1,11 @@
 //! Trees to Rust code.
 
+pub mod comprehension;
+mod description;
+mod expr;
+pub mod fuse;
+mod host;
 pub mod literal;
+mod signature;
 pub mod slice;
+pub mod ufunc;

@@ -62,7 +62,8 @@ impl Model {
                     (Some(affine), Mode::Checked) => affine.bare().is_some_and(|index| inferred(&index)),
                     (affine, _) => affine.is_some() && mode == Mode::Pad && !subscript.any(Expr::divides),
                 };
-                return self.operands[access.operand].axes.iter().all(inferred) && expr.args.iter().zip(&access.modes).all(inside);
+                return self.operands[access.operand].axes.iter().all(inferred)
+                    && expr.args.iter().zip(&access.modes).all(inside);
             }
             Op::Reduce(reduction) if reduction.reducer.gives_position() => return false,
             Op::While(_) | Op::For(_) | Op::Call(_) | Op::Widen | Op::Exact(_) => return false,
@@ -81,7 +82,9 @@ impl Lowering<'_> {
             () if self.model.is_local(expr) || (guard.opaque && !harmless) => return None,
             () if harmless && wraps => 0,
             // A condition on further indices would have it evaluated for each of those.
-            () if harmless => guard.conditions.iter().take_while(|condition| condition.indices().is_subset(&own)).count(),
+            () if harmless => {
+                guard.conditions.iter().take_while(|condition| condition.indices().is_subset(&own)).count()
+            }
             () => guard.conditions.len(),
         };
         Some(guard.conditions[..kept].iter().cloned().fold(truth, Expr::and))
@@ -104,7 +107,14 @@ impl Lowering<'_> {
         self.lift_invariants(&mut expr, &indices);
         let access = self.temporary(&indices, &expr);
         let text = format!("{} = {}", access.text(), expr.sketch(self.model));
-        self.stages.push(Stage::new(self.model, text, [indices.into_iter().collect(), Vec::new()], &access, Work::Map, expr));
+        self.stages.push(Stage::new(
+            self.model,
+            text,
+            [indices.into_iter().collect(), Vec::new()],
+            &access,
+            Work::Map,
+            expr,
+        ));
         self.lifted.extend(key.map(|key| (key, access.clone())));
         access
     }
@@ -119,7 +129,13 @@ impl Lowering<'_> {
         };
         let own = expr.indices();
         let is_smaller = !own.is_empty() && own.len() < indices.len() && own.is_subset(indices);
-        if is_number && is_smaller && expr.cost() >= COSTLY && !self.model.is_local(expr) && !expr.jumps() && !expr.any(|part| matches!(part.op, Op::Old)) {
+        if is_number
+            && is_smaller
+            && expr.cost() >= COSTLY
+            && !self.model.is_local(expr)
+            && !expr.jumps()
+            && !expr.any(|part| matches!(part.op, Op::Old))
+        {
             *expr = self.lift(expr.clone());
             return;
         }
@@ -154,7 +170,13 @@ impl Lowering<'_> {
             }
             match self.condition(subscript, guard, false) {
                 Some(condition) if condition.is_truth() => *subscript = self.lift(subscript.clone()),
-                Some(condition) => *subscript = self.lift(Expr::new(Op::If, [condition, subscript.clone(), Expr::integer(0, subscript.span)], subscript.span)),
+                Some(condition) => {
+                    *subscript = self.lift(Expr::new(
+                        Op::If,
+                        [condition, subscript.clone(), Expr::integer(0, subscript.span)],
+                        subscript.span,
+                    ))
+                }
                 None => {}
             }
         }

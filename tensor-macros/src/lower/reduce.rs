@@ -48,13 +48,29 @@ impl Lowering<'_> {
                 Expr::new(Op::Library(quote!(in_body::mean), false), [with(self, Reducer::Total, body), count], span)
             }
             Reducer::LogSumExp => {
-                let shift = Expr::new(Op::Library(quote!(in_body::shift), true), [with(self, Reducer::Max, body.clone())], span);
+                let shift = Expr::new(
+                    Op::Library(quote!(in_body::shift), true),
+                    [with(self, Reducer::Max, body.clone())],
+                    span,
+                );
                 let local = self.model.local(format_ident!("__shift", span = Span::mixed_site()));
                 let is_loop = matches!(shift.args[0].op, Op::Reduce(_));
                 let named = if is_loop { Expr::leaf(Op::Local(local.clone()), span) } else { shift.clone() };
-                let total = with(self, Reducer::Total, method("exp", Expr::binary(BinOp::Sub(Default::default()), body, named.clone())));
+                let total = with(
+                    self,
+                    Reducer::Total,
+                    method("exp", Expr::binary(BinOp::Sub(Default::default()), body, named.clone())),
+                );
                 let value = Expr::binary(BinOp::Add(Default::default()), method("ln", total), named);
-                if is_loop { Expr::new(Op::Block(true), [Expr::new(Op::Let(Pattern::Bind(local, None), None), [shift], span), value], span) } else { value }
+                if is_loop {
+                    Expr::new(
+                        Op::Block(true),
+                        [Expr::new(Op::Let(Pattern::Bind(local, None), None), [shift], span), value],
+                        span,
+                    )
+                } else {
+                    value
+                }
             }
             reducer => with(self, reducer.clone(), body),
         }
@@ -62,7 +78,9 @@ impl Lowering<'_> {
 
     /// Lowers a reduction by a monoid, or one that gives a position, whose arguments are lowered.
     fn primitive(&mut self, expr: Expr, guard: &Guard) -> Expr {
-        let Op::Reduce(Reduction { reducer, indices: reduced, text, .. }) = &expr.op else { unreachable!("only a reduction is lowered here") };
+        let Op::Reduce(Reduction { reducer, indices: reduced, text, .. }) = &expr.op else {
+            unreachable!("only a reduction is lowered here")
+        };
         let wraps = factors(expr.args[0].clone()).iter().all(|factor| matches!(factor.op, Op::Access(_)));
         let Some(condition) = self.condition(&expr, guard, wraps).filter(|_| expr.args.len() == 2) else { return expr };
         let (mut body, filter) = (expr.args[0].clone(), condition.and(expr.args[1].clone()));
@@ -81,20 +99,32 @@ impl Lowering<'_> {
         }
         let total = self.temporary(&kept, &expr);
         let text = format!("{} = {text}", total.text());
-        self.stages.push(Stage::new(self.model, text, [kept.into_iter().collect(), reduced.clone()], &total, work, body));
+        self.stages.push(Stage::new(
+            self.model,
+            text,
+            [kept.into_iter().collect(), reduced.clone()],
+            &total,
+            work,
+            body,
+        ));
         scale.into_iter().rev().fold(total, |total, scalar| times(scalar, total))
     }
 
     /// If the sum of `body` is best run as a product: its factors that are scalars, and the others, as accesses.
     fn product(&mut self, body: &Expr, indices: &BTreeSet<usize>) -> Option<(Vec<Expr>, Vec<Expr>)> {
         let (scalars, factors): (Vec<_>, Vec<_>) = factors(body.clone()).into_iter().partition(Expr::is_fixed);
-        let is_load = |this: &Self, factor: &Expr| matches!(factor.op, Op::Access(_)) && Element::of(this.model, factor, false).is_direct();
+        let is_load = |this: &Self, factor: &Expr| {
+            matches!(factor.op, Op::Access(_)) && Element::of(this.model, factor, false).is_direct()
+        };
         // A factor with every index is as large as the whole loop, so nothing is gained by storing it or by pairing.
         let all_smaller = factors.iter().all(|factor| factor.indices().len() < indices.len());
         let is_pair = factors.len() == 2 && factors.iter().all(|factor| is_load(self, factor));
         if !(is_pair || (all_smaller && (2..=32).contains(&factors.len()))) {
             return None;
         }
-        Some((scalars, factors.into_iter().map(|factor| if is_load(self, &factor) { factor } else { self.lift(factor) }).collect()))
+        Some((
+            scalars,
+            factors.into_iter().map(|factor| if is_load(self, &factor) { factor } else { self.lift(factor) }).collect(),
+        ))
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use proc_macro2::Span;
+
 use crate::check::affine::Affine;
 use crate::check::model::{Model, Range};
 use crate::check::tree::{Expr, Mode, Op, Reducer};
@@ -13,6 +15,8 @@ const MAX_GUARDS: u32 = 28;
 
 pub struct Stage {
     pub text: String,
+    /// Where errors about what it reduces belong.
+    pub span: Span,
     pub kept: Vec<usize>,
     pub reduced: Vec<usize>,
     pub loads: Vec<Load>,
@@ -66,16 +70,27 @@ impl Element {
         let Op::Access(access) = &expr.op else { unreachable!("only an access has an element") };
         let position = |subscript: &Expr| match (&subscript.op, model.affine(subscript, conditional)) {
             (_, Some(affine)) => Position::Affine(affine),
-            (Op::Access(table), _) if !model.is_local(subscript) && model.is_lifted(table.operand) => Position::Gathered(table.operand),
+            (Op::Access(table), _) if !model.is_local(subscript) && model.is_lifted(table.operand) => {
+                Position::Gathered(table.operand)
+            }
             _ => Position::Computed,
         };
-        let subscripts = expr.args.iter().zip(&access.modes).map(|(subscript, &mode)| (position(subscript), mode)).collect();
+        let subscripts =
+            expr.args.iter().zip(&access.modes).map(|(subscript, &mode)| (position(subscript), mode)).collect();
         let fill = expr.args.get(access.modes.len()).cloned();
-        Self { operand: access.operand, text: access.text.clone(), subscripts, conditional, fill, indices: expr.indices() }
+        Self {
+            operand: access.operand,
+            text: access.text.clone(),
+            subscripts,
+            conditional,
+            fill,
+            indices: expr.indices(),
+        }
     }
 
     pub fn is_direct(&self) -> bool {
-        self.fill.as_ref().is_none_or(Expr::is_fixed) && self.subscripts.iter().all(|(position, _)| !matches!(position, Position::Computed))
+        self.fill.as_ref().is_none_or(Expr::is_fixed)
+            && self.subscripts.iter().all(|(position, _)| !matches!(position, Position::Computed))
     }
 }
 
@@ -120,11 +135,18 @@ impl Loader<'_> {
                 let outer = element.indices.iter().all(|index| self.indices.contains(index));
                 if outer && element.is_direct() && !(conditional && self.guards == MAX_GUARDS) {
                     // What is loaded anyway needs no guard.
-                    let plain = expr.key().filter(|key| self.loads.iter().any(|(other, ..)| other.as_ref() == Some(key)));
+                    let plain =
+                        expr.key().filter(|key| self.loads.iter().any(|(other, ..)| other.as_ref() == Some(key)));
                     let key = plain.or_else(|| Some(format!("{}{}", expr.key()?, if conditional { "?" } else { "" })));
                     *expr = Expr::leaf(self.add(key, Load::Element(element)), expr.span);
                 } else {
-                    expr.op = Op::Lookup(self.number(format!("table {}", access.operand), Load::Table(access.operand, access.modes.len())), access.clone());
+                    expr.op = Op::Lookup(
+                        self.number(
+                            format!("table {}", access.operand),
+                            Load::Table(access.operand, access.modes.len()),
+                        ),
+                        access.clone(),
+                    );
                 }
             }
             &Op::Index(index) if self.indices.contains(&index) => expr.op = self.add(expr.key(), Load::Index(index)),
@@ -158,22 +180,45 @@ impl Loader<'_> {
 
 impl Stage {
     /// `store` is an access, whose indices are `kept`.
-    pub fn new(model: &Model, text: String, [kept, reduced]: [Vec<usize>; 2], store: &Expr, work: Work, mut body: Expr) -> Self {
+    pub fn new(
+        model: &Model,
+        text: String,
+        [kept, reduced]: [Vec<usize>; 2],
+        store: &Expr,
+        work: Work,
+        mut body: Expr,
+    ) -> Self {
         let indices = kept.iter().chain(&reduced).copied().collect();
-        let mut loader = Loader { model, indices, store: Some(store), updates: false, loads: Vec::new(), guards: 0 };
+        // A guarded load is checked after the body has run, and a loop might never end on its stand-in value.
+        let guards = if body.any(|part| matches!(part.op, Op::While(_))) { MAX_GUARDS } else { 0 };
+        let mut loader = Loader { model, indices, store: Some(store), updates: false, loads: Vec::new(), guards };
         if let Work::Product(_) = work {
             // Each factor is a load, even if two are the same.
-            let mut factor = |factor: &mut Expr| *factor = Expr::leaf(loader.add(None, Load::Element(Element::of(model, factor, false))), factor.span);
+            let mut factor = |factor: &mut Expr| {
+                *factor = Expr::leaf(loader.add(None, Load::Element(Element::of(model, factor, false))), factor.span)
+            };
             body.args.iter_mut().for_each(&mut factor);
         } else {
             loader.replace(&mut body, false);
         }
         let loads = loader.loads.into_iter().map(|(_, load, _)| load).collect();
-        Self { text, kept, reduced, loads, store: Element::of(model, store, false), work, updates: loader.updates, body }
+        Self {
+            text,
+            span: store.span,
+            kept,
+            reduced,
+            loads,
+            store: Element::of(model, store, false),
+            work,
+            updates: loader.updates,
+            body,
+        }
     }
 
     pub fn reads(&self, operand: usize) -> bool {
-        self.loads.iter().any(|load| matches!(load, Load::Element(Element { operand: own, .. }) | Load::Table(own, _) if *own == operand))
+        self.loads.iter().any(
+            |load| matches!(load, Load::Element(Element { operand: own, .. }) | Load::Table(own, _) if *own == operand),
+        )
     }
 
     /// Whether the body just gives its one load.
@@ -185,11 +230,18 @@ impl Stage {
     /// loads that vary along the later of the two, as bits.
     pub fn wide_loads(&self) -> Option<u64> {
         let along = |index: usize| {
-            let mentions = |load: &Load| matches!(load, Load::Index(own) if *own == index) || matches!(load, Load::Element(element) if element.indices.contains(&index));
+            let mentions = |load: &Load| {
+                matches!(load, Load::Index(own) if *own == index)
+                    || matches!(load, Load::Element(element) if element.indices.contains(&index))
+            };
             self.loads.iter().enumerate().filter(|(_, load)| mentions(load)).fold(0u64, |set, (n, _)| set | 1 << n)
         };
-        let is_simple = self.loads.len() <= 8 && self.loads.iter().all(|load| matches!(load, Load::Element(_) | Load::Index(_)));
-        if !is_simple || self.body.cost() > 64 || !matches!(&self.work, Work::Reduce(reducer) if !reducer.gives_position()) {
+        let is_simple =
+            self.loads.len() <= 8 && self.loads.iter().all(|load| matches!(load, Load::Element(_) | Load::Index(_)));
+        if !is_simple
+            || self.body.cost() > 64
+            || !matches!(&self.work, Work::Reduce(reducer) if !reducer.gives_position())
+        {
             return None;
         }
         let sets: Vec<u64> = self.kept.iter().map(|&index| along(index)).filter(|&set| set != 0).collect();

@@ -47,7 +47,8 @@ impl Lowering<'_> {
             value = Expr::new(Op::Returning, [value], statement.value.span);
         }
         // Writes that collide along a whole index are a reduction, which is faster and more accurate.
-        let (mut kept, absent): (Vec<usize>, Vec<usize>) = statement.over.iter().partition(|index| mentioned.contains(index));
+        let (mut kept, absent): (Vec<usize>, Vec<usize>) =
+            statement.over.iter().partition(|index| mentioned.contains(index));
         let reducer = match assignment {
             Assignment::Add | Assignment::Sub => Some(Reducer::Total),
             Assignment::Mul => Some(Reducer::Product),
@@ -57,20 +58,29 @@ impl Lowering<'_> {
         };
         match reducer.filter(|_| !absent.is_empty()) {
             Some(reducer) => {
-                let (span, text) = (value.span, format!("the right side, reduced for {}", self.model.names(absent.iter().copied())));
-                value = Expr::new(Op::Reduce(Reduction { reducer, indices: absent, varying: Vec::new(), varied: false, text }), [value, Expr::truth(span)], span);
+                let (span, text) =
+                    (value.span, format!("the right side, reduced for {}", self.model.names(absent.iter().copied())));
+                value = Expr::new(
+                    Op::Reduce(Reduction { reducer, indices: absent, varying: Vec::new(), varied: false, text }),
+                    [value, Expr::truth(span)],
+                    span,
+                );
             }
             None => kept.extend(absent),
         }
 
         let first = self.stages.len();
-        let (store, mut value) = (self.expr(statement.destination.clone(), &Guard::default()), self.expr(value, &Guard::default()));
+        let (store, mut value) =
+            (self.expr(statement.destination.clone(), &Guard::default()), self.expr(value, &Guard::default()));
         let (indices, element) = (BTreeSet::from_iter(kept.iter().copied()), Element::of(self.model, &store, false));
         self.lift_invariants(&mut value, &indices);
         let injective = is_injective(&store, kept.iter().copied());
-        let exact = element.subscripts.iter().all(|subscript| matches!(subscript, (Position::Affine(_), Mode::Checked)));
+        let exact =
+            element.subscripts.iter().all(|subscript| matches!(subscript, (Position::Affine(_), Mode::Checked)));
         let feeds = |stage: &&mut Stage| {
-            matches!(&value.op, Op::Access(access) if access.operand == stage.store.operand) && stage.store.indices == indices && !stage.reads(element.operand)
+            matches!(&value.op, Op::Access(access) if access.operand == stage.store.operand)
+                && stage.store.indices == indices
+                && !stage.reads(element.operand)
         };
         let feeder = self.stages[first..].last_mut().filter(feeds).filter(|_| injective && exact);
         let work = match (feeder, assignment) {
@@ -81,7 +91,11 @@ impl Lowering<'_> {
                 return;
             }
             (Some(Stage { work: Work::Reduce(_) | Work::Product(_), .. }), Assignment::Set) => Work::Forward(false),
-            (Some(Stage { work: Work::Reduce(reducer) | Work::Product(reducer), .. }), Assignment::Add) if reducer.adds() => Work::Forward(true),
+            (Some(Stage { work: Work::Reduce(reducer) | Work::Product(reducer), .. }), Assignment::Add)
+                if reducer.adds() =>
+            {
+                Work::Forward(true)
+            }
             _ if injective => Work::Map,
             (_, Assignment::Set) => Work::CheckedMap,
             _ => Work::Scatter(assignment),

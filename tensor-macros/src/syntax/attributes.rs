@@ -29,14 +29,21 @@ impl Attributes {
             let wrong = |usage: &str| Error::new_spanned(&attribute, format!("expected {usage}"));
             match attribute.path().get_ident().map(Ident::to_string).as_deref() {
                 Some("host") if matches!(attribute.meta, Meta::Path(_)) => sorted.venue = Venue::Host,
-                Some("host") if attribute.parse_args::<Ident>().is_ok_and(|word| word == "parallel") => sorted.venue = Venue::HostParallel,
+                Some("host") if attribute.parse_args::<Ident>().is_ok_and(|word| word == "parallel") => {
+                    sorted.venue = Venue::HostParallel
+                }
                 Some("host") => return Err(wrong("`#[host]` or `#[host(parallel)]`")),
                 Some("reduce") => match attribute.parse_args::<syn::MetaNameValue>() {
                     Ok(pair) if pair.path.is_ident("identity") => sorted.identity = Some(pair.value),
                     _ => return Err(wrong("`#[reduce(identity = value)]`")),
                 },
                 Some("on") => sorted.device = Some(attribute.parse_args().map_err(|_| wrong("`#[on(device)]`"))?),
-                Some("grad") => return Err(Error::new_spanned(&attribute, "`#[grad]` is not available yet: write the gradient as another kernel")),
+                Some("grad") => {
+                    return Err(Error::new_spanned(
+                        &attribute,
+                        "`#[grad]` is not available yet: write the gradient as another kernel",
+                    ));
+                }
                 _ => sorted.others.push(attribute),
             }
         }

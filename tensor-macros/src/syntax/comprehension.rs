@@ -85,7 +85,12 @@ pub fn split_clause(tokens: &[TokenTree]) -> Result<(&[TokenTree], Clause)> {
     let declarations = |input: ParseStream<'_>| {
         let mut declarations = Vec::new();
         while !input.is_empty() || declarations.is_empty() {
-            let name = input.parse().map_err(|_| Error::new(if input.is_empty() { tokens[at].span() } else { input.span() }, "expected the name of an index"))?;
+            let name = input.parse().map_err(|_| {
+                Error::new(
+                    if input.is_empty() { tokens[at].span() } else { input.span() },
+                    "expected the name of an index",
+                )
+            })?;
             let range = input.parse::<Option<Token![in]>>()?.map(|_| bounds(&input.parse()?)).transpose()?;
             declarations.push(Declaration { name, range });
             if !input.is_empty() && input.parse::<Option<Token![for]>>()?.is_none() {
@@ -97,7 +102,9 @@ pub fn split_clause(tokens: &[TokenTree]) -> Result<(&[TokenTree], Clause)> {
     let declarations = declarations.parse2(mark(&tokens[at + 1..end]))?;
     let filter = tokens.get(end).map(|word| (Token![if](word.span()), tokens[end + 1..].to_vec()));
     match filter {
-        Some((word, condition)) if condition.is_empty() => Err(Error::new(word.span, "expected a condition after `if`")),
+        Some((word, condition)) if condition.is_empty() => {
+            Err(Error::new(word.span, "expected a condition after `if`"))
+        }
         filter => Ok((&tokens[..at], Clause { declarations, filter })),
     }
 }
@@ -105,7 +112,10 @@ pub fn split_clause(tokens: &[TokenTree]) -> Result<(&[TokenTree], Clause)> {
 /// Finds an assignment operator that follows a place: where it starts, where it ends, and which it is.
 pub fn find_assignment(tokens: &[TokenTree]) -> Result<Option<(usize, usize, Assignment)>> {
     let is_place = |at: usize| match &tokens[at] {
-        TokenTree::Ident(word) => (at == 0 || is_punct(&tokens[at - 1], '.')) && !["if", "match", "for", "while", "let"].iter().any(|keyword| word == keyword),
+        TokenTree::Ident(word) => {
+            (at == 0 || is_punct(&tokens[at - 1], '.'))
+                && !["if", "match", "for", "while", "let"].iter().any(|keyword| word == keyword)
+        }
         TokenTree::Group(group) => group.delimiter() != Delimiter::Brace,
         TokenTree::Punct(punct) => punct.as_char() == '.' || (at == 0 && punct.as_char() == '*'),
         TokenTree::Literal(_) => at > 0,
@@ -128,7 +138,12 @@ pub fn find_assignment(tokens: &[TokenTree]) -> Result<Option<(usize, usize, Ass
         "min" => Assignment::Min,
         "max" => Assignment::Max,
         "<" | ">" | "!" => return Ok(None),
-        other => return Err(Error::new(operator.span(), format!("`{other}=` is not an assignment here: use `=`, `+=`, `-=`, `*=`, `/=`, `min=` or `max=`"))),
+        other => {
+            return Err(Error::new(
+                operator.span(),
+                format!("`{other}=` is not an assignment here: use `=`, `+=`, `-=`, `*=`, `/=`, `min=` or `max=`"),
+            ));
+        }
     };
     Ok(Some((start, start + 2, assignment)))
 }
@@ -147,9 +162,15 @@ fn bare_names(brackets: &Group) -> Result<Vec<Ident>> {
 impl Statement {
     fn parse(tokens: &[TokenTree]) -> Result<Self> {
         let (left, rest) = if is_word(&tokens[0], "let") {
-            let usage = || Error::new_spanned(stream(&tokens[..tokens.len().min(3)]), "expected `let name[indices] = ...` or `let name = ...`");
+            let usage = || {
+                Error::new_spanned(
+                    stream(&tokens[..tokens.len().min(3)]),
+                    "expected `let name[indices] = ...` or `let name = ...`",
+                )
+            };
             let equals = tokens.iter().position(|token| is_punct(token, '=')).ok_or_else(usage)?;
-            let (name, rest) = tokens[1 + usize::from(is_word(&tokens[1], "mut"))..equals].split_first().ok_or_else(usage)?;
+            let (name, rest) =
+                tokens[1 + usize::from(is_word(&tokens[1], "mut"))..equals].split_first().ok_or_else(usage)?;
             let subscripts = rest.first().and_then(|token| group(token, Delimiter::Bracket));
             let ty = match &rest[usize::from(subscripts.is_some())..] {
                 [] => None,
@@ -161,8 +182,15 @@ impl Statement {
         } else {
             match (find_assignment(tokens)?, group(&tokens[0], Delimiter::Bracket)) {
                 (Some((1, end, Assignment::Set)), Some(brackets)) => (Left::New(bare_names(brackets)?), &tokens[end..]),
-                (Some((1, ..)), Some(_)) => return Err(Error::new(tokens[1].span(), "a new tensor has no values to update: use `=`, or name an existing tensor")),
-                (Some((start, end, assignment)), _) => (Left::Existing(tokens[..start].to_vec(), assignment), &tokens[end..]),
+                (Some((1, ..)), Some(_)) => {
+                    return Err(Error::new(
+                        tokens[1].span(),
+                        "a new tensor has no values to update: use `=`, or name an existing tensor",
+                    ));
+                }
+                (Some((start, end, assignment)), _) => {
+                    (Left::Existing(tokens[..start].to_vec(), assignment), &tokens[end..])
+                }
                 (None, _) => (Left::None, tokens),
             }
         };
@@ -181,13 +209,22 @@ impl Parse for Comprehension {
         check_size(&tokens)?;
         let tokens = trees(tokens);
         let Some(last) = tokens.last() else {
-            return Err(Error::new(Span::call_site(), "expected a formula, such as `[i] = 2.0 * x[i]` or `sum(x[i] for i)`"));
+            return Err(Error::new(
+                Span::call_site(),
+                "expected a formula, such as `[i] = 2.0 * x[i]` or `sum(x[i] for i)`",
+            ));
         };
         let parts = || tokens.split(|token| is_punct(token, ';')).filter(|part| !part.is_empty());
-        if let Some(first) = parts().map(|part| &part[0]).find(|first| ["for", "while", "loop"].iter().any(|word| is_word(first, word))) {
+        if let Some(first) =
+            parts().map(|part| &part[0]).find(|first| ["for", "while", "loop"].iter().any(|word| is_word(first, word)))
+        {
             let message = "a loop belongs in braces on the right of a statement; to repeat statements, put the macro in a Rust loop";
             return Err(Error::new(first.span(), message));
         }
-        Ok(Self { attributes, statements: parts().map(Statement::parse).collect::<Result<_>>()?, has_value: !is_punct(last, ';') })
+        Ok(Self {
+            attributes,
+            statements: parts().map(Statement::parse).collect::<Result<_>>()?,
+            has_value: !is_punct(last, ';'),
+        })
     }
 }

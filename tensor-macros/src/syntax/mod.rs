@@ -1,7 +1,11 @@
 //! Tokens to trees that keep their spans.
 
+pub mod attributes;
+pub mod comprehension;
 mod invocation;
 pub mod literal;
 pub mod slice;
+pub mod tokens;
+pub mod ufunc;
 
 pub use invocation::Invocation;

@@ -50,7 +50,8 @@ pub fn ends_value(token: &TokenTree) -> bool {
 
 /// Where a `for` that declares indices is: after an expression, not at the start of a statement.
 pub fn trailing_for(tokens: &[TokenTree]) -> Option<usize> {
-    (1..tokens.len()).find(|&at| is_word(&tokens[at], "for") && (ends_value(&tokens[at - 1]) || is_punct(&tokens[at - 1], '>')))
+    (1..tokens.len())
+        .find(|&at| is_word(&tokens[at], "for") && (ends_value(&tokens[at - 1]) || is_punct(&tokens[at - 1], '>')))
 }
 
 /// Refuses input that is too deep or too long to expand.
@@ -61,8 +62,15 @@ pub fn check_size(tokens: &TokenStream) -> Result<()> {
         for token in tokens {
             run = if is_punct(&token, ';') || group(&token, Delimiter::Brace).is_some() { 0 } else { run + 1 };
             match token {
-                _ if run > MAX_TOKENS => return Err(Error::new(token.span(), format!("an expression in a kernel has at most {MAX_TOKENS} tokens; split it with `let`"))),
-                TokenTree::Group(group) if depth == MAX_DEPTH => return Err(Error::new(group.span(), format!("brackets in a kernel nest at most {MAX_DEPTH} deep"))),
+                _ if run > MAX_TOKENS => {
+                    return Err(Error::new(
+                        token.span(),
+                        format!("an expression in a kernel has at most {MAX_TOKENS} tokens; split it with `let`"),
+                    ));
+                }
+                TokenTree::Group(group) if depth == MAX_DEPTH => {
+                    return Err(Error::new(group.span(), format!("brackets in a kernel nest at most {MAX_DEPTH} deep")));
+                }
                 TokenTree::Group(group) => pending.push((group.stream(), depth + 1)),
                 _ => {}
             }
@@ -125,7 +133,8 @@ pub fn text(tokens: &impl ToTokens) -> String {
     let (mut text, mut glued) = (String::new(), true);
     for (at, token) in tokens.iter().enumerate() {
         let after_value = at > 0 && ends_value(&tokens[at - 1]);
-        let after_joint = at > 0 && matches!(&tokens[at - 1], TokenTree::Punct(punct) if punct.spacing() == Spacing::Joint);
+        let after_joint =
+            at > 0 && matches!(&tokens[at - 1], TokenTree::Punct(punct) if punct.spacing() == Spacing::Joint);
         let tight = match token {
             TokenTree::Punct(punct) => ".,;:?".contains(punct.as_char()),
             TokenTree::Group(group) => after_value && group.delimiter() != Delimiter::Brace,

@@ -28,7 +28,8 @@ impl Parse for Ufuncs {
         check_size(&input.fork().parse()?)?;
         let mut ufuncs = Vec::new();
         while !input.is_empty() {
-            let (attributes, visibility, signature) = (input.call(Attribute::parse_outer)?, input.parse()?, input.parse()?);
+            let (attributes, visibility, signature) =
+                (input.call(Attribute::parse_outer)?, input.parse()?, input.parse()?);
             let definition = match input.parse::<Option<Token![=]>>()? {
                 Some(_) => {
                     let function = input.parse()?;
@@ -62,7 +63,9 @@ impl Parse for Fuse {
         }
         // The last statement starts after a `;`, or after a loop or an `if` that is a statement.
         let after = tokens.iter().rposition(|token| is_punct(token, ';')).map_or(0, |at| at + 1);
-        let starts = (after..tokens.len()).filter(|&at| at == after || super::tokens::group(&tokens[at - 1], proc_macro2::Delimiter::Brace).is_some());
+        let starts = (after..tokens.len()).filter(|&at| {
+            at == after || super::tokens::group(&tokens[at - 1], proc_macro2::Delimiter::Brace).is_some()
+        });
         for start in starts {
             if let Some((left, right, assignment)) = find_assignment(&tokens[start..])? {
                 let destination = syn::parse2(stream(&tokens[start..start + left]))?;
@@ -73,7 +76,10 @@ impl Parse for Fuse {
             }
         }
         if let Some(semicolon) = all.get(tokens.len()) {
-            return Err(Error::new(semicolon.span(), "this `fuse!` has no value: remove the `;`, or assign to a tensor"));
+            return Err(Error::new(
+                semicolon.span(),
+                "this `fuse!` has no value: remove the `;`, or assign to a tensor",
+            ));
         }
         Ok(Self { attributes, body: statements(tokens)?, destination: None })
     }

@@ -149,11 +149,7 @@ fn widen_bf16(bits: u16) -> f32 {
 fn narrow_bf16(value: f32) -> u16 {
     let bits = value.to_bits();
     let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
-    (if value.is_nan() {
-        bits | 0x40_0000
-    } else {
-        rounded
-    } >> 16) as u16
+    (if value.is_nan() { bits | 0x40_0000 } else { rounded } >> 16) as u16
 }
 
 /// The difference between the exponent biases of `f32` and `f16`, in place.
@@ -165,35 +161,20 @@ const F16_NORMAL: u32 = REBIAS + (1 << 23);
 fn widen_f16(bits: u16) -> f32 {
     let bits = bits as u32;
     let magnitude = (bits & 0x7fff) << 13;
-    let rebias = if magnitude >= 0x7c00 << 13 {
-        2 * REBIAS
-    } else {
-        REBIAS
-    };
+    let rebias = if magnitude >= 0x7c00 << 13 { 2 * REBIAS } else { REBIAS };
     let subnormal = f32::from_bits(magnitude + F16_NORMAL) - f32::from_bits(F16_NORMAL);
-    let wide = if magnitude < 1 << 23 {
-        subnormal.to_bits()
-    } else {
-        magnitude + rebias
-    };
+    let wide = if magnitude < 1 << 23 { subnormal.to_bits() } else { magnitude + rebias };
     f32::from_bits(wide | (bits & 0x8000) << 16)
 }
 
 #[inline(always)]
 fn narrow_f16(value: f32) -> u16 {
     let magnitude = value.abs().to_bits();
-    let rounded = magnitude
-        .wrapping_sub(REBIAS)
-        .wrapping_add(0xfff + (magnitude >> 13 & 1))
-        >> 13;
+    let rounded = magnitude.wrapping_sub(REBIAS).wrapping_add(0xfff + (magnitude >> 13 & 1)) >> 13;
     let normal = if rounded > 0x7c00 { 0x7c00 } else { rounded };
     // One unit in the last place of 0.5 is the smallest `f16`, so the addition does the rounding.
     let subnormal = (value.abs() + 0.5).to_bits().wrapping_sub(0.5f32.to_bits());
-    let finite = if magnitude < F16_NORMAL {
-        subnormal
-    } else {
-        normal
-    };
+    let finite = if magnitude < F16_NORMAL { subnormal } else { normal };
     let narrow = if value.is_nan() { 0x7e00 } else { finite };
     (narrow | value.to_bits() >> 16 & 0x8000) as u16
 }
@@ -203,32 +184,19 @@ mod tests {
     use super::*;
 
     fn samples() -> impl Iterator<Item = f32> {
-        let ties = (0..=u16::MAX as u32)
-            .flat_map(|high| [0, 0x1000, 0x3000, 0x8000].map(|low| high << 16 | low));
-        (0..=u32::MAX)
-            .step_by(40_009)
-            .chain(ties)
-            .map(f32::from_bits)
+        let ties = (0..=u16::MAX as u32).flat_map(|high| [0, 0x1000, 0x3000, 0x8000].map(|low| high << 16 | low));
+        (0..=u32::MAX).step_by(40_009).chain(ties).map(f32::from_bits)
     }
 
     #[test]
     fn halves_agree_with_the_half_crate() {
         let same = |a: f32, b: f32| a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan());
         for bits in 0..=u16::MAX {
-            assert!(
-                same(widen_f16(bits), f16::from_bits(bits).to_f32()),
-                "{bits:#x}"
-            );
+            assert!(same(widen_f16(bits), f16::from_bits(bits).to_f32()), "{bits:#x}");
         }
         for value in samples() {
-            assert!(
-                same(f16::of_f32(value).to_f32(), f16::from_f32(value).to_f32()),
-                "{value:e}"
-            );
-            assert!(
-                same(bf16::of_f32(value).to_f32(), bf16::from_f32(value).to_f32()),
-                "{value:e}"
-            );
+            assert!(same(f16::of_f32(value).to_f32(), f16::from_f32(value).to_f32()), "{value:e}");
+            assert!(same(bf16::of_f32(value).to_f32(), bf16::from_f32(value).to_f32()), "{value:e}");
         }
     }
 

@@ -17,9 +17,7 @@ use super::{Convert, DType};
     label = "not a number or a `bool`",
     note = "mark the kernel `#[host]` to use any Rust type"
 )]
-pub trait Element:
-    Convert + Copy + Default + PartialEq + Debug + Display + Send + Sync + 'static
-{
+pub trait Element: Convert + Copy + Default + PartialEq + Debug + Display + Send + Sync + 'static {
     /// The type that arithmetic is done in: `f32` for [`f16`] and [`bf16`], else the type itself.
     type Compute: Element<Compute = Self::Compute>;
 

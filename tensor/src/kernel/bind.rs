@@ -49,7 +49,11 @@ impl Buffer {
     /// The least and the greatest byte offset of an element.
     pub(crate) fn reach(&self) -> RangeInclusive<isize> {
         let empty = self.axes.iter().any(|extent| extent.span.len == 0);
-        let ends = self.axes.iter().filter(|extent| !empty && extent.span.len > 1).map(|extent| extent.stride * (extent.span.len as isize - 1));
+        let ends = self
+            .axes
+            .iter()
+            .filter(|extent| !empty && extent.span.len > 1)
+            .map(|extent| extent.stride * (extent.span.len as isize - 1));
         ends.fold(0..=0, |reach, end| reach.start() + end.min(0)..=reach.end() + end.max(0))
     }
 
@@ -71,7 +75,8 @@ impl Buffer {
     pub(crate) fn restrict(&mut self, axis: usize, part: Span) {
         let extent = &mut self.axes[axis];
         if part.len > 0 && extent.span.start <= part.start && part.end() <= extent.span.end() {
-            self.base = self.base.wrapping_offset(((part.start - extent.span.start) as isize).wrapping_mul(extent.stride));
+            self.base =
+                self.base.wrapping_offset(((part.start - extent.span.start) as isize).wrapping_mul(extent.stride));
             extent.span = part;
         }
     }

@@ -90,7 +90,9 @@ mod tests {
     #[test]
     fn a_stretch_agrees_with_each_of_its_subscripts() {
         for mode in [Checked, Pad, Clamp, Wrap, Reflect] {
-            for (len, step, position) in (0..5).flat_map(|len| (-3..4).flat_map(move |step| (-12..12).map(move |at| (len, step, at)))) {
+            for (len, step, position) in
+                (0..5).flat_map(|len| (-3..4).flat_map(move |step| (-12..12).map(move |at| (len, step, at))))
+            {
                 let stretch = mode.stretch(position, step, len);
                 assert!(stretch.count > 0);
                 for n in 0..stretch.count.min(20) as isize {

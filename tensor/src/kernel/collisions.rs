@@ -31,7 +31,8 @@ pub(crate) unsafe fn offset(nest: &Nest, port: &Port, at: &[isize]) -> Result<Op
 pub(crate) fn plainly_distinct(nest: &Nest) -> bool {
     let port = nest.destination();
     let axes = nest.axes.iter().filter(|axis| axis.len > 1);
-    let mut steps: SmallVec<[(usize, usize); 8]> = axes.map(|axis| (axis.steps[port.form].unsigned_abs(), axis.len)).collect();
+    let mut steps: SmallVec<[(usize, usize); 8]> =
+        axes.map(|axis| (axis.steps[port.form].unsigned_abs(), axis.len)).collect();
     steps.sort_unstable();
     let reach = steps.iter().try_fold(0, |reach, &(step, len)| (step > reach).then(|| reach + step * (len - 1)));
     port.edges.is_empty() && reach.is_some()

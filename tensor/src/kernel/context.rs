@@ -31,8 +31,12 @@ impl Fault {
         match self {
             Self::DivideByZero => Error::arithmetic(operation, "integer division by zero"),
             Self::Overflow => Error::arithmetic(operation, "index arithmetic overflows"),
-            Self::NoCandidate => Error::shape(operation, "`argmin` and `argmax` need at least one value, and have none"),
-            Self::Outside(Miss { text, position, .. }) => Error::index(operation, format_args!("`{text}` is out of bounds at {position}")),
+            Self::NoCandidate => {
+                Error::shape(operation, "`argmin` and `argmax` need at least one value, and have none")
+            }
+            Self::Outside(Miss { text, position, .. }) => {
+                Error::index(operation, format_args!("`{text}` is out of bounds at {position}"))
+            }
             Self::OutOfMemory(bytes) => Error::OutOfMemory { bytes },
         }
     }

@@ -40,7 +40,11 @@ struct Touch {
 fn touches(sized: &Sized<'_>, stage: &'static Stage) -> SmallVec<[Touch; 8]> {
     let mut touches = SmallVec::new();
     for (access, writes) in stage.reads().map(|access| (access, false)).chain([(&stage.store, true)]) {
-        touches.push(Touch { operand: access.operand, indices: access.subscripts.iter().map(|subscript| subscript.bare()).collect(), writes });
+        touches.push(Touch {
+            operand: access.operand,
+            indices: access.subscripts.iter().map(|subscript| subscript.bare()).collect(),
+            writes,
+        });
         for subscript in access.subscripts {
             if let Position::Gathered(operand) = subscript.position {
                 let indices = sized.program.operands[operand].axes.iter().map(|&index| Some(index)).collect();
@@ -77,7 +81,8 @@ fn volume(sized: &Sized<'_>, indices: impl Iterator<Item = usize>) -> usize {
 /// Whether a stage does the same work when it is run in parts.
 fn is_divisible(stage: &Stage) -> bool {
     let subscripts = stage.store.subscripts;
-    let diagonal = (1..subscripts.len()).any(|axis| subscripts[axis].bare().is_some() && subscripts[..axis].contains(&subscripts[axis]));
+    let diagonal = (1..subscripts.len())
+        .any(|axis| subscripts[axis].bare().is_some() && subscripts[..axis].contains(&subscripts[axis]));
     !diagonal && stage.kind != Kind::CheckedMap && (stage.kind != Kind::Product || stage.loads.len() == 2)
 }
 
@@ -95,7 +100,9 @@ impl Planner<'_> {
         let (latest, earlier) = self.touches.split_last().expect("a group has a stage");
         let stage = &self.sized.program.stages[self.start + earlier.len()];
         stage.kept.iter().copied().find(|&index| {
-            let links = || earlier.iter().zip(thread).flat_map(|(touches, &index)| touches.iter().map(move |touch| (touch, index)));
+            let links = || {
+                earlier.iter().zip(thread).flat_map(|(touches, &index)| touches.iter().map(move |touch| (touch, index)))
+            };
             let (mut linked, mut consistent) = (false, true);
             for touch in latest {
                 let axis = touch.axis_of(index);
@@ -107,8 +114,11 @@ impl Planner<'_> {
                 }
             }
             // Cutting an index cuts it in every stage that has it.
-            let mut stages = self.sized.program.stages[self.start..].iter().zip(thread).filter(|(_, theirs)| **theirs != index);
-            let apart = stages.all(|(other, theirs)| !other.indices().any(|any| any == index) && !stage.indices().any(|any| any == *theirs));
+            let mut stages =
+                self.sized.program.stages[self.start..].iter().zip(thread).filter(|(_, theirs)| **theirs != index);
+            let apart = stages.all(|(other, theirs)| {
+                !other.indices().any(|any| any == index) && !stage.indices().any(|any| any == *theirs)
+            });
             linked && consistent && apart && self.sized.spans[index] == self.sized.spans[thread[0]]
         })
     }
@@ -125,11 +135,18 @@ impl Planner<'_> {
                     shortest = shortest.max(RUN.div_ceil(stride));
                 }
             }
-            for shared in stage.reads().filter(|access| !stage.reduced.is_empty() && !mentions(self.sized, access, index)) {
-                let (own, rest): (Thread, Thread) = stage.kept.iter().copied().partition(|&kept| mentions(self.sized, shared, kept));
+            for shared in
+                stage.reads().filter(|access| !stage.reduced.is_empty() && !mentions(self.sized, access, index))
+            {
+                let (own, rest): (Thread, Thread) =
+                    stage.kept.iter().copied().partition(|&kept| mentions(self.sized, shared, kept));
                 let size = volume(self.sized, own.iter().chain(stage.reduced).copied());
                 let rows = volume(self.sized, rest.into_iter().filter(|&kept| kept != index)).max(1);
-                shortest = shortest.max(if own.is_empty() { 1 } else { ROWS[usize::from(size > LARGE_FACTOR)].div_ceil(rows) });
+                shortest = shortest.max(if own.is_empty() {
+                    1
+                } else {
+                    ROWS[usize::from(size > LARGE_FACTOR)].div_ceil(rows)
+                });
             }
         }
         shortest
@@ -144,7 +161,8 @@ impl Planner<'_> {
             let covered = |(stage, &index): (&'static Stage, &usize)| {
                 let accesses = stage.reads().chain([&stage.store]).filter(|access| mentions(self.sized, access, index));
                 let size = |access: &Access| {
-                    let whole = self.sized.shape(access.operand).iter().fold(1usize, |len, &axis| len.saturating_mul(axis));
+                    let whole =
+                        self.sized.shape(access.operand).iter().fold(1usize, |len, &axis| len.saturating_mul(axis));
                     whole.min(volume(self.sized, stage.indices().filter(|&index| mentions(self.sized, access, index))))
                 };
                 accesses.map(size).max()
@@ -167,12 +185,16 @@ impl Planner<'_> {
 pub(crate) fn group(sized: &Sized<'_>, buffers: &[Buffer], start: usize) -> Group {
     let stages = sized.program.stages;
     let mut best = Group { stages: start..start + 1, cuts: SmallVec::new() };
-    if start + 1 == stages.len() || !is_divisible(&stages[start]) || volume(sized, stages[start].indices()) <= 2 * CHUNK {
+    if start + 1 == stages.len() || !is_divisible(&stages[start]) || volume(sized, stages[start].indices()) <= 2 * CHUNK
+    {
         return best;
     }
-    let mut planner = Planner { sized, buffers, start, touches: [touches(sized, &stages[start])].into_iter().collect() };
-    let is_written = |index: &&usize| stages[start].store.subscripts.iter().any(|subscript| subscript.bare() == Some(**index));
-    let mut threads: SmallVec<[Thread; 4]> = stages[start].kept.iter().filter(is_written).map(|&index| Thread::from_slice(&[index])).collect();
+    let mut planner =
+        Planner { sized, buffers, start, touches: [touches(sized, &stages[start])].into_iter().collect() };
+    let is_written =
+        |index: &&usize| stages[start].store.subscripts.iter().any(|subscript| subscript.bare() == Some(**index));
+    let mut threads: SmallVec<[Thread; 4]> =
+        stages[start].kept.iter().filter(is_written).map(|&index| Thread::from_slice(&[index])).collect();
     for end in (start + 1..stages.len()).take_while(|&end| is_divisible(&stages[end])) {
         planner.touches.push(touches(sized, &stages[end]));
         let mut taken = Thread::new();

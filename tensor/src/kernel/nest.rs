@@ -217,7 +217,8 @@ impl Nest {
     pub fn merge_into_inner(&mut self, axis: usize) -> bool {
         let [inner, outer] = &mut self.axes[axis - 1..=axis] else { unreachable!("the range has two axes") };
         let mut steps = inner.steps.iter().zip(&outer.steps);
-        let joins = inner.reduced == outer.reduced && steps.all(|(&step, &leap)| step.checked_mul(inner.len as isize) == Some(leap));
+        let joins = inner.reduced == outer.reduced
+            && steps.all(|(&step, &leap)| step.checked_mul(inner.len as isize) == Some(leap));
         if joins {
             inner.len *= outer.len;
             inner.indices |= outer.indices;

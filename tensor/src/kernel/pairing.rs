@@ -94,7 +94,11 @@ impl Search<'_> {
 /// Orders the contraction of 2 to 64 factors, each varying along a set of axes, that keeps the axes `kept`.
 pub(crate) fn order(factors: &[Axes], kept: Axes, lens: &[usize]) -> SmallVec<[Pair; 8]> {
     let mut search = Search { factors, kept, lens, best: Vec::new(), pairs: SmallVec::new() };
-    if factors.len() <= EXHAUSTIVE { search.exhaustive() } else { search.greedy() }
+    if factors.len() <= EXHAUSTIVE {
+        search.exhaustive()
+    } else {
+        search.greedy()
+    }
     search.pairs
 }
 

@@ -58,6 +58,8 @@ pub enum Range {
     Given(Value, Value),
     /// From 0 to the largest value of a function of earlier indices: the hull of a varying range.
     Hull(Affine),
+    /// From the body, which alone loops over it.
+    Varying,
 }
 
 /// An integer that does not depend on any index.

@@ -135,7 +135,7 @@ impl<'a> Sized<'a> {
             match indices[index].range {
                 Range::Given(start, end) => self.fix(index, self.value(start) as i128, self.value(end) as i128)?,
                 Range::Inferred => open.push(index),
-                Range::Hull(_) => {}
+                Range::Hull(_) | Range::Varying => {}
             }
         }
         // The first round takes the offers; each later one, what the subscripts allow.
@@ -143,12 +143,18 @@ impl<'a> Sized<'a> {
         while !open.is_empty() {
             let mut solved: SmallVec<[(usize, i128); 16]> = SmallVec::new();
             for &index in &open {
-                let len = if first { self.agreed_offer(statement, index, &open)? } else { self.tightest(statement, index, &open, None) };
+                let len = if first {
+                    self.agreed_offer(statement, index, &open)?
+                } else {
+                    self.tightest(statement, index, &open, None)
+                };
                 solved.extend(len.map(|len| (index, len)));
             }
             if solved.is_empty() && !first {
                 let name = indices[open[0]].name;
-                let detail = format_args!("nothing limits index `{name}`, whose coefficient is 0; give it a range: `for {name} in 0..n`");
+                let detail = format_args!(
+                    "nothing limits index `{name}`, whose coefficient is 0; give it a range: `for {name} in 0..n`"
+                );
                 return Err(Error::shape(OPERATION, detail));
             }
             for &(index, len) in &solved {
@@ -180,7 +186,9 @@ impl<'a> Sized<'a> {
         for access in statement.accesses {
             for axis in (0..access.subscripts.len()).filter(|&axis| access.subscripts[axis].bare() == Some(index)) {
                 let whole = (self.axis(access.operand, axis).end() as i128).max(0);
-                let len = self.tightest(statement, index, open, Some((access.operand, axis))).map_or(whole, |len| len.min(whole));
+                let len = self
+                    .tightest(statement, index, open, Some((access.operand, axis)))
+                    .map_or(whole, |len| len.min(whole));
                 let offer = Offer { len, access, axis };
                 let earlier = *agreed.get_or_insert(offer);
                 if earlier.len != len {
@@ -188,7 +196,10 @@ impl<'a> Sized<'a> {
                     let [first, second] = [earlier, offer].map(|Offer { len, access, axis }| {
                         format!("{len} from axis {axis} of {}", self.describe(access.operand))
                     });
-                    return Err(Error::shape(OPERATION, format_args!("index `{name}` has two lengths: {first}, {second}")));
+                    return Err(Error::shape(
+                        OPERATION,
+                        format_args!("index `{name}` has two lengths: {first}, {second}"),
+                    ));
                 }
             }
         }
@@ -196,7 +207,13 @@ impl<'a> Sized<'a> {
     }
 
     /// The longest range of `index` that the subscripts with no other index open allow, on one axis or all.
-    fn tightest(&self, statement: &Statement, index: usize, open: &[usize], only: Option<(usize, usize)>) -> Option<i128> {
+    fn tightest(
+        &self,
+        statement: &Statement,
+        index: usize,
+        open: &[usize],
+        only: Option<(usize, usize)>,
+    ) -> Option<i128> {
         let mut tightest: Option<i128> = None;
         for access in statement.accesses.iter().filter(|access| !access.conditional) {
             for (axis, subscript) in access.subscripts.iter().enumerate() {
@@ -208,9 +225,20 @@ impl<'a> Sized<'a> {
                     continue;
                 }
                 // Only the end that the subscript moves towards can limit it. The other is checked later.
-                let ((low, high), span) = (self.extremes(affine, &self.spans, Some(index)), self.axis(access.operand, axis));
-                let room = if coefficient > 0 { (span.end() as i128 - 1).saturating_sub(high) } else { low.saturating_sub(span.start as i128) };
-                let len = if room < 0 { 0 } else if coefficient.abs() == 1 { room.saturating_add(1) } else { room / coefficient.abs() + 1 };
+                let ((low, high), span) =
+                    (self.extremes(affine, &self.spans, Some(index)), self.axis(access.operand, axis));
+                let room = if coefficient > 0 {
+                    (span.end() as i128 - 1).saturating_sub(high)
+                } else {
+                    low.saturating_sub(span.start as i128)
+                };
+                let len = if room < 0 {
+                    0
+                } else if coefficient.abs() == 1 {
+                    room.saturating_add(1)
+                } else {
+                    room / coefficient.abs() + 1
+                };
                 tightest = Some(tightest.map_or(len, |other| other.min(len)));
             }
         }
@@ -270,7 +298,8 @@ impl<'a> Sized<'a> {
 
     /// Says that the access `text` left an axis of `operand`.
     pub fn outside(&self, text: &str, operand: usize, axis: usize, position: i64) -> String {
-        let mut detail = format!("`{text}` is out of bounds: it reaches {position} on axis {axis} of {}", self.describe(operand));
+        let mut detail =
+            format!("`{text}` is out of bounds: it reaches {position} on axis {axis} of {}", self.describe(operand));
         let span = self.axis(operand, axis);
         if span.start != 0 && self.program.operands[operand].role != Role::Borrowed {
             let _ = write!(detail, ", which is defined for {}..{}", span.start, span.end());
@@ -280,7 +309,9 @@ impl<'a> Sized<'a> {
 
     pub fn error(&self, fault: Fault) -> Error {
         match fault {
-            Fault::Outside(Miss { text, operand, axis, position }) => Error::index(OPERATION, self.outside(text, operand, axis, position)),
+            Fault::Outside(Miss { text, operand, axis, position }) => {
+                Error::index(OPERATION, self.outside(text, operand, axis, position))
+            }
             fault => fault.into_error(OPERATION),
         }
     }
@@ -288,7 +319,9 @@ impl<'a> Sized<'a> {
     /// Says that the assignment to `text` would write an element twice.
     pub fn collision(&self, text: &str, operand: usize, position: &[usize]) -> Error {
         let operand = self.describe(operand);
-        let detail = format_args!("`{text}` would write element {position:?} of {operand} twice; to combine the writes, use `+=`, `min=` or `max=`");
+        let detail = format_args!(
+            "`{text}` would write element {position:?} of {operand} twice; to combine the writes, use `+=`, `min=` or `max=`"
+        );
         Error::index(OPERATION, detail)
     }
 

@@ -273,6 +273,20 @@ sums! {
     GenericSum [Sized] Stored<C>, [Sized];
 }
 
+/// What `any` and `all` take.
+#[diagnostic::on_unimplemented(
+    message = "`any` and `all` take conditions, not `{Self}`",
+    note = "compare the values: `x[i] != 0`"
+)]
+pub trait Condition {}
+
+#[diagnostic::do_not_recommend]
+impl Condition for bool {}
+
+/// Fails to compile for anything but `bool`.
+#[inline(always)]
+pub fn check_condition<C: Condition>(_: Stored<C>) {}
+
 /// A type that `mean` takes.
 #[diagnostic::on_unimplemented(
     message = "the mean of `{Self}` values would be rounded",

@@ -52,11 +52,18 @@ impl Made {
 /// # Safety
 /// The operands are the body's arguments and then its results, and those that are written are exclusive.
 #[inline]
-pub(super) unsafe fn launch(site: Site, operands: &mut [Strided<'_>], body: &dyn Rows, made: &mut Made) -> Result<(), Error> {
+pub(super) unsafe fn launch(
+    site: Site,
+    operands: &mut [Strided<'_>],
+    body: &dyn Rows,
+    made: &mut Made,
+) -> Result<(), Error> {
     // Small dense operands need no plan.
     let shape = operands.iter().find(|operand| operand.has_shape()).map_or(&[][..], |operand| operand.shape);
     let len: usize = shape.iter().product();
-    let plain = |operand: &Strided<'_>| !operand.has_shape() || (operand.is_dense_as(shape) && !matches!(operand.usage, Usage::Spare(_)));
+    let plain = |operand: &Strided<'_>| {
+        !operand.has_shape() || (operand.is_dense_as(shape) && !matches!(operand.usage, Usage::Spare(_)))
+    };
     if len == 0 || !Cpu::is_small(len.saturating_mul(site.cost + 8 * operands.len())) || !operands.iter().all(plain) {
         // SAFETY: The caller's promise.
         return unsafe { plan(site, operands, body, made) };
@@ -78,7 +85,8 @@ unsafe fn plan(site: Site, operands: &mut [Strided<'_>], body: &dyn Rows, made: 
     let len = checked_len(site.name, &made.shape, largest.unwrap_or(1))?;
     if let Some(result) = operands.iter().position(|operand| operand.first.is_null()) {
         let fits = |operand: &Strided<'_>| {
-            matches!((operand.usage, operands[result].usage), (Usage::Spare(old), Usage::New(new)) if old == new) && operand.is_dense_as(&made.shape)
+            matches!((operand.usage, operands[result].usage), (Usage::Spare(old), Usage::New(new)) if old == new)
+                && operand.is_dense_as(&made.shape)
         };
         made.recycled = operands.iter().position(fits);
         operands[result].first = made.recycled.map_or(operands[result].first, |spare| operands[spare].first);

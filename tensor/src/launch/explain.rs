@@ -12,7 +12,7 @@ use crate::base::Error;
 use crate::kernel::bind::Binder;
 use crate::kernel::nest::{Axis, Nest};
 use crate::kernel::pairing::members;
-use crate::kernel::program::{Role, Stage};
+use crate::kernel::program::{Range, Role, Stage};
 use crate::kernel::ranges::Sized;
 
 /// How a comprehension would run, as [`explain!`](crate::explain) gives it.
@@ -34,8 +34,17 @@ impl Plan {
 
     pub(super) fn new(sized: &Sized<'_>) -> Self {
         let ranges = sized.program.indices.iter().zip(&sized.spans);
-        let ranges: Vec<_> = ranges.map(|(index, span)| format!("{} in {}..{}", index.name, span.start, span.end())).collect();
-        Self { text: format!("indices: {}", if ranges.is_empty() { "none".to_owned() } else { ranges.join(", ") }), kernels: Vec::new() }
+        let ranges: Vec<_> = ranges
+            .map(|(index, span)| match index.range {
+                Range::Varying => format!("{} in a varying range", index.name),
+                Range::Hull(_) => format!("{} in a varying range of up to {}", index.name, span.len),
+                Range::Inferred | Range::Given(..) => format!("{} in {}..{}", index.name, span.start, span.end()),
+            })
+            .collect();
+        Self {
+            text: format!("indices: {}", if ranges.is_empty() { "none".to_owned() } else { ranges.join(", ") }),
+            kernels: Vec::new(),
+        }
     }
 
     pub(super) fn line(&mut self, line: fmt::Arguments<'_>) {
@@ -50,11 +59,15 @@ impl Plan {
     fn loops(&mut self, sized: &Sized<'_>, stage: &Stage, nest: &Nest, threads: usize) {
         let order: Vec<usize> = stage.indices().collect();
         let name = |axis: &Axis| {
-            let names: Vec<_> = members(axis.indices).rev().map(|n| sized.program.indices[order[order.len() - 1 - n]].name).collect();
+            let names: Vec<_> =
+                members(axis.indices).rev().map(|n| sized.program.indices[order[order.len() - 1 - n]].name).collect();
             format!("{} ({})", names.join("·"), axis.len)
         };
         let axes: Vec<_> = nest.axes.iter().rev().filter(|axis| axis.indices != 0).map(name).collect();
-        self.line(format_args!("  loops, outermost first: {}", if axes.is_empty() { "none".to_owned() } else { axes.join(", ") }));
+        self.line(format_args!(
+            "  loops, outermost first: {}",
+            if axes.is_empty() { "none".to_owned() } else { axes.join(", ") }
+        ));
         self.line(format_args!("  threads: {threads}"));
     }
 
@@ -73,13 +86,19 @@ impl Plan {
     /// `threads` is given if they share out chunks instead.
     fn step(&mut self, job: &Job<'_>, cpu: Cpu, threads: Option<usize>) {
         let (sized, stage, mut nest) = (job.binder.sized, job.stage, Nest::default());
-        let into = if std::ptr::eq(job.store, &stage.store) { String::new() } else { format!(", straight into {}", job.store.text) };
+        let into = if std::ptr::eq(job.store, &stage.store) {
+            String::new()
+        } else {
+            format!(", straight into {}", job.store.text)
+        };
         self.line(format_args!("step: {}{into}", stage.text));
         job.bind(&mut nest);
         if nest.volume() == 0 {
             return self.line(format_args!("  nothing to compute"));
         }
-        let finish = |plan: &mut Self, nest: &Nest, work: usize| plan.loops(sized, stage, nest, threads.unwrap_or_else(|| cpu.threads(work)));
+        let finish = |plan: &mut Self, nest: &Nest, work: usize| {
+            plan.loops(sized, stage, nest, threads.unwrap_or_else(|| cpu.threads(work)))
+        };
         let work = match (job.code, job.tiled(&mut nest)) {
             (Code::Map(_), _) => {
                 map::arrange(&mut nest);
@@ -93,11 +112,14 @@ impl Plan {
             }
             (Code::Scatter(body, combine), _) => {
                 let split = scatter::arrange(&mut nest, &job.scatter(body, combine));
-                self.kernel("scatter", match split {
-                    Split::Destination(_) => ", partitioned by destination".to_owned(),
-                    Split::Copies(copies) => format!(", into {copies} private copies"),
-                    Split::Whole => ", in order".to_owned(),
-                });
+                self.kernel(
+                    "scatter",
+                    match split {
+                        Split::Destination(_) => ", partitioned by destination".to_owned(),
+                        Split::Copies(copies) => format!(", into {copies} private copies"),
+                        Split::Whole => ", in order".to_owned(),
+                    },
+                );
                 if matches!(split, Split::Whole) { 0 } else { scatter::work(&nest, stage.cost) }
             }
             (Code::Reduce(..), Some(_)) => {
@@ -106,16 +128,28 @@ impl Plan {
             }
             (Code::Reduce(..), None) => {
                 reduce::arrange(&mut nest);
-                self.kernel("reduce", if nest.axes[0].reduced { ", with vectors along the reduced axis" } else { ", with vectors along a kept axis" });
+                self.kernel(
+                    "reduce",
+                    if nest.axes[0].reduced {
+                        ", with vectors along the reduced axis"
+                    } else {
+                        ", with vectors along a kept axis"
+                    },
+                );
                 map::work(&nest, stage.cost)
             }
             (Code::Product(products), _) if nest.ports.len() == 3 => self.pair(&mut nest, products),
             (Code::Product(products), _) => {
-                let outcome = product::in_pairs(&mut nest, products.dtype.size(), &mut |_| Ok(std::ptr::null_mut()), &mut |pair, _| {
-                    let work = self.pair(pair, products);
-                    finish(self, pair, work);
-                    Ok(())
-                });
+                let outcome = product::in_pairs(
+                    &mut nest,
+                    products.dtype.size(),
+                    &mut |_| Ok(std::ptr::null_mut()),
+                    &mut |pair, _| {
+                        let work = self.pair(pair, products);
+                        finish(self, pair, work);
+                        Ok(())
+                    },
+                );
                 return outcome.expect("planning has no faults");
             }
         };
@@ -127,7 +161,8 @@ impl Call<'_> {
     /// Plans the call, and runs nothing.
     pub fn explain(&self) -> Result<Plan, Error> {
         let shapes = self.shapes();
-        let (mut sized, mut schedule, cpu) = (Sized::new(self.program, self.values, &shapes), Schedule::default(), Cpu::current());
+        let (mut sized, mut schedule, cpu) =
+            (Sized::new(self.program, self.values, &shapes), Schedule::default(), Cpu::current());
         sized.solve()?;
         schedule.plan(self, &sized)?;
         // A gather is told from an affine subscript by the address of its table.
@@ -135,7 +170,9 @@ impl Call<'_> {
         schedule.buffers.iter_mut().for_each(|buffer| buffer.base = nowhere);
         let mut plan = Plan::new(&sized);
         plan.line(format_args!("device: cpu ({})", cpu.level.name()));
-        for (n, operand) in self.program.operands.iter().enumerate().filter(|(_, operand)| operand.role == Role::Temporary) {
+        for (n, operand) in
+            self.program.operands.iter().enumerate().filter(|(_, operand)| operand.role == Role::Temporary)
+        {
             let (name, dtype, shape) = (operand.name, self.types[n], sized.shape(n));
             match schedule.homes[n] {
                 Home::Elsewhere => {}
@@ -146,8 +183,16 @@ impl Call<'_> {
         for group in &schedule.groups {
             let (mut spans, mut buffers, mut threads) = (sized.spans.clone(), schedule.buffers.clone(), None);
             if !group.cuts.is_empty() {
-                let cuts: Vec<_> = group.cuts.iter().map(|(thread, piece)| format!("{piece} of {}", self.program.indices[thread[0]].name)).collect();
-                plan.line(format_args!("fused: the next {} steps, in chunks of {}", group.stages.len(), cuts.join(" by ")));
+                let cuts: Vec<_> = group
+                    .cuts
+                    .iter()
+                    .map(|(thread, piece)| format!("{piece} of {}", self.program.indices[thread[0]].name))
+                    .collect();
+                plan.line(format_args!(
+                    "fused: the next {} steps, in chunks of {}",
+                    group.stages.len(),
+                    cuts.join(" by ")
+                ));
                 threads = Some(Schedule::threads(cpu, &sized, group)).filter(|&threads| threads > 1);
                 group.narrow(&mut spans, 0);
                 schedule.place_chunks(&sized, group, &spans, &mut buffers, nowhere);

@@ -69,7 +69,9 @@ arguments!([] str, Scalar, Self, |x| Strided::single(x, Usage::Read), |item| ite
 /// What a `#[host]` ufunc can write to: a tensor, a mutable view or a value.
 ///
 /// This trait is sealed.
-#[diagnostic::on_unimplemented(message = "expected a tensor, a mutable view or a value of `{T}` to write to, and found `{Self}`")]
+#[diagnostic::on_unimplemented(
+    message = "expected a tensor, a mutable view or a value of `{T}` to write to, and found `{Self}`"
+)]
 pub trait HostTarget<T> {
     #[doc(hidden)]
     type Form: Form;
@@ -208,7 +210,8 @@ impl<T, Rest: Values> Values for (T, Rest) {
         unsafe {
             let first = buffer.as_ptr().cast::<T>();
             let mut buffer = Some(buffer);
-            let value = F::make(|| first.read(), || Tensor::from_raw_buffer(buffer.take().expect("it is taken once"), shape));
+            let value =
+                F::make(|| first.read(), || Tensor::from_raw_buffer(buffer.take().expect("it is taken once"), shape));
             (value, Rest::finish::<F>(buffers, shape))
         }
     }
@@ -238,10 +241,16 @@ impl Walk {
     ///
     /// # Safety
     /// The walk is for these columns and results, and no position is run twice.
-    unsafe fn run<'a, C: Columns<'a>, V: Values>(&self, columns: &C, range: std::ops::Range<usize>, mut function: impl FnMut(C::Items) -> V) {
+    unsafe fn run<'a, C: Columns<'a>, V: Values>(
+        &self,
+        columns: &C,
+        range: std::ops::Range<usize>,
+        mut function: impl FnMut(C::Items) -> V,
+    ) {
         let (mut writers, along, mut start) = (V::writers(&self.buffers, range.start), &self.nest.axes[0], range.start);
         while start < range.end {
-            let (mut at, len) = (nest::Forms::from_slice(&self.nest.origin), (along.len - start % along.len).min(range.end - start));
+            let (mut at, len) =
+                (nest::Forms::from_slice(&self.nest.origin), (along.len - start % along.len).min(range.end - start));
             nest::seek(&mut at, &self.nest.axes, start);
             for _ in 0..len {
                 // SAFETY: The caller's promise; written columns are not broadcast.
@@ -255,7 +264,12 @@ impl Walk {
 }
 
 /// Calls `function` at each position, on this thread.
-pub fn call_host<'a, L: Forms, C: Columns<'a>, V: Values>(name: &'static str, _: PhantomData<L>, columns: C, function: impl FnMut(C::Items) -> V) -> Result<V::Done<L::Form>, Error> {
+pub fn call_host<'a, L: Forms, C: Columns<'a>, V: Values>(
+    name: &'static str,
+    _: PhantomData<L>,
+    columns: C,
+    function: impl FnMut(C::Items) -> V,
+) -> Result<V::Done<L::Form>, Error> {
     let walk = Walk::new::<V>(name, &columns)?;
     // SAFETY: Every position is run once, which fills the results.
     unsafe {
@@ -265,13 +279,20 @@ pub fn call_host<'a, L: Forms, C: Columns<'a>, V: Values>(name: &'static str, _:
 }
 
 /// The same on several threads. If `function` panics, what other threads made is leaked.
-pub fn call_parallel<'a, L: Forms, C: Columns<'a, Items: Send>, V: Values + Send>(name: &'static str, _: PhantomData<L>, mut columns: C, function: impl Fn(C::Items) -> V + Sync) -> Result<V::Done<L::Form>, Error> {
+pub fn call_parallel<'a, L: Forms, C: Columns<'a, Items: Send>, V: Values + Send>(
+    name: &'static str,
+    _: PhantomData<L>,
+    mut columns: C,
+    function: impl Fn(C::Items) -> V + Sync,
+) -> Result<V::Done<L::Form>, Error> {
     let walk = Walk::new::<V>(name, &columns)?;
     let (len, threads, columns) = (walk.nest.volume(), rayon::current_num_threads(), Partitioned(&raw mut columns));
     let piece = len.div_ceil(64 * threads).max(1);
     let outcome = share(threads, len.div_ceil(piece), &|tasks| {
         // SAFETY: Each task has its own positions, and the references and results that cross threads are `Send`.
-        tasks.for_each(|task| unsafe { walk.run(&*columns.at(0), task * piece..len.min((task + 1) * piece), &function) });
+        tasks.for_each(|task| unsafe {
+            walk.run(&*columns.at(0), task * piece..len.min((task + 1) * piece), &function)
+        });
         Ok(())
     });
     outcome.map_err(|fault| fault.into_error(name))?;
@@ -281,11 +302,18 @@ pub fn call_parallel<'a, L: Forms, C: Columns<'a, Items: Send>, V: Values + Send
 
 /// A `#[host]` ufunc's `reduce`.
 #[track_caller]
-pub fn reduce_host<T, R: Rank>(name: &'static str, x: &TensorRef<T, R>, axis: impl Axis, identity: impl Fn() -> T, function: impl Fn(&T, &T) -> T) -> Tensor<T, R::Smaller> {
+pub fn reduce_host<T, R: Rank>(
+    name: &'static str,
+    x: &TensorRef<T, R>,
+    axis: impl Axis,
+    identity: impl Fn() -> T,
+    function: impl Fn(&T, &T) -> T,
+) -> Tensor<T, R::Smaller> {
     let axis = or_panic(resolve_axis(name, axis.position(), x.axes().0));
     let mut shape = Shape::from_slice(x.axes().0);
     shape.remove(axis);
-    let mut totals: Vec<T> = std::iter::repeat_with(identity).take(or_panic(checked_len(name, &shape, size_of::<T>()))).collect();
+    let mut totals: Vec<T> =
+        std::iter::repeat_with(identity).take(or_panic(checked_len(name, &shape, size_of::<T>()))).collect();
     for slab in x.axis_iter(axis) {
         totals.iter_mut().zip(slab.iter()).for_each(|(total, value)| *total = function(total, value));
     }
@@ -294,12 +322,21 @@ pub fn reduce_host<T, R: Rank>(name: &'static str, x: &TensorRef<T, R>, axis: im
 
 /// A `#[host]` ufunc's `scan`.
 #[track_caller]
-pub fn scan_host<T, R: Rank>(name: &'static str, x: &TensorRef<T, R>, axis: impl Axis, identity: impl Fn() -> T, function: impl Fn(&T, &T) -> T) -> Tensor<T, R> {
+pub fn scan_host<T, R: Rank>(
+    name: &'static str,
+    x: &TensorRef<T, R>,
+    axis: impl Axis,
+    identity: impl Fn() -> T,
+    function: impl Fn(&T, &T) -> T,
+) -> Tensor<T, R> {
     let (shape, identity) = (x.axes().0, identity());
     let axis = or_panic(resolve_axis(name, axis.position(), shape));
     let (inner, mut totals) = (shape[axis + 1..].iter().product::<usize>(), Vec::with_capacity(x.len()));
     for (n, value) in x.iter().enumerate() {
-        totals.push(function(if (n / inner).is_multiple_of(shape[axis]) { &identity } else { &totals[n - inner] }, value));
+        totals.push(function(
+            if (n / inner).is_multiple_of(shape[axis]) { &identity } else { &totals[n - inner] },
+            value,
+        ));
     }
     or_panic(Tensor::from_vec(x.shape(), totals))
 }

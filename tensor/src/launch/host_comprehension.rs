@@ -8,17 +8,18 @@ use std::sync::OnceLock;
 
 use rayon::prelude::*;
 
+use super::capture::Averaged;
 use super::explain::Plan;
-use super::in_body::Total;
-use crate::base::Error;
+use super::in_body::{self, Total};
+use crate::base::{Element, Error};
 use crate::kernel::boundary::Mode;
 use crate::kernel::context::{Context, Fault, Miss, Report};
 use crate::kernel::program::Program;
 use crate::kernel::ranges::{OPERATION, Sized};
-use crate::layout::{Rank, checked_len};
+use crate::layout::{R0, Rank, checked_len};
 use crate::math::Isa;
-use crate::math::bounds::Ordered;
-use crate::math::methods::Arithmetic;
+use crate::math::bounds::{Float, Ordered};
+use crate::math::methods::{Analytic, Arithmetic};
 use crate::tensor::{Tensor, TensorRef};
 
 /// An error on its way out through the user's code, which may hold it in closures.
@@ -70,21 +71,36 @@ impl<T: Ordered> OrderedTerms<T> for Terms<T> {
 /// Reduces any other type through the standard traits.
 #[allow(missing_docs)]
 pub trait OtherTerms<T> {
-    fn total(&mut self) -> T where T: Sum;
-    fn product(&mut self) -> T where T: Product;
-    fn extreme(&mut self, greatest: bool) -> T where T: PartialOrd;
+    fn total(&mut self) -> T
+    where
+        T: Sum;
+    fn product(&mut self) -> T
+    where
+        T: Product;
+    fn extreme(&mut self, greatest: bool) -> T
+    where
+        T: PartialOrd;
 }
 
 impl<T> OtherTerms<T> for &mut Terms<T> {
-    fn total(&mut self) -> T where T: Sum {
+    fn total(&mut self) -> T
+    where
+        T: Sum,
+    {
         self.0.drain(..).sum()
     }
 
-    fn product(&mut self) -> T where T: Product {
+    fn product(&mut self) -> T
+    where
+        T: Product,
+    {
         self.0.drain(..).product()
     }
 
-    fn extreme(&mut self, greatest: bool) -> T where T: PartialOrd {
+    fn extreme(&mut self, greatest: bool) -> T
+    where
+        T: PartialOrd,
+    {
         let position = self.position(greatest);
         self.0.swap_remove(position)
     }
@@ -95,9 +111,52 @@ impl<T: PartialOrd> Terms<T> {
     pub fn position(&self, greatest: bool) -> usize {
         let (values, unordered) = (&self.0, |value: &T| value.partial_cmp(value).is_none());
         let beyond = |best: usize, n: usize| if greatest { values[n] > values[best] } else { values[n] < values[best] };
-        let found = values.iter().position(unordered).or_else(|| (0..values.len()).reduce(|best, n| if beyond(best, n) { n } else { best }));
+        let found = values
+            .iter()
+            .position(unordered)
+            .or_else(|| (0..values.len()).reduce(|best, n| if beyond(best, n) { n } else { best }));
         found.unwrap_or_else(|| escape(Fault::NoCandidate.into_error(OPERATION)))
     }
+}
+
+impl<T> Terms<T> {
+    /// Combines them by a ufunc.
+    pub fn fold(self, identity: T, function: impl FnMut(T, T) -> T) -> T {
+        self.0.into_iter().fold(identity, function)
+    }
+
+    /// Their mean.
+    pub fn mean(&self) -> T
+    where
+        T: Element<Compute: Averaged + Arithmetic>,
+    {
+        let total = Terms(self.0.iter().map(|&value| T::to_compute(value)).collect()).total();
+        T::from_compute(in_body::mean(total, self.0.len() as i64))
+    }
+
+    /// The logarithm of the sum of their exponentials.
+    pub fn logsumexp(&mut self) -> T
+    where
+        T: Float,
+    {
+        let shift = in_body::shift(Isa::BASELINE, T::to_compute(OrderedTerms::extreme(self, true)));
+        let total =
+            Terms(self.0.iter().map(|&value| Analytic::exp(Isa::BASELINE, T::to_compute(value) - shift)).collect())
+                .total();
+        T::from_compute(Analytic::ln(Isa::BASELINE, total) + shift)
+    }
+}
+
+/// `max=` or `min=`, which keep a value that is not ordered with itself.
+pub fn keep_extreme<T: PartialOrd>(element: &mut T, value: T, greatest: bool) {
+    if value.partial_cmp(&value).is_none() || if greatest { value > *element } else { value < *element } {
+        *element = value;
+    }
+}
+
+/// The element of a tensor of rank 0.
+pub fn only<T>(tensor: Tensor<T, R0>) -> T {
+    tensor.into_vec().pop().expect("rank 0 has one element")
 }
 
 /// A comprehension whose ranges are solved.
@@ -108,12 +167,19 @@ pub type Site<const N: usize> = (usize, &'static str, [(i64, Mode); N]);
 
 impl<'a> Host<'a> {
     /// Solves the ranges, and runs `statements`.
-    pub fn run<V>(program: &'static Program, shapes: &'a [&'a [usize]], values: &'a [i64], statements: impl FnOnce(&Self) -> V) -> Result<V, Error> {
+    pub fn run<V>(
+        program: &'static Program,
+        shapes: &'a [&'a [usize]],
+        values: &'a [i64],
+        statements: impl FnOnce(&Self) -> V,
+    ) -> Result<V, Error> {
         let mut sized = Sized::new(program, values, shapes);
         sized.solve()?;
-        panic::catch_unwind(AssertUnwindSafe(|| statements(&Self(sized)))).map_err(|payload| match payload.downcast::<Escape>() {
-            Ok(escape) => escape.0,
-            Err(payload) => panic::resume_unwind(payload),
+        panic::catch_unwind(AssertUnwindSafe(|| statements(&Self(sized)))).map_err(|payload| {
+            match payload.downcast::<Escape>() {
+                Ok(escape) => escape.0,
+                Err(payload) => panic::resume_unwind(payload),
+            }
         })
     }
 
@@ -180,7 +246,11 @@ impl<'a> Host<'a> {
         let mut point = [0; N];
         for (value, index) in point.iter_mut().zip(indices).rev() {
             let span = self.0.spans[index];
-            (*value, flat) = if flat < span.len { (span.start + flat as i64, 0) } else { (span.start + (flat % span.len) as i64, flat / span.len) };
+            (*value, flat) = if flat < span.len {
+                (span.start + flat as i64, 0)
+            } else {
+                (span.start + (flat % span.len) as i64, flat / span.len)
+            };
         }
         point
     }
@@ -192,7 +262,9 @@ impl<'a> Host<'a> {
 
     fn room<T>(len: usize) -> Vec<T> {
         let mut values = Vec::new();
-        values.try_reserve_exact(len).unwrap_or_else(|_| escape(Error::OutOfMemory { bytes: len.saturating_mul(size_of::<T>()) }));
+        values
+            .try_reserve_exact(len)
+            .unwrap_or_else(|_| escape(Error::OutOfMemory { bytes: len.saturating_mul(size_of::<T>()) }));
         values
     }
 
@@ -204,7 +276,11 @@ impl<'a> Host<'a> {
     }
 
     /// The same on several threads.
-    pub fn parallel<T: Send, const N: usize>(&self, indices: [usize; N], function: impl Fn([i64; N]) -> T + Sync) -> Vec<T> {
+    pub fn parallel<T: Send, const N: usize>(
+        &self,
+        indices: [usize; N],
+        function: impl Fn([i64; N]) -> T + Sync,
+    ) -> Vec<T> {
         let mut values = Self::room(self.volume(indices));
         values.par_extend((0..self.volume(indices)).into_par_iter().map(|flat| function(self.point(indices, flat))));
         values
@@ -212,24 +288,36 @@ impl<'a> Host<'a> {
 
     /// An operand that the program owns, from its elements in order.
     pub fn tensor<R: Rank, T>(&self, operand: usize, values: Vec<T>) -> Tensor<T, R> {
-        Tensor::from_vec(&self.0.shape(operand)[..], values).and_then(Tensor::into_rank).unwrap_or_else(|error| escape(error))
+        Tensor::from_vec(&self.0.shape(operand)[..], values)
+            .and_then(Tensor::into_rank)
+            .unwrap_or_else(|error| escape(error))
     }
 
     /// One whose axes repeat an index, from the elements of its diagonal. The others have their default value.
-    pub fn diagonal<R: Rank, T: Default, const N: usize>(&self, operand: usize, indices: [usize; N], values: Vec<T>) -> Tensor<T, R> {
+    pub fn diagonal<R: Rank, T: Default, const N: usize>(
+        &self,
+        operand: usize,
+        indices: [usize; N],
+        values: Vec<T>,
+    ) -> Tensor<T, R> {
         let len = checked_len(OPERATION, &self.0.shape(operand), size_of::<T>()).unwrap_or_else(|error| escape(error));
         let mut all = Self::room(len);
         all.resize_with(len, T::default);
         for (point, value) in self.points(indices).zip(values) {
             all[self.flat(self.0.program.operands[operand].axes.iter().map(|index| {
-                (*index, point[indices.iter().position(|other| other == index).expect("each axis has one of the indices")])
+                (
+                    *index,
+                    point[indices.iter().position(|other| other == index).expect("each axis has one of the indices")],
+                )
             }))] = value;
         }
         self.tensor(operand, all)
     }
 
     fn flat(&self, values: impl Iterator<Item = (usize, i64)>) -> usize {
-        values.fold(0, |flat, (index, value)| flat * self.0.spans[index].len + (value - self.0.spans[index].start) as usize)
+        values.fold(0, |flat, (index, value)| {
+            flat * self.0.spans[index].len + (value - self.0.spans[index].start) as usize
+        })
     }
 
     /// Fails if two of the writes have one position.
@@ -247,7 +335,12 @@ impl<'a> Host<'a> {
 
     /// One of those values, which is computed the first time that it is asked for.
     #[inline]
-    pub fn recall<T: Clone, const N: usize>(&self, memo: &[OnceLock<T>], point: [(usize, i64); N], reduction: impl FnOnce() -> T) -> T {
+    pub fn recall<T: Clone, const N: usize>(
+        &self,
+        memo: &[OnceLock<T>],
+        point: [(usize, i64); N],
+        reduction: impl FnOnce() -> T,
+    ) -> T {
         let cell = &memo[self.flat(point.into_iter())];
         // Waiting for another thread could deadlock if the reduction uses the pool itself.
         cell.get().cloned().unwrap_or_else(|| {

@@ -6,10 +6,11 @@ use num_complex::Complex;
 
 use super::capture::Averaged;
 use crate::backend::cpu::stream::{Input, recast};
-use crate::base::{DType, Element};
+use crate::base::{DType, Element, OrPanic};
 use crate::kernel::bind::{Buffer, Extent};
 use crate::kernel::boundary::Mode;
-use crate::kernel::context::{Context, Miss};
+use crate::kernel::context::{Context, Miss, Report};
+use crate::kernel::ranges::Span;
 use crate::math::Isa;
 use crate::math::methods::{Arithmetic, Compare, Floating};
 use crate::math::monoid::Extreme;
@@ -78,7 +79,11 @@ impl<C: Arithmetic> Total<C> {
     /// With one more value.
     #[inline(always)]
     pub fn plus(self, isa: Isa, value: C) -> Self {
-        if Self::WIDENS { Self(self.0, self.1 + C::convert::<Complex<f64>>(value)) } else { Self(C::wrapping_add(isa, self.0, value), self.1) }
+        if Self::WIDENS {
+            Self(self.0, self.1 + C::convert::<Complex<f64>>(value))
+        } else {
+            Self(C::wrapping_add(isa, self.0, value), self.1)
+        }
     }
 
     /// The sum.
@@ -90,7 +95,12 @@ impl<C: Arithmetic> Total<C> {
 
 /// The best position so far of `argmin` or `argmax`, with its value.
 #[inline(always)]
-pub fn better<C: Compare, M: Extreme<C>>(isa: Isa, best: Option<(i64, C)>, position: i64, value: C) -> Option<(i64, C)> {
+pub fn better<C: Compare, M: Extreme<C>>(
+    isa: Isa,
+    best: Option<(i64, C)>,
+    position: i64,
+    value: C,
+) -> Option<(i64, C)> {
     best.filter(|&(_, best)| !M::displaces(isa, best, value)).or(Some((position, value)))
 }
 
@@ -116,14 +126,41 @@ pub fn cast<V: Element, S: Element>(value: V) -> S::Compute {
     S::to_compute(V::convert(value))
 }
 
-/// A value of a stored type, in its compute type `C`.
-#[inline(always)]
-pub fn load<S: Element, C: Element>(_: PhantomData<(S, C)>, value: S) -> C {
-    S::convert(value)
-}
-
-/// The reverse.
+/// A computed value in the stored type `S`.
 #[inline(always)]
 pub fn unload<S: Element, C: Element>(_: PhantomData<(S, C)>, value: C) -> S {
     C::convert(value)
+}
+
+/// Runs part of a `#[reduce]` ufunc inside the library's own loops, which have no way to report a fault.
+#[inline(always)]
+pub fn infallibly<V>(isa: Isa, name: &'static str, code: impl FnOnce(&Context) -> V) -> V {
+    let (context, mut report) = (Context::new(isa), Report::default());
+    let value = code(&context);
+    context.close(&mut report);
+    report.check().map_err(|fault| fault.into_error(name)).or_panic();
+    value
+}
+
+macro_rules! conversions {
+    ($($(#[$doc:meta])* $name:ident($arg:ident: $from:ty) -> $to:ty = $value:expr;)*) => {$(
+        $(#[$doc])*
+        #[inline(always)]
+        pub fn $name($arg: $from) -> $to {
+            $value
+        }
+    )*};
+}
+
+conversions! {
+    /// An index's first value.
+    start(span: Span) -> i64 = span.start;
+    /// The value after its last.
+    end(span: Span) -> i64 = span.end();
+    /// The number of its values.
+    len(span: Span) -> i64 = span.len as i64;
+    /// `f32::from_bits`.
+    f32_from_bits(bits: u32) -> f32 = f32::from_bits(bits);
+    /// `f64::from_bits`.
+    f64_from_bits(bits: u64) -> f64 = f64::from_bits(bits);
 }

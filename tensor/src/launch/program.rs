@@ -93,20 +93,25 @@ impl<'a> Call<'a> {
     /// that it writes are exclusive, and each stage of kind `Map` stores every element at most once.
     pub unsafe fn run(&self) -> Result<Results, Error> {
         let shapes = self.shapes();
-        let (mut sized, mut schedule, mut results) = (Sized::new(self.program, self.values, &shapes), Schedule::default(), Results::default());
+        let (mut sized, mut schedule, mut results) =
+            (Sized::new(self.program, self.values, &shapes), Schedule::default(), Results::default());
         sized.solve()?;
         schedule.plan(self, &sized)?;
-        for (operand, buffer) in self.program.operands.iter().zip(&mut schedule.buffers).filter(|(operand, _)| operand.role == Role::Result) {
+        for (operand, buffer) in
+            self.program.operands.iter().zip(&mut schedule.buffers).filter(|(operand, _)| operand.role == Role::Result)
+        {
             let allocate = if is_diagonal(operand) { RawBuffer::zeroed } else { RawBuffer::new };
             let memory = allocate(buffer.pack(), Layout::new::<u8>())?;
             buffer.base = memory.as_ptr();
             results.0.push((buffer.operand, buffer.dtype, memory, sized.shape(buffer.operand)));
         }
         let cpu = Cpu::current();
-        let threaded = schedule.groups.iter().any(|group| cpu.threads(Schedule::work(&sized, group).saturating_mul(16)) > 1);
+        let threaded =
+            schedule.groups.iter().any(|group| cpu.threads(Schedule::work(&sized, group).saturating_mul(16)) > 1);
         let mut outcome = Ok(());
         let lent = if threaded { with_shared_scratch } else { with_scratch }(schedule.bytes, &mut |memory| {
-            for ((buffer, home), operand) in schedule.buffers.iter_mut().zip(&schedule.homes).zip(self.program.operands) {
+            for ((buffer, home), operand) in schedule.buffers.iter_mut().zip(&schedule.homes).zip(self.program.operands)
+            {
                 if let &Home::Whole(offset) = home {
                     buffer.base = memory.wrapping_add(offset);
                     if is_diagonal(operand) {
@@ -116,7 +121,8 @@ impl<'a> Call<'a> {
                 }
             }
             // SAFETY: The caller's promise; every operand now has its memory.
-            outcome = schedule.groups.iter().try_for_each(|group| unsafe { self.run_group(cpu, &sized, &schedule, group) });
+            outcome =
+                schedule.groups.iter().try_for_each(|group| unsafe { self.run_group(cpu, &sized, &schedule, group) });
             Ok(())
         });
         lent.map_err(|fault| sized.error(fault)).and(outcome).map(|()| results)
@@ -139,16 +145,19 @@ impl<'a> Call<'a> {
             let (mut spans, mut buffers) = (sized.spans.clone(), schedule.buffers.clone());
             // The first chunk is as large as any.
             group.narrow(&mut spans, 0);
-            with_scratch(schedule.place_chunks(sized, group, &spans, &mut buffers, std::ptr::null_mut()), &mut |memory| {
-                tasks.try_for_each(|chunk| {
-                    spans.copy_from_slice(&sized.spans);
-                    group.narrow(&mut spans, chunk);
-                    schedule.place_chunks(sized, group, &spans, &mut buffers, memory);
-                    let binder = Binder { sized, spans: &spans, buffers: &buffers, fills: self.fills };
-                    // SAFETY: The caller's promise, and chunks share nothing that is written.
-                    schedule.jobs(self, group, binder).try_for_each(|job| unsafe { job.run(inner) })
-                })
-            })
+            with_scratch(
+                schedule.place_chunks(sized, group, &spans, &mut buffers, std::ptr::null_mut()),
+                &mut |memory| {
+                    tasks.try_for_each(|chunk| {
+                        spans.copy_from_slice(&sized.spans);
+                        group.narrow(&mut spans, chunk);
+                        schedule.place_chunks(sized, group, &spans, &mut buffers, memory);
+                        let binder = Binder { sized, spans: &spans, buffers: &buffers, fills: self.fills };
+                        // SAFETY: The caller's promise, and chunks share nothing that is written.
+                        schedule.jobs(self, group, binder).try_for_each(|job| unsafe { job.run(inner) })
+                    })
+                },
+            )
         });
         outcome.map_err(|fault: Fault| sized.error(fault))
     }

@@ -64,31 +64,56 @@ impl<'a> Over<'a> {
     }
 
     fn result(&self, keeps: bool) -> Shape {
-        self.shape.iter().enumerate().filter_map(|(axis, &len)| if self.has(axis) { keeps.then_some(1) } else { Some(len) }).collect()
+        self.shape
+            .iter()
+            .enumerate()
+            .filter_map(|(axis, &len)| if self.has(axis) { keeps.then_some(1) } else { Some(len) })
+            .collect()
     }
 
     /// Allocates the result, and has `run` fill it as the last port of a nest over the sources.
     ///
     /// # Safety
     /// `run` writes every element, as a `T`, unless it fails.
-    unsafe fn fill<T, R: Rank>(&self, sources: &[Strided<'_>], run: &dyn Fn(&mut Nest) -> Result<(), Error>) -> Result<Tensor<T, R>, Error> {
+    unsafe fn fill<T, R: Rank>(
+        &self,
+        sources: &[Strided<'_>],
+        run: &dyn Fn(&mut Nest) -> Result<(), Error>,
+    ) -> Result<Tensor<T, R>, Error> {
         let buffer = self.fill_buffer(sources, Layout::new::<T>(), run)?;
         // SAFETY: The caller's promise.
         Ok(unsafe { Tensor::from_raw_buffer(buffer, &self.result(self.keeps)) })
     }
 
-    fn fill_buffer(&self, sources: &[Strided<'_>], element: Layout, run: &dyn Fn(&mut Nest) -> Result<(), Error>) -> Result<RawBuffer, Error> {
+    fn fill_buffer(
+        &self,
+        sources: &[Strided<'_>],
+        element: Layout,
+        run: &dyn Fn(&mut Nest) -> Result<(), Error>,
+    ) -> Result<RawBuffer, Error> {
         let (shape, mut nest) = (self.result(true), Nest::default());
         let buffer = RawBuffer::new(checked_len(self.name, &shape, element.size())?, element)?;
         let mut strides = smallvec::SmallVec::<[isize; 8]>::from_elem(0, shape.len());
         crate::layout::fill_dense_strides(&shape, Order::RowMajor, &mut strides);
-        let result = Strided { first: buffer.as_ptr(), shape: &shape, strides: &strides, size: element.size(), usage: Usage::Write };
+        let result = Strided {
+            first: buffer.as_ptr(),
+            shape: &shape,
+            strides: &strides,
+            size: element.size(),
+            usage: Usage::Write,
+        };
         fill_nest(&mut nest, self.shape, sources.iter().chain([&result]));
         nest.axes.iter_mut().rev().enumerate().for_each(|(n, axis)| axis.reduced = self.has(n));
         run(&mut nest).map(|()| buffer)
     }
 
-    unsafe fn reduce(&self, nest: &mut Nest, body: Option<&dyn Rows>, fold: &dyn Fold, half: Option<DType>) -> Result<(), Error> {
+    unsafe fn reduce(
+        &self,
+        nest: &mut Nest,
+        body: Option<&dyn Rows>,
+        fold: &dyn Fold,
+        half: Option<DType>,
+    ) -> Result<(), Error> {
         nest.ports[0].widen = half.map(|half| (half, DType::F32));
         let job = Reduction { body, fold, accumulate: false, start: 0, cost: 2 };
         // SAFETY: The caller's promise.
@@ -97,7 +122,11 @@ impl<'a> Over<'a> {
 
     /// # Safety
     /// `fold` takes `T::Compute` and gives `U`.
-    unsafe fn plainly<T: Element, R: Rank, U, S: Rank>(&self, x: &TensorRef<T, R>, fold: &dyn Fold) -> Result<Tensor<U, S>, Error> {
+    unsafe fn plainly<T: Element, R: Rank, U, S: Rank>(
+        &self,
+        x: &TensorRef<T, R>,
+        fold: &dyn Fold,
+    ) -> Result<Tensor<U, S>, Error> {
         assert_eq!(x.axes().0, self.shape);
         // SAFETY: The caller's promise, and the source has the nest's shape.
         unsafe { self.fill(&[Strided::read(x)], &|nest| self.reduce(nest, None, fold, half::<T>())) }
@@ -105,14 +134,20 @@ impl<'a> Over<'a> {
 
     /// Reduces `x` by `M`.
     #[track_caller]
-    pub fn fold<M: Monoid<T::Compute>, T: Element, R: Rank, S: Rank>(&self, x: &TensorRef<T, R>) -> Tensor<T::Compute, S> {
+    pub fn fold<M: Monoid<T::Compute>, T: Element, R: Rank, S: Rank>(
+        &self,
+        x: &TensorRef<T, R>,
+    ) -> Tensor<T::Compute, S> {
         // SAFETY: A monoid gives what it takes.
         or_panic(unsafe { self.plainly(x, folder::<T::Compute, M>()) })
     }
 
     /// Finds the extreme along the one reduced axis.
     #[track_caller]
-    pub fn find<M: Extreme<T::Compute>, T: Element<Compute: Compare>, R: Rank, S: Rank>(&self, x: &TensorRef<T, R>) -> Tensor<i64, S> {
+    pub fn find<M: Extreme<T::Compute>, T: Element<Compute: Compare>, R: Rank, S: Rank>(
+        &self,
+        x: &TensorRef<T, R>,
+    ) -> Tensor<i64, S> {
         assert_eq!(self.axes.count_ones(), 1);
         // SAFETY: A position is an `i64`.
         or_panic(unsafe { self.plainly(x, position::finder::<T::Compute, M>()) })
@@ -120,7 +155,11 @@ impl<'a> Over<'a> {
 
     /// Reduces the values of `function`, an `#[inline(always)]` closure, by `M`.
     #[track_caller]
-    pub fn fold_with<M: Monoid<C>, A: Arguments, C: Element, S: Rank, F>(&self, arguments: A, function: F) -> Tensor<C, S>
+    pub fn fold_with<M: Monoid<C>, A: Arguments, C: Element, S: Rank, F>(
+        &self,
+        arguments: A,
+        function: F,
+    ) -> Tensor<C, S>
     where
         F: Fn(&Context, <A::Streams as Inputs>::Values, ((), ())) -> (C, ()) + Copy + Sync,
     {
@@ -138,9 +177,17 @@ fn half<T: Element>() -> Option<DType> {
 /// A row-major copy of `x` with elements of type `U`.
 #[track_caller]
 pub(crate) fn convert<T: Element, U: Element, R: Rank>(name: &'static str, x: &TensorRef<T, R>) -> Tensor<U, R> {
-    let (argument, sink) = (Whole::<_, T, T::Compute>::new(x), Fresh::new(PhantomData::<(Shaped<R>, ())>, PhantomData::<(U, U::Compute)>));
+    let (argument, sink) =
+        (Whole::<_, T, T::Compute>::new(x), Fresh::new(PhantomData::<(Shaped<R>, ())>, PhantomData::<(U, U::Compute)>));
     let site = Site { name, cost: 2 };
-    or_panic(call(site, (argument, ()), (sink, ()), #[inline(always)] |_, (value, ()), _| (super::in_body::cast::<_, U>(value), ()))).0
+    or_panic(call(
+        site,
+        (argument, ()),
+        (sink, ()),
+        #[inline(always)]
+        |_, (value, ()), _| (super::in_body::cast::<_, U>(value), ()),
+    ))
+    .0
 }
 
 /// Rounds computed values to the stored type, with no copy if that is the same.
@@ -157,13 +204,21 @@ pub(crate) fn stored<T: Element, R: Rank>(name: &'static str, x: Tensor<T::Compu
 
 /// A ufunc's `reduce`.
 #[track_caller]
-pub fn reduce<M: Monoid<T::Compute>, T: Element, R: Rank>(name: &'static str, x: &TensorRef<T, R>, axis: impl Axis) -> Tensor<T, R::Smaller> {
+pub fn reduce<M: Monoid<T::Compute>, T: Element, R: Rank>(
+    name: &'static str,
+    x: &TensorRef<T, R>,
+    axis: impl Axis,
+) -> Tensor<T, R::Smaller> {
     stored(name, Over::axis(name, x.axes().0, axis.position()).fold::<M, _, _, _>(x))
 }
 
 /// A ufunc's `scan`.
 #[track_caller]
-pub fn scan<M: Monoid<T::Compute>, T: Element, R: Rank>(name: &'static str, x: &TensorRef<T, R>, axis: impl Axis) -> Tensor<T, R> {
+pub fn scan<M: Monoid<T::Compute>, T: Element, R: Rank>(
+    name: &'static str,
+    x: &TensorRef<T, R>,
+    axis: impl Axis,
+) -> Tensor<T, R> {
     let shape = x.axes().0;
     let axis = or_panic(resolve_axis(name, axis.position(), shape));
     let lens = [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()];
@@ -189,11 +244,20 @@ pub fn view<A: Operand>(operand: &A) -> crate::TensorView<'_, A::Element, super:
 /// # Safety
 /// The three are valid, and `result` has the loops' type and is exclusive. Its length is 1 along the last
 /// axis, which is summed, and is that of `shape` along the others.
-pub(crate) unsafe fn multiply(name: &'static str, shape: &[usize], operands: [Strided<'_>; 3], dtype: DType, products: Products, accumulate: bool) -> Result<(), Error> {
+pub(crate) unsafe fn multiply(
+    name: &'static str,
+    shape: &[usize],
+    operands: [Strided<'_>; 3],
+    dtype: DType,
+    products: Products,
+    accumulate: bool,
+) -> Result<(), Error> {
     let mut nest = Nest::default();
     fill_nest(&mut nest, shape, &operands);
     nest.axes[0].reduced = true;
-    nest.ports[..2].iter_mut().for_each(|port| port.widen = Some((dtype, products.dtype)).filter(|(from, to)| from != to));
+    nest.ports[..2]
+        .iter_mut()
+        .for_each(|port| port.widen = Some((dtype, products.dtype)).filter(|(from, to)| from != to));
     // SAFETY: The caller's promise.
     unsafe { product::run(Cpu::current(), &mut nest, products, accumulate) }.map_err(|fault| fault.into_error(name))
 }

@@ -41,14 +41,26 @@ impl Schedule {
         let stages = call.program.stages;
         for (operand, &dtype) in call.types.iter().enumerate() {
             let borrowed = call.operands.get(operand);
-            let stride = |axis: usize| borrowed.map_or(0, |tensor| tensor.strides[axis].wrapping_mul(dtype.size() as isize));
-            let axes = (0..sized.rank(operand)).map(|axis| Extent { span: sized.axis(operand, axis), stride: stride(axis) }).collect();
-            self.buffers.push(Buffer { operand, base: borrowed.map_or(std::ptr::null_mut(), |tensor| tensor.first), dtype, axes });
+            let stride =
+                |axis: usize| borrowed.map_or(0, |tensor| tensor.strides[axis].wrapping_mul(dtype.size() as isize));
+            let axes = (0..sized.rank(operand))
+                .map(|axis| Extent { span: sized.axis(operand, axis), stride: stride(axis) })
+                .collect();
+            self.buffers.push(Buffer {
+                operand,
+                base: borrowed.map_or(std::ptr::null_mut(), |tensor| tensor.first),
+                dtype,
+                axes,
+            });
             if borrowed.is_none() {
                 checked_len(OPERATION, &sized.shape(operand), dtype.size())?;
                 self.buffers[operand].pack();
             }
-            self.homes.push(if call.program.operands[operand].role == Role::Temporary { Home::Whole(0) } else { Home::Elsewhere });
+            self.homes.push(if call.program.operands[operand].role == Role::Temporary {
+                Home::Whole(0)
+            } else {
+                Home::Elsewhere
+            });
         }
         let mut start = 0;
         while start < stages.len() {
@@ -68,7 +80,8 @@ impl Schedule {
             self.groups.push(group);
         }
         let mut carver = Carver::default();
-        for (home, buffer) in self.homes.iter_mut().zip(&mut self.buffers).filter(|(home, _)| **home == Home::Whole(0)) {
+        for (home, buffer) in self.homes.iter_mut().zip(&mut self.buffers).filter(|(home, _)| **home == Home::Whole(0))
+        {
             *home = Home::Whole(carver.take(buffer.pack()));
         }
         self.bytes = carver.bytes;
@@ -78,13 +91,23 @@ impl Schedule {
     /// Whether a stage can write to the destination that the next would only move its values to.
     fn can_forward(&self, call: &Call<'_>, n: usize) -> bool {
         let Some([stage, next]) = call.program.stages.get(n..n + 2) else { return false };
-        matches!(next.kind, Kind::Forward { .. }) && self.buffers[stage.store.operand].dtype == self.buffers[next.store.operand].dtype
+        matches!(next.kind, Kind::Forward { .. })
+            && self.buffers[stage.store.operand].dtype == self.buffers[next.store.operand].dtype
     }
 
     /// Lays out the chunked temporaries of a group for these ranges, from `memory` on. Gives their size.
-    pub fn place_chunks(&self, sized: &Sized<'_>, group: &Group, spans: &[Span], buffers: &mut [Buffer], memory: *mut u8) -> usize {
+    pub fn place_chunks(
+        &self,
+        sized: &Sized<'_>,
+        group: &Group,
+        spans: &[Span],
+        buffers: &mut [Buffer],
+        memory: *mut u8,
+    ) -> usize {
         let mut carver = Carver::default();
-        for buffer in buffers.iter_mut().filter(|buffer| self.homes[buffer.operand] == Home::Chunked(group.stages.start)) {
+        for buffer in
+            buffers.iter_mut().filter(|buffer| self.homes[buffer.operand] == Home::Chunked(group.stages.start))
+        {
             let indices = sized.program.operands[buffer.operand].axes;
             buffer.axes.iter_mut().zip(indices).for_each(|(extent, &index)| extent.span = spans[index]);
             buffer.base = memory.wrapping_add(carver.take(buffer.pack()));
@@ -99,7 +122,13 @@ impl Schedule {
         group.stages.clone().filter_map(move |n| {
             let last = &stages[n + usize::from(forwards(n))];
             let accumulate = forwards(n) && last.kind == Kind::Forward { add: true };
-            (n == 0 || !forwards(n - 1)).then(|| Job { binder, stage: &stages[n], code: call.code[n], store: &last.store, accumulate })
+            (n == 0 || !forwards(n - 1)).then(|| Job {
+                binder,
+                stage: &stages[n],
+                code: call.code[n],
+                store: &last.store,
+                accumulate,
+            })
         })
     }
 

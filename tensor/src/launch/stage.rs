@@ -149,7 +149,8 @@ impl Job<'_> {
     /// Arranges the nest for a tile, if there is one and it pays.
     pub fn tiled(&self, nest: &mut Nest) -> Option<Roles> {
         let Code::Reduce(_, _, Some((_, wide))) = self.code else { return None };
-        let roles = (nest.volume() > 0).then(|| Roles::assign(nest, wide)).filter(|roles| contract::pays(nest, roles))?;
+        let roles =
+            (nest.volume() > 0).then(|| Roles::assign(nest, wide)).filter(|roles| contract::pays(nest, roles))?;
         self.widen_halves(nest);
         Some(roles)
     }
@@ -175,7 +176,9 @@ impl Job<'_> {
             match (self.code, tiled) {
                 (Code::Map(body), _) => map::run(cpu, &mut nest, body, cost),
                 (Code::Scatter(body, combine), _) => scatter::run(cpu, &mut nest, self.scatter(body, combine)),
-                (Code::Reduce(_, fold, Some((tiles, _))), Some(roles)) => contract::run(cpu, &nest, &roles, Contraction { tiles, fold, accumulate, cost }),
+                (Code::Reduce(_, fold, Some((tiles, _))), Some(roles)) => {
+                    contract::run(cpu, &nest, &roles, Contraction { tiles, fold, accumulate, cost })
+                }
                 (Code::Reduce(body, fold, _), _) => {
                     let start = stage.reduced.first().map_or(0, |&index| self.binder.spans[index].start);
                     reduce::run(cpu, &mut nest, Reduction { body, fold, accumulate, start, cost })
@@ -212,7 +215,11 @@ impl Job<'_> {
 /// Copies between a half and `f32`.
 unsafe fn convert(cpu: Cpu, source: &Buffer, target: &Buffer) -> Result<(), Fault> {
     fn body<A: Element, B: Element>() -> impl Rows {
-        Body::<(Each<A, f32>, ()), (Put<B, f32>, ()), _>::new(PhantomData, #[inline(always)] |_: &Context, value, _| value)
+        Body::<(Each<A, f32>, ()), (Put<B, f32>, ()), _>::new(
+            PhantomData,
+            #[inline(always)]
+            |_: &Context, value, _| value,
+        )
     }
     let mut nest = Nest::default();
     source.axes.iter().for_each(|extent| nest.push_axis(extent.span.len, false));

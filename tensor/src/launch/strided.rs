@@ -68,7 +68,9 @@ impl<'a> Strided<'a> {
     /// Whether it has this shape, and is row-major without gaps.
     #[inline]
     pub(crate) fn is_dense_as(&self, shape: &[usize]) -> bool {
-        self.shape.len() == shape.len() && self.shape.iter().zip(shape).all(|(a, b)| a == b) && is_dense(self.shape, self.strides, Order::RowMajor)
+        self.shape.len() == shape.len()
+            && self.shape.iter().zip(shape).all(|(a, b)| a == b)
+            && is_dense(self.shape, self.strides, Order::RowMajor)
     }
 
     /// Its step in bytes along the axis that is `back` from the last, which is zero if it is broadcast there.
@@ -90,23 +92,34 @@ pub(crate) fn broadcast(operation: &'static str, operands: &[Strided<'_>]) -> Re
             } else if own != 1 && own != *len {
                 let clashes = |other: &&Strided<'_>| other.shape.iter().rev().nth(back) == Some(&*len);
                 let other = operands[..n].iter().find(clashes).expect("an earlier operand gave the length").shape;
-                return Err(Error::shape(operation, format_args!("shapes {other:?} and {:?} do not broadcast", operand.shape)));
+                return Err(Error::shape(
+                    operation,
+                    format_args!("shapes {other:?} and {:?} do not broadcast", operand.shape),
+                ));
             }
         }
     }
     if let Some(written) = operands.iter().find(|operand| operand.is_written() && operand.shape != &shape[..]) {
         let fits = |other: &Strided<'_>| {
-            other.shape.len() <= written.shape.len() && other.shape.iter().rev().zip(written.shape.iter().rev()).all(|(a, b)| a == b || *a == 1)
+            other.shape.len() <= written.shape.len()
+                && other.shape.iter().rev().zip(written.shape.iter().rev()).all(|(a, b)| a == b || *a == 1)
         };
         let other = operands.iter().find(|other| !fits(other)).map_or(&shape[..], |other| other.shape);
-        let detail = format_args!("shape {other:?} does not fit shape {:?}, which is written and so cannot be broadcast", written.shape);
+        let detail = format_args!(
+            "shape {other:?} does not fit shape {:?}, which is written and so cannot be broadcast",
+            written.shape
+        );
         return Err(Error::shape(operation, detail));
     }
     Ok(shape)
 }
 
 /// Fills an empty nest with the axes of `shape`, last first, and a port for each operand. New ones are row-major.
-pub(crate) fn fill_nest<'a, 'b: 'a>(nest: &mut Nest, shape: &[usize], operands: impl IntoIterator<Item = &'a Strided<'b>>) {
+pub(crate) fn fill_nest<'a, 'b: 'a>(
+    nest: &mut Nest,
+    shape: &[usize],
+    operands: impl IntoIterator<Item = &'a Strided<'b>>,
+) {
     shape.iter().rev().for_each(|&len| nest.push_axis(len, false));
     for operand in operands {
         let flow = match operand.usage {

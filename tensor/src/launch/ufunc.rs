@@ -179,13 +179,22 @@ impl<S: Element, C: Element, F: Form> Sink for Fresh<S, C, F> {
     #[inline]
     fn strided(&mut self) -> Strided<'_> {
         // As a written scalar, it cannot be broadcast, whatever forms were claimed.
-        if F::SCALAR { Strided::single(self.0.as_mut_ptr(), Usage::Write) } else { Strided::single(std::ptr::null::<S>(), Usage::New(S::DTYPE)) }
+        if F::SCALAR {
+            Strided::single(self.0.as_mut_ptr(), Usage::Write)
+        } else {
+            Strided::single(std::ptr::null::<S>(), Usage::New(S::DTYPE))
+        }
     }
 
     #[inline]
     unsafe fn finish(self, made: &mut Made) -> F::Of<S> {
         // SAFETY: The caller's promise.
-        unsafe { F::make(|| self.0.assume_init(), || Tensor::from_raw_buffer(made.buffers.pop().expect("each new tensor has a buffer"), &made.shape)) }
+        unsafe {
+            F::make(
+                || self.0.assume_init(),
+                || Tensor::from_raw_buffer(made.buffers.pop().expect("each new tensor has a buffer"), &made.shape),
+            )
+        }
     }
 }
 
@@ -229,7 +238,9 @@ impl<A: Sink, Rest: Sinks> Sinks for (A, Rest) {
 #[inline]
 pub fn call<A: Arguments, S: Sinks, F>(site: Site, arguments: A, mut sinks: S, function: F) -> Result<S::Done, Error>
 where
-    F: Fn(&Context, <A::Streams as Inputs>::Values, <S::Streams as Outputs>::Olds) -> <S::Streams as Outputs>::Values + Copy + Sync,
+    F: Fn(&Context, <A::Streams as Inputs>::Values, <S::Streams as Outputs>::Olds) -> <S::Streams as Outputs>::Values
+        + Copy
+        + Sync,
 {
     let (body, mut made) = (Body::<A::Streams, S::Streams, F>::new(PhantomData, function), Made::default());
     let mut list = List(SmallVec::new());
@@ -265,10 +276,19 @@ pub type RankOf<A> = <<A as Operand>::Form as Form>::Rank;
 
 /// Two operands as views of rank `R` that broadcast to every pair of their elements.
 #[track_caller]
-pub fn outer<'a, A: Operand, B: Operand, R: Rank>(name: &'static str, a: &'a A, b: &'a B) -> (TensorView<'a, A::Element, R>, TensorView<'a, B::Element, R>) {
+pub fn outer<'a, A: Operand, B: Operand, R: Rank>(
+    name: &'static str,
+    a: &'a A,
+    b: &'a B,
+) -> (TensorView<'a, A::Element, R>, TensorView<'a, B::Element, R>) {
     let (a, b) = (a.strided(), b.strided());
     let rank = a.shape.len() + b.shape.len();
-    assert!(rank <= MAX_RANK, "{name}: the outer product of shapes {:?} and {:?} has more than {MAX_RANK} axes", a.shape, b.shape);
+    assert!(
+        rank <= MAX_RANK,
+        "{name}: the outer product of shapes {:?} and {:?} has more than {MAX_RANK} axes",
+        a.shape,
+        b.shape
+    );
     fn spread<'a, T, R: Rank>(operand: Strided<'a>, start: usize, rank: usize) -> TensorView<'a, T, R> {
         let (mut shape, mut strides) = (Shape::from_elem(1, rank), SmallVec::<[isize; 8]>::from_elem(0, rank));
         shape[start..][..operand.shape.len()].copy_from_slice(operand.shape);
@@ -282,7 +302,7 @@ pub fn outer<'a, A: Operand, B: Operand, R: Rank>(name: &'static str, a: &'a A, 
 /// What a called name stands for if it is not a ufunc, which also has a type of its name.
 pub mod fallback {
     /// Shadowed by the ufunc's own type.
-    pub enum Callee {}
+    pub enum __Callee {}
 
     /// Nothing implements it.
     #[diagnostic::on_unimplemented(
@@ -290,18 +310,18 @@ pub mod fallback {
         label = "cannot run on every device",
         note = "define the function with `ufunc!`, or mark this kernel `#[host]`"
     )]
-    pub trait Portable {}
+    pub trait __Portable {}
 
     /// Gives a ufunc with no `__apply` of its own this error.
-    pub trait NotPortable {
+    pub trait __NotPortable {
         /// Cannot be called.
         fn __apply<A, R>(_: &super::Context, _: A) -> R
         where
-            A: Portable,
+            A: __Portable,
         {
             unreachable!("no arguments are `Portable`")
         }
     }
 
-    impl<T> NotPortable for T {}
+    impl<T> __NotPortable for T {}
 }

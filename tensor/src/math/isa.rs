@@ -10,7 +10,5 @@ pub struct Isa {
 
 impl Isa {
     /// The instructions that the program is built for.
-    pub const BASELINE: Self = Self {
-        fma: cfg!(any(target_feature = "fma", target_arch = "aarch64")),
-    };
+    pub const BASELINE: Self = Self { fma: cfg!(any(target_feature = "fma", target_arch = "aarch64")) };
 }

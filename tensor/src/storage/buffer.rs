@@ -22,7 +22,7 @@ const MAX_SIZE: u64 = u64::MAX >> SIZE_SHIFT;
 ///
 /// The library's own buffers ask for spare bytes with no alignment and start at the first aligned
 /// address: aligned allocation is several times slower, and cannot get lazily zeroed pages.
-pub(crate) struct RawBuffer {
+pub struct RawBuffer {
     /// The allocation, or an aligned dangling pointer if its size is zero.
     base: NonNull<u8>,
     /// The allocation's size, `ADOPTED` if a `Vec` made it, and the logarithm of the elements'

@@ -98,7 +98,8 @@ impl Driver<'_> {
     fn grid(&self, part: &Part<'_>, port: &Port, operand: &Operand, position: usize, whole: bool) -> Grid {
         let (size, packed) = (port.value_size(), part.scratch.wrapping_add(operand.offset));
         match operand.direct {
-            Some((col, row)) if whole => Grid { first: port.base.wrapping_offset(part.corner[port.form]), col, row }.from(position, part.steps.start),
+            Some((col, row)) if whole => Grid { first: port.base.wrapping_offset(part.corner[port.form]), col, row }
+                .from(position, part.steps.start),
             _ if operand.wide => {
                 let lane = position - part.lanes.start;
                 let (panel, lane) = if lane < self.panel { (0, lane) } else { (lane / self.panel, lane % self.panel) };
@@ -138,14 +139,29 @@ impl Driver<'_> {
                 if wide {
                     for panel in patches(first - range.start..range.len(), self.panel, 1) {
                         let start = range.start + panel.start;
-                        pack(self.level, (self.nest, port), part.corner, &self.side(Role::Lanes, start..start + panel.len), &steps, grid(start))?;
+                        pack(
+                            self.level,
+                            (self.nest, port),
+                            part.corner,
+                            &self.side(Role::Lanes, start..start + panel.len),
+                            &steps,
+                            grid(start),
+                        )?;
                     }
                 } else {
-                    pack(self.level, (self.nest, port), part.corner, &steps, &self.side(Role::Rows, first..range.end), grid(first).transposed())?;
+                    pack(
+                        self.level,
+                        (self.nest, port),
+                        part.corner,
+                        &steps,
+                        &self.side(Role::Rows, first..range.end),
+                        grid(first).transposed(),
+                    )?;
                 }
                 if used < size {
                     let (source, target) = (Grid { col: 0, ..grid(last).from(used - 1, 0) }, grid(last).from(used, 0));
-                    Transfer { source, target, cols: size - used, rows: part.steps.len() }.run(self.level, port.value_size());
+                    Transfer { source, target, cols: size - used, rows: part.steps.len() }
+                        .run(self.level, port.value_size());
                 }
             }
         }
@@ -170,13 +186,23 @@ impl Driver<'_> {
 
     /// Calls `visit` with each evenly spaced piece of an area of the destination, and where the piece starts in it.
     #[inline]
-    fn pieces(&self, part: &Part<'_>, rows: Range<usize>, lanes: Range<usize>, mut visit: impl FnMut(Grid, [usize; 4])) {
+    fn pieces(
+        &self,
+        part: &Part<'_>,
+        rows: Range<usize>,
+        lanes: Range<usize>,
+        mut visit: impl FnMut(Grid, [usize; 4]),
+    ) {
         let port = self.nest.destination();
         for down in patches(rows.clone(), self.straight[Role::Rows as usize], 1) {
             for along in patches(lanes.clone(), self.straight[Role::Lanes as usize], 1) {
-                let ((top, row), (left, col)) = (self.place(Role::Rows, down.start), self.place(Role::Lanes, along.start));
+                let ((top, row), (left, col)) =
+                    (self.place(Role::Rows, down.start), self.place(Role::Lanes, along.start));
                 let first = port.base.wrapping_offset(part.corner[port.form] + top + left);
-                visit(Grid { first, col, row }, [along.start - lanes.start, down.start - rows.start, along.len, down.len]);
+                visit(
+                    Grid { first, col, row },
+                    [along.start - lanes.start, down.start - rows.start, along.len, down.len],
+                );
             }
         }
     }
@@ -187,7 +213,8 @@ impl Driver<'_> {
         struct Totals(#[allow(dead_code)] [u8; MAX_ROWS * MAX_ROW_BYTES]);
         let (level, size) = (self.level, self.nest.destination().size);
         let (mut new, mut old) = (MaybeUninit::<Totals>::uninit(), MaybeUninit::<Totals>::uninit());
-        let [new, old] = [&mut new, &mut old].map(|totals| Grid::rows(totals.as_mut_ptr().cast(), size, tile.lanes * size));
+        let [new, old] =
+            [&mut new, &mut old].map(|totals| Grid::rows(totals.as_mut_ptr().cast(), size, tile.lanes * size));
         let mut computed = false;
         // SAFETY: The caller vouches for the tile and the area; either buffer holds any tile.
         self.pieces(part, rows, lanes, |target, [col, row, cols, rows]| unsafe {
@@ -211,11 +238,14 @@ impl Driver<'_> {
         let mut arguments: SmallVec<[Grid; 8]> = self.operands.iter().map(|_| Grid::rows(part.scratch, 0, 0)).collect();
         let (mut report, fresh) = (Report::default(), part.steps.start == 0 && !self.job.accumulate);
         for (row, rows, used_rows) in self.cuts(false, part.rows.clone()) {
-            self.ports(false).for_each(|(n, port, operand)| arguments[n] = self.grid(part, port, operand, row, used_rows == rows));
+            self.ports(false)
+                .for_each(|(n, port, operand)| arguments[n] = self.grid(part, port, operand, row, used_rows == rows));
             for (lane, lanes, used) in self.cuts(true, part.lanes.clone()) {
-                self.ports(true).for_each(|(n, port, operand)| arguments[n] = self.grid(part, port, operand, lane, used == lanes));
+                self.ports(true)
+                    .for_each(|(n, port, operand)| arguments[n] = self.grid(part, port, operand, lane, used == lanes));
                 let (steps, totals) = (part.steps.len(), arguments[0]);
-                let tile = Tile { arguments: arguments.as_ptr(), steps, rows, lanes, totals, fresh, report: &raw mut report };
+                let tile =
+                    Tile { arguments: arguments.as_ptr(), steps, rows, lanes, totals, fresh, report: &raw mut report };
                 // SAFETY: Each argument is whole in place, or packed and filled out.
                 unsafe { self.tile(part, tile, row..row + used_rows, lane..lane + used) };
             }
@@ -233,10 +263,20 @@ fn even(len: usize, most: usize, unit: usize) -> usize {
 /// The nest is not empty, and has been given `roles`. Its ports are valid at every position and have the
 /// tile's types once widened. Its destination has no edges, and an element for each kept position.
 pub(crate) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, job: Contraction<'_>) -> Result<(), Fault> {
-    let [rows, lanes, steps, batches] = [Role::Rows, Role::Lanes, Role::Steps, Role::Batch].map(|side| roles.len(nest, side));
-    let (sources, (tile_rows, tile_lanes)) = (&nest.ports[..nest.ports.len() - 1], job.tiles.shape(cpu.level, 1 << 20, 1 << 20));
+    let [rows, lanes, steps, batches] =
+        [Role::Rows, Role::Lanes, Role::Steps, Role::Batch].map(|side| roles.len(nest, side));
+    let (sources, (tile_rows, tile_lanes)) =
+        (&nest.ports[..nest.ports.len() - 1], job.tiles.shape(cpu.level, 1 << 20, 1 << 20));
     let is_wide = |n: usize| roles.wide >> n & 1 == 1;
-    let bytes = |wide: bool| sources.iter().enumerate().filter(|(n, _)| is_wide(*n) == wide).map(|(_, port)| port.value_size()).sum::<usize>().max(1);
+    let bytes = |wide: bool| {
+        sources
+            .iter()
+            .enumerate()
+            .filter(|(n, _)| is_wide(*n) == wide)
+            .map(|(_, port)| port.value_size())
+            .sum::<usize>()
+            .max(1)
+    };
     let depth = even(steps, (STEP_BYTES / bytes(false).min(4)).min(4 * STEP_BYTES / bytes(true)), 1);
 
     let threads = cpu.threads(work(nest, job.cost));
@@ -246,7 +286,11 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, job: Contraction<
         width = lanes.div_ceil(lanes.div_ceil(width).next_multiple_of(threads)).next_multiple_of(tile_lanes);
     }
     let strips = lanes.div_ceil(width);
-    let bands = if threads > 1 && !(strips * batches).is_multiple_of(threads) { wanted.div_ceil(strips).next_multiple_of(threads) } else { 1 };
+    let bands = if threads > 1 && !(strips * batches).is_multiple_of(threads) {
+        wanted.div_ceil(strips).next_multiple_of(threads)
+    } else {
+        1
+    };
     let height = rows.div_ceil(if strips * batches < 8 * threads { bands } else { 1 }).next_multiple_of(tile_rows);
     let bands = rows.div_ceil(height);
 
@@ -259,7 +303,8 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, job: Contraction<
             ([side], [step]) if port.edges.is_empty() && port.widen.is_none() && port.flow == Flow::Read => {
                 let (along, down) = (side.steps[port.form], step.steps[port.form]);
                 let compact = down.unsigned_abs().saturating_mul(depth) <= COMPACT;
-                let worthwhile = if wide { along == size as isize && (compact || rows <= 2 * tile_rows) } else { compact };
+                let worthwhile =
+                    if wide { along == size as isize && (compact || rows <= 2 * tile_rows) } else { compact };
                 worthwhile.then_some((along, down))
             }
             _ => None,
@@ -284,7 +329,13 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, job: Contraction<
                 seek(&mut corner, roles.axes(nest, Role::Batch), task / bands / strips);
                 let (bottom, lanes) = (rows.min(top + height), left..lanes.min(left + width));
                 for step in (0..steps).step_by(depth) {
-                    let mut part = Part { corner: &corner, scratch, rows: top..bottom, lanes: lanes.clone(), steps: step..steps.min(step + depth) };
+                    let mut part = Part {
+                        corner: &corner,
+                        scratch,
+                        rows: top..bottom,
+                        lanes: lanes.clone(),
+                        steps: step..steps.min(step + depth),
+                    };
                     // SAFETY: The caller's promise, and each task has its own area of the destination.
                     unsafe {
                         driver.pack(&part, true)?;

@@ -27,7 +27,8 @@ impl Grid {
 
     #[inline(always)]
     pub(crate) fn at(self, col: usize, row: usize) -> *mut u8 {
-        self.first.wrapping_offset(self.col.wrapping_mul(col as isize).wrapping_add(self.row.wrapping_mul(row as isize)))
+        self.first
+            .wrapping_offset(self.col.wrapping_mul(col as isize).wrapping_add(self.row.wrapping_mul(row as isize)))
     }
 
     /// The part of the block from an element on.
@@ -101,7 +102,9 @@ impl Transfer {
         if self.source.col != size as isize && self.cols > 1 {
             let mut narrow = MaybeUninit::<[u64; SIDE * SIDE]>::uninit();
             let between = Grid::rows(narrow.as_mut_ptr().cast(), size, SIDE * size);
-            for (row, col) in (0..self.rows).step_by(SIDE).flat_map(|row| (0..self.cols).step_by(SIDE).map(move |col| (row, col))) {
+            for (row, col) in
+                (0..self.rows).step_by(SIDE).flat_map(|row| (0..self.cols).step_by(SIDE).map(move |col| (row, col)))
+            {
                 let part = self.part(col, row, SIDE.min(self.cols - col), SIDE.min(self.rows - row));
                 // SAFETY: The caller's promise; what is widened has at most 8 bytes, so the part fits `narrow`.
                 unsafe {
@@ -175,7 +178,9 @@ impl Transfer {
             unsafe {
                 if self.source.col == 0 {
                     let word = source.cast::<W>().read_unaligned();
-                    let splat = |at: usize| (0..N / size_of::<W>()).for_each(|n| target.add(at).cast::<W>().add(n).write_unaligned(word));
+                    let splat = |at: usize| {
+                        (0..N / size_of::<W>()).for_each(|n| target.add(at).cast::<W>().add(n).write_unaligned(word))
+                    };
                     while offset < last {
                         splat(offset);
                         offset += N;
@@ -241,7 +246,12 @@ impl<S: Element, C: Element> Loop for Widen<S, C> {
                 use std::arch::x86_64::{_mm_loadu_si128, _mm256_cvtph_ps, _mm256_storeu_ps};
                 while done + 8 <= cols {
                     // SAFETY: These levels have F16C, and the eight elements are in the row.
-                    unsafe { _mm256_storeu_ps(target.add(done).cast(), _mm256_cvtph_ps(_mm_loadu_si128(source.add(done).cast()))) };
+                    unsafe {
+                        _mm256_storeu_ps(
+                            target.add(done).cast(),
+                            _mm256_cvtph_ps(_mm_loadu_si128(source.add(done).cast())),
+                        )
+                    };
                     done += 8;
                 }
             }

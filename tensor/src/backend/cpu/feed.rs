@@ -66,7 +66,18 @@ impl Blocking {
             _ => width.min(area / 16 * 16),
         };
         let rows = (area / cols).clamp(1, height);
-        Self { cols, rows: if transposing && !square && !flat { height } else if rows > 16 && rows < height { rows / 16 * 16 } else { rows }, flat, transposing }
+        Self {
+            cols,
+            rows: if transposing && !square && !flat {
+                height
+            } else if rows > 16 && rows < height {
+                rows / 16 * 16
+            } else {
+                rows
+            },
+            flat,
+            transposing,
+        }
     }
 
     /// The distance between staged rows. Transposing writes down a column, which must not stay in one cache set.
@@ -116,7 +127,16 @@ impl<'a> Feeder<'a> {
         };
         let slots = ports.iter().map(slot).collect();
         let misses = ports.iter().any(|port| port.guard.is_some()).then(|| carver.take(cols * rows * size_of::<u32>()));
-        Self { level, ports, blocking, slots, grids: SmallVec::new(), misses, missed: false, scratch: std::ptr::null_mut() }
+        Self {
+            level,
+            ports,
+            blocking,
+            slots,
+            grids: SmallVec::new(),
+            misses,
+            missed: false,
+            scratch: std::ptr::null_mut(),
+        }
     }
 
     /// Sets [`grids`](Self::grids).
@@ -130,12 +150,15 @@ impl<'a> Feeder<'a> {
         for (port, slot) in self.ports.iter().zip(&mut self.slots) {
             let size = port.value_size();
             let dense = |grid: &Grid| {
-                (cols == 1 || grid.col == size as isize) && (!self.blocking.flat || rows == 1 || grid.row == (cols * size) as isize)
+                (cols == 1 || grid.col == size as isize)
+                    && (!self.blocking.flat || rows == 1 || grid.row == (cols * size) as isize)
             };
             let lent = match port.flow {
                 Flow::Fixed => Some(Grid::rows(port.base, 0, 0)),
                 // SAFETY: The caller's promise.
-                _ if is_lendable(port) => unsafe { block.regular(port) }.filter(dense).map(|grid| Grid { col: size as isize, ..grid }),
+                _ if is_lendable(port) => {
+                    unsafe { block.regular(port) }.filter(dense).map(|grid| Grid { col: size as isize, ..grid })
+                }
                 _ => None,
             };
             slot.staged = lent.is_none();
@@ -145,7 +168,11 @@ impl<'a> Feeder<'a> {
             }
             let mut grid = Grid::rows(self.scratch.wrapping_add(slot.offset), size, self.blocking.pitch(cols, size));
             let mut block = *block;
-            if !self.blocking.flat && !port.flow.writes() && port.guard.is_none() && !block.nest.varies(port, &block.nest.axes[1]) {
+            if !self.blocking.flat
+                && !port.flow.writes()
+                && port.guard.is_none()
+                && !block.nest.varies(port, &block.nest.axes[1])
+            {
                 (block.rows, grid.row) = (1, 0);
             }
             self.grids.push(grid);
@@ -192,7 +219,10 @@ impl<'a> Feeder<'a> {
             for _ in 0..rows {
                 // SAFETY: Each grid has dense rows of the block's elements.
                 unsafe { body.row(self.level, addresses.as_ptr(), len, &mut report) };
-                addresses.iter_mut().zip(&self.grids).for_each(|(address, grid)| *address = address.wrapping_offset(grid.row));
+                addresses
+                    .iter_mut()
+                    .zip(&self.grids)
+                    .for_each(|(address, grid)| *address = address.wrapping_offset(grid.row));
             }
             report.check()?;
         }
@@ -209,7 +239,8 @@ impl<'a> Feeder<'a> {
     unsafe fn run_guarded(&self, body: &dyn Rows, block: &Block<'_>) -> Result<(), Fault> {
         let offset = self.misses.expect("only a guarded port misses");
         // SAFETY: `stage` has written a word for each position.
-        let misses = unsafe { std::slice::from_raw_parts(self.scratch.add(offset).cast::<u32>(), block.cols * block.rows) };
+        let misses =
+            unsafe { std::slice::from_raw_parts(self.scratch.add(offset).cast::<u32>(), block.cols * block.rows) };
         for (row, misses) in misses.chunks(block.cols).enumerate() {
             let mut col = 0;
             for stretch in misses.chunk_by(|a, b| a == b) {
@@ -218,7 +249,9 @@ impl<'a> Feeder<'a> {
                     let mut report = Report::default();
                     // SAFETY: The stretch is part of a staged row.
                     unsafe { body.row(self.level, addresses.as_ptr(), len, &mut report) };
-                    let used = |port: &&Port| port.guard.is_some_and(|guard| stretch[0] >> guard & 1 == 1 && report.reached(guard));
+                    let used = |port: &&Port| {
+                        port.guard.is_some_and(|guard| stretch[0] >> guard & 1 == 1 && report.reached(guard))
+                    };
                     (self.ports.iter().find(used), report)
                 };
                 let (used, report) = run(col, stretch.len());

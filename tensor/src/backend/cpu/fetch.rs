@@ -63,7 +63,11 @@ impl<'a> Block<'a> {
     /// A port's elements, leaving out what its edges add.
     #[inline]
     pub fn grid(&self, port: &Port) -> Grid {
-        Grid { first: port.base.wrapping_offset(self.at[port.form]), col: self.col_steps[port.form], row: self.row_steps[port.form] }
+        Grid {
+            first: port.base.wrapping_offset(self.at[port.form]),
+            col: self.col_steps[port.form],
+            row: self.row_steps[port.form],
+        }
     }
 
     /// The largest regular piece that starts at an element, and has at most `rows` rows.
@@ -107,7 +111,8 @@ impl<'a> Block<'a> {
 
     /// For an edge that varies both ways, how many whole rows from `row` on are inside its axis; at least one.
     fn rows_inside(&self, edge: &Edge, row: usize) -> usize {
-        let ends = [0, self.cols - 1].map(|col| Mode::Checked.stretch(self.form(edge.form, col, row), self.row_steps[edge.form], edge.len));
+        let ends = [0, self.cols - 1]
+            .map(|col| Mode::Checked.stretch(self.form(edge.form, col, row), self.row_steps[edge.form], edge.len));
         ends.iter().map(|end| end.start.map_or(1, |_| end.count)).min().unwrap_or(1)
     }
 
@@ -122,7 +127,9 @@ impl<'a> Block<'a> {
         }
         // SAFETY: The caller's promise.
         match unsafe { self.piece(port, 0, 0) } {
-            Piece { place: Place::Regular(grid), cols, rows, .. } if (cols, rows) == (self.cols, self.rows) => Some(grid),
+            Piece { place: Place::Regular(grid), cols, rows, .. } if (cols, rows) == (self.cols, self.rows) => {
+                Some(grid)
+            }
             _ => None,
         }
     }
@@ -132,7 +139,8 @@ impl<'a> Block<'a> {
     /// # Safety
     /// As for [`piece`](Self::piece).
     pub unsafe fn pieces(&self, level: Level, port: &Port, visit: &mut dyn FnMut(Piece<'_>)) -> Result<(), Fault> {
-        let gathers = self.cols > 1 && self.nest.edges_of(port).iter().any(|edge| !edge.table.is_null() && self.col_steps[edge.form] != 0);
+        let gathers = self.cols > 1
+            && self.nest.edges_of(port).iter().any(|edge| !edge.table.is_null() && self.col_steps[edge.form] != 0);
         let mut offsets = MaybeUninit::<[isize; BATCH]>::uninit();
         let mut row = 0;
         while row < self.rows {
@@ -142,7 +150,9 @@ impl<'a> Block<'a> {
                 if gathers {
                     let cols = BATCH.min(self.cols - col);
                     // SAFETY: The caller's promise.
-                    if let ControlFlow::Continue(offsets) = unsafe { self.locate(level, port, (col, row), cols, &mut offsets) } {
+                    if let ControlFlow::Continue(offsets) =
+                        unsafe { self.locate(level, port, (col, row), cols, &mut offsets) }
+                    {
                         visit(Piece { col, row, cols, rows: 1, place: Place::Gathered(offsets) });
                         col += cols;
                         continue;
@@ -189,9 +199,16 @@ impl<'a> Block<'a> {
     ///
     /// # Safety
     /// As for [`piece`](Self::piece), and `target` has room for the block.
-    pub unsafe fn fetch(&self, level: Level, port: &Port, target: Grid, missed: &mut dyn FnMut(&Piece<'_>)) -> Result<(), Fault> {
+    pub unsafe fn fetch(
+        &self,
+        level: Level,
+        port: &Port,
+        target: Grid,
+        missed: &mut dyn FnMut(&Piece<'_>),
+    ) -> Result<(), Fault> {
         if port.flow == Flow::Index {
-            let steps = [self.at[port.form], self.col_steps[port.form], self.row_steps[port.form]].map(|step| step as i64);
+            let steps =
+                [self.at[port.form], self.col_steps[port.form], self.row_steps[port.form]].map(|step| step as i64);
             // SAFETY: The caller's promise.
             unsafe { level.run(&Count { target, steps, cols: self.cols, rows: self.rows }) };
             return Ok(());
@@ -246,7 +263,9 @@ impl<'a> Block<'a> {
             unsafe {
                 match place {
                     Place::Regular(target) => Transfer { source, target, cols, rows }.run(level, port.size),
-                    Place::Gathered(offsets) => by_size!(port.size, Word => place_each::<Word>(source.first.cast(), port.base, offsets)),
+                    Place::Gathered(offsets) => {
+                        by_size!(port.size, Word => place_each::<Word>(source.first.cast(), port.base, offsets))
+                    }
                     Place::Padded | Place::Outside(_) => {}
                 }
             }
@@ -337,7 +356,8 @@ impl Loop for Count {
     unsafe fn run<L: Lanes>(&self, _: [*mut u8; 4]) {
         let Self { target, steps: [first, along, down], cols, rows } = *self;
         for row in 0..rows {
-            let (line, mut value) = (target.at(0, row).cast::<i64>(), first.wrapping_add(down.wrapping_mul(row as i64)));
+            let (line, mut value) =
+                (target.at(0, row).cast::<i64>(), first.wrapping_add(down.wrapping_mul(row as i64)));
             for col in 0..cols {
                 // SAFETY: `fetch`'s caller vouches for the room.
                 unsafe { *line.add(col) = value };

@@ -54,7 +54,15 @@ pub trait Fold: Sync {
     /// Both lists are initialised, and they do not overlap.
     unsafe fn merge(&self, level: Level, earlier: *mut u8, later: *mut u8, count: usize) {
         let sources = [Grid::rows(later, self.sizes()[2], 0); 2];
-        let folding = Folding { direction: Direction::Down, sources, cols: count, rows: 1, accumulators: earlier, fresh: false, position: 0 };
+        let folding = Folding {
+            direction: Direction::Down,
+            sources,
+            cols: count,
+            rows: 1,
+            accumulators: earlier,
+            fresh: false,
+            position: 0,
+        };
         // SAFETY: The caller's promise; `plain` folds results.
         unsafe { self.plain().fold(level, &folding) }
     }
@@ -138,7 +146,11 @@ unsafe fn in_order<C: Element, T: Term<C>>(isa: Isa, mut total: C, rows: [*const
 /// Keeps four vectors of `V` totals, whatever the level, to hide the latency of each step.
 #[inline(always)]
 unsafe fn in_lanes<C: Element, T: Term<C>, const V: usize>(isa: Isa, rows: [*const C; 2], len: usize) -> C {
-    let (identity, combine) = (T::Monoid::identity(), #[inline(always)] |a, b| T::Monoid::combine(isa, a, b));
+    let (identity, combine) = (
+        T::Monoid::identity(),
+        #[inline(always)]
+        |a, b| T::Monoid::combine(isa, a, b),
+    );
     // SAFETY: The caller's promise, and every position is below `len`.
     unsafe {
         if len < V {
@@ -206,7 +218,8 @@ impl<C: Element, T: Term<C>> Loop for Across<'_, C, T> {
         for row in 0..folding.rows {
             // SAFETY: The caller of `Fold::fold` vouches for the block and the accumulators.
             unsafe {
-                let (value, total) = (line::<C, T>(L::ISA, folding.row(row), folding.cols), totals.cast::<C>().add(row));
+                let (value, total) =
+                    (line::<C, T>(L::ISA, folding.row(row), folding.cols), totals.cast::<C>().add(row));
                 *total = if folding.fresh { value } else { T::Monoid::combine(L::ISA, *total, value) };
             }
         }

@@ -22,7 +22,14 @@ pub(super) fn applies(nest: &Nest, roles: &Roles, dtype: DType) -> bool {
 
 /// # Safety
 /// As for [`contract::run`](super::contract::run), and the crate [`applies`].
-pub(super) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, dtype: DType, accumulate: bool, work: usize) -> Result<(), Fault> {
+pub(super) unsafe fn run(
+    cpu: Cpu,
+    nest: &Nest,
+    roles: &Roles,
+    dtype: DType,
+    accumulate: bool,
+    work: usize,
+) -> Result<(), Fault> {
     let multiply = match dtype {
         DType::F32 => multiply::<f32>,
         DType::F64 => multiply::<f64>,
@@ -32,7 +39,8 @@ pub(super) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, dtype: DType, acc
     let (threads, count) = (cpu.threads(work), roles.spare(nest).iter().map(|axis| axis.len).product());
     // Threads share out the batch if it is long enough, else each product.
     let batched = count >= 4 * threads || (count as usize).is_multiple_of(threads);
-    let parallelism = if batched || cpu.threads(work / count) == 1 { Parallelism::None } else { Parallelism::Rayon(threads) };
+    let parallelism =
+        if batched || cpu.threads(work / count) == 1 { Parallelism::None } else { Parallelism::Rayon(threads) };
     share(if matches!(parallelism, Parallelism::None) { threads } else { 1 }, count, &|tasks| {
         let spare = roles.spare(nest);
         for task in tasks {
@@ -47,14 +55,39 @@ pub(super) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, dtype: DType, acc
 
 unsafe fn multiply<T: Element>(nest: &Nest, roles: &Roles, at: &[isize], accumulate: bool, parallelism: Parallelism) {
     let [rows, lanes, steps] = [Side::Rows, Side::Lanes, Side::Steps].map(|side| &roles.axes(nest, side)[0]);
-    let [(a, a_row, a_col), (b, b_row, b_col), (c, c_row, c_col)] = [(0, rows, steps), (1, steps, lanes), (2, rows, lanes)].map(|(port, down, along)| {
-        let (port, size) = (&nest.ports[port], size_of::<T>() as isize);
-        (port.base.wrapping_offset(at[port.form]).cast::<T>(), down.steps[port.form] / size, along.steps[port.form] / size)
-    });
+    let [(a, a_row, a_col), (b, b_row, b_col), (c, c_row, c_col)] =
+        [(0, rows, steps), (1, steps, lanes), (2, rows, lanes)].map(|(port, down, along)| {
+            let (port, size) = (&nest.ports[port], size_of::<T>() as isize);
+            (
+                port.base.wrapping_offset(at[port.form]).cast::<T>(),
+                down.steps[port.form] / size,
+                along.steps[port.form] / size,
+            )
+        });
     let (m, n, k) = (rows.len, lanes.len, steps.len);
     // SAFETY: The caller vouches for the matrices. The crate takes a column stride before a row stride,
     // computes `c = alpha * c + beta * a * b`, and does not read `c` unless told to.
     unsafe {
-        gemm::gemm(m, n, k, c, c_col, c_row, accumulate, a, a_col, a_row, b, b_col, b_row, T::ONE, T::ONE, false, false, false, parallelism);
+        gemm::gemm(
+            m,
+            n,
+            k,
+            c,
+            c_col,
+            c_row,
+            accumulate,
+            a,
+            a_col,
+            a_row,
+            b,
+            b_col,
+            b_row,
+            T::ONE,
+            T::ONE,
+            false,
+            false,
+            false,
+            parallelism,
+        );
     }
 }

@@ -13,7 +13,8 @@ pub(super) const BLOCK: usize = 1 << 14;
 
 /// The work of running a body of this `cost` over a nest.
 pub(crate) fn work(nest: &Nest, cost: usize) -> usize {
-    let bytes: usize = nest.ports.iter().map(|port| if port.edges.is_empty() { port.size } else { 2 * port.size }).sum();
+    let bytes: usize =
+        nest.ports.iter().map(|port| if port.edges.is_empty() { port.size } else { 2 * port.size }).sum();
     nest.volume().saturating_mul(cost + bytes * WORK_PER_BYTE)
 }
 

@@ -64,7 +64,14 @@ pub(super) unsafe fn pack(
             let steps = (down, run.len, target.row);
             let (inner, outer) = if patch.count > run.len { (lines, steps) } else { (steps, lines) };
             for n in 0..outer.1 as isize {
-                let block = Block { nest, at: &at, col_steps: &along.steps, row_steps: &inner.0.steps, cols: patch.len, rows: inner.1 };
+                let block = Block {
+                    nest,
+                    at: &at,
+                    col_steps: &along.steps,
+                    row_steps: &inner.0.steps,
+                    cols: patch.len,
+                    rows: inner.1,
+                };
                 let target = Grid { first: first.first.wrapping_offset(n * outer.2), col: target.col, row: inner.2 };
                 // SAFETY: The caller's promise, for a piece of the part.
                 unsafe { block.fetch(level, port, target, &mut |_| {}) }?;

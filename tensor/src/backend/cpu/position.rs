@@ -42,7 +42,8 @@ impl<C: Compare, M: Extreme<C>> Fold for Finder<C, M> {
     }
 
     unsafe fn merge(&self, _: Level, earlier: *mut u8, later: *mut u8, count: usize) {
-        let ((positions, values), (later_positions, later_values)) = (split::<C>(earlier, count), split::<C>(later, count));
+        let ((positions, values), (later_positions, later_values)) =
+            (split::<C>(earlier, count), split::<C>(later, count));
         for n in 0..count {
             // SAFETY: The caller's promise.
             unsafe {
@@ -77,7 +78,11 @@ impl<C: Compare, M: Extreme<C>> Loop for Search<'_, C, M> {
                         let mut first = u32::MAX;
                         for col in 0..cols {
                             let value = *source[0].add(col);
-                            first = first.min(if (value == best) | C::unordered(L::ISA, value) { col as u32 } else { u32::MAX });
+                            first = first.min(if (value == best) | C::unordered(L::ISA, value) {
+                                col as u32
+                            } else {
+                                u32::MAX
+                            });
                         }
                         (*positions.add(row), (*values.add(row)).0) = (position + i64::from(first), best);
                     }

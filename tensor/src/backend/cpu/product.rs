@@ -70,7 +70,9 @@ pub(crate) fn plan(nest: &mut Nest, dtype: DType) -> Method {
         return Method::Dot;
     }
     // The wide factor is the one that varies where the destination is densest, unless that wastes most lanes.
-    let alone = |axis: &&crate::kernel::nest::Axis| !axis.reduced && nest.varies(&nest.ports[0], axis) != nest.varies(&nest.ports[1], axis);
+    let alone = |axis: &&crate::kernel::nest::Axis| {
+        !axis.reduced && nest.varies(&nest.ports[0], axis) != nest.varies(&nest.ports[1], axis)
+    };
     let dense_first = nest.axes.iter().find(alone).is_some_and(|axis| nest.varies(&nest.ports[0], axis));
     let (lanes, rows) = if dense_first { (first, second) } else { (second, first) };
     if dense_first != (lanes < 8 && rows > lanes) {
@@ -85,7 +87,8 @@ pub(crate) fn plan(nest: &mut Nest, dtype: DType) -> Method {
         () => Method::Dot,
     }
 }
-static GEMM_MIN: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| std::env::var("GEMM_MIN").map_or(100000, |v| v.parse().unwrap()));
+static GEMM_MIN: std::sync::LazyLock<usize> =
+    std::sync::LazyLock::new(|| std::env::var("GEMM_MIN").map_or(100000, |v| v.parse().unwrap()));
 
 pub(crate) fn work(nest: &Nest, method: &Method) -> usize {
     match method {
@@ -97,7 +100,12 @@ pub(crate) fn work(nest: &Nest, method: &Method) -> usize {
 /// The cost of a multiplication and an addition.
 const COST: usize = 2;
 
-unsafe fn run_pair(cpu: Cpu, nest: &mut Nest, Products { dtype, tiles, fold }: Products, accumulate: bool) -> Result<(), Fault> {
+unsafe fn run_pair(
+    cpu: Cpu,
+    nest: &mut Nest,
+    Products { dtype, tiles, fold }: Products,
+    accumulate: bool,
+) -> Result<(), Fault> {
     let method = plan(nest, dtype);
     // SAFETY: The caller's promise.
     unsafe {
@@ -119,8 +127,11 @@ pub(crate) fn in_pairs(
 ) -> Result<(), Fault> {
     nest.sort_axes();
     let destination = nest.ports.pop().expect("every nest has a destination");
-    let set = |test: &dyn Fn(usize) -> bool| (0..nest.axes.len()).filter(|&axis| test(axis)).fold(0, |set: Axes, axis| set | 1 << axis);
-    let mut factors: SmallVec<[Axes; 8]> = nest.ports.iter().map(|port| set(&|axis| nest.varies(port, &nest.axes[axis]))).collect();
+    let set = |test: &dyn Fn(usize) -> bool| {
+        (0..nest.axes.len()).filter(|&axis| test(axis)).fold(0, |set: Axes, axis| set | 1 << axis)
+    };
+    let mut factors: SmallVec<[Axes; 8]> =
+        nest.ports.iter().map(|port| set(&|axis| nest.varies(port, &nest.axes[axis]))).collect();
     // An axis along which every factor is broadcast still has to be run.
     factors[0] |= set(&|axis| factors.iter().all(|factor| factor >> axis & 1 == 0));
     let lens: SmallVec<[usize; 8]> = nest.axes.iter().map(|axis| axis.len).collect();
@@ -129,8 +140,10 @@ pub(crate) fn in_pairs(
         let last = n + 1 == pairs.len();
         if !last {
             // The result follows the larger factor's memory order, with the other's axes outside.
-            let volume = |factor: usize| members(factors[factor]).fold(1usize, |volume, axis| volume.saturating_mul(lens[axis]));
-            let larger: &Port = &nest.ports[pair.factors.into_iter().max_by_key(|&factor| volume(factor)).expect("a pair has two")];
+            let volume =
+                |factor: usize| members(factors[factor]).fold(1usize, |volume, axis| volume.saturating_mul(lens[axis]));
+            let larger: &Port =
+                &nest.ports[pair.factors.into_iter().max_by_key(|&factor| volume(factor)).expect("a pair has two")];
             let mut order: SmallVec<[usize; 8]> = members(pair.kept).collect();
             order.sort_by_key(|&axis| nest.pace(larger, &nest.axes[axis]).unsigned_abs().wrapping_sub(1));
             let mut steps: SmallVec<[isize; 8]> = lens.iter().map(|_| 0).collect();
@@ -143,7 +156,8 @@ pub(crate) fn in_pairs(
         }
         let result = if last { destination.clone() } else { Port { flow: Flow::Write, ..nest.destination().clone() } };
         let ports = pair.factors.iter().map(|&factor| nest.ports[factor].clone()).chain([result]).collect();
-        let axes = members(pair.axes).map(|axis| crate::kernel::nest::Axis { reduced: pair.kept >> axis & 1 == 0, ..nest.axes[axis].clone() });
+        let axes = members(pair.axes)
+            .map(|axis| crate::kernel::nest::Axis { reduced: pair.kept >> axis & 1 == 0, ..nest.axes[axis].clone() });
         visit(&mut Nest { origin: nest.origin.clone(), axes: axes.collect(), ports, edges: nest.edges.clone() }, last)?;
     }
     Ok(())
@@ -166,6 +180,8 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &mut Nest, products: Products, accumula
             buffers.push(RawBuffer::new(bytes, Layout::new::<u8>()).map_err(|_| Fault::OutOfMemory(bytes))?);
             Ok(buffers[buffers.len() - 1].as_ptr())
         };
-        in_pairs(nest, products.dtype.size(), &mut allocate, &mut |pair, last| run_pair(cpu, pair, products, accumulate && last))
+        in_pairs(nest, products.dtype.size(), &mut allocate, &mut |pair, last| {
+            run_pair(cpu, pair, products, accumulate && last)
+        })
     }
 }

@@ -68,7 +68,8 @@ fn companion(nest: &Nest) -> Option<usize> {
     let others = |reduced: bool| (1..nest.axes.len()).filter(move |&axis| nest.axes[axis].reduced == reduced);
     let roomy = |axis: &usize| nest.axes[*axis].len.saturating_mul(width) >= 8 * SHORT;
     let longest = |reduced: bool| others(reduced).max_by_key(|&axis| nest.axes[axis].len);
-    let crossing = others(!reduced).find(|&axis| sources(nest).iter().any(|port| super::feed::crosses(nest, port, axis)));
+    let crossing =
+        others(!reduced).find(|&axis| sources(nest).iter().any(|port| super::feed::crosses(nest, port, axis)));
     let down = crossing.filter(roomy).or(others(!reduced).find(roomy));
     down.or(others(true).find(roomy)).or(longest(!reduced)).or(longest(true))
 }
@@ -98,7 +99,8 @@ impl<'a> Cuts<'a> {
             let axes = nest.axes.iter().enumerate().filter(|(_, axis)| axis.reduced == reduced);
             axes.map(|(n, axis)| counts.get(n).copied().unwrap_or(axis.len)).product()
         };
-        let (width, steps_per_leaf) = if nest.axes[0].reduced { (blocking.rows, 8) } else { (blocking.cols, (LEAF / blocking.rows).max(1)) };
+        let (width, steps_per_leaf) =
+            if nest.axes[0].reduced { (blocking.rows, 8) } else { (blocking.cols, (LEAF / blocking.rows).max(1)) };
         let bytes = (width * accumulator).next_multiple_of(64);
         Self { nest, blocking, counts, outputs: count(false), steps: count(true), steps_per_leaf, bytes }
     }
@@ -200,7 +202,10 @@ impl Reducer<'_> {
                     let sources = self.values(feeder, &block)?;
                     let direction = if cuts.nest.axes[0].reduced { Direction::Across } else { Direction::Down };
                     let (accumulators, fresh) = (tree.next(), step == first);
-                    self.fold(feeder.scratch, Folding { direction, sources, cols: lens[0], rows: lens[1], accumulators, fresh, position });
+                    self.fold(
+                        feeder.scratch,
+                        Folding { direction, sources, cols: lens[0], rows: lens[1], accumulators, fresh, position },
+                    );
                 }
             }
             // SAFETY: A leaf has at least one step, which wrote the list.
@@ -237,14 +242,28 @@ impl Reducer<'_> {
         unsafe {
             if axes[0].reduced && axes[1].reduced {
                 fold.fold(level, &first);
-                fold.plain().fold(level, &Folding { sources: [Grid::rows(partials, size, 0); 2], cols: rows, rows: 1, ..folding });
+                fold.plain().fold(
+                    level,
+                    &Folding { sources: [Grid::rows(partials, size, 0); 2], cols: rows, rows: 1, ..folding },
+                );
             } else if !axes[0].reduced && cols < SHORT && rows >= 64 && gapless && size == accumulator {
                 // Short rows without gaps are folded sixteen at a time, as one that fills its vectors.
                 let wide = sources.map(|grid| Grid { row: 16 * grid.row, ..grid });
                 fold.fold(level, &Folding { sources: wide, cols: 16 * cols, rows: rows / 16, ..first });
-                fold.plain().fold(level, &Folding { sources: [Grid::rows(partials, size, cols * size); 2], rows: 16, ..folding });
+                fold.plain().fold(
+                    level,
+                    &Folding { sources: [Grid::rows(partials, size, cols * size); 2], rows: 16, ..folding },
+                );
                 if rows % 16 > 0 {
-                    fold.fold(level, &Folding { sources: sources.map(|grid| grid.from(0, rows / 16 * 16)), rows: rows % 16, fresh: false, ..folding });
+                    fold.fold(
+                        level,
+                        &Folding {
+                            sources: sources.map(|grid| grid.from(0, rows / 16 * 16)),
+                            rows: rows % 16,
+                            fresh: false,
+                            ..folding
+                        },
+                    );
                 }
             } else {
                 fold.fold(level, &folding);
@@ -298,8 +317,11 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &mut Nest, job: Reduction<'_>) -> Resul
     }
     arrange(nest);
     // A factor that is constant along the rows is left where it is.
-    let is_scale = |port: &Port| !nest.axes[0].reduced && !nest.varies(port, &nest.axes[0]) && port.edges.is_empty() && port.widen.is_none();
-    let scale = if job.body.is_none() && sources(nest).len() == 2 { sources(nest).iter().rposition(is_scale) } else { None };
+    let is_scale = |port: &Port| {
+        !nest.axes[0].reduced && !nest.varies(port, &nest.axes[0]) && port.edges.is_empty() && port.widen.is_none()
+    };
+    let scale =
+        if job.body.is_none() && sources(nest).len() == 2 { sources(nest).iter().rposition(is_scale) } else { None };
     if let Some(scale) = scale {
         nest.ports.swap(scale, 1);
     }

@@ -51,7 +51,12 @@ impl<C: Element, M: Monoid<C>> Loop for Running<C, M> {
 ///
 /// # Safety
 /// `target` has room for as many elements as `source`, and overlaps nothing.
-pub(crate) unsafe fn run<C: Element, M: Monoid<C>>(cpu: Cpu, source: &[C], target: *mut C, [outer, len, inner]: [usize; 3]) {
+pub(crate) unsafe fn run<C: Element, M: Monoid<C>>(
+    cpu: Cpu,
+    source: &[C],
+    target: *mut C,
+    [outer, len, inner]: [usize; 3],
+) {
     assert_eq!(source.len(), outer * len * inner);
     if source.is_empty() {
         return;
@@ -64,7 +69,9 @@ pub(crate) unsafe fn run<C: Element, M: Monoid<C>>(cpu: Cpu, source: &[C], targe
             let (start, shape) = (slab * len * inner + col, [together.min(outer - slab), len, inner]);
             let (source, cols) = (source[start..].as_ptr(), width.min(inner - col));
             // SAFETY: These slabs and columns are in the array, and are this task's alone.
-            unsafe { cpu.level.run(&Running::<C, M> { source, target: target.at(start), shape, cols, monoid: PhantomData }) };
+            unsafe {
+                cpu.level.run(&Running::<C, M> { source, target: target.at(start), shape, cols, monoid: PhantomData })
+            };
         }
         Ok(())
     });

@@ -155,7 +155,10 @@ pub(crate) enum Split {
 }
 
 pub(crate) fn work(nest: &Nest, cost: usize) -> usize {
-    map::work(nest, cost + if nest.pace(nest.destination(), &nest.axes[0]) == nest.destination().size as isize { 4 } else { 48 })
+    map::work(
+        nest,
+        cost + if nest.pace(nest.destination(), &nest.axes[0]) == nest.destination().size as isize { 4 } else { 48 },
+    )
 }
 
 /// Orders the axes, and decides how to cut the work up.
@@ -164,10 +167,13 @@ pub(crate) fn arrange(nest: &mut Nest, job: &Scatter<'_>) -> Split {
     nest.merge_axes();
     (nest.axes.len()..2).for_each(|axis| nest.bring(None, axis, true));
     let (volume, size) = (nest.volume(), nest.destination().size);
-    let copies = job.dense.filter(|_| job.combine.fold().is_some()).map_or(0, |len| {
-        (volume / (16 * len).max(4 * BLOCK)).min(COPY_BYTES / (len * size).max(1)).min(COPIES)
-    });
-    let separate = (0..nest.axes.len()).rev().find(|&axis| !nest.axes[axis].reduced && nest.axes[axis].len >= if axis == 0 { 256 } else { 2 });
+    let copies = job
+        .dense
+        .filter(|_| job.combine.fold().is_some())
+        .map_or(0, |len| (volume / (16 * len).max(4 * BLOCK)).min(COPY_BYTES / (len * size).max(1)).min(COPIES));
+    let separate = (0..nest.axes.len())
+        .rev()
+        .find(|&axis| !nest.axes[axis].reduced && nest.axes[axis].len >= if axis == 0 { 256 } else { 2 });
     match separate {
         _ if copies > 1 => Split::Copies(copies),
         Some(axis) => Split::Destination(axis),
@@ -182,7 +188,8 @@ impl Scatter<'_> {
         destination.base = base;
         let (size, mut carver) = (destination.size, Carver::default());
         let blocking = Blocking::new(nest, sources, size, true, BLOCK);
-        let (blocks, mut feeder) = (Blocks::new(nest, blocking), Feeder::new(level, nest, sources, blocking, &mut carver));
+        let (blocks, mut feeder) =
+            (Blocks::new(nest, blocking), Feeder::new(level, nest, sources, blocking, &mut carver));
         let (values, mut at) = (carver.take(blocking.cols * blocking.rows * size), Forms::from_slice(&nest.origin));
         with_scratch(carver.bytes, &mut |scratch| {
             feeder.scratch = scratch;
@@ -220,7 +227,8 @@ impl Scatter<'_> {
                             self.part(cpu.level, nest, copy, first + task, copies)
                         })
                     })?;
-                    (0..together).for_each(|task| fold.merge(cpu.level, destination.base, memory.at(task * bytes), len));
+                    (0..together)
+                        .for_each(|task| fold.merge(cpu.level, destination.base, memory.at(task * bytes), len));
                 }
                 Ok(())
             })
@@ -248,12 +256,14 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &mut Nest, job: Scatter<'_>) -> Result<
             (Split::Destination(axis), threads @ 2..) => {
                 let (len, parts) = (nest.axes[axis].len, if axis == 0 { threads } else { 4 * threads });
                 share(threads, parts, &|tasks| {
-                    tasks.map(|task| share_of(len, task, parts)).filter(|range| !range.is_empty()).try_for_each(|range| {
-                        let mut part = nest.clone();
-                        advance(&mut part.origin, &nest.axes[axis], range.start);
-                        part.axes[axis].len = range.len();
-                        job.part(cpu.level, &part, nest.destination().base, 0, 1)
-                    })
+                    tasks.map(|task| share_of(len, task, parts)).filter(|range| !range.is_empty()).try_for_each(
+                        |range| {
+                            let mut part = nest.clone();
+                            advance(&mut part.origin, &nest.axes[axis], range.start);
+                            part.axes[axis].len = range.len();
+                            job.part(cpu.level, &part, nest.destination().base, 0, 1)
+                        },
+                    )
                 })
             }
             _ => job.part(cpu.level, nest, nest.destination().base, 0, 1),

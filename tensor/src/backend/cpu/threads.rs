@@ -40,7 +40,11 @@ impl Cpu {
 
     /// How many threads `work` is worth.
     pub fn threads(self, work: usize) -> usize {
-        if self.parallel && !Self::is_small(work) { rayon::current_num_threads().min(work / WORK_PER_THREAD) } else { 1 }
+        if self.parallel && !Self::is_small(work) {
+            rayon::current_num_threads().min(work / WORK_PER_THREAD)
+        } else {
+            1
+        }
     }
 }
 

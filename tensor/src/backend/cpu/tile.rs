@@ -100,7 +100,10 @@ unsafe fn accumulate<C: Element, S: Step<C>, L: Lanes, const ROWS: usize, const 
 
 /// [`accumulate`] with a width in vectors, which stable Rust cannot turn into an array length by arithmetic.
 #[inline(always)]
-unsafe fn in_vectors<C: Element, S: Step<C>, L: Lanes, const ROWS: usize, const VECTORS: usize>(tile: &Tile, kernel: &S) {
+unsafe fn in_vectors<C: Element, S: Step<C>, L: Lanes, const ROWS: usize, const VECTORS: usize>(
+    tile: &Tile,
+    kernel: &S,
+) {
     macro_rules! widths {
         ($($lanes:literal)*) => {
             $(if const { VECTORS * lanes::<C>(L::BYTES) == $lanes } {
@@ -178,7 +181,9 @@ impl<C: Arithmetic> Step<C> for [Grid; 2] {
     #[inline(always)]
     unsafe fn step(&self, context: &Context, total: C, step: usize, row: usize, lane: usize) -> C {
         // SAFETY: The caller of `Tiles::run` vouches for the arguments.
-        unsafe { C::accumulate(context.isa, *self[0].at(row, step).cast(), *self[1].at(0, step).cast::<C>().add(lane), total) }
+        unsafe {
+            C::accumulate(context.isa, *self[0].at(row, step).cast(), *self[1].at(0, step).cast::<C>().add(lane), total)
+        }
     }
 }
 

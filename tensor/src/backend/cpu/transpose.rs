@@ -47,7 +47,12 @@ unsafe fn square<W: Copy, L: Lanes>(part: Transfer) {
             1 => {
                 macro_rules! load { ($($n:literal)*) => { [$(_mm_loadl_epi64(source.at($n, 0).cast())),*] } }
                 let [a, b, c, d, e, f, g, h] = load!(0 1 2 3 4 5 6 7);
-                let [a, b, c, d] = [_mm_unpacklo_epi8(a, e), _mm_unpacklo_epi8(b, f), _mm_unpacklo_epi8(c, g), _mm_unpacklo_epi8(d, h)];
+                let [a, b, c, d] = [
+                    _mm_unpacklo_epi8(a, e),
+                    _mm_unpacklo_epi8(b, f),
+                    _mm_unpacklo_epi8(c, g),
+                    _mm_unpacklo_epi8(d, h),
+                ];
                 shuffle!(_mm_unpacklo_epi8, _mm_unpackhi_epi8; a c, b d => a b c d);
                 shuffle!(_mm_unpacklo_epi8, _mm_unpackhi_epi8; a c, b d => a b c d);
                 for (n, pair) in [a, b, c, d].into_iter().enumerate() {

@@ -19,7 +19,7 @@ pub use real::{Floating, Real};
 macro_rules! define {
     ($isa:ident; $(fn $name:ident($($arg:ident: $ty:ty),*) -> $out:ty = $body:expr;)*) => {$(
         #[inline(always)]
-        #[allow(unused_variables)]
+        #[allow(unused_variables, missing_docs)]
         fn $name($isa: $crate::math::Isa, $($arg: $ty),*) -> $out {
             $body
         }

@@ -37,7 +37,7 @@ pub trait Floating: Real + Analytic {
     /// The unsigned integer of the same size.
     type Bits: Integer;
 
-    floating!((declare) (declare));
+    floating!((declare)(declare));
 }
 
 macro_rules! floats {

@@ -1,0 +1,253 @@
+//! The expansion of `comprehend!`: its operands, a closure for each stage, and the call that runs them.
+
+use proc_macro2::{TokenStream, TokenTree};
+use quote::{format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+
+use super::description::Describer;
+use super::expr::{Emitter, list, numbered, private};
+use crate::check::model::{Model, Origin, Outcome};
+use crate::check::tree::Reducer;
+use crate::lower::stage::{Load, Stage, Work};
+use crate::syntax::attributes::{Attributes, Venue};
+use crate::syntax::comprehension::Assignment;
+use crate::syntax::tokens::generated;
+
+/// Which of the three macros is expanded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Run,
+    Try,
+    Explain,
+}
+
+pub fn comprehension(
+    library: &TokenTree,
+    attributes: &Attributes,
+    model: &Model,
+    stages: &[Stage],
+    outcome: &Outcome,
+    form: Form,
+) -> TokenStream {
+    let emitter = Emitter { library, model, host: attributes.venue != Venue::Portable, siblings: &[] };
+    let (rt, traits, mut describer) = (emitter.rt(), emitter.capture_traits(), Describer::new(&emitter));
+    let program = describer.program(stages, outcome);
+    let [cx, values, fills, result] = ["cx", "values", "fills", "result"].map(private);
+
+    let device = attributes.device.iter().map(|device| quote!(let _: #library::Device = #device;));
+    let captures = (0..model.captures.len()).map(|n| {
+        let (capture, name) = (emitter.capture(n, "scalar"), numbered("c", n));
+        quote!(#capture let #name = #name.0;)
+    });
+    let outside = model.outside.iter().enumerate().map(|(n, expr)| {
+        let (name, span, rt) = (numbered("r", n), generated(expr.span()), emitter.runtime(expr.span()));
+        quote_spanned!(span=> let #name = (&&#rt::capture::Variable(&(#expr))).scalar().0;)
+    });
+    let operands = (0..model.operands.len()).map(|operand| emitter.operand(operand, form));
+    let (count, value_code) = (describer.values.len(), describer.values.iter().map(|value| emitter.expr(value)));
+    let fill_code = describer.fills.iter().map(|(operand, fill)| {
+        let (types, value) = (numbered("t", *operand), emitter.expr(fill));
+        quote!(#rt::in_body::unload(#types, #value))
+    });
+    let run = match attributes.venue {
+        Venue::Portable => emitter.portable(&program, stages, describer.fills.len(), outcome, form),
+        venue => emitter.host_statements(&program, outcome, form, venue == Venue::HostParallel),
+    };
+    let finish = if form == Form::Try { quote!(#result) } else { quote!(#rt::ufunc::or_panic(#result)) };
+    quote!({
+        #traits
+        #(#device)* #(#captures)* #(#outside)* #(#operands)*
+        let #result = match #rt::prepare(|#cx| -> ([::core::primitive::i64; #count], _) { ([#(#value_code),*], (#(#fill_code,)*)) }) {
+            ::core::result::Result::Ok((#values, #fills)) => { #run }
+            ::core::result::Result::Err(#result) => ::core::result::Result::Err(#result),
+        };
+        #finish
+    })
+}
+
+impl Emitter<'_> {
+    /// The rank of an operand that the program owns.
+    pub fn rank(&self, operand: usize) -> TokenStream {
+        let (library, axes) = (self.library, self.model.operands[operand].axes.len());
+        let rank = if axes <= 8 { format_ident!("R{axes}") } else { format_ident!("Dyn") };
+        quote!(#library::#rank)
+    }
+
+    /// Borrows an operand if it is the caller's, and finds its types.
+    fn operand(&self, n: usize, form: Form) -> TokenStream {
+        let (operand, view, types) = (&self.model.operands[n], numbered("o", n), numbered("t", n));
+        let (span, rt) = (generated(operand.span), self.runtime(operand.span));
+        let Origin::Borrowed(place) = &operand.origin else {
+            let new = self.new_types(operand.stored.as_ref());
+            return if self.host { TokenStream::new() } else { quote!(let #types = #new;) };
+        };
+        let mut code = match operand.written && form != Form::Explain {
+            true => quote_spanned!(span=> let mut #view = (#place).as_tensor_to_write();),
+            false => quote_spanned!(span=> let #view = #rt::capture::Source::source(&#place);),
+        };
+        for &(rank, at) in &operand.ranks {
+            let (rt, view) = (self.runtime(at), syn::Ident::new(&view.to_string(), generated(at)));
+            code.extend(quote_spanned!(generated(at)=> #rt::capture::subscripted::<#rank, _, _>(&#view);));
+        }
+        code.extend(
+            (!self.host).then(|| quote_spanned!(span=> let #types = (&&#rt::capture::stored(&#view)).types();)),
+        );
+        code
+    }
+
+    /// Declares a stage's loops, and gives the expression that lends them to the run time.
+    fn stage(&self, n: usize, stage: &Stage, code: &mut TokenStream) -> TokenStream {
+        let at = self.model.operands[stage.store.operand].span;
+        let (span, rt, cx, old) = (generated(at), self.runtime(at), private("cx"), private("old"));
+        let (body, tiles, store, own) =
+            (numbered("body", n), numbered("tiles", n), numbered("t", stage.store.operand), numbered("values", n));
+        let types_of = |load: &Load| match load {
+            Load::Element(element) => numbered("t", element.operand),
+            _ => unreachable!("only elements are multiplied, or reduced as they are"),
+        };
+        let closure = |output: TokenStream, value: TokenStream| {
+            let inputs = self.witnesses(stage.loads.iter().map(|load| match load {
+                Load::Element(_) => {
+                    let types = types_of(load);
+                    quote!(#rt::stage::each(#types))
+                }
+                Load::Index(_) => quote!(#rt::stage::INDEX),
+                Load::Bounds(_) => quote!(#rt::stage::BOUNDS),
+                Load::Table(operand, rank) => {
+                    let types = numbered("t", *operand);
+                    quote!(#rt::stage::table::<#rank, _, _>(#types))
+                }
+            }));
+            let (outputs, loads) = (self.witnesses([output]), list((0..stage.loads.len()).map(|n| numbered("l", n))));
+            quote_spanned!(span=> let #body = #rt::Body::new(#rt::capture::cons(#inputs, #outputs), #[inline(always)] move |#cx, #loads, (#old, ())| (#value, ()));)
+        };
+        let value = || self.expr(&stage.body);
+        let check =
+            |reducer: &Reducer| self.check_reducer(reducer, &quote!(#rt::capture::computed(#store)), stage.span);
+        let variant = match &stage.work {
+            Work::Map | Work::CheckedMap | Work::Forward(_) => {
+                code.extend(closure(
+                    if stage.updates { quote!(#rt::stage::update(#store)) } else { quote!(#rt::stage::put(#store)) },
+                    value(),
+                ));
+                quote!(Map(&#body))
+            }
+            Work::Scatter(assignment) => {
+                let (value, by) = (value(), |reducer| {
+                    let monoid = self.monoid(&reducer);
+                    quote!(#rt::By<#monoid>)
+                });
+                let (operator, value) = match assignment {
+                    Assignment::Sub => {
+                        (by(Reducer::Total), quote!(#rt::methods::Arithmetic::wrapping_neg(#cx.isa, #value)))
+                    }
+                    Assignment::Div => (quote!(#rt::Divide), quote!(#cx.divisor(#value))),
+                    Assignment::Mul => (by(Reducer::Product), value),
+                    Assignment::Min => (by(Reducer::Min), value),
+                    Assignment::Max => (by(Reducer::Max), value),
+                    Assignment::Add | Assignment::Set => (by(Reducer::Total), value),
+                };
+                code.extend(closure(quote!(#rt::stage::values(#store)), value));
+                quote_spanned!(span=> Scatter(&#body, #rt::stage::combine::<#operator, _, _>(#store)))
+            }
+            Work::Product(reducer) => {
+                let (factors, check, span) = (stage.loads.iter().map(types_of), check(reducer), generated(stage.span));
+                let product = factors
+                    .map(|types| quote_spanned!(span=> #rt::stage::sample(#types)))
+                    .reduce(|left, right| quote_spanned!(span=> #left * #right));
+                code.extend(quote_spanned!(span=> #rt::stage::gives(#store, || #product); #check));
+                quote_spanned!(span=> Product(#rt::stage::products(#store)))
+            }
+            Work::Reduce(reducer) => {
+                let (span, rt, monoid, none) = (
+                    generated(stage.span),
+                    self.runtime(stage.span),
+                    self.monoid(reducer),
+                    quote!(::core::option::Option::None),
+                );
+                let how =
+                    if reducer.gives_position() { quote_spanned!(span=> find) } else { quote_spanned!(span=> fold) };
+                code.extend(match reducer.gives_position() {
+                    true => quote!(let #own = #rt::capture::inferred(); #rt::stage::gives(#store, || 0i64);),
+                    false => quote!(let #own = #store;),
+                });
+                let rows = if stage.is_plain() {
+                    let types = types_of(&stage.loads[0]);
+                    code.extend(quote_spanned!(span=> #rt::stage::gives(#own, || #rt::stage::sample(#types));));
+                    none.clone()
+                } else {
+                    code.extend(closure(quote!(#rt::stage::values(#own)), value()));
+                    quote!(::core::option::Option::Some(&#body))
+                };
+                code.extend(check(reducer));
+                let tiled = stage.wide_loads().map_or(none, |wide| {
+                    code.extend(quote!(let #tiles = #rt::Tiled::<_, #monoid, #wide>::new(&#body);));
+                    quote!(::core::option::Option::Some((&#tiles, #wide)))
+                });
+                quote_spanned!(span=> Reduce(#rows, #rt::stage::#how::<#monoid, _, _>(#own), #tiled))
+            }
+        };
+        quote!(#rt::stage::Code::#variant)
+    }
+
+    fn outcome(&self, outcome: &Outcome) -> TokenStream {
+        let results = private("results");
+        match outcome {
+            Outcome::Tensor(operand) => {
+                let (position, rank, types) = (self.position(*operand), self.rank(*operand), numbered("t", *operand));
+                quote!(#results.tensor::<#rank, _, _>(#position, #types))
+            }
+            Outcome::Scalar(operand) => {
+                let (position, types) = (self.position(*operand), numbered("t", *operand));
+                quote!(#results.scalar(#position, #types))
+            }
+            Outcome::Tuple(members) => {
+                let members = members.iter().map(|member| self.outcome(member));
+                quote!((#(#members,)*))
+            }
+        }
+    }
+
+    fn portable(
+        &self,
+        program: &TokenStream,
+        stages: &[Stage],
+        fill_count: usize,
+        outcome: &Outcome,
+        form: Form,
+    ) -> TokenStream {
+        let (rt, [call, values, fills, results], mut code) =
+            (self.rt(), ["call", "values", "fills", "results"].map(private), TokenStream::new());
+        let loops: Vec<_> = stages.iter().enumerate().map(|(n, stage)| self.stage(n, stage, &mut code)).collect();
+        let borrowed =
+            self.model.operands.iter().enumerate().filter(|(_, operand)| operand.is_borrowed()).map(|(n, operand)| {
+                let view = numbered("o", n);
+                if operand.written && form != Form::Explain {
+                    quote!(#rt::Strided::update(&mut #view))
+                } else {
+                    quote!(#rt::Strided::read(&#view))
+                }
+            });
+        let (types, members) =
+            (self.order().into_iter().map(|operand| numbered("t", operand)), (0..fill_count).map(syn::Index::from));
+        let outcome = self.outcome(outcome);
+        // SAFETY, of the generated block: the description, the types and the loops all come from one model.
+        let finish = if form == Form::Explain {
+            quote!(#call.explain())
+        } else {
+            quote!(unsafe { #call.run() }.map(|mut #results| #outcome))
+        };
+        quote! {
+            #code
+            let #call = #rt::Call {
+                program: #program,
+                operands: &[#(#borrowed),*],
+                types: &[#(#rt::stage::dtype(#types)),*],
+                values: &#values,
+                fills: &[#((&raw const #fills.#members).cast()),*],
+                code: &[#(#loops),*],
+            };
+            #finish
+        }
+    }
+}

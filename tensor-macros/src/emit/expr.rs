@@ -1,0 +1,335 @@
+//! A body as Rust code.
+
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::{BinOp, Lifetime, Lit, Type};
+
+use crate::check::body::PRIMITIVES;
+use crate::check::model::Model;
+use crate::check::tree::{Access, Expr, Mode, Op, Pattern, Reducer, Reduction};
+use crate::syntax::tokens::{generated, text};
+
+/// A name that the user's code cannot see.
+pub fn private(name: &str) -> Ident {
+    format_ident!("__{name}", span = Span::mixed_site())
+}
+
+/// One of several such names.
+pub fn numbered(name: &str, n: usize) -> Ident {
+    private(&format!("{name}{n}"))
+}
+
+/// Nested pairs: `(a, (b, ()))`.
+pub fn list<T: ToTokens>(items: impl IntoIterator<Item = T>) -> TokenStream {
+    items.into_iter().collect::<Vec<_>>().into_iter().rev().fold(quote!(()), |rest, item| quote!((#item, #rest)))
+}
+
+pub struct Emitter<'a> {
+    /// The library's path.
+    pub library: &'a TokenTree,
+    pub model: &'a Model,
+    pub host: bool,
+    /// The ufuncs that are defined beside this body.
+    pub siblings: &'a [Ident],
+}
+
+impl Emitter<'_> {
+    /// The path of the library's private module, placed at the user's tokens so that errors are.
+    pub fn runtime(&self, at: Span) -> TokenStream {
+        let mut library = self.library.clone();
+        library.set_span(library.span().located_at(at));
+        quote_spanned!(generated(at)=> #library::__private)
+    }
+
+    pub fn rt(&self) -> TokenStream {
+        self.runtime(Span::call_site())
+    }
+
+    /// The type that a body computes with in place of `ty`.
+    pub fn compute(&self, ty: &Type) -> TokenStream {
+        match ty {
+            Type::Tuple(tuple) => {
+                let members = tuple.elems.iter().map(|member| self.compute(member));
+                quote!((#(#members,)*))
+            }
+            Type::Infer(_) => ty.to_token_stream(),
+            _ if PRIMITIVES.contains(&text(ty).as_str()) => ty.to_token_stream(),
+            _ => {
+                let span = syn::spanned::Spanned::span(ty);
+                let rt = self.runtime(span);
+                quote_spanned!(generated(span)=> <#ty as #rt::Element>::Compute)
+            }
+        }
+    }
+
+    pub fn pattern(pattern: &Pattern) -> TokenStream {
+        match pattern {
+            Pattern::Bind(local, mutable) => {
+                let name = &local.name;
+                quote!(#mutable #name)
+            }
+            Pattern::Ignore => quote!(_),
+            Pattern::Tuple(members) => {
+                let members = members.iter().map(Self::pattern);
+                quote!((#(#members,)*))
+            }
+        }
+    }
+
+    /// The monoid that a reducer combines with.
+    pub fn monoid(&self, reducer: &Reducer) -> TokenStream {
+        let rt = self.rt();
+        match reducer {
+            Reducer::Sum | Reducer::Total | Reducer::Mean | Reducer::LogSumExp => quote!(#rt::monoid::Sum),
+            Reducer::Prod | Reducer::Product => quote!(#rt::monoid::Prod),
+            Reducer::Min | Reducer::All | Reducer::ArgMin => quote!(#rt::monoid::Min),
+            Reducer::Max | Reducer::Any | Reducer::ArgMax => quote!(#rt::monoid::Max),
+            Reducer::Ufunc(path) => path.to_token_stream(),
+        }
+    }
+
+    /// Checks that a reducer takes the type that `stored` stands for.
+    pub fn check_reducer(&self, reducer: &Reducer, stored: &TokenStream, at: Span) -> TokenStream {
+        let rt = self.runtime(at);
+        match reducer {
+            Reducer::Sum | Reducer::Prod => quote_spanned! {generated(at)=>
+                { use #rt::capture::{GenericSum as _, NarrowSum as _, WideSum as _}; (&&&#stored).check_sum(); }
+            },
+            Reducer::Any | Reducer::All => quote_spanned!(generated(at)=> #rt::capture::check_condition(#stored);),
+            _ => TokenStream::new(),
+        }
+    }
+
+    pub fn mode(&self, mode: Mode) -> TokenStream {
+        let (rt, variant) = (self.rt(), format_ident!("{mode:?}"));
+        quote!(#rt::program::Mode::#variant)
+    }
+
+    pub fn index(&self, index: usize) -> Ident {
+        if self.host { self.model.indices[index].name.clone() } else { numbered("i", index) }
+    }
+
+    /// A whole body, which a `return` leaves.
+    pub fn body(&self, expr: &Expr) -> TokenStream {
+        if expr.returns() { self.expr(&Expr::new(Op::Returning, [expr.clone()], expr.span)) } else { self.expr(expr) }
+    }
+
+    pub fn expr(&self, expr: &Expr) -> TokenStream {
+        let (span, rt, cx) = (generated(expr.span), self.runtime(expr.span), private("cx"));
+        let named = |name: Ident| Ident::new(&name.to_string(), span).into_token_stream();
+        if self.host && matches!(expr.op, Op::Access(_) | Op::Reduce(_) | Op::Host(_)) {
+            return self.host_expr(expr);
+        }
+        let args: Vec<_> = expr.args.iter().map(|arg| self.expr(arg)).collect();
+        let (first, label) = (args.first(), Lifetime::new("'__body", Span::mixed_site()));
+        match &expr.op {
+            Op::Literal(literal) => quote_spanned!(span=> (#literal)),
+            Op::Generic(literal, parameter) => {
+                let from = if matches!(literal, Lit::Float(_)) { quote!(of_f64) } else { quote!(of_i128) };
+                quote_spanned!(span=> <<#parameter as #rt::Element>::Compute as #rt::Convert>::#from(#literal))
+            }
+            Op::Local(local) => local.name.to_token_stream(),
+            Op::Referent(local) => {
+                let name = &local.name;
+                quote_spanned!(span=> (*#name))
+            }
+            Op::Capture(n) => named(numbered("c", *n)),
+            Op::Outside(n) => named(numbered("r", *n)),
+            Op::Load(n, None) => named(numbered("l", *n)),
+            Op::Load(n, Some(guard)) => {
+                let load = named(numbered("l", *n));
+                quote_spanned!(span=> #cx.reach(#guard, #load))
+            }
+            Op::Old => named(private("old")),
+            Op::Index(index) => self.index(*index).into_token_stream(),
+            Op::Constant(path) => quote_spanned!(span=> #rt::Element::to_compute(#path)),
+            Op::Lookup(n, access) => self.lookup(*n, access, &args, span),
+            Op::Reduce(reduction) => self.reduce_in_place(reduction, &args, expr.span),
+            Op::Identity(reducer) => {
+                let monoid = self.monoid(reducer);
+                quote_spanned!(span=> <#monoid as #rt::monoid::Monoid<_>>::identity())
+            }
+
+            Op::Negate if matches!(expr.args[0].op, Op::Literal(_)) => quote_spanned!(span=> (-#first)),
+            Op::Negate => quote_spanned!(span=> #rt::methods::Arithmetic::negate(#cx.isa, #first)),
+            Op::Not => quote_spanned!(span=> ::core::ops::Not::not(#first)),
+            Op::Binary(op) => {
+                let (left, right, a, b) = (&args[0], &args[1], named(private("a")), named(private("b")));
+                match op {
+                    _ if !expr.divides() => quote_spanned!(span=> (#left #op #right)),
+                    BinOp::Div(_) => quote_spanned!(span=> ({ let (#a, #b) = #cx.quotient(#left, #right); #a #op #b })),
+                    _ => quote_spanned!(span=> (#left #op #cx.divisor(#right))),
+                }
+            }
+            Op::Cast(ty) => self.cast(expr, ty, &args[0]),
+            Op::Ascribe(ty) => {
+                let ty = self.compute(ty);
+                quote_spanned!(span=> ::core::convert::identity::<#ty>(#first))
+            }
+            Op::Method(method) => {
+                let (home, name) =
+                    (Ident::new(method.home, span), Ident::new(method.name.trim_start_matches("__"), span));
+                let args = args.iter().enumerate().map(|(n, arg)| {
+                    if n == 1 && expr.divides() { quote_spanned!(span=> #cx.divisor(#arg)) } else { arg.clone() }
+                });
+                quote_spanned!(span=> #rt::methods::#home::#name(#cx.isa, #(#args),*))
+            }
+            Op::Call(path) if self.siblings.iter().any(|sibling| path.is_ident(sibling)) => {
+                quote_spanned!(span=> #path::__apply(#cx, (#(#args,)*)))
+            }
+            Op::Call(path) => {
+                // A ufunc has a type of its name, which hides the fallback; a plain function has none.
+                let values = private("arguments");
+                quote_spanned! {span=> ({
+                    let #values = (#(#args,)*);
+                    use #rt::ufunc::fallback::*;
+                    { use #path as __Callee; __Callee::__apply(#cx, #values) }
+                })}
+            }
+            Op::Library(function, takes_isa) => {
+                let isa = takes_isa.then(|| quote!(#cx.isa,));
+                let function: TokenStream = function
+                    .clone()
+                    .into_iter()
+                    .map(|mut token| {
+                        token.set_span(span);
+                        token
+                    })
+                    .collect();
+                quote_spanned!(span=> #rt::#function(#isa #(#args),*))
+            }
+            Op::Lend => quote_spanned!(span=> &mut #first),
+            Op::Tuple => quote_spanned!(span=> (#(#args,)*)),
+            Op::Member(member) => quote_spanned!(span=> #first.#member),
+            Op::Widen => quote_spanned!(span=> #cx.widen(#first)),
+            Op::Exact(op) => {
+                let (left, right) = (&args[0], &args[1]);
+                let (method, right) = match op {
+                    BinOp::Add(_) => (quote!(overflowing_add), quote!(#right)),
+                    BinOp::Sub(_) => (quote!(overflowing_sub), quote!(#right)),
+                    BinOp::Mul(_) => (quote!(overflowing_mul), quote!(#right)),
+                    BinOp::Div(_) => (quote!(overflowing_div), quote!(#cx.divisor(#right))),
+                    _ => (quote!(overflowing_rem), quote!(#cx.divisor(#right))),
+                };
+                quote_spanned!(span=> #cx.exact(::core::primitive::i64::#method(#left, #right)))
+            }
+
+            Op::Block(has_value) => {
+                let (statements, value) = args.split_at(args.len() - usize::from(*has_value));
+                quote_spanned!(span=> ({ #(#statements;)* #(#value)* }))
+            }
+            Op::Let(pattern, ty) => {
+                let (pattern, ty) = (Self::pattern(pattern), ty.iter().map(|ty| self.compute(ty)));
+                quote_spanned!(span=> let #pattern #(: #ty)* #(= #args)*)
+            }
+            Op::Assign(op) => {
+                let (left, right, op) =
+                    (&args[0], &args[1], op.map_or_else(|| quote_spanned!(span=> =), |op| op.to_token_stream()));
+                if expr.divides() {
+                    quote_spanned!(span=> (#left #op #cx.divisor(#right)))
+                } else {
+                    quote_spanned!(span=> (#left #op #right))
+                }
+            }
+            Op::If => {
+                let (then, otherwise) = (&args[1], &args[2..]);
+                quote_spanned!(span=> (if #first { #then } #(else { #otherwise })*))
+            }
+            Op::Match(arms) => {
+                let arms = arms.iter().enumerate().map(|(n, (pattern, _))| {
+                    let (guard, value) =
+                        ((!expr.args[2 * n + 1].is_truth()).then_some(&args[2 * n + 1]).into_iter(), &args[2 * n + 2]);
+                    quote_spanned!(span=> #pattern #(if #guard)* => #value,)
+                });
+                quote_spanned!(span=> (match #first { #(#arms)* }))
+            }
+            Op::For(repeat) => {
+                let (label, variable, end, body) =
+                    (repeat.label.iter(), Self::pattern(&repeat.variable), &args[1], &args[2]);
+                let range = if repeat.inclusive {
+                    quote_spanned!(span=> #first..=#end)
+                } else {
+                    quote_spanned!(span=> #first..#end)
+                };
+                let range =
+                    if repeat.reversed { quote_spanned!(span=> ::core::iter::Iterator::rev(#range)) } else { range };
+                let stop =
+                    expr.any(|part| matches!(part.op, Op::Lookup(..))).then(|| quote!(if !#cx.sound() { break; }));
+                quote_spanned!(span=> (#(#label:)* for #variable in #range { #stop #body }))
+            }
+            // A loop that only `return` leaves has no value, so a fault has to leave it that way too.
+            Op::While(own) if expr.args[0].is_truth() && expr.returns() => {
+                let (own, body) = (own.iter(), &args[1]);
+                quote_spanned!(span=> (#(#own:)* loop { if !#cx.sound() { break #label ::core::default::Default::default(); } #body }))
+            }
+            Op::While(own) => {
+                let (own, body) = (own.iter(), &args[1]);
+                quote_spanned!(span=> (#(#own:)* while #cx.sound() && #first { #body }))
+            }
+            Op::Break(own) => quote_spanned!(span=> break #own),
+            Op::Continue(own) => quote_spanned!(span=> continue #own),
+            Op::Return => quote_spanned!(span=> break #label #first),
+            Op::Returning => quote_spanned!(span=> (#label: { #first })),
+            Op::Access(_) | Op::Host(_) | Op::Len(_) => unreachable!("lowering replaces these"),
+        }
+    }
+
+    /// Through a trait, a literal would get a default type that may not hold it; so it is Rust's to cast.
+    fn cast(&self, expr: &Expr, ty: &Type, value: &TokenStream) -> TokenStream {
+        let (span, rt, arg) = (generated(expr.span), self.runtime(expr.span), &expr.args[0]);
+        let literal = match &if matches!(arg.op, Op::Negate) { &arg.args[0] } else { arg }.op {
+            Op::Literal(literal @ (Lit::Int(_) | Lit::Float(_))) => Some(literal),
+            _ => None,
+        };
+        match literal {
+            Some(_) if PRIMITIVES.contains(&text(ty).as_str()) => quote_spanned!(span=> (#value as #ty)),
+            Some(Lit::Int(literal)) if literal.suffix().is_empty() => {
+                quote_spanned!(span=> #rt::in_body::cast::<::core::primitive::i128, #ty>(#value))
+            }
+            _ => quote_spanned!(span=> #rt::in_body::cast::<_, #ty>(#value)),
+        }
+    }
+
+    fn lookup(&self, table: usize, access: &Access, args: &[TokenStream], span: Span) -> TokenStream {
+        let (rt, cx, table, text) = (self.rt(), private("cx"), numbered("l", table), &access.text);
+        let (subscripts, modes) = (&args[..access.modes.len()], access.modes.iter().map(|&mode| self.mode(mode)));
+        let fill = args.get(subscripts.len()).cloned().unwrap_or_else(|| quote!(#rt::Element::ZERO));
+        quote_spanned!(span=> #rt::in_body::Table::at(#table, #cx, #text, [#((#subscripts, #modes)),*], #fill))
+    }
+
+    /// A reduction as a loop in the body.
+    fn reduce_in_place(&self, reduction: &Reduction, args: &[TokenStream], at: Span) -> TokenStream {
+        let (span, rt, cx, total) = (generated(at), self.runtime(at), private("cx"), private("total"));
+        let (body, filter, monoid, first) =
+            (&args[0], &args[1], self.monoid(&reduction.reducer), self.index(reduction.indices[0]));
+        let (start, step, finish) = match &reduction.reducer {
+            reducer if reducer.adds() => (
+                quote!(#rt::in_body::Total::zero()),
+                quote_spanned!(span=> #rt::in_body::Total::plus(#total, #cx.isa, #body)),
+                quote!(#total.get()),
+            ),
+            reducer if reducer.gives_position() => (
+                quote!(::core::option::Option::None),
+                quote_spanned!(span=> #rt::in_body::better::<_, #monoid>(#cx.isa, #total, #first, #body)),
+                quote!(#cx.found(#total.map(|best| best.0))),
+            ),
+            _ => {
+                let monoid = quote_spanned!(span=> <#monoid as #rt::monoid::Monoid<_>>);
+                (
+                    quote!(#monoid::identity()),
+                    quote_spanned!(span=> #monoid::combine(#cx.isa, #total, #body)),
+                    quote!(#total),
+                )
+            }
+        };
+        let loops = reduction.indices.iter().zip(args[2..].chunks(2)).rev().fold(
+            quote!(if #filter { #total = #step; }),
+            |inner, (&index, bounds)| {
+                let (index, start, end) = (self.index(index), &bounds[0], &bounds[1]);
+                quote!(for #index in #start..#end { if !#cx.sound() { break; } #inner })
+            },
+        );
+        let check = self.check_reducer(&reduction.reducer, &quote!(#rt::capture::type_of(&#total)), at);
+        quote_spanned!(span=> ({ let mut #total = #start; #loops let #total = #finish; #check #total }))
+    }
+}

@@ -1,0 +1,1 @@
+//! Every method that launches a kernel, written in the macros.
