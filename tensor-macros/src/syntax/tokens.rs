@@ -69,7 +69,10 @@ pub fn check_size(tokens: &TokenStream) -> Result<()> {
                     ));
                 }
                 TokenTree::Group(group) if depth == MAX_DEPTH => {
-                    return Err(Error::new(group.span(), format!("brackets in a kernel nest at most {MAX_DEPTH} deep")));
+                    return Err(Error::new(
+                        group.span(),
+                        format!("brackets in a kernel nest at most {MAX_DEPTH} deep"),
+                    ));
                 }
                 TokenTree::Group(group) => pending.push((group.stream(), depth + 1)),
                 _ => {}

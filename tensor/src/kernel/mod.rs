@@ -10,6 +10,7 @@ pub(crate) mod boundary;
 pub(crate) mod collisions;
 pub(crate) mod context;
 pub(crate) mod fusion;
+pub(crate) mod interior;
 pub(crate) mod nest;
 pub(crate) mod pairing;
 pub mod program;

@@ -1,12 +1,13 @@
 //! Runs a body over broadcast operands.
 
 use std::alloc::Layout;
+use std::mem::MaybeUninit;
 
 use smallvec::SmallVec;
 
 use super::strided::{Shape, Strided, Usage, broadcast, fill_nest};
 use crate::backend::cpu::row::Rows;
-use crate::backend::cpu::{Cpu, level::Level, map};
+use crate::backend::cpu::{Cpu, by_size, level::Level, map};
 use crate::base::Error;
 use crate::kernel::context::Report;
 use crate::kernel::nest::{Flow, Nest};
@@ -15,6 +16,10 @@ use crate::storage::RawBuffer;
 
 /// The most arguments and results that one call has.
 pub(super) const MAX_PORTS: usize = 32;
+
+/// Up to this many elements and operands, copying each element costs less than planning.
+const TINY: usize = 128;
+const TINY_PORTS: usize = 8;
 
 /// What is known of an elementwise kernel before it is called.
 #[derive(Clone, Copy)]
@@ -70,12 +75,57 @@ pub(super) unsafe fn launch(
     }
     made.shape = Shape::from_slice(shape);
     made.allocate(operands, len)?;
-    let mut ports = [const { std::mem::MaybeUninit::<*mut u8>::uninit() }; MAX_PORTS];
+    let mut ports = [const { MaybeUninit::<*mut u8>::uninit() }; MAX_PORTS];
     operands.iter().enumerate().for_each(|(n, operand)| _ = ports[n].write(operand.first));
     let mut report = Report::default();
     // SAFETY: The caller's promise, and every operand is a scalar or has `len` dense elements.
     unsafe { body.row(Level::current(), ports.as_ptr().cast(), len, &mut report) };
     report.check().map_err(|fault| fault.into_error(site.name))
+}
+
+/// Runs a few elements as one row, copying each argument that is not dense, or that a result overwrites.
+///
+/// # Safety
+/// As for [`launch`], with the results allocated. There are `len` elements, and the call [`is_tiny`].
+unsafe fn run_tiny(operands: &[Strided<'_>], body: &dyn Rows, made: &Made, len: usize) -> Report {
+    let mut copies = [const { MaybeUninit::<[u128; TINY]>::uninit() }; TINY_PORTS];
+    let (mut ports, mut report) = ([std::ptr::null_mut(); TINY_PORTS], Report::default());
+    for (n, operand) in operands.iter().enumerate() {
+        ports[n] = operand.first;
+        if made.recycled == Some(n) || (operand.has_shape() && !operand.is_dense_as(&made.shape)) {
+            ports[n] = copies[n].as_mut_ptr().cast();
+            // SAFETY: The operand broadcasts to the shape, and no element is larger than the copy's.
+            unsafe {
+                by_size!(operand.size, Word => spread::<Word>(operand, &made.shape, operand.first, &mut ports[n].cast()))
+            };
+        }
+    }
+    // SAFETY: Every operand is now a scalar or dense.
+    unsafe { body.row(Level::current(), ports.as_ptr(), len, &mut report) };
+    report
+}
+
+/// Appends the elements along an operand's last axes, broadcast to `shape`, in order.
+unsafe fn spread<W: Copy>(operand: &Strided<'_>, shape: &[usize], first: *const u8, target: &mut *mut W) {
+    let (len, inner) = shape.split_first().map_or((1, shape), |(len, inner)| (*len, inner));
+    let step = operand.step(inner.len());
+    for source in (0..len as isize).map(|n| first.wrapping_offset(n * step)) {
+        // SAFETY: The caller's promise.
+        unsafe {
+            if inner.is_empty() {
+                target.write(source.cast::<W>().read_unaligned());
+                *target = target.add(1);
+            } else {
+                spread(operand, inner, source, target);
+            }
+        }
+    }
+}
+
+fn is_tiny(operands: &[Strided<'_>], shape: &[usize], len: usize) -> bool {
+    (1..=TINY).contains(&len)
+        && operands.len() <= TINY_PORTS
+        && operands.iter().all(|operand| !operand.is_written() || operand.is_dense_as(shape))
 }
 
 #[inline(never)]
@@ -94,6 +144,10 @@ unsafe fn plan(site: Site, operands: &mut [Strided<'_>], body: &dyn Rows, made: 
     made.allocate(operands, len)?;
     if !operands.last().is_some_and(|last| last.is_written() || matches!(last.usage, Usage::New(_))) {
         return Ok(());
+    }
+    if is_tiny(operands, &made.shape, len) {
+        // SAFETY: The caller's promise.
+        return unsafe { run_tiny(operands, body, made, len) }.check().map_err(|fault| fault.into_error(site.name));
     }
     let mut nest = Nest::default();
     fill_nest(&mut nest, &made.shape, &*operands);

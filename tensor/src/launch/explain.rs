@@ -126,8 +126,8 @@ impl Plan {
                 self.kernel("tile", ", packed, in registers around the expression");
                 contract::work(&nest, stage.cost)
             }
-            (Code::Reduce(..), None) => {
-                reduce::arrange(&mut nest);
+            (Code::Reduce(_, fold, _), None) => {
+                reduce::arrange(&mut nest, fold);
                 self.kernel(
                     "reduce",
                     if nest.axes[0].reduced {

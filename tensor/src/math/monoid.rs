@@ -41,9 +41,9 @@ monoids! {
     /// Multiplication, which wraps.
     Prod<Arithmetic> = ONE, wrapping_mul;
     /// The smaller value, or NaN; on `bool`, `all`.
-    Min<Compare> = GREATEST, minimum;
+    Min<Compare> = GREATEST, least;
     /// The larger value, or NaN; on `bool`, `any`.
-    Max<Compare> = LEAST, maximum;
+    Max<Compare> = LEAST, greatest;
 }
 
 /// A monoid that picks one of its arguments, so that the position of its result has a meaning.

@@ -69,7 +69,7 @@ macro_rules! by_size {
         $call
     }};
 }
-pub(super) use by_size;
+pub(crate) use by_size;
 
 impl Transfer {
     #[inline(always)]

@@ -13,7 +13,7 @@ use crate::kernel::nest::{Flow, Nest, Port};
 /// Rows shorter than this are run end to end, as one long row.
 pub(super) const SHORT: usize = 48;
 /// The scratch memory of a block, which has to stay in the first-level cache.
-const STAGING: usize = 16 << 10;
+const STAGING: usize = 20 << 10;
 /// The same for transposed operands, whose long runs from main memory matter more.
 const TRANSPOSING: usize = STACK - (32 << 10);
 
@@ -49,40 +49,38 @@ fn is_lendable(port: &Port) -> bool {
 
 impl Blocking {
     /// `sink` is the size of a value that is kept in scratch memory for each position, if any.
-    /// A block has at most `limit` positions.
-    pub fn new(nest: &Nest, ports: &[Port], sink: usize, flattens: bool, limit: usize) -> Self {
+    /// Rows of under `flat_below` positions are run end to end. A block has at most `limit` positions.
+    pub fn new(nest: &Nest, ports: &[Port], sink: usize, flat_below: usize, limit: usize) -> Self {
         let (width, height) = (nest.axes[0].len, nest.axes[1].len);
-        let flat = flattens && width < SHORT;
-        let staged = ports.iter().filter(|port| is_staged(nest, port, flat));
-        let bytes = sink + staged.clone().map(Port::value_size).sum::<usize>();
-        let transposing = height > 1 && staged.clone().any(|port| crosses(nest, port, 1));
+        let (flat, mut bytes, mut transposing) = (width < flat_below, sink, false);
+        for port in ports.iter().filter(|port| is_staged(nest, port, flat)) {
+            bytes += port.value_size();
+            transposing |= height > 1 && crosses(nest, port, 1);
+        }
         let square = transposing && !flat && height > 8;
         let budget = if square { TRANSPOSING } else { STAGING };
         let area = budget.checked_div(bytes).map_or(limit, |area| area.clamp(2 * SHORT, limit));
-        let cols = match (square, transposing) {
-            _ if flat => width,
-            (true, _) => width.min((2 * area.isqrt()).max(area / height) / 16 * 16),
-            (_, true) => width.min((area / height).max(64) / 16 * 16),
-            _ => width.min(area / 16 * 16),
-        };
-        let rows = (area / cols).clamp(1, height);
-        Self {
-            cols,
-            rows: if transposing && !square && !flat {
-                height
-            } else if rows > 16 && rows < height {
-                rows / 16 * 16
-            } else {
-                rows
-            },
-            flat,
-            transposing,
+        if width.saturating_mul(height) <= area {
+            return Self { cols: width, rows: height, flat, transposing };
         }
+        let most = match (square, transposing) {
+            _ if flat => width,
+            (true, _) => (2 * area.isqrt()).max(area / height) / 16 * 16,
+            (_, true) => (area / height).max(64) / 16 * 16,
+            _ => area / 16 * 16,
+        };
+        let cols = if most < width { width.div_ceil(width.div_ceil(most)).next_multiple_of(16) } else { width };
+        let rows = match (area / cols).clamp(1, height) {
+            _ if transposing && !square && !flat => height,
+            rows if rows > 16 && rows < height => rows / 16 * 16,
+            rows => rows,
+        };
+        Self { cols, rows, flat, transposing }
     }
 
     /// The distance between staged rows. Transposing writes down a column, which must not stay in one cache set.
     fn pitch(self, cols: usize, size: usize) -> usize {
-        match cols * size {
+        match if self.flat { cols } else { self.cols } * size {
             bytes if self.flat || self.rows == 1 => bytes,
             bytes if self.transposing => bytes.next_multiple_of(64) | 64,
             bytes if cols < SHORT => bytes,
@@ -113,19 +111,32 @@ pub(super) struct Feeder<'a> {
     misses: Option<usize>,
     missed: bool,
     pub scratch: *mut u8,
+    /// Whether the last port is constant along each row, and is wanted as one value for the row.
+    scaled: bool,
 }
 
 // SAFETY: A shared feeder is only cloned; each thread gives its clone its own scratch memory.
 unsafe impl Sync for Feeder<'_> {}
 
 impl<'a> Feeder<'a> {
-    pub fn new(level: Level, nest: &Nest, ports: &'a [Port], blocking: Blocking, carver: &mut Carver) -> Self {
+    pub fn new(
+        level: Level,
+        nest: &Nest,
+        ports: &'a [Port],
+        blocking: Blocking,
+        scaled: bool,
+        carver: &mut Carver,
+    ) -> Self {
         let Blocking { cols, rows, flat, .. } = blocking;
-        let slot = |port: &Port| {
-            let bytes = if is_staged(nest, port, flat) { blocking.pitch(cols, port.value_size()) * rows } else { 0 };
-            Slot { offset: carver.take(bytes), holds: None, staged: false }
-        };
-        let slots = ports.iter().map(slot).collect();
+        let mut slots = SmallVec::new();
+        for (n, port) in ports.iter().enumerate() {
+            let pitch = match port.value_size() {
+                size if scaled && n + 1 == ports.len() => size,
+                size if is_staged(nest, port, flat) => blocking.pitch(cols, size),
+                _ => 0,
+            };
+            slots.push(Slot { offset: carver.take(pitch * rows), holds: None, staged: false });
+        }
         let misses = ports.iter().any(|port| port.guard.is_some()).then(|| carver.take(cols * rows * size_of::<u32>()));
         Self {
             level,
@@ -136,6 +147,7 @@ impl<'a> Feeder<'a> {
             misses,
             missed: false,
             scratch: std::ptr::null_mut(),
+            scaled,
         }
     }
 
@@ -149,6 +161,19 @@ impl<'a> Feeder<'a> {
         self.missed = false;
         for (port, slot) in self.ports.iter().zip(&mut self.slots) {
             let size = port.value_size();
+            if self.scaled && self.grids.len() + 1 == self.ports.len() {
+                let rows = if self.blocking.flat { 1 } else { rows };
+                let (column, grid) =
+                    (Block { cols: 1, rows, ..*block }, Grid::rows(self.scratch.wrapping_add(slot.offset), size, size));
+                // SAFETY: The caller's promise; `new` set aside a value for each row.
+                let grid = match unsafe { column.regular(port) }.filter(|_| is_lendable(port)) {
+                    Some(lent) => lent,
+                    // SAFETY: As above.
+                    None => unsafe { column.fetch(self.level, port, grid, &mut |_| {}) }.map(|()| grid)?,
+                };
+                self.grids.push(Grid { col: 0, ..grid });
+                continue;
+            }
             let dense = |grid: &Grid| {
                 (cols == 1 || grid.col == size as isize)
                     && (!self.blocking.flat || rows == 1 || grid.row == (cols * size) as isize)
@@ -176,11 +201,15 @@ impl<'a> Feeder<'a> {
                 (block.rows, grid.row) = (1, 0);
             }
             self.grids.push(grid);
-            let wanted = Some((block.at[port.form], cols, block.rows));
-            if port.flow == Flow::Write || (slot.holds.is_some() && slot.holds == wanted) {
+            let (form, flat) = (block.at[port.form], self.blocking.flat);
+            let covers = |held: (isize, usize, usize)| {
+                held.0 == form && (held.1 == cols || (held.1 > cols && !flat)) && held.2 >= block.rows
+            };
+            if port.flow == Flow::Write || slot.holds.is_some_and(covers) {
                 continue;
             }
-            slot.holds = wanted.filter(|_| port.edges.is_empty() && matches!(port.flow, Flow::Read | Flow::Index));
+            slot.holds = Some((form, cols, block.rows))
+                .filter(|_| port.edges.is_empty() && matches!(port.flow, Flow::Read | Flow::Index));
             let mut note = |piece: &Piece<'_>| {
                 let (Some(offset), Some(guard)) = (self.misses, port.guard) else { return };
                 // SAFETY: `new` set aside a word for each position, and they are cleared before they are read.

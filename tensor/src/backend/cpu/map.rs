@@ -6,6 +6,7 @@ use super::row::Rows;
 use super::scratch::{Carver, with_scratch};
 use super::threads::{Cpu, WORK_PER_BYTE, share};
 use crate::kernel::context::Fault;
+use crate::kernel::interior::peel;
 use crate::kernel::nest::{Forms, Nest, advance, seek};
 
 /// The most positions in a block: enough to hide the cost of starting one.
@@ -40,7 +41,7 @@ pub(crate) fn arrange(nest: &mut Nest) {
 
 /// Whether an arranged nest is run in square tiles.
 pub(crate) fn is_tiled(nest: &Nest) -> bool {
-    Blocking::new(nest, &nest.ports, 0, true, BLOCK).transposing
+    Blocking::new(nest, &nest.ports, 0, SHORT, BLOCK).transposing
 }
 
 /// The blocks of an arranged nest, in order.
@@ -77,13 +78,22 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &mut Nest, body: &dyn Rows, cost: usize
     if nest.volume() == 0 {
         return Ok(());
     }
+    if !nest.edges.is_empty() {
+        nest.sort_axes();
+    }
+    // SAFETY: The caller's promise, for parts of the nest.
+    let mut part = |part: &mut Nest| unsafe { run_whole(cpu, part, body, cost) };
+    peel(nest, &mut part).and_then(|()| part(nest))
+}
+
+unsafe fn run_whole(cpu: Cpu, nest: &mut Nest, body: &dyn Rows, cost: usize) -> Result<(), Fault> {
     arrange(nest);
     let threads = cpu.threads(work(nest, cost));
     let limit = if threads > 1 { (nest.volume() / (8 * threads)).clamp(2 * SHORT, 2 * BLOCK) } else { 4 * BLOCK };
     let guarded = nest.ports.iter().any(|port| port.guard.is_some());
-    let blocking = Blocking::new(nest, &nest.ports, if guarded { size_of::<u32>() } else { 0 }, true, limit);
+    let blocking = Blocking::new(nest, &nest.ports, if guarded { size_of::<u32>() } else { 0 }, SHORT, limit);
     let (blocks, mut carver) = (Blocks::new(nest, blocking), Carver::default());
-    let feeder = Feeder::new(cpu.level, nest, &nest.ports, blocking, &mut carver);
+    let feeder = Feeder::new(cpu.level, nest, &nest.ports, blocking, false, &mut carver);
     share(threads, blocks.count, &|tasks| {
         with_scratch(carver.bytes, &mut |scratch| {
             let (mut feeder, mut at) = (feeder.clone(), Forms::from_slice(&nest.origin));

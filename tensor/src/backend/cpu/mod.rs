@@ -26,4 +26,5 @@ pub(crate) mod threads;
 pub(crate) mod tile;
 mod transpose;
 
+pub(crate) use copy::by_size;
 pub(crate) use threads::Cpu;

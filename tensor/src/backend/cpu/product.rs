@@ -88,7 +88,7 @@ pub(crate) fn plan(nest: &mut Nest, dtype: DType) -> Method {
     }
 }
 static GEMM_MIN: std::sync::LazyLock<usize> =
-    std::sync::LazyLock::new(|| std::env::var("GEMM_MIN").map_or(100000, |v| v.parse().unwrap()));
+    std::sync::LazyLock::new(|| std::env::var("GEMM_MIN").map_or(8, |v| v.parse().unwrap()));
 
 pub(crate) fn work(nest: &Nest, method: &Method) -> usize {
     match method {

@@ -16,6 +16,7 @@ use super::row::Rows;
 use super::scratch::{Carver, with_scratch};
 use super::threads::{Cpu, Partitioned, share};
 use crate::kernel::context::Fault;
+use crate::kernel::interior::peel;
 use crate::kernel::nest::{Axis, Flow, Forms, Nest, Port, advance, seek};
 use crate::storage::RawBuffer;
 
@@ -42,7 +43,8 @@ fn sources(nest: &Nest) -> &[Port] {
 }
 
 /// Merges the axes, and brings to the front the one that is cheapest to vectorise, then one to go with it.
-pub(crate) fn arrange(nest: &mut Nest) {
+pub(crate) fn arrange(nest: &mut Nest, fold: &dyn Fold) {
+    let row_cost = if fold.sizes()[0] == fold.sizes()[2] { 4096 } else { 12288 };
     nest.sort_by_sources();
     nest.merge_axes();
     let expense = |axis: &Axis| {
@@ -54,7 +56,7 @@ pub(crate) fn arrange(nest: &mut Nest) {
             _ => 96,
         });
         // Each row that is reduced ends in a horizontal step; a short one that is kept wastes lanes.
-        staging.sum::<usize>() + if axis.reduced { 1280 } else { 256 } / axis.len
+        staging.sum::<usize>() + if axis.reduced { row_cost } else { 256 } / axis.len
     };
     let along = (0..nest.axes.len()).min_by_key(|&axis| expense(&nest.axes[axis]));
     nest.bring(along, 0, true);
@@ -71,7 +73,17 @@ fn companion(nest: &Nest) -> Option<usize> {
     let crossing =
         others(!reduced).find(|&axis| sources(nest).iter().any(|port| super::feed::crosses(nest, port, axis)));
     let down = crossing.filter(roomy).or(others(!reduced).find(roomy));
-    down.or(others(true).find(roomy)).or(longest(!reduced)).or(longest(true))
+    // A small window over short rows, as in pooling, is folded a position at a time into a block of results.
+    let window = longest(true).map_or(1, |axis| nest.axes[axis].len);
+    let planar = others(false)
+        .find(roomy)
+        .filter(|_| !reduced && width <= WIDEST / 8 && window * width < 16 * SHORT && window < 16);
+    planar.or(down).or(others(true).find(roomy)).or(longest(!reduced)).or(longest(true))
+}
+
+/// Whether both axes of a block are kept.
+fn is_planar(nest: &Nest) -> bool {
+    !nest.axes[0].reduced && !nest.axes[1].reduced
 }
 
 /// How an arranged nest is cut up. An *output* is a block of results; a *step* is a block of the values for one.
@@ -90,7 +102,10 @@ struct Cuts<'a> {
 impl<'a> Cuts<'a> {
     fn new(nest: &'a Nest, ports: &[Port], job: &Reduction<'_>) -> Self {
         let [value, _, accumulator] = job.fold.sizes();
-        let mut blocking = Blocking::new(nest, ports, job.body.map_or(0, |_| value), job.body.is_some(), 4 * BLOCK);
+        let planar = is_planar(nest);
+        let (flat_below, limit) =
+            if planar { (usize::MAX, WIDEST / 2) } else { (job.body.map_or(0, |_| SHORT), 4 * BLOCK) };
+        let mut blocking = Blocking::new(nest, ports, job.body.map_or(0, |_| value), flat_below, limit);
         blocking.cols = blocking.cols.min(WIDEST);
         let narrow = blocking.cols < SHORT;
         blocking.rows = blocking.rows.min(if nest.axes[0].reduced || narrow { WIDEST / 4 } else { LEAF });
@@ -99,8 +114,11 @@ impl<'a> Cuts<'a> {
             let axes = nest.axes.iter().enumerate().filter(|(_, axis)| axis.reduced == reduced);
             axes.map(|(n, axis)| counts.get(n).copied().unwrap_or(axis.len)).product()
         };
-        let (width, steps_per_leaf) =
-            if nest.axes[0].reduced { (blocking.rows, 8) } else { (blocking.cols, (LEAF / blocking.rows).max(1)) };
+        let (width, steps_per_leaf) = match nest.axes[0].reduced {
+            true => (blocking.rows, 8),
+            false if planar => (blocking.cols * blocking.rows, LEAF),
+            false => (blocking.cols, (LEAF / blocking.rows).max(1)),
+        };
         let bytes = (width * accumulator).next_multiple_of(64);
         Self { nest, blocking, counts, outputs: count(false), steps: count(true), steps_per_leaf, bytes }
     }
@@ -120,7 +138,7 @@ impl<'a> Cuts<'a> {
             first.get_or_insert(position);
         }
         seek(at, axes[2..].iter().filter(|axis| axis.reduced == reduced), n);
-        first.unwrap_or(0)
+        first.unwrap_or(n)
     }
 
     /// The corner and the lengths of an output, with 1 along reduced axes.
@@ -202,9 +220,10 @@ impl Reducer<'_> {
                     let sources = self.values(feeder, &block)?;
                     let direction = if cuts.nest.axes[0].reduced { Direction::Across } else { Direction::Down };
                     let (accumulators, fresh) = (tree.next(), step == first);
+                    let [cols, rows] = if is_planar(cuts.nest) { [lens[0] * lens[1], 1] } else { lens };
                     self.fold(
                         feeder.scratch,
-                        Folding { direction, sources, cols: lens[0], rows: lens[1], accumulators, fresh, position },
+                        Folding { direction, sources, cols, rows, accumulators, fresh, position },
                     );
                 }
             }
@@ -222,11 +241,7 @@ impl Reducer<'_> {
         unsafe {
             match self.job.body {
                 Some(body) => feeder.run(body, block, Some(sink)).map(|()| [sink; 2]),
-                None => feeder.stage(block).map(|()| match (&feeder.grids[..], sources(block.nest)) {
-                    ([first, second], _) => [*first, *second],
-                    (grids, [_, scale]) => [grids[0], Grid { col: 0, ..block.grid(scale) }],
-                    (grids, _) => [grids[0]; 2],
-                }),
+                None => feeder.stage(block).map(|()| [feeder.grids[0], feeder.grids[feeder.grids.len() - 1]]),
             }
         }
     }
@@ -301,7 +316,7 @@ pub(super) unsafe fn run_empty(cpu: Cpu, nest: &mut Nest, fold: &dyn Fold, accum
     }
     nest.ports.drain(..nest.ports.len() - 1);
     map::arrange(nest);
-    let blocks = map::Blocks::new(nest, Blocking::new(nest, &[], 0, false, BLOCK));
+    let blocks = map::Blocks::new(nest, Blocking::new(nest, &[], 0, 0, BLOCK));
     let (mut at, source) = (Forms::from_slice(&nest.origin), Grid::rows((&raw mut identity).cast(), 0, 0));
     // SAFETY: The caller vouches for the destination.
     (0..blocks.count).try_for_each(|n| unsafe { blocks.get(n, &mut at).store(cpu.level, nest.destination(), source) })
@@ -315,10 +330,20 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &mut Nest, job: Reduction<'_>) -> Resul
         // SAFETY: The caller's promise.
         return unsafe { run_empty(cpu, nest, job.fold, job.accumulate) };
     }
-    arrange(nest);
-    // A factor that is constant along the rows is left where it is.
+    if !nest.edges.is_empty() {
+        nest.sort_by_sources();
+    }
+    // SAFETY: The caller's promise, for parts of the nest that have all its reduced positions.
+    let mut part = |part: &mut Nest| unsafe { run_whole(cpu, part, job) };
+    peel(nest, &mut part).and_then(|()| part(nest))
+}
+
+unsafe fn run_whole(cpu: Cpu, nest: &mut Nest, job: Reduction<'_>) -> Result<(), Fault> {
+    arrange(nest, job.fold);
+    // A factor that is constant along the rows is not spread out over them.
     let is_scale = |port: &Port| {
-        !nest.axes[0].reduced && !nest.varies(port, &nest.axes[0]) && port.edges.is_empty() && port.widen.is_none()
+        !nest.axes[0].reduced
+            && !nest.axes[..1 + usize::from(is_planar(nest))].iter().any(|axis| nest.varies(port, axis))
     };
     let scale =
         if job.body.is_none() && sources(nest).len() == 2 { sources(nest).iter().rposition(is_scale) } else { None };
@@ -331,7 +356,7 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &mut Nest, job: Reduction<'_>) -> Resul
     let reducer = Reducer {
         level: cpu.level,
         job,
-        feeder: Feeder::new(cpu.level, nest, ports, cuts.blocking, &mut carver),
+        feeder: Feeder::new(cpu.level, nest, sources(nest), cuts.blocking, scale.is_some(), &mut carver),
         values: carver.take(job.body.map_or(0, |_| cuts.blocking.cols * cuts.blocking.rows * size)),
         partials: carver.take(bytes.max(16 * cuts.blocking.cols.min(SHORT) * size)),
         lists: carver.take(bytes * (leaves.ilog2() as usize + 2)),

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::copy::Grid;
-use super::feed::{Blocking, Feeder};
+use super::feed::{Blocking, Feeder, SHORT};
 use super::fetch::{PADDED, Piece, Place};
 use super::fold::{Fold, folder};
 use super::level::{Lanes, Level, Loop};
@@ -187,9 +187,9 @@ impl Scatter<'_> {
         let (sources, mut destination) = (&nest.ports[..nest.ports.len() - 1], nest.destination().clone());
         destination.base = base;
         let (size, mut carver) = (destination.size, Carver::default());
-        let blocking = Blocking::new(nest, sources, size, true, BLOCK);
+        let blocking = Blocking::new(nest, sources, size, SHORT, BLOCK);
         let (blocks, mut feeder) =
-            (Blocks::new(nest, blocking), Feeder::new(level, nest, sources, blocking, &mut carver));
+            (Blocks::new(nest, blocking), Feeder::new(level, nest, sources, blocking, false, &mut carver));
         let (values, mut at) = (carver.take(blocking.cols * blocking.rows * size), Forms::from_slice(&nest.origin));
         with_scratch(carver.bytes, &mut |scratch| {
             feeder.scratch = scratch;

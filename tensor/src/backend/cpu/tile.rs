@@ -4,6 +4,7 @@
 //! Both kinds are loaded once for the whole tile, which is what lets arithmetic run at full speed.
 
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
 use super::copy::Grid;
 use super::level::{Lanes, Level, Loop};
@@ -61,39 +62,51 @@ trait Step<C: Element> {
 #[inline(always)]
 unsafe fn accumulate<C: Element, S: Step<C>, L: Lanes, const ROWS: usize, const LANES: usize>(tile: &Tile, kernel: &S) {
     let (context, Tile { steps, totals, fresh, .. }) = (Context::new(L::ISA), *tile);
+    // The rows leave their arrays whole, through an address that the compiler cannot follow. With a use for
+    // each lane, it would lose track of which memory they are, and never make them registers.
+    let mut spare = MaybeUninit::<[[C; LANES]; ROWS]>::uninit();
+    let spare = Grid::rows(std::hint::black_box(spare.as_mut_ptr()).cast(), size_of::<C>(), size_of::<[C; LANES]>());
+    let target = if fresh { totals } else { spare };
+    macro_rules! each_lane {
+        ($lane:ident => $body:expr) => {{
+            let mut $lane = 0;
+            while $lane < LANES {
+                $body;
+                $lane += 1;
+            }
+        }};
+    }
     macro_rules! tile {
         ($($row:literal $name:ident)*) => {{
             $(let mut $name = [S::Monoid::identity(); LANES];)*
-            for step in 0..steps {
+            let mut step = 0;
+            while step < steps {
                 if const { S::BY_ROW && L::REGISTERS < 32 } {
                     $(if const { $row < ROWS } {
-                        for (lane, total) in $name.iter_mut().enumerate() {
-                            *total = kernel.step(&context, *total, step, $row, lane);
-                        }
+                        each_lane!(lane => $name[lane] = kernel.step(&context, $name[lane], step, $row, lane));
                     })*
                 } else {
-                    #[allow(clippy::needless_range_loop)]
-                    for lane in 0..LANES {
+                    each_lane!(lane => {
                         $(if const { $row < ROWS } {
                             $name[lane] = kernel.step(&context, $name[lane], step, $row, lane);
                         })*
-                    }
+                    });
                 }
+                step += 1;
             }
             $(if const { $row < ROWS } {
-                let target = totals.at(0, $row).cast::<[C; LANES]>();
-                if !fresh {
-                    for (total, old) in $name.iter_mut().zip(*target) {
-                        *total = S::Monoid::combine(L::ISA, old, *total);
-                    }
-                }
-                *target = $name;
+                *target.at(0, $row).cast::<[C; LANES]>() = $name;
             })*
         }};
     }
     // SAFETY: The caller of `Tiles::run` vouches for the memory.
     unsafe {
         tile!(0 a 1 b 2 c 3 d 4 e 5 f);
+        for row in 0..if fresh { 0 } else { ROWS } {
+            let (mut total, new) = (*totals.at(0, row).cast::<[C; LANES]>(), spare.at(0, row).cast::<C>());
+            each_lane!(lane => total[lane] = S::Monoid::combine(L::ISA, total[lane], *new.add(lane)));
+            *totals.at(0, row).cast::<[C; LANES]>() = total;
+        }
         context.close(&mut *tile.report);
     }
 }
