@@ -6,6 +6,7 @@ pub(crate) mod explain;
 pub mod host;
 pub mod host_comprehension;
 pub mod in_body;
+pub(crate) mod matmul;
 pub mod operand;
 pub(crate) mod program;
 pub mod reduction;

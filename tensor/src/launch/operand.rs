@@ -25,6 +25,21 @@ pub trait Form: 'static {
 
     /// Calls whichever of the two suits this form.
     fn make<T>(scalar: impl FnOnce() -> T, tensor: impl FnOnce() -> Tensor<T, Self::Rank>) -> Self::Of<T>;
+
+    /// The same, where they can fail.
+    fn try_make<T, E>(
+        scalar: impl FnOnce() -> Result<T, E>,
+        tensor: impl FnOnce() -> Result<Tensor<T, Self::Rank>, E>,
+    ) -> Result<Self::Of<T>, E> {
+        const OTHER: &str = "a form calls one of the two";
+        Ok(if Self::SCALAR {
+            let value = scalar()?;
+            Self::make(|| value, || unreachable!("{OTHER}"))
+        } else {
+            let value = tensor()?;
+            Self::make(|| unreachable!("{OTHER}"), || value)
+        })
+    }
 }
 
 /// The form of a plain value.

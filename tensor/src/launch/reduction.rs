@@ -1,24 +1,24 @@
-//! Reductions, scans and products of operands whose rank is known only at run time.
+//! Reductions, scans and conversions of operands whose rank is known only at run time.
 
 use std::alloc::Layout;
 use std::marker::PhantomData;
 
 use super::elementwise::Site;
+use super::in_body::cast;
 use super::operand::{Operand, Shaped};
 use super::strided::{Shape, Strided, Usage, fill_nest};
-use super::ufunc::{Arguments, Fresh, List, Whole, call, or_panic};
+use super::ufunc::{Arguments, Fresh, List, Whole, call, closure, or_panic};
 use crate::backend::cpu::fold::{Fold, folder};
-use crate::backend::cpu::product::{self, Products};
 use crate::backend::cpu::reduce::{self, Reduction};
 use crate::backend::cpu::row::{Body, Rows};
 use crate::backend::cpu::stream::{Inputs, Put};
 use crate::backend::cpu::{Cpu, position, scan};
-use crate::base::{DType, Element, Error};
+use crate::base::{Convert, DType, Element, Error};
 use crate::kernel::context::Context;
 use crate::kernel::nest::Nest;
 use crate::layout::{Axis, Order, Rank, checked_len, resolve_axis};
-use crate::math::methods::Compare;
-use crate::math::monoid::{Extreme, Monoid};
+use crate::math::methods::{Arithmetic, Compare};
+use crate::math::monoid::{Extreme, Monoid, Sum};
 use crate::storage::RawBuffer;
 use crate::tensor::{Tensor, TensorRef};
 
@@ -44,17 +44,17 @@ impl<'a> Over<'a> {
     }
 
     #[track_caller]
-    pub fn axes(name: &'static str, shape: &'a [usize], axes: &[impl Axis]) -> Self {
+    pub fn axes(name: &'static str, shape: &'a [usize], axes: &[isize]) -> Self {
         let mut set = 0;
-        for axis in axes {
-            let bit = Self::axis(name, shape, axis.position()).axes;
-            assert!(set & bit == 0, "{name}: axis {} of shape {shape:?} is named twice", axis.position());
+        for &axis in axes {
+            let bit = Self::axis(name, shape, axis).axes;
+            assert!(set & bit == 0, "{name}: axis {axis} of shape {shape:?} is named twice");
             set |= bit;
         }
         Self { name, shape, axes: set, keeps: true }
     }
 
-    fn has(&self, axis: usize) -> bool {
+    pub fn has(&self, axis: usize) -> bool {
         self.axes >> axis & 1 == 1
     }
 
@@ -63,7 +63,18 @@ impl<'a> Over<'a> {
         self.shape.iter().enumerate().filter(|(axis, _)| self.has(*axis)).map(|(_, len)| len).product()
     }
 
-    fn result(&self, keeps: bool) -> Shape {
+    /// Refuses a reduction of nothing, for those that have no identity.
+    #[track_caller]
+    pub fn expect_elements(&self) {
+        let Self { name, shape, .. } = self;
+        assert!(
+            self.count() > 0,
+            "{name}: there is no element to choose, as shape {shape:?} is empty where it is reduced"
+        );
+    }
+
+    /// The result's shape.
+    pub fn result(&self, keeps: bool) -> Shape {
         self.shape
             .iter()
             .enumerate()
@@ -129,17 +140,34 @@ impl<'a> Over<'a> {
     ) -> Result<Tensor<U, S>, Error> {
         assert_eq!(x.axes().0, self.shape);
         // SAFETY: The caller's promise, and the source has the nest's shape.
-        unsafe { self.fill(&[Strided::read(x)], &|nest| self.reduce(nest, None, fold, half::<T>())) }
+        unsafe {
+            self.fill(&[Strided::read(x)], &|nest| self.reduce(nest, None, fold, is_half::<T>().then_some(T::DTYPE)))
+        }
     }
 
-    /// Reduces `x` by `M`.
+    /// Reduces the elements of `x`, converted to `C`, by `M`.
     #[track_caller]
-    pub fn fold<M: Monoid<T::Compute>, T: Element, R: Rank, S: Rank>(
+    pub fn fold<M: Monoid<C>, C: Element<Compute = C>, T: Element, R: Rank, S: Rank>(
         &self,
         x: &TensorRef<T, R>,
-    ) -> Tensor<T::Compute, S> {
-        // SAFETY: A monoid gives what it takes.
-        or_panic(unsafe { self.plainly(x, folder::<T::Compute, M>()) })
+    ) -> Tensor<C, S> {
+        if const { same::<T::Compute, C>() } {
+            // SAFETY: A monoid gives what it takes.
+            or_panic(unsafe { self.plainly(x, folder::<C, M>()) })
+        } else {
+            self.fold_with::<M, _, C, S, _>((Whole::<_, T, T::Compute>::new(x), ()), casting::<T::Compute, C>())
+        }
+    }
+
+    /// Sums the squared magnitudes of `x - centre`, which has the shape of `x`.
+    #[track_caller]
+    pub fn squared_distance<T: Element, C: Arithmetic, P: Arithmetic, R: Rank, S: Rank>(
+        &self,
+        x: &TensorRef<T, R>,
+        centre: &TensorRef<C, R>,
+    ) -> Tensor<P, S> {
+        let arguments = (Whole::<_, T, T::Compute>::new(x), (Whole::<_, C, C>::new(centre), ()));
+        self.fold_with::<Sum, _, P, S, _>(arguments, squaring::<T::Compute, C, P>())
     }
 
     /// Finds the extreme along the one reduced axis.
@@ -155,11 +183,7 @@ impl<'a> Over<'a> {
 
     /// Reduces the values of `function`, an `#[inline(always)]` closure, by `M`.
     #[track_caller]
-    pub fn fold_with<M: Monoid<C>, A: Arguments, C: Element, S: Rank, F>(
-        &self,
-        arguments: A,
-        function: F,
-    ) -> Tensor<C, S>
+    fn fold_with<M: Monoid<C>, A: Arguments, C: Element, S: Rank, F>(&self, arguments: A, function: F) -> Tensor<C, S>
     where
         F: Fn(&Context, <A::Streams as Inputs>::Values, ((), ())) -> (C, ()) + Copy + Sync,
     {
@@ -170,36 +194,75 @@ impl<'a> Over<'a> {
     }
 }
 
-fn half<T: Element>() -> Option<DType> {
-    Some(T::DTYPE).filter(|&stored| stored != T::Compute::DTYPE)
+const fn same<A: Element, B: Element>() -> bool {
+    A::DTYPE as u8 == B::DTYPE as u8
+}
+
+/// Whether `T` is computed in a wider type.
+pub(crate) const fn is_half<T: Element>() -> bool {
+    !same::<T, T::Compute>()
+}
+
+// Bodies are made outside the functions that are generic over rank, so that every rank shares their loops.
+
+fn casting<V: Element, U: Element>() -> impl Fn(&Context, (V, ()), ((), ())) -> (U::Compute, ()) + Copy + Sync {
+    closure(
+        #[inline(always)]
+        |_, (value, ()), _| (cast::<V, U>(value), ()),
+    )
+}
+
+#[allow(clippy::type_complexity)]
+fn squaring<V: Element, C: Arithmetic, P: Element>()
+-> impl Fn(&Context, (V, (C, ())), ((), ())) -> (P, ()) + Copy + Sync {
+    closure(
+        #[inline(always)]
+        |context, (value, (centre, ())), _| {
+            (Convert::convert(C::norm_sqr(context.isa, V::convert::<C>(value) - centre)), ())
+        },
+    )
+}
+
+fn try_convert<T: Element, U: Element, R: Rank>(
+    name: &'static str,
+    x: &TensorRef<T, R>,
+) -> Result<Tensor<U, R>, Error> {
+    let (argument, sink) =
+        (Whole::<_, T, T::Compute>::new(x), Fresh::new(PhantomData::<(Shaped<R>, ())>, PhantomData::<(U, U::Compute)>));
+    call(Site { name, cost: 2 }, (argument, ()), (sink, ()), casting::<T::Compute, U>()).map(|(result, ())| result)
 }
 
 /// A row-major copy of `x` with elements of type `U`.
 #[track_caller]
 pub(crate) fn convert<T: Element, U: Element, R: Rank>(name: &'static str, x: &TensorRef<T, R>) -> Tensor<U, R> {
-    let (argument, sink) =
-        (Whole::<_, T, T::Compute>::new(x), Fresh::new(PhantomData::<(Shaped<R>, ())>, PhantomData::<(U, U::Compute)>));
-    let site = Site { name, cost: 2 };
-    or_panic(call(
-        site,
-        (argument, ()),
-        (sink, ()),
-        #[inline(always)]
-        |_, (value, ()), _| (super::in_body::cast::<_, U>(value), ()),
-    ))
-    .0
+    or_panic(try_convert(name, x))
 }
 
 /// Rounds computed values to the stored type, with no copy if that is the same.
+#[inline]
+pub(crate) fn try_stored<T: Element, R: Rank>(
+    name: &'static str,
+    x: Tensor<T::Compute, R>,
+) -> Result<Tensor<T, R>, Error> {
+    if const { is_half::<T>() } {
+        try_convert(name, &x)
+    } else {
+        // SAFETY: The two types are one, and the original is not dropped.
+        Ok(unsafe { std::mem::transmute_copy(&std::mem::ManuallyDrop::new(x)) })
+    }
+}
+
+/// The panicking form of [`try_stored`].
 #[track_caller]
 pub(crate) fn stored<T: Element, R: Rank>(name: &'static str, x: Tensor<T::Compute, R>) -> Tensor<T, R> {
-    if const { T::DTYPE as u8 != T::Compute::DTYPE as u8 } {
-        return convert(name, &x);
-    }
-    let shape = x.shape();
-    assert!(x.is_contiguous());
-    // SAFETY: The two types are one, and the elements are row-major.
-    unsafe { Tensor::from_raw_buffer(x.into_buffer(), shape.as_ref()) }
+    or_panic(try_stored(name, x))
+}
+
+/// `shape` with the axes before `axis` merged, and those after it.
+#[track_caller]
+pub(crate) fn around(name: &'static str, shape: &[usize], axis: isize) -> [usize; 3] {
+    let axis = or_panic(resolve_axis(name, axis, shape));
+    [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()]
 }
 
 /// A ufunc's `reduce`.
@@ -209,7 +272,7 @@ pub fn reduce<M: Monoid<T::Compute>, T: Element, R: Rank>(
     x: &TensorRef<T, R>,
     axis: impl Axis,
 ) -> Tensor<T, R::Smaller> {
-    stored(name, Over::axis(name, x.axes().0, axis.position()).fold::<M, _, _, _>(x))
+    stored(name, Over::axis(name, x.axes().0, axis.position()).fold::<M, T::Compute, T, R, _>(x))
 }
 
 /// A ufunc's `scan`.
@@ -219,15 +282,25 @@ pub fn scan<M: Monoid<T::Compute>, T: Element, R: Rank>(
     x: &TensorRef<T, R>,
     axis: impl Axis,
 ) -> Tensor<T, R> {
+    scan_as::<M, T, T, R>(name, x, axis.position())
+}
+
+/// The running results of the elements as values of type `U`.
+#[track_caller]
+pub(crate) fn scan_as<M: Monoid<U::Compute>, U: Element, T: Element, R: Rank>(
+    name: &'static str,
+    x: &TensorRef<T, R>,
+    axis: isize,
+) -> Tensor<U, R> {
     let shape = x.axes().0;
-    let axis = or_panic(resolve_axis(name, axis.position(), shape));
-    let lens = [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()];
-    let copy = (half::<T>().is_some() || !x.is_contiguous()).then(|| convert::<T, T::Compute, R>(name, x));
-    let buffer = or_panic(RawBuffer::new(x.len(), Layout::new::<T::Compute>()));
+    let lens = around(name, shape, axis);
+    let copy =
+        if same::<T, U::Compute>() && x.is_contiguous() { None } else { Some(convert::<T, U::Compute, R>(name, x)) };
+    let buffer = or_panic(RawBuffer::new(x.len(), Layout::new::<U::Compute>()));
     // SAFETY: Without a copy, `x` is dense and of the compute type. The scan fills the buffer.
     unsafe {
         let source = std::slice::from_raw_parts(copy.as_ref().map_or(x.as_ptr().cast(), |copy| copy.as_ptr()), x.len());
-        scan::run::<T::Compute, M>(Cpu::current(), source, buffer.as_ptr().cast(), lens);
+        scan::run::<U::Compute, M>(Cpu::current(), source, buffer.as_ptr().cast(), lens);
         stored(name, Tensor::from_raw_buffer(buffer, shape))
     }
 }
@@ -237,27 +310,4 @@ pub fn view<A: Operand>(operand: &A) -> crate::TensorView<'_, A::Element, super:
     let Strided { first, shape, strides, .. } = operand.strided();
     // SAFETY: These are the operand's own elements.
     unsafe { crate::TensorView::from_raw_parts(first.cast(), shape, strides) }
-}
-
-/// Sums the products of two factors of type `dtype` into `result`, all three broadcast to `shape`.
-///
-/// # Safety
-/// The three are valid, and `result` has the loops' type and is exclusive. Its length is 1 along the last
-/// axis, which is summed, and is that of `shape` along the others.
-pub(crate) unsafe fn multiply(
-    name: &'static str,
-    shape: &[usize],
-    operands: [Strided<'_>; 3],
-    dtype: DType,
-    products: Products,
-    accumulate: bool,
-) -> Result<(), Error> {
-    let mut nest = Nest::default();
-    fill_nest(&mut nest, shape, &operands);
-    nest.axes[0].reduced = true;
-    nest.ports[..2]
-        .iter_mut()
-        .for_each(|port| port.widen = Some((dtype, products.dtype)).filter(|(from, to)| from != to));
-    // SAFETY: The caller's promise.
-    unsafe { product::run(Cpu::current(), &mut nest, products, accumulate) }.map_err(|fault| fault.into_error(name))
 }

@@ -12,6 +12,15 @@ use num_complex::Complex;
 use super::methods::{Analytic, Arithmetic, Bitwise, Compare, Floating, Integer};
 use crate::base::Element;
 
+/// `bool` or a number, with the types that NumPy gives its sums and means.
+#[diagnostic::on_unimplemented(message = "`{Self}` is neither `bool` nor a number")]
+pub trait Summable: Element {
+    /// The type itself, except that `bool` and integers of under 64 bits become `i64`, or `u64` if unsigned.
+    type Sum: Num;
+    /// The type itself, except that `bool` and the integers become `f64`.
+    type Mean: Inexact;
+}
+
 /// An integer, a float or a complex number.
 ///
 /// ```
@@ -24,6 +33,7 @@ use crate::base::Element;
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a number", note = "convert it with `cast` or `as`")]
 pub trait Num:
     Element<Compute = <Self as Num>::NumCompute>
+    + Summable
     + Add<Output = Self>
     + Sub<Output = Self>
     + Mul<Output = Self>
@@ -83,7 +93,7 @@ pub trait Float:
     message = "`{Self}` is neither a float nor a complex number",
     note = "convert it with `cast` or `as`"
 )]
-pub trait Inexact: Num + Element<Compute: Analytic> {}
+pub trait Inexact: Num + Summable<Sum = Self, Mean = Self> + Element<Compute: Analytic> {}
 
 /// `bool`, an integer or a float: what `<`, `min` and `sort` take.
 #[diagnostic::on_unimplemented(message = "`{Self}` has no order")]
@@ -158,6 +168,23 @@ numbers! {
     Complex<f64>: f64, Complex<f64>;
 }
 ordered!(bool: false, true);
+
+macro_rules! summable {
+    ($($($ty:ty),* => $sum:ty, $mean:ty;)*) => {$($(
+        #[diagnostic::do_not_recommend]
+        impl Summable for $ty {
+            type Sum = $sum;
+            type Mean = $mean;
+        }
+    )*)*};
+}
+
+summable! {
+    bool, i8, i16, i32 => i64, f64;
+    u8, u16, u32 => u64, f64;
+    i64, i128, isize, u64, u128, usize => Self, f64;
+    f16, bf16, f32, f64, Complex<f32>, Complex<f64> => Self, Self;
+}
 
 #[diagnostic::do_not_recommend]
 impl Bits for bool {}

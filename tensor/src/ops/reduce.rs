@@ -1,0 +1,153 @@
+//! Reductions of a whole tensor, of one axis, and of several.
+
+use crate::launch::reduction::{Over, stored};
+use crate::math::monoid::{Extreme, Max, Min, Monoid, Prod, Sum};
+use crate::{Axes, Axis, Complex, Element, Num, Ordered, R0, Rank, Summable, Tensor, TensorRef, ufunc};
+
+/// The type of a variance.
+type Spread<T> = <<T as Summable>::Mean as Num>::Real;
+type Compute<T> = <T as Element>::Compute;
+
+// Double precision holds every count exactly, and leaves one rounding to the result's type.
+ufunc! {
+    fn share<C: Element, U: Element>(total: C, count: f64) -> U { (total as Complex<f64>).unscale(count) as U }
+
+    fn root_of_share<C: Element, U: Element>(total: C, count: f64) -> U { (total as f64 / count).sqrt() as U }
+}
+
+/// Combines the elements as values of type `U`.
+#[track_caller]
+fn combine<M: Monoid<U::Compute>, U: Element, T: Element, R: Rank, S: Rank>(
+    over: Over<'_>,
+    x: &TensorRef<T, R>,
+) -> Tensor<U, S> {
+    stored(over.name, over.fold::<M, U::Compute, T, R, S>(x))
+}
+
+#[track_caller]
+fn extreme<M: Monoid<T::Compute>, T: Ordered, R: Rank, S: Rank>(over: Over<'_>, x: &TensorRef<T, R>) -> Tensor<T, S> {
+    over.expect_elements();
+    combine::<M, T, T, R, S>(over, x)
+}
+
+/// The mean, rounded to `U`.
+#[track_caller]
+fn mean<U: Element, T: Summable, R: Rank, S: Rank>(over: Over<'_>, x: &TensorRef<T, R>) -> Tensor<U, S> {
+    share::<Compute<T::Mean>, U, _, _>(over.fold::<Sum, Compute<T::Mean>, T, R, S>(x), over.count() as f64)
+}
+
+/// The sum of the squared distances from the mean, and what to divide it by.
+#[track_caller]
+fn squares<T: Summable, R: Rank, S: Rank>(
+    over: Over<'_>,
+    x: &TensorRef<T, R>,
+    ddof: usize,
+) -> (Tensor<Compute<Spread<T>>, S>, f64) {
+    let centre = mean::<Compute<T::Mean>, T, R, R>(Over { keeps: true, ..over }, x);
+    (over.squared_distance(x, &centre), over.count().saturating_sub(ddof) as f64)
+}
+
+#[track_caller]
+fn variance<T: Summable, R: Rank, S: Rank>(over: Over<'_>, x: &TensorRef<T, R>, ddof: usize) -> Tensor<Spread<T>, S> {
+    let (total, count) = squares::<T, R, S>(over, x, ddof);
+    share::<Compute<Spread<T>>, Spread<T>, _, _>(total, count)
+}
+
+#[track_caller]
+fn deviation<T: Summable, R: Rank, S: Rank>(over: Over<'_>, x: &TensorRef<T, R>, ddof: usize) -> Tensor<Spread<T>, S> {
+    let (total, count) = squares::<T, R, S>(over, x, ddof);
+    root_of_share::<Compute<Spread<T>>, Spread<T>, _, _>(total, count)
+}
+
+/// The extreme's row-major position among the reduced axes.
+#[track_caller]
+fn position<M: Extreme<T::Compute>, T: Ordered, R: Rank, S: Rank>(
+    over: Over<'_>,
+    x: &TensorRef<T, R>,
+) -> Tensor<i64, S> {
+    over.expect_elements();
+    if over.axes.count_ones() == 1 {
+        return over.find::<M, T, R, S>(x);
+    }
+    let (reduced, kept): (Vec<_>, Vec<_>) = (0..x.rank()).partition(|&axis| over.has(axis));
+    let shape = [x.len() / over.count(), over.count()];
+    let rows = x.permute([kept, reduced].concat()).reshape(shape);
+    let found: Tensor<i64, crate::R1> = Over::axis(over.name, &shape, 1).find::<M, T, _, _>(&rows);
+    found.reinterpret(&over.result(over.keeps), crate::Order::RowMajor)
+}
+
+/// Defines the three forms of each reduction. The whole tensor's result is converted to the type after `as`.
+macro_rules! reductions {
+    ($(
+        $(#[$doc:meta])*
+        [$whole:ident $axis:ident $axes:ident]<$bound:ident>($($ddof:ident)?) -> $out:ty $(as $scalar:ty)? = $function:expr;
+    )*) => {$(
+        impl<T: $bound, R: Rank> TensorRef<T, R> {
+            $(#[$doc])*
+            #[track_caller]
+            pub fn $whole(&self $(, $ddof: usize)?) -> reductions!(@first $($scalar,)? $out,) {
+                let result: Tensor<$out, R0> = $function(Over::all(stringify!($whole), self.axes().0), self $(, $ddof)?);
+                result.item() $(as $scalar)?
+            }
+
+            #[doc = concat!("[`", stringify!($whole), "`](Self::", stringify!($whole), ") along one axis, which is dropped.")]
+            #[track_caller]
+            pub fn $axis(&self, axis: impl Axis $(, $ddof: usize)?) -> Tensor<$out, R::Smaller> {
+                $function(Over::axis(stringify!($axis), self.axes().0, axis.position()), self $(, $ddof)?)
+            }
+
+            #[doc = concat!("[`", stringify!($whole), "`](Self::", stringify!($whole), ") over several axes, which are kept at length 1.")]
+            #[track_caller]
+            pub fn $axes(&self, axes: impl Axes $(, $ddof: usize)?) -> Tensor<$out, R> {
+                $function(Over::axes(stringify!($axes), self.axes().0, &axes.positions()), self $(, $ddof)?)
+            }
+        }
+    )*};
+    (@first $first:ty, $($rest:ty,)?) => { $first };
+}
+
+reductions! {
+    /// The sum of the elements. `bool` and small integers are widened to 64 bits, and integers wrap.
+    ///
+    /// ```
+    /// use tensor::prelude::*;
+    ///
+    /// let x = tensor![[100u8, 200], [3, 4]];
+    /// assert_eq!(x.sum(), 307u64);
+    /// assert_eq!(x.sum_axis(0), tensor![103, 204]);
+    /// assert_eq!(x.sum_axes([-1]), tensor![[300], [7]]);
+    /// ```
+    [sum sum_axis sum_axes]<Summable>() -> T::Sum = combine::<Sum, T::Sum, T, R, _>;
+
+    /// The product of the elements, which has the type of their [`sum`](Self::sum).
+    [prod prod_axis prod_axes]<Summable>() -> T::Sum = combine::<Prod, T::Sum, T, R, _>;
+
+    /// The mean of the elements, or NaN if there are none. It is an `f64` for `bool` and integers.
+    [mean mean_axis mean_axes]<Summable>() -> T::Mean = mean::<T::Mean, T, R, _>;
+
+    /// The variance: the squared distances from the mean, summed and divided by their count less `ddof`.
+    ///
+    /// `ddof` is 0 for a population and 1 for a sample. With no more elements than that, it is NaN or infinite.
+    [var var_axis var_axes]<Summable>(ddof) -> Spread<T> = variance;
+
+    /// The standard deviation, which is the square root of [`var`](Self::var).
+    [std std_axis std_axes]<Summable>(ddof) -> Spread<T> = deviation;
+
+    /// The smallest element, or NaN if any is. Panics if there are none.
+    [min min_axis min_axes]<Ordered>() -> T = extreme::<Min, T, R, _>;
+
+    /// The largest element, or NaN if any is. Panics if there are none.
+    [max max_axis max_axes]<Ordered>() -> T = extreme::<Max, T, R, _>;
+
+    /// The row-major position of the first smallest element, or of the first NaN. Panics if there are none.
+    [argmin argmin_axis argmin_axes]<Ordered>() -> i64 as usize = position::<Min, T, R, _>;
+
+    /// The row-major position of the first largest element, or of the first NaN. Panics if there are none.
+    [argmax argmax_axis argmax_axes]<Ordered>() -> i64 as usize = position::<Max, T, R, _>;
+
+    /// Whether any element is `true`, or is not zero.
+    [any any_axis any_axes]<Element>() -> bool = combine::<Max, bool, T, R, _>;
+
+    /// Whether every element is `true`, or is not zero.
+    [all all_axis all_axes]<Element>() -> bool = combine::<Min, bool, T, R, _>;
+}

@@ -1,0 +1,301 @@
+//! The built-in ufuncs.
+//!
+//! Each takes scalars and tensors, broadcasts them, reuses an owned operand's buffer, and has the other
+//! forms of any [`ufunc!`](crate::ufunc!). Kernel bodies can call them. The unary ones, the powers,
+//! [`clamp()`], [`maximum()`] and [`minimum()`] are methods of every tensor too.
+//!
+//! Integer results wrap, in every profile, and dividing an integer by zero is an error.
+//!
+//! ```
+//! use tensor::prelude::*;
+//! use tensor::ufuncs::{gt, maximum, select, sqrt};
+//!
+//! let x = tensor![4.0f32, -1.0, 9.0];
+//! assert_eq!(select(gt(&x, 0.0), sqrt(&x), 0.0), tensor![2.0, 0.0, 3.0]);
+//! assert_eq!(maximum::scan(&x, 0), tensor![4.0, 4.0, 9.0]);
+//! assert_eq!(x.clamp(0.0, 5.0), tensor![4.0, 0.0, 5.0]);
+//! ```
+
+use crate::launch::operand::{Forms, Operand, Shaped};
+use crate::math::methods::Real;
+use crate::{Argument, Bits, Element, Float, Inexact, Int, Num, Ordered, Rank, Tensor, TensorRef, ufunc};
+
+/// The forms of a list of argument types.
+macro_rules! forms {
+    () => { () };
+    ($first:ident $($rest:ident)*) => { (<$first as Operand>::Form, forms!($($rest)*)) };
+}
+
+/// Defines ufuncs, and for each a method whose receiver is its first argument.
+/// `as` names the type that the method takes a further argument as.
+macro_rules! methods {
+    ($(
+        $(#[doc = $doc:expr])*
+        $(#[reduce $identity:tt])?
+        fn $name:ident[$($bound:tt)*]($x:ident $(, $arg:ident: $ty:ident as $own:ident)*) -> [$($out:tt)*] $body:tt
+    )*) => {$(
+        ufunc! {
+            $(#[doc = $doc])*
+            $(#[reduce $identity])?
+            pub fn $name<T: $($bound)*>($x: T $(, $arg: $ty)*) -> $($out)* $body
+        }
+
+        methods!(@method [$(#[doc = $doc])*] $name [$($bound)*] [$($out)*] $($arg $ty $own)*);
+    )*};
+    (@method [$($doc:tt)*] $name:ident [$($bound:tt)*] [$out:ty]) => {
+        impl<T: $($bound)*, R: Rank> TensorRef<T, R> {
+            $($doc)*
+            #[inline]
+            #[track_caller]
+            pub fn $name(&self) -> Tensor<$out, R> {
+                $name::<T, _>(self)
+            }
+        }
+    };
+    (@method [$($doc:tt)*] $name:ident [$($bound:tt)*] [$out:ty] $($arg:ident $ty:ident $own:ident)+) => {
+        impl<T: $($bound)*, R: Rank> TensorRef<T, R> {
+            $($doc)*
+            #[inline]
+            #[track_caller]
+            pub fn $name<$($own: Argument<$ty>,)+ S: Rank>(&self, $($arg: $own),+) -> Tensor<$out, S>
+            where
+                (Shaped<R>, forms!($($own)+)): Forms<Form = Shaped<S>>,
+            {
+                $name::<T, _, $($own),+>(self, $($arg),+)
+            }
+        }
+    };
+}
+
+/// Those that are a scalar's method of the same name.
+macro_rules! lifted {
+    ($($bound:ident -> $out:ident { $($name:ident: $doc:literal,)* })*) => {$(
+        methods! { $(#[doc = $doc] fn $name[$bound](x) -> [$out] { x.$name() })* }
+    )*};
+}
+
+lifted! {
+    Num -> T {
+        conj: "The complex conjugate. A real number is its own.",
+    }
+    Num -> bool {
+        is_nan: "Whether it is NaN, or has a part that is.",
+        is_finite: "Whether it is neither infinite nor NaN.",
+        is_infinite: "Whether it is infinite.",
+    }
+    Inexact -> T {
+        recip: "`1 / x`.",
+        sqrt: "The square root.",
+        cbrt: "The cube root.",
+        exp: "`e` to the power `x`.",
+        exp2: "2 to the power `x`.",
+        ln: "The natural logarithm.",
+        log2: "The logarithm to base 2.",
+        log10: "The logarithm to base 10.",
+        sin: "The sine of an angle in radians.",
+        cos: "The cosine of an angle in radians.",
+        tan: "The tangent of an angle in radians.",
+        asin: "The inverse sine, in radians.",
+        acos: "The inverse cosine, in radians.",
+        atan: "The inverse tangent, in radians.",
+        sinh: "The hyperbolic sine.",
+        cosh: "The hyperbolic cosine.",
+        tanh: "The hyperbolic tangent.",
+        asinh: "The inverse hyperbolic sine.",
+        acosh: "The inverse hyperbolic cosine.",
+        atanh: "The inverse hyperbolic tangent.",
+    }
+    Float -> T {
+        exp_m1: "`exp(x) - 1`, accurate near zero.",
+        ln_1p: "`ln(1 + x)`, accurate near zero.",
+        erf: "The error function.",
+        erfc: "`1 - erf(x)`, accurate for large `x`.",
+        gamma: "The gamma function.",
+        ln_gamma: "The logarithm of the gamma function's magnitude.",
+        floor: "Rounds down.",
+        ceil: "Rounds up.",
+        trunc: "Rounds toward zero.",
+        round: "Rounds to the nearest whole number, and ties away from zero.",
+        round_ties_even: "Rounds to the nearest whole number, and ties to the even one, as NumPy's `round` does.",
+        fract: "`x - trunc(x)`.",
+        to_radians: "Converts from degrees.",
+        to_degrees: "Converts from radians.",
+    }
+}
+
+methods! {
+    /// The magnitude, which is real for a complex number.
+    fn abs[Num](x) -> [T::Real] { x.norm() as T::Real }
+
+    /// The real part.
+    fn re[Num](x) -> [T::Real] { x.re() as T::Real }
+
+    /// The imaginary part, which is zero for a real number.
+    fn im[Num](x) -> [T::Real] { x.im() as T::Real }
+
+    /// The angle from the positive real axis, between -π and π.
+    fn arg[Inexact](x) -> [T::Real] { x.arg() as T::Real }
+
+    /// `x * x`.
+    fn square[Num](x) -> [T] { x.wrapping_mul(x) }
+
+    /// Rust's `signum`, of an integer or a float: a float's zeros give 1 and -1. See also `sign`.
+    fn signum[Element<Compute: Real>](x) -> [T] { x.signum() }
+
+    /// NumPy's `sign`: -1, 0, 1 or NaN.
+    fn sign[Element<Compute: Real>](x) -> [T] { if x == T::ZERO { T::ZERO } else { x.signum() } }
+
+    /// `x!`, which is `gamma(x + 1)` between whole numbers. A negative whole number gives NaN, or 0 as an integer.
+    fn factorial[Num + Ordered](x) -> [T] {
+        let n = x as f64;
+        if n != n.trunc() {
+            (n + 1.0f64).gamma() as T
+        } else if n < 0.0f64 {
+            f64::NAN as T
+        } else {
+            // By 171!, every float is infinite and every integer has wrapped to zero.
+            let mut product = T::ONE;
+            for k in 2u32..=n.min(171.0f64) as u32 {
+                product = product.wrapping_mul(k as T);
+            }
+            product
+        }
+    }
+
+    /// The logistic function, `1 / (1 + exp(-x))`.
+    fn sigmoid[Float](x) -> [T] {
+        let small = (-x.abs()).exp();
+        (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
+    }
+
+    /// The larger of `x` and zero. NaN stays.
+    fn relu[Num + Ordered](x) -> [T] { x.maximum(T::ZERO) }
+
+    /// `x` times the standard normal distribution function of `x`.
+    fn gelu[Float](x) -> [T] {
+        // `1 + erf` would cancel in the left tail, and an infinite factor would make its zero NaN.
+        x.maximum(T::MIN) * (0.5 * (x * -0.707_106_781_186_547_5).erfc())
+    }
+
+    /// The approximation `x / 2 * (1 + tanh(√(2 / π) * (x + 0.044715 * x³)))` to `gelu`.
+    fn gelu_tanh[Float](x) -> [T] {
+        // `(1 + tanh(u)) / 2` is `sigmoid(2 * u)`, which does not cancel.
+        x.maximum(T::MIN) * sigmoid(x * (1.595_769_121_605_730_8 + 0.071_354_816_272_600_25 * x * x))
+    }
+
+    /// `x` to the power `y`. For integers, a negative power is rounded toward zero.
+    fn pow[Num](x, y: T as Y) -> [T] { x.__power(y) }
+
+    /// `pow`, under Rust's name for floats.
+    fn powf[Inexact](x, y: T as Y) -> [T] { x.__power(y) }
+
+    /// `x` to a whole power.
+    fn powi[Inexact](x, n: i32 as N) -> [T] {
+        // The general power is a call, which does not vectorise.
+        match n {
+            2 => x * x,
+            3 => x * x * x,
+            _ => x.powi(n),
+        }
+    }
+
+    /// The larger of two values, or NaN if either is.
+    #[reduce(identity = T::LEAST)]
+    fn maximum[Ordered](x, y: T as Y) -> [T] { x.maximum(y) }
+
+    /// The smaller of two values, or NaN if either is.
+    #[reduce(identity = T::GREATEST)]
+    fn minimum[Ordered](x, y: T as Y) -> [T] { x.minimum(y) }
+
+    /// `minimum(maximum(x, low), high)`: NaN if any of them is, and `high` if the bounds cross.
+    fn clamp[Ordered](x, low: T as L, high: T as H) -> [T] { x.maximum(low).minimum(high) }
+}
+
+ufunc! {
+    /// `x + y`.
+    #[reduce(identity = T::ZERO)]
+    pub fn add<T: Num>(x: T, y: T) -> T { x.wrapping_add(y) }
+
+    /// `x - y`.
+    pub fn sub<T: Num>(x: T, y: T) -> T { x.wrapping_sub(y) }
+
+    /// `x * y`.
+    #[reduce(identity = T::ONE)]
+    pub fn mul<T: Num>(x: T, y: T) -> T { x.wrapping_mul(y) }
+
+    /// `x / y`. Integers round toward zero, as in Rust.
+    pub fn div<T: Num>(x: T, y: T) -> T { x.wrapping_div(y) }
+
+    /// `x % y`, which has the sign of `x`, as in Rust.
+    pub fn rem<T: Num>(x: T, y: T) -> T { x.wrapping_rem(y) }
+
+    /// `-x`.
+    pub fn neg<T: Num>(x: T) -> T { x.wrapping_neg() }
+
+    /// The angle of the point `(x, y)`, between -π and π.
+    pub fn atan2<T: Float>(y: T, x: T) -> T { y.atan2(x) }
+
+    /// `sqrt(x² + y²)`, without overflow on the way.
+    pub fn hypot<T: Float>(x: T, y: T) -> T { x.hypot(y) }
+
+    /// The magnitude of `x` with the sign of `y`.
+    pub fn copysign<T: Float>(x: T, y: T) -> T { x.copysign(y) }
+
+    /// `x & y`.
+    #[reduce(identity = !T::ZERO)]
+    pub fn bitand<T: Bits>(x: T, y: T) -> T { x & y }
+
+    /// `x | y`.
+    #[reduce(identity = T::ZERO)]
+    pub fn bitor<T: Bits>(x: T, y: T) -> T { x | y }
+
+    /// `x ^ y`.
+    #[reduce(identity = T::ZERO)]
+    pub fn bitxor<T: Bits>(x: T, y: T) -> T { x ^ y }
+
+    /// `!x`.
+    pub fn not<T: Bits>(x: T) -> T { !x }
+
+    fn shift_count<T: Int>(n: T) -> u32 { if n < 0 || n > 127 { 128u32 } else { n as u32 } }
+
+    /// `x << n`. A count that is negative, or not less than the width, shifts every bit out.
+    pub fn shl<T: Int>(x: T, n: T) -> T { x.unbounded_shl(shift_count(n)) }
+
+    /// `x >> n`, which keeps the sign. A count that is negative, or not less than the width, shifts every bit out.
+    pub fn shr<T: Int>(x: T, n: T) -> T { x.unbounded_shr(shift_count(n)) }
+
+    /// `x == y`.
+    pub fn eq<T: Element>(x: T, y: T) -> bool { x == y }
+
+    /// `x != y`.
+    pub fn ne<T: Element>(x: T, y: T) -> bool { x != y }
+
+    /// `x < y`.
+    pub fn lt<T: Ordered>(x: T, y: T) -> bool { x < y }
+
+    /// `x <= y`.
+    pub fn le<T: Ordered>(x: T, y: T) -> bool { x <= y }
+
+    /// `x > y`.
+    pub fn gt<T: Ordered>(x: T, y: T) -> bool { x > y }
+
+    /// `x >= y`.
+    pub fn ge<T: Ordered>(x: T, y: T) -> bool { x >= y }
+
+    /// Whether neither is zero.
+    pub fn logical_and<T: Element>(x: T, y: T) -> bool { (x as bool) & (y as bool) }
+
+    /// Whether either is not zero.
+    pub fn logical_or<T: Element>(x: T, y: T) -> bool { (x as bool) | (y as bool) }
+
+    /// Whether exactly one is not zero.
+    pub fn logical_xor<T: Element>(x: T, y: T) -> bool { (x as bool) ^ (y as bool) }
+
+    /// `x` where the condition holds, else `y`: NumPy's `where`.
+    pub fn select<T: Element>(condition: bool, x: T, y: T) -> T { if condition { x } else { y } }
+}
+
+methods! {
+    /// Whether it is zero.
+    fn logical_not[Element](x) -> [bool] { !(x as bool) }
+}
