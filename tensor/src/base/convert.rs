@@ -115,13 +115,25 @@ impl Convert for bool {
     }
 }
 
+/// Cuts an unsigned integer to the bits that an `f64` holds, and records any loss in the last of them.
+macro_rules! shortened {
+    ($value:expr) => {{
+        let value = $value;
+        let spare = ((value | 1).ilog2() + 1).saturating_sub(f64::MANTISSA_DIGITS);
+        let kept = value >> spare;
+        (kept | if kept << spare == value { 0 } else { 1 }) << spare
+    }};
+}
+
 macro_rules! halves {
     ($($ty:ty => $widen:ident, $narrow:ident;)*) => {$(
         impl Convert for $ty {
             source!(|value| S::of_f32($widen(value.to_bits())));
             constructors!(|value| Self::from_bits($narrow(value)); of_f32 f32);
-            constructors!(|value| Self::of_f32(round_to_odd(value as f64));
-                of_i64 i64, of_u64 u64, of_i128 i128, of_u128 u128, of_f64 f64);
+            constructors!(|value| Self::of_f32(round_to_odd(value)); of_f64 f64);
+            constructors!(|value| Self::of_f64(shortened!(value) as f64); of_u64 u64, of_u128 u128);
+            constructors!(|value| Self::of_f64((shortened!(value.unsigned_abs()) as f64).copysign(value as f64));
+                of_i64 i64, of_i128 i128);
         }
     )*};
 }

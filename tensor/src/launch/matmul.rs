@@ -8,12 +8,13 @@ use smallvec::SmallVec;
 use super::strided::{Shape, Strided, Usage};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::product::{self, Products};
+use crate::backend::cpu::scratch::with_shared_scratch;
 use crate::base::{DType, Element, Error};
 use crate::kernel::nest::{Flow, Nest};
 use crate::layout::{Order, Rank, checked_len, fill_dense_strides};
 use crate::math::bounds::Num;
 use crate::storage::RawBuffer;
-use crate::tensor::{Tensor, TensorRef};
+use crate::tensor::{Tensor, TensorRef, TensorView};
 
 /// Two factors whose shapes fit.
 struct Factors<'a> {
@@ -83,16 +84,20 @@ impl<'a> Factors<'a> {
             .map_err(|fault| fault.into_error(self.name))
     }
 
+    fn bytes(&self, dtype: DType) -> Result<usize, Error> {
+        checked_len(self.name, &self.shape, dtype.size()).map(|len| len * dtype.size())
+    }
+
+    /// Writes the product at `first`, row-major, and gives its strides.
+    ///
     /// # Safety
-    /// The types are as for [`run`](Self::run).
-    unsafe fn fill_buffer(&self, dtype: DType, products: Products) -> Result<RawBuffer, Error> {
-        let (shape, size) = (&self.shape[..], products.dtype.size());
-        let buffer = RawBuffer::new(checked_len(self.name, shape, size)? * size, Layout::new::<u8>())?;
-        let mut strides = SmallVec::<[isize; 8]>::from_elem(0, shape.len());
+    /// The types are as for [`run`](Self::run), and `first` has room for the product.
+    unsafe fn fill(&self, first: *mut u8, dtype: DType, products: Products) -> Result<SmallVec<[isize; 8]>, Error> {
+        let (shape, mut strides) = (&self.shape[..], SmallVec::from_elem(0, self.shape.len()));
         fill_dense_strides(shape, Order::RowMajor, &mut strides);
-        let result = Strided { first: buffer.as_ptr(), shape, strides: &strides, size, usage: Usage::Write };
-        // SAFETY: The caller's promise, and the buffer is new.
-        unsafe { self.run(result, dtype, products, false) }.map(|()| buffer)
+        let result = Strided { first, shape, strides: &strides, size: products.dtype.size(), usage: Usage::Write };
+        // SAFETY: The caller's promise.
+        unsafe { self.run(result, dtype, products, false) }.map(|()| strides)
     }
 
     fn check_result(&self, shape: &[usize]) -> Result<(), Error> {
@@ -118,24 +123,39 @@ impl<'a, T: Num> Product<'a, T> {
         Factors::new(name, Strided::read(left), Strided::read(right)).map(|factors| Self(factors, PhantomData))
     }
 
-    /// Fails unless it has this shape.
-    pub fn check_result(&self, shape: &[usize]) -> Result<(), Error> {
-        self.0.check_result(shape)
-    }
-
     /// As a new tensor, before any rounding to `T`.
     pub fn compute<R: Rank>(&self) -> Result<Tensor<T::Compute, R>, Error> {
-        // SAFETY: These are the factors' types, and the buffer has been filled.
+        let buffer = RawBuffer::new(self.0.bytes(T::Compute::DTYPE)?, Layout::new::<u8>())?;
+        // SAFETY: These are the factors' types, and the buffer is filled before it becomes a tensor.
         unsafe {
-            let buffer = self.0.fill_buffer(T::DTYPE, Products::of::<T::Compute>())?;
+            self.0.fill(buffer.as_ptr(), T::DTYPE, Products::of::<T::Compute>())?;
             Ok(Tensor::from_raw_buffer(buffer, &self.0.shape))
         }
+    }
+
+    /// Computes it in working memory, and has `store` move it to `result`.
+    pub fn stage<R: Rank>(
+        &self,
+        result: &mut TensorRef<T, R>,
+        store: impl Fn(&mut TensorRef<T, R>, &TensorRef<T::Compute, R>),
+    ) -> Result<(), Error> {
+        self.0.check_result(result.axes().0)?;
+        let mut outcome = Ok(());
+        with_shared_scratch(self.0.bytes(T::Compute::DTYPE)?, &mut |first| {
+            // SAFETY: These are the factors' types, and the view is of memory that has been filled.
+            outcome = unsafe {
+                let strides = self.0.fill(first, T::DTYPE, Products::of::<T::Compute>());
+                strides.map(|strides| store(result, &TensorView::from_raw_parts(first.cast(), &self.0.shape, &strides)))
+            };
+            Ok(())
+        })
+        .map_or_else(|fault| Err(fault.into_error(self.0.name)), |()| outcome)
     }
 
     /// The product of two vectors.
     pub fn scalar(&self) -> Result<T, Error> {
         let mut value = T::Compute::ZERO;
-        self.check_result(&[])?;
+        self.0.check_result(&[])?;
         let result = Strided::single(&raw mut value, Usage::Write);
         // SAFETY: These are the factors' types, and the shape has been checked.
         unsafe { self.0.run(result, T::DTYPE, Products::of::<T::Compute>(), false) }?;
@@ -145,7 +165,7 @@ impl<'a, T: Num> Product<'a, T> {
     /// Overwrites `result`, or adds to it. `T` has to be its own compute type.
     pub fn write<R: Rank>(&self, result: &mut TensorRef<T, R>, accumulate: bool) -> Result<(), Error> {
         assert_eq!(T::DTYPE, T::Compute::DTYPE);
-        self.check_result(result.axes().0)?;
+        self.0.check_result(result.axes().0)?;
         // SAFETY: The type and the shape have been checked, and `result` is borrowed mutably.
         unsafe { self.0.run(Strided::update(result), T::DTYPE, Products::of::<T::Compute>(), accumulate) }
     }

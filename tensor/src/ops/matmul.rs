@@ -93,21 +93,18 @@ impl<T: Num, R: Rank> TensorRef<T, R> {
 
     /// Overwrites `result`, which has the product's shape and any strides, with [`matmul`](Self::matmul).
     ///
-    /// It allocates no tensor, except one of `f32` sums for halves.
+    /// It allocates nothing but working memory for large products.
     #[track_caller]
     pub fn matmul_into<S: Rank, O: Rank>(&self, right: &TensorRef<T, S>, result: &mut TensorRef<T, O>) {
         let product = Product::new("matmul_into", self, right).or_panic();
         if const { is_half::<T>() } {
-            product.check_result(result.axes().0).or_panic();
-            round_into::<T, T::Compute, _, _>(result, &product.compute::<O>().or_panic());
+            product.stage(result, |result, sums| round_into::<T, T::Compute, _, _>(result, sums)).or_panic();
         } else {
             product.write(result, false).or_panic();
         }
     }
 
     /// Adds `alpha` times the [`matmul`](Self::matmul) of `left` and `right`, whose shape this tensor has.
-    ///
-    /// The product passes through a temporary tensor if `alpha` is not 1, and for halves.
     #[track_caller]
     pub fn add_matmul<A: Rank, B: Rank>(
         &mut self,
@@ -120,8 +117,7 @@ impl<T: Num, R: Rank> TensorRef<T, R> {
         if !is_half::<T>() && alpha == T::Compute::ONE {
             return product.write(self, true).or_panic();
         }
-        product.check_result(self.axes().0).or_panic();
-        add_scaled::<T, T::Compute, _, _, _>(self, alpha, &product.compute::<R>().or_panic());
+        product.stage(self, |result, sums| add_scaled::<T, T::Compute, _, _, _>(result, alpha, sums)).or_panic();
     }
 
     /// The sum of the products of two vectors, as a scalar. Neither is conjugated.

@@ -103,6 +103,7 @@ macro_rules! assigning {
 macro_rules! operators {
     ($bound:ident $scalars:tt $($trait:ident $name:ident, $assign_trait:ident $assign:ident = |$x:ident, $y:ident| $body:tt)*) => {$(
         ufunc! {
+            #[allow(unused_imports)]
             fn $assign<T: $bound>($x: &mut T, $y: T) $body
         }
 

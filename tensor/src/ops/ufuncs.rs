@@ -37,6 +37,8 @@ macro_rules! methods {
         ufunc! {
             $(#[doc = $doc])*
             $(#[reduce $identity])?
+            // In its own crate, the lint sees the fallback that a call to another ufunc imports.
+            #[allow(unused_imports)]
             pub fn $name<T: $($bound)*>($x: T $(, $arg: $ty)*) -> $($out)* $body
         }
 
