@@ -49,6 +49,7 @@ pub mod __private {
     pub use crate::backend::cpu::level::Level;
     pub use crate::backend::cpu::row::Body;
     pub use crate::backend::cpu::scatter::{By, Divide};
+    pub use crate::backend::cpu::threads::eagerly;
     pub use crate::backend::cpu::tile::Tiled;
     pub use crate::base::{Convert, Element};
     pub use crate::kernel::context::Context;

@@ -1,4 +1,14 @@
-//! What the integration tests share.
+//! What the integration tests share: a naive [`oracle`], and [`every_layout`], which checks kernels against it.
+
+mod layout;
+pub mod oracle;
+mod panics;
+mod trial;
+mod value;
+
+pub use panics::assert_panics;
+pub use trial::{Trial, every_layout};
+pub use value::Value;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/tensors.md")]

@@ -2,7 +2,7 @@ use tensor::Error;
 use tensor::prelude::*;
 
 use crate::counting;
-use crate::panics::assert_panics;
+use tensor_tests::assert_panics;
 
 #[test]
 fn constant_tensors() {

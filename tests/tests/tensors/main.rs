@@ -7,7 +7,6 @@ mod iteration;
 mod literals;
 mod model;
 mod ownership;
-mod panics;
 mod printing;
 mod views;
 

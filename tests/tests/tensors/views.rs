@@ -1,7 +1,7 @@
 use tensor::prelude::*;
 
 use crate::counting;
-use crate::panics::assert_panics;
+use tensor_tests::assert_panics;
 
 #[test]
 fn every_kind_of_slice() {

@@ -1,5 +1,6 @@
 //! Shares tasks among the threads of the caller's rayon pool.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -13,6 +14,23 @@ const WORK_PER_THREAD: usize = 5_000_000;
 
 /// The work of moving one byte to or from the second-level cache.
 pub(crate) const WORK_PER_BYTE: usize = 1;
+
+thread_local! {
+    static EAGER: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Shares even the smallest kernels that `work` launches among the pool's threads, so that quick tests
+/// reach the code that large ones run.
+pub fn eagerly<R>(work: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            EAGER.set(self.0);
+        }
+    }
+    let _restore = Restore(EAGER.replace(true));
+    work()
+}
 
 /// How a nest may be run.
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +60,8 @@ impl Cpu {
     pub fn threads(self, work: usize) -> usize {
         if self.parallel && !Self::is_small(work) {
             rayon::current_num_threads().min(work / WORK_PER_THREAD)
+        } else if self.parallel && EAGER.get() {
+            rayon::current_num_threads()
         } else {
             1
         }

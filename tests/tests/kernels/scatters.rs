@@ -1,0 +1,82 @@
+//! Writes that collide, with every operator.
+
+use tensor::prelude::*;
+use tensor_tests::every_layout;
+use tensor_tests::oracle::*;
+
+macro_rules! operators {
+    ($($name:ident: $ty:ty, [$($operator:tt)*], $make:expr, $apply:expr $(, $large:expr)*;)*) => {$(
+        #[test]
+        fn $name() {
+            every_layout(&[[70, 9] $(, $large)*], |t, [n, width]| {
+                let (x, bin) = (t.input_with::<$ty, _>([n, width], $make), t.input_with([n], |rng| rng.u8(..7)));
+                let apply: fn(f64, f64) -> f64 = $apply;
+                check!(t, "scatter", $ty: y[7, width], { y[bin[i], d] $($operator)* x[i, d] for i, d },
+                    for [i, d] in points([n, width]) {
+                        y[[bin.whole([i]), d]] = apply(y[[bin.whole([i]), d]], x.at([i, d]));
+                    });
+            });
+        }
+    )*};
+}
+
+fn near_one(rng: &mut fastrand::Rng) -> f64 {
+    0.9995 + rng.f64() / 1000.0
+}
+
+fn sometimes_nan(rng: &mut fastrand::Rng) -> f32 {
+    if rng.u8(..100) == 0 { f32::NAN } else { rng.f32() - 0.5 }
+}
+
+operators! {
+    added: f64, [+=], |rng| rng.f64(), |a, b| a + b, [70_000, 2];
+    subtracted: i32, [-=], |rng| rng.i32(-9..9), |a, b| a - b;
+    multiplied: f64, [*=], near_one, |a, b| a * b;
+    divided: f64, [/=], near_one, |a, b| a / b;
+    least: f32, [min=], sometimes_nan, |a, b| min([2], |[n]| [a, b][n as usize]);
+    greatest: i16, [max=], |rng| rng.i16(..), f64::max;
+    halves_round_once: f16, [+=], |rng| f16::from_f32(rng.f32()), |a, b| a + b;
+}
+
+#[test]
+fn a_histogram_of_pairs() {
+    every_layout(&[[300], [140_000]], |t, [n]| {
+        inputs!(t, i8: a[n], b[n]);
+        check!(t, "scatter", u32: counts[5, 6], { counts[clamp(a[i]), pad(b[i])] += 1 for i },
+        for i in (0..n).filter(|&i| (0..6).contains(&b.whole([i]))) {
+            counts[[a.whole([i]).clamp(0, 4), b.whole([i])]] += 1.0;
+        });
+    });
+}
+
+#[test]
+fn polynomials_are_multiplied() {
+    every_layout(&[[3, 20, 55]], |t, [batch, m, n]| {
+        inputs!(t, f64: w[batch, m], h[n]);
+        check!(t, "scatter", f64: c[batch, m + n], { c[s, j + k] += w[s, j] * h[k] for s, j, k },
+            points([batch, m, n]).for_each(|[s, j, k]| c[[s, j + k]] += w.at([s, j]) * h.at([k])));
+    });
+}
+
+#[test]
+fn a_transposed_convolution() {
+    every_layout(&[[4, 5, 20, 3]], |t, [inner, outer, len, taps]| {
+        inputs!(t, f32: x[inner, len], kernel[inner, outer, taps]);
+        check!(t, "scatter", f32: y[outer, 2 * len], { y[f, wrap(2 * i + k - 1)] += x[c, i] * kernel[c, f, k] for f, c, i, k },
+        for [f, c, i, k] in points([outer, inner, len, taps]) {
+            y[[f, (2 * i + k - 1).rem_euclid(2 * len)]] += x.at([c, i]) * kernel.at([c, f, k]);
+        });
+    });
+}
+
+#[test]
+fn a_whole_index_that_collides_is_reduced() {
+    every_layout(&[[20, 30]], |t, [m, n]| {
+        inputs!(t, f32: x[m, n]);
+        check!(t, "reduce", f32: y[n], { y[j] max= x[i, j] for i, j },
+            points([m, n]).for_each(|[i, j]| y[[j]] = y[[j]].max(x.at([i, j]))));
+        let step = t.rng().i64(0..2);
+        check!(t, "scatter", f32: y[m + 1], { y[step * i] -= x[i, j] for i, j },
+            points([m, n]).for_each(|[i, j]| y[[step * i]] -= x.at([i, j])));
+    });
+}
