@@ -5,8 +5,6 @@ mod functions;
 mod inference;
 mod misuse;
 mod operators;
-#[path = "../tensors/panics.rs"]
-mod panics;
 mod products;
 mod reductions;
 

@@ -1,6 +1,6 @@
 use tensor::prelude::*;
 
-use crate::panics::assert_panics;
+use tensor_tests::assert_panics;
 
 #[test]
 fn operators() {
