@@ -22,8 +22,8 @@ pub use layout::{Axes, AxisRange, NewAxis, Sections, Slice, SliceArg};
 pub use layout::{Axis, Broadcast, Dims, INFER, IntoShape, MAX_RANK, Order, Position, Rank};
 pub use layout::{Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8};
 pub use math::bounds::{Bits, Float, Inexact, Int, Num, Ordered, Summable};
-pub use ops::{MatmulRank, ufuncs};
 pub use num_complex::Complex;
+pub use ops::{MatmulRank, ufuncs};
 pub use tensor::{Nested, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
 
 /// The iterators over a tensor's elements and views.

@@ -136,6 +136,8 @@ pub enum Reducer {
     Sum,
     /// A sum or product that the user did not write, of any type.
     Total,
+    /// The sum of the squares of the values.
+    Squares,
     Prod,
     Product,
     Mean,
@@ -182,7 +184,7 @@ impl Reducer {
     }
 
     pub fn adds(&self) -> bool {
-        matches!(self, Self::Sum | Self::Total)
+        matches!(self, Self::Sum | Self::Total | Self::Squares)
     }
 }
 

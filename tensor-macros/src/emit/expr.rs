@@ -81,6 +81,7 @@ impl Emitter<'_> {
         let rt = self.rt();
         match reducer {
             Reducer::Sum | Reducer::Total | Reducer::Mean | Reducer::LogSumExp => quote!(#rt::monoid::Sum),
+            Reducer::Squares => quote!(#rt::monoid::Squares),
             Reducer::Prod | Reducer::Product => quote!(#rt::monoid::Prod),
             Reducer::Min | Reducer::All | Reducer::ArgMin => quote!(#rt::monoid::Min),
             Reducer::Max | Reducer::Any | Reducer::ArgMax => quote!(#rt::monoid::Max),

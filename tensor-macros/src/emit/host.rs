@@ -112,7 +112,7 @@ impl Emitter<'_> {
         );
         let greatest = matches!(reduction.reducer, Reducer::Max | Reducer::Any | Reducer::ArgMax);
         let value = match &reduction.reducer {
-            Reducer::Sum | Reducer::Total => quote_spanned!(span=> (&mut #terms).total()),
+            Reducer::Sum | Reducer::Total | Reducer::Squares => quote_spanned!(span=> (&mut #terms).total()),
             Reducer::Prod | Reducer::Product => quote_spanned!(span=> (&mut #terms).product()),
             Reducer::Mean => quote_spanned!(span=> #terms.mean()),
             Reducer::LogSumExp => quote_spanned!(span=> #terms.logsumexp()),

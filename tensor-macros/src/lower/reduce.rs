@@ -96,6 +96,11 @@ impl Lowering<'_> {
         let (mut work, mut scale) = (Work::Reduce(reducer.clone()), Vec::new());
         if let Some((scalars, factors)) = reducer.adds().then(|| self.product(&body, &all)).flatten() {
             (work, scale, body) = (Work::Product(reducer.clone()), scalars, Expr::new(Op::Tuple, factors, expr.span));
+        } else if reducer.adds()
+            && matches!(body.op, Op::Method(method) if method.name == "powi")
+            && body.args[1].constant() == Some(2)
+        {
+            (work, body) = (Work::Reduce(Reducer::Squares), body.args.swap_remove(0));
         }
         let total = self.temporary(&kept, &expr);
         let text = format!("{} = {text}", total.text());

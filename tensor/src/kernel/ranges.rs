@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::boundary::Mode;
 use super::context::{Fault, Miss};
-use super::program::{Access, Affine, Position, Program, Range, Role, Statement, Value};
+use super::program::{Access, Affine, Position, Program, Range, Role, Statement, Subscript, Value};
 use crate::base::Error;
 
 pub(crate) const OPERATION: &str = "comprehend!";
@@ -82,7 +82,11 @@ impl<'a> Sized<'a> {
     }
 
     /// The least and greatest values of `affine` over `spans`, leaving out the index `except`.
+    #[inline]
     pub fn extremes(&self, affine: &Affine, spans: &[Span], except: Option<usize>) -> (i128, i128) {
+        if let Some(index) = affine.bare().filter(|&index| Some(index) != except) {
+            return (spans[index].start.into(), (spans[index].end() - 1).into());
+        }
         let offset = self.value(affine.offset) as i128;
         let terms = affine.terms.iter().filter(|term| Some(term.0) != except);
         terms.fold((offset, offset), |(low, high), &(index, coefficient)| {
@@ -215,9 +219,11 @@ impl<'a> Sized<'a> {
         only: Option<(usize, usize)>,
     ) -> Option<i128> {
         let mut tightest: Option<i128> = None;
-        for access in statement.accesses.iter().filter(|access| !access.conditional) {
+        let is_wanted =
+            |access: &&Access| !access.conditional && only.is_none_or(|(operand, _)| operand == access.operand);
+        for access in statement.accesses.iter().filter(is_wanted) {
             for (axis, subscript) in access.subscripts.iter().enumerate() {
-                let Some(affine) = subscript.exact() else { continue };
+                let Some(affine) = subscript.exact().filter(|affine| affine.bare().is_none()) else { continue };
                 let Some(&(_, coefficient)) = affine.terms.iter().find(|term| term.0 == index) else { continue };
                 let coefficient = self.value(coefficient) as i128;
                 let undecided = affine.terms.iter().any(|term| term.0 != index && open.contains(&term.0));
@@ -257,7 +263,7 @@ impl<'a> Sized<'a> {
 
     fn check_overflow(&self, access: &Access) -> Result<(), Error> {
         for subscript in access.subscripts {
-            let Position::Affine(affine) = &subscript.position else { continue };
+            let (Position::Affine(affine), None) = (&subscript.position, subscript.bare()) else { continue };
             let (low, high) = self.extremes(affine, &self.spans, None);
             if (low < -LIMIT || high > LIMIT) && !self.is_vacuous(access) {
                 return Err(overflow(format_args!("a subscript of `{}`", access.text)));
@@ -267,7 +273,10 @@ impl<'a> Sized<'a> {
     }
 
     fn check_subscripts(&self, access: &Access) -> Result<(), Error> {
-        if access.conditional || self.is_vacuous(access) {
+        let covers = |(axis, subscript): (usize, &Subscript)| {
+            subscript.bare().is_some_and(|index| self.spans[index] == self.axis(access.operand, axis))
+        };
+        if access.conditional || access.subscripts.iter().enumerate().all(covers) || self.is_vacuous(access) {
             return Ok(());
         }
         self.check_overflow(access)?;

@@ -1,7 +1,7 @@
 //! The operations that reductions, scans and colliding writes combine values with.
 
 use super::Isa;
-use super::methods::{Arithmetic, Compare};
+use super::methods::{Analytic, Arithmetic, Compare};
 use crate::base::Element;
 
 /// An associative, commutative operation on the compute type `C`, with its identity.
@@ -14,6 +14,15 @@ pub trait Monoid<C: Element>: 'static {
     fn identity() -> C;
     /// Combines an earlier value with a later one.
     fn combine(isa: Isa, earlier: C, later: C) -> C;
+
+    /// Whether [`absorb`](Self::absorb) does more than combine.
+    const TRANSFORMS: bool = false;
+
+    /// Adds one of a body's values to a total.
+    #[inline(always)]
+    fn absorb(isa: Isa, total: C, value: C) -> C {
+        Self::combine(isa, total, value)
+    }
 }
 
 macro_rules! monoids {
@@ -44,6 +53,28 @@ monoids! {
     Min<Compare> = GREATEST, least;
     /// The larger value, or NaN; on `bool`, `any`.
     Max<Compare> = LEAST, greatest;
+}
+
+/// The sum of squares, which takes one fused instruction for each value.
+pub enum Squares {}
+
+impl<C: Analytic> Monoid<C> for Squares {
+    const TRANSFORMS: bool = true;
+
+    #[inline(always)]
+    fn identity() -> C {
+        C::ZERO
+    }
+
+    #[inline(always)]
+    fn combine(_: Isa, earlier: C, later: C) -> C {
+        earlier + later
+    }
+
+    #[inline(always)]
+    fn absorb(isa: Isa, total: C, value: C) -> C {
+        C::accumulate(isa, value, value, total)
+    }
 }
 
 /// A monoid that picks one of its arguments, so that the position of its result has a meaning.

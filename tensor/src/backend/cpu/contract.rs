@@ -25,6 +25,8 @@ const STEP_BYTES: usize = 1536;
 const WIDE_BYTES: usize = 512 << 10;
 /// The rows that are packed at a time.
 const ROW_BLOCK: usize = 48;
+/// The macros give a tile no more arguments than this.
+const MAX_ARGUMENTS: usize = 8;
 /// An operand that spans no more than this is in cache however it is laid out.
 const COMPACT: usize = 32 << 10;
 
@@ -207,8 +209,9 @@ impl Driver<'_> {
         }
     }
 
-    /// Runs a tile whose totals belong to an area of the destination.
-    unsafe fn tile(&self, part: &Part<'_>, tile: Tile, rows: Range<usize>, lanes: Range<usize>) {
+    /// Runs a tile whose totals belong to an area of the destination that is not simply dense rows.
+    #[inline(never)]
+    unsafe fn uneven_tile(&self, part: &Part<'_>, tile: Tile, rows: Range<usize>, lanes: Range<usize>) {
         #[repr(align(64))]
         struct Totals(#[allow(dead_code)] [u8; MAX_ROWS * MAX_ROW_BYTES]);
         let (level, size) = (self.level, self.nest.destination().size);
@@ -218,9 +221,6 @@ impl Driver<'_> {
         let mut computed = false;
         // SAFETY: The caller vouches for the tile and the area; either buffer holds any tile.
         self.pieces(part, rows, lanes, |target, [col, row, cols, rows]| unsafe {
-            if (cols, rows, target.col) == (tile.lanes, tile.rows, size as isize) {
-                return self.job.tiles.run(level, &Tile { totals: target, ..tile });
-            }
             if !std::mem::replace(&mut computed, true) {
                 self.job.tiles.run(level, &Tile { totals: new, fresh: true, ..tile });
             }
@@ -233,26 +233,60 @@ impl Driver<'_> {
         });
     }
 
+    /// Where a tile starts in the destination and its step there, if it is whole and evenly spaced.
+    fn spaced(&self, role: Role, (start, size, used): (usize, usize, usize)) -> Option<(isize, isize)> {
+        let straight = self.straight[role as usize];
+        (used == size && (start + size <= straight || start % straight + size <= straight))
+            .then(|| self.place(role, start))
+    }
+
+    /// Lists the tiles along a part's lanes, and then the wide arguments of each.
+    fn columns(&self, part: &Part<'_>, columns: &mut Columns) {
+        let size = self.nest.destination().size as isize;
+        columns.0.clear();
+        columns.1.clear();
+        for cut in self.cuts(true, part.lanes.clone()) {
+            columns.0.push((cut, self.spaced(Role::Lanes, cut).filter(|place| place.1 == size).map(|place| place.0)));
+            self.ports(true).for_each(|(n, port, operand)| {
+                columns.1.push((n, self.grid(part, port, operand, cut.0, cut.1 == cut.2)))
+            });
+        }
+    }
+
     /// Runs every tile of a part whose operands are packed.
-    unsafe fn sweep(&self, part: &Part<'_>) -> Result<(), Fault> {
-        let mut arguments: SmallVec<[Grid; 8]> = self.operands.iter().map(|_| Grid::rows(part.scratch, 0, 0)).collect();
+    unsafe fn sweep(&self, part: &Part<'_>, (columns, wide): &Columns) -> Result<(), Fault> {
+        let mut arguments = [Grid::rows(part.scratch, 0, 0); MAX_ARGUMENTS];
         let (mut report, fresh) = (Report::default(), part.steps.start == 0 && !self.job.accumulate);
-        for (row, rows, used_rows) in self.cuts(false, part.rows.clone()) {
+        let (port, each) = (self.nest.destination(), self.roles.wide.count_ones() as usize);
+        let corner = port.base.wrapping_offset(part.corner[port.form]);
+        for cut @ (row, rows, used_rows) in self.cuts(false, part.rows.clone()) {
             self.ports(false)
                 .for_each(|(n, port, operand)| arguments[n] = self.grid(part, port, operand, row, used_rows == rows));
-            for (lane, lanes, used) in self.cuts(true, part.lanes.clone()) {
-                self.ports(true)
-                    .for_each(|(n, port, operand)| arguments[n] = self.grid(part, port, operand, lane, used == lanes));
+            let down = self.spaced(Role::Rows, cut);
+            for (&((lane, lanes, used), left), wide) in columns.iter().zip(wide.chunks(each)) {
+                wide.iter().for_each(|&(n, grid)| arguments[n] = grid);
                 let (steps, totals) = (part.steps.len(), arguments[0]);
                 let tile =
                     Tile { arguments: arguments.as_ptr(), steps, rows, lanes, totals, fresh, report: &raw mut report };
                 // SAFETY: Each argument is whole in place, or packed and filled out.
-                unsafe { self.tile(part, tile, row..row + used_rows, lane..lane + used) };
+                unsafe {
+                    match down.zip(left) {
+                        Some(((top, pitch), left)) => {
+                            let totals = Grid { first: corner.offset(top + left), col: port.size as isize, row: pitch };
+                            self.job.tiles.run(self.level, &Tile { totals, ..tile });
+                        }
+                        None => self.uneven_tile(part, tile, row..row + used_rows, lane..lane + used),
+                    }
+                }
             }
         }
         report.check()
     }
 }
+
+/// For each tile along the lanes: its start, size and used part, and its offset in the destination if
+/// it is dense there. Then the tiles' wide arguments, each with its position.
+type Columns = (SmallVec<[((usize, usize, usize), Option<isize>); 64]>, SmallVec<[(usize, Grid); 64]>);
 
 /// The length of each of the fewest equal blocks of at most `most` that cover `len`, as a multiple of `unit`.
 fn even(len: usize, most: usize, unit: usize) -> usize {
@@ -281,7 +315,11 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, job: Contraction<
 
     let threads = cpu.threads(work(nest, job.cost));
     let wanted = if threads > 1 { (2 * threads).div_ceil(batches) } else { 1 };
-    let mut width = even(lanes, (WIDE_BYTES / bytes(true) / depth).min(2048), tile_lanes);
+    let mut width = even(
+        lanes,
+        (WIDE_BYTES / bytes(true) / depth).min(32 * tile_lanes / roles.wide.count_ones() as usize),
+        tile_lanes,
+    );
     if threads > 1 && batches < 4 * threads && lanes >= rows / 4 {
         width = lanes.div_ceil(lanes.div_ceil(width).next_multiple_of(threads)).next_multiple_of(tile_lanes);
     }
@@ -322,7 +360,7 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, job: Contraction<
 
     share(threads, batches * strips * bands, &|tasks| {
         with_scratch(carver.bytes, &mut |scratch| {
-            let mut corner = Forms::from_slice(&nest.origin);
+            let (mut corner, mut columns) = (Forms::from_slice(&nest.origin), Columns::default());
             tasks.try_for_each(|task| {
                 let (top, left) = (task % bands * height, task / bands % strips * width);
                 corner.copy_from_slice(&nest.origin);
@@ -339,10 +377,11 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, job: Contraction<
                     // SAFETY: The caller's promise, and each task has its own area of the destination.
                     unsafe {
                         driver.pack(&part, true)?;
+                        driver.columns(&part, &mut columns);
                         for row in (top..bottom).step_by(ROW_BLOCK) {
                             part.rows = row..bottom.min(row + ROW_BLOCK);
                             driver.pack(&part, false)?;
-                            driver.sweep(&part)?;
+                            driver.sweep(&part, &columns)?;
                         }
                     }
                 }

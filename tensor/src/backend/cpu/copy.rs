@@ -187,10 +187,15 @@ impl Transfer {
                     }
                     splat(last);
                 } else {
-                    while offset < last {
-                        // Hiding the offset keeps this from becoming a call to `memcpy`, which short rows cannot afford.
-                        ptr::copy_nonoverlapping(source.add(offset), target.add(offset), N);
-                        offset = std::hint::black_box(offset) + N;
+                    // A plain loop would become a call to `memcpy`, which short rows cannot afford.
+                    while offset + 3 * N < last {
+                        ptr::copy_nonoverlapping(source.add(offset), target.add(offset), 4 * N);
+                        offset = std::hint::black_box(offset) + 4 * N;
+                    }
+                    for offset in [offset, offset + N, offset + 2 * N] {
+                        if offset < last {
+                            ptr::copy_nonoverlapping(source.add(offset), target.add(offset), N);
+                        }
                     }
                     ptr::copy_nonoverlapping(source.add(last), target.add(last), N);
                 }

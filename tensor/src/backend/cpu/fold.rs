@@ -82,6 +82,8 @@ pub(super) trait Term<C: Element> {
 
 /// The value itself, by the monoid `M`.
 pub(super) struct Plain<M>(M);
+/// The value, as `M` absorbs it.
+struct Absorbed<M>(M);
 /// The product of two rows.
 pub(super) enum Times {}
 /// The product of a row and a constant.
@@ -94,6 +96,16 @@ impl<C: Element, M: Monoid<C>> Term<C> for Plain<M> {
     unsafe fn step(isa: Isa, total: C, rows: [*const C; 2], n: usize) -> C {
         // SAFETY: The caller's promise.
         M::combine(isa, total, unsafe { *rows[0].add(n) })
+    }
+}
+
+impl<C: Element, M: Monoid<C>> Term<C> for Absorbed<M> {
+    type Monoid = M;
+
+    #[inline(always)]
+    unsafe fn step(isa: Isa, total: C, rows: [*const C; 2], n: usize) -> C {
+        // SAFETY: The caller's promise.
+        M::absorb(isa, total, unsafe { *rows[0].add(n) })
     }
 }
 
@@ -292,7 +304,7 @@ macro_rules! folders {
             }
 
             fn plain(&self) -> &dyn Fold {
-                folder::<C, $monoid>()
+                &Folder::<C, Plain<$monoid>>(PhantomData)
             }
         }
     )*};
@@ -300,6 +312,7 @@ macro_rules! folders {
 
 folders! {
     [C: Element, M: Monoid<C>] Plain<M>, M, |level, folding| Self::run(level, folding);
+    [C: Element, M: Monoid<C>] Absorbed<M>, M, |level, folding| Self::run(level, folding);
     [C: Arithmetic] Times, Sum, |level, folding| match folding.sources[1].col {
         0 => folding.run(level, &Down::<C, Scaled>(folding, PhantomData), size_of::<C>()),
         _ => Self::run(level, folding),
@@ -309,7 +322,7 @@ folders! {
 /// The reduction of `C` by the monoid `M`.
 #[inline]
 pub fn folder<C: Element, M: Monoid<C>>() -> &'static dyn Fold {
-    &Folder::<C, Plain<M>>(PhantomData)
+    if const { M::TRANSFORMS } { &Folder::<C, Absorbed<M>>(PhantomData) } else { &Folder::<C, Plain<M>>(PhantomData) }
 }
 
 /// The sum of the products of two factors.

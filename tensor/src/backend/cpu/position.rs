@@ -90,17 +90,23 @@ impl<C: Compare, M: Extreme<C>> Loop for Search<'_, C, M> {
                 return;
             }
             let (positions, values) = split::<C>(accumulators, cols);
-            for row in 0..rows {
-                let (source, here, opening) = (folding.row::<C>(row)[0], position + row as i64, fresh && row == 0);
-                if opening {
-                    (0..cols).for_each(|col| (*positions.add(col), (*values.add(col)).0) = (here, *source.add(col)));
-                    continue;
-                }
+            if fresh {
+                let source = folding.row::<C>(0)[0];
+                (0..cols).for_each(|col| (*positions.add(col), (*values.add(col)).0) = (position, *source.add(col)));
+            }
+            // Four rows at a time load and store the accumulators a quarter as often. A row seen twice changes nothing.
+            for row in (usize::from(fresh)..rows).step_by(4) {
+                let line = |n: usize| folding.row::<C>((row + n).min(rows - 1))[0];
+                let (lines, here) = ([line(0), line(1), line(2), line(3)], position + row as i64);
                 for col in 0..cols {
-                    let (value, best, place) = (*source.add(col), (*values.add(col)).0, *positions.add(col));
-                    let displaces = M::displaces(L::ISA, best, value);
-                    (*values.add(col)).0 = if displaces { value } else { best };
-                    *positions.add(col) = if displaces { here } else { place };
+                    let (mut best, mut found, place) = ((*values.add(col)).0, u32::MAX, *positions.add(col));
+                    for (n, line) in lines.iter().enumerate() {
+                        let value = *line.add(col);
+                        (best, found) =
+                            if M::displaces(L::ISA, best, value) { (value, n as u32) } else { (best, found) };
+                    }
+                    (*values.add(col)).0 = best;
+                    *positions.add(col) = if found == u32::MAX { place } else { here + i64::from(found) };
                 }
             }
         }

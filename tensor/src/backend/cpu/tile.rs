@@ -151,7 +151,7 @@ where
     unsafe fn step(&self, context: &Context, total: C, step: usize, row: usize, lane: usize) -> C {
         // SAFETY: The caller of `Tiles::run` vouches for the arguments.
         let values = unsafe { I::in_tile(self.1, WIDE, step, row, lane) };
-        M::combine(context.isa, total, (self.0)(context, values, ((), ())).0)
+        M::absorb(context.isa, total, (self.0)(context, values, ((), ())).0)
     }
 }
 
@@ -162,7 +162,13 @@ where
     #[inline(always)]
     unsafe fn run<L: Lanes>(&self, _: [*mut u8; 4]) {
         // SAFETY: The caller's promise.
-        unsafe { in_vectors::<C, _, L, 4, 2>(self.0, &self.1) }
+        unsafe {
+            if const { L::REGISTERS < 32 } {
+                in_vectors::<C, _, L, 4, 2>(self.0, &self.1)
+            } else {
+                in_vectors::<C, _, L, 6, 2>(self.0, &self.1)
+            }
+        }
     }
 }
 
@@ -172,7 +178,8 @@ where
 {
     /// Small enough to leave registers for the body's own values.
     fn shape(&self, level: Level, _: usize, _: usize) -> (usize, usize) {
-        (4, 2 * lanes::<C>(level.registers().0))
+        let (bytes, registers) = level.registers();
+        (if registers < 32 { 4 } else { 6 }, 2 * lanes::<C>(bytes))
     }
 
     unsafe fn run(&self, level: Level, tile: &Tile) {
