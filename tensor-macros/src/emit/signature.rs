@@ -144,7 +144,8 @@ impl Signature<'_> {
         });
         let (conditions, allowances): (Vec<_>, Vec<_>) =
             (self.attributes(&["cfg"]).collect(), self.attributes(&["allow"]).collect());
-        let allow = quote!(#[allow(dead_code, clippy::too_many_arguments, clippy::type_complexity)]);
+        let allow =
+            quote!(#[allow(dead_code, clippy::too_many_arguments, clippy::type_complexity, clippy::unused_unit)]);
         let summary = format!("The other forms of the ufunc [`{0}`]({0}()).", self.label());
         let Implementation { call, members, items, .. } = implementation;
         let (call_into, outer, reductions) =

@@ -185,7 +185,7 @@ impl<'a> Over<'a> {
     #[track_caller]
     fn fold_with<M: Monoid<C>, A: Arguments, C: Element, S: Rank, F>(&self, arguments: A, function: F) -> Tensor<C, S>
     where
-        F: Fn(&Context, <A::Streams as Inputs>::Values, ((), ())) -> (C, ()) + Copy + Sync,
+        F: Fn(&Context, <A::Streams as Inputs>::Values, Unread) -> (C, ()) + Copy + Sync,
     {
         let (body, list) = (Body::<A::Streams, (Put<C, C>, ()), F>::new(PhantomData, function), List::of(&arguments));
         assert_eq!(&or_panic(super::strided::broadcast(self.name, &list.0))[..], self.shape);
@@ -203,18 +203,20 @@ pub(crate) const fn is_half<T: Element>() -> bool {
     !same::<T, T::Compute>()
 }
 
+/// What a body gets of the previous value of its one result.
+type Unread = ((), ());
+
 // Bodies are made outside the functions that are generic over rank, so that every rank shares their loops.
 
-fn casting<V: Element, U: Element>() -> impl Fn(&Context, (V, ()), ((), ())) -> (U::Compute, ()) + Copy + Sync {
+fn casting<V: Element, U: Element>() -> impl Fn(&Context, (V, ()), Unread) -> (U::Compute, ()) + Copy + Sync {
     closure(
         #[inline(always)]
         |_, (value, ()), _| (cast::<V, U>(value), ()),
     )
 }
 
-#[allow(clippy::type_complexity)]
-fn squaring<V: Element, C: Arithmetic, P: Element>()
--> impl Fn(&Context, (V, (C, ())), ((), ())) -> (P, ()) + Copy + Sync {
+fn squaring<V: Element, C: Arithmetic, P: Element>() -> impl Fn(&Context, (V, (C, ())), Unread) -> (P, ()) + Copy + Sync
+{
     closure(
         #[inline(always)]
         |context, (value, (centre, ())), _| {

@@ -93,7 +93,7 @@ impl<T: Num, R: Rank> TensorRef<T, R> {
 
     /// Overwrites `result`, which has the product's shape and any strides, with [`matmul`](Self::matmul).
     ///
-    /// It allocates nothing but working memory for large products.
+    /// It allocates no tensor. All but small products may allocate working memory.
     #[track_caller]
     pub fn matmul_into<S: Rank, O: Rank>(&self, right: &TensorRef<T, S>, result: &mut TensorRef<T, O>) {
         let product = Product::new("matmul_into", self, right).or_panic();
