@@ -205,6 +205,7 @@ pub(crate) const fn is_half<T: Element>() -> bool {
 
 /// What a body gets of the previous value of its one result.
 type Unread = ((), ());
+type Two<A, B> = (A, (B, ()));
 
 // Bodies are made outside the functions that are generic over rank, so that every rank shares their loops.
 
@@ -215,8 +216,7 @@ fn casting<V: Element, U: Element>() -> impl Fn(&Context, (V, ()), Unread) -> (U
     )
 }
 
-fn squaring<V: Element, C: Arithmetic, P: Element>() -> impl Fn(&Context, (V, (C, ())), Unread) -> (P, ()) + Copy + Sync
-{
+fn squaring<V: Element, C: Arithmetic, P: Element>() -> impl Fn(&Context, Two<V, C>, Unread) -> (P, ()) + Copy + Sync {
     closure(
         #[inline(always)]
         |context, (value, (centre, ())), _| {

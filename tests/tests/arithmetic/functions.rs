@@ -66,8 +66,8 @@ fn activations_are_accurate_in_the_tails() {
 fn choices_propagate_nan() {
     let x = tensor![-1.0f64, 0.5, 3.0, NAN];
     assert_near("clamp", &x.clamp(0.0, 1.0).to_vec(), [0.0, 0.5, 1.0, NAN], 0.0);
-    assert_near("maximum", &x.maximum(&x.flip(0)).to_vec(), [NAN, 3.0, 3.0, NAN], 0.0);
-    assert_near("minimum", &x.minimum(&x.flip(0)).to_vec(), [NAN, 0.5, 0.5, NAN], 0.0);
+    assert_near("maximum", &x.maximum(x.flip(0)).to_vec(), [NAN, 3.0, 3.0, NAN], 0.0);
+    assert_near("minimum", &x.minimum(x.flip(0)).to_vec(), [NAN, 0.5, 0.5, NAN], 0.0);
 }
 
 #[test]

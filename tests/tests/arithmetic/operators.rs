@@ -30,6 +30,7 @@ fn operators_broadcast_in_every_layout() {
 }
 
 #[test]
+#[expect(clippy::op_ref, reason = "a reference to a view is one of the kinds")]
 fn every_kind_of_tensor_is_an_operand() {
     let (a, mut b, twice) = (tensor![1.0f64, 2.0], tensor![1.0f64, 2.0], tensor![2.0, 4.0]);
     let (view, cow, reference) = (a.view(), a.flatten(), &*a);
