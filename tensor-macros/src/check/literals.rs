@@ -133,6 +133,10 @@ impl<'a> Classes<'a> {
                 class
             }
             Op::Local(local) | Op::Referent(local) => self.locals.get(&local.id).copied().unwrap_or(open),
+            // The one constant of a type parameter that has another type.
+            Op::Constant(path) if path.clone().into_iter().last().is_some_and(|name| name.to_string() == "BITS") => {
+                concrete
+            }
             Op::Constant(path) => {
                 let owner = path.clone().into_iter().next().map(|token| token.to_string()).unwrap_or_default();
                 self.parameters

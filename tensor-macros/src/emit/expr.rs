@@ -180,10 +180,12 @@ impl Emitter<'_> {
             }
             Op::Call(path) => {
                 // A ufunc has a type of its name, which hides the fallback; a plain function has none.
+                // Naming the fallback once keeps its import from being reported as unused inside the library.
                 let values = private("arguments");
                 quote_spanned! {span=> ({
                     let #values = (#(#args,)*);
                     use #rt::ufunc::fallback::*;
+                    let _: __Callee;
                     { use #path as __Callee; __Callee::__apply(#cx, #values) }
                 })}
             }

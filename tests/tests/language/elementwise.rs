@@ -115,3 +115,9 @@ fn fuse_is_an_anonymous_ufunc() {
     fuse!(y = y * 0.0 + mish(x));
     assert_eq!(y.slice(s![1]), mish(&x));
 }
+
+#[test]
+fn the_width_of_a_generic_integer_is_a_u32() {
+    ufunc! { fn upper_half<T: Int>(x: T) -> T { x >> (T::BITS / 2) } }
+    assert_eq!(upper_half(0xab_u8), 0xa);
+}
