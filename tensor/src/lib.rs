@@ -10,6 +10,7 @@ mod layout;
 mod macros;
 mod math;
 mod ops;
+mod random;
 mod storage;
 mod tensor;
 
@@ -23,8 +24,9 @@ pub use layout::{Axis, Broadcast, Dims, INFER, IntoShape, MAX_RANK, Order, Posit
 pub use layout::{Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8};
 pub use math::bounds::{Bits, Float, Inexact, Int, Num, Ordered, Summable};
 pub use num_complex::Complex;
-pub use ops::{MatmulRank, ufuncs};
-pub use tensor::{Nested, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
+pub use ops::{MatmulRank, Pad, PadWidths, concat, stack, ufuncs};
+pub use random::Rng;
+pub use tensor::{Nested, Tensor, TensorCow, TensorLike, TensorRef, TensorView, TensorViewMut};
 
 /// The iterators over a tensor's elements and views.
 pub mod iter {
@@ -37,6 +39,7 @@ pub mod prelude {
     pub use crate::{Complex, DType, Element, bf16, f16};
     pub use crate::{Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8};
     pub use crate::{Float, Int, Num};
+    pub use crate::{Pad, Rng, concat, stack};
     pub use crate::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
     pub use crate::{assert_close, comprehend, explain, fuse, s, tensor, try_comprehend, ufunc};
 }

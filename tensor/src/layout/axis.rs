@@ -33,7 +33,7 @@ axes!(i8 i16 i32 i64 isize u8 u16 u32 u64 usize);
 
 /// `position` counted from the start of `len` places, unless it lies before the start.
 #[inline]
-pub(super) fn from_start(position: isize, len: usize) -> Option<usize> {
+pub(crate) fn from_start(position: isize, len: usize) -> Option<usize> {
     usize::try_from(position).ok().or_else(|| len.checked_add_signed(position))
 }
 

@@ -1,4 +1,4 @@
-//! The order in which to copy any layout to a row-major one, so that both sides stay in cache.
+//! The order in which to copy one layout to another, so that both sides stay in cache.
 
 use super::{Dims, Strided};
 
@@ -26,7 +26,7 @@ const SINGLE: Walk = Walk { len: 1, from: 1, to: 1 };
 #[derive(Clone, Copy)]
 pub(crate) struct Block {
     pub from: isize,
-    pub to: usize,
+    pub to: isize,
     pub outer: Walk,
     pub inner: Walk,
 }
@@ -50,21 +50,63 @@ impl Block {
     }
 }
 
-/// Visits blocks that cover each position once. Equal arguments give the same blocks in the same order.
-pub(crate) fn for_each_block(source: Strided<'_>, element_size: usize, visit: &mut dyn FnMut(Block)) {
-    if source.shape.contains(&0) {
-        return;
+/// The fewest axes that pair each element of a source with its place in a target.
+pub(crate) struct Route {
+    from: isize,
+    to: isize,
+    /// The target's densest comes first, and each moves forwards in it.
+    axes: Dims<Walk>,
+}
+
+impl Route {
+    /// To row-major memory.
+    pub(crate) fn dense(source: Strided<'_>) -> Self {
+        if source.shape.contains(&0) {
+            return Self::empty();
+        }
+        let mut dense = 1;
+        let walk = |(len, from)| {
+            dense *= len;
+            Walk { len, from, to: dense / len }
+        };
+        Self { from: 0, to: 0, axes: source.runs().map(walk).collect() }
     }
-    let mut dense = 1;
-    let walk = |(len, from)| {
-        dense *= len;
-        Walk { len, from, to: dense / len }
-    };
-    let mut axes: Dims<Walk> = source.runs().map(walk).collect();
-    if axes.len() < 2 || streams(&axes, element_size) {
-        nest(&axes, 0, 0, visit);
-    } else {
-        tile(&mut axes, 0, 0, (TILE_BYTES / element_size.max(1)).max(GRAIN), visit);
+
+    /// To the same shape with the strides `target`.
+    pub(crate) fn new(source: Strided<'_>, target: &[isize]) -> Self {
+        if source.shape.contains(&0) {
+            return Self::empty();
+        }
+        let mut route = Self { from: 0, to: 0, axes: Dims::from([]) };
+        for ((len, from), &to) in source.axes().zip(target).filter(|&((len, _), _)| len != 1) {
+            if to < 0 {
+                route.from += from * (len - 1) as isize;
+                route.to += to * (len - 1) as isize;
+            }
+            route.axes.0.push(Walk { len, from: from * to.signum(), to: to.unsigned_abs() });
+        }
+        route.axes.sort_unstable_by_key(|axis| axis.to);
+        route.axes.0.dedup_by(|outer, inner| {
+            let follows = inner.to.checked_mul(inner.len) == Some(outer.to)
+                && inner.from.checked_mul(inner.len as isize) == Some(outer.from);
+            inner.len *= if follows { outer.len } else { 1 };
+            follows
+        });
+        route
+    }
+
+    fn empty() -> Self {
+        Self { from: 0, to: 0, axes: Dims::from([Walk { len: 0, ..SINGLE }]) }
+    }
+
+    /// Visits blocks that cover each position once. Equal arguments give the same blocks in the same order.
+    pub(crate) fn for_each_block(&self, element_size: usize, visit: &mut dyn FnMut(Block)) {
+        let Self { from, to, ref axes } = *self;
+        if axes.len() < 2 || streams(axes, element_size) {
+            nest(axes, from, to, visit);
+        } else {
+            tile(&mut axes.clone(), from, to, (TILE_BYTES / element_size.max(1)).max(GRAIN), visit);
+        }
     }
 }
 
@@ -76,7 +118,7 @@ fn streams(axes: &[Walk], element_size: usize) -> bool {
 }
 
 /// Halves the axis that spreads furthest on its denser side, until at most `limit` elements are left.
-fn tile(axes: &mut [Walk], from: isize, to: usize, limit: usize, visit: &mut dyn FnMut(Block)) {
+fn tile(axes: &mut [Walk], from: isize, to: isize, limit: usize, visit: &mut dyn FnMut(Block)) {
     if axes.iter().map(|axis| axis.len).product::<usize>() <= limit {
         // Short axes go outside. Of the others, the target's densest and then the source's go inside.
         let mut loops = Dims::from(&*axes);
@@ -94,18 +136,20 @@ fn tile(axes: &mut [Walk], from: isize, to: usize, limit: usize, visit: &mut dyn
     axes[widest].len = half;
     tile(axes, from, to, limit, visit);
     axes[widest].len = whole.len - half;
-    tile(axes, from + half as isize * whole.from, to + half * whole.to, limit, visit);
+    tile(axes, from + half as isize * whole.from, to + (half * whole.to) as isize, limit, visit);
     axes[widest] = whole;
 }
 
 /// Loops over `axes`, of which the first is innermost.
-fn nest(axes: &[Walk], from: isize, to: usize, visit: &mut dyn FnMut(Block)) {
+fn nest(axes: &[Walk], from: isize, to: isize, visit: &mut dyn FnMut(Block)) {
     match *axes {
         [] => visit(Block { from, to, outer: SINGLE, inner: SINGLE }),
         [inner] => visit(Block { from, to, outer: SINGLE, inner }),
         [inner, outer] => visit(Block { from, to, outer, inner }),
         [ref rest @ .., last] => {
-            (0..last.len).for_each(|index| nest(rest, from + index as isize * last.from, to + index * last.to, visit));
+            for index in 0..last.len as isize {
+                nest(rest, from + index * last.from, to + index * last.to as isize, visit);
+            }
         }
     }
 }

@@ -63,7 +63,7 @@ impl<R: Rank> Geometry<R> {
     }
 
     #[inline]
-    pub(super) fn row_major(shape: &[usize]) -> Self {
+    pub(crate) fn row_major(shape: &[usize]) -> Self {
         let mut geometry = Self { shape: PerAxis::copy_of(shape), ..Self::blank(shape.len()) };
         fill_dense_strides(shape, Order::RowMajor, geometry.strides.as_mut());
         geometry

@@ -14,9 +14,9 @@ pub mod slice;
 mod split;
 mod transform;
 
-pub(crate) use axis::resolve_axis;
 pub use axis::{Axes, Axis};
-pub(crate) use blocks::{Block, TILE_BYTES, for_each_block};
+pub(crate) use axis::{from_start, resolve_axis};
+pub(crate) use blocks::{Block, Route, TILE_BYTES};
 pub use dims::Dims;
 pub(crate) use foreign::place_in_slice;
 pub(crate) use geometry::{Geometry, Strided};

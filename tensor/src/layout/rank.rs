@@ -103,6 +103,8 @@ pub trait Rank:
     type Larger: Rank;
     /// Twice as many axes, or [`Dyn`] if that is more than eight.
     type Doubled: Rank;
+    /// The rank `R` with one of its axes replaced by this many, as [`take`](crate::TensorRef::take) does.
+    type Spliced<R: Rank>: Rank;
 }
 
 /// The rank that two operands broadcast to: the larger, or [`Dyn`] if either is.
@@ -126,6 +128,19 @@ impl Rank for Dyn {
     type Smaller = Dyn;
     type Larger = Dyn;
     type Doubled = Dyn;
+    type Spliced<R: Rank> = Dyn;
+}
+
+macro_rules! spliced {
+    (R0, $smaller:ident, $into:ident) => {
+        $into::Smaller
+    };
+    (R1, $smaller:ident, $into:ident) => {
+        $into
+    };
+    ($rank:ident, $smaller:ident, $into:ident) => {
+        <<$smaller as Rank>::Spliced<$into> as Rank>::Larger
+    };
 }
 
 macro_rules! static_ranks {
@@ -143,6 +158,7 @@ macro_rules! static_ranks {
             type Smaller = $smaller;
             type Larger = $larger;
             type Doubled = $doubled;
+            type Spliced<R: Rank> = spliced!($rank, $smaller, R);
         }
 
         #[diagnostic::do_not_recommend]

@@ -3,9 +3,12 @@
 mod cast;
 mod cumulative;
 mod matmul;
+mod movement;
 mod operators;
 mod reduce;
 mod softmax;
+mod sorting;
 pub mod ufuncs;
 
 pub use matmul::MatmulRank;
+pub use movement::{Pad, PadWidths, concat, stack};

@@ -1,6 +1,7 @@
 //! Initialising memory one element at a time, safely across panics.
 
-use std::{mem, ptr};
+use std::mem::{self, MaybeUninit};
+use std::{ptr, slice};
 
 /// The elements written so far to fresh memory. It drops them unless it is [finished](Self::finish).
 pub(crate) struct Filling<T> {
@@ -21,6 +22,20 @@ impl<T> Filling<T> {
         // SAFETY: the caller vouches for the room.
         unsafe { self.first.add(self.len).write(value) };
         self.len += 1;
+    }
+
+    /// # Safety
+    /// The memory has room for as many more elements, and outlives `self`.
+    #[inline]
+    pub(crate) unsafe fn extend_from_slice(&mut self, values: &[T])
+    where
+        T: Clone,
+    {
+        // SAFETY: the caller vouches for the room.
+        let room =
+            unsafe { slice::from_raw_parts_mut(self.first.add(self.len).cast::<MaybeUninit<T>>(), values.len()) };
+        room.write_clone_of_slice(values);
+        self.len += values.len();
     }
 
     /// Leaves the elements to the memory's owner, and counts them.

@@ -1,13 +1,13 @@
 //! Dense copies of any layout. All of them run [`copy_to`].
 
 use std::alloc::Layout;
-use std::mem::{self, MaybeUninit};
-use std::{ptr, slice};
+use std::{mem, ptr, slice};
 
+use super::transfer::{row, write_along};
 use super::{Tensor, TensorCow, TensorRef, TensorView};
 use crate::Error;
 use crate::base::OrPanic;
-use crate::layout::{Block, Geometry, Order, Rank, Strided, TILE_BYTES, checked_len, for_each_block, is_dense};
+use crate::layout::{Geometry, Order, Rank, Route, Strided, checked_len, is_dense};
 use crate::storage::{RawBuffer, reserve_vec};
 
 /// Writes `make` of each element to `target` in row-major order, calling it in whatever order suits
@@ -19,109 +19,13 @@ use crate::storage::{RawBuffer, reserve_vec};
 unsafe fn copy_to<T, U>(source: *const T, layout: Strided<'_>, target: *mut U, make: impl Fn(&T) -> U) {
     if mem::needs_drop::<U>() || !is_dense(layout.shape, layout.strides, Order::RowMajor) {
         // SAFETY: the conditions are the same.
-        return unsafe { copy_blocks(source, layout, target, make) };
+        return unsafe { write_along(source, Route::dense(layout), target, make).keep() };
     }
     // Planning would take longer than a small copy.
     let len = layout.shape.iter().product();
     // SAFETY: both sides are dense, and have this length.
-    unsafe { copy_row(slice::from_raw_parts(source, len), slice::from_raw_parts_mut(target.cast(), len), &mut &make) }
-}
-
-/// Room for one tile.
-#[repr(align(64))]
-struct Stage(#[expect(dead_code, reason = "it is reached through a pointer")] [u8; TILE_BYTES]);
-
-/// # Safety
-/// As for [`copy_to`].
-unsafe fn copy_blocks<T, U>(source: *const T, layout: Strided<'_>, target: *mut U, make: impl Fn(&T) -> U) {
-    let element_size = size_of::<T>().max(size_of::<U>());
-    let mut written = Written { target, layout, element_size, count: 0 };
-    let mut make = |element: &T| {
-        let made = make(element);
-        written.count += usize::from(mem::needs_drop::<U>());
-        made
-    };
-    for_each_block(layout, element_size, &mut |block| {
-        // `Written` could not find what a panic left on the stage.
-        let plain = !mem::needs_drop::<U>() && align_of::<U>() <= align_of::<Stage>();
-        // SAFETY: the blocks stay inside the layout on one side, and inside its length on the other.
-        // A staged block fits the stage, and reads back once each element that it put there.
-        unsafe {
-            let (from, to) = (source.offset(block.from), target.add(block.to));
-            match block.staged(element_size).filter(|_| plain) {
-                Some([filling, emptying]) => {
-                    let mut stage = MaybeUninit::<Stage>::uninit();
-                    let stage = stage.as_mut_ptr().cast::<U>();
-                    copy_block(from, stage, filling, &mut make);
-                    copy_block(stage, to, emptying, &mut |element| ptr::read(element));
-                }
-                None => copy_block(from, to, block, &mut make),
-            }
-        }
-    });
-    mem::forget(written);
-}
-
-/// # Safety
-/// The block's loops stay inside both sides, which do not overlap.
-#[inline]
-unsafe fn copy_block<T, U>(source: *const T, target: *mut U, block: Block, make: &mut impl FnMut(&T) -> U) {
-    let Block { outer, inner, .. } = block;
-    for row in 0..outer.len {
-        // SAFETY: the caller vouches for every offset of the block.
-        unsafe {
-            let (from, to) = (source.offset(row as isize * outer.from), target.add(row * outer.to));
-            let mut strided = |from_step: isize, to_step: usize| {
-                for column in 0..inner.len {
-                    to.add(column * to_step).write(make(&*from.offset(column as isize * from_step)));
-                }
-            };
-            // A constant step lets a loop vectorise.
-            match (inner.from, inner.to) {
-                (0, 1) => strided(0, 1),
-                (-1, 1) => strided(-1, 1),
-                (1, 1) => copy_row(
-                    slice::from_raw_parts(from, inner.len),
-                    slice::from_raw_parts_mut(to.cast(), inner.len),
-                    make,
-                ),
-                (from_step, to_step) => strided(from_step, to_step),
-            }
-        }
-    }
-}
-
-/// Slices are known not to overlap, so for plain data this becomes `memcpy`.
-#[inline]
-fn copy_row<T, U>(from: &[T], to: &mut [MaybeUninit<U>], make: &mut impl FnMut(&T) -> U) {
-    for (slot, element) in to.iter_mut().zip(from) {
-        slot.write(make(element));
-    }
-}
-
-/// Drops the first `count` elements that an interrupted copy wrote, by walking its blocks again.
-struct Written<'a, U> {
-    target: *mut U,
-    layout: Strided<'a>,
-    element_size: usize,
-    count: usize,
-}
-
-impl<U> Drop for Written<'_, U> {
-    fn drop(&mut self) {
-        if !mem::needs_drop::<U>() {
-            return;
-        }
-        for_each_block(self.layout, self.element_size, &mut |Block { to, outer, inner, .. }| {
-            let count = self.count.min(outer.len * inner.len);
-            self.count -= count;
-            for index in 0..count {
-                let offset = to + index / inner.len * outer.to + index % inner.len * inner.to;
-                // SAFETY: `copy_block` wrote the elements in this order, and nothing else owns them.
-                unsafe { self.target.add(offset).drop_in_place() }
-            }
-        });
-    }
+    let (from, to) = unsafe { (slice::from_raw_parts(source, len), slice::from_raw_parts_mut(target.cast(), len)) };
+    row(from, to, &mut |slot, element| _ = slot.write(make(element)));
 }
 
 impl<T, R: Rank> TensorRef<T, R> {

@@ -1,5 +1,6 @@
 //! Tensors, their views, and everything about them that launches no kernel.
 
+mod assembly;
 mod axis_iter;
 mod borrow;
 pub mod close;
@@ -11,6 +12,7 @@ mod cow;
 mod header;
 mod index;
 mod iter;
+mod like;
 pub mod literal;
 mod map;
 mod nested;
@@ -21,12 +23,15 @@ mod reshape;
 mod select;
 mod sequence;
 mod split;
+mod transfer;
 mod view;
 mod view_mut;
 
+pub(crate) use assembly::Assembly;
 pub use axis_iter::{AxisIter, AxisIterMut};
 pub use cow::TensorCow;
 pub use iter::{IndexedIter, IndexedIterMut, Iter, IterMut};
+pub use like::TensorLike;
 pub use nested::Nested;
 pub use owned::Tensor;
 pub use reference::TensorRef;

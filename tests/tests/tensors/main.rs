@@ -1,4 +1,4 @@
-//! Tensors and views: everything that launches no kernel.
+//! Tensors and views: making, reading, moving and sorting their elements.
 #![forbid(unsafe_code)]
 
 mod chains;
@@ -6,8 +6,11 @@ mod construction;
 mod iteration;
 mod literals;
 mod model;
+mod movement;
 mod ownership;
 mod printing;
+mod random;
+mod sorting;
 mod views;
 
 use tensor::prelude::*;

@@ -53,7 +53,7 @@ fn assert_live(count: usize) {
 #[test]
 fn a_panic_halfway_drops_exactly_what_was_made() {
     let x = Tensor::from_fn([50, 40, 3], |_| Tracked::new());
-    let operations: [&dyn Fn(); 10] = [
+    let operations: [&dyn Fn(); 20] = [
         &|| drop(Tensor::from_fn(x.shape(), |_| Tracked::new())),
         &|| drop(Tensor::full(x.shape(), Tracked::new())),
         &|| drop(tensor![[Tracked::new(); 60]; 100]),
@@ -64,6 +64,16 @@ fn a_panic_halfway_drops_exactly_what_was_made() {
         &|| drop(x.swap_axes(0, 1).contiguous()),
         &|| drop(x.to_order(Order::ColumnMajor)),
         &|| drop(x.t().flatten()),
+        &|| drop(concat(2, x.split(2, 3))),
+        &|| drop(stack(0, x.axis_iter(1))),
+        &|| drop(x.tile([2, 1])),
+        &|| drop(x.roll(1, 7)),
+        &|| drop(x.pad(1, Pad::Constant(Tracked::new()))),
+        &|| drop(x.take(0, [1; 50])),
+        &|| drop(x.t().take(0, [1; 50])),
+        &|| drop(x.take_along_axis(2, tensor![[[2, 0, 0]]])),
+        &|| drop(x.masked_select([true])),
+        &|| x.slice(s![..25]).to_owned().assign(x.slice(s![25..;-1])),
     ];
     for operation in operations {
         for fuse in [0, 1, 7, 1023, 1024, 3001, 5999, usize::MAX] {

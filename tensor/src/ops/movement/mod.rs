@@ -1,0 +1,11 @@
+//! Operations that only copy elements, and so take any type that can be cloned.
+
+mod assign;
+mod join;
+mod mask;
+mod pad;
+mod take;
+mod tile;
+
+pub use join::{concat, stack};
+pub use pad::{Pad, PadWidths};

@@ -1,0 +1,59 @@
+//! A new tensor that is put together from copies of others.
+
+use std::alloc::Layout;
+use std::mem;
+
+use super::transfer::{Written, write_along};
+use super::{Tensor, TensorRef};
+use crate::Error;
+use crate::layout::{Geometry, Rank, Route, checked_len, offset_of};
+use crate::storage::RawBuffer;
+
+/// A row-major tensor that is being filled, box by box. If it is dropped, so is what it holds.
+pub(crate) struct Assembly<T, R: Rank> {
+    /// Declared before the buffer, to be dropped first.
+    pieces: Vec<Written<T>>,
+    buffer: RawBuffer,
+    geometry: Geometry<R>,
+    missing: usize,
+}
+
+impl<T: Clone, R: Rank> Assembly<T, R> {
+    /// Panics unless `shape` has rank `R`.
+    pub(crate) fn new(operation: &'static str, shape: &[usize]) -> Result<Self, Error> {
+        let missing = checked_len(operation, shape, size_of::<T>())?;
+        let buffer = RawBuffer::new(missing, Layout::new::<T>())?;
+        Ok(Self { pieces: Vec::new(), buffer, geometry: Geometry::row_major(shape), missing })
+    }
+
+    /// Copies `piece` to the box that starts at `corner`. Panics unless it fits.
+    ///
+    /// # Safety
+    /// The box shares no position with an earlier one.
+    pub(crate) unsafe fn place(&mut self, corner: &[usize], piece: &TensorRef<T, R>) {
+        if piece.is_empty() {
+            return;
+        }
+        let (whole, part) = (self.geometry.strided(), piece.header.layout());
+        let offset = offset_of(corner, whole.shape, whole.strides).expect("the corner is inside");
+        let room = whole.shape.iter().zip(corner).map(|(len, start)| len - start);
+        assert!(part.shape.len() == corner.len() && room.zip(part.shape).all(|(room, &len)| len <= room));
+        // SAFETY: the box lies in the buffer, which outlives `pieces`, and nothing else has been written there.
+        let written = unsafe {
+            let target = self.buffer.as_ptr().cast::<T>().offset(offset);
+            write_along(piece.as_ptr(), Route::new(part, whole.strides), target, T::clone)
+        };
+        self.missing -= piece.len();
+        if mem::needs_drop::<T>() {
+            self.pieces.push(written);
+        }
+    }
+
+    /// Panics unless every position has been filled.
+    pub(crate) fn finish(self) -> Tensor<T, R> {
+        assert_eq!(self.missing, 0, "the pieces fill the shape");
+        self.pieces.into_iter().for_each(Written::keep);
+        // SAFETY: boxes that share no position have written as many elements as the shape has.
+        unsafe { Tensor::from_raw_buffer(self.buffer, self.geometry.shape.as_ref()) }
+    }
+}
