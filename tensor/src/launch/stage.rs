@@ -19,10 +19,10 @@ use crate::backend::cpu::stream::{Each, Put, Same, Update};
 use crate::backend::cpu::tile::Tiles;
 use crate::backend::cpu::{Cpu, map};
 use crate::base::{DType, Element};
-use crate::kernel::bind::{Binder, Buffer};
+use crate::kernel::bind::{Binder, Buffer, Extent};
 use crate::kernel::context::{Context, Fault};
 use crate::kernel::nest::{Flow, Nest};
-use crate::kernel::program::{Access, Kind, Load, Stage};
+use crate::kernel::program::{Access, Kind, Load, Stage, Subscript};
 use crate::kernel::ranges::Span;
 use crate::kernel::roles::Roles;
 use crate::math::methods::{Arithmetic, Compare};
@@ -156,7 +156,14 @@ impl Job<'_> {
     }
 
     pub fn scatter<'a>(&self, body: &'a dyn Rows, combine: &'a dyn Combine) -> Scatter<'a> {
-        Scatter { body, combine, dense: self.binder.buffers[self.store.operand].dense_len(), cost: self.stage.cost }
+        let Binder { sized, spans, buffers, .. } = self.binder;
+        let buffer = &buffers[self.store.operand];
+        // Private copies are merged into the whole buffer, so no other chunk may be writing a part of it.
+        let is_shared = |(subscript, extent): (&Subscript, &Extent)| {
+            subscript.bare().is_some_and(|index| spans[index] != sized.spans[index] && spans[index] != extent.span)
+        };
+        let dense = buffer.dense_len().filter(|_| !self.store.subscripts.iter().zip(&buffer.axes).any(is_shared));
+        Scatter { body, combine, dense, cost: self.stage.cost }
     }
 
     /// # Safety

@@ -124,3 +124,12 @@ fn rows_are_fused_into_chunks() {
     };
     assert!(plan.to_string().contains("fused"), "{plan}");
 }
+
+#[test]
+fn chunks_that_share_a_destination_write_only_their_own_rows() {
+    let (x, mut counts) = (Tensor::from_fn([2, 140_000], |[i, j]| (i + j) as u8), Tensor::<u32, R2>::zeros([2, 128]));
+    let plan = explain!(counts[i, x[i, j] / 2] += 1 for i, j).to_string();
+    assert!(plan.contains("fused") && !plan.contains("private copies"), "{plan}");
+    comprehend!(counts[i, x[i, j] / 2] += 1 for i, j);
+    assert_eq!(comprehend!([i] = sum(counts[i, k] for k)), tensor![140_000; 2]);
+}
