@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::capture::Types;
 use super::schedule::{Home, Schedule};
-use super::stage::{Code, Job};
+use super::stage::Code;
 use super::strided::{Shape, Strided};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::scratch::{with_scratch, with_shared_scratch};
@@ -16,8 +16,8 @@ use crate::kernel::bind::Binder;
 use crate::kernel::collisions;
 use crate::kernel::context::{Context, Fault, Report};
 use crate::kernel::fusion::Group;
-use crate::kernel::nest::Nest;
-use crate::kernel::program::{Kind, Operand, Program, Role};
+use crate::kernel::nest::{Flow, Nest};
+use crate::kernel::program::{Kind, Operand, Position, Program, Role, Stage};
 use crate::kernel::ranges::{OPERATION, Sized};
 use crate::layout::Rank;
 use crate::math::Isa;
@@ -97,6 +97,11 @@ impl<'a> Call<'a> {
             (Sized::new(self.program, self.values, &shapes), Schedule::default(), Results::default());
         sized.solve()?;
         schedule.plan(self, &sized)?;
+        let binder = Binder { sized: &sized, spans: &sized.spans, buffers: &schedule.buffers, fills: self.fills };
+        for stage in self.program.stages.iter().filter(|stage| stage.kind == Kind::CheckedMap && !gathers(stage)) {
+            // SAFETY: The destination has no tables.
+            unsafe { check_collisions(binder, stage) }?;
+        }
         for (operand, buffer) in
             self.program.operands.iter().zip(&mut schedule.buffers).filter(|(operand, _)| operand.role == Role::Result)
         {
@@ -133,8 +138,8 @@ impl<'a> Call<'a> {
             let binder = Binder { sized, spans: &sized.spans, buffers: &schedule.buffers, fills: self.fills };
             // SAFETY: The caller's promise, and a `CheckedMap` is checked before it runs.
             return schedule.jobs(self, group, binder).try_for_each(|job| unsafe {
-                if job.stage.kind == Kind::CheckedMap {
-                    check_collisions(&job)?;
+                if job.stage.kind == Kind::CheckedMap && gathers(job.stage) {
+                    check_collisions(binder, job.stage)?;
                 }
                 job.run(cpu).map_err(|fault| sized.error(fault))
             });
@@ -163,14 +168,19 @@ impl<'a> Call<'a> {
     }
 }
 
+/// Whether what a stage writes depends on the values of earlier ones.
+fn gathers(stage: &Stage) -> bool {
+    stage.store.subscripts.iter().any(|subscript| matches!(subscript.position, Position::Gathered(_)))
+}
+
 /// # Safety
-/// The stages before the job's have run.
-unsafe fn check_collisions(job: &Job<'_>) -> Result<(), Error> {
-    let (sized, buffer, mut nest) = (job.binder.sized, &job.binder.buffers[job.store.operand], Nest::default());
-    job.bind(&mut nest);
+/// The tables of the stage's destination have been written.
+unsafe fn check_collisions(binder: Binder<'_>, stage: &Stage) -> Result<(), Error> {
+    let (sized, buffer, mut nest) = (binder.sized, &binder.buffers[stage.store.operand], Nest::default());
+    binder.bind(&mut nest, stage, &stage.store, Flow::Write);
     // SAFETY: The caller's promise.
     match unsafe { collisions::repeated(&nest, buffer.reach()) }.map_err(|fault| sized.error(fault))? {
         None => Ok(()),
-        Some(offset) => Err(sized.collision(job.store.text, buffer.operand, &buffer.position(offset))),
+        Some(offset) => Err(sized.collision(stage.store.text, buffer.operand, &buffer.position(offset))),
     }
 }
