@@ -23,6 +23,11 @@ fn times(left: Expr, right: Expr) -> Expr {
     Expr::binary(BinOp::Mul(Default::default()), left, right)
 }
 
+/// The number of combinations of indices whose ranges do not vary.
+fn count(indices: &[usize], span: Span) -> Expr {
+    indices.iter().map(|&index| Expr::leaf(Op::Len(index), span)).reduce(times).expect("a reduction has an index")
+}
+
 impl Lowering<'_> {
     pub fn reduction(&mut self, mut expr: Expr, guard: &Guard) -> Expr {
         let Op::Reduce(reduction) = expr.op.clone() else { unreachable!("only a reduction is lowered here") };
@@ -40,10 +45,9 @@ impl Lowering<'_> {
         let method = |name: &str, arg: Expr| Expr::new(Op::Method(Method::known(name)), [arg], span);
         match &reduction.reducer {
             Reducer::Mean => {
-                let lens = reduction.indices.iter().map(|&index| Expr::leaf(Op::Len(index), span));
-                let count = match lens.reduce(times).filter(|_| expr.args.len() == 2 && expr.args[1].is_truth()) {
-                    Some(count) => count,
-                    None => with(self, Reducer::Total, Expr::integer(1, span)),
+                let count = match expr.args.len() == 2 && expr.args[1].is_truth() {
+                    true => count(&reduction.indices, span),
+                    false => with(self, Reducer::Total, Expr::integer(1, span)),
                 };
                 Expr::new(Op::Library(quote!(in_body::mean), false), [with(self, Reducer::Total, body), count], span)
             }
@@ -112,7 +116,9 @@ impl Lowering<'_> {
             work,
             body,
         ));
-        scale.into_iter().rev().fold(total, |total, scalar| times(scalar, total))
+        scale.into_iter().rev().fold(total, |total, scalar| {
+            Expr::new(Op::Library(quote!(in_body::scaled), true), [scalar, total, count(reduced, expr.span)], expr.span)
+        })
     }
 
     /// If the sum of `body` is best run as a product: its factors that are scalars, and the others, as accesses.

@@ -1,6 +1,7 @@
 //! What a body uses for the accesses and reductions that cannot be lifted out of it.
 
 use std::marker::PhantomData;
+use std::ops::Mul;
 
 use num_complex::Complex;
 
@@ -112,6 +113,22 @@ pub fn mean<C: Averaged>(total: C, count: i64) -> C {
     }
     let total: Complex<f64> = C::convert(total);
     C::of_parts(total.re / count as f64, total.im / count as f64)
+}
+
+/// A factor that was taken out of a sum of `count` terms, times their total. Like the sum itself, it
+/// wraps, and is zero if there are no terms.
+#[inline(always)]
+pub fn scaled<A, B, C>(isa: Isa, factor: A, total: B, count: i64) -> C
+where
+    A: Element + Mul<B, Output = C>,
+    B: Element,
+    C: Arithmetic,
+{
+    match count {
+        _ if const { C::DTYPE.is_integer() } => C::wrapping_mul(isa, A::convert(factor), B::convert(total)),
+        0 => C::ZERO,
+        _ => factor * total,
+    }
 }
 
 /// What `logsumexp` subtracts before it takes exponentials: the largest value, unless that is not finite.
