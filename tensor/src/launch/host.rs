@@ -2,6 +2,7 @@
 
 use std::alloc::Layout;
 use std::marker::PhantomData;
+use std::sync::Mutex;
 
 use smallvec::SmallVec;
 
@@ -237,7 +238,7 @@ impl Walk {
         Ok(Self { shape, nest, buffers })
     }
 
-    /// Runs some positions in order. If `function` panics, what it has made is dropped.
+    /// Runs some positions in order. The writers own what `function` has made, until they are forgotten.
     ///
     /// # Safety
     /// The walk is for these columns and results, and no position is run twice.
@@ -246,7 +247,7 @@ impl Walk {
         columns: &C,
         range: std::ops::Range<usize>,
         mut function: impl FnMut(C::Items) -> V,
-    ) {
+    ) -> V::Writers {
         let (mut writers, along, mut start) = (V::writers(&self.buffers, range.start), &self.nest.axes[0], range.start);
         while start < range.end {
             let (mut at, len) =
@@ -259,7 +260,7 @@ impl Walk {
             }
             start += len;
         }
-        std::mem::forget(writers);
+        writers
     }
 }
 
@@ -273,12 +274,18 @@ pub fn call_host<'a, L: Forms, C: Columns<'a>, V: Values>(
     let walk = Walk::new::<V>(name, &columns)?;
     // SAFETY: Every position is run once, which fills the results.
     unsafe {
-        walk.run(&columns, 0..walk.nest.volume(), function);
+        std::mem::forget(walk.run(&columns, 0..walk.nest.volume(), function));
         Ok(V::finish(&mut walk.buffers.into_iter(), &walk.shape))
     }
 }
 
-/// The same on several threads. If `function` panics, what other threads made is leaked.
+/// A finished task's writers, which drop its results if another task panics.
+struct Sent<V: Values>(#[allow(dead_code)] V::Writers);
+
+// SAFETY: Writers only own values of the list's types.
+unsafe impl<V: Values + Send> Send for Sent<V> {}
+
+/// The same on several threads.
 pub fn call_parallel<'a, L: Forms, C: Columns<'a, Items: Send>, V: Values + Send>(
     name: &'static str,
     _: PhantomData<L>,
@@ -288,14 +295,17 @@ pub fn call_parallel<'a, L: Forms, C: Columns<'a, Items: Send>, V: Values + Send
     let walk = Walk::new::<V>(name, &columns)?;
     let (len, threads, columns) = (walk.nest.volume(), rayon::current_num_threads(), Partitioned(&raw mut columns));
     let piece = len.div_ceil(64 * threads).max(1);
+    let made = Mutex::new(Vec::new());
     let outcome = share(threads, len.div_ceil(piece), &|tasks| {
         // SAFETY: Each task has its own positions, and the references and results that cross threads are `Send`.
-        tasks.for_each(|task| unsafe {
-            walk.run(&*columns.at(0), task * piece..len.min((task + 1) * piece), &function)
-        });
+        let run = |task: usize| unsafe {
+            Sent::<V>(walk.run(&*columns.at(0), task * piece..len.min((task + 1) * piece), &function))
+        };
+        tasks.map(run).for_each(|writers| made.lock().expect("nothing panics under this lock").push(writers));
         Ok(())
     });
     outcome.map_err(|fault| fault.into_error(name))?;
+    made.into_inner().expect("nothing panics under this lock").into_iter().for_each(std::mem::forget);
     // SAFETY: Every position was run once, which filled the results.
     Ok(unsafe { V::finish(&mut walk.buffers.into_iter(), &walk.shape) })
 }
