@@ -53,14 +53,18 @@ impl Blocking {
     pub fn new(nest: &Nest, ports: &[Port], sink: usize, flat_below: usize, limit: usize) -> Self {
         let (width, height) = (nest.axes[0].len, nest.axes[1].len);
         let (flat, mut bytes, mut transposing) = (width < flat_below, sink, false);
+        let mut padding = 0;
         for port in ports.iter().filter(|port| is_staged(nest, port, flat)) {
             bytes += port.value_size();
+            padding += 128;
             transposing |= height > 1 && crosses(nest, port, 1);
         }
         let square = transposing && !flat && height > 8;
         let budget = if square { TRANSPOSING } else { STAGING };
         let area = budget.checked_div(bytes).map_or(limit, |area| area.clamp(2 * SHORT, limit));
-        if width.saturating_mul(height) <= area {
+        // Each staged row is padded by up to two cache lines, and the block still has to fit the stack.
+        let tallest = |cols: usize| if square { (STACK / (cols * bytes + padding)).max(1) } else { height };
+        if width.saturating_mul(height) <= area && height <= tallest(width) {
             return Self { cols: width, rows: height, flat, transposing };
         }
         let most = match (square, transposing) {
@@ -70,7 +74,7 @@ impl Blocking {
             _ => area / 16 * 16,
         };
         let cols = if most < width { width.div_ceil(width.div_ceil(most)).next_multiple_of(16) } else { width };
-        let rows = match (area / cols).clamp(1, height) {
+        let rows = match (area / cols).min(tallest(cols)).clamp(1, height) {
             _ if transposing && !square && !flat => height,
             rows if rows > 16 && rows < height => rows / 16 * 16,
             rows => rows,
