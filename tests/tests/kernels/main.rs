@@ -24,6 +24,10 @@ macro_rules! check {
 }
 
 mod blocks;
+mod elementwise;
+mod extremes;
+mod faults;
+mod host;
 mod products;
 mod reductions;
 mod scatters;

@@ -1,0 +1,88 @@
+//! Writing into an existing tensor on one thread allocates nothing, and nor do views.
+
+use std::hint::black_box;
+
+use tensor::prelude::*;
+
+ufunc! {
+    fn blend<T: Num>(a: T, b: T, c: T) -> T { a * b + c }
+    fn decay(g: f32, w: &mut f32, m: &mut f32) { *m = 0.9 * *m + g; *w -= *m; }
+}
+
+/// Small, short-rowed and large shapes, and widths that are padded most when they are staged.
+const SHAPES: [[usize; 2]; 6] = [[4, 4], [1000, 3], [3, 1000], [300, 310], [2000, 49], [2000, 65]];
+
+/// The allocations of `work` in a new pool of one thread, which has no buffers left from earlier kernels.
+fn allocations(work: impl FnOnce() + Send) -> u64 {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    pool.install(|| allocation_counter::measure(work).count_total)
+}
+
+#[test]
+fn a_new_result_is_one_allocation() {
+    let x = Tensor::<f32, R2>::ones([40, 50]);
+    assert_eq!(allocations(|| drop(black_box(blend(&x, &x, 1.0)))), 1);
+    assert_eq!(allocations(|| drop(black_box(comprehend!([i] = sum(x[i, j] for j))))), 1);
+    assert_eq!(allocations(|| drop(black_box(blend(x, 2.0, 1.0)))), 0);
+}
+
+#[test]
+fn ufuncs_into_existing_tensors() {
+    for [m, n] in SHAPES {
+        let (x, t, row) = (Tensor::<f32, R2>::ones([m, n]), Tensor::<f32, R2>::ones([n, m]), tensor![1.0f32; n]);
+        let (mut out, mut other) = (x.clone(), t.clone());
+        assert_eq!(allocations(|| blend::call_into(&mut out, &x, &x, 1.0)), 0, "{m}×{n}");
+        assert_eq!(allocations(|| blend::call_into(&mut out, &x, t.t(), &row)), 0, "{m}×{n}");
+        assert_eq!(allocations(|| blend::call_into(&mut out, &x, t.t(), 1.0)), 0, "{m}×{n}");
+        assert_eq!(allocations(|| decay(x.flip(1), &mut out, &mut other.t_mut())), 0, "{m}×{n}");
+
+        let (bytes, mut out) = (Tensor::<u8, R2>::ones([n, m]), Tensor::<u8, R2>::ones([m, n]));
+        assert_eq!(allocations(|| blend::call_into(&mut out, bytes.t(), 2, 1)), 0, "{m}×{n}");
+    }
+}
+
+#[test]
+fn fuse_assignments() {
+    for [m, n] in SHAPES {
+        let (mut y, x) = (Tensor::<f32>::ones(vec![m, n]), Tensor::<f16, R2>::ones([n, m]));
+        let (x, alpha) = (x.t(), 0.5);
+        assert_eq!(allocations(|| fuse!(y += alpha * x)), 0, "{m}×{n}");
+    }
+}
+
+#[test]
+fn comprehensions_into_existing_tensors() {
+    for [m, n] in SHAPES {
+        let (x, w, bin) = (Tensor::<f32, R2>::ones([m, n]), vec![1.0f32; n], vec![2u8; m]);
+        let (mut y, mut t, mut column) = (x.clone(), Tensor::<f32, R2>::ones([n, m]), vec![0.0f32; m]);
+        let counts = [
+            allocations(|| comprehend!(t[j, i] = x[i, j] for i, j)),
+            allocations(|| comprehend!(y[i, j] = x[wrap(i - 1), j] + x[i, pad(j + 1)] for i, j)),
+            allocations(|| comprehend!(column[i] = max(x[i, j] for j) for i)),
+            allocations(|| comprehend!(column[i] += sum(x[i, j] * w[j] for j) for i)),
+            allocations(|| comprehend!(y[bin[i], j] += x[i, j] for i, j)),
+            allocations(|| comprehend!(y[i, j] = x[i, j] - mean(x[i, k] for k) for i, j)),
+        ];
+        assert_eq!(counts, [0; 6], "{m}×{n}");
+    }
+}
+
+#[test]
+fn a_tiled_reduction_keeps_its_packing_buffer() {
+    let (a, mut c) = (Tensor::<f32, R2>::ones([130, 130]), Tensor::<f32, R2>::zeros([130, 130]));
+    let mut multiply = || comprehend!(c[i, j] = min(a[i, k] + a[j, k] for k) for i, j);
+    let once = allocations(&mut multiply);
+    assert_eq!(allocations(|| (0..3).for_each(|_| multiply())), once);
+}
+
+#[test]
+fn views() {
+    let (mut x, any) = (Tensor::<f32, R3>::ones([4, 5, 6]), Tensor::<f32>::ones(vec![4, 5, 6]));
+    let count = allocations(|| {
+        black_box(x.t().slice(s![1.., ..;2, -1, NewAxis]).flip(0).broadcast_to([2, 3, 3, 7]));
+        black_box(any.permute([2, 0, 1]).slice(s![..., 1]).unsqueeze(0));
+        black_box(x.reshape([20, 6]));
+        black_box(x.split_at_mut(1, 2));
+    });
+    assert_eq!(count, 0);
+}
