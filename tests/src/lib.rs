@@ -21,3 +21,7 @@ mod files_page {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/arithmetic.md")]
 mod arithmetic_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+mod readme {}

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use syn::BinOp;
 
+use super::inline::inline_first;
 use super::stage::{Stage, Work};
 use crate::check::affine::Affine;
 use crate::check::methods::Typed;
@@ -158,6 +159,9 @@ impl Lowering<'_> {
                 _ => guard.clone(),
             };
             expr.args[n] = self.expr(expr.args[n].clone(), &own);
+            if let Op::Block(_) = expr.op {
+                inline_first(self.model, &mut expr.args[n..]);
+            }
         }
         let Op::Access(access) = &expr.op else { return expr };
         let subscripts = &mut expr.args[..access.modes.len()];

@@ -4,6 +4,7 @@
 //! its own ([`lift`]). That leaves stages that the run time knows how to run well ([`stage`]), and the run
 //! time puts them back together, a few rows at a time, where that keeps temporaries in cache.
 
+mod inline;
 mod lift;
 mod reduce;
 pub mod stage;

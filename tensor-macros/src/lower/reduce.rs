@@ -97,6 +97,24 @@ impl Lowering<'_> {
         let kept: BTreeSet<usize> = body.indices().into_iter().filter(|index| !reduced.contains(index)).collect();
         let all: BTreeSet<usize> = kept.iter().chain(reduced).copied().collect();
         self.lift_invariants(&mut body, &all);
+        // A temporary over every index exists only a few rows at a time if the first index is kept until the end.
+        let is_whole = |part: &Expr| {
+            matches!(&part.op, Op::Access(access) if self.model.is_lifted(access.operand)) && part.indices() == all
+        };
+        if let ([first, rest @ ..], true) = (&reduced[..], kept.is_empty() && reduced.len() > 1 && body.any(is_whole)) {
+            let over = |indices: &[usize], body: Expr| {
+                let reduction = Reduction {
+                    reducer: reducer.clone(),
+                    indices: indices.to_vec(),
+                    varying: Vec::new(),
+                    varied: false,
+                    text: text.clone(),
+                };
+                Expr::new(Op::Reduce(reduction), [body, Expr::truth(expr.span)], expr.span)
+            };
+            let rows = self.primitive(over(rest, body), &Guard::default());
+            return self.primitive(over(&[*first], rows), &Guard::default());
+        }
         let (mut work, mut scale) = (Work::Reduce(reducer.clone()), Vec::new());
         if let Some((scalars, factors)) = reducer.adds().then(|| self.product(&body, &all)).flatten() {
             (work, scale, body) = (Work::Product(reducer.clone()), scalars, Expr::new(Op::Tuple, factors, expr.span));

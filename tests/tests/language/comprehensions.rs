@@ -122,3 +122,27 @@ fn ranges_are_inferred() {
     assert_eq!(comprehend!([i] = if i > 0 { x[i - 1] } else { x[i] }), tensor![1, 1, 4, 9]);
     assert_eq!(comprehend!([i, i] = w[i]), tensor![[1, 0], [0, -1]]);
 }
+
+#[test]
+fn a_variable_keeps_no_reduction_in_the_body() {
+    let x = tensor![[0.0f32, 3f32.ln()], [2.0, 2.0]];
+    macro_rules! softmax {
+        ($form:ident) => {
+            $form!([n, d] = {
+                let top = max(x[n, e] for e);
+                let shift: f32 = -top;
+                (x[n, d] + shift).exp() / sum((x[n, e] + shift).exp() for e)
+            })
+        };
+    }
+    assert_close!(softmax!(comprehend), tensor![[0.25, 0.75], [0.5, 0.5]]);
+    assert_eq!(softmax!(explain).kernels(), ["reduce", "reduce", "map"]);
+}
+
+#[test]
+fn a_total_over_all_pairs_stores_no_matrix() {
+    let x = Tensor::<f32, R2>::ones([1500, 2]);
+    assert_eq!(comprehend!(sum(sum(x[i, d] + x[j, d] for d).sqrt() for i, j)), 2.0 * 1500.0 * 1500.0);
+    let plan = explain!(sum(sum(x[i, d] + x[j, d] for d).sqrt() for i, j)).to_string();
+    assert!(plan.contains("one chunk at a time") && !plan.contains("[1500, 1500]"), "{plan}");
+}
