@@ -10,6 +10,8 @@ pub use panics::assert_panics;
 pub use trial::{Trial, every_layout};
 pub use value::Value;
 
+pub mod exported;
+
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/tensors.md")]
 mod tensors_page {}

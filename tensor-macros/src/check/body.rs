@@ -1,48 +1,18 @@
 //! Resolves the names in a body, and refuses what cannot run on every device.
 
-use proc_macro2::{Ident, Span, TokenStream};
-use quote::{ToTokens, quote};
+use proc_macro2::Span;
+use quote::ToTokens;
 use syn::spanned::Spanned;
-use syn::{BinOp, Error, Lit, Member, Pat, Stmt, UnOp};
+use syn::{BinOp, Lit, Member, Pat, Stmt, UnOp};
 
 use super::methods::Method;
-use super::model::Model;
-use super::tree::{Expr, Local, Loop, Op, Pattern, Reducer};
-use crate::syntax::comprehension::{bounds, peel};
+use super::resolver::{Binding, Context, Resolver};
+use super::tree::{Expr, Local, Op, Pattern};
+use crate::syntax::comprehension::peel;
 use crate::syntax::tokens::{OVER, text, unmark};
 
 pub const PRIMITIVES: [&str; 14] =
     ["f32", "f64", "i8", "i16", "i32", "i64", "i128", "isize", "u8", "u16", "u32", "u64", "u128", "usize"];
-
-/// Which macro a body is in.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Context {
-    Ufunc,
-    Fuse,
-    Comprehension,
-}
-
-/// What a name in scope stands for.
-#[derive(Clone)]
-pub enum Binding {
-    Local(Local),
-    /// A `&mut` parameter.
-    Reference(Local),
-    Index(usize),
-}
-
-pub struct Resolver {
-    pub context: Context,
-    pub host: bool,
-    pub model: Model,
-    pub errors: Vec<Error>,
-    /// Innermost last.
-    pub scope: Vec<(Ident, Binding)>,
-    /// The Rust values that the current statement names.
-    pub values: Vec<Ident>,
-    /// The loops that can be left from here, and whether the body can.
-    pub exits: (usize, bool),
-}
 
 /// The variable, if an expression is one or a path of fields from one.
 pub fn root(expr: &syn::Expr) -> Option<&syn::ExprPath> {
@@ -77,60 +47,6 @@ pub fn compares(op: &BinOp) -> bool {
 }
 
 impl Resolver {
-    pub fn new(context: Context, host: bool) -> Self {
-        Self {
-            context,
-            host,
-            model: Model::default(),
-            errors: Vec::new(),
-            scope: Vec::new(),
-            values: Vec::new(),
-            exits: (0, true),
-        }
-    }
-
-    /// Notes a mistake, and gives a stand-in so that the rest can be checked.
-    pub fn fail(&mut self, at: impl ToTokens, message: impl std::fmt::Display) -> Expr {
-        self.report(Error::new_spanned(at, message))
-    }
-
-    pub fn report(&mut self, error: Error) -> Expr {
-        let span = error.span();
-        self.errors.push(error);
-        Expr::leaf(Op::Tuple, span)
-    }
-
-    fn unportable(&mut self, at: impl ToTokens, what: &str) -> Expr {
-        self.fail(at, format!("{what} cannot run on every device; mark the kernel `#[host]` to use any Rust"))
-    }
-
-    /// All the mistakes, if there are any.
-    pub fn verdict(&mut self) -> syn::Result<()> {
-        let combined = self.errors.drain(..).reduce(|mut all, error| {
-            all.combine(error);
-            all
-        });
-        combined.map_or(Ok(()), Err)
-    }
-
-    pub fn lookup(&self, name: &Ident) -> Option<&Binding> {
-        self.scope.iter().rev().find(|(other, _)| other == name).map(|(_, binding)| binding)
-    }
-
-    pub fn declare(&mut self, name: &Ident) -> Local {
-        let local = self.model.local(name.clone());
-        self.scope.push((name.clone(), Binding::Local(local.clone())));
-        local
-    }
-
-    pub fn scoped<V>(&mut self, resolve: impl FnOnce(&mut Self) -> V) -> V {
-        let (depth, exits) = (self.scope.len(), self.exits);
-        let value = resolve(self);
-        self.scope.truncate(depth);
-        self.exits = exits;
-        value
-    }
-
     pub fn pattern(&mut self, pattern: &Pat) -> Pattern {
         match pattern {
             Pat::Ident(name) if name.by_ref.is_none() && name.subpat.is_none() => {
@@ -323,156 +239,6 @@ impl Resolver {
             Context::Ufunc => "a ufunc assigns only to its own `let mut` variables and its `&mut` parameters",
             Context::Fuse => "only the last statement of `fuse!` assigns to a tensor; before it, assign to `let mut` variables",
             Context::Comprehension => "inside an expression only `let mut` variables can be assigned; write to a tensor in a statement of its own",
-        })
-    }
-
-    fn method(&mut self, name: &Ident, args: Vec<Expr>) -> Expr {
-        let spelled = name.to_string();
-        match (Method::named(&spelled), Method::rust_name(&spelled)) {
-            (Some(method), _) if method.parameters.len() + 1 == args.len() => Expr::new(Op::Method(method), args, name.span()),
-            (Some(method), _) => {
-                let hint = if spelled == "log" { "; the natural logarithm is `ln`" } else { "" };
-                let (wanted, plural) = (method.parameters.len(), if method.parameters.len() == 1 { "" } else { "s" });
-                self.fail(name, format!("`{name}` takes {wanted} argument{plural}, not {}{hint}", args.len().saturating_sub(1)))
-            }
-            (None, Some(rust)) => self.fail(name, format!("there is no method `{name}`: Rust calls it `{rust}`")),
-            (None, None) if ["sigmoid", "relu", "gelu", "gelu_tanh", "factorial"].contains(&spelled.as_str()) => {
-                self.fail(name, format!("`{name}` is a ufunc, not a method of numbers: call `tensor::ufuncs::{name}(x)`"))
-            }
-            (None, None) => self.fail(name, format!(
-                "the method `{name}` is not one that kernels know; compute the value before the kernel, define it with `ufunc!`, or mark the kernel `#[host]`"
-            )),
-        }
-    }
-
-    fn call(&mut self, call: &syn::ExprCall) -> Expr {
-        let syn::Expr::Path(syn::ExprPath { qself: None, path, .. }) = peel(&call.func) else {
-            return self.unportable(&call.func, "a call to this");
-        };
-        if let Some(tokens) = call.args.first().and_then(|first| unmark(first, OVER)) {
-            return match self.context {
-                Context::Comprehension => self.reduction(path, &tokens, text(call)),
-                _ => self.fail(call, "an elementwise kernel has no reductions: use `comprehend!`"),
-            };
-        }
-        let mut names = path.segments.iter().rev().map(|segment| &segment.ident);
-        let (name, owner) =
-            (names.next().expect("a path has a segment"), names.next().map(Ident::to_string).unwrap_or_default());
-        let mut args: Vec<Expr> = call.args.iter().map(|arg| self.argument(arg)).collect();
-        let library = |function: TokenStream, takes_isa: bool, args: Vec<Expr>| {
-            Expr::new(Op::Library(function, takes_isa), args, name.span())
-        };
-        let primitive = || syn::parse_str::<syn::Type>(&owner).expect("a name is a type");
-        match (owner.as_str(), name.to_string().as_str()) {
-            ("Complex", "new") => library(quote!(Complex::new), false, args),
-            ("Complex", "from_polar") => library(quote!(elementary::complex::from_polar), true, args),
-            ("f32" | "f64", "from_bits") => {
-                library(format!("in_body::{owner}_from_bits").parse().expect("a path"), false, args)
-            }
-            (_, "from") if args.len() == 1 && PRIMITIVES.contains(&owner.as_str()) => {
-                Expr::new(Op::Cast(primitive()), args, name.span())
-            }
-            _ if PRIMITIVES.contains(&owner.as_str()) && !args.is_empty() => {
-                args[0] = Expr::new(Op::Ascribe(primitive()), [args[0].clone()], name.span());
-                self.method(name, args)
-            }
-            ("", word)
-                if self.context == Context::Comprehension && args.len() == 1 && Reducer::named(word).is_some() =>
-            {
-                self.fail(
-                    call,
-                    format!("`{word}` needs to know which indices to reduce: `{word}({} for k)`", text(&call.args)),
-                )
-            }
-            _ if owner.starts_with(char::is_uppercase) || self.lookup(name).is_some() => self.fail(
-                path,
-                format!("`{}` is not a ufunc; define it with `ufunc!`, or mark the kernel `#[host]`", text(path)),
-            ),
-            _ if path.segments.iter().any(|segment| !segment.arguments.is_none()) => {
-                self.fail(path, "leave out the type arguments: they follow from the values")
-            }
-            _ => Expr::new(Op::Call(path.clone()), args, name.span()),
-        }
-    }
-
-    /// An argument of a call, which may lend a variable to a `&mut` parameter.
-    fn argument(&mut self, arg: &syn::Expr) -> Expr {
-        match (peel(arg), root(arg).and_then(|path| self.lookup(path.path.get_ident()?))) {
-            (syn::Expr::Reference(lent), _) if lent.mutability.is_some() => {
-                Expr::new(Op::Lend, [self.expr(&lent.expr)], arg.span())
-            }
-            (syn::Expr::Path(_), Some(Binding::Reference(_))) => Expr::new(Op::Lend, [self.expr(arg)], arg.span()),
-            _ => self.expr(arg),
-        }
-    }
-
-    fn choice(&mut self, choice: &syn::ExprMatch) -> Expr {
-        fn is_simple(pattern: &Pat) -> bool {
-            match pattern {
-                Pat::Lit(literal) => matches!(literal.lit, Lit::Int(_) | Lit::Bool(_) | Lit::Byte(_)),
-                Pat::Range(_) | Pat::Wild(_) | Pat::Path(_) => true,
-                Pat::Ident(name) => name.subpat.is_none() && !name.ident.to_string().contains(char::is_lowercase),
-                Pat::Or(cases) => cases.cases.iter().all(is_simple),
-                Pat::Tuple(tuple) => tuple.elems.iter().all(is_simple),
-                Pat::Paren(inner) => is_simple(&inner.pat),
-                _ => false,
-            }
-        }
-        let (mut args, mut arms) = (vec![self.expr(&choice.expr)], Vec::new());
-        for arm in &choice.arms {
-            let (pattern, guard) = if let Pat::Guard(guarded) = &arm.pat {
-                (&*guarded.pat, Some(&*guarded.guard))
-            } else {
-                (&arm.pat, None)
-            };
-            self.scoped(|this| {
-                let local = match pattern {
-                    _ if is_simple(pattern) => None,
-                    Pat::Ident(name)
-                        if name.by_ref.is_none() && name.subpat.iter().all(|(_, inner)| is_simple(inner)) =>
-                    {
-                        Some(this.declare(&name.ident))
-                    }
-                    _ => {
-                        this.unportable(pattern, "a pattern that is not made of integers");
-                        None
-                    }
-                };
-                arms.push((pattern.to_token_stream(), local));
-                args.extend([
-                    guard.map_or_else(|| Expr::truth(arm.span()), |guard| this.expr(guard)),
-                    this.expr(&arm.body),
-                ]);
-            });
-        }
-        Expr::new(Op::Match(arms), args, choice.match_token.span)
-    }
-
-    fn loop_body(&mut self, body: &syn::Block) -> Expr {
-        self.scoped(|this| {
-            this.exits.0 += 1;
-            this.block(&body.stmts, body.span())
-        })
-    }
-
-    fn repeat(&mut self, repeat: &syn::ExprForLoop) -> Expr {
-        let (range, reversed) = match peel(&repeat.expr) {
-            syn::Expr::MethodCall(call) if call.method == "rev" && call.args.is_empty() => (&*call.receiver, true),
-            range => (range, false),
-        };
-        let (start, end, inclusive) = match bounds(range) {
-            Ok(bounds) => bounds,
-            Err(_) => return self.unportable(range, "a loop over anything but a range `a..b`"),
-        };
-        let mut args: Vec<_> =
-            [start, end].iter().map(|bound| self.outside(bound).unwrap_or_else(|| self.expr(bound))).collect();
-        if args.iter().any(Expr::is_index_typed) {
-            args = args.into_iter().map(|arg| self.widened(arg)).collect();
-        }
-        self.scoped(|this| {
-            let (label, variable) = (repeat.label.as_ref().map(|label| label.name.clone()), this.pattern(&repeat.pat));
-            args.push(this.loop_body(&repeat.body));
-            Expr::new(Op::For(Loop { label, variable, inclusive, reversed }), args, repeat.for_token.span)
         })
     }
 }

@@ -3,12 +3,13 @@
 use proc_macro2::Ident;
 use syn::{Error, Result};
 
-use super::body::{Context, Resolver};
 use super::model::{Model, Origin, Outcome, Range, Statement};
+use super::resolver::{Context, Resolver};
 use super::tree::{Expr, Op};
 use super::{ranges, writes};
 use crate::syntax::attributes::Venue;
 use crate::syntax::comprehension::{self as syntax, Assignment, Comprehension, Left, peel};
+use crate::syntax::hygiene::same_name;
 use crate::syntax::tokens::{mark, stream};
 
 pub fn check(comprehension: &Comprehension) -> Result<(Model, Outcome)> {
@@ -116,7 +117,7 @@ impl Resolver {
         if defines {
             self.model.operands[operand].stored = value.stored_type().cloned();
         }
-        let clashes = |name: &&Ident| self.model.indices[first..].iter().any(|index| index.name == **name);
+        let clashes = |name: &&Ident| self.model.indices[first..].iter().any(|index| same_name(&index.name, name));
         if let Some(name) = self.values.iter().find(clashes).cloned() {
             self.fail(&name, format!("`{name}` is both an index and a Rust value in this statement; an index is in scope only inside the parentheses or the statement of its `for`"));
         }
@@ -139,16 +140,16 @@ impl Resolver {
             _ => &[],
         };
         let find = |this: &Self, name: &Ident| {
-            (first..this.model.indices.len()).find(|&index| this.model.indices[index].name == *name)
+            (first..this.model.indices.len()).find(|&index| same_name(&this.model.indices[index].name, name))
         };
         let axes =
             left.iter().map(|name| find(self, name).unwrap_or_else(|| self.declare_index(name, first))).collect();
         let declarations = &statement.clause.declarations;
         for (n, declaration) in declarations.iter().enumerate() {
             let name = &declaration.name;
-            if declarations[..n].iter().any(|earlier| earlier.name == *name) {
+            if declarations[..n].iter().any(|earlier| same_name(&earlier.name, name)) {
                 self.fail(name, format!("`{name}` is declared twice"));
-            } else if !left.contains(name) {
+            } else if !left.iter().any(|own| same_name(own, name)) {
                 if !matches!(statement.left, Left::Existing(..)) {
                     self.fail(name, format!("`{name}` is not on the left, and nothing is summed implicitly: write `sum(... for {name})`, or add it to the subscripts"));
                 }

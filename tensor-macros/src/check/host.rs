@@ -4,7 +4,8 @@ use proc_macro2::{Delimiter, Ident, Spacing, TokenTree};
 use quote::ToTokens;
 use syn::visit::Visit;
 
-use super::body::{Binding, Resolver, root};
+use super::body::root;
+use super::resolver::{Binding, Resolver};
 use super::tree::{Expr, Fragment, Op};
 use crate::syntax::tokens::{
     OVER, SUBSCRIPTS, group, is_punct, is_word, mark, names, regroup, stream, text, trailing_for, trees,

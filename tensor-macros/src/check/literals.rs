@@ -10,11 +10,13 @@ use syn::{BinOp, Lit, Type};
 
 use super::body::compares;
 use super::methods::Typed;
-use super::tree::{Expr, Op, Pattern};
+use super::tree::{Expr, Local, Op, Pattern};
 
 #[derive(Clone)]
 enum Class {
     Open,
+    /// Open here, but an argument or the result of a call, whose signature only rustc sees.
+    Called,
     Concrete,
     Parameter(Ident),
     Tuple(Vec<usize>),
@@ -27,14 +29,14 @@ pub struct Classes<'a> {
     classes: Vec<Class>,
     locals: HashMap<usize, usize>,
     result: usize,
-    /// The class of each literal, in the order that they are visited.
-    literals: Vec<usize>,
+    /// The class of each expression, in the order that they are visited.
+    visited: Vec<usize>,
 }
 
 impl<'a> Classes<'a> {
     pub fn new(parameters: &'a [Ident], result: &Type) -> Self {
         let mut classes =
-            Self { parameters, classes: Vec::new(), locals: HashMap::new(), result: 0, literals: Vec::new() };
+            Self { parameters, classes: Vec::new(), locals: HashMap::new(), result: 0, visited: Vec::new() };
         classes.result = classes.of_type(result);
         classes
     }
@@ -48,8 +50,8 @@ impl<'a> Classes<'a> {
     pub fn apply(mut self, body: &mut Expr) {
         let class = self.infer(body);
         self.join(class, self.result);
-        let mut literals = std::mem::take(&mut self.literals).into_iter();
-        self.retype(body, &mut literals, false);
+        let mut visited = std::mem::take(&mut self.visited).into_iter();
+        self.retype(body, &mut visited, false);
     }
 
     fn add(&mut self, class: Class) -> usize {
@@ -58,7 +60,8 @@ impl<'a> Classes<'a> {
     }
 
     fn find(&self, class: usize) -> usize {
-        if let Class::Joined(other) = self.classes[class] { self.find(other) } else { class }
+        let next = |&class: &usize| if let Class::Joined(other) = self.classes[class] { Some(other) } else { None };
+        std::iter::successors(Some(class), next).last().unwrap_or(class)
     }
 
     fn join(&mut self, a: usize, b: usize) -> usize {
@@ -67,6 +70,8 @@ impl<'a> Classes<'a> {
             _ if a == b => {}
             (Class::Open, _) => self.classes[a] = Class::Joined(b),
             (_, Class::Open) => self.classes[b] = Class::Joined(a),
+            (Class::Called, _) => self.classes[a] = Class::Joined(b),
+            (_, Class::Called) => self.classes[b] = Class::Joined(a),
             (Class::Tuple(left), Class::Tuple(right)) => {
                 self.classes[b] = Class::Joined(a);
                 left.into_iter().zip(right).for_each(|(a, b)| _ = self.join(a, b));
@@ -107,6 +112,12 @@ impl<'a> Classes<'a> {
     }
 
     fn infer(&mut self, expr: &Expr) -> usize {
+        let class = self.class_of(expr);
+        self.visited.push(class);
+        class
+    }
+
+    fn class_of(&mut self, expr: &Expr) -> usize {
         let mut args: Vec<usize> = Vec::new();
         for (n, arg) in expr.args.iter().enumerate() {
             match &expr.op {
@@ -123,14 +134,14 @@ impl<'a> Classes<'a> {
             classes.fold(open, |joined, &class| this.join(joined, class))
         };
         match &expr.op {
-            Op::Literal(literal) => {
-                let class = if literal.suffix().is_empty() && matches!(literal, Lit::Int(_) | Lit::Float(_)) {
-                    open
-                } else {
-                    concrete
-                };
-                self.literals.push(class);
-                class
+            Op::Literal(literal @ (Lit::Int(_) | Lit::Float(_))) if literal.suffix().is_empty() => open,
+            Op::Literal(_) => concrete,
+            Op::Call(_) => {
+                for arg in args {
+                    let called = self.add(Class::Called);
+                    self.join(arg, called);
+                }
+                self.add(Class::Called)
             }
             Op::Local(local) | Op::Referent(local) => self.locals.get(&local.id).copied().unwrap_or(open),
             // The one constant of a type parameter that has another type.
@@ -191,17 +202,62 @@ impl<'a> Classes<'a> {
         }
     }
 
-    /// A literal that is `cast` at once keeps its full precision.
-    fn retype(&self, expr: &mut Expr, literals: &mut impl Iterator<Item = usize>, cast: bool) {
+    /// Gives the type parameter that an expression has, if any. A literal that is `cast` at once keeps its precision.
+    fn retype(&self, expr: &mut Expr, visited: &mut impl Iterator<Item = usize>, cast: bool) -> Option<&Ident> {
         let inside = matches!(expr.op, Op::Cast(_)) || (cast && matches!(expr.op, Op::Negate));
-        expr.args.iter_mut().for_each(|arg| self.retype(arg, literals, inside));
-        let Op::Literal(literal) = &expr.op else { return };
-        let class = self.find(literals.next().expect("each literal was visited"));
-        let parameter = match (&self.classes[class], self.parameters) {
-            (Class::Parameter(name), _) => name,
-            (Class::Open, [only]) if matches!(literal, Lit::Float(_)) && !cast => only,
-            _ => return,
+        let args: Vec<_> = expr.args.iter_mut().map(|arg| self.retype(arg, visited, inside)).collect();
+        let class = &self.classes[self.find(visited.next().expect("each expression was visited"))];
+        let own = if let Class::Parameter(name) = class { Some(name) } else { None };
+        let Op::Literal(literal) = &expr.op else {
+            make_concrete(expr, &args);
+            return own;
         };
-        expr.op = Op::Generic(literal.clone(), parameter.clone());
+        match (class, self.parameters) {
+            (Class::Parameter(name), _) => expr.op = Op::Generic(literal.clone(), Some(name.clone())),
+            (Class::Open | Class::Called, [only]) if matches!(literal, Lit::Float(_)) && !cast => {
+                expr.op = Op::Generic(literal.clone(), Some(only.clone()));
+            }
+            (Class::Called, [_, ..]) => expr.op = Op::Generic(literal.clone(), None),
+            _ => {}
+        }
+        own
+    }
+}
+
+/// Rust has no ranges, patterns or shift counts of a generic integer, so those go through a concrete one.
+/// `parameters` has the type parameter of each argument.
+fn make_concrete(expr: &mut Expr, parameters: &[Option<&Ident>]) {
+    let cast = |value: &Expr, ty: Type| Expr::new(Op::Cast(ty), [value.clone()], value.span);
+    let widest = |value: &Expr| cast(value, syn::parse_quote!(::core::primitive::i128));
+    let restore = |local: &Local, mutable, name: &Ident, inside: &Expr| {
+        let value = cast(&Expr::leaf(Op::Local(local.clone()), inside.span), syn::parse_quote!(#name));
+        let rebound = Expr::new(Op::Let(Pattern::Bind(local.clone(), mutable), None), [value], inside.span);
+        Expr::new(Op::Block(true), [rebound, inside.clone()], inside.span)
+    };
+    let uses =
+        |inside: &Expr, local: &Local| inside.any(|part| matches!(&part.op, Op::Local(own) if own.id == local.id));
+    let Expr { op, args, .. } = expr;
+    match (op, parameters) {
+        (Op::For(repeat), [Some(name), ..]) => {
+            (args[0], args[1]) = (widest(&args[0]), widest(&args[1]));
+            if let Pattern::Bind(local, mutable) = &mut repeat.variable {
+                args[2] = restore(local, mutable.take(), name, &args[2]);
+            }
+        }
+        (Op::Match(arms), [Some(name), ..]) => {
+            args[0] = widest(&args[0]);
+            for (local, arm) in arms.iter().map(|arm| &arm.1).zip(args[1..].chunks_mut(2)) {
+                for (local, part) in local.iter().cycle().zip(arm).filter(|(local, part)| uses(part, local)) {
+                    *part = restore(local, None, name, part);
+                }
+            }
+        }
+        (
+            Op::Binary(BinOp::Shl(_) | BinOp::Shr(_)) | Op::Assign(Some(BinOp::ShlAssign(_) | BinOp::ShrAssign(_))),
+            [left, right],
+        ) if right.is_some() || (left.is_some() && !matches!(args[1].op, Op::Literal(_))) => {
+            args[1] = cast(&args[1], syn::parse_quote!(::core::primitive::u32));
+        }
+        _ => {}
     }
 }

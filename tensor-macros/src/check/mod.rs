@@ -2,13 +2,16 @@
 
 pub mod affine;
 pub mod body;
+mod calls;
 pub mod comprehension;
+mod control;
 mod host;
 mod literals;
 pub mod methods;
 pub mod model;
 mod notation;
 pub mod ranges;
+mod resolver;
 pub mod tree;
 pub mod ufunc;
 pub mod writes;

@@ -6,6 +6,7 @@ use syn::Type;
 
 use super::tree::{Access, Expr, Local, Mode, Op};
 use crate::syntax::comprehension::{Assignment, peel};
+use crate::syntax::hygiene::{same_name, same_place};
 use crate::syntax::tokens::text;
 
 #[derive(Default)]
@@ -102,16 +103,18 @@ impl Model {
     }
 
     pub fn capture(&mut self, place: &syn::Expr) -> usize {
-        let (place, name) = (peel(place), text(peel(place)));
-        self.captures.iter().position(|other| text(other) == name).unwrap_or_else(|| {
-            self.captures.push(place.to_token_stream());
+        let place = peel(place).to_token_stream();
+        self.captures.iter().position(|other| same_place(other, &place)).unwrap_or_else(|| {
+            self.captures.push(place);
             self.captures.len() - 1
         })
     }
 
     /// The latest temporary of this name.
     pub fn temporary(&self, name: &Ident) -> Option<usize> {
-        self.operands.iter().rposition(|operand| matches!(&operand.origin, Origin::Named(own, _) if own == name))
+        self.operands
+            .iter()
+            .rposition(|operand| matches!(&operand.origin, Origin::Named(own, _) if same_name(own, name)))
     }
 
     pub fn add(&mut self, name: String, span: Span, origin: Origin, axes: Vec<usize>) -> usize {
@@ -121,7 +124,8 @@ impl Model {
 
     pub fn borrow(&mut self, place: TokenStream, span: Span) -> usize {
         let name = text(&place);
-        let known = self.operands.iter().position(|operand| operand.is_borrowed() && operand.name == name);
+        let is_same = |operand: &Operand| matches!(&operand.origin, Origin::Borrowed(own) if same_place(own, &place));
+        let known = self.operands.iter().position(is_same);
         known.unwrap_or_else(|| self.add(name, span, Origin::Borrowed(place), Vec::new()))
     }
 

@@ -8,9 +8,10 @@ use syn::spanned::Spanned;
 use syn::{BinOp, Lit, Path, Token};
 
 use super::affine::Affine;
-use super::body::{Binding, Context, Resolver, root};
+use super::body::root;
 use super::methods::Typed;
 use super::model::{Index, Origin, Range};
+use super::resolver::{Binding, Context, Resolver};
 use super::tree::{Access, Expr, Mode, Op, Reducer, Reduction};
 use crate::syntax::comprehension::{Declaration, peel, split_clause};
 use crate::syntax::tokens::{OVER, SUBSCRIPTS, mark, names, text, trees, unmark};

@@ -32,8 +32,8 @@ pub enum Pattern {
 #[derive(Clone)]
 pub enum Op {
     Literal(Lit),
-    /// A literal in the compute type of a type parameter.
-    Generic(Lit, Ident),
+    /// A literal in the compute type of a type parameter, or else in whichever type a call gives it.
+    Generic(Lit, Option<Ident>),
     Local(Local),
     /// What a `&mut` parameter refers to.
     Referent(Local),

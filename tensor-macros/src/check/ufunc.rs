@@ -5,12 +5,13 @@ use quote::format_ident;
 use syn::spanned::Spanned;
 use syn::{Error, FnArg, GenericParam, Pat, Result, ReturnType, Safety, Type};
 
-use super::body::{Binding, Context, Resolver};
 use super::literals::Classes;
 use super::model::Model;
+use super::resolver::{Binding, Context, Resolver};
 use super::tree::{Expr, Op, Pattern};
 use crate::syntax::attributes::{Attributes, Venue};
-use crate::syntax::tokens::text;
+use crate::syntax::hygiene::same_name;
+use crate::syntax::tokens::{text, trees};
 use crate::syntax::ufunc::{self as syntax, Definition, Fuse};
 
 const MAX_PARAMETERS: usize = 16;
@@ -50,6 +51,18 @@ fn peel(ty: &Type) -> &Type {
         Type::Paren(syn::TypeParen { elem, .. }) | Type::Group(syn::TypeGroup { elem, .. }) => peel(elem),
         _ => ty,
     }
+}
+
+const TENSORS: [&str; 5] = ["Tensor", "TensorRef", "TensorView", "TensorViewMut", "TensorCow"];
+
+fn last_name(ty: &Type) -> Option<String> {
+    if let Type::Path(path) = peel(ty) { Some(path.path.segments.last()?.ident.to_string()) } else { None }
+}
+
+/// False where the text alone shows that a type is not one that kernels know.
+fn may_be_number(ty: &Type) -> bool {
+    const OTHERS: [&str; 9] = ["String", "str", "char", "Vec", "Option", "Result", "Box", "Rc", "Arc"];
+    last_name(ty).is_some_and(|name| !OTHERS.iter().chain(&TENSORS).any(|other| *other == name))
 }
 
 fn refuse<T>(at: impl quote::ToTokens, message: impl std::fmt::Display) -> Result<T> {
@@ -94,6 +107,24 @@ pub fn check(syntax: &syntax::Ufunc) -> Result<Ufunc<'_>> {
         );
     }
 
+    let spelled: Vec<_> = signature
+        .inputs
+        .iter()
+        .filter_map(|input| match input {
+            FnArg::Typed(syn::PatType { pat, .. }) => {
+                if let Pat::Ident(name) = &**pat {
+                    Some(&name.ident)
+                } else {
+                    None
+                }
+            }
+            FnArg::Receiver(_) => None,
+        })
+        .collect();
+    if let Some(n) = (0..spelled.len()).find(|&n| spelled[..n].iter().any(|earlier| same_name(earlier, spelled[n]))) {
+        return refuse(spelled[n], format!("`{}` is declared twice", spelled[n]));
+    }
+
     let mut resolver = Resolver::new(Context::Ufunc, false);
     let parameters: Vec<_> = signature
         .inputs
@@ -110,7 +141,7 @@ pub fn check(syntax: &syntax::Ufunc) -> Result<Ufunc<'_>> {
     } else {
         (vec![result.clone()], false)
     };
-    if let Some(wrong) = results.iter().find(|ty| portable && !matches!(peel(ty), Type::Path(_))) {
+    if let Some(wrong) = results.iter().find(|ty| portable && !may_be_number(ty)) {
         return refuse(wrong, "a ufunc gives numbers, or one tuple of them; mark it `#[host]` to give any Rust type");
     }
     if results.len() > MAX_PARAMETERS {
@@ -130,7 +161,10 @@ pub fn check(syntax: &syntax::Ufunc) -> Result<Ufunc<'_>> {
 
     let body = match &syntax.definition {
         Definition::Body(block) if portable => {
-            let mut body = resolver.block(&block.stmts, block.span());
+            let mut body = match syntax::statements(&trees(block.stream())) {
+                Ok(statements) => resolver.block(&statements, block.span()),
+                Err(error) => resolver.report(error),
+            };
             resolver.scope.clear();
             let mut identity = attributes.identity.as_ref().map(|identity| resolver.expr(identity));
             for expr in [&mut body].into_iter().chain(&mut identity) {
@@ -152,15 +186,24 @@ fn parameter(resolver: &mut Resolver, n: usize, input: &FnArg, portable: bool) -
         Type::Reference(reference) => (Passing::Shared, peel(&reference.elem)),
         ty => (Passing::Value, ty),
     };
+    if last_name(ty).is_some_and(|name| TENSORS.contains(&name.as_str())) && portable {
+        return refuse(
+            &input.ty,
+            "a ufunc is written for one element: declare the element's type, and pass it the tensor",
+        );
+    }
+    if portable && !may_be_number(ty) {
+        return refuse(ty, "a parameter is one number; mark the ufunc `#[host]` to take any Rust type");
+    }
     if portable && passing == Passing::Shared {
         return refuse(&input.ty, "take a number by value; for other types, mark the ufunc `#[host]`");
     }
-    if portable && !matches!(ty, Type::Path(_)) {
-        return refuse(ty, "a parameter is one number; mark the ufunc `#[host]` to take any Rust type");
+    if let Type::ImplTrait(_) = ty {
+        return refuse(ty, "name this type: `fn f<T: Trait>(x: T)`");
     }
     let name = match &*input.pat {
         Pat::Ident(name) => name.ident.clone(),
-        _ => format_ident!("argument{n}", span = Span::mixed_site()),
+        _ => format_ident!("__argument{n}", span = Span::mixed_site()),
     };
     let pattern = if portable { resolver.pattern(&input.pat) } else { Pattern::Ignore };
     if let (Passing::Mutable, Pattern::Bind(local, _)) = (passing, &pattern) {
@@ -224,6 +267,9 @@ pub fn check_fuse(fuse: &Fuse) -> Result<(Model, Expr)> {
     }
     if matches!(body.tail().op, Op::Tuple) && body.tail().args.len() > 8 {
         resolver.report(Error::new(body.tail().span, "`fuse!` has at most 8 results"));
+    }
+    if resolver.errors.is_empty() && !matches!(body.op, Op::Block(true)) {
+        resolver.report(Error::new(body.span, "this `fuse!` has no value: end it with an expression"));
     }
     resolver.verdict().map(|()| (resolver.model, body))
 }

@@ -152,9 +152,11 @@ impl Emitter<'_> {
             }
             Work::Product(reducer) => {
                 let (factors, check, span) = (stage.loads.iter().map(types_of), check(reducer), generated(stage.span));
-                let product = factors
-                    .map(|types| quote_spanned!(span=> #rt::stage::sample(#types)))
-                    .reduce(|left, right| quote_spanned!(span=> #left * #right));
+                let product =
+                    factors.map(|types| quote_spanned!(span=> #rt::stage::sample(#types))).reduce(|left, right| {
+                        let pair = self.operands(&left, &right, stage.span);
+                        quote_spanned!(span=> match #pair { (__a, __b) => __a * __b })
+                    });
                 code.extend(quote_spanned!(span=> #rt::stage::gives(#store, || #product); #check));
                 quote_spanned!(span=> Product(#rt::stage::products(#store)))
             }

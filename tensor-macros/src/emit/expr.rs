@@ -127,7 +127,10 @@ impl Emitter<'_> {
             Op::Literal(literal) => quote_spanned!(span=> (#literal)),
             Op::Generic(literal, parameter) => {
                 let from = if matches!(literal, Lit::Float(_)) { quote!(of_f64) } else { quote!(of_i128) };
-                quote_spanned!(span=> <<#parameter as #rt::Element>::Compute as #rt::Convert>::#from(#literal))
+                let ty = parameter
+                    .as_ref()
+                    .map_or(quote!(_), |name| quote_spanned!(span=> <#name as #rt::Element>::Compute));
+                quote_spanned!(span=> <#ty as #rt::Convert>::#from(#literal))
             }
             Op::Local(local) => local.name.to_token_stream(),
             Op::Referent(local) => {
@@ -143,6 +146,8 @@ impl Emitter<'_> {
             }
             Op::Old => named(private("old")),
             Op::Index(index) => self.index(*index).into_token_stream(),
+            // `Complex::I` takes its type from its surroundings, which a compute type would hide.
+            Op::Constant(path) if text(path).starts_with("Complex::") => path.clone(),
             Op::Constant(path) => quote_spanned!(span=> #rt::Element::to_compute(#path)),
             Op::Lookup(n, access) => self.lookup(*n, access, &args, span),
             Op::Reduce(reduction) => self.reduce_in_place(reduction, &args, expr.span),
@@ -154,13 +159,19 @@ impl Emitter<'_> {
             Op::Negate if matches!(expr.args[0].op, Op::Literal(_)) => quote_spanned!(span=> (-#first)),
             Op::Negate => quote_spanned!(span=> #rt::methods::Arithmetic::negate(#cx.isa, #first)),
             Op::Not => quote_spanned!(span=> ::core::ops::Not::not(#first)),
+            Op::Binary(op @ (BinOp::And(_) | BinOp::Or(_) | BinOp::Shl(_) | BinOp::Shr(_))) => {
+                let right = &args[1];
+                quote_spanned!(span=> (#first #op #right))
+            }
             Op::Binary(op) => {
-                let (left, right, a, b) = (&args[0], &args[1], named(private("a")), named(private("b")));
-                match op {
-                    _ if !expr.divides() => quote_spanned!(span=> (#left #op #right)),
-                    BinOp::Div(_) => quote_spanned!(span=> ({ let (#a, #b) = #cx.quotient(#left, #right); #a #op #b })),
-                    _ => quote_spanned!(span=> (#left #op #cx.divisor(#right))),
-                }
+                let (pair, a, b) =
+                    (self.operands(&args[0], &args[1], expr.span), named(private("a")), named(private("b")));
+                let guard = match op {
+                    _ if !expr.divides() => None,
+                    BinOp::Div(_) => Some(quote_spanned!(span=> let (#a, #b) = #cx.quotient(#a, #b);)),
+                    _ => Some(quote_spanned!(span=> let #b = #cx.divisor(#b);)),
+                };
+                quote_spanned!(span=> (match #pair { (#a, #b) => { #guard #a #op #b } }))
             }
             Op::Cast(ty) => self.cast(expr, ty, &args[0]),
             Op::Ascribe(ty) => {
@@ -225,14 +236,14 @@ impl Emitter<'_> {
                 let (pattern, ty) = (Self::pattern(pattern), ty.iter().map(|ty| self.compute(ty)));
                 quote_spanned!(span=> let #pattern #(: #ty)* #(= #args)*)
             }
+            Op::Assign(Some(op)) if !matches!(op, BinOp::ShlAssign(_) | BinOp::ShrAssign(_)) => {
+                let (pair, b) = (self.operands(&args[0], &args[1], expr.span), named(private("b")));
+                let right = if expr.divides() { quote_spanned!(span=> #cx.divisor(#b)) } else { b.clone() };
+                quote_spanned!(span=> (match #pair { (_, #b) => #first #op #right }))
+            }
             Op::Assign(op) => {
-                let (left, right, op) =
-                    (&args[0], &args[1], op.map_or_else(|| quote_spanned!(span=> =), |op| op.to_token_stream()));
-                if expr.divides() {
-                    quote_spanned!(span=> (#left #op #cx.divisor(#right)))
-                } else {
-                    quote_spanned!(span=> (#left #op #right))
-                }
+                let (right, op) = (&args[1], op.map_or_else(|| quote_spanned!(span=> =), |op| op.to_token_stream()));
+                quote_spanned!(span=> (#first #op #right))
             }
             Op::If => {
                 let (then, otherwise) = (&args[1], &args[2..]);
@@ -277,6 +288,12 @@ impl Emitter<'_> {
         }
     }
 
+    /// The two sides of an operator, as a pair. Types that do not mix are one error here, and none after.
+    pub fn operands(&self, left: &TokenStream, right: &TokenStream, at: Span) -> TokenStream {
+        let rt = self.runtime(at);
+        quote_spanned!(generated(at)=> #rt::in_body::operands(#left, #right))
+    }
+
     /// Through a trait, a literal would get a default type that may not hold it; so it is Rust's to cast.
     fn cast(&self, expr: &Expr, ty: &Type, value: &TokenStream) -> TokenStream {
         let (span, rt, arg) = (generated(expr.span), self.runtime(expr.span), &expr.args[0]);
@@ -314,7 +331,7 @@ impl Emitter<'_> {
             reducer if reducer.gives_position() => (
                 quote!(::core::option::Option::None),
                 quote_spanned!(span=> #rt::in_body::better::<_, #monoid>(#cx.isa, #total, #first, #body)),
-                quote!(#cx.found(#total.map(|best| best.0))),
+                quote!(#cx.found(#total.map(|__best| __best.0))),
             ),
             _ => {
                 let monoid = quote_spanned!(span=> <#monoid as #rt::monoid::Monoid<_>>);

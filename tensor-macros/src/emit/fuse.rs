@@ -9,7 +9,8 @@ use crate::check::model::Model;
 use crate::check::tree::{Expr, Op};
 use crate::lower::assigned;
 use crate::syntax::comprehension::peel;
-use crate::syntax::tokens::{generated, text};
+use crate::syntax::hygiene::same_place;
+use crate::syntax::tokens::generated;
 use crate::syntax::ufunc::Fuse;
 
 impl Emitter<'_> {
@@ -17,8 +18,7 @@ impl Emitter<'_> {
     pub fn capture_traits(&self) -> TokenStream {
         let rt = self.rt();
         quote! {
-            #[allow(unused_imports)]
-            use #rt::capture::{Destination as _, NativeTypes as _, OtherTypes as _, ReferenceVariable as _, ScalarVariable as _, TensorVariable as _};
+            use #rt::capture::{Destination as _, NoDestination as _, NativeTypes as _, OtherTypes as _, ReferenceVariable as _, ScalarVariable as _, TensorVariable as _};
         }
     }
 
@@ -55,10 +55,8 @@ impl Emitter<'_> {
 pub fn fuse(library: &TokenTree, fuse: &Fuse, model: &Model, body: &Expr) -> TokenStream {
     let emitter = Emitter { library, model, host: false, siblings: &[] };
     let (rt, cx, old, traits) = (emitter.rt(), private("cx"), private("old"), emitter.capture_traits());
-    let written = fuse.destination.as_ref().map(|(place, _)| text(peel(place)));
-    let own = model.captures.iter().position(|place| {
-        written.as_ref().is_some_and(|written| text(place).trim_start_matches('*') == written.trim_start_matches('*'))
-    });
+    let written = fuse.destination.as_ref().map(|(place, _)| peel(place).to_token_stream());
+    let own = written.and_then(|written| model.captures.iter().position(|place| same_place(place, &written)));
     let read: Vec<usize> = (0..model.captures.len()).filter(|&n| Some(n) != own).collect();
     let captures = read.iter().map(|&n| emitter.capture(n, "scalar_or_tensor"));
     let (arguments, cost) = (list(read.iter().map(|&n| numbered("c", n))), body.cost());

@@ -126,7 +126,6 @@ impl Emitter<'_> {
         let check = matches!(reduction.reducer, Reducer::Sum | Reducer::Prod)
             .then(|| self.check_reducer(&reduction.reducer, &quote!(#rt::capture::type_of(&#terms)), expr.span));
         quote_spanned! {span=> ({
-            #[allow(unused_imports)]
             use #rt::host_comprehension::{NumberTerms as _, OrderedTerms as _, OtherTerms as _};
             let mut #terms = #rt::host_comprehension::Terms(::std::vec::Vec::new());
             let mut #positions = ::std::vec::Vec::<::core::primitive::i64>::new();

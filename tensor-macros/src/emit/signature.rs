@@ -57,6 +57,11 @@ impl Signature<'_> {
         quote!(#(#names,)*)
     }
 
+    /// Whether a type mentions one of its type parameters.
+    pub fn is_generic(&self, ty: &Type) -> bool {
+        names(ty.to_token_stream()).iter().any(|name| self.ufunc.type_parameters.contains(name))
+    }
+
     /// The traits of an argument and of a target.
     pub fn traits(&self) -> [TokenStream; 2] {
         let library = self.emitter.library;
@@ -92,10 +97,9 @@ impl Signature<'_> {
         let mut bounds = self.generics().1;
         for (n, Parameter { passing, ty, .. }) in parameters.iter().enumerate() {
             let own = argument_type(n);
-            let is_generic = names(ty.to_token_stream()).iter().any(|name| self.ufunc.type_parameters.contains(name));
             bounds.extend(match passing {
-                Passing::Mutable => quote!(#own: #target<#ty> + ?Sized,),
-                _ if self.emitter.host && is_generic => {
+                Passing::Mutable => quote!(#own: #target<#ty> + ?::core::marker::Sized,),
+                _ if self.emitter.host && self.is_generic(ty) => {
                     quote!(#own: #argument<#ty> + #rt::operand::Operand<Element = #ty>,)
                 }
                 _ => quote!(#own: #argument<#ty>,),
@@ -193,7 +197,7 @@ impl Signature<'_> {
             /// Writes the results to existing tensors or views, and allocates nothing.
             #[inline]
             #[track_caller]
-            #visibility fn call_into<#generics #(#types,)* #(#outputs),*>(#out: #ty, #parameters) where #bounds #(#outputs: #target<#results> + ?Sized),* {
+            #visibility fn call_into<#generics #(#types,)* #(#outputs),*>(#out: #ty, #parameters) where #bounds #(#outputs: #target<#results> + ?::core::marker::Sized),* {
                 let #pattern = #out;
                 #rt::ufunc::or_panic(#body);
             }

@@ -11,14 +11,14 @@ use crate::check::tree::Expr;
 use crate::check::ufunc::{self, Parameter, Passing};
 use crate::syntax::attributes::Venue;
 use crate::syntax::tokens::text;
-use crate::syntax::ufunc::{Definition, Ufuncs};
+use crate::syntax::ufunc::{self as syntax, Definition, Ufuncs};
 
 pub fn ufuncs(library: &TokenTree, Ufuncs(ufuncs): &Ufuncs) -> TokenStream {
     let (mut checked, mut tokens) = (Vec::new(), TokenStream::new());
     for ufunc in ufuncs {
         match ufunc::check(ufunc) {
             Ok(ufunc) => checked.push(ufunc),
-            Err(error) => tokens.extend(error.into_compile_error()),
+            Err(error) => tokens.extend(stand_in(ufunc, &error)),
         }
     }
     ufunc::refuse_recursion(&mut checked);
@@ -32,6 +32,16 @@ pub fn ufuncs(library: &TokenTree, Ufuncs(ufuncs): &Ufuncs) -> TokenStream {
         );
     }
     tokens
+}
+
+/// Reports a wrong signature as the type of the ufunc's name. rustc says nothing more about the uses of such a name.
+fn stand_in(ufunc: &syntax::Ufunc, error: &Error) -> TokenStream {
+    let (visibility, name, error) = (&ufunc.visibility, &ufunc.signature.ident, error.to_compile_error());
+    let conditions: Vec<_> = ufunc.attributes.iter().filter(|attribute| attribute.path().is_ident("cfg")).collect();
+    quote! {
+        #(#conditions)* #[allow(warnings)] #visibility type #name = #error;
+        #(#conditions)* #[allow(warnings)] #visibility const #name: #name = loop {};
+    }
 }
 
 impl Signature<'_> {
@@ -71,11 +81,12 @@ impl Signature<'_> {
             ufunc.parameters.iter().map(|parameter| Emitter::pattern(&parameter.pattern)),
             ufunc.parameters.iter().map(compute),
         );
-        let (declared, result_types) = (ufunc.parameters.iter().map(|parameter| &parameter.ty), || {
-            ufunc.results.iter().map(|ty| emitter.compute(ty))
-        });
+        let result_types = || ufunc.results.iter().map(|ty| emitter.compute(ty));
+        // A type parameter stays itself, so that the caller's values decide it.
+        let passed = |ty: &syn::Type| if self.is_generic(ty) { ty.to_token_stream() } else { emitter.compute(ty) };
+        let declared = ufunc.parameters.iter().map(|parameter| passed(&parameter.ty));
         let (computed_output, declared_output) =
-            (self.results(result_types()), self.results(ufunc.results.iter().map(ToTokens::to_token_stream)));
+            (self.results(result_types()), self.results(ufunc.results.iter().map(passed)));
         let mutated: Vec<_> = self.passed(true).map(|parameter| &parameter.name).collect();
         let places: Vec<_> = (0..mutated.len()).map(|n| numbered("place", n)).collect();
         let (grouped, unread) = (self.grouped(&results), || ufunc.results.iter().map(|_| quote!(())));
@@ -174,8 +185,8 @@ impl Signature<'_> {
                     }
 
                     #[inline(always)]
-                    fn combine(isa: #rt::Isa, #a: #over, #b: #over) -> #over {
-                        #rt::Convert::convert(#rt::in_body::infallibly(isa, #label, #[inline(always)] |#cx| {
+                    fn combine(__isa: #rt::Isa, #a: #over, #b: #over) -> #over {
+                        #rt::Convert::convert(#rt::in_body::infallibly(__isa, #label, #[inline(always)] |#cx| {
                             Self::__compute::<#type_arguments>(#cx, #rt::Element::to_compute(#a), #rt::Element::to_compute(#b))
                         }))
                     }
@@ -203,7 +214,7 @@ impl Signature<'_> {
         let names: Vec<_> = ufunc.parameters.iter().map(|parameter| &parameter.name).collect();
         let code = match &ufunc.syntax.definition {
             Definition::Body(block) => block.to_token_stream(),
-            Definition::Lifted(function) => quote!({ #function(#(#names),*) }),
+            Definition::Lifted(function) => quote!({ (#function)(#(#names),*) }),
         };
         let lend = |passing: Passing, value: TokenStream| {
             if passing == Passing::Value { quote!(::core::clone::Clone::clone(#value)) } else { value }

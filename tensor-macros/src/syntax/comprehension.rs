@@ -1,11 +1,11 @@
 //! The statements of `comprehend!`. Their expressions stay as tokens until names are resolved.
 
-use proc_macro2::{Delimiter, Group, Spacing, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Spacing, Span, TokenTree};
 use syn::parse::{Parse, ParseStream, Parser};
 use syn::{Attribute, Error, Expr, Ident, RangeLimits, Result, Token};
 
 use super::attributes::Attributes;
-use super::tokens::{check_size, group, is_punct, is_word, mark, stream, text, trailing_for, trees};
+use super::tokens::{group, is_punct, is_word, mark, stream, take, text, trailing_for, trees};
 
 pub struct Comprehension {
     pub attributes: Attributes,
@@ -113,8 +113,8 @@ pub fn split_clause(tokens: &[TokenTree]) -> Result<(&[TokenTree], Clause)> {
 pub fn find_assignment(tokens: &[TokenTree]) -> Result<Option<(usize, usize, Assignment)>> {
     let is_place = |at: usize| match &tokens[at] {
         TokenTree::Ident(word) => {
-            (at == 0 || is_punct(&tokens[at - 1], '.'))
-                && !["if", "match", "for", "while", "let"].iter().any(|keyword| word == keyword)
+            (at == 0 || is_punct(&tokens[at - 1], '.') || is_punct(&tokens[at - 1], '*'))
+                && !["if", "match", "for", "while", "let", "return"].iter().any(|keyword| word == keyword)
         }
         TokenTree::Group(group) => group.delimiter() != Delimiter::Brace,
         TokenTree::Punct(punct) => punct.as_char() == '.' || (at == 0 && punct.as_char() == '*'),
@@ -205,9 +205,7 @@ impl Statement {
 impl Parse for Comprehension {
     fn parse(input: ParseStream<'_>) -> Result<Self> {
         let attributes = Attributes::of_call(input.call(Attribute::parse_outer)?)?;
-        let tokens: TokenStream = input.parse()?;
-        check_size(&tokens)?;
-        let tokens = trees(tokens);
+        let tokens = trees(take(input)?);
         let Some(last) = tokens.last() else {
             return Err(Error::new(
                 Span::call_site(),

@@ -2,6 +2,7 @@
 
 pub mod attributes;
 pub mod comprehension;
+pub mod hygiene;
 mod invocation;
 pub mod literal;
 pub mod slice;

@@ -5,6 +5,7 @@
 
 use proc_macro2::{Delimiter, Group, Ident, Spacing, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote_spanned};
+use syn::parse::ParseStream;
 use syn::{Error, Result};
 
 pub const SUBSCRIPTS: &str = "__subscripts";
@@ -13,7 +14,7 @@ pub const OVER: &str = "__over";
 /// Deeper nesting would overflow the compiler's stack.
 const MAX_DEPTH: usize = 96;
 /// So would a longer chain of operators.
-const MAX_TOKENS: usize = 4096;
+const MAX_OPERATORS: usize = 512;
 
 pub fn is_word(token: &TokenTree, word: &str) -> bool {
     matches!(token, TokenTree::Ident(ident) if ident == word)
@@ -54,32 +55,33 @@ pub fn trailing_for(tokens: &[TokenTree]) -> Option<usize> {
         .find(|&at| is_word(&tokens[at], "for") && (ends_value(&tokens[at - 1]) || is_punct(&tokens[at - 1], '>')))
 }
 
-/// Refuses input that is too deep or too long to expand.
-pub fn check_size(tokens: &TokenStream) -> Result<()> {
-    let mut pending = vec![(tokens.clone(), 0)];
-    while let Some((tokens, depth)) = pending.pop() {
-        let mut run = 0;
+/// Takes all of a macro's input, unless it is too deep or too long to expand.
+pub fn take(input: ParseStream<'_>) -> Result<TokenStream> {
+    let all: TokenStream = input.parse()?;
+    let mut pending = vec![(all.clone(), 0, 0)];
+    while let Some((tokens, depth, around)) = pending.pop() {
+        let mut chain = around;
         for token in tokens {
-            run = if is_punct(&token, ';') || group(&token, Delimiter::Brace).is_some() { 0 } else { run + 1 };
-            match token {
-                _ if run > MAX_TOKENS => {
-                    return Err(Error::new(
-                        token.span(),
-                        format!("an expression in a kernel has at most {MAX_TOKENS} tokens; split it with `let`"),
-                    ));
-                }
+            match &token {
                 TokenTree::Group(group) if depth == MAX_DEPTH => {
-                    return Err(Error::new(
-                        group.span(),
-                        format!("brackets in a kernel nest at most {MAX_DEPTH} deep"),
-                    ));
+                    let message = format!("brackets in a kernel nest at most {MAX_DEPTH} deep; split this with `let`");
+                    return Err(Error::new(group.span_open(), message));
                 }
-                TokenTree::Group(group) => pending.push((group.stream(), depth + 1)),
+                TokenTree::Group(group) => pending.push((group.stream(), depth + 1, chain)),
+                // These end an expression, start an item, or start an attribute.
+                _ if ";,#".chars().any(|end| is_punct(&token, end)) || is_word(&token, "fn") => chain = around,
+                TokenTree::Punct(punct) if punct.as_char() != ':' => chain += 1,
+                TokenTree::Ident(_) if !ends_value(&token) => chain += 1,
                 _ => {}
+            }
+            if chain > MAX_OPERATORS {
+                let message =
+                    format!("an expression in a kernel has at most {MAX_OPERATORS} operators; split it with `let`");
+                return Err(Error::new(token.span(), message));
             }
         }
     }
-    Ok(())
+    Ok(super::hygiene::reveal(all))
 }
 
 pub fn regroup(old: &Group, tokens: TokenStream) -> TokenTree {

@@ -1,12 +1,12 @@
 //! The functions of `ufunc!`, and the expression of `fuse!`.
 
-use proc_macro2::{Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Span, TokenTree};
 use syn::parse::{Parse, ParseStream, Parser};
 use syn::{Attribute, Block, Error, Expr, Result, Signature, Stmt, Token, Visibility};
 
 use super::attributes::Attributes;
 use super::comprehension::{Assignment, find_assignment};
-use super::tokens::{check_size, is_punct, mark, stream, trees};
+use super::tokens::{is_punct, mark, stream, take, trees};
 
 pub struct Ufuncs(pub Vec<Ufunc>);
 
@@ -18,14 +18,20 @@ pub struct Ufunc {
 }
 
 pub enum Definition {
-    Body(Block),
+    /// Its braces. It is parsed apart, so that a slip in it leaves the signature to its callers.
+    Body(Group),
     /// `= path;`
     Lifted(Expr),
 }
 
 impl Parse for Ufuncs {
     fn parse(input: ParseStream<'_>) -> Result<Self> {
-        check_size(&input.fork().parse()?)?;
+        Self::functions.parse2(take(input)?)
+    }
+}
+
+impl Ufuncs {
+    fn functions(input: ParseStream<'_>) -> Result<Self> {
         let mut ufuncs = Vec::new();
         while !input.is_empty() {
             let (attributes, visibility, signature) =
@@ -36,7 +42,8 @@ impl Parse for Ufuncs {
                     input.parse::<Token![;]>()?;
                     Definition::Lifted(function)
                 }
-                None => Definition::Body(input.parse()?),
+                None if input.peek(syn::token::Brace) => Definition::Body(input.parse()?),
+                None => return Err(input.error("expected a body in braces, or `= function;` to lift a function")),
             };
             ufuncs.push(Ufunc { attributes, visibility, signature, definition });
         }
@@ -54,18 +61,21 @@ pub struct Fuse {
 impl Parse for Fuse {
     fn parse(input: ParseStream<'_>) -> Result<Self> {
         let attributes = Attributes::of_call(input.call(Attribute::parse_outer)?)?;
-        let tokens: TokenStream = input.parse()?;
-        check_size(&tokens)?;
-        let all = trees(tokens);
+        let all = trees(take(input)?);
         let tokens = &all[..all.len() - usize::from(all.last().is_some_and(|last| is_punct(last, ';')))];
         if tokens.is_empty() {
             return Err(Error::new(Span::call_site(), "expected an expression, such as `2.0 * x + y`"));
         }
+        let last = tokens.rsplit(|token| is_punct(token, ';')).next().unwrap_or_default();
+        let is_clause =
+            |&at: &usize| last.iter().skip(at).all(|token| super::tokens::group(token, Delimiter::Brace).is_none());
+        if let Some(at) = super::tokens::trailing_for(last).filter(is_clause) {
+            return Err(Error::new(last[at].span(), "an elementwise kernel has no indices: use `comprehend!`"));
+        }
         // The last statement starts after a `;`, or after a loop or an `if` that is a statement.
         let after = tokens.iter().rposition(|token| is_punct(token, ';')).map_or(0, |at| at + 1);
-        let starts = (after..tokens.len()).filter(|&at| {
-            at == after || super::tokens::group(&tokens[at - 1], proc_macro2::Delimiter::Brace).is_some()
-        });
+        let starts = (after..tokens.len())
+            .filter(|&at| at == after || super::tokens::group(&tokens[at - 1], Delimiter::Brace).is_some());
         for start in starts {
             if let Some((left, right, assignment)) = find_assignment(&tokens[start..])? {
                 let destination = syn::parse2(stream(&tokens[start..start + left]))?;
@@ -85,6 +95,6 @@ impl Parse for Fuse {
     }
 }
 
-fn statements(tokens: &[TokenTree]) -> Result<Vec<Stmt>> {
+pub fn statements(tokens: &[TokenTree]) -> Result<Vec<Stmt>> {
     Block::parse_within.parse2(mark(tokens))
 }

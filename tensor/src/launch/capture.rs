@@ -84,6 +84,29 @@ impl<T> Destination<T, R1> for [T] {
     }
 }
 
+/// Nothing implements it.
+#[diagnostic::on_unimplemented(
+    message = "a kernel writes to a tensor, a mutable view or a slice, and this is a `{Self}`",
+    note = "for a Rust variable, assign outside the macro: `total += comprehend!(sum(x[i] for i))`"
+)]
+pub trait Writable {
+    /// Never known, so that no other error follows.
+    type View;
+}
+
+/// Gives a scalar that is assigned to that error.
+pub trait NoDestination {
+    /// Cannot be called.
+    fn as_tensor_to_write(&self) -> Self::View
+    where
+        Self: Writable,
+    {
+        unreachable!("nothing is `Writable`")
+    }
+}
+
+impl<S: Element> NoDestination for S {}
+
 /// A rank that can have `N` subscripts.
 #[diagnostic::on_unimplemented(
     message = "wrong number of subscripts: {N} for a tensor of rank `{Self}`",
@@ -163,13 +186,14 @@ macro_rules! references {
         impl<S: Element> ReferenceVariable<S> for &&Variable<'_, $ty> {
             #[inline]
             fn scalar(self) -> Lone<S> {
-                Lone(**self.0)
+                let value: &S = self.0;
+                Lone(*value)
             }
         }
     )*};
 }
 
-references!(&S, &mut S);
+references!(&S, &mut S, &&S, &&mut S, Box<S>, Rc<S>, Arc<S>);
 
 /// Reads any other variable, or says why it cannot be.
 pub trait ScalarVariable<V: ?Sized>: Sized {

@@ -137,6 +137,47 @@ pub fn shift<C: Floating>(isa: Isa, largest: C) -> C {
     if C::is_finite(isa, largest) { largest } else { C::ZERO }
 }
 
+/// A type that can stand on the left of an operator with `Other` on its right.
+#[diagnostic::on_unimplemented(
+    message = "mixed types: `{Self}` and `{Other}`",
+    label = "both sides need the same type",
+    note = "types are never promoted: convert one side with `as`"
+)]
+pub trait Mixes<Other> {
+    /// Both types. rustc cannot name them if they do not mix, and so has nothing to say of the operator.
+    type Pair;
+    /// Both values.
+    fn pair(self, other: Other) -> Self::Pair;
+}
+
+macro_rules! mixes {
+    ($([$($generics:tt)*] $left:ty, $right:ty;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<$($generics)*> Mixes<$right> for $left {
+            type Pair = ($left, $right);
+
+            #[inline(always)]
+            fn pair(self, other: $right) -> Self::Pair {
+                (self, other)
+            }
+        }
+    )*};
+}
+
+mixes! {
+    [C] C, C;
+    [] Complex<f32>, f32;
+    [] Complex<f64>, f64;
+    [] f32, Complex<f32>;
+    [] f64, Complex<f64>;
+}
+
+/// The two sides of an operator.
+#[inline(always)]
+pub fn operands<A: Mixes<B>, B>(left: A, right: B) -> A::Pair {
+    left.pair(right)
+}
+
 /// `value as S`, in the compute type of `S`.
 #[inline(always)]
 pub fn cast<V: Element, S: Element>(value: V) -> S::Compute {

@@ -165,11 +165,17 @@ pub trait Argument<T: Element>: Operand {
 /// A scalar that can stand beside tensors of `T`.
 pub trait ScalarFor<T: Element>: Element {}
 
+#[diagnostic::do_not_recommend]
 impl<T: Element> ScalarFor<T> for T {}
-impl ScalarFor<f16> for f32 {}
-impl ScalarFor<bf16> for f32 {}
-impl ScalarFor<Complex<f32>> for f32 {}
-impl ScalarFor<Complex<f64>> for f64 {}
+
+macro_rules! scalars_for {
+    ($($scalar:ty: $element:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl ScalarFor<$element> for $scalar {}
+    )*};
+}
+
+scalars_for!(f32: f16, f32: bf16, f32: Complex<f32>, f64: Complex<f64>);
 
 #[diagnostic::do_not_recommend]
 impl<S: Element> Operand for S {
@@ -191,6 +197,41 @@ impl<T: Element, S: ScalarFor<T>> Argument<T> for S {
         Lone(S::convert(self))
     }
 }
+
+/// One impl for every `&S` would overlap the one for `S`.
+macro_rules! borrowed_scalars {
+    ($($scalar:ty),*) => {$(
+        borrowed_scalars!(@ $scalar: &$scalar, &&$scalar);
+    )*};
+    (@ $scalar:ty: $($ty:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl Operand for $ty {
+            type Element = $scalar;
+            type Form = Scalar;
+
+            #[inline]
+            fn strided(&self) -> Strided<'_> {
+                <$scalar>::strided(self)
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<T: Element> Argument<T> for $ty
+        where
+            $scalar: ScalarFor<T>,
+        {
+            type Held = Lone<T::Compute>;
+
+            #[inline]
+            fn hold(self) -> Self::Held {
+                Argument::<T>::hold(<$scalar>::clone(&self))
+            }
+        }
+    )*};
+}
+
+borrowed_scalars!(bool, i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
+borrowed_scalars!(f16, bf16, f32, f64, Complex<f32>, Complex<f64>);
 
 /// Any tensor type, or a reference to one.
 pub trait Tensorial: Operand + Sized {

@@ -2,5 +2,11 @@
 
 #![forbid(unsafe_code)]
 
+mod bodies;
+mod calls;
 mod comprehensions;
 mod elementwise;
+mod host;
+mod names;
+mod surroundings;
+mod types;
