@@ -8,6 +8,7 @@ use syn::{BinOp, Lit, Member, Pat, Stmt, UnOp};
 use super::methods::Method;
 use super::resolver::{Binding, Context, Resolver};
 use super::tree::{Expr, Local, Op, Pattern};
+use super::ufunc::may_be_number;
 use crate::syntax::comprehension::peel;
 use crate::syntax::tokens::{OVER, text, unmark};
 
@@ -76,7 +77,7 @@ impl Resolver {
             Stmt::Local(local) => {
                 let args: Vec<_> = local.init.iter().map(|init| self.expr(&init.expr)).collect();
                 let (pattern, ty) = match &local.pat {
-                    Pat::Type(typed) => (&*typed.pat, Some(*typed.ty.clone())),
+                    Pat::Type(typed) => (&*typed.pat, Some(typed.ty.clone())),
                     pattern => (pattern, None),
                 };
                 Expr::new(Op::Let(self.pattern(pattern), ty), args, local.let_token.span)
@@ -88,7 +89,7 @@ impl Resolver {
                 local.name = quote::format_ident!("__constant{}", local.id, span = Span::mixed_site());
                 self.scope.push((constant.ident.clone(), Binding::Local(local.clone())));
                 Expr::new(
-                    Op::Let(Pattern::Bind(local, None), Some(*constant.ty.clone())),
+                    Op::Let(Pattern::Bind(local, None), Some(constant.ty.clone())),
                     [value],
                     constant.ident.span(),
                 )
@@ -140,7 +141,10 @@ impl Resolver {
                 }
                 Expr::new(Op::Binary(binary.op), args, binary.op.span())
             }
-            E::Cast(cast) => Expr::new(Op::Cast(*cast.ty.clone()), [self.expr(&cast.expr)], cast.as_token.span),
+            E::Cast(cast) if !may_be_number(&cast.ty) => {
+                self.fail(&cast.ty, "a kernel casts to a number or to `bool`, and has to name which")
+            }
+            E::Cast(cast) => Expr::new(Op::Cast(cast.ty.clone()), [self.expr(&cast.expr)], cast.as_token.span),
             E::Tuple(tuple) => Expr::new(Op::Tuple, self.exprs(&tuple.elems), span),
             E::MethodCall(call) => {
                 let args = self.exprs([&*call.receiver].into_iter().chain(&call.args));

@@ -68,9 +68,9 @@ impl Resolver {
         let library = |function: TokenStream, takes_isa: bool, args: Vec<Expr>| {
             Expr::new(Op::Library(function, takes_isa), args, name.span())
         };
-        let primitive = || syn::parse_str::<syn::Type>(&owner).expect("a name is a type");
+        let primitive = || syn::parse_str::<Box<syn::Type>>(&owner).expect("a name is a type");
         if let (Some(part), Some(first), "Complex") = (part_type(path), args.first_mut(), owner.as_str()) {
-            *first = Expr::new(Op::Ascribe(part), [first.clone()], first.span);
+            *first = Expr::new(Op::Ascribe(Box::new(part)), [first.clone()], first.span);
         }
         match (owner.as_str(), name.to_string().as_str()) {
             ("Complex", "new") => library(quote!(Complex::new), false, args),

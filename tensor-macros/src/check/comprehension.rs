@@ -1,6 +1,7 @@
 //! Resolves and checks the statements of a comprehension.
 
 use proc_macro2::Ident;
+use syn::parse::Parse;
 use syn::{Error, Result};
 
 use super::model::{Model, Origin, Outcome, Range, Statement};
@@ -10,14 +11,14 @@ use super::{ranges, writes};
 use crate::syntax::attributes::Venue;
 use crate::syntax::comprehension::{self as syntax, Assignment, Comprehension, Left, peel};
 use crate::syntax::hygiene::same_name;
-use crate::syntax::tokens::{mark, stream};
+use crate::syntax::tokens::{mark, parse};
 
 pub fn check(comprehension: &Comprehension) -> Result<(Model, Outcome)> {
     let mut resolver = Resolver::new(Context::Comprehension, comprehension.attributes.venue != Venue::Portable);
     let mut outcome = Outcome::Tuple(Vec::new());
     for (n, statement) in comprehension.statements.iter().enumerate() {
         let is_value = comprehension.has_value && n + 1 == comprehension.statements.len();
-        let named = matches!(statement.left, Left::None).then(|| syn::parse2(stream(&statement.right)).ok()).flatten();
+        let named = matches!(statement.left, Left::None).then(|| syn::parse2(mark(&statement.right)).ok()).flatten();
         match (&statement.left, named.and_then(|expr| resolver.temporaries(&expr))) {
             (Left::None | Left::New(_), _) if !is_value => {
                 resolver.report(Error::new(
@@ -94,7 +95,7 @@ impl Resolver {
             Left::Existing(_, assignment) => (existing.expect("it was resolved above"), *assignment),
             Left::Let(name, subscripts, ty) => {
                 if let Some(ty) = ty {
-                    value = Expr::new(Op::Ascribe(*ty.clone()), [value], name.span());
+                    value = Expr::new(Op::Ascribe(ty.clone()), [value], name.span());
                 }
                 (
                     self.defined(
@@ -179,7 +180,7 @@ impl Resolver {
     }
 
     fn destination(&mut self, place: &[proc_macro2::TokenTree]) -> Expr {
-        match syn::parse2::<syn::Expr>(mark(place)) {
+        match parse(syn::Expr::parse, place) {
             Ok(expr) if matches!(peel(&expr), syn::Expr::Index(_)) || self.temporaries(&expr).is_some() => {
                 self.access(&expr)
             }

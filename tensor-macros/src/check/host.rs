@@ -2,13 +2,14 @@
 
 use proc_macro2::{Delimiter, Ident, Spacing, TokenTree};
 use quote::ToTokens;
+use syn::parse::Parse;
 use syn::visit::Visit;
 
 use super::body::root;
 use super::resolver::{Binding, Resolver};
 use super::tree::{Expr, Fragment, Op};
 use crate::syntax::tokens::{
-    OVER, SUBSCRIPTS, group, is_punct, is_word, mark, names, regroup, stream, text, trailing_for, trees,
+    OVER, SUBSCRIPTS, group, is_punct, is_word, mark, names, parse, regroup, stream, text, trailing_for, trees,
 };
 
 /// The names that an expression's patterns bind.
@@ -51,7 +52,7 @@ fn path_len(tokens: &[TokenTree], separator: &str) -> usize {
 impl Resolver {
     pub fn host_value(&mut self, tokens: &[TokenTree]) -> Expr {
         let (tokens, mut binders) = (unmarked(tokens.to_vec()), Binders(Vec::new()));
-        match syn::parse2::<syn::Expr>(mark(&tokens)) {
+        match parse(syn::Expr::parse, &tokens) {
             Ok(expr) => binders.visit_expr(&expr),
             Err(error) => return self.report(error),
         }

@@ -227,7 +227,7 @@ impl<'a> Classes<'a> {
 /// Rust has no ranges, patterns or shift counts of a generic integer, so those go through a concrete one.
 /// `parameters` has the type parameter of each argument.
 fn make_concrete(expr: &mut Expr, parameters: &[Option<&Ident>]) {
-    let cast = |value: &Expr, ty: Type| Expr::new(Op::Cast(ty), [value.clone()], value.span);
+    let cast = |value: &Expr, ty: Type| Expr::new(Op::Cast(Box::new(ty)), [value.clone()], value.span);
     let widest = |value: &Expr| cast(value, syn::parse_quote!(::core::primitive::i128));
     let restore = |local: &Local, mutable, name: &Ident, inside: &Expr| {
         let value = cast(&Expr::leaf(Op::Local(local.clone()), inside.span), syn::parse_quote!(#name));

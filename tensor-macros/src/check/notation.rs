@@ -2,7 +2,7 @@
 
 use proc_macro2::{Ident, Span, TokenTree};
 use quote::ToTokens;
-use syn::parse::Parser;
+use syn::parse::Parse;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{BinOp, Lit, Path, Token};
@@ -14,7 +14,7 @@ use super::model::{Index, Origin, Range};
 use super::resolver::{Binding, Context, Resolver};
 use super::tree::{Access, Expr, Mode, Op, Reducer, Reduction};
 use crate::syntax::comprehension::{Declaration, peel, split_clause};
-use crate::syntax::tokens::{OVER, SUBSCRIPTS, mark, names, text, trees, unmark};
+use crate::syntax::tokens::{OVER, SUBSCRIPTS, names, parse, text, trees, unmark};
 
 /// The most indices in one statement.
 const MAX_INDICES: usize = 60;
@@ -151,7 +151,7 @@ impl Resolver {
         if self.host {
             return self.host_value(tokens);
         }
-        match syn::parse2(mark(tokens)) {
+        match parse(syn::Expr::parse, tokens) {
             Ok(expr) => self.expr(&expr),
             Err(error) => self.report(error),
         }
@@ -163,7 +163,7 @@ impl Resolver {
             syn::Expr::Index(index) => match unmark(&index.index, SUBSCRIPTS) {
                 Some(list) => (
                     peel(&index.expr),
-                    Punctuated::<syn::Expr, Token![,]>::parse_terminated.parse2(mark(&list)).map(Vec::from_iter),
+                    parse(Punctuated::<syn::Expr, Token![,]>::parse_terminated, &list).map(Vec::from_iter),
                 ),
                 None => (peel(&index.expr), Ok(vec![*index.index.clone()])),
             },

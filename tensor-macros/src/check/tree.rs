@@ -53,9 +53,9 @@ pub enum Op {
     Negate,
     Not,
     Binary(BinOp),
-    Cast(Type),
+    Cast(Box<Type>),
     /// Its argument, which has the compute type of this.
-    Ascribe(Type),
+    Ascribe(Box<Type>),
     /// The receiver is the first argument.
     Method(&'static Method),
     Call(Path),
@@ -72,7 +72,7 @@ pub enum Op {
 
     /// Statements, the last of which is the value if the flag is set.
     Block(bool),
-    Let(Pattern, Option<Type>),
+    Let(Pattern, Option<Box<Type>>),
     Assign(Option<BinOp>),
     If,
     /// The scrutinee, then a guard and a value for each pattern, which may bind a variable.

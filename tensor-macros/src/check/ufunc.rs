@@ -60,7 +60,7 @@ fn last_name(ty: &Type) -> Option<String> {
 }
 
 /// False where the text alone shows that a type is not one that kernels know.
-fn may_be_number(ty: &Type) -> bool {
+pub fn may_be_number(ty: &Type) -> bool {
     const OTHERS: [&str; 9] = ["String", "str", "char", "Vec", "Option", "Result", "Box", "Rc", "Arc"];
     last_name(ty).is_some_and(|name| !OTHERS.iter().chain(&TENSORS).any(|other| *other == name))
 }
@@ -202,12 +202,13 @@ fn parameter(resolver: &mut Resolver, n: usize, input: &FnArg, portable: bool) -
         return refuse(ty, "name this type: `fn f<T: Trait>(x: T)`");
     }
     let name = match &*input.pat {
-        Pat::Ident(name) => name.ident.clone(),
+        // Lints object to the use of a name that says it is unused.
+        Pat::Ident(name) if !name.ident.to_string().starts_with('_') => name.ident.clone(),
         _ => format_ident!("__argument{n}", span = Span::mixed_site()),
     };
     let pattern = if portable { resolver.pattern(&input.pat) } else { Pattern::Ignore };
     if let (Passing::Mutable, Pattern::Bind(local, _)) = (passing, &pattern) {
-        resolver.scope.push((name.clone(), Binding::Reference(local.clone())));
+        resolver.scope.push((local.name.clone(), Binding::Reference(local.clone())));
     }
     Ok(Parameter { name, passing, ty: ty.clone(), pattern })
 }
@@ -267,9 +268,6 @@ pub fn check_fuse(fuse: &Fuse) -> Result<(Model, Expr)> {
     }
     if matches!(body.tail().op, Op::Tuple) && body.tail().args.len() > 8 {
         resolver.report(Error::new(body.tail().span, "`fuse!` has at most 8 results"));
-    }
-    if resolver.errors.is_empty() && !matches!(body.op, Op::Block(true)) {
-        resolver.report(Error::new(body.span, "this `fuse!` has no value: end it with an expression"));
     }
     resolver.verdict().map(|()| (resolver.model, body))
 }

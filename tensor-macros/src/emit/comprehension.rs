@@ -77,20 +77,21 @@ impl Emitter<'_> {
     fn operand(&self, n: usize, form: Form) -> TokenStream {
         let (operand, view, types) = (&self.model.operands[n], numbered("o", n), numbered("t", n));
         let (span, rt) = (generated(operand.span), self.runtime(operand.span));
+        let view = syn::Ident::new(&view.to_string(), span);
         let Origin::Borrowed(place) = &operand.origin else {
             let new = self.new_types(operand.stored.as_ref());
             return if self.host { TokenStream::new() } else { quote!(let #types = #new;) };
         };
         let mut code = match operand.written && form != Form::Explain {
             true => quote_spanned!(span=> let mut #view = (#place).as_tensor_to_write();),
-            false => quote_spanned!(span=> let #view = #rt::capture::Source::source(&#place);),
+            false => quote_spanned!(span=> let #view = &#place; let #view = #rt::capture::Source::source(#view);),
         };
         for &(rank, at) in &operand.ranks {
             let (rt, view) = (self.runtime(at), syn::Ident::new(&view.to_string(), generated(at)));
             code.extend(quote_spanned!(generated(at)=> #rt::capture::subscripted::<#rank, _, _>(&#view);));
         }
         code.extend(
-            (!self.host).then(|| quote_spanned!(span=> let #types = (&&#rt::capture::stored(&#view)).types();)),
+            (!self.host).then(|| quote_spanned!(span=> let #types = (&&&#rt::capture::stored(&#view)).types();)),
         );
         code
     }
@@ -134,7 +135,7 @@ impl Emitter<'_> {
             }
             Work::Scatter(assignment) => {
                 let (value, by) = (value(), |reducer| {
-                    let monoid = self.monoid(&reducer);
+                    let monoid = self.monoid(&reducer, at);
                     quote!(#rt::By<#monoid>)
                 });
                 let (operator, value) = match assignment {
@@ -164,7 +165,7 @@ impl Emitter<'_> {
                 let (span, rt, monoid, none) = (
                     generated(stage.span),
                     self.runtime(stage.span),
-                    self.monoid(reducer),
+                    self.monoid(reducer, stage.span),
                     quote!(::core::option::Option::None),
                 );
                 let how =

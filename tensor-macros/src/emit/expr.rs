@@ -19,6 +19,12 @@ pub fn numbered(name: &str, n: usize) -> Ident {
     private(&format!("{name}{n}"))
 }
 
+/// A tuple of any length. Lints leave an empty one alone if it has a span of its own.
+pub fn tuple<T: ToTokens>(members: impl IntoIterator<Item = T>) -> TokenStream {
+    let members = members.into_iter();
+    quote_spanned!(Span::mixed_site()=> (#(#members,)*))
+}
+
 /// Nested pairs: `(a, (b, ()))`.
 pub fn list<T: ToTokens>(items: impl IntoIterator<Item = T>) -> TokenStream {
     items.into_iter().collect::<Vec<_>>().into_iter().rev().fold(quote!(()), |rest, item| quote!((#item, #rest)))
@@ -34,15 +40,22 @@ pub struct Emitter<'a> {
 }
 
 impl Emitter<'_> {
-    /// The path of the library's private module, placed at the user's tokens so that errors are.
-    pub fn runtime(&self, at: Span) -> TokenStream {
-        let mut library = self.library.clone();
-        library.set_span(library.span().located_at(at));
-        quote_spanned!(generated(at)=> #library::__private)
+    /// The path of the library's private module.
+    pub fn rt(&self) -> TokenStream {
+        let library = self.library;
+        quote!(#library::__private)
     }
 
-    pub fn rt(&self) -> TokenStream {
-        self.runtime(Span::call_site())
+    /// Gives that module the name that [`runtime`](Self::runtime) uses, for one block.
+    pub fn import(&self) -> TokenStream {
+        let rt = self.rt();
+        // The second statement keeps the first from being unused.
+        quote!(use #rt as __runtime; let _: __runtime::Isa;)
+    }
+
+    /// That module, placed at the user's tokens so that errors are. A path from `$crate` cannot be.
+    pub fn runtime(&self, at: Span) -> TokenStream {
+        quote_spanned!(generated(at)=> __runtime)
     }
 
     /// The type that a body computes with in place of `ty`.
@@ -56,7 +69,7 @@ impl Emitter<'_> {
             _ if PRIMITIVES.contains(&text(ty).as_str()) => ty.to_token_stream(),
             _ => {
                 let span = syn::spanned::Spanned::span(ty);
-                let rt = self.runtime(span);
+                let rt = self.rt();
                 quote_spanned!(generated(span)=> <#ty as #rt::Element>::Compute)
             }
         }
@@ -77,14 +90,16 @@ impl Emitter<'_> {
     }
 
     /// The monoid that a reducer combines with.
-    pub fn monoid(&self, reducer: &Reducer) -> TokenStream {
-        let rt = self.rt();
+    pub fn monoid(&self, reducer: &Reducer, at: Span) -> TokenStream {
+        let (rt, span) = (self.runtime(at), generated(at));
         match reducer {
-            Reducer::Sum | Reducer::Total | Reducer::Mean | Reducer::LogSumExp => quote!(#rt::monoid::Sum),
-            Reducer::Squares => quote!(#rt::monoid::Squares),
-            Reducer::Prod | Reducer::Product => quote!(#rt::monoid::Prod),
-            Reducer::Min | Reducer::All | Reducer::ArgMin => quote!(#rt::monoid::Min),
-            Reducer::Max | Reducer::Any | Reducer::ArgMax => quote!(#rt::monoid::Max),
+            Reducer::Sum | Reducer::Total | Reducer::Mean | Reducer::LogSumExp => {
+                quote_spanned!(span=> #rt::monoid::Sum)
+            }
+            Reducer::Squares => quote_spanned!(span=> #rt::monoid::Squares),
+            Reducer::Prod | Reducer::Product => quote_spanned!(span=> #rt::monoid::Prod),
+            Reducer::Min | Reducer::All | Reducer::ArgMin => quote_spanned!(span=> #rt::monoid::Min),
+            Reducer::Max | Reducer::Any | Reducer::ArgMax => quote_spanned!(span=> #rt::monoid::Max),
             Reducer::Ufunc(path) => path.to_token_stream(),
         }
     }
@@ -152,7 +167,7 @@ impl Emitter<'_> {
             Op::Lookup(n, access) => self.lookup(*n, access, &args, span),
             Op::Reduce(reduction) => self.reduce_in_place(reduction, &args, expr.span),
             Op::Identity(reducer) => {
-                let monoid = self.monoid(reducer);
+                let monoid = self.monoid(reducer, expr.span);
                 quote_spanned!(span=> <#monoid as #rt::monoid::Monoid<_>>::identity())
             }
 
@@ -192,12 +207,11 @@ impl Emitter<'_> {
             Op::Call(path) => {
                 // A ufunc has a type of its name, which hides the fallback; a plain function has none.
                 // Naming the fallback once keeps its import from being reported as unused inside the library.
-                let values = private("arguments");
                 quote_spanned! {span=> ({
-                    let #values = (#(#args,)*);
+                    let __arguments = (#(#args,)*);
                     use #rt::ufunc::fallback::*;
                     let _: __Callee;
-                    { use #path as __Callee; __Callee::__apply(#cx, #values) }
+                    { use #path as __Callee; __Callee::__apply(#cx, __arguments) }
                 })}
             }
             Op::Library(function, takes_isa) => {
@@ -291,7 +305,8 @@ impl Emitter<'_> {
     /// The two sides of an operator, as a pair. Types that do not mix are one error here, and none after.
     pub fn operands(&self, left: &TokenStream, right: &TokenStream, at: Span) -> TokenStream {
         let rt = self.runtime(at);
-        quote_spanned!(generated(at)=> #rt::in_body::operands(#left, #right))
+        // Through a variable, so that each complaint has the operator's span, and rustc keeps only the first.
+        quote_spanned!(generated(at)=> match (#left, #right) { __pair => #rt::in_body::operands(__pair) })
     }
 
     /// Through a trait, a literal would get a default type that may not hold it; so it is Rust's to cast.
@@ -321,7 +336,7 @@ impl Emitter<'_> {
     fn reduce_in_place(&self, reduction: &Reduction, args: &[TokenStream], at: Span) -> TokenStream {
         let (span, rt, cx, total) = (generated(at), self.runtime(at), private("cx"), private("total"));
         let (body, filter, monoid, first) =
-            (&args[0], &args[1], self.monoid(&reduction.reducer), self.index(reduction.indices[0]));
+            (&args[0], &args[1], self.monoid(&reduction.reducer, at), self.index(reduction.indices[0]));
         let (start, step, finish) = match &reduction.reducer {
             reducer if reducer.adds() => (
                 quote!(#rt::in_body::Total::zero()),

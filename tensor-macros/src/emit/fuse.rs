@@ -14,11 +14,13 @@ use crate::syntax::tokens::generated;
 use crate::syntax::ufunc::Fuse;
 
 impl Emitter<'_> {
-    /// Brings in the traits that choose how a variable is read.
+    /// Brings in the library, and the traits that choose how a variable is read.
     pub fn capture_traits(&self) -> TokenStream {
-        let rt = self.rt();
+        let (rt, import) = (self.rt(), self.import());
         quote! {
-            use #rt::capture::{Destination as _, NoDestination as _, NativeTypes as _, OtherTypes as _, ReferenceVariable as _, ScalarVariable as _, TensorVariable as _};
+            #import
+            use #rt::capture::{Destination as _, NoDestination as _, NativeTypes as _, ElementTypes as _, NoTypes as _};
+            use #rt::capture::{OtherVariable as _, ScalarVariable as _, TensorVariable as _};
         }
     }
 
@@ -30,7 +32,7 @@ impl Emitter<'_> {
         let how = syn::Ident::new(how, span);
         quote_spanned! {span=>
             let #name = (&&&#rt::capture::Variable(&#place)).#how();
-            let (#form, __types) = (#rt::capture::Read::form(&#name), (&&#rt::capture::Read::stored(&#name)).types());
+            let (#form, __types) = (#rt::capture::Read::form(&#name), (&&&#rt::capture::Read::stored(&#name)).types());
             let #name = #rt::capture::Read::typed(#name, __types);
         }
     }
@@ -83,6 +85,7 @@ pub fn fuse(library: &TokenTree, fuse: &Fuse, model: &Model, body: &Expr) -> Tok
     };
 
     let (span, target, types) = (generated(place.span()), private("target"), private("types"));
+    let rt = emitter.runtime(place.span());
     let value = assigned(
         *assignment,
         if body.returns() { Expr::new(Op::Returning, [body.clone()], body.span) } else { body.clone() },
@@ -100,7 +103,7 @@ pub fn fuse(library: &TokenTree, fuse: &Fuse, model: &Model, body: &Expr) -> Tok
         #(#captures)*
         match (#place).as_tensor_to_write() {
             mut #target => {
-                let #types = (&&#rt::capture::stored(&#target)).types();
+                let #types = (&&&#rt::capture::stored(&#target)).types();
                 #call;
             }
         };

@@ -4,7 +4,7 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 
 use super::comprehension::Form;
-use super::expr::{Emitter, numbered, private};
+use super::expr::{Emitter, numbered, private, tuple};
 use crate::check::model::{Outcome, Statement};
 use crate::check::tree::{Access, Expr, Fragment, Mode, Op, Reducer, Reduction};
 use crate::check::writes::is_injective;
@@ -93,6 +93,7 @@ impl Emitter<'_> {
     fn host_reduction(&self, reduction: &Reduction, expr: &Expr) -> TokenStream {
         let (span, rt, [host, terms, positions]) =
             (generated(expr.span), self.runtime(expr.span), ["host", "terms", "positions"].map(private));
+        let terms = syn::Ident::new(&terms.to_string(), span);
         let (body, filter, first) =
             (self.expr(&expr.args[0]), self.expr(&expr.args[1]), self.index(reduction.indices[0]));
         let position = reduction.reducer.gives_position().then(|| quote!(#positions.push(#first);));
@@ -199,10 +200,7 @@ impl Emitter<'_> {
                 let view = numbered("o", *operand);
                 quote!(#rt::host_comprehension::only(#view))
             }
-            Outcome::Tuple(members) => {
-                let members = members.iter().map(|member| self.host_outcome(member));
-                quote!((#(#members,)*))
-            }
+            Outcome::Tuple(members) => tuple(members.iter().map(|member| self.host_outcome(member))),
         }
     }
 

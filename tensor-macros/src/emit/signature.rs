@@ -4,7 +4,7 @@ use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, format_ident, quote};
 use syn::{Attribute, Type};
 
-use super::expr::{Emitter, list, numbered, private};
+use super::expr::{Emitter, list, numbered, private, tuple};
 use crate::check::ufunc::{Parameter, Passing, Ufunc};
 use crate::syntax::attributes::Venue;
 use crate::syntax::tokens::{names, text};
@@ -88,7 +88,7 @@ impl Signature<'_> {
     /// One thing for each result, as the ufunc groups them.
     pub fn results(&self, each: impl IntoIterator<Item = TokenStream>) -> TokenStream {
         let each = each.into_iter();
-        if self.ufunc.tupled { quote!((#(#each,)*)) } else { quote!(#(#each)*) }
+        if self.ufunc.tupled { tuple(each) } else { quote!(#(#each)*) }
     }
 
     /// The bounds of the arguments. `targets` are the further types that are written, which decide a type parameter.
@@ -149,7 +149,7 @@ impl Signature<'_> {
         let (conditions, allowances): (Vec<_>, Vec<_>) =
             (self.attributes(&["cfg"]).collect(), self.attributes(&["allow"]).collect());
         let allow =
-            quote!(#[allow(dead_code, clippy::too_many_arguments, clippy::type_complexity, clippy::unused_unit)]);
+            quote!(#[allow(dead_code, clippy::too_many_arguments, clippy::type_complexity, clippy::unused_unit, clippy::ptr_arg)]);
         let summary = format!("The other forms of the ufunc [`{0}`]({0}()).", self.label());
         let Implementation { call, members, items, .. } = implementation;
         let (call_into, outer, reductions) =

@@ -6,11 +6,12 @@ use syn::Error;
 
 use super::expr::{Emitter, list, numbered, private};
 use super::signature::{Implementation, Signature, argument_type};
+use crate::check::body::PRIMITIVES;
 use crate::check::model::Model;
 use crate::check::tree::Expr;
 use crate::check::ufunc::{self, Parameter, Passing};
 use crate::syntax::attributes::Venue;
-use crate::syntax::tokens::text;
+use crate::syntax::tokens::{names, text};
 use crate::syntax::ufunc::{self as syntax, Definition, Ufuncs};
 
 pub fn ufuncs(library: &TokenTree, Ufuncs(ufuncs): &Ufuncs) -> TokenStream {
@@ -18,10 +19,11 @@ pub fn ufuncs(library: &TokenTree, Ufuncs(ufuncs): &Ufuncs) -> TokenStream {
     for ufunc in ufuncs {
         match ufunc::check(ufunc) {
             Ok(ufunc) => checked.push(ufunc),
-            Err(error) => tokens.extend(stand_in(ufunc, &error)),
+            Err(error) => tokens.extend(stand_in(library, ufunc, &error)),
         }
     }
     ufunc::refuse_recursion(&mut checked);
+    checked.iter_mut().filter(|ufunc| ufunc.body.is_some()).for_each(|ufunc| check_aliases(library, ufunc));
     let siblings: Vec<Ident> =
         checked.iter().filter(|ufunc| ufunc.body.is_some()).map(|ufunc| ufunc.syntax.signature.ident.clone()).collect();
     for ufunc in &checked {
@@ -35,12 +37,28 @@ pub fn ufuncs(library: &TokenTree, Ufuncs(ufuncs): &Ufuncs) -> TokenStream {
 }
 
 /// Reports a wrong signature as the type of the ufunc's name. rustc says nothing more about the uses of such a name.
-fn stand_in(ufunc: &syntax::Ufunc, error: &Error) -> TokenStream {
+fn stand_in(library: &TokenTree, ufunc: &syntax::Ufunc, error: &Error) -> TokenStream {
     let (visibility, name, error) = (&ufunc.visibility, &ufunc.signature.ident, error.to_compile_error());
     let conditions: Vec<_> = ufunc.attributes.iter().filter(|attribute| attribute.path().is_ident("cfg")).collect();
     quote! {
-        #(#conditions)* #[allow(warnings)] #visibility type #name = #error;
-        #(#conditions)* #[allow(warnings)] #visibility const #name: #name = loop {};
+        #(#conditions)* #[allow(warnings)] #visibility type #name = #library::__private::ufunc::Checked<{ #error }, ()>;
+        #(#conditions)* #[allow(warnings)] #visibility const #name: #name = { #error };
+    }
+}
+
+/// Has rustc check each type that may be an alias of a number or may be a struct. A wrong one is then
+/// one error, not one for each item that mentions it.
+fn check_aliases(library: &TokenTree, ufunc: &mut ufunc::Ufunc<'_>) {
+    let types = ufunc.parameters.iter_mut().map(|parameter| &mut parameter.ty).chain(&mut ufunc.results);
+    for ty in types {
+        let is_known = |name: &Ident| {
+            PRIMITIVES.iter().chain(&["bool", "f16", "bf16", "Complex"]).any(|known| name == known)
+                || ufunc.type_parameters.contains(name)
+        };
+        if !names(ty.to_token_stream()).iter().any(is_known) {
+            let ufunc = quote!(#library::__private::ufunc);
+            *ty = syn::parse_quote!(#ufunc::Checked<{ #ufunc::is_element::<#ty>() }, #ty>);
+        }
     }
 }
 
@@ -64,7 +82,7 @@ impl Signature<'_> {
         let (library, (generics, predicates), type_arguments, cx) =
             (emitter.library, self.generics(), self.type_arguments(), private("cx"));
         let (visibility, results, forms) = (&ufunc.syntax.visibility, self.result_names(), self.forms());
-        let stub = quote!(::core::unreachable!());
+        let (stub, import) = (quote!(::core::unreachable!()), emitter.import());
         let (code, cost, error) = match body {
             Ok((body, _)) => (emitter.body(body), body.cost(), None),
             Err(error) => (stub.clone(), 0, Some(error.to_compile_error())),
@@ -105,6 +123,7 @@ impl Signature<'_> {
             #unused
             #[inline(always)]
             fn __compute<#generics>(#cx: &#rt::Context, #(#patterns: #borrows #computed),*) -> #computed_output where #predicates {
+                #import
                 #code
             }
 
@@ -173,7 +192,7 @@ impl Signature<'_> {
                 #[doc(hidden)]
                 #[inline(always)]
                 #visibility fn __identity<#generics>() -> #ty where #predicates {
-                    #rt::Element::from_compute(#rt::in_body::infallibly(#rt::Isa::BASELINE, #label, #[inline(always)] |#cx| -> #computed { #identity }))
+                    #rt::Element::from_compute(#rt::in_body::infallibly(#rt::Isa::BASELINE, #label, #[inline(always)] |#cx| -> #computed { #import #identity }))
                 }
             });
             items.extend(quote! {

@@ -63,7 +63,7 @@ impl Lowering<'_> {
                 let total = with(
                     self,
                     Reducer::Total,
-                    method("exp", Expr::binary(BinOp::Sub(Default::default()), body, named.clone())),
+                    method("exp", Expr::new(Op::Binary(BinOp::Sub(Default::default())), [body, named.clone()], span)),
                 );
                 let value = Expr::binary(BinOp::Add(Default::default()), method("ln", total), named);
                 if is_loop {

@@ -1,11 +1,11 @@
 //! The statements of `comprehend!`. Their expressions stay as tokens until names are resolved.
 
 use proc_macro2::{Delimiter, Group, Spacing, Span, TokenTree};
-use syn::parse::{Parse, ParseStream, Parser};
+use syn::parse::{Parse, ParseStream};
 use syn::{Attribute, Error, Expr, Ident, RangeLimits, Result, Token};
 
 use super::attributes::Attributes;
-use super::tokens::{group, is_punct, is_word, mark, stream, take, text, trailing_for, trees};
+use super::tokens::{group, is_punct, is_word, parse, stream, take, text, trailing_for, trees};
 
 pub struct Comprehension {
     pub attributes: Attributes,
@@ -94,12 +94,14 @@ pub fn split_clause(tokens: &[TokenTree]) -> Result<(&[TokenTree], Clause)> {
             let range = input.parse::<Option<Token![in]>>()?.map(|_| bounds(&input.parse()?)).transpose()?;
             declarations.push(Declaration { name, range });
             if !input.is_empty() && input.parse::<Option<Token![for]>>()?.is_none() {
-                input.parse::<Token![,]>()?;
+                input
+                    .parse::<Token![,]>()
+                    .map_err(|error| Error::new(error.span(), "expected `,` between indices, or `in` and a range"))?;
             }
         }
         Ok(declarations)
     };
-    let declarations = declarations.parse2(mark(&tokens[at + 1..end]))?;
+    let declarations = parse(declarations, &tokens[at + 1..end])?;
     let filter = tokens.get(end).map(|word| (Token![if](word.span()), tokens[end + 1..].to_vec()));
     match filter {
         Some((word, condition)) if condition.is_empty() => {

@@ -5,7 +5,7 @@
 
 use proc_macro2::{Delimiter, Group, Ident, Spacing, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote_spanned};
-use syn::parse::ParseStream;
+use syn::parse::{ParseStream, Parser};
 use syn::{Error, Result};
 
 pub const SUBSCRIPTS: &str = "__subscripts";
@@ -105,6 +105,23 @@ pub fn mark(tokens: &[TokenTree]) -> TokenStream {
         regroup(group, quote_spanned!(group.span()=> #marker!(#inside)))
     });
     marked.collect()
+}
+
+/// Marks some tokens and parses them. If they end too soon, the error is on the last.
+pub fn parse<T>(parser: impl FnOnce(ParseStream<'_>) -> Result<T>, tokens: &[TokenTree]) -> Result<T> {
+    let mut around = Group::new(Delimiter::Parenthesis, mark(tokens));
+    around.set_span(tokens.last().map_or_else(Span::call_site, TokenTree::span));
+    let inside = |input: ParseStream<'_>| {
+        let inside;
+        syn::parenthesized!(inside in input);
+        let value = parser(&inside)?;
+        if inside.is_empty() {
+            Ok(value)
+        } else {
+            Err(inside.error("expected an operator, or the end of the expression"))
+        }
+    };
+    inside.parse2(around.into_token_stream())
 }
 
 /// The contents of a marker.

@@ -6,7 +6,7 @@ use syn::{Attribute, Block, Error, Expr, Result, Signature, Stmt, Token, Visibil
 
 use super::attributes::Attributes;
 use super::comprehension::{Assignment, find_assignment};
-use super::tokens::{is_punct, mark, stream, take, trees};
+use super::tokens::{is_punct, parse, stream, take, trees};
 
 pub struct Ufuncs(pub Vec<Ufunc>);
 
@@ -79,7 +79,10 @@ impl Parse for Fuse {
         for start in starts {
             if let Some((left, right, assignment)) = find_assignment(&tokens[start..])? {
                 let destination = syn::parse2(stream(&tokens[start..start + left]))?;
-                let value: Expr = syn::parse2(mark(&tokens[start + right..]))?;
+                if start + right == tokens.len() {
+                    return Err(Error::new(tokens[start + right - 1].span(), "expected an expression after `=`"));
+                }
+                let value = parse(Expr::parse, &tokens[start + right..])?;
                 let mut body = statements(&tokens[..start])?;
                 body.push(Stmt::Expr(value, None));
                 return Ok(Self { attributes, body, destination: Some((destination, assignment)) });
@@ -96,5 +99,5 @@ impl Parse for Fuse {
 }
 
 pub fn statements(tokens: &[TokenTree]) -> Result<Vec<Stmt>> {
-    Block::parse_within.parse2(mark(tokens))
+    parse(Block::parse_within, tokens)
 }

@@ -89,15 +89,12 @@ impl<T> Destination<T, R1> for [T] {
     message = "a kernel writes to a tensor, a mutable view or a slice, and this is a `{Self}`",
     note = "for a Rust variable, assign outside the macro: `total += comprehend!(sum(x[i] for i))`"
 )]
-pub trait Writable {
-    /// Never known, so that no other error follows.
-    type View;
-}
+pub trait Writable {}
 
 /// Gives a scalar that is assigned to that error.
 pub trait NoDestination {
     /// Cannot be called.
-    fn as_tensor_to_write(&self) -> Self::View
+    fn as_tensor_to_write<Open>(&self) -> TensorViewMut<'_, Open, Dyn>
     where
         Self: Writable,
     {
@@ -130,28 +127,21 @@ subscripts!(R0 0 R1 1 R2 2 R3 3 R4 4 R5 5 R6 6 R7 7 R8 8);
 #[inline]
 pub fn subscripted<const N: usize, T, R: Rank + Subscripts<N>>(_: &TensorRef<T, R>) {}
 
-/// A value that a kernel can read once.
+/// Nothing implements it.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a scalar that kernels know",
-    label = "not a number or a `bool`",
-    note = "in `comprehend!` a tensor needs subscripts; `#[host]` allows any Rust type"
+    message = "expected a number or a `bool`, and found `{Self}`",
+    label = "not a scalar that kernels know",
+    note = "a tensor needs subscripts here, and `#[host]` allows any Rust type"
 )]
-pub trait Captured {
-    /// The type itself.
-    type Value: Element;
-    /// The value.
-    fn value(&self) -> Self::Value;
-}
+pub trait KnownScalar {}
 
-#[diagnostic::do_not_recommend]
-impl<S: Element> Captured for S {
-    type Value = S;
-
-    #[inline]
-    fn value(&self) -> S {
-        *self
-    }
-}
+/// Nothing implements it.
+#[diagnostic::on_unimplemented(
+    message = "kernels cannot compute with `{Self}`",
+    label = "not a number, a `bool` or a tensor of those",
+    note = "`#[host]` in `ufunc!` or `comprehend!` allows any Rust type"
+)]
+pub trait KnownVariable {}
 
 /// A borrowed variable.
 pub struct Variable<'a, V: ?Sized>(pub &'a V);
@@ -162,15 +152,17 @@ pub trait TensorVariable<V> {
     fn scalar_or_tensor(self) -> V;
 }
 
-impl<'a, V: Source + ?Sized> TensorVariable<TensorView<'a, V::Element, V::Rank>> for &&&Variable<'a, V> {
+impl<'a, V: Source<Element: Element> + ?Sized> TensorVariable<TensorView<'a, V::Element, V::Rank>>
+    for &&&Variable<'a, V>
+{
     #[inline]
     fn scalar_or_tensor(self) -> TensorView<'a, V::Element, V::Rank> {
         self.0.source()
     }
 }
 
-/// Reads a variable that refers to a scalar.
-pub trait ReferenceVariable<S>: Sized {
+/// Reads a variable that is a scalar, or points to one.
+pub trait ScalarVariable<S>: Sized {
     /// Its value.
     fn scalar(self) -> Lone<S>;
 
@@ -181,9 +173,9 @@ pub trait ReferenceVariable<S>: Sized {
     }
 }
 
-macro_rules! references {
+macro_rules! scalars {
     ($($ty:ty),*) => {$(
-        impl<S: Element> ReferenceVariable<S> for &&Variable<'_, $ty> {
+        impl<S: Element> ScalarVariable<S> for &&Variable<'_, $ty> {
             #[inline]
             fn scalar(self) -> Lone<S> {
                 let value: &S = self.0;
@@ -193,34 +185,28 @@ macro_rules! references {
     )*};
 }
 
-references!(&S, &mut S, &&S, &&mut S, Box<S>, Rc<S>, Arc<S>);
+scalars!(S, &S, &mut S, &&S, &&mut S, Box<S>, Rc<S>, Arc<S>);
 
-/// Reads any other variable, or says why it cannot be.
-pub trait ScalarVariable<V: ?Sized>: Sized {
-    /// Its value.
-    fn scalar(self) -> Lone<V::Value>
+/// Says why any other variable cannot be read. The value's type is left open, so that no other error follows.
+pub trait OtherVariable<V: ?Sized>: Sized {
+    /// Cannot be called.
+    fn scalar<Open>(self) -> Lone<Open>
     where
-        V: Captured;
-
-    /// The same.
-    #[inline]
-    fn scalar_or_tensor(self) -> Lone<V::Value>
-    where
-        V: Captured,
+        V: KnownScalar,
     {
-        self.scalar()
+        unreachable!("nothing is a `KnownScalar`")
+    }
+
+    /// Cannot be called.
+    fn scalar_or_tensor<Open>(self) -> Lone<Open>
+    where
+        V: KnownVariable,
+    {
+        unreachable!("nothing is a `KnownVariable`")
     }
 }
 
-impl<V: ?Sized> ScalarVariable<V> for &Variable<'_, V> {
-    #[inline]
-    fn scalar(self) -> Lone<V::Value>
-    where
-        V: Captured,
-    {
-        Lone(self.0.value())
-    }
-}
+impl<V: ?Sized> OtherVariable<V> for &Variable<'_, V> {}
 
 /// A type that is its own compute type. While a literal's type is open, `Element::Compute` tells rustc
 /// nothing, but this still makes the two types one.
@@ -253,7 +239,7 @@ pub type Types<S, C> = PhantomData<(S, C)>;
 /// A stored type.
 pub struct Stored<S>(pub PhantomData<S>);
 
-/// Finds the compute type of a native type. Called on `&&Stored`.
+/// Finds the compute type of a native type. Called on `&&&Stored`.
 pub trait NativeTypes<S> {
     /// Both types.
     #[inline]
@@ -262,21 +248,31 @@ pub trait NativeTypes<S> {
     }
 }
 
-impl<S: Native> NativeTypes<S> for &Stored<S> {}
+impl<S: Native> NativeTypes<S> for &&Stored<S> {}
 
-/// Finds the compute type of any other.
-pub trait OtherTypes<S> {
+/// Finds the compute type of a half or of a type parameter.
+pub trait ElementTypes<S: Element> {
     /// Both types.
     #[inline]
-    fn types(&self) -> Types<S, S::Compute>
-    where
-        S: Element,
-    {
+    fn types(&self) -> Types<S, S::Compute> {
         PhantomData
     }
 }
 
-impl<S> OtherTypes<S> for Stored<S> {}
+impl<S: Element> ElementTypes<S> for &Stored<S> {}
+
+/// Says that any other type has none. The types are left open, so that no other error follows.
+pub trait NoTypes<S> {
+    /// Cannot be called.
+    fn types<Open>(&self) -> Types<Open, Open>
+    where
+        S: Element,
+    {
+        unreachable!("an element has `ElementTypes`")
+    }
+}
+
+impl<S> NoTypes<S> for Stored<S> {}
 
 macro_rules! sums {
     ($($name:ident [$($bound:tt)*] $receiver:ty, [$($demand:tt)*];)*) => {$(

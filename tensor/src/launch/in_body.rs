@@ -172,9 +172,9 @@ mixes! {
     [] f64, Complex<f64>;
 }
 
-/// The two sides of an operator.
+/// The two sides of an operator. Were they two arguments, rustc would infer the second's type from the first's.
 #[inline(always)]
-pub fn operands<A: Mixes<B>, B>(left: A, right: B) -> A::Pair {
+pub fn operands<A: Mixes<B>, B>((left, right): (A, B)) -> A::Pair {
     left.pair(right)
 }
 

@@ -299,6 +299,27 @@ pub fn outer<'a, A: Operand, B: Operand, R: Rank>(
     (spread(a, 0, rank), spread(b, a.shape.len(), rank))
 }
 
+/// `T`, unless the constant fails to compile: rustc then says nothing more of the items that use the type.
+pub type Checked<const PASSED: bool, T> = <Check<PASSED> as Passed>::Then<T>;
+
+/// The outcome of such a check.
+pub struct Check<const PASSED: bool>;
+
+/// A check that has compiled.
+pub trait Passed {
+    /// `T`.
+    type Then<T>;
+}
+
+impl Passed for Check<true> {
+    type Then<T> = T;
+}
+
+/// Fails to compile for a type that kernels do not know.
+pub const fn is_element<T: Element>() -> bool {
+    true
+}
+
 /// What a called name stands for if it is not a ufunc, which also has a type of its name.
 pub mod fallback {
     /// Shadowed by the ufunc's own type.

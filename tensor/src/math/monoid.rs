@@ -6,7 +6,7 @@ use crate::base::Element;
 
 /// An associative, commutative operation on the compute type `C`, with its identity.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a reduction of `{C}`",
+    message = "`{Self}` is not a reduction of these values",
     note = "a ufunc becomes one with `#[reduce(identity = ...)]`"
 )]
 pub trait Monoid<C: Element>: 'static {

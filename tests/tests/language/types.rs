@@ -20,8 +20,8 @@ fn an_open_element_type_is_decided_later() {
     let (x, n) = (tensor![1.0, -4.0], tensor![1, 2]);
     let (y, m) = (fuse!(x.abs().sqrt() * 2.0), comprehend!([i] = n[i] * 3 - 1));
     let total = comprehend!(sum(x[i] * x[i] / 2.0 for i));
-    let (y, m, total, _): (Tensor<f32, R1>, Tensor<u8, R1>, f32, Tensor<f32, R1>) = (y, m, total, x);
-    assert_eq!((y, m, total), (tensor![2.0, 4.0], tensor![2, 5], 8.5));
+    let (_, _): (f32, u8) = (x[0], m[0]);
+    assert_eq!((y, m, total), (tensor![2.0f32, 4.0], tensor![2, 5], 8.5f32));
 }
 
 #[test]
@@ -53,6 +53,18 @@ fn halves_compute_in_single_precision_and_round_once() {
     fuse!(y += there_and_back(x, scale));
     comprehend!(y[i] *= 0.5 * x[i] for i);
     assert_eq!(y, halves([1.0, 9.0]));
+}
+
+#[test]
+fn an_alias_is_its_type() {
+    type Real = f16;
+    ufunc! {
+        #[reduce(identity = 0.0)]
+        fn plus(a: Real, b: Real) -> Real { let total: Real = a + b; total }
+    }
+    let x = halves([1.0, 2.0]);
+    assert_eq!(plus::scan(plus(&x, 1.0), 0), halves([2.0, 5.0]));
+    assert_eq!(comprehend!(plus(plus(x[i], 1.0) for i) as Real), f16::from_f32(5.0));
 }
 
 #[test]
