@@ -60,6 +60,11 @@ fn touches(sized: &Sized<'_>, stage: &'static Stage) -> SmallVec<[Touch; 8]> {
     touches
 }
 
+/// Whether a stage reads or writes an operand.
+pub(crate) fn uses(sized: &Sized<'_>, stage: &'static Stage, operand: usize) -> bool {
+    touches(sized, stage).iter().any(|touch| touch.operand == operand)
+}
+
 impl Touch {
     fn axis_of(&self, index: usize) -> Option<usize> {
         self.indices.iter().position(|&other| other == Some(index))
@@ -232,7 +237,7 @@ impl Group {
 
     /// Whether no other group uses a temporary, so that only a chunk of it need exist.
     pub fn confines(&self, sized: &Sized<'_>, operand: usize) -> bool {
-        let uses = |stage: &'static Stage| touches(sized, stage).iter().any(|touch| touch.operand == operand);
+        let uses = |stage: &'static Stage| uses(sized, stage, operand);
         let (before, after) = (&sized.program.stages[..self.stages.start], &sized.program.stages[self.stages.end..]);
         sized.program.operands[operand].role == Role::Temporary && !before.iter().chain(after).any(uses)
     }

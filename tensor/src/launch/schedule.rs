@@ -9,7 +9,7 @@ use crate::backend::cpu::scratch::Carver;
 use crate::base::Error;
 use crate::kernel::bind::{Binder, Buffer, Extent};
 use crate::kernel::fusion::{self, Group};
-use crate::kernel::program::{Kind, Role};
+use crate::kernel::program::{Kind, Program, Role};
 use crate::kernel::ranges::{OPERATION, Sized, Span};
 use crate::layout::checked_len;
 
@@ -34,6 +34,8 @@ pub(super) struct Schedule {
     pub homes: SmallVec<[Home; 16]>,
     /// The size of the whole temporaries together.
     pub bytes: usize,
+    /// The stages that are not run, because only stages with nothing to compute would use their values.
+    idle: SmallVec<[usize; 4]>,
 }
 
 impl Schedule {
@@ -85,7 +87,26 @@ impl Schedule {
             *home = Home::Whole(carver.take(buffer.pack()));
         }
         self.bytes = carver.bytes;
+        if sized.spans.iter().any(|span| span.len == 0) {
+            self.find_idle(sized);
+        }
         Ok(())
+    }
+
+    /// A part that was lifted out of an empty loop would never have run, so it must not be able to fail.
+    fn find_idle(&mut self, sized: &Sized<'_>) {
+        let Program { operands, statements, stages, .. } = sized.program;
+        for (n, stage) in stages.iter().enumerate().rev() {
+            let operand = stage.store.operand;
+            let is_named = statements.iter().flat_map(|statement| statement.accesses).any(|own| own.operand == operand);
+            let mut users =
+                (n + 1..stages.len()).filter(|&later| fusion::uses(sized, &stages[later], operand)).peekable();
+            let is_lifted = operands[operand].role == Role::Temporary && !is_named && users.peek().is_some();
+            let is_empty = |later: usize| stages[later].indices().any(|index| sized.spans[index].len == 0);
+            if is_lifted && users.all(|later| is_empty(later) || self.idle.contains(&later)) {
+                self.idle.push(n);
+            }
+        }
     }
 
     /// Whether a stage can write to the destination that the next would only move its values to.
@@ -122,7 +143,7 @@ impl Schedule {
         group.stages.clone().filter_map(move |n| {
             let last = &stages[n + usize::from(forwards(n))];
             let accumulate = forwards(n) && last.kind == Kind::Forward { add: true };
-            (n == 0 || !forwards(n - 1)).then(|| Job {
+            ((n == 0 || !forwards(n - 1)) && !self.idle.contains(&n)).then(|| Job {
                 binder,
                 stage: &stages[n],
                 code: call.code[n],

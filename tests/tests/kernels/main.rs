@@ -24,10 +24,12 @@ macro_rules! check {
 }
 
 mod blocks;
+mod checker;
 mod elementwise;
 mod extremes;
 mod faults;
 mod host;
+mod lifting;
 mod products;
 mod reductions;
 mod scatters;
