@@ -148,8 +148,7 @@ impl Signature<'_> {
         });
         let (conditions, allowances): (Vec<_>, Vec<_>) =
             (self.attributes(&["cfg"]).collect(), self.attributes(&["allow"]).collect());
-        let allow =
-            quote!(#[allow(dead_code, clippy::too_many_arguments, clippy::type_complexity, clippy::unused_unit, clippy::ptr_arg)]);
+        let allow = quote!(#[allow(dead_code, clippy::too_many_arguments, clippy::type_complexity, clippy::unused_unit, clippy::ptr_arg)]);
         let summary = format!("The other forms of the ufunc [`{0}`]({0}()).", self.label());
         let Implementation { call, members, items, .. } = implementation;
         let (call_into, outer, reductions) =

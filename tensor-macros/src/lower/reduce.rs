@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use proc_macro2::Span;
 use quote::{format_ident, quote};
-use syn::BinOp;
+use syn::{BinOp, Lit};
 
 use super::lift::{Guard, Lowering};
 use super::stage::{Element, Stage, Work};
-use crate::check::methods::Method;
+use crate::check::methods::{Method, Typed};
 use crate::check::tree::{Expr, Op, Pattern, Reducer, Reduction};
 
 fn factors(expr: Expr) -> Vec<Expr> {
@@ -17,6 +17,23 @@ fn factors(expr: Expr) -> Vec<Expr> {
         Op::Block(true) if expr.args.len() == 1 => expr.args.into_iter().flat_map(factors).collect(),
         _ => vec![expr],
     }
+}
+
+/// Whether the text shows that all its arithmetic is on floats: some is, and nothing changes type.
+fn is_floating(expr: &Expr) -> bool {
+    let keeps_type = match &expr.op {
+        Op::Access(_) => return false,
+        Op::Method(method) => method.result == Typed::Same,
+        op => matches!(
+            op,
+            Op::Binary(BinOp::Add(_) | BinOp::Sub(_) | BinOp::Mul(_)) | Op::Negate | Op::Literal(_) | Op::Capture(_)
+        ),
+    };
+    let shows = matches!(&expr.op, Op::Literal(Lit::Float(_)))
+        || matches!(&expr.op, Op::Method(method) if ["Analytic", "Floating"].contains(&method.home));
+    keeps_type
+        && (shows || expr.args.iter().any(is_floating))
+        && !expr.any(|part| matches!(part.op, Op::Cast(_) | Op::If | Op::Block(_)))
 }
 
 fn times(left: Expr, right: Expr) -> Expr {
@@ -85,7 +102,8 @@ impl Lowering<'_> {
         let Op::Reduce(Reduction { reducer, indices: reduced, text, .. }) = &expr.op else {
             unreachable!("only a reduction is lowered here")
         };
-        let wraps = factors(expr.args[0].clone()).iter().all(|factor| matches!(factor.op, Op::Access(_)));
+        let wraps = is_floating(&expr.args[0])
+            || factors(expr.args[0].clone()).iter().all(|factor| matches!(factor.op, Op::Access(_)));
         let Some(condition) = self.condition(&expr, guard, wraps).filter(|_| expr.args.len() == 2) else { return expr };
         let (mut body, filter) = (expr.args[0].clone(), condition.and(expr.args[1].clone()));
         if reducer.gives_position() && !filter.is_truth() {

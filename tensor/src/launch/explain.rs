@@ -14,6 +14,7 @@ use crate::kernel::nest::{Axis, Nest};
 use crate::kernel::pairing::members;
 use crate::kernel::program::{Range, Role, Stage};
 use crate::kernel::ranges::Sized;
+use crate::kernel::roles::{self, Side};
 
 /// How a comprehension would run, as [`explain!`](crate::explain) gives it.
 ///
@@ -78,6 +79,10 @@ impl Plan {
             Method::Gemm(_) => self.kernel("gemm", ", by the gemm crate"),
             Method::Tile(_) if float => self.kernel("gemm", ", by the library's packed kernel"),
             Method::Tile(_) => self.kernel("tile", ", packed, with exact integer products"),
+            Method::Tiny if roles::extent(nest, 0b01, Side::Lanes).min(roles::extent(nest, 0b10, Side::Lanes)) > 1 => {
+                self.kernel(if float { "gemm" } else { "tile" }, ", by plain loops at this size");
+            }
+            Method::Tiny => self.kernel("dot", ", by plain loops at this size"),
             Method::Dot => self.kernel("dot", ", with vector accumulators"),
         }
         product::work(nest, &method)

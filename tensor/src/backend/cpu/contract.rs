@@ -44,7 +44,9 @@ pub(crate) struct Contraction<'a> {
 /// Whether tiles beat vectorising a single axis.
 pub(crate) fn pays(nest: &Nest, roles: &Roles) -> bool {
     let [rows, lanes, steps] = [Role::Rows, Role::Lanes, Role::Steps].map(|side| roles.len(nest, side));
-    let gainful = rows >= 2 && steps >= 2 && (lanes >= 8 || (lanes >= 2 && steps < 32 * lanes));
+    // A batch of tiny matrices is better vectorised across the batch.
+    let crowded = rows * lanes * steps <= 256 && roles.len(nest, Role::Batch) >= 16;
+    let gainful = !crowded && rows >= 2 && steps >= 2 && (lanes >= 8 || (lanes >= 2 && steps < 32 * lanes));
     gainful && nest.ports.iter().all(|port| port.guard.is_none() && port.flow != Flow::Fixed)
 }
 

@@ -317,6 +317,11 @@ impl Loop for Locate<'_> {
             let (offsets, mut absent) = (std::slice::from_raw_parts_mut(offsets, cols), false);
             for &edge in block.nest.edges_of(port) {
                 let (first, step) = (block.form(edge.form, col, row), block.col_steps[edge.form]);
+                if let Some(landed) = edge.mode.land(edge.position(first), edge.len).filter(|_| !absent && step == 0) {
+                    let shift = (landed as isize).wrapping_mul(edge.stride);
+                    offsets.iter_mut().for_each(|offset| *offset = offset.wrapping_add(shift));
+                    continue;
+                }
                 if !absent && !edge.table.is_null() && step == size_of::<i64>() as isize && edge.site.position == 0 {
                     let positions = std::slice::from_raw_parts(edge.table.offset(first).cast::<u64>(), cols);
                     if positions.iter().fold(0, |largest, &position| position.max(largest)) < edge.len as u64 {

@@ -24,6 +24,7 @@ pub(crate) mod scratch;
 pub(crate) mod stream;
 pub(crate) mod threads;
 pub(crate) mod tile;
+mod tiny;
 mod transpose;
 
 pub(crate) use copy::by_size;

@@ -10,7 +10,7 @@ use super::fold::{Fold, dot_folder};
 use super::reduce::{self, Reduction};
 use super::threads::Cpu;
 use super::tile::{Multiplier, Tiles};
-use super::{gemm, map};
+use super::{gemm, map, tiny};
 use crate::base::DType;
 use crate::kernel::context::Fault;
 use crate::kernel::nest::{Flow, Nest, Port};
@@ -25,6 +25,7 @@ pub struct Products {
     pub(crate) dtype: DType,
     tiles: &'static dyn Tiles,
     fold: &'static dyn Fold,
+    tiny: unsafe fn(&Nest, bool),
 }
 
 impl Products {
@@ -40,7 +41,7 @@ impl Products {
 
     #[inline]
     fn compile<C: Arithmetic>() -> Self {
-        Self { dtype: C::DTYPE, tiles: &Multiplier::<C>(PhantomData), fold: dot_folder::<C>() }
+        Self { dtype: C::DTYPE, tiles: &Multiplier::<C>(PhantomData), fold: dot_folder::<C>(), tiny: tiny::run::<C> }
     }
 }
 
@@ -60,10 +61,14 @@ pub(crate) enum Method {
     Gemm(Roles),
     Tile(Roles),
     Dot,
+    Tiny,
 }
 
 /// Chooses the method for a nest that is not empty, and arranges it for that.
 pub(crate) fn plan(nest: &mut Nest, dtype: DType) -> Method {
+    if tiny::applies(nest) {
+        return Method::Tiny;
+    }
     nest.sort_axes();
     let [first, second] = [0b01, 0b10].map(|wide| roles::extent(nest, wide, Side::Lanes));
     if first.min(second) < 2 {
@@ -92,7 +97,7 @@ static GEMM_MIN: std::sync::LazyLock<usize> =
 
 pub(crate) fn work(nest: &Nest, method: &Method) -> usize {
     match method {
-        Method::Dot => map::work(nest, 1),
+        Method::Dot | Method::Tiny => map::work(nest, 1),
         _ => contract::work(nest, COST),
     }
 }
@@ -103,7 +108,7 @@ const COST: usize = 2;
 unsafe fn run_pair(
     cpu: Cpu,
     nest: &mut Nest,
-    Products { dtype, tiles, fold }: Products,
+    Products { dtype, tiles, fold, tiny }: Products,
     accumulate: bool,
 ) -> Result<(), Fault> {
     let method = plan(nest, dtype);
@@ -112,6 +117,10 @@ unsafe fn run_pair(
         match &method {
             Method::Gemm(roles) => gemm::run(cpu, nest, roles, dtype, accumulate, work(nest, &method)),
             Method::Tile(roles) => contract::run(cpu, nest, roles, Contraction { tiles, fold, accumulate, cost: COST }),
+            Method::Tiny => {
+                tiny(nest, accumulate);
+                Ok(())
+            }
             Method::Dot => reduce::run(cpu, nest, Reduction { body: None, fold, accumulate, start: 0, cost: 1 }),
         }
     }

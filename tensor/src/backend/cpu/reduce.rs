@@ -338,7 +338,50 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &mut Nest, job: Reduction<'_>) -> Resul
     peel(nest, &mut part).and_then(|()| part(nest))
 }
 
+/// Runs a nest that is one dense step with no body, which needs no plan. Says whether it was one.
+unsafe fn run_one_row(level: Level, nest: &mut Nest, job: &Reduction<'_>) -> bool {
+    if job.body.is_some()
+        || job.accumulate
+        || nest.volume() > WIDEST
+        || nest.axes.iter().any(|axis| !axis.reduced && axis.len > 1)
+    {
+        return false;
+    }
+    nest.merge_axes();
+    let [axis] = &nest.axes[..] else { return false };
+    if sources(nest)
+        .iter()
+        .any(|port| !port.edges.is_empty() || port.widen.is_some() || axis.steps[port.form] != port.size as isize)
+    {
+        return false;
+    }
+    let grid = |port: &Port| Grid::rows(port.base.wrapping_offset(nest.origin[port.form]), port.size, 0);
+    let (sources, mut total) = ([grid(&nest.ports[0]), grid(&nest.ports[nest.ports.len() - 2])], [0u128; 2]);
+    let (accumulators, destination) = (total.as_mut_ptr().cast(), nest.destination());
+    // SAFETY: The caller's promise; no accumulator is larger than `total`, and it starts with the result.
+    unsafe {
+        job.fold.fold(
+            level,
+            &Folding {
+                direction: Direction::Across,
+                sources,
+                cols: axis.len,
+                rows: 1,
+                accumulators,
+                fresh: true,
+                position: job.start,
+            },
+        );
+        grid(destination).first.copy_from_nonoverlapping(accumulators, destination.size);
+    }
+    true
+}
+
 unsafe fn run_whole(cpu: Cpu, nest: &mut Nest, job: Reduction<'_>) -> Result<(), Fault> {
+    // SAFETY: The caller's promise.
+    if unsafe { run_one_row(cpu.level, nest, &job) } {
+        return Ok(());
+    }
     arrange(nest, job.fold);
     // A factor that is constant along the rows is not spread out over them.
     let is_scale = |port: &Port| {

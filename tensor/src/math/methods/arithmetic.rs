@@ -5,7 +5,7 @@ use std::ops::{Add, AddAssign, Div, DivAssign, Mul, MulAssign, Rem, RemAssign, S
 use num_complex::Complex;
 
 use super::{define, methods};
-use crate::base::Element;
+use crate::base::{Convert, Element};
 use crate::math::elementary::complex;
 
 /// Methods of integers, floats and complex numbers.
@@ -67,6 +67,9 @@ macro_rules! without_overflow {
     };
 }
 
+/// Added to a whole number, this leaves it in the low bits, in two's complement.
+const WHOLE: f64 = (3u64 << 51) as f64;
+
 macro_rules! integers {
     ($($($ty:ty),*: |$x:ident| $abs:expr, $norm:expr;)*) => {$($(
         #[diagnostic::do_not_recommend]
@@ -74,10 +77,18 @@ macro_rules! integers {
             on_the_real_line!();
             methods! { (std)
                 [wrapping_neg] (x: Self) -> Self;
-                [wrapping_add wrapping_sub wrapping_mul wrapping_div wrapping_rem] (x: Self, y: Self) -> Self;
+                [wrapping_add wrapping_sub wrapping_mul] (x: Self, y: Self) -> Self;
             }
             define! { isa;
                 fn negate(x: Self) -> Self = 0 - x;
+                // No processor divides vectors of integers, but up to 32 bits a double's quotient truncates to the same.
+                fn wrapping_div(x: Self, y: Self) -> Self = if Self::BITS <= 32 && isa.fma {
+                    let quotient = f64::of_i64(x as i64) / f64::of_i64(y as i64);
+                    (quotient.trunc() + WHOLE).to_bits() as Self
+                } else {
+                    x.wrapping_div(y)
+                };
+                fn wrapping_rem(x: Self, y: Self) -> Self = x.wrapping_sub(Arithmetic::wrapping_div(isa, x, y).wrapping_mul(y));
                 fn abs($x: Self) -> Self = $abs;
                 fn norm($x: Self) -> Self = $norm;
                 fn mul_add(x: Self, y: Self, z: Self) -> Self = x * y + z;
