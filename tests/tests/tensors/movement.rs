@@ -168,6 +168,9 @@ fn large_transposes_and_narrow_parts() {
     y.flip_mut(1).assign(x.t());
     assert_eq!(y.flip(1), x.t());
     assert_eq!(stack(1, x.axis_iter(0)), x.t());
+    let cube = counting([3, 5, 70, 2]);
+    assert_eq!(stack(2, cube.axis_iter(2)), cube);
+    assert_eq!(concat(1, x.split(1, 128)), x);
     assert_eq!(concat(1, x.split(1, [1, 3, 3, 10, 40, 100, 101, 200])), x);
     assert_eq!(x.t().take(0, Tensor::arange(255, -1, -1)), x.t().flip(0));
 }

@@ -1,7 +1,9 @@
 //! One tensor from several.
 
+use std::mem;
+
 use crate::base::OrPanic;
-use crate::layout::{Axis, MAX_RANK, PerAxis, Rank, from_start, resolve_axis};
+use crate::layout::{Axis, Dims, MAX_RANK, PerAxis, Rank, from_start, resolve_axis};
 use crate::tensor::Assembly;
 use crate::{Error, Tensor, TensorLike, TensorView};
 
@@ -11,6 +13,8 @@ const NARROW_BYTES: usize = 256;
 const BAND_BYTES: usize = 128 << 10;
 /// With fewer elements for each part, a band costs more to plan than to copy.
 const LEAST_PIECE: usize = 256;
+/// Parts that give each row fewer bytes than this would write each cache line many times.
+const THIN_BYTES: usize = 32;
 
 /// Joins tensors end to end along `axis`. `parts` is an array, a `Vec`, a slice or an iterator of tensors,
 /// views or references.
@@ -105,23 +109,43 @@ fn join<T: Clone, R: Rank>(
     shape[axis] = parts.iter().map(|part| part.axes().0[axis]).fold(0, usize::saturating_add);
     let shape = shape.as_ref();
     let mut joined = Assembly::new(operation, shape)?;
-    let mut place = |mut corner: R::Shape, cut: &dyn Fn(usize) -> _| {
-        for index in 0..parts.len() {
-            let piece: TensorView<'_, T, R> = cut(index);
+    let row_bytes = shape[axis..].iter().product::<usize>() * size_of::<T>();
+    let thin =
+        axis != 0 && row_bytes >= NARROW_BYTES && row_bytes / parts.len() < THIN_BYTES && !mem::needs_drop::<T>();
+    let mut place = |mut corner: R::Shape, pieces: &[TensorView<'_, T, R>]| {
+        let merged = thin.then(|| join_in_front(operation, axis, pieces)).transpose()?;
+        let merged = merged.as_ref().map(|(merged, axes)| [merged.permute(axes)]);
+        for piece in merged.as_ref().map_or(pieces, |merged| merged) {
             // SAFETY: pieces follow each other along `axis`, and bands along another.
-            unsafe { joined.place(corner.as_ref(), &piece) };
+            unsafe { joined.place(corner.as_ref(), piece) };
             corner[axis] += piece.axes().0[axis];
         }
+        Ok(())
     };
     let mut corner = R::Shape::zeroed(shape.len());
     match bands(shape, axis, parts.len(), size_of::<T>()) {
-        None => place(corner, &|index| parts[index].view()),
-        Some((across, width)) => (0..shape[across]).step_by(width).for_each(|start| {
+        None => place(corner, parts)?,
+        Some((across, width)) => (0..shape[across]).step_by(width).try_for_each(|start| {
             corner[across] = start;
-            place(corner.clone(), &|index| parts[index].slice_axis(across, start..shape[across].min(start + width)));
-        }),
+            let band = start..shape[across].min(start + width);
+            place(corner.clone(), &Vec::from_iter(parts.iter().map(|part| part.slice_axis(across, band.clone()))))
+        })?,
     }
     Ok(joined.finish())
+}
+
+/// Joins the parts with `axis` moved to the front, where each is one run of memory. Also gives the permutation
+/// that moves it back, so that one tiled copy can interleave them all.
+fn join_in_front<T: Clone, R: Rank>(
+    operation: &'static str,
+    axis: usize,
+    parts: &[TensorView<'_, T, R>],
+) -> Result<(Tensor<T, R>, Dims), Error> {
+    let mut forth: Dims = (0..parts[0].rank()).collect();
+    let mut back = forth.clone();
+    forth[..=axis].rotate_right(1);
+    back[..=axis].rotate_left(1);
+    Ok((join(operation, 0, &Vec::from_iter(parts.iter().map(|part| part.permute(&forth))))?, back))
 }
 
 /// If the parts are narrow, the axis to cut the result along, and the width of a band.
