@@ -39,7 +39,10 @@ pub fn ufunc(input: TokenStream) -> TokenStream {
 #[doc(hidden)]
 #[proc_macro]
 pub fn fuse(input: TokenStream) -> TokenStream {
-    expression(syn::parse(input).and_then(|Invocation { library, body }| {
+    expression(syn::parse(input).and_then(|Invocation::<syntax::ufunc::Fuse> { library, body }| {
+        if body.attributes.venue != Venue::Portable {
+            return Ok(emit::host_fuse::host_fuse(&library, &body));
+        }
         let (model, expr) = check::ufunc::check_fuse(&body)?;
         Ok(emit::fuse::fuse(&library, &body, &model, &expr))
     }))

@@ -63,6 +63,15 @@ impl Resolver {
         }
     }
 
+    /// A variable that is given an index is compared as an index is.
+    pub fn note_position(&mut self, pattern: &Pattern, values: &[Expr]) {
+        if let Pattern::Bind(local, None) = pattern
+            && values.iter().any(Expr::is_index_typed)
+        {
+            self.positions.push(local.id);
+        }
+    }
+
     pub fn block(&mut self, statements: &[Stmt], span: Span) -> Expr {
         let args: Vec<_> = self.scoped(|this| statements.iter().map(|statement| this.statement(statement)).collect());
         Expr::new(Op::Block(matches!(statements.last(), Some(Stmt::Expr(_, None)))), args, span)
@@ -80,7 +89,9 @@ impl Resolver {
                     Pat::Type(typed) => (&*typed.pat, Some(typed.ty.clone())),
                     pattern => (pattern, None),
                 };
-                Expr::new(Op::Let(self.pattern(pattern), ty), args, local.let_token.span)
+                let pattern = self.pattern(pattern);
+                self.note_position(&pattern, &args);
+                Expr::new(Op::Let(pattern, ty), args, local.let_token.span)
             }
             // A constant is a variable that nothing changes.
             Stmt::Item(syn::Item::Const(constant)) => {
@@ -187,6 +198,9 @@ impl Resolver {
             E::Macro(call) => self.unportable(expr, &format!("the macro `{}!`", text(&call.mac.path))),
             E::Reference(_) => self.fail(expr, "a kernel works on values: remove the `&`"),
             E::Array(_) | E::Repeat(_) => self.unportable(expr, "an array"),
+            E::Struct(literal) if literal.path.segments.last().is_some_and(|last| last.ident == "Complex") => {
+                self.fail(expr, "write `Complex::new(re, im)`")
+            }
             E::Struct(_) => self.unportable(expr, "a struct"),
             E::Range(_) => self.unportable(expr, "a range outside `for`"),
             E::Let(_) => self.unportable(expr, "`if let`"),
@@ -203,6 +217,9 @@ impl Resolver {
         let temporary = name.and_then(|name| self.model.temporary(name));
         match (peel(expr), name.and_then(|name| self.lookup(name)).cloned()) {
             (syn::Expr::Path(_), Some(Binding::Index(index))) => Expr::leaf(Op::Index(index), span),
+            (syn::Expr::Path(_), Some(Binding::Local(local))) if self.positions.contains(&local.id) => {
+                Expr::new(Op::Widen, [Expr::leaf(Op::Local(local.at(span)), span)], span)
+            }
             (syn::Expr::Path(_), Some(Binding::Local(local))) => Expr::leaf(Op::Local(local.at(span)), span),
             (syn::Expr::Path(_), Some(Binding::Reference(local))) => Expr::leaf(Op::Referent(local.at(span)), span),
             (syn::Expr::Unary(unary), Some(Binding::Reference(_))) => self.expr(&unary.expr),
@@ -220,7 +237,7 @@ impl Resolver {
                 Expr::leaf(Op::Capture(self.model.capture(expr)), span)
             }
             (syn::Expr::Field(syn::ExprField { member: Member::Unnamed(member), base, .. }), _) => {
-                Expr::new(Op::Member(member.clone()), [self.expr(base)], span)
+                Expr::new(Op::Member(member.clone().into()), [self.expr(base)], span)
             }
             (syn::Expr::Field(field), _) => self.unportable(&field.member, "a field of an element"),
             _ => self.fail(expr, "this is a value, not a reference: remove the `*`"),
@@ -235,7 +252,10 @@ impl Resolver {
                 _ => false,
             }
         }
-        let args = self.exprs([left, right]);
+        let mut args = self.exprs([left, right]);
+        if let (syn::Expr::Field(field), Op::Method(_)) = (peel(left), &args[0].op) {
+            args[0].op = Op::Member(field.member.clone());
+        }
         if is_variable(&args[0]) {
             return Expr::new(Op::Assign(op), args, span);
         }

@@ -74,6 +74,11 @@ impl Resolver {
         }
         match (owner.as_str(), name.to_string().as_str()) {
             ("Complex", "new") => library(quote!(Complex::new), false, args),
+            ("Complex", "i") if args.is_empty() => {
+                let mut constant = path.clone();
+                constant.segments.iter_mut().rev().take(1).for_each(|last| last.ident = Ident::new("I", name.span()));
+                Expr::leaf(Op::Constant(quote!(#constant)), name.span())
+            }
             ("Complex", "from_polar") => library(quote!(elementary::complex::from_polar), true, args),
             ("f32" | "f64", "from_bits") => {
                 library(format!("in_body::{owner}_from_bits").parse().expect("a path"), false, args)
@@ -92,6 +97,13 @@ impl Resolver {
                     call,
                     format!("`{word}` needs to know which indices to reduce: `{word}({} for k)`", text(&call.args)),
                 )
+            }
+            (_, method)
+                if (owner == "Complex" || (owner.len() == 1 && owner.starts_with(char::is_uppercase)))
+                    && Method::named(method).is_some()
+                    && !args.is_empty() =>
+            {
+                self.method(name, args)
             }
             ("f16" | "bf16", _) => self.fail(path, format!("a kernel converts with `as`: write `x as {owner}`")),
             _ if owner.starts_with(char::is_uppercase) || self.lookup(name).is_some() => self.fail(

@@ -74,6 +74,7 @@ impl Resolver {
         }
         self.scoped(|this| {
             let (label, variable) = (repeat.label.as_ref().map(|label| label.name.clone()), this.pattern(&repeat.pat));
+            this.note_position(&variable, &args);
             args.push(this.loop_body(&repeat.body));
             Expr::new(Op::For(Loop { label, variable, inclusive, reversed }), args, repeat.for_token.span)
         })

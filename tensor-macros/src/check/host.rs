@@ -9,7 +9,8 @@ use super::body::root;
 use super::resolver::{Binding, Resolver};
 use super::tree::{Expr, Fragment, Op};
 use crate::syntax::tokens::{
-    OVER, SUBSCRIPTS, group, is_punct, is_word, mark, names, parse, regroup, stream, text, trailing_for, trees,
+    OVER, SUBSCRIPTS, format_fields, group, is_punct, is_word, mark, names, parse, regroup, stream, text, trailing_for,
+    trees,
 };
 
 /// The names that an expression's patterns bind.
@@ -132,12 +133,7 @@ impl Resolver {
                     mentioned.push(name.to_string());
                 }
                 // A format string may name them too.
-                TokenTree::Literal(literal) => {
-                    let text = literal.to_string();
-                    mentioned.extend(
-                        text.split('{').skip(1).filter_map(|field| Some(field.split(['}', ':']).next()?.to_owned())),
-                    );
-                }
+                TokenTree::Literal(literal) => mentioned.extend(format_fields(&literal.to_string())),
                 TokenTree::Punct(punct) => {
                     let doubled =
                         punct.spacing() == Spacing::Joint && tokens.get(at + 1).is_some_and(|next| is_punct(next, '&'));

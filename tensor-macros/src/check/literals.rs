@@ -181,7 +181,7 @@ impl<'a> Classes<'a> {
             }
             Op::Library(..) => args.iter().fold(concrete, |joined, &class| self.join(joined, class)),
             Op::Tuple => self.add(Class::Tuple(args)),
-            Op::Member(member) => match &self.classes[self.find(args[0])] {
+            Op::Member(syn::Member::Unnamed(member)) => match &self.classes[self.find(args[0])] {
                 Class::Tuple(members) => members.get(member.index as usize).copied().unwrap_or(open),
                 _ => open,
             },

@@ -6,6 +6,7 @@ mod calls;
 pub mod comprehension;
 mod control;
 mod host;
+pub mod host_fuse;
 mod literals;
 pub mod methods;
 pub mod model;

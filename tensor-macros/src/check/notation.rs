@@ -47,6 +47,7 @@ impl Expr {
         match &self.op {
             Op::Index(_) | Op::Widen | Op::Exact(_) => true,
             Op::Reduce(reduction) => reduction.reducer.gives_position(),
+            Op::Binary(BinOp::Shl(_) | BinOp::Shr(_)) => self.args[0].is_index_typed(),
             _ => self.args[self.arithmetic_args()].iter().any(Self::is_index_typed),
         }
     }

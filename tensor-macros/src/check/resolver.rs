@@ -34,6 +34,8 @@ pub struct Resolver {
     pub scope: Vec<(Ident, Binding)>,
     /// The Rust values that the current statement names.
     pub values: Vec<Ident>,
+    /// The variables, by number, that are sure to hold an index or arithmetic on one.
+    pub positions: Vec<usize>,
     /// The loops that can be left from here, and whether the body can.
     pub exits: (usize, bool),
 }
@@ -47,6 +49,7 @@ impl Resolver {
             errors: Vec::new(),
             scope: Vec::new(),
             values: Vec::new(),
+            positions: Vec::new(),
             exits: (0, true),
         }
     }

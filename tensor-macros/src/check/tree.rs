@@ -64,7 +64,7 @@ pub enum Op {
     /// `&mut` of a variable, as an argument of a call.
     Lend,
     Tuple,
-    Member(syn::Index),
+    Member(syn::Member),
     /// An integer as an `i64`.
     Widen,
     /// Arithmetic on indices, which may not overflow.

@@ -252,15 +252,6 @@ pub fn refuse_recursion(ufuncs: &mut [Ufunc<'_>]) {
 
 /// The body of `fuse!`, and what it captures.
 pub fn check_fuse(fuse: &Fuse) -> Result<(Model, Expr)> {
-    if fuse.attributes.venue != Venue::Portable {
-        return Err(Error::new(
-            Span::call_site(),
-            "`fuse!` cannot tell tensors from other values in arbitrary Rust: use `#[host]` in `ufunc!` or `comprehend!`",
-        ));
-    }
-    if let Some(device) = &fuse.attributes.device {
-        return refuse(device, "`fuse!` runs where its tensors are, so it takes no `#[on]`");
-    }
     let mut resolver = Resolver::new(Context::Fuse, false);
     let body = resolver.block(&fuse.body, fuse.body.last().span());
     if let Some(extra) = resolver.model.captures.get(MAX_CAPTURES).cloned() {

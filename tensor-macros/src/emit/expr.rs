@@ -6,7 +6,7 @@ use syn::{BinOp, Lifetime, Lit, Type};
 
 use crate::check::body::PRIMITIVES;
 use crate::check::model::Model;
-use crate::check::tree::{Access, Expr, Mode, Op, Pattern, Reducer, Reduction};
+use crate::check::tree::{Access, Expr, Local, Mode, Op, Pattern, Reducer, Reduction};
 use crate::syntax::tokens::{generated, text};
 
 /// A name that the user's code cannot see.
@@ -28,6 +28,21 @@ pub fn tuple<T: ToTokens>(members: impl IntoIterator<Item = T>) -> TokenStream {
 /// Nested pairs: `(a, (b, ()))`.
 pub fn list<T: ToTokens>(items: impl IntoIterator<Item = T>) -> TokenStream {
     items.into_iter().collect::<Vec<_>>().into_iter().rev().fold(quote!(()), |rest, item| quote!((#item, #rest)))
+}
+
+/// Moves the start of a long chain of operators and methods into a variable. Each link nests the code
+/// deeper, and rustc's parser would run out of stack.
+fn split_chain(expr: &Expr) -> Option<Expr> {
+    const LINKS: usize = 16;
+    let is_link = |expr: &&Expr| {
+        matches!(expr.op, Op::Binary(_) | Op::Exact(_) | Op::Method(_) | Op::Cast(_) | Op::Negate | Op::Not)
+    };
+    std::iter::successors(Some(expr), |expr| expr.args.first()).take_while(is_link).nth(LINKS + 2)?;
+    let (mut rest, local) = (expr.clone(), Local { id: 0, name: private("link") });
+    let place = (0..LINKS).fold(&mut rest, |link, _| &mut link.args[0]);
+    let start = std::mem::replace(place, Expr::leaf(Op::Local(local.clone()), expr.span));
+    let binding = Expr::new(Op::Let(Pattern::Bind(local, None), None), [start], expr.span);
+    Some(Expr::new(Op::Block(true), [binding, rest], expr.span))
 }
 
 pub struct Emitter<'a> {
@@ -136,6 +151,9 @@ impl Emitter<'_> {
         if self.host && matches!(expr.op, Op::Access(_) | Op::Reduce(_) | Op::Host(_)) {
             return self.host_expr(expr);
         }
+        if let Some(block) = split_chain(expr) {
+            return self.expr(&block);
+        }
         let args: Vec<_> = expr.args.iter().map(|arg| self.expr(arg)).collect();
         let (first, label) = (args.first(), Lifetime::new("'__body", Span::mixed_site()));
         match &expr.op {
@@ -193,6 +211,10 @@ impl Emitter<'_> {
                 let ty = self.compute(ty);
                 quote_spanned!(span=> ::core::convert::identity::<#ty>(#first))
             }
+            Op::Method(method) if method.name == "abs" => quote_spanned! {span=> (match #first { __a => {
+                use #rt::in_body::{OtherAbs as _, RealAbs as _};
+                (&&#rt::capture::type_of(&__a)).absolute(#cx.isa, __a)
+            }})},
             Op::Method(method) => {
                 let (home, name) =
                     (Ident::new(method.home, span), Ident::new(method.name.trim_start_matches("__"), span));

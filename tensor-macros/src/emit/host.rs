@@ -1,6 +1,6 @@
 //! The expansion of a `#[host]` comprehension: the user's own tokens, in plain loops.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 
 use super::comprehension::Form;
@@ -137,9 +137,33 @@ impl Emitter<'_> {
         })}
     }
 
+    /// `element op= value`.
+    pub fn host_write(
+        &self,
+        assignment: Assignment,
+        element: &TokenStream,
+        value: &syn::Ident,
+        span: Span,
+    ) -> TokenStream {
+        let rt = self.runtime(span);
+        match assignment {
+            Assignment::Set => quote_spanned!(span=> #element = #value),
+            Assignment::Add => quote_spanned!(span=> #element += #value),
+            Assignment::Sub => quote_spanned!(span=> #element -= #value),
+            Assignment::Mul => quote_spanned!(span=> #element *= #value),
+            Assignment::Div => quote_spanned!(span=> #element /= #value),
+            Assignment::Min => {
+                quote_spanned!(span=> #rt::host_comprehension::keep_extreme(&mut #element, #value, false))
+            }
+            Assignment::Max => {
+                quote_spanned!(span=> #rt::host_comprehension::keep_extreme(&mut #element, #value, true))
+            }
+        }
+    }
+
     fn host_statement(&self, statement: &Statement, parallel: bool) -> TokenStream {
         let Op::Access(access) = &statement.destination.op else { unreachable!("a destination is an access") };
-        let (rt, [host, values, value, position]) = (self.rt(), ["host", "terms", "value", "position"].map(private));
+        let [host, values, value, position] = ["host", "terms", "value", "position"].map(private);
         let (view, operand, over, code) = (
             numbered("o", access.operand),
             self.position(access.operand),
@@ -162,19 +186,7 @@ impl Emitter<'_> {
         let (span, site, text) =
             (generated(statement.destination.span), self.site(access, &statement.destination.args), &access.text);
         let element = quote!(#view[&#position[..]]);
-        let write = match statement.assignment {
-            Assignment::Set => quote_spanned!(span=> #element = #value),
-            Assignment::Add => quote_spanned!(span=> #element += #value),
-            Assignment::Sub => quote_spanned!(span=> #element -= #value),
-            Assignment::Mul => quote_spanned!(span=> #element *= #value),
-            Assignment::Div => quote_spanned!(span=> #element /= #value),
-            Assignment::Min => {
-                quote_spanned!(span=> #rt::host_comprehension::keep_extreme(&mut #element, #value, false))
-            }
-            Assignment::Max => {
-                quote_spanned!(span=> #rt::host_comprehension::keep_extreme(&mut #element, #value, true))
-            }
-        };
+        let write = self.host_write(statement.assignment, &element, &value, span);
         let write = quote!(if let ::core::option::Option::Some(#position) = #position { #write; });
         let (pair, may_repeat) = (
             quote!((#host.locate(#site), (|| #code)())),

@@ -5,6 +5,7 @@ mod description;
 mod expr;
 pub mod fuse;
 mod host;
+pub mod host_fuse;
 pub mod literal;
 mod signature;
 pub mod slice;

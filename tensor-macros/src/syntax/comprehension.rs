@@ -5,7 +5,7 @@ use syn::parse::{Parse, ParseStream};
 use syn::{Attribute, Error, Expr, Ident, RangeLimits, Result, Token};
 
 use super::attributes::Attributes;
-use super::tokens::{group, is_punct, is_word, parse, stream, take, text, trailing_for, trees};
+use super::tokens::{group, is_punct, is_word, parse, stream, take_expression, text, trailing_for, trees};
 
 pub struct Comprehension {
     pub attributes: Attributes,
@@ -207,7 +207,7 @@ impl Statement {
 impl Parse for Comprehension {
     fn parse(input: ParseStream<'_>) -> Result<Self> {
         let attributes = Attributes::of_call(input.call(Attribute::parse_outer)?)?;
-        let tokens = trees(take(input)?);
+        let tokens = take_expression(input)?;
         let Some(last) = tokens.last() else {
             return Err(Error::new(
                 Span::call_site(),

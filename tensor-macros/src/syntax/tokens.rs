@@ -60,20 +60,25 @@ pub fn take(input: ParseStream<'_>) -> Result<TokenStream> {
     let all: TokenStream = input.parse()?;
     let mut pending = vec![(all.clone(), 0, 0)];
     while let Some((tokens, depth, around)) = pending.pop() {
-        let mut chain = around;
+        let (mut chain, mut follows_group) = (around, false);
         for token in tokens {
             match &token {
                 TokenTree::Group(group) if depth == MAX_DEPTH => {
                     let message = format!("brackets in a kernel nest at most {MAX_DEPTH} deep; split this with `let`");
                     return Err(Error::new(group.span_open(), message));
                 }
-                TokenTree::Group(group) => pending.push((group.stream(), depth + 1, chain)),
+                TokenTree::Group(group) => {
+                    // Calls and subscripts chain too.
+                    chain += usize::from(follows_group);
+                    pending.push((group.stream(), depth + 1, chain));
+                }
                 // These end an expression, start an item, or start an attribute.
                 _ if ";,#".chars().any(|end| is_punct(&token, end)) || is_word(&token, "fn") => chain = around,
                 TokenTree::Punct(punct) if punct.as_char() != ':' => chain += 1,
                 TokenTree::Ident(_) if !ends_value(&token) => chain += 1,
                 _ => {}
             }
+            follows_group = matches!(token, TokenTree::Group(_));
             if chain > MAX_OPERATORS {
                 let message =
                     format!("an expression in a kernel has at most {MAX_OPERATORS} operators; split it with `let`");
@@ -82,6 +87,13 @@ pub fn take(input: ParseStream<'_>) -> Result<TokenStream> {
         }
     }
     Ok(super::hygiene::reveal(all))
+}
+
+/// The tokens of a macro that is an expression, which may end in a comma as a call may.
+pub fn take_expression(input: ParseStream<'_>) -> Result<Vec<TokenTree>> {
+    let mut tokens = trees(take(input)?);
+    tokens.pop_if(|last| is_punct(last, ','));
+    Ok(tokens)
 }
 
 pub fn regroup(old: &Group, tokens: TokenStream) -> TokenTree {
@@ -142,6 +154,12 @@ pub fn names(tokens: TokenStream) -> Vec<Ident> {
         _ => Vec::new(),
     });
     found.collect()
+}
+
+/// What the braces of a format string name.
+pub fn format_fields(text: &str) -> Vec<String> {
+    let text = text.replace("{{", "");
+    text.split('{').skip(1).filter_map(|field| Some(field.split(['}', ':']).next()?.to_owned())).collect()
 }
 
 /// Tokens as text, spaced as rustfmt would space them.

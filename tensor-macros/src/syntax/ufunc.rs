@@ -6,7 +6,7 @@ use syn::{Attribute, Block, Error, Expr, Result, Signature, Stmt, Token, Visibil
 
 use super::attributes::Attributes;
 use super::comprehension::{Assignment, find_assignment};
-use super::tokens::{is_punct, parse, stream, take, trees};
+use super::tokens::{is_punct, parse, stream, take, take_expression};
 
 pub struct Ufuncs(pub Vec<Ufunc>);
 
@@ -61,7 +61,10 @@ pub struct Fuse {
 impl Parse for Fuse {
     fn parse(input: ParseStream<'_>) -> Result<Self> {
         let attributes = Attributes::of_call(input.call(Attribute::parse_outer)?)?;
-        let all = trees(take(input)?);
+        if let Some(device) = &attributes.device {
+            return Err(Error::new_spanned(device, "`fuse!` runs where its tensors are, so it takes no `#[on]`"));
+        }
+        let all = take_expression(input)?;
         let tokens = &all[..all.len() - usize::from(all.last().is_some_and(|last| is_punct(last, ';')))];
         if tokens.is_empty() {
             return Err(Error::new(Span::call_site(), "expected an expression, such as `2.0 * x + y`"));

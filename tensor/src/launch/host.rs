@@ -6,13 +6,14 @@ use std::sync::Mutex;
 
 use smallvec::SmallVec;
 
+use super::capture::{Source, Variable};
 use super::operand::{Form, Forms, Scalar, Shaped, borrowed_tensors};
 use super::strided::{Shape, Strided, Usage, broadcast, fill_nest};
 use super::ufunc::or_panic;
 use crate::backend::cpu::threads::{Partitioned, share};
 use crate::base::Error;
 use crate::kernel::nest::{self, Nest};
-use crate::layout::{Axis, Rank, checked_len, resolve_axis};
+use crate::layout::{Axis, R0, Rank, checked_len, resolve_axis};
 use crate::storage::{Filling, RawBuffer};
 use crate::tensor::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
 
@@ -36,6 +37,44 @@ pub trait HostArgument<T: ?Sized> {
 pub struct Column<'a, T>(Strided<'a>, PhantomData<&'a T>);
 /// Elements of `T` that are exclusive.
 pub struct ColumnMut<'a, T>(Strided<'a>, PhantomData<&'a mut T>);
+
+impl<'a, T> Column<'a, T> {
+    /// The elements of a tensor.
+    pub fn of<R: Rank>(tensor: &'a TensorRef<T, R>) -> Self {
+        Self(Strided::read(tensor), PhantomData)
+    }
+}
+
+impl<'a, T> ColumnMut<'a, T> {
+    /// The elements of a tensor.
+    pub fn of<R: Rank>(tensor: &'a mut TensorRef<T, R>) -> Self {
+        Self(Strided::update(tensor), PhantomData)
+    }
+}
+
+/// Reads a variable of `fuse!` that is a tensor. Called on `&&Variable`.
+pub trait TensorElements<'a, T, R: Rank> {
+    /// Its elements and its form.
+    fn elements(self) -> (TensorView<'a, T, R>, PhantomData<Shaped<R>>);
+}
+
+impl<'a, V: Source + ?Sized> TensorElements<'a, V::Element, V::Rank> for &&Variable<'a, V> {
+    fn elements(self) -> (TensorView<'a, V::Element, V::Rank>, PhantomData<Shaped<V::Rank>>) {
+        (self.0.source(), PhantomData)
+    }
+}
+
+/// Reads any other variable, as one element.
+pub trait ValueElements<'a, T> {
+    /// That element and its form.
+    fn elements(self) -> (TensorView<'a, T, R0>, PhantomData<Scalar>);
+}
+
+impl<'a, V> ValueElements<'a, V> for &Variable<'a, V> {
+    fn elements(self) -> (TensorView<'a, V, R0>, PhantomData<Scalar>) {
+        (TensorView::from_slice([], std::slice::from_ref(self.0)).expect("rank 0 has one element"), PhantomData)
+    }
+}
 
 macro_rules! arguments {
     ([$($generics:tt)*] $lent:ty, $form:ty, $item:ty, |$this:ident| $strided:expr, |$value:ident| $lend:expr; $ty:ty) => {

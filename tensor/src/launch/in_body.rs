@@ -5,7 +5,7 @@ use std::ops::Mul;
 
 use num_complex::Complex;
 
-use super::capture::Averaged;
+use super::capture::{Averaged, Stored};
 use crate::backend::cpu::stream::{Input, recast};
 use crate::base::{DType, Element, OrPanic};
 use crate::kernel::bind::{Buffer, Extent};
@@ -13,7 +13,7 @@ use crate::kernel::boundary::Mode;
 use crate::kernel::context::{Context, Miss, Report};
 use crate::kernel::ranges::Span;
 use crate::math::Isa;
-use crate::math::methods::{Arithmetic, Compare, Floating};
+use crate::math::methods::{Arithmetic, Compare, Floating, Real};
 use crate::math::monoid::Extreme;
 
 /// An operand with `N` axes, which the body subscripts itself.
@@ -177,6 +177,31 @@ mixes! {
 pub fn operands<A: Mixes<B>, B>((left, right): (A, B)) -> A::Pair {
     left.pair(right)
 }
+
+/// `abs` of a real number, called on `&&Stored`. Unlike `Part`, its type is known while a literal's is open.
+pub trait RealAbs<C: Real> {
+    /// The absolute value.
+    #[inline(always)]
+    fn absolute(&self, isa: Isa, value: C) -> C {
+        C::abs(isa, value)
+    }
+}
+
+impl<C: Real> RealAbs<C> for &Stored<C> {}
+
+/// `abs` of anything else.
+pub trait OtherAbs<C> {
+    /// The absolute value.
+    #[inline(always)]
+    fn absolute(&self, isa: Isa, value: C) -> C::Part
+    where
+        C: Arithmetic,
+    {
+        C::abs(isa, value)
+    }
+}
+
+impl<C> OtherAbs<C> for Stored<C> {}
 
 /// `value as S`, in the compute type of `S`.
 #[inline(always)]

@@ -139,6 +139,30 @@ fn a_comprehension_has_the_same_statements() {
 }
 
 #[test]
+fn what_holds_an_index_is_compared_as_one() {
+    let (x, n, bits) = (tensor![3, 1, 2], 3usize, u64::MAX - 2);
+    assert_eq!(
+        comprehend!(
+            [i] = {
+                let next = i + 1;
+                if next < n { x[next] } else { x[i] }
+            },
+        ),
+        tensor![1, 2, 2]
+    );
+    assert_eq!(comprehend!([i] = (bits >> i) & 1 == 1 for i in 0..3), tensor![true, false, true]);
+}
+
+#[test]
+fn a_long_chain_keeps_its_order() {
+    macro_rules! chain {
+        ($x:ident: $($n:literal)*) => { fuse!($x $(- $n + $x - 1)*) };
+    }
+    let x = tensor![0, 1];
+    assert_eq!(chain!(x: 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20), tensor![-230, -209]);
+}
+
+#[test]
 fn associated_functions_are_methods() {
     let x = tensor![-2.0f32, 9.0];
     assert_eq!(fuse!(f32::max(x, 0.0).sqrt()), tensor![0.0, 3.0]);

@@ -96,3 +96,62 @@ fn a_host_block_has_temporaries_fields_and_writes() {
     };
     assert_eq!((area, largest, names), (tensor![5, 6], 1, strings(["a", "b*"])));
 }
+
+#[test]
+fn a_host_fuse_reads_each_variable_by_element() {
+    let (words, widths, unit) = (strings(["a", "bcd"]), tensor![[1], [2]], "cm");
+    assert_eq!(
+        fuse!(
+            #[host]
+            words.len()
+                * widths
+        ),
+        tensor![[1, 3], [2, 6]]
+    );
+    assert_eq!(
+        fuse!(
+            #[host]
+            format!("{words} {}{unit} {n}", words.len(), n = 0)
+        ),
+        strings(["a 1cm 0", "bcd 3cm 0"])
+    );
+    assert_eq!(
+        fuse!(
+            #[host]
+            unit.len()
+        ),
+        2
+    );
+
+    let (x, y) = (tensor![1, 2], 7);
+    let (points, large) = fuse!(#[host(parallel)] let y = y + x; (Point { x, y }, y > 8));
+    assert_eq!(large, tensor![false, true]);
+    assert_eq!(
+        fuse!(
+            #[host]
+            (points).x
+                * (points).y
+        ),
+        tensor![8, 18]
+    );
+    let counts = fuse!(
+        #[host]
+        words.bytes().filter(|x| *x > 0).count() as i32
+            + if let Some(x) = i32::checked_sub(x, y) { x } else { x }
+    );
+    assert_eq!(counts, tensor![-5, -2]);
+}
+
+#[test]
+fn a_host_fuse_writes_in_place() {
+    let (mut words, tails) = (strings(["a", "b"]), ["x", "yz"]);
+    fuse!(
+        #[host]
+        words += tails
+    );
+    fuse!(
+        #[host]
+        words = words.to_uppercase()
+    );
+    assert_eq!(words, strings(["AX", "BYZ"]));
+}

@@ -25,6 +25,12 @@ fn an_open_element_type_is_decided_later() {
 }
 
 #[test]
+fn an_open_element_type_takes_its_neighbours() {
+    let x = tensor![-1.0];
+    assert_eq!(fuse!(x.abs() + tensor::ufuncs::relu(2.0f32)), tensor![3.0]);
+}
+
+#[test]
 fn an_open_element_type_has_rusts_default() {
     let (x, n) = (tensor![1.0, -4.0], tensor![1, -2]);
     assert_eq!(std::any::type_name_of_val(&fuse!(-x.abs() + 1.0)[1]), "f64");
@@ -84,6 +90,7 @@ fn complex_numbers_have_parts_and_mix_with_their_reals() {
     assert_eq!(fuse!(z * Complex::I + Complex::new(z.im, 0.0)), tensor![Complex::new(0.0, 3.0)]);
     assert_eq!(fuse!(Complex::<f32>::new(1.0, 2.0)), Complex::new(1.0f32, 2.0));
     assert_eq!(comprehend!(sum(z[i] * z[i].conj() for i)), Complex::new(25.0, 0.0));
+    assert_eq!(fuse!(let mut v = z * Complex::i(); v.re = z.abs(); v.im += 1.0; v), tensor![Complex::new(5.0, 4.0)]);
     assert_close!(fuse!(z.powf(2.0)), tensor![Complex::new(-7.0, 24.0)]);
 }
 
@@ -91,7 +98,7 @@ ufunc! {
     fn axpy<T: Num>(a: T, x: T, y: T) -> T { a * x + y }
     fn weigh<T: Float, N: Int>(x: T, n: N) -> (T, N) { (0.5 * x * n as T, n + 1) }
     fn convert<T: Num, U: Num>(x: T) -> U { x as U + 1 }
-    fn nudge<T>(x: T) -> T where T: Float { x.max(T::ZERO) + T::EPSILON }
+    fn nudge<T>(x: T) -> T where T: Float { T::max(x, T::ZERO) + T::EPSILON }
     fn odd<T: Num>(x: T) -> bool { axpy(2, x, 1) - 1 == 6 }
 }
 
