@@ -1,5 +1,6 @@
 //! What the integration tests share: a naive [`oracle`], and [`every_layout`], which checks kernels against it.
 
+pub mod exported;
 mod layout;
 pub mod oracle;
 mod panics;
@@ -9,8 +10,6 @@ mod value;
 pub use panics::assert_panics;
 pub use trial::{Trial, every_layout};
 pub use value::Value;
-
-pub mod exported;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/tensors.md")]
@@ -27,3 +26,15 @@ mod arithmetic_page {}
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 mod readme {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/ufuncs.md")]
+mod ufuncs_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/comprehensions.md")]
+mod comprehensions_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/comprehension-reference.md")]
+mod comprehension_reference_page {}
