@@ -111,3 +111,30 @@ fn subscripts_and_names() {
         { let s[] = sum(x[k] for k); [i] = x[i] - s[] }
     }
 }
+
+#[test]
+fn variables_keep_their_meaning() {
+    let (x, a, ids) = operands();
+    let short = [7i64, 8];
+    // `#[host]` leaves a subscript that is only a variable to Rust, so these have their values written out.
+    let scaled = comprehend!([i] = { let k = i; if k < 2 { sum(short[k] * a[i, l] for l) } else { 0 } });
+    assert_eq!(scaled, tensor![-7, 96, 0, 0, 0]);
+    assert_eq!(
+        comprehend!(
+            [i] = {
+                let k = i - 1;
+                if k >= 0 { x[k] } else { x[i] }
+            }
+        ),
+        tensor![3, 3, 0, -2, 4]
+    );
+    agree! {
+        { [i] = { let id = ids[i]; let inside = id >= 0 && id < 5; if inside { sum(a[id, k] for k) } else { id } } }
+        { [i] = { let mut s = x[i]; let old = s; s += 1; sum(old * x[k] + s for k) } }
+        { [i] = { let s = x[i]; let s = s * s; sum(s - x[k] for k if x[k] < s) } }
+        { [i] = { let top = max(a[i, k] for k); argmin((a[i, k] - top + 3).abs() for k) } }
+        { [i] = sum({ let d = a[i, k]; if d == 0 { 0 } else { sum(x[l] / d for l) } } for k) }
+        { [i] = { let n = x[i]; sum(x[k] for k in 0..n) } }
+        { [i] = { let (p, q) = (x[i], i); sum(p * a[q, k] for k) } }
+    }
+}

@@ -186,3 +186,24 @@ fn a_condition_keeps_a_reduction_from_dividing_by_zero() {
         }));
     });
 }
+
+#[test]
+fn a_squared_error_of_a_product() {
+    every_layout(&[[11, 17, 9], [1200, 60, 2]], |t, [m, n, depth]| {
+        inputs!(t, f32: a[m, depth], b[depth, n], y[m, n]);
+        let error = |[i, j]: [i64; 2]| sum([depth], |[k]| a.at([i, k]) * b.at([k, j])) - y.at([i, j]);
+        check!(t, "gemm", { [] = sum((sum(a[i, k] * b[k, j] for k) - y[i, j]).powi(2) for i, j) },
+            table([], |[]| sum([m, n], |at| error(at).powi(2))));
+    });
+}
+
+#[test]
+fn squares_added_to_a_destination() {
+    every_layout(&[[70, 5, 9], [2000, 3, 2]], |t, [l, m, n]| {
+        inputs!(t, f32: x[l, m, n]);
+        check!(t, "reduce", f32: y[m], { y[j] += sum(x[i, j, k].powi(2) for i, k) for j },
+            points([l, m, n]).for_each(|[i, j, k]| y[[j]] += x.at([i, j, k]).powi(2)));
+        check!(t, "reduce", f32: y[m, n], { y[j, k] += (x[i, j, k] - 0.5) * (x[i, j, k] - 0.5) for i, j, k },
+            points([l, m, n]).for_each(|[i, j, k]| y[[j, k]] += (x.at([i, j, k]) - 0.5).powi(2)));
+    });
+}
