@@ -5,7 +5,7 @@ use tensor_tests::assert_panics;
 
 ufunc! {
     fn ratio(a: i32, b: i32) -> i32 { a / b }
-    fn exchange(a: &mut i32, b: &mut i32) { let old = *a; *a = *b; *b = old; }
+    fn mix(a: &mut i32, b: &mut i32) { let old = *a; *a += *b; *b -= old; }
 }
 
 #[track_caller]
@@ -168,7 +168,7 @@ fn shapes_that_do_not_broadcast_write_nothing() {
     let mut any = row.view_mut().into_dyn();
     assert_panics(|| ratio::call_into(&mut any, &x, 1), &format!("ratio: shape [2, 3] {unfit}"));
     assert_panics(|| fuse!(any += x), &format!("fuse!: shape [2, 3] {unfit}"));
-    assert_fails(exchange::try_call(&mut row, &mut other), "shape [3] does not fit shape [1]");
+    assert_fails(mix::try_call(&mut row, &mut other), "shape [3] does not fit shape [1]");
     assert_eq!((row, other), (tensor![7, 8, 9], tensor![4]));
 }
 

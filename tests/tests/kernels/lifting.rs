@@ -129,7 +129,7 @@ fn variables_keep_their_meaning() {
         tensor![3, 3, 0, -2, 4]
     );
     agree! {
-        { [i] = { let id = ids[i]; let inside = id >= 0 && id < 5; if inside { sum(a[id, k] for k) } else { id } } }
+        { [i] = { let id = ids[i]; let inside = id >= 0 && 2 * id < 9; if inside { sum(a[id, k] for k) } else { id } } }
         { [i] = { let mut s = x[i]; let old = s; s += 1; sum(old * x[k] + s for k) } }
         { [i] = { let s = x[i]; let s = s * s; sum(s - x[k] for k if x[k] < s) } }
         { [i] = { let top = max(a[i, k] for k); argmin((a[i, k] - top + 3).abs() for k) } }
