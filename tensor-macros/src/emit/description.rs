@@ -79,7 +79,7 @@ impl<'a> Describer<'a> {
             quote!(#types::Subscript { position: #types::Position::#position, mode: #mode })
         };
         let subscripts: Vec<_> = element.subscripts.iter().map(subscript).collect();
-        let fill = element.fill.as_ref().filter(|_| is_loaded).map_or(quote!(None), |fill| {
+        let fill = element.fill.as_deref().filter(|_| is_loaded).map_or(quote!(None), |fill| {
             self.fills.push((element.operand, fill.clone()));
             let n = self.fills.len() - 1;
             quote!(Some(#n))

@@ -53,7 +53,7 @@ pub struct Element {
     pub text: String,
     pub subscripts: Vec<(Position, Mode)>,
     pub conditional: bool,
-    pub fill: Option<Expr>,
+    pub fill: Option<Box<Expr>>,
     pub indices: BTreeSet<usize>,
 }
 
@@ -77,7 +77,7 @@ impl Element {
         };
         let subscripts =
             expr.args.iter().zip(&access.modes).map(|(subscript, &mode)| (position(subscript), mode)).collect();
-        let fill = expr.args.get(access.modes.len()).cloned();
+        let fill = expr.args.get(access.modes.len()).cloned().map(Box::new);
         Self {
             operand: access.operand,
             text: access.text.clone(),
@@ -89,7 +89,7 @@ impl Element {
     }
 
     pub fn is_direct(&self) -> bool {
-        self.fill.as_ref().is_none_or(Expr::is_fixed)
+        self.fill.as_deref().is_none_or(Expr::is_fixed)
             && self.subscripts.iter().all(|(position, _)| !matches!(position, Position::Computed))
     }
 }

@@ -137,28 +137,29 @@ pub fn shift<C: Floating>(isa: Isa, largest: C) -> C {
     if C::is_finite(isa, largest) { largest } else { C::ZERO }
 }
 
-/// A type that can stand on the left of an operator with `Other` on its right.
+/// A pair `(A, B)` that can be the two sides of an operator. Were `A` itself to implement this, an error
+/// would list the types that it does mix with.
 #[diagnostic::on_unimplemented(
-    message = "mixed types: `{Self}` and `{Other}`",
+    message = "mixed types: `{A}` and `{B}`",
     label = "both sides need the same type",
     note = "types are never promoted: convert one side with `as`"
 )]
-pub trait Mixes<Other> {
+pub trait Mixes<A, B> {
     /// Both types. rustc cannot name them if they do not mix, and so has nothing to say of the operator.
     type Pair;
     /// Both values.
-    fn pair(self, other: Other) -> Self::Pair;
+    fn pair(self) -> Self::Pair;
 }
 
 macro_rules! mixes {
     ($([$($generics:tt)*] $left:ty, $right:ty;)*) => {$(
         #[diagnostic::do_not_recommend]
-        impl<$($generics)*> Mixes<$right> for $left {
-            type Pair = ($left, $right);
+        impl<$($generics)*> Mixes<$left, $right> for ($left, $right) {
+            type Pair = Self;
 
             #[inline(always)]
-            fn pair(self, other: $right) -> Self::Pair {
-                (self, other)
+            fn pair(self) -> Self {
+                self
             }
         }
     )*};
@@ -174,8 +175,11 @@ mixes! {
 
 /// The two sides of an operator. Were they two arguments, rustc would infer the second's type from the first's.
 #[inline(always)]
-pub fn operands<A: Mixes<B>, B>((left, right): (A, B)) -> A::Pair {
-    left.pair(right)
+pub fn operands<A, B>(sides: (A, B)) -> <(A, B) as Mixes<A, B>>::Pair
+where
+    (A, B): Mixes<A, B>,
+{
+    sides.pair()
 }
 
 /// `abs` of a real number, called on `&&Stored`. Unlike `Part`, its type is known while a literal's is open.

@@ -1,0 +1,9 @@
+use tensor::prelude::*;
+
+fn main() {
+    let (a, x) = (tensor![[1.0f32, 2.0], [3.0, 4.0]], tensor![1.0f32, 2.0]);
+    let mut y = tensor![0.0f32, 0.0];
+    let _ = comprehend!(y[i] = a[i, j] for i, j);
+    let _ = comprehend!(y[pad(i + 1, 0.0)] = x[i] for i);
+    let _ = comprehend!([i] = { y[i] = x[i]; x[i] });
+}

@@ -1,0 +1,10 @@
+use tensor::prelude::*;
+
+ufunc! {
+    fn bump(x: &mut f32, by: f32) { *x += by; }
+}
+
+fn main() {
+    let mut a = tensor![[1.0f32, 2.0], [3.0, 4.0]];
+    bump(&mut a.broadcast_to([2, 2, 2]), 1.0);
+}
