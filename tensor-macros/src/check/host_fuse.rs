@@ -141,8 +141,11 @@ impl<F: Fn(usize) -> Ident> VisitMut for Finder<F> {
     }
 
     fn visit_field_value_mut(&mut self, field: &mut syn::FieldValue) {
-        field.colon_token.get_or_insert_default();
         self.visit_expr_mut(&mut field.expr);
+        // `Point { x }` is no longer shorthand once `x` is replaced.
+        if matches!(field.expr, Expr::Verbatim(_)) {
+            field.colon_token.get_or_insert_default();
+        }
     }
 
     fn visit_type_mut(&mut self, _: &mut syn::Type) {}
