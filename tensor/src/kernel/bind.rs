@@ -134,6 +134,11 @@ impl Binder<'_> {
         let mut may_miss = false;
         for (axis, (subscript, &Extent { span, stride })) in access.subscripts.iter().zip(&buffer.axes).enumerate() {
             let (edge_form, table) = match &subscript.position {
+                Position::Affine(affine) if affine.bare().is_some_and(|index| self.spans[index] == span) => {
+                    let step = &mut nest.axes[axis_of(order, affine.terms[0].0)].steps[form];
+                    *step = if span.len > 1 { step.wrapping_add(stride) } else { 0 };
+                    continue;
+                }
                 Position::Affine(affine) => {
                     let (low, high) = self.sized.extremes(affine, self.spans, None);
                     if low >= span.start as i128 && high < span.end() as i128 {

@@ -70,6 +70,7 @@ impl<'a> Sized<'a> {
     }
 
     /// The positions that subscript an axis of an operand.
+    #[inline]
     pub fn axis(&self, operand: usize, axis: usize) -> Span {
         match self.shapes.get(operand) {
             Some(shape) => Span { start: 0, len: shape[axis] },
@@ -100,10 +101,14 @@ impl<'a> Sized<'a> {
     /// Finds every index's range, or says why the call cannot run.
     pub fn solve(&mut self) -> Result<(), Error> {
         self.spans = smallvec![Span::default(); self.program.indices.len()];
+        let mut plain = true;
         for statement in self.program.statements {
             self.check_ranks(statement)?;
-            self.solve_statement(statement)?;
-            statement.accesses.iter().try_for_each(|access| self.check_subscripts(access))?;
+            if !self.solve_plainly(statement) {
+                plain = false;
+                self.solve_statement(statement)?;
+                statement.accesses.iter().try_for_each(|access| self.check_subscripts(access))?;
+            }
         }
         for stage in self.program.stages {
             let mut lens = stage.indices().map(|index| self.spans[index].len.max(1));
@@ -111,9 +116,29 @@ impl<'a> Sized<'a> {
                 return Err(overflow(format_args!("the number of steps in `{}`", stage.text)));
             }
             // A stage's subscripts differ from the written ones where a varying range was made a box.
-            stage.reads().try_for_each(|access| self.check_overflow(access))?;
+            stage.reads().filter(|_| !plain).try_for_each(|access| self.check_overflow(access))?;
         }
         Ok(())
+    }
+
+    /// Solves the usual statement in one pass: each subscript is an index that has the whole of that axis.
+    fn solve_plainly(&mut self, statement: &Statement) -> bool {
+        let (first, mut known) = (statement.indices.start, 0u64);
+        for access in statement.accesses {
+            for (axis, subscript) in access.subscripts.iter().enumerate() {
+                let (Some(index), span) = (subscript.bare(), self.axis(access.operand, axis)) else { return false };
+                let differs = known >> (index - first) & 1 == 1 && self.spans[index] != span;
+                if differs
+                    || span.start != 0
+                    || span.len as i128 > LIMIT
+                    || !matches!(self.program.indices[index].range, Range::Inferred)
+                {
+                    return false;
+                }
+                (self.spans[index], known) = (span, known | 1 << (index - first));
+            }
+        }
+        known.count_ones() as usize == statement.indices.len()
     }
 
     fn check_ranks(&self, statement: &Statement) -> Result<(), Error> {

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
 use super::nest::{Axis, Nest, Port};
 
 /// What an axis is to a contraction.
@@ -95,11 +93,5 @@ impl Roles {
             follows.then_some(*len)
         });
         runs.last().expect("the first axis follows itself")
-    }
-
-    /// Every axis but the first of the rows, the lanes and the steps.
-    pub fn spare<'a>(&self, nest: &'a Nest) -> SmallVec<[&'a Axis; 8]> {
-        let further = [Side::Rows, Side::Lanes].into_iter().flat_map(|side| &self.axes(nest, side)[1..]);
-        further.chain(self.axes(nest, Side::Batch)).collect()
     }
 }

@@ -111,8 +111,8 @@ impl<'a> Call<'a> {
             results.0.push((buffer.operand, buffer.dtype, memory, sized.shape(buffer.operand)));
         }
         let cpu = Cpu::current();
-        let threaded =
-            schedule.groups.iter().any(|group| cpu.threads(Schedule::work(&sized, group).saturating_mul(16)) > 1);
+        let threaded = schedule.bytes > 0
+            && schedule.groups.iter().any(|group| cpu.threads(Schedule::work(&sized, group).saturating_mul(16)) > 1);
         let mut outcome = Ok(());
         let lent = if threaded { with_shared_scratch } else { with_scratch }(schedule.bytes, &mut |memory| {
             for ((buffer, home), operand) in schedule.buffers.iter_mut().zip(&schedule.homes).zip(self.program.operands)

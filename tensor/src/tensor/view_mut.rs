@@ -35,18 +35,6 @@ impl<'a, T, R: Rank> TensorViewMut<'a, T, R> {
         Self { header, borrow: PhantomData }
     }
 
-    /// A view from the element at position zero. Panics unless `shape` and `strides` have rank `R`.
-    ///
-    /// # Safety
-    /// `shape` has passed `checked_len` and has one stride for each axis. `first` is aligned and not null.
-    /// Every position leads to an initialised element of one allocation, which
-    /// is reached by no other position, and by nothing else during `'a`.
-    #[inline]
-    pub(crate) unsafe fn from_raw_parts(first: *mut T, shape: &[usize], strides: &[isize]) -> Self {
-        // SAFETY: the caller vouches for the header's invariants.
-        unsafe { Self::new(Header::strided(NonNull::new_unchecked(first), shape, strides)) }
-    }
-
     /// Gives up the right to write.
     #[inline]
     pub fn into_view(self) -> TensorView<'a, T, R> {

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::copy::{Grid, Transfer};
+use super::copy::{Grid, Transfer, prefetch};
 use super::fold::Fold;
 use super::level::Level;
 use super::pack::{Side, pack, patches};
@@ -25,6 +25,8 @@ const STEP_BYTES: usize = 1536;
 const WIDE_BYTES: usize = 512 << 10;
 /// The rows that are packed at a time.
 const ROW_BLOCK: usize = 48;
+/// A tile of this many steps lasts long enough to hide a fetch from memory.
+const LONG: usize = 128;
 /// The macros give a tile no more arguments than this.
 const MAX_ARGUMENTS: usize = 8;
 /// An operand that spans no more than this is in cache however it is laid out.
@@ -265,7 +267,20 @@ impl Driver<'_> {
             self.ports(false)
                 .for_each(|(n, port, operand)| arguments[n] = self.grid(part, port, operand, row, used_rows == rows));
             let down = self.spaced(Role::Rows, cut);
-            for (&((lane, lanes, used), left), wide) in columns.iter().zip(wide.chunks(each)) {
+            for (column, (&((lane, lanes, used), left), wide)) in columns.iter().zip(wide.chunks(each)).enumerate() {
+                // Each tile asks for a share of the rows that come next, if those are read in place.
+                for (n, port, _) in
+                    self.ports(false).filter(|(_, _, operand)| part.steps.len() >= LONG && operand.direct.is_some())
+                {
+                    let (next, share) = (arguments[n].from(rows, 0).transposed(), rows.div_ceil(columns.len()));
+                    if next.col == port.size as isize {
+                        prefetch(
+                            next.from(0, column * share),
+                            part.steps.len() * port.size,
+                            share.min(rows.saturating_sub(column * share)),
+                        );
+                    }
+                }
                 wide.iter().for_each(|&(n, grid)| arguments[n] = grid);
                 let (steps, totals) = (part.steps.len(), arguments[0]);
                 let tile =
@@ -275,6 +290,9 @@ impl Driver<'_> {
                     match down.zip(left) {
                         Some(((top, pitch), left)) => {
                             let totals = Grid { first: corner.offset(top + left), col: port.size as isize, row: pitch };
+                            if steps >= LONG {
+                                prefetch(totals, lanes * port.size, rows);
+                            }
                             self.job.tiles.run(self.level, &Tile { totals, ..tile });
                         }
                         None => self.uneven_tile(part, tile, row..row + used_rows, lane..lane + used),

@@ -184,8 +184,8 @@ impl<'a> Feeder<'a> {
             };
             let lent = match port.flow {
                 Flow::Fixed => Some(Grid::rows(port.base, 0, 0)),
-                // SAFETY: The caller's promise.
                 _ if is_lendable(port) => {
+                    // SAFETY: The caller's promise.
                     unsafe { block.regular(port) }.filter(dense).map(|grid| Grid { col: size as isize, ..grid })
                 }
                 _ => None,

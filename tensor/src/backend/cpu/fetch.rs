@@ -1,7 +1,6 @@
 //! Finds a port's elements in a block of a nest, across its boundaries and gathers, and copies them.
 
 use std::mem::MaybeUninit;
-use std::ops::ControlFlow;
 
 use super::copy::{Grid, Transfer, by_size};
 use super::level::{Lanes, Level, Loop};
@@ -150,9 +149,8 @@ impl<'a> Block<'a> {
                 if gathers {
                     let cols = BATCH.min(self.cols - col);
                     // SAFETY: The caller's promise.
-                    if let ControlFlow::Continue(offsets) =
-                        unsafe { self.locate(level, port, (col, row), cols, &mut offsets) }
-                    {
+                    let located = unsafe { self.locate(level, port, (col, row), cols, &mut offsets) };
+                    if let Some(offsets) = located {
                         visit(Piece { col, row, cols, rows: 1, place: Place::Gathered(offsets) });
                         col += cols;
                         continue;
@@ -183,7 +181,7 @@ impl<'a> Block<'a> {
         (col, row): (usize, usize),
         cols: usize,
         offsets: &'o mut MaybeUninit<[isize; BATCH]>,
-    ) -> ControlFlow<(), &'o [isize]> {
+    ) -> Option<&'o [isize]> {
         let mut sound = true;
         let first = offsets.as_mut_ptr().cast::<isize>();
         // SAFETY: The caller vouches for the block, and `Locate` initialises the `cols` offsets, which fit.
@@ -191,7 +189,7 @@ impl<'a> Block<'a> {
             let exclusive = std::slice::from_raw_parts_mut(first.cast(), cols * size_of::<isize>());
             let locate = Locate { block: self, port, col, row, cols, sound: &raw mut sound };
             level.run_into(&locate, [exclusive, &mut [], &mut [], &mut []]);
-            if sound { ControlFlow::Continue(std::slice::from_raw_parts(first, cols)) } else { ControlFlow::Break(()) }
+            sound.then(|| std::slice::from_raw_parts(first, cols))
         }
     }
 

@@ -6,17 +6,17 @@ use num_complex::Complex;
 use super::threads::{Cpu, share};
 use crate::base::{DType, Element};
 use crate::kernel::context::Fault;
-use crate::kernel::nest::{Forms, Nest, seek};
+use crate::kernel::nest::{Axis, Forms, Nest, seek};
 use crate::kernel::roles::{Roles, Side};
 
 /// Whether the product is of matrices with one stride along each side, in a type that the crate has.
 pub(super) fn applies(nest: &Nest, roles: &Roles, dtype: DType) -> bool {
     let [rows, lanes, steps] = [Side::Rows, Side::Lanes, Side::Steps].map(|side| roles.axes(nest, side));
     // The crate does not say that it takes a zero stride.
-    let moves = |port: usize, side: &[crate::kernel::nest::Axis]| side[0].steps[nest.ports[port].form] != 0;
+    let moves = |port: usize, side: &[Axis]| side[0].steps[nest.ports[port].form] != 0;
     matches!(dtype, DType::F32 | DType::F64 | DType::Complex32 | DType::Complex64)
         && nest.ports.iter().all(|port| port.edges.is_empty() && port.widen.is_none())
-        && steps.len() == 1
+        && [rows, lanes, steps].iter().all(|side| side.len() == 1)
         && (moves(0, rows) && moves(0, steps) && moves(1, lanes) && moves(1, steps))
 }
 
@@ -36,16 +36,15 @@ pub(super) unsafe fn run(
         DType::Complex32 => multiply::<Complex<f32>>,
         _ => multiply::<Complex<f64>>,
     };
-    let (threads, count) = (cpu.threads(work), roles.spare(nest).iter().map(|axis| axis.len).product());
+    let (threads, count) = (cpu.threads(work), roles.len(nest, Side::Batch));
     // Threads share out the batch if it is long enough, else each product.
-    let batched = count >= 4 * threads || (count as usize).is_multiple_of(threads);
+    let batched = count >= 4 * threads || count.is_multiple_of(threads);
     let parallelism =
         if batched || cpu.threads(work / count) == 1 { Parallelism::None } else { Parallelism::Rayon(threads) };
     share(if matches!(parallelism, Parallelism::None) { threads } else { 1 }, count, &|tasks| {
-        let spare = roles.spare(nest);
         for task in tasks {
             let mut at = Forms::from_slice(&nest.origin);
-            seek(&mut at, spare.iter().copied(), task);
+            seek(&mut at, roles.axes(nest, Side::Batch), task);
             // SAFETY: The caller's promise, and each task has its own matrix of the destination.
             unsafe { multiply(nest, roles, &at, accumulate, parallelism) };
         }
