@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ndarray::{Array, Dim, Dimension, IntoDimension};
-use tensor::prelude::{Complex, R1, R2, R3, R4, R5, Tensor};
+use tensor::prelude::{Complex, R1, R2, R3, R4, R5, Tensor, TensorView};
 
 /// An element type of inputs.
 pub trait Random: bytemuck::Pod + Default + PartialEq {
@@ -114,7 +114,8 @@ macro_rules! tensors {
     ($($axes:literal: $rank:ty),*) => {$(
         impl<T: Clone> Input<T, $axes> {
             pub fn tensor(&self) -> Tensor<T, $rank> {
-                Tensor::from_vec(self.shape, self.data.clone()).expect("the data fill the shape")
+                // In memory from the library's own allocator, as each peer's copy is in its own.
+                TensorView::from_slice(self.shape, &self.data).expect("the data fill the shape").to_owned()
             }
         }
     )*};

@@ -72,11 +72,14 @@ impl Plan {
         self.line(format_args!("  threads: {threads}"));
     }
 
-    fn pair(&mut self, nest: &mut Nest, products: product::Products) -> usize {
-        let method = product::plan(nest, products.dtype);
+    fn pair(&mut self, nest: &mut Nest, products: product::Products, accumulate: bool) -> usize {
+        let method = product::plan(Cpu::current().level, nest, products, accumulate);
         let float = !products.dtype.is_integer();
         match method {
             Method::Gemm(_) => self.kernel("gemm", ", by the gemm crate"),
+            Method::Direct(_) => {
+                self.kernel(if float { "gemm" } else { "tile" }, ", by the library's kernel, with no packing")
+            }
             Method::Tile(_) if float => self.kernel("gemm", ", by the library's packed kernel"),
             Method::Tile(_) => self.kernel("tile", ", packed, with exact integer products"),
             Method::Tiny if roles::extent(nest, 0b01, Side::Lanes).min(roles::extent(nest, 0b10, Side::Lanes)) > 1 => {
@@ -143,14 +146,14 @@ impl Plan {
                 );
                 map::work(&nest, stage.cost)
             }
-            (Code::Product(products), _) if nest.ports.len() == 3 => self.pair(&mut nest, products),
+            (Code::Product(products), _) if nest.ports.len() == 3 => self.pair(&mut nest, products, job.accumulate),
             (Code::Product(products), _) => {
                 let outcome = product::in_pairs(
                     &mut nest,
                     products.dtype.size(),
                     &mut |_| Ok(std::ptr::null_mut()),
-                    &mut |pair, _| {
-                        let work = self.pair(pair, products);
+                    &mut |pair, last| {
+                        let work = self.pair(pair, products, last && job.accumulate);
                         finish(self, pair, work);
                         Ok(())
                     },

@@ -80,6 +80,14 @@ impl RawBuffer {
         let size = elements.capacity() * size_of::<T>();
         assert!(size as u64 <= MAX_SIZE, "no allocation is this large");
         let base = NonNull::new(ManuallyDrop::new(elements).as_mut_ptr()).expect("a Vec's pointer is not null");
+        if size >= LARGE {
+            // Pages that are untouched become huge at once, and the system merges the others in time.
+            let skipped = base.cast::<u8>().align_offset(HUGE_PAGE).min(size);
+            advise_huge_pages(
+                base.as_ptr().cast::<u8>().wrapping_add(skipped),
+                (size - skipped) / HUGE_PAGE * HUGE_PAGE,
+            );
+        }
         Self::from_parts(base.cast(), size, align_of::<T>(), ADOPTED)
     }
 

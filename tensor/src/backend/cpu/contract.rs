@@ -78,6 +78,8 @@ struct Driver<'a> {
     panel: usize,
     /// For the rows and the lanes, how many positions are evenly spaced in the destination.
     straight: [usize; 2],
+    /// Whether the rows are too many to be in cache.
+    far: bool,
 }
 
 /// One task's part of one block of steps.
@@ -269,10 +271,11 @@ impl Driver<'_> {
             let down = self.spaced(Role::Rows, cut);
             for (column, (&((lane, lanes, used), left), wide)) in columns.iter().zip(wide.chunks(each)).enumerate() {
                 // Each tile asks for a share of the rows that come next, if those are read in place.
-                for (n, port, _) in
-                    self.ports(false).filter(|(_, _, operand)| part.steps.len() >= LONG && operand.direct.is_some())
-                {
-                    let (next, share) = (arguments[n].from(rows, 0).transposed(), rows.div_ceil(columns.len()));
+                for (n, port, _) in self.ports(false).filter(|(_, _, operand)| self.far && operand.direct.is_some()) {
+                    let (next, share) = (
+                        arguments[n].from(rows * (1 + LONG / part.steps.len()), 0).transposed(),
+                        rows.div_ceil(columns.len()),
+                    );
                     if next.col == port.size as isize {
                         prefetch(
                             next.from(0, column * share),
@@ -337,7 +340,7 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, job: Contraction<
     let wanted = if threads > 1 { (2 * threads).div_ceil(batches) } else { 1 };
     let mut width = even(
         lanes,
-        (WIDE_BYTES / bytes(true) / depth).min(32 * tile_lanes / roles.wide.count_ones() as usize),
+        (WIDE_BYTES / bytes(true) / depth).min(64 * tile_lanes / roles.wide.count_ones() as usize),
         tile_lanes,
     );
     if threads > 1 && batches < 4 * threads && lanes >= rows / 4 {
@@ -376,7 +379,17 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, job: Contraction<
     };
     let operands = sources.iter().enumerate().map(operand).collect();
     let straight = [Role::Rows, Role::Lanes].map(|role| roles.straight(nest, role, nest.destination()));
-    let driver = Driver { level: cpu.level, nest, roles, job, operands, depth, panel, straight };
+    let driver = Driver {
+        level: cpu.level,
+        nest,
+        roles,
+        job,
+        operands,
+        depth,
+        panel,
+        straight,
+        far: rows.saturating_mul(steps) >= WIDE_BYTES / 4,
+    };
 
     share(threads, batches * strips * bands, &|tasks| {
         with_scratch(carver.bytes, &mut |scratch| {

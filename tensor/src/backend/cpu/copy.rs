@@ -44,16 +44,22 @@ impl Grid {
 }
 
 /// Asks for dense rows of `bytes` to be brought into cache. They need not be valid.
-#[inline]
+#[inline(always)]
 pub(super) fn prefetch(grid: Grid, bytes: usize, rows: usize) {
-    for line in (0..rows).flat_map(|row| (0..bytes).step_by(64).map(move |byte| grid.at(0, row).wrapping_add(byte))) {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: SSE is always present, and a prefetch never faults.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast())
-        };
-        let _ = line;
+    for row in 0..rows {
+        (0..bytes.div_ceil(64)).for_each(|line| prefetch_line(grid.at(0, row).wrapping_add(64 * line)));
     }
+}
+
+/// The same for one cache line.
+#[inline(always)]
+pub(super) fn prefetch_line(line: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is always present, and a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast())
+    };
+    let _ = line;
 }
 
 /// A copy of `cols × rows` elements.

@@ -2,12 +2,15 @@
 
 use std::marker::PhantomData;
 
-use super::copy::Grid;
+use super::copy::{Grid, prefetch_line};
 use super::level::{Lanes, Level, Loop};
 use crate::base::{DType, Element};
 use crate::math::Isa;
 use crate::math::methods::Arithmetic;
 use crate::math::monoid::{Monoid, Sum};
+
+/// How far ahead a row is asked for. The processor's own prefetcher stops at the end of each page.
+const AHEAD: usize = 8 << 10;
 
 /// Which way a block is folded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -172,6 +175,7 @@ unsafe fn in_lanes<C: Element, T: Term<C>, const V: usize>(isa: Isa, rows: [*con
         if len >= 4 * V {
             let (mut b, mut c, mut d) = (a, a, a);
             while n + 4 * V <= len {
+                prefetch_line(rows[0].add(n).cast::<u8>().wrapping_add(AHEAD));
                 for lane in 0..V {
                     a[lane] = T::step(isa, a[lane], rows, n + lane);
                     b[lane] = T::step(isa, b[lane], rows, n + V + lane);

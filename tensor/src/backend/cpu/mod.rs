@@ -7,6 +7,7 @@
 
 pub(crate) mod contract;
 mod copy;
+mod direct;
 mod feed;
 mod fetch;
 pub(crate) mod fold;

@@ -10,6 +10,9 @@ use crate::math::Isa;
 use crate::math::methods::Compare;
 use crate::math::monoid::Extreme;
 
+/// The columns that are searched together.
+const STRIP: usize = 512;
+
 struct Finder<C, M>(PhantomData<fn() -> (C, M)>);
 
 /// The position of the extreme value.
@@ -90,23 +93,24 @@ impl<C: Compare, M: Extreme<C>> Loop for Search<'_, C, M> {
                 return;
             }
             let (positions, values) = split::<C>(accumulators, cols);
-            if fresh {
-                let source = folding.row::<C>(0)[0];
-                (0..cols).for_each(|col| (*positions.add(col), (*values.add(col)).0) = (position, *source.add(col)));
-            }
-            // Four rows at a time load and store the accumulators a quarter as often. A row seen twice changes nothing.
-            for row in (usize::from(fresh)..rows).step_by(4) {
-                let line = |n: usize| folding.row::<C>((row + n).min(rows - 1))[0];
-                let (lines, here) = ([line(0), line(1), line(2), line(3)], position + row as i64);
-                for col in 0..cols {
-                    let (mut best, mut found, place) = ((*values.add(col)).0, u32::MAX, *positions.add(col));
-                    for (n, line) in lines.iter().enumerate() {
-                        let value = *line.add(col);
-                        (best, found) =
-                            if M::displaces(L::ISA, best, value) { (value, n as u32) } else { (best, found) };
+            // A strip's rows are counted in 32 bits, so that its loop is as wide as one over the values alone.
+            for start in (0..cols).step_by(STRIP) {
+                let (width, line) = (STRIP.min(cols - start), |row: usize| folding.row::<C>(row)[0].add(start));
+                let (mut best, mut found) = ([C::ZERO; STRIP], [0u32; STRIP]);
+                line(0).copy_to_nonoverlapping(best.as_mut_ptr(), width);
+                for row in 1..rows {
+                    let source = line(row);
+                    for col in 0..width {
+                        let (value, held, place) = (*source.add(col), best[col], found[col]);
+                        (best[col], found[col]) =
+                            if M::displaces(L::ISA, held, value) { (value, row as u32) } else { (held, place) };
                     }
-                    (*values.add(col)).0 = best;
-                    *positions.add(col) = if found == u32::MAX { place } else { here + i64::from(found) };
+                }
+                let (positions, values) = (positions.add(start), values.add(start));
+                for col in 0..width {
+                    if fresh || M::displaces(L::ISA, (*values.add(col)).0, best[col]) {
+                        (*positions.add(col), (*values.add(col)).0) = (position + i64::from(found[col]), best[col]);
+                    }
                 }
             }
         }

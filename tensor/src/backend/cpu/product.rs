@@ -2,18 +2,20 @@
 
 use std::alloc::Layout;
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use smallvec::SmallVec;
 
 use super::contract::{self, Contraction};
 use super::fold::{Fold, dot_folder};
+use super::level::Level;
 use super::reduce::{self, Reduction};
 use super::threads::Cpu;
 use super::tile::{Multiplier, Tiles};
-use super::{gemm, map, tiny};
+use super::{direct, gemm, map, tiny};
 use crate::base::DType;
 use crate::kernel::context::Fault;
-use crate::kernel::nest::{Flow, Nest, Port};
+use crate::kernel::nest::{Axis, Flow, Nest, Port};
 use crate::kernel::pairing::{self, Axes, members};
 use crate::kernel::roles::{self, Roles, Side};
 use crate::math::methods::Arithmetic;
@@ -55,9 +57,14 @@ fn double() -> Products {
     Products::compile::<f64>()
 }
 
+/// The gemm crate gets real matrices whose shortest side is in this range. Outside it, the library's own
+/// kernel measures faster: it starts sooner, and fetches ahead from main memory.
+const GEMM_SIDES: Range<usize> = 16..1024;
+
 /// How a product of two factors is run.
 #[derive(Clone, Debug)]
 pub(crate) enum Method {
+    Direct(Roles),
     Gemm(Roles),
     Tile(Roles),
     Dot,
@@ -65,7 +72,7 @@ pub(crate) enum Method {
 }
 
 /// Chooses the method for a nest that is not empty, and arranges it for that.
-pub(crate) fn plan(nest: &mut Nest, dtype: DType) -> Method {
+pub(crate) fn plan(level: Level, nest: &mut Nest, products: Products, accumulate: bool) -> Method {
     if tiny::applies(nest) {
         return Method::Tiny;
     }
@@ -75,9 +82,7 @@ pub(crate) fn plan(nest: &mut Nest, dtype: DType) -> Method {
         return Method::Dot;
     }
     // The wide factor is the one that varies where the destination is densest, unless that wastes most lanes.
-    let alone = |axis: &&crate::kernel::nest::Axis| {
-        !axis.reduced && nest.varies(&nest.ports[0], axis) != nest.varies(&nest.ports[1], axis)
-    };
+    let alone = |axis: &&Axis| !axis.reduced && nest.varies(&nest.ports[0], axis) != nest.varies(&nest.ports[1], axis);
     let dense_first = nest.axes.iter().find(alone).is_some_and(|axis| nest.varies(&nest.ports[0], axis));
     let (lanes, rows) = if dense_first { (first, second) } else { (second, first) };
     if dense_first != (lanes < 8 && rows > lanes) {
@@ -85,15 +90,18 @@ pub(crate) fn plan(nest: &mut Nest, dtype: DType) -> Method {
     }
     let roles = Roles::assign(nest, 0b10);
     let least = [Side::Rows, Side::Lanes, Side::Steps].map(|side| roles.axes(nest, side)[0].len).into_iter().min();
-    let threshold = if matches!(dtype, DType::Complex32 | DType::Complex64) { 8 } else { *GEMM_MIN };
+    let suits_gemm = match products.dtype {
+        DType::Complex32 | DType::Complex64 => least >= Some(GEMM_SIDES.start / 2),
+        _ => least.is_some_and(|least| GEMM_SIDES.contains(&least)),
+    };
+    let is_real = !matches!(products.dtype, DType::Complex32 | DType::Complex64);
     match () {
-        () if gemm::applies(nest, &roles, dtype) && least >= Some(threshold) => Method::Gemm(roles),
+        () if is_real && !accumulate && direct::applies(level, nest, &roles, products.tiles) => Method::Direct(roles),
+        () if suits_gemm && gemm::applies(nest, &roles, products.dtype) => Method::Gemm(roles),
         () if contract::pays(nest, &roles) => Method::Tile(roles),
         () => Method::Dot,
     }
 }
-static GEMM_MIN: std::sync::LazyLock<usize> =
-    std::sync::LazyLock::new(|| std::env::var("GEMM_MIN").map_or(8, |v| v.parse().unwrap()));
 
 pub(crate) fn work(nest: &Nest, method: &Method) -> usize {
     match method {
@@ -105,16 +113,12 @@ pub(crate) fn work(nest: &Nest, method: &Method) -> usize {
 /// The cost of a multiplication and an addition.
 const COST: usize = 2;
 
-unsafe fn run_pair(
-    cpu: Cpu,
-    nest: &mut Nest,
-    Products { dtype, tiles, fold, tiny }: Products,
-    accumulate: bool,
-) -> Result<(), Fault> {
-    let method = plan(nest, dtype);
+unsafe fn run_pair(cpu: Cpu, nest: &mut Nest, products: Products, accumulate: bool) -> Result<(), Fault> {
+    let (Products { dtype, tiles, fold, tiny }, method) = (products, plan(cpu.level, nest, products, accumulate));
     // SAFETY: The caller's promise.
     unsafe {
         match &method {
+            Method::Direct(roles) => direct::run(cpu, nest, roles, tiles, COST),
             Method::Gemm(roles) => gemm::run(cpu, nest, roles, dtype, accumulate, work(nest, &method)),
             Method::Tile(roles) => contract::run(cpu, nest, roles, Contraction { tiles, fold, accumulate, cost: COST }),
             Method::Tiny => {
@@ -165,8 +169,8 @@ pub(crate) fn in_pairs(
         }
         let result = if last { destination.clone() } else { Port { flow: Flow::Write, ..nest.destination().clone() } };
         let ports = pair.factors.iter().map(|&factor| nest.ports[factor].clone()).chain([result]).collect();
-        let axes = members(pair.axes)
-            .map(|axis| crate::kernel::nest::Axis { reduced: pair.kept >> axis & 1 == 0, ..nest.axes[axis].clone() });
+        let axes =
+            members(pair.axes).map(|axis| Axis { reduced: pair.kept >> axis & 1 == 0, ..nest.axes[axis].clone() });
         visit(&mut Nest { origin: nest.origin.clone(), axes: axes.collect(), ports, edges: nest.edges.clone() }, last)?;
     }
     Ok(())

@@ -192,7 +192,7 @@ where
 /// The sum of products. Its second argument is wide.
 pub(super) struct Multiplier<C>(pub PhantomData<fn() -> C>);
 
-struct Multiplying<'a, C, const ROWS: usize, const VECTORS: usize>(&'a Tile, [Grid; 2], PhantomData<C>);
+struct Multiplying<'a, C, const ROWS: usize, const VECTORS: usize>(&'a Tile, PhantomData<C>);
 
 impl<C: Arithmetic> Step<C> for [Grid; 2] {
     type Monoid = Sum;
@@ -212,7 +212,7 @@ impl<C: Arithmetic, const ROWS: usize, const VECTORS: usize> Loop for Multiplyin
     unsafe fn run<L: Lanes>(&self, _: [*mut u8; 4]) {
         if const { VECTORS <= Multiplier::<C>::widest(L::REGISTERS) } {
             // SAFETY: The caller's promise.
-            unsafe { in_vectors::<C, _, L, ROWS, VECTORS>(self.0, &{ self.1 }) }
+            unsafe { in_vectors::<C, _, L, ROWS, VECTORS>(self.0, &[*self.0.arguments, *self.0.arguments.add(1)]) }
         }
     }
 }
@@ -234,8 +234,8 @@ impl<C: Arithmetic> Tiles for Multiplier<C> {
     unsafe fn run(&self, level: Level, tile: &Tile) {
         macro_rules! shapes {
             ($($rows:literal $vectors:literal),*) => {
-                match (tile.rows, tile.lanes / lanes::<C>(level.registers().0)) {
-                    $(($rows, $vectors) => level.run(&Multiplying::<C, $rows, $vectors>(tile, *tile.arguments.cast(), PhantomData)),)*
+                match (tile.rows, tile.lanes >> lanes::<C>(level.registers().0).ilog2()) {
+                    $(($rows, $vectors) => level.run(&Multiplying::<C, $rows, $vectors>(tile, PhantomData)),)*
                     shape => unreachable!("there is no tile of shape {shape:?}"),
                 }
             };

@@ -1,6 +1,6 @@
 //! Copies a block whose source is dense down its columns, and whose target is dense along its rows.
 
-use super::copy::Transfer;
+use super::copy::{Transfer, prefetch};
 use super::level::Lanes;
 
 /// # Safety
@@ -13,8 +13,14 @@ pub(super) unsafe fn transpose<W: Copy, L: Lanes>(transfer: Transfer) {
         // SAFETY: The caller's promise.
         return unsafe { transfer.plain::<W>() };
     }
+    let is_far = transfer.source.col.unsigned_abs() >= 2048;
     // The source is read along a few of its lines at a time. The last square of each direction overlaps the one before.
     for col in (0..cols).step_by(side) {
+        prefetch(
+            transfer.source.from(col + 2 * side, 0).transposed(),
+            rows * size_of::<W>(),
+            if is_far { side } else { 0 },
+        );
         for row in (0..rows).step_by(side) {
             // SAFETY: The square is part of the block.
             unsafe { square::<W, L>(transfer.part(col.min(cols - side), row.min(rows - side), side, side)) }
