@@ -226,7 +226,9 @@ impl Resolver {
                 _ => self.position(position, false),
             });
         }
-        args.extend(fill.map(|fill| self.value(&trees(fill.to_token_stream()))));
+        args.extend(
+            fill.map(|fill| if self.host { self.host_value(&trees(fill.to_token_stream())) } else { self.expr(fill) }),
+        );
         Expr::new(Op::Access(Access { operand, modes, text: text(expr) }), args, place.span())
     }
 

@@ -146,3 +146,10 @@ fn a_total_over_all_pairs_stores_no_matrix() {
     let plan = explain!(sum(sum(x[i, d] + x[j, d] for d).sqrt() for i, j)).to_string();
     assert!(plan.contains("one chunk at a time") && !plan.contains("[1500, 1500]"), "{plan}");
 }
+
+#[test]
+fn a_fill_value_may_be_a_reduction() {
+    let x = tensor![1, 2, 3];
+    assert_eq!(comprehend!([i] = x[pad(i - 1, sum(x[k] for k))] for i in 0..3), tensor![6, 1, 2]);
+    assert_eq!(comprehend!(#[host] [i] = x[pad(i - 1, sum(x[k] for k))] for i in 0..3), tensor![6, 1, 2]);
+}
