@@ -86,3 +86,12 @@ fn views() {
     });
     assert_eq!(count, 0);
 }
+
+#[test]
+fn a_nested_reduction_stores_no_matrix() {
+    let (x, c) = (Tensor::<f32, R2>::ones([20_000, 2]), Tensor::<f32, R2>::ones([64, 2]));
+    let assign = || drop(comprehend!([n] = argmin(sum((x[n, d] - c[k, d]).powi(2) for d) for k)));
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    let peak = pool.install(|| allocation_counter::measure(assign).bytes_max);
+    assert!(peak < 20_000 * 64 * 4 / 8, "{peak} bytes");
+}
