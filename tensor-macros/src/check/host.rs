@@ -1,11 +1,12 @@
 //! Finds the accesses and reductions in a `#[host]` expression, and leaves every other token alone.
 
-use proc_macro2::{Delimiter, Ident, Spacing, TokenTree};
+use proc_macro2::{Delimiter, Ident, TokenTree};
 use quote::ToTokens;
 use syn::parse::Parse;
 use syn::visit::Visit;
 
 use super::body::root;
+use super::laziness::Laziness;
 use super::resolver::{Binding, Resolver};
 use super::tree::{Expr, Fragment, Op};
 use crate::syntax::tokens::{
@@ -114,9 +115,10 @@ impl Resolver {
     }
 
     /// Arguments without a hole only record which indices and variables the tokens mention.
-    fn fragments(&mut self, tokens: &[TokenTree], mut conditional: bool, args: &mut Vec<Expr>) -> Vec<Fragment> {
-        let (mut fragments, mut at) = (Vec::new(), 0);
+    fn fragments(&mut self, tokens: &[TokenTree], conditional: bool, args: &mut Vec<Expr>) -> Vec<Fragment> {
+        let (mut fragments, mut at, mut laziness) = (Vec::new(), 0, Laziness::new(conditional));
         while let Some(token) = tokens.get(at) {
+            laziness.pass(tokens, at);
             let is_member = at > 0
                 && (is_punct(&tokens[at - 1], '.') || is_punct(&tokens[at - 1], ':'))
                 && !(at > 1 && is_punct(&tokens[at - 2], '.'));
@@ -125,7 +127,7 @@ impl Resolver {
             match token {
                 TokenTree::Ident(name) if !is_member && crate::syntax::tokens::ends_value(token) => {
                     if let Some((expr, len)) = self.notation(name, &tokens[at..]) {
-                        fragments.push(Fragment::Hole(args.len(), conditional));
+                        fragments.push(Fragment::Hole(args.len(), laziness.covers(tokens, at)));
                         args.push(expr);
                         at += len;
                         continue;
@@ -134,12 +136,6 @@ impl Resolver {
                 }
                 // A format string may name them too.
                 TokenTree::Literal(literal) => mentioned.extend(format_fields(&literal.to_string())),
-                TokenTree::Punct(punct) => {
-                    let doubled =
-                        punct.spacing() == Spacing::Joint && tokens.get(at + 1).is_some_and(|next| is_punct(next, '&'));
-                    conditional |=
-                        punct.as_char() == '|' || punct.as_char() == '?' || (punct.as_char() == '&' && doubled);
-                }
                 _ => {}
             }
             for name in mentioned {
@@ -154,10 +150,7 @@ impl Resolver {
             }
             fragments.push(match token {
                 TokenTree::Group(group) => {
-                    let is_branch = group.delimiter() == Delimiter::Brace
-                        && (at > 0 || names(group.stream()).iter().any(|name| name == "return"));
-                    let inside = self.fragments(&trees(group.stream()), conditional || is_branch, args);
-                    conditional |= is_branch && tokens.get(at + 1).is_some_and(|next| is_word(next, "else"));
+                    let inside = self.fragments(&trees(group.stream()), laziness.covers(tokens, at), args);
                     Fragment::Group(group.clone(), inside)
                 }
                 _ => Fragment::Tokens(token.to_token_stream()),

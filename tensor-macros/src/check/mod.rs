@@ -7,6 +7,7 @@ pub mod comprehension;
 mod control;
 mod host;
 pub mod host_fuse;
+mod laziness;
 mod literals;
 pub mod methods;
 pub mod model;

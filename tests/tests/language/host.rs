@@ -155,3 +155,27 @@ fn a_host_fuse_writes_in_place() {
     );
     assert_eq!(words, strings(["AX", "BYZ"]));
 }
+
+#[test]
+#[rustfmt::skip]
+fn a_host_access_that_always_runs_shortens_the_range() {
+    let x = tensor![1, 2, 4];
+    assert_eq!(comprehend!(#[host] [i] = x[i] | x[i + 1]), tensor![3, 6]);
+    let points = comprehend!(#[host] [i] = Point { x: x[i], y: x[i + 1] });
+    assert_eq!(points, tensor![Point { x: 1, y: 2 }, Point { x: 2, y: 4 }]);
+    let pairs = tensor![(false, 2), (true, 4)];
+    assert_eq!(comprehend!(#[host] [i] = (x[i] > 1 && x[i] != 9, x[i + 1])), pairs);
+    assert_eq!(comprehend!(#[host] [i] = { let big = x[i] > 1 && x[i] < 9; (big, x[i + 1]) }), pairs);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_host_access_that_may_not_run_shortens_nothing() {
+    let (x, steps) = (tensor![1, 2, 4], tensor![1, 2, 0]);
+    assert_eq!(comprehend!(#[host] [i] = i < 2 && x[i + 1] > x[i]), tensor![true, true, false]);
+    assert_eq!(comprehend!(#[host] [i] = i == 2 || x[i + 1] > x[i]), tensor![true, true, true]);
+    assert_eq!(comprehend!(#[host] [i] = if i < 2 { x[i + 1] - x[i] } else { 0 }), steps);
+    assert_eq!(comprehend!(#[host] [i] = if i == 2 { 0 } else if x[i + 1] > 2 { x[i] } else { 1 }), steps);
+    assert_eq!(comprehend!(#[host] [i] = (i..2).take(1).fold(0, |total, _| total + x[i + 1] - x[i])), steps);
+    assert_eq!(comprehend!(#[host] [i] = { if i == 2 { return 0; } x[i + 1] - x[i] }), steps);
+}
