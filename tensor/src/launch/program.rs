@@ -111,8 +111,7 @@ impl<'a> Call<'a> {
             results.0.push((buffer.operand, buffer.dtype, memory, sized.shape(buffer.operand)));
         }
         let cpu = Cpu::current();
-        let threaded = schedule.bytes > 0
-            && schedule.groups.iter().any(|group| cpu.threads(Schedule::work(&sized, group).saturating_mul(16)) > 1);
+        let threaded = schedule.bytes > 0 && schedule.groups.iter().any(|group| Schedule::may_wait(cpu, &sized, group));
         let mut outcome = Ok(());
         let lent = if threaded { with_shared_scratch } else { with_scratch }(schedule.bytes, &mut |memory| {
             for ((buffer, home), operand) in schedule.buffers.iter_mut().zip(&schedule.homes).zip(self.program.operands)
@@ -146,23 +145,21 @@ impl<'a> Call<'a> {
         }
         let (chunks, threads) = (group.chunks(&sized.spans), Schedule::threads(cpu, sized, group));
         let inner = if threads > 1 { cpu.serial() } else { cpu };
+        let lend = if Schedule::may_wait(inner, sized, group) { with_shared_scratch } else { with_scratch };
         let outcome = share(threads, chunks, &|tasks| {
             let (mut spans, mut buffers) = (sized.spans.clone(), schedule.buffers.clone());
             // The first chunk is as large as any.
             group.narrow(&mut spans, 0);
-            with_scratch(
-                schedule.place_chunks(sized, group, &spans, &mut buffers, std::ptr::null_mut()),
-                &mut |memory| {
-                    tasks.try_for_each(|chunk| {
-                        spans.copy_from_slice(&sized.spans);
-                        group.narrow(&mut spans, chunk);
-                        schedule.place_chunks(sized, group, &spans, &mut buffers, memory);
-                        let binder = Binder { sized, spans: &spans, buffers: &buffers, fills: self.fills };
-                        // SAFETY: The caller's promise, and chunks share nothing that is written.
-                        schedule.jobs(self, group, binder).try_for_each(|job| unsafe { job.run(inner) })
-                    })
-                },
-            )
+            lend(schedule.place_chunks(sized, group, &spans, &mut buffers, std::ptr::null_mut()), &mut |memory| {
+                tasks.try_for_each(|chunk| {
+                    spans.copy_from_slice(&sized.spans);
+                    group.narrow(&mut spans, chunk);
+                    schedule.place_chunks(sized, group, &spans, &mut buffers, memory);
+                    let binder = Binder { sized, spans: &spans, buffers: &buffers, fills: self.fills };
+                    // SAFETY: The caller's promise, and chunks share nothing that is written.
+                    schedule.jobs(self, group, binder).try_for_each(|job| unsafe { job.run(inner) })
+                })
+            })
         });
         outcome.map_err(|fault: Fault| sized.error(fault))
     }

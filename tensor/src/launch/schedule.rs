@@ -159,6 +159,11 @@ impl Schedule {
         if chunks >= 4 * threads || chunks.is_multiple_of(threads) { threads } else { 1 }
     }
 
+    /// Whether a stage of a group might be shared among threads, and so have to wait for them.
+    pub fn may_wait(cpu: Cpu, sized: &Sized<'_>, group: &Group) -> bool {
+        cpu.threads(Self::work(sized, group).saturating_mul(16)) > 1
+    }
+
     /// A rough measure of a group's work.
     pub fn work(sized: &Sized<'_>, group: &Group) -> usize {
         sized.program.stages[group.stages.clone()].iter().fold(0, |work: usize, stage| {
