@@ -7,7 +7,6 @@ use num_complex::Complex;
 /// and a complex number made real keeps its real part.
 ///
 /// The source picks the constructor that holds its value exactly, so each conversion rounds once.
-/// Users cannot name this trait, which seals [`Element`](super::Element).
 pub trait Convert: Sized {
     /// `value as S`.
     fn convert<S: Convert>(value: Self) -> S;

@@ -5,7 +5,7 @@ use std::fmt::{Debug, Display};
 use half::{bf16, f16};
 use num_complex::Complex;
 
-use super::{Convert, DType};
+use super::{Convert, DType, Seal};
 
 /// A type that kernels compute with: `bool`, the integers, [`f16`], [`bf16`], `f32`, `f64`,
 /// `Complex<f32>` and `Complex<f64>`.
@@ -29,6 +29,8 @@ pub trait Element: Convert + Copy + Default + PartialEq + Debug + Display + Send
     const ONE: Self;
 
     #[doc(hidden)]
+    const SEAL: Seal;
+    #[doc(hidden)]
     fn to_compute(stored: Self) -> Self::Compute;
     #[doc(hidden)]
     fn from_compute(value: Self::Compute) -> Self;
@@ -41,6 +43,7 @@ macro_rules! elements {
             const DTYPE: DType = DType::$dtype;
             const ZERO: Self = $zero;
             const ONE: Self = $one;
+            const SEAL: Seal = Seal;
             elements!(@compute $($compute)?);
         }
     )*};

@@ -5,6 +5,7 @@ mod device;
 mod dtype;
 mod element;
 mod error;
+mod seal;
 
 pub use convert::Convert;
 pub use device::Device;
@@ -12,3 +13,4 @@ pub use dtype::DType;
 pub use element::Element;
 pub use error::Error;
 pub(crate) use error::OrPanic;
+pub(crate) use seal::Seal;

@@ -11,7 +11,7 @@ use super::operand::{Form, Forms, Scalar, Shaped, borrowed_tensors};
 use super::strided::{Shape, Strided, Usage, broadcast, fill_nest};
 use super::ufunc::or_panic;
 use crate::backend::cpu::threads::{Partitioned, share};
-use crate::base::Error;
+use crate::base::{Error, Seal};
 use crate::kernel::nest::{self, Nest};
 use crate::layout::{Axis, R0, Rank, checked_len, resolve_axis};
 use crate::storage::{Filling, RawBuffer};
@@ -27,6 +27,8 @@ pub trait HostArgument<T: ?Sized> {
     /// The type in memory.
     #[doc(hidden)]
     type Item;
+    #[doc(hidden)]
+    const SEAL: Seal;
     #[doc(hidden)]
     fn column(&self) -> Column<'_, Self::Item>;
     #[doc(hidden)]
@@ -82,6 +84,7 @@ macro_rules! arguments {
         impl<$($generics)*> HostArgument<$lent> for $ty {
             type Form = $form;
             type Item = $item;
+            const SEAL: Seal = Seal;
 
             fn column(&self) -> Column<'_, $item> {
                 let $this = self;
@@ -116,12 +119,15 @@ pub trait HostTarget<T> {
     #[doc(hidden)]
     type Form: Form;
     #[doc(hidden)]
+    const SEAL: Seal;
+    #[doc(hidden)]
     fn column(&mut self) -> ColumnMut<'_, T>;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T> HostTarget<T> for T {
     type Form = Scalar;
+    const SEAL: Seal = Seal;
 
     fn column(&mut self) -> ColumnMut<'_, T> {
         ColumnMut(Strided::single(std::ptr::from_mut(self), Usage::Update), PhantomData)
@@ -133,6 +139,7 @@ macro_rules! targets {
         #[diagnostic::do_not_recommend]
         impl<T, R: Rank> HostTarget<T> for $ty {
             type Form = Shaped<R>;
+            const SEAL: Seal = Seal;
 
             fn column(&mut self) -> ColumnMut<'_, T> {
                 ColumnMut(Strided::update::<T, R>(self), PhantomData)

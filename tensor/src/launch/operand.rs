@@ -7,7 +7,7 @@ use num_complex::Complex;
 
 use super::strided::{Strided, Usage};
 use super::ufunc::{Held, Lone, Whole};
-use crate::base::Element;
+use crate::base::{Element, Seal};
 use crate::layout::{Broadcast, Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8, Rank};
 use crate::storage::RawBuffer;
 use crate::tensor::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
@@ -145,6 +145,8 @@ pub trait Operand {
     type Form: Form;
 
     #[doc(hidden)]
+    const SEAL: Seal;
+    #[doc(hidden)]
     fn strided(&self) -> Strided<'_>;
 }
 
@@ -181,6 +183,7 @@ scalars_for!(f32: f16, f32: bf16, f32: Complex<f32>, f64: Complex<f64>);
 impl<S: Element> Operand for S {
     type Element = S;
     type Form = Scalar;
+    const SEAL: Seal = Seal;
 
     #[inline]
     fn strided(&self) -> Strided<'_> {
@@ -208,6 +211,7 @@ macro_rules! borrowed_scalars {
         impl Operand for $ty {
             type Element = $scalar;
             type Form = Scalar;
+            const SEAL: Seal = Seal;
 
             #[inline]
             fn strided(&self) -> Strided<'_> {
@@ -265,6 +269,7 @@ macro_rules! operands {
         impl<T, R: Rank> Operand for $ty {
             type Element = T;
             type Form = Shaped<R>;
+            const SEAL: Seal = Seal;
 
             #[inline]
             fn strided(&self) -> Strided<'_> {
@@ -314,12 +319,15 @@ pub trait Target<T> {
     #[doc(hidden)]
     type Form: Form;
     #[doc(hidden)]
+    const SEAL: Seal;
+    #[doc(hidden)]
     fn strided_mut(&mut self) -> Strided<'_>;
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: Element> Target<T> for T {
     type Form = Scalar;
+    const SEAL: Seal = Seal;
 
     #[inline]
     fn strided_mut(&mut self) -> Strided<'_> {
@@ -335,6 +343,7 @@ macro_rules! targets {
         #[diagnostic::do_not_recommend]
         impl<T, R: Rank> Target<T> for $ty {
             type Form = Shaped<R>;
+            const SEAL: Seal = Seal;
 
             #[inline]
             fn strided_mut(&mut self) -> Strided<'_> {

@@ -3,6 +3,7 @@
 use std::ops;
 
 use super::ufuncs;
+use crate::base::Seal;
 use crate::launch::operand::{Forms, Operand, ScalarFor, Shaped};
 use crate::launch::strided::Strided;
 use crate::{Argument, Bits, Complex, Dyn, Num, Rank, Target, bf16, f16, ufunc};
@@ -17,6 +18,7 @@ struct Assigned<'a, T, R: Rank>(&'a mut TensorRef<T, R>);
 
 impl<T, R: Rank> Target<T> for Assigned<'_, T, R> {
     type Form = Shaped<Dyn>;
+    const SEAL: Seal = Seal;
 
     #[inline]
     fn strided_mut(&mut self) -> Strided<'_> {
