@@ -35,6 +35,8 @@ pub mod iter {
 
 /// Everything that a program usually needs: `use tensor::prelude::*;`.
 pub mod prelude {
+    #[cfg(feature = "io")]
+    pub use crate::io::{AnyTensor, read_npy_any};
     pub use crate::{Broadcast, Device, INFER, NewAxis, Order, Rank};
     pub use crate::{Complex, DType, Element, bf16, f16};
     pub use crate::{Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8};
@@ -58,7 +60,7 @@ pub mod __private {
     pub use crate::kernel::context::Context;
     pub use crate::kernel::program;
     pub use crate::launch::elementwise::Site;
-    pub use crate::launch::program::{Call, prepare};
+    pub use crate::launch::program::{Call, Results, prepare};
     pub use crate::launch::strided::Strided;
     pub use crate::launch::{capture, host, host_comprehension, in_body, operand, reduction, stage, ufunc};
     pub use crate::layout::slice;

@@ -194,15 +194,15 @@ impl Emitter<'_> {
     }
 
     fn outcome(&self, outcome: &Outcome) -> TokenStream {
-        let results = private("results");
+        let (rt, results) = (self.rt(), private("results"));
         match outcome {
             Outcome::Tensor(operand) => {
                 let (position, rank, types) = (self.position(*operand), self.rank(*operand), numbered("t", *operand));
-                quote!(#results.tensor::<#rank, _, _>(#position, #types))
+                quote!(#rt::Results::tensor::<#rank, _, _>(&mut #results, #position, #types))
             }
             Outcome::Scalar(operand) => {
                 let (position, types) = (self.position(*operand), numbered("t", *operand));
-                quote!(#results.scalar(#position, #types))
+                quote!(#rt::Results::scalar(&mut #results, #position, #types))
             }
             Outcome::Tuple(members) => {
                 let members = members.iter().map(|member| self.outcome(member));
@@ -236,9 +236,9 @@ impl Emitter<'_> {
         let outcome = self.outcome(outcome);
         // SAFETY, of the generated block: the description, the types and the loops all come from one model.
         let finish = if form == Form::Explain {
-            quote!(#call.explain())
+            quote!(#rt::Call::explain(&#call))
         } else {
-            quote!(unsafe { #call.run() }.map(|mut #results| #outcome))
+            quote!(unsafe { #rt::Call::run(&#call) }.map(|mut #results| #outcome))
         };
         quote! {
             #code

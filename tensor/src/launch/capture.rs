@@ -234,7 +234,18 @@ mark! {
 }
 
 /// A stored type and its compute type.
-pub type Types<S, C> = PhantomData<(S, C)>;
+///
+/// Kernels read an operand as the types that a method call gives. A trait of the user's can take that
+/// call over, but cannot make one of these.
+pub struct Types<S, C>(PhantomData<(S, C)>);
+
+impl<S, C> Clone for Types<S, C> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<S, C> Copy for Types<S, C> {}
 
 /// A stored type.
 pub struct Stored<S>(pub PhantomData<S>);
@@ -244,7 +255,7 @@ pub trait NativeTypes<S> {
     /// Both types.
     #[inline]
     fn types(&self) -> Types<S, S> {
-        PhantomData
+        Types(PhantomData)
     }
 }
 
@@ -255,7 +266,7 @@ pub trait ElementTypes<S: Element> {
     /// Both types.
     #[inline]
     fn types(&self) -> Types<S, S::Compute> {
-        PhantomData
+        Types(PhantomData)
     }
 }
 
@@ -385,13 +396,13 @@ pub fn type_of<C>(_: &C) -> Stored<C> {
 /// The types of a tensor that stores whatever is computed.
 #[inline]
 pub fn inferred<C>() -> Types<C, C> {
-    PhantomData
+    Types(PhantomData)
 }
 
 /// The types of a tensor that stores `S`.
 #[inline]
 pub fn declared<S: Element>() -> Types<S, S::Compute> {
-    PhantomData
+    Types(PhantomData)
 }
 
 /// Puts a type at the front of a list.

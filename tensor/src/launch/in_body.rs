@@ -5,7 +5,7 @@ use std::ops::Mul;
 
 use num_complex::Complex;
 
-use super::capture::{Averaged, Stored};
+use super::capture::{Averaged, Stored, Types};
 use crate::backend::cpu::stream::{Input, recast};
 use crate::base::{DType, Element, OrPanic};
 use crate::kernel::bind::{Buffer, Extent};
@@ -215,7 +215,7 @@ pub fn cast<V: Element, S: Element>(value: V) -> S::Compute {
 
 /// A computed value in the stored type `S`.
 #[inline(always)]
-pub fn unload<S: Element, C: Element>(_: PhantomData<(S, C)>, value: C) -> S {
+pub fn unload<S: Element, C: Element>(_: Types<S, C>, value: C) -> S {
     C::convert(value)
 }
 

@@ -3,6 +3,7 @@
 use std::alloc::Layout;
 use std::marker::PhantomData;
 
+use super::capture::declared;
 use super::elementwise::Site;
 use super::in_body::cast;
 use super::operand::{Operand, Shaped};
@@ -230,7 +231,7 @@ fn try_convert<T: Element, U: Element, R: Rank>(
     x: &TensorRef<T, R>,
 ) -> Result<Tensor<U, R>, Error> {
     let (argument, sink) =
-        (Whole::<_, T, T::Compute>::new(x), Fresh::new(PhantomData::<(Shaped<R>, ())>, PhantomData::<(U, U::Compute)>));
+        (Whole::<_, T, T::Compute>::new(x), Fresh::new(PhantomData::<(Shaped<R>, ())>, declared::<U>()));
     call(Site { name, cost: 2 }, (argument, ()), (sink, ()), casting::<T::Compute, U>()).map(|(result, ())| result)
 }
 

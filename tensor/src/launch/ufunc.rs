@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 
 use smallvec::SmallVec;
 
+use super::capture::Types;
 use super::elementwise::{MAX_PORTS, Made, Site, launch};
 use super::operand::{Buffer, Concat, Form, Forms, Operand, Target, Tensorial};
 use super::strided::{Shape, Strided, Usage};
@@ -135,7 +136,7 @@ pub struct Existing<'a, O>(Strided<'a>, PhantomData<O>);
 impl<'a, S: Element, C> Existing<'a, Update<S, C>> {
     /// Elements that the body reads too.
     #[inline]
-    pub fn update<O: Target<S> + ?Sized>(target: &'a mut O, _: PhantomData<(S, C)>) -> Self {
+    pub fn update<O: Target<S> + ?Sized>(target: &'a mut O, _: Types<S, C>) -> Self {
         Self(target.strided_mut(), PhantomData)
     }
 }
@@ -143,7 +144,7 @@ impl<'a, S: Element, C> Existing<'a, Update<S, C>> {
 impl<'a, S: Element, C> Existing<'a, Put<S, C>> {
     /// Elements that the body does not read.
     #[inline]
-    pub fn put<O: Target<S> + ?Sized>(target: &'a mut O, _: PhantomData<(S, C)>) -> Self {
+    pub fn put<O: Target<S> + ?Sized>(target: &'a mut O, _: Types<S, C>) -> Self {
         Self(Strided { usage: Usage::Write, ..target.strided_mut() }, PhantomData)
     }
 }
@@ -167,7 +168,7 @@ pub struct Fresh<S, C, F>(MaybeUninit<S>, PhantomData<(C, F)>);
 impl<S, C, F> Fresh<S, C, F> {
     /// The result for arguments with the list of forms `L`.
     #[inline]
-    pub fn new<L: Forms<Form = F>>(_: PhantomData<L>, _: PhantomData<(S, C)>) -> Self {
+    pub fn new<L: Forms<Form = F>>(_: PhantomData<L>, _: Types<S, C>) -> Self {
         Self(MaybeUninit::uninit(), PhantomData)
     }
 }

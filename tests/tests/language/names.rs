@@ -73,3 +73,24 @@ mod shadowing {
         assert_eq!(fuse!(self::gcd(x, 1)), tensor![2]);
     }
 }
+
+mod methods {
+    use tensor::prelude::*;
+
+    /// By value, these come before any method that takes a reference.
+    #[allow(dead_code)]
+    trait Task: Sized {
+        fn run(self) {}
+        fn explain(self) {}
+        fn tensor(self) {}
+    }
+
+    impl<T> Task for T {}
+
+    #[test]
+    fn a_trait_of_every_type_does_not_take_over_the_launch() {
+        let x = tensor![1, 2];
+        assert_eq!(comprehend!([i] = x[i] + 1), tensor![2, 3]);
+        assert_eq!(explain!([i] = x[i] + 1).kernels().len(), 1);
+    }
+}
