@@ -60,5 +60,9 @@ pub fn inline_first(model: &Model, statements: &mut [Expr]) {
         value = Expr::new(Op::Ascribe(ty.clone()), [value], first.span);
     }
     rest.iter_mut().for_each(|statement| statement.replace_variable(id, &value));
-    *first = Expr::leaf(Op::Tuple, Span::call_site());
+    // Its uses may all be conditional, and a fault has to be met whether or not one is reached.
+    *first = match model.is_harmless(&value) {
+        true => Expr::leaf(Op::Tuple, Span::call_site()),
+        false => Expr::new(Op::Let(Pattern::Ignore, None), [value], first.span),
+    };
 }

@@ -54,7 +54,7 @@ impl Model {
     }
 
     /// Whether an expression can be evaluated where it would not have been, with no fault and no endless loop.
-    fn is_harmless(&self, expr: &Expr) -> bool {
+    pub fn is_harmless(&self, expr: &Expr) -> bool {
         let inferred = |index: &usize| matches!(self.indices[*index].range, Range::Inferred);
         match &expr.op {
             Op::Access(access) if self.is_lifted(access.operand) => return true,

@@ -153,3 +153,12 @@ fn a_fill_value_may_be_a_reduction() {
     assert_eq!(comprehend!([i] = x[pad(i - 1, sum(x[k] for k))] for i in 0..3), tensor![6, 1, 2]);
     assert_eq!(comprehend!(#[host] [i] = x[pad(i - 1, sum(x[k] for k))] for i in 0..3), tensor![6, 1, 2]);
 }
+
+#[test]
+fn a_variable_fails_even_if_no_use_of_it_is_reached() {
+    let (z, ids) = (tensor![0], tensor![9]);
+    let quotient = try_comprehend!([i] = { let q = 1 / z[i]; if z[i] != 0 { sum(q * z[k] for k) } else { 0 } });
+    assert!(quotient.unwrap_err().to_string().contains("division by zero"));
+    let gather = try_comprehend!([i] = { let q = z[ids[i]]; if z[i] != 0 { sum(q * z[k] for k) } else { 0 } });
+    assert!(gather.unwrap_err().to_string().contains("out of bounds"));
+}
