@@ -105,7 +105,7 @@ fn add_transposed(contest: &mut Contest) {
     contest.python("add_transposed", &[&a]);
 
     let a = a.tensor();
-    contest.ours(move || &a + &a.t());
+    contest.ours(move || &a + a.t());
 }
 
 /// Crops a 1080p image to 1000×1800 and makes dense, normalised colour planes.

@@ -259,11 +259,20 @@ impl Resolver {
         if is_variable(&args[0]) {
             return Expr::new(Op::Assign(op), args, span);
         }
-        self.fail(left, match self.context {
-            Context::Ufunc => "a ufunc assigns only to its own `let mut` variables and its `&mut` parameters",
-            Context::Fuse => "only the last statement of `fuse!` assigns to a tensor; before it, assign to `let mut` variables",
-            Context::Comprehension => "inside an expression only `let mut` variables can be assigned; write to a tensor in a statement of its own",
-        })
+        self.fail(
+            left,
+            match self.context {
+                Context::Ufunc => "a ufunc assigns only to its own `let mut` variables and its `&mut` parameters",
+                Context::Fuse => {
+                    "only the last statement of `fuse!` assigns to a tensor; before it, assign to `let mut` \
+                variables"
+                }
+                Context::Comprehension => {
+                    "inside an expression only `let mut` variables can be assigned; write to a \
+                tensor in a statement of its own"
+                }
+            },
+        )
     }
 }
 

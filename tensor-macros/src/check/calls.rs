@@ -32,22 +32,36 @@ impl Resolver {
     pub fn method(&mut self, name: &Ident, args: Vec<Expr>) -> Expr {
         let spelled = name.to_string();
         match (Method::named(&spelled), Method::rust_name(&spelled)) {
-            (Some(method), _) if method.parameters.len() + 1 == args.len() => Expr::new(Op::Method(method), args, name.span()),
+            (Some(method), _) if method.parameters.len() + 1 == args.len() => {
+                Expr::new(Op::Method(method), args, name.span())
+            }
             (Some(method), _) => {
                 let hint = if spelled == "log" { "; the natural logarithm is `ln`" } else { "" };
                 let (wanted, plural) = (method.parameters.len(), if method.parameters.len() == 1 { "" } else { "s" });
-                self.fail(name, format!("`{name}` takes {wanted} argument{plural}, not {}{hint}", args.len().saturating_sub(1)))
+                self.fail(
+                    name,
+                    format!("`{name}` takes {wanted} argument{plural}, not {}{hint}", args.len().saturating_sub(1)),
+                )
             }
             (None, Some(rust)) => self.fail(name, format!("there is no method `{name}`: Rust calls it `{rust}`")),
             (None, None) if ["into", "to_f32", "to_f64", "cast"].contains(&spelled.as_str()) => {
                 self.fail(name, format!("a kernel converts with `as`, not `{name}`: write `x as f32`"))
             }
-            (None, None) if ["sigmoid", "relu", "gelu", "gelu_tanh", "factorial"].contains(&spelled.as_str()) => {
-                self.fail(name, format!("`{name}` is a ufunc, not a method of numbers: call `tensor::ufuncs::{name}(x)`"))
-            }
-            (None, None) => self.fail(name, format!(
-                "the method `{name}` is not one that kernels know; compute the value before the kernel, define it with `ufunc!`, or mark the kernel `#[host]`"
-            )),
+            (None, None) if ["sigmoid", "relu", "gelu", "gelu_tanh", "factorial"].contains(&spelled.as_str()) => self
+                .fail(
+                    name,
+                    format!(
+                        "`{name}` is a ufunc, not a method of numbers: call \
+                    `tensor::ufuncs::{name}(x)`"
+                    ),
+                ),
+            (None, None) => self.fail(
+                name,
+                format!(
+                    "the method `{name}` is not one that kernels know; compute the value before the kernel, define it \
+                    with `ufunc!`, or mark the kernel `#[host]`"
+                ),
+            ),
         }
     }
 

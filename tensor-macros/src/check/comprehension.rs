@@ -84,7 +84,11 @@ impl Resolver {
         (self.scope, self.values) = (Vec::new(), Vec::new());
         let (axes, over) = self.declare_indices(statement, first);
         if let Some((word, _)) = &statement.clause.filter {
-            self.fail(word, "only a reduction has a filter; to choose between values, write `if ... { ... } else { ... }` on the right");
+            self.fail(
+                word,
+                "only a reduction has a filter; to choose between values, write `if ... { ... } else { \
+                ... }` on the right",
+            );
         }
         let existing = match &statement.left {
             Left::Existing(place, _) => Some(self.destination(place)),
@@ -120,7 +124,13 @@ impl Resolver {
         }
         let clashes = |name: &&Ident| self.model.indices[first..].iter().any(|index| same_name(&index.name, name));
         if let Some(name) = self.values.iter().find(clashes).cloned() {
-            self.fail(&name, format!("`{name}` is both an index and a Rust value in this statement; an index is in scope only inside the parentheses or the statement of its `for`"));
+            self.fail(
+                &name,
+                format!(
+                    "`{name}` is both an index and a Rust value in this statement; an index is in \
+                scope only inside the parentheses or the statement of its `for`"
+                ),
+            );
         }
         let statement =
             Statement { destination, assignment, defines, value, over, indices, text: statement.text.clone() };
@@ -152,7 +162,13 @@ impl Resolver {
                 self.fail(name, format!("`{name}` is declared twice"));
             } else if !left.iter().any(|own| same_name(own, name)) {
                 if !matches!(statement.left, Left::Existing(..)) {
-                    self.fail(name, format!("`{name}` is not on the left, and nothing is summed implicitly: write `sum(... for {name})`, or add it to the subscripts"));
+                    self.fail(
+                        name,
+                        format!(
+                            "`{name}` is not on the left, and nothing is summed implicitly: write \
+                        `sum(... for {name})`, or add it to the subscripts"
+                        ),
+                    );
                 }
                 self.declare_index(name, first);
             }
@@ -172,7 +188,11 @@ impl Resolver {
                     );
                 }
                 Some(bound) => {
-                    self.report(Error::new(bound.span, "only a reduction's range may depend on indices and temporaries; use a fixed range, and `if` on the right"));
+                    self.report(Error::new(
+                        bound.span,
+                        "only a reduction's range may depend on indices and \
+                        temporaries; use a fixed range, and `if` on the right",
+                    ));
                 }
             }
         }
@@ -185,7 +205,8 @@ impl Resolver {
                 self.access(&expr)
             }
             Ok(expr) => {
-                let message = "the left side needs subscripts, such as `y[i]`, or `y[]` for rank 0; for a Rust variable, write `total += comprehend!(sum(...))`";
+                let message = "the left side needs subscripts, such as `y[i]`, or `y[]` for rank 0; for a Rust \
+                    variable, write `total += comprehend!(sum(...))`";
                 self.fail(expr, message)
             }
             Err(error) => self.report(error),

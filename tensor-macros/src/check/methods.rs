@@ -58,7 +58,8 @@ const GROUPS: &[(&str, &[Typed], Typed, usize, &str)] = &[
     ("Integer", &[], Same, 32, "isqrt"),
     ("Integer", &[Same], Same, 2, "saturating_add saturating_sub saturating_mul"),
     ("Integer", &[Same], Same, 32, "saturating_div div_ceil next_multiple_of"),
-    ("Integer", &[], Other, 2, "count_ones count_zeros leading_zeros trailing_zeros leading_ones trailing_ones ilog2 ilog10"),
+    ("Integer", &[], Other, 2, "count_ones count_zeros leading_zeros trailing_zeros leading_ones trailing_ones ilog2 \
+        ilog10"),
     ("Integer", &[], Other, 1, "unsigned_abs cast_unsigned cast_signed is_positive is_negative is_power_of_two"),
     ("Integer", &[Other], Same, 4, "pow wrapping_pow saturating_pow"),
     ("Integer", &[Other], Same, 1, "rotate_left rotate_right wrapping_shl wrapping_shr unbounded_shl unbounded_shr"),

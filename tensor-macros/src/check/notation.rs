@@ -1,7 +1,7 @@
 //! Resolves index notation: accesses, subscripts, ranges and reductions.
 
 use proc_macro2::{Ident, Span, TokenTree};
-use quote::ToTokens;
+use quote::{ToTokens, quote};
 use syn::parse::Parse;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
@@ -9,7 +9,7 @@ use syn::{BinOp, Lit, Path, Token};
 
 use super::affine::Affine;
 use super::body::root;
-use super::methods::Typed;
+use super::methods::{Method, Typed};
 use super::model::{Index, Origin, Range};
 use super::resolver::{Binding, Context, Resolver};
 use super::tree::{Access, Expr, Mode, Op, Reducer, Reduction};
@@ -83,6 +83,20 @@ impl Resolver {
             Op::Binary(op @ (BinOp::Add(_) | BinOp::Sub(_) | BinOp::Mul(_) | BinOp::Div(_) | BinOp::Rem(_))) => {
                 Expr { op: Op::Exact(op), ..expr }
             }
+            // A power that saturates is outside every axis, or overflows in the next step.
+            Op::Method(method) if method.name == "pow" => {
+                Expr { op: Op::Method(Method::known("saturating_pow")), ..expr }
+            }
+            Op::Binary(BinOp::Shl(_)) => {
+                let count =
+                    Expr::new(Op::Library(quote!(in_body::shift_count), false), expr.args.split_off(1), expr.span);
+                expr.args.push(Expr::new(
+                    Op::Method(Method::known("saturating_pow")),
+                    [Expr::integer(2, expr.span), count],
+                    expr.span,
+                ));
+                Expr { op: Op::Exact(BinOp::Mul(Default::default())), ..expr }
+            }
             Op::Negate => Expr::new(
                 Op::Exact(BinOp::Sub(Default::default())),
                 [Expr::integer(0, expr.span), expr.args.remove(0)],
@@ -126,11 +140,7 @@ impl Resolver {
                     if ["min", "max"].iter().any(|name| call.method == name) && call.args.len() == 1 =>
                 {
                     let args = [&*call.receiver, &call.args[0]].map(|arg| resolve(this, arg, is_bound));
-                    Expr::new(
-                        Op::Method(super::methods::Method::known(&call.method.to_string())),
-                        args,
-                        call.method.span(),
-                    )
+                    Expr::new(Op::Method(Method::known(&call.method.to_string())), args, call.method.span())
                 }
                 syn::Expr::Lit(_) => this.expr(expr),
                 inner => match (is_bound || !is_element).then(|| this.outside(inner)).flatten() {

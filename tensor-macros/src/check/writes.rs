@@ -47,7 +47,8 @@ pub fn check(model: &Model, statement: &Statement) -> Result<()> {
     if let Some(&absent) = statement.over.iter().find(|index| sets && !mentioned.contains(index)) {
         let name = &model.indices[absent].name;
         let message = format!(
-            "`=` would write `{written}` once for each `{name}`: reduce on the right with `sum(... for {name})`, or use `+=`"
+            "`=` would write `{written}` once for each `{name}`: reduce on the right with `sum(... for {name})`, or \
+                use `+=`"
         );
         return Err(Error::new(name.span(), message));
     }
@@ -60,11 +61,13 @@ pub fn check(model: &Model, statement: &Statement) -> Result<()> {
         let message = match &read.access.text {
             text if !same_element(destination, read.expr) => {
                 format!(
-                    "`{text}` reads `{name}` elsewhere than at `{written}`, which is being written; write to another tensor, or copy with `let` first"
+                    "`{text}` reads `{name}` elsewhere than at `{written}`, which is being written; write to another \
+                        tensor, or copy with `let` first"
                 )
             }
             _ if may_collide => format!(
-                "`{written}` may be written more than once, so the right side cannot read it; copy `{name}` with `let` first"
+                "`{written}` may be written more than once, so the right side cannot read it; copy `{name}` with \
+                    `let` first"
             ),
             _ => continue,
         };

@@ -57,7 +57,8 @@ pub fn comprehension(
     quote!({
         #traits
         #(#device)* #(#captures)* #(#outside)* #(#operands)*
-        let #result = match #rt::prepare(|#cx| -> ([::core::primitive::i64; #count], _) { ([#(#value_code),*], (#(#fill_code,)*)) }) {
+        let #result = match #rt::prepare(|#cx| -> ([::core::primitive::i64;
+            #count], _) { ([#(#value_code),*], (#(#fill_code,)*)) }) {
             ::core::result::Result::Ok((#values, #fills)) => { #run }
             ::core::result::Result::Err(#result) => ::core::result::Result::Err(#result),
         };
@@ -120,7 +121,8 @@ impl Emitter<'_> {
                 }
             }));
             let (outputs, loads) = (self.witnesses([output]), list((0..stage.loads.len()).map(|n| numbered("l", n))));
-            quote_spanned!(span=> let #body = #rt::Body::new(#rt::capture::cons(#inputs, #outputs), #[inline(always)] move |#cx, #loads, (#old, ())| (#value, ()));)
+            quote_spanned!(span=> let #body = #rt::Body::new(#rt::capture::cons(#inputs, #outputs),
+                #[inline(always)] move |#cx, #loads, (#old, ())| (#value, ()));)
         };
         let value = || self.expr(&stage.body);
         let check =

@@ -86,7 +86,8 @@ impl<'a> Describer<'a> {
         });
         let (Element { text, conditional, .. }, operand) = (element, self.emitter.position(element.operand));
         quote! {
-            #types::Access { text: #text, operand: #operand, subscripts: &[#(#subscripts),*], conditional: #conditional, fill: ::core::option::Option::#fill }
+            #types::Access { text: #text, operand: #operand, subscripts: &[#(#subscripts),*],
+                conditional: #conditional, fill: ::core::option::Option::#fill }
         }
     }
 
@@ -165,7 +166,8 @@ impl<'a> Describer<'a> {
         let statements: Vec<_> = statements.collect();
         let stages = stages.iter().map(|stage| self.stage(stage));
         quote! {
-            const { &#types::Program { operands: &[#(#operands),*], indices: &[#(#indices),*], statements: &[#(#statements),*], stages: &[#(#stages),*] } }
+            const { &#types::Program { operands: &[#(#operands),*], indices: &[#(#indices),*],
+                statements: &[#(#statements),*], stages: &[#(#stages),*] } }
         }
     }
 }

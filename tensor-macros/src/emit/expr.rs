@@ -310,7 +310,8 @@ impl Emitter<'_> {
             // A loop that only `return` leaves has no value, so a fault has to leave it that way too.
             Op::While(own) if expr.args[0].is_truth() && expr.returns() => {
                 let (own, body) = (own.iter(), &args[1]);
-                quote_spanned!(span=> (#(#own:)* loop { if !#cx.sound() { break #label ::core::default::Default::default(); } #body }))
+                quote_spanned!(span=> (#(#own:)* loop { if !#cx.sound() {
+                    break #label ::core::default::Default::default(); } #body }))
             }
             Op::While(own) => {
                 let (own, body) = (own.iter(), &args[1]);

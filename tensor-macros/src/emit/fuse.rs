@@ -64,7 +64,8 @@ pub fn fuse(library: &TokenTree, fuse: &Fuse, model: &Model, body: &Expr) -> Tok
     let (arguments, cost) = (list(read.iter().map(|&n| numbered("c", n))), body.cost());
     let launch = |sinks: TokenStream, olds: TokenStream, code: TokenStream| {
         let site = quote!(#rt::Site { name: "fuse!", cost: #cost });
-        quote!(#rt::ufunc::or_panic(#rt::ufunc::call(#site, #arguments, #sinks, #[inline(always)] |#cx, #arguments, #olds| { #code })))
+        quote!(#rt::ufunc::or_panic(#rt::ufunc::call(#site, #arguments, #sinks, #[inline(always)] |#cx, #arguments,
+            #olds| { #code })))
     };
 
     let Some((place, assignment)) = &fuse.destination else {

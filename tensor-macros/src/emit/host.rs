@@ -193,7 +193,8 @@ impl Emitter<'_> {
             statement.assignment == Assignment::Set && !is_injective(&statement.destination, over.iter().copied()),
         );
         if !parallel && !may_repeat {
-            return quote!(for [#(#names),*] in #host.points([#(#over),*]) { #(let _ = #names;)* let (#position, #value) = #pair; #write });
+            return quote!(for [#(#names),*] in #host.points([#(#over),*]) {
+                #(let _ = #names;)* let (#position, #value) = #pair; #write });
         }
         let (function, check) =
             (function(pair), may_repeat.then(|| quote!(#host.distinct(#operand, #text, &#values);)));
@@ -237,8 +238,10 @@ impl Emitter<'_> {
             quote!({ #(#memos)* #(#statements)* #outcome })
         };
         quote! {
-            let #shapes: [::std::vec::Vec<::core::primitive::usize>; #count] = [#(#rt::host_comprehension::shape_of(&#views)),*];
-            #rt::host_comprehension::Host::run(#program, &#shapes.each_ref().map(::std::vec::Vec::as_slice), &#values, |#host| #code)
+            let #shapes: [::std::vec::Vec<::core::primitive::usize>;
+                #count] = [#(#rt::host_comprehension::shape_of(&#views)),*];
+            #rt::host_comprehension::Host::run(#program, &#shapes.each_ref().map(::std::vec::Vec::as_slice),
+                &#values, |#host| #code)
         }
     }
 }

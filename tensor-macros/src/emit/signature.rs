@@ -148,7 +148,8 @@ impl Signature<'_> {
         });
         let (conditions, allowances): (Vec<_>, Vec<_>) =
             (self.attributes(&["cfg"]).collect(), self.attributes(&["allow"]).collect());
-        let allow = quote!(#[allow(dead_code, clippy::too_many_arguments, clippy::type_complexity, clippy::unused_unit, clippy::ptr_arg)]);
+        let allow = quote!(#[allow(dead_code, clippy::too_many_arguments, clippy::type_complexity,
+            clippy::unused_unit, clippy::ptr_arg)]);
         let summary = format!("The other forms of the ufunc [`{0}`]({0}()).", self.label());
         let Implementation { call, members, items, .. } = implementation;
         let (call_into, outer, reductions) =
@@ -173,7 +174,8 @@ impl Signature<'_> {
             impl #name {
                 /// Gives an error where a call would panic.
                 #[inline]
-                #visibility fn try_call<#generics #(#types),*>(#parameters) -> ::core::result::Result<#output, #library::Error> where #bounds {
+                #visibility fn try_call<#generics #(#types),*>(#parameters)
+                    -> ::core::result::Result<#output, #library::Error> where #bounds {
                     #call
                 }
 
@@ -192,13 +194,16 @@ impl Signature<'_> {
             ((0..ufunc.parameters.len()).map(argument_type), (0..results.len()).map(output_type).collect::<Vec<_>>());
         let (out, ty) = (private("out"), self.results(outputs.iter().map(|output| quote!(&mut #output))));
         let pattern = self.results((0..results.len()).map(|n| numbered("out", n).into_token_stream()));
-        (!results.is_empty()).then(|| quote! {
-            /// Writes the results to existing tensors or views, and allocates nothing.
-            #[inline]
-            #[track_caller]
-            #visibility fn call_into<#generics #(#types,)* #(#outputs),*>(#out: #ty, #parameters) where #bounds #(#outputs: #target<#results> + ?::core::marker::Sized),* {
-                let #pattern = #out;
-                #rt::ufunc::or_panic(#body);
+        (!results.is_empty()).then(|| {
+            quote! {
+                /// Writes the results to existing tensors or views, and allocates nothing.
+                #[inline]
+                #[track_caller]
+                #visibility fn call_into<#generics #(#types,)* #(#outputs),*>(#out: #ty, #parameters)
+                    where #bounds #(#outputs: #target<#results> + ?::core::marker::Sized),* {
+                    let #pattern = #out;
+                    #rt::ufunc::or_panic(#body);
+                }
             }
         })
     }
@@ -247,7 +252,10 @@ impl Signature<'_> {
         let (visibility, (generics, predicates), ty) =
             (&self.ufunc.syntax.visibility, self.generics(), &self.ufunc.results[0]);
         let (a, x, axis, operand) = (argument_type(0), private("x"), private("axis"), self.viewed(ty));
-        let signature = |rank: TokenStream| quote!(<#generics #a: #operand>(#x: #a, #axis: impl #library::Axis) -> #library::Tensor<#ty, #rank> where #predicates #needs);
+        let signature = |rank: TokenStream| {
+            quote!(<#generics #a: #operand>(#x: #a, #axis: impl #library::Axis)
+            -> #library::Tensor<#ty, #rank> where #predicates #needs)
+        };
         let (reduced, scanned) = (
             signature(quote!(<#rt::ufunc::RankOf<#a> as #library::Rank>::Smaller)),
             signature(quote!(#rt::ufunc::RankOf<#a>)),

@@ -122,7 +122,8 @@ impl Signature<'_> {
         let mut members = quote! {
             #unused
             #[inline(always)]
-            fn __compute<#generics>(#cx: &#rt::Context, #(#patterns: #borrows #computed),*) -> #computed_output where #predicates {
+            fn __compute<#generics>(#cx: &#rt::Context, #(#patterns: #borrows #computed),*) -> #computed_output
+                where #predicates {
                 #import
                 #code
             }
@@ -130,7 +131,8 @@ impl Signature<'_> {
             /// A call from another body, whose values have compute types already.
             #[doc(hidden)]
             #[inline(always)]
-            #visibility fn __apply<#generics>(#cx: &#rt::Context, (#(#names,)*): (#(#borrows #declared,)*)) -> #declared_output where #predicates {
+            #visibility fn __apply<#generics>(#cx: &#rt::Context, (#(#names,)*): (#(#borrows #declared,)*))
+                -> #declared_output where #predicates {
                 #(let #read = #rt::Element::to_compute(#read);)*
                 #(let (mut #mutated, #places) = (#rt::Element::to_compute(*#mutated), #mutated);)*
                 let #grouped = Self::__compute::<#type_arguments>(#cx, #(#borrows #names),*);
@@ -140,7 +142,8 @@ impl Signature<'_> {
 
             /// Generic only over the element types, so that every rank and kind of operand shares its loops.
             #[inline(always)]
-            fn __body<#generics>() -> impl ::core::ops::Fn(&#rt::Context, #inputs, #olds) -> #values + ::core::marker::Copy + ::core::marker::Sync where #predicates {
+            fn __body<#generics>() -> impl ::core::ops::Fn(&#rt::Context, #inputs, #olds)
+                -> #values + ::core::marker::Copy + ::core::marker::Sync where #predicates {
                 #rt::ufunc::closure(#[inline(always)] |#cx, #input_names: #inputs, #old_names: #olds| {
                     let #grouped = Self::__compute::<#type_arguments>(#cx, #(#borrows #names),*);
                     #value_names
@@ -158,7 +161,8 @@ impl Signature<'_> {
                 quote!(#rt::ufunc::Existing::update(#name, #types))
             });
             let sinks = list(updated.chain(outputs));
-            quote!(#rt::ufunc::call(#rt::Site { name: #label, cost: #cost }, #arguments, #sinks, Self::__body::<#type_arguments>()))
+            quote!(#rt::ufunc::call(#rt::Site { name: #label, cost: #cost }, #arguments, #sinks,
+                Self::__body::<#type_arguments>()))
         };
         let call = launch(
             ufunc
@@ -192,7 +196,8 @@ impl Signature<'_> {
                 #[doc(hidden)]
                 #[inline(always)]
                 #visibility fn __identity<#generics>() -> #ty where #predicates {
-                    #rt::Element::from_compute(#rt::in_body::infallibly(#rt::Isa::BASELINE, #label, #[inline(always)] |#cx| -> #computed { #import #identity }))
+                    #rt::Element::from_compute(#rt::in_body::infallibly(#rt::Isa::BASELINE, #label,
+                        #[inline(always)] |#cx| -> #computed { #import #identity }))
                 }
             });
             items.extend(quote! {
@@ -206,7 +211,8 @@ impl Signature<'_> {
                     #[inline(always)]
                     fn combine(__isa: #rt::Isa, #a: #over, #b: #over) -> #over {
                         #rt::Convert::convert(#rt::in_body::infallibly(__isa, #label, #[inline(always)] |#cx| {
-                            Self::__compute::<#type_arguments>(#cx, #rt::Element::to_compute(#a), #rt::Element::to_compute(#b))
+                            Self::__compute::<#type_arguments>(#cx, #rt::Element::to_compute(#a),
+                                #rt::Element::to_compute(#b))
                         }))
                     }
                 }

@@ -155,7 +155,11 @@ fn bare_names(brackets: &Group) -> Result<Vec<Ident>> {
     let inside = trees(brackets.stream());
     let name = |subscript: &[TokenTree]| {
         syn::parse2(stream(subscript)).map_err(|_| {
-            Error::new_spanned(stream(subscript), "the subscripts of a new tensor are bare index names; to write elsewhere, make the tensor first and assign to it")
+            Error::new_spanned(
+                stream(subscript),
+                "the subscripts of a new tensor are bare index names; to write \
+                elsewhere, make the tensor first and assign to it",
+            )
         })
     };
     inside.split(|token| is_punct(token, ',')).filter(|subscript| !subscript.is_empty()).map(name).collect()
@@ -218,7 +222,8 @@ impl Parse for Comprehension {
         if let Some(first) =
             parts().map(|part| &part[0]).find(|first| ["for", "while", "loop"].iter().any(|word| is_word(first, word)))
         {
-            let message = "a loop belongs in braces on the right of a statement; to repeat statements, put the macro in a Rust loop";
+            let message = "a loop belongs in braces on the right of a statement; to repeat statements, put the macro \
+                in a Rust loop";
             return Err(Error::new(first.span(), message));
         }
         Ok(Self {

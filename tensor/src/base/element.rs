@@ -7,7 +7,7 @@ use num_complex::Complex;
 
 use super::{Convert, DType, Seal};
 
-/// A type that kernels compute with: `bool`, the integers, [`f16`], [`bf16`], `f32`, `f64`,
+/// A type that kernels compute with: `bool`, the integers, [`f16`](half::f16), [`bf16`], `f32`, `f64`,
 /// `Complex<f32>` and `Complex<f64>`.
 ///
 /// A tensor holds any type, but only closures and `#[host]` kernels work on the others.
@@ -18,7 +18,7 @@ use super::{Convert, DType, Seal};
     note = "mark the kernel `#[host]` to use any Rust type"
 )]
 pub trait Element: Convert + Copy + Default + PartialEq + Debug + Display + Send + Sync + 'static {
-    /// The type that arithmetic is done in: `f32` for [`f16`] and [`bf16`], else the type itself.
+    /// The type that arithmetic is done in: `f32` for [`f16`](half::f16) and [`bf16`], else the type itself.
     type Compute: Element<Compute = Self::Compute>;
 
     /// The type as a run-time value.

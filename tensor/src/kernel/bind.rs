@@ -124,7 +124,10 @@ impl Binder<'_> {
     /// Whether two values of `index` can never name the same element of `store`.
     fn separates(&self, store: &Access, index: usize) -> bool {
         let mut functions = store.subscripts.iter().filter_map(|subscript| subscript.exact());
-        functions.any(|affine| matches!(*affine.terms, [(only, coefficient)] if only == index && self.sized.value(coefficient) != 0))
+        functions.any(|affine| {
+            matches!(*affine.terms, [(only,
+            coefficient)] if only == index && self.sized.value(coefficient) != 0)
+        })
     }
 
     fn bind_access(&self, nest: &mut Nest, order: &[usize], access: &Access, flow: Flow, guard: Option<u32>) {

@@ -354,7 +354,8 @@ impl<'a> Sized<'a> {
     pub fn collision(&self, text: &str, operand: usize, position: &[usize]) -> Error {
         let operand = self.describe(operand);
         let detail = format_args!(
-            "`{text}` would write element {position:?} of {operand} twice; to combine the writes, use `+=`, `min=` or `max=`"
+            "`{text}` would write element {position:?} of {operand} twice; to combine the writes, use `+=`, `min=` \
+                or `max=`"
         );
         Error::index(OPERATION, detail)
     }

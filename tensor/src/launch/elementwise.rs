@@ -96,7 +96,8 @@ unsafe fn run_tiny(operands: &[Strided<'_>], body: &dyn Rows, made: &Made, len: 
             ports[n] = copies[n].as_mut_ptr().cast();
             // SAFETY: The operand broadcasts to the shape, and no element is larger than the copy's.
             unsafe {
-                by_size!(operand.size, Word => spread::<Word>(operand, &made.shape, operand.first, &mut ports[n].cast()))
+                by_size!(operand.size, Word => spread::<Word>(operand, &made.shape, operand.first,
+                    &mut ports[n].cast()))
             };
         }
     }

@@ -79,7 +79,8 @@ impl<'a, V> ValueElements<'a, V> for &Variable<'a, V> {
 }
 
 macro_rules! arguments {
-    ([$($generics:tt)*] $lent:ty, $form:ty, $item:ty, |$this:ident| $strided:expr, |$value:ident| $lend:expr; $ty:ty) => {
+    ([$($generics:tt)*] $lent:ty, $form:ty, $item:ty, |$this:ident| $strided:expr, |$value:ident| $lend:expr;
+        $ty:ty) => {
         #[diagnostic::do_not_recommend]
         impl<$($generics)*> HostArgument<$lent> for $ty {
             type Form = $form;
@@ -148,7 +149,8 @@ macro_rules! targets {
     )*};
 }
 
-targets!(Tensor<T, R>, TensorRef<T, R>, TensorViewMut<'_, T, R>, &mut Tensor<T, R>, &mut TensorRef<T, R>, &mut TensorViewMut<'_, T, R>);
+targets!(Tensor<T, R>, TensorRef<T, R>, TensorViewMut<'_, T, R>, &mut Tensor<T, R>, &mut TensorRef<T, R>,
+    &mut TensorViewMut<'_, T, R>);
 
 /// A list of columns.
 #[allow(missing_docs)]

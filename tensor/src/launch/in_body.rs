@@ -246,6 +246,8 @@ conversions! {
     end(span: Span) -> i64 = span.end();
     /// The number of its values.
     len(span: Span) -> i64 = span.len as i64;
+    /// The right side of `<<` on indices, as an exponent that overflows if the shift would.
+    shift_count(count: i64) -> u32 = u32::try_from(count).unwrap_or(u32::MAX);
     /// `f32::from_bits`.
     f32_from_bits(bits: u32) -> f32 = f32::from_bits(bits);
     /// `f64::from_bits`.

@@ -254,7 +254,8 @@ pub struct Buffer(pub(super) RawBuffer);
 /// Calls a macro with every way to pass a tensor of `T` and rank `R` but by value.
 macro_rules! borrowed_tensors {
     ($each:ident) => {
-        borrowed_tensors!($each: Tensor<T, R>, TensorRef<T, R>, TensorView<'_, T, R>, TensorViewMut<'_, T, R>, TensorCow<'_, T, R>);
+        borrowed_tensors!($each: Tensor<T, R>, TensorRef<T, R>, TensorView<'_, T, R>, TensorViewMut<'_, T, R>,
+            TensorCow<'_, T, R>);
         $each!(TensorView<'_, T, R>, TensorViewMut<'_, T, R>, TensorCow<'_, T, R>);
     };
     ($each:ident: $($ty:ty),*) => {

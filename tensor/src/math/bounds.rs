@@ -64,7 +64,7 @@ pub trait Int: Num<NumCompute = <Self as Int>::IntCompute, Real = Self> + Ordere
     type IntCompute: Int<IntCompute = Self::IntCompute> + Integer;
 }
 
-/// [`f16`], [`bf16`], `f32` or `f64`.
+/// [`f16`](half::f16), [`bf16`], `f32` or `f64`.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a float", note = "convert it with `cast` or `as`")]
 pub trait Float:
     Num<NumCompute = <Self as Float>::FloatCompute, Real = Self> + Ordered + Inexact + Neg<Output = Self>

@@ -29,7 +29,8 @@ impl<T, R: Rank> Target<T> for Assigned<'_, T, R> {
 /// Calls a macro with each type that is a tensor operand of an operator.
 macro_rules! each_tensor {
     ($each:ident $arguments:tt) => {
-        each_tensor!($each $arguments: Tensor<T, R>, TensorView<'_, T, R>, TensorViewMut<'_, T, R>, TensorCow<'_, T, R>);
+        each_tensor!($each $arguments: Tensor<T, R>, TensorView<'_, T, R>, TensorViewMut<'_, T, R>, TensorCow<'_, T,
+            R>);
         $each!($arguments &TensorRef<T, R>);
     };
     ($each:ident $arguments:tt: $($ty:ty),*) => {
@@ -103,7 +104,8 @@ macro_rules! assigning {
 }
 
 macro_rules! operators {
-    ($bound:ident $scalars:tt $($trait:ident $name:ident, $assign_trait:ident $assign:ident = |$x:ident, $y:ident| $body:tt)*) => {$(
+    ($bound:ident $scalars:tt $($trait:ident $name:ident, $assign_trait:ident $assign:ident = |$x:ident,
+        $y:ident| $body:tt)*) => {$(
         ufunc! {
             #[allow(unused_imports)]
             fn $assign<T: $bound>($x: &mut T, $y: T) $body
@@ -115,7 +117,8 @@ macro_rules! operators {
 }
 
 operators! {
-    Num [i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize, f16, bf16, f32, f64, Complex<f32>, Complex<f64>]
+    Num [i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize, f16, bf16, f32, f64, Complex<f32>,
+        Complex<f64>]
     Add add, AddAssign add_assign = |x, y| { *x = ufuncs::add(*x, y); }
     Sub sub, SubAssign sub_assign = |x, y| { *x = ufuncs::sub(*x, y); }
     Mul mul, MulAssign mul_assign = |x, y| { *x = ufuncs::mul(*x, y); }

@@ -80,23 +80,27 @@ fn position<M: Extreme<T::Compute>, T: Ordered, R: Rank, S: Rank>(
 macro_rules! reductions {
     ($(
         $(#[$doc:meta])*
-        [$whole:ident $axis:ident $axes:ident]<$bound:ident>($($ddof:ident)?) -> $out:ty $(as $scalar:ty)? = $function:expr;
+        [$whole:ident $axis:ident $axes:ident]<$bound:ident>($($ddof:ident)?)
+            -> $out:ty $(as $scalar:ty)? = $function:expr;
     )*) => {$(
         impl<T: $bound, R: Rank> TensorRef<T, R> {
             $(#[$doc])*
             #[track_caller]
             pub fn $whole(&self $(, $ddof: usize)?) -> reductions!(@first $($scalar,)? $out,) {
-                let result: Tensor<$out, R0> = $function(Over::all(stringify!($whole), self.axes().0), self $(, $ddof)?);
+                let result: Tensor<$out, R0> = $function(Over::all(stringify!($whole), self.axes().0), self $(,
+                    $ddof)?);
                 result.item() $(as $scalar)?
             }
 
-            #[doc = concat!("[`", stringify!($whole), "`](Self::", stringify!($whole), ") along one axis, which is dropped.")]
+            #[doc = concat!("[`", stringify!($whole), "`](Self::", stringify!($whole),
+                ") along one axis, which is dropped.")]
             #[track_caller]
             pub fn $axis(&self, axis: impl Axis $(, $ddof: usize)?) -> Tensor<$out, R::Smaller> {
                 $function(Over::axis(stringify!($axis), self.axes().0, axis.position()), self $(, $ddof)?)
             }
 
-            #[doc = concat!("[`", stringify!($whole), "`](Self::", stringify!($whole), ") over several axes, which are kept at length 1.")]
+            #[doc = concat!("[`", stringify!($whole), "`](Self::", stringify!($whole),
+                ") over several axes, which are kept at length 1.")]
             #[track_caller]
             pub fn $axes(&self, axes: impl Axes $(, $ddof: usize)?) -> Tensor<$out, R> {
                 $function(Over::axes(stringify!($axes), self.axes().0, &axes.positions()), self $(, $ddof)?)

@@ -23,7 +23,8 @@ crate::ufunc! {
     /// Box and Muller's transform. The radius takes all 64 bits, which reach 9.4 standard deviations.
     pub(super) fn normal<T: Float>(position: u64, key: u64, mean: T, deviation: T) -> T {
         let (radial, angular) = philox(position, 0, key);
-        let tail = ((radial >> 32) as u32 as T + (radial as u32 as T + 0.5) * (1.0 / 4294967296.0)) * (1.0 / 4294967296.0);
+        let tail = ((radial >> 32) as u32 as T + (radial as u32 as T
+            + 0.5) * (1.0 / 4294967296.0)) * (1.0 / 4294967296.0);
         let angle = fraction(angular, std::f64::consts::TAU as T);
         mean + deviation * (-2.0 * tail.ln()).sqrt() * angle.cos()
     }

@@ -162,3 +162,12 @@ fn a_variable_fails_even_if_no_use_of_it_is_reached() {
     let gather = try_comprehend!([i] = { let q = z[ids[i]]; if z[i] != 0 { sum(q * z[k] for k) } else { 0 } });
     assert!(gather.unwrap_err().to_string().contains("out of bounds"));
 }
+
+#[test]
+fn shifts_and_powers_in_subscripts_do_not_wrap() {
+    let (x, far) = (tensor![0, 1, 2, 3, 4], 64);
+    assert_eq!(comprehend!([i] = x[i << 1]), tensor![0, 2, 4]);
+    assert_eq!(comprehend!([i] = x[(1 << i) - i.pow(2) % 2] for i in 0..3), tensor![1, 1, 4]);
+    assert!(try_comprehend!([i] = x[i << far] for i in 0..2).is_err());
+    assert!(try_comprehend!([i] = x[i.pow(far)] for i in 0..3).is_err());
+}

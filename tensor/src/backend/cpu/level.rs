@@ -138,7 +138,8 @@ pub(crate) trait Loop {
 }
 
 macro_rules! levels {
-    ($($(#[cfg($cfg:meta)])? $name:ident $entry:ident: $isa:expr, $bytes:expr, $registers:expr $(, $features:literal)?;)*) => {$(
+    ($($(#[cfg($cfg:meta)])? $name:ident $entry:ident: $isa:expr, $bytes:expr, $registers:expr $(,
+        $features:literal)?;)*) => {$(
         $(#[cfg($cfg)])?
         enum $name {}
 

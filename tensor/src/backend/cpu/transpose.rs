@@ -78,7 +78,8 @@ unsafe fn square<W: Copy, L: Lanes>(part: Transfer) {
             }
             4 if L::BYTES >= 32 => {
                 for row in [0, 4] {
-                    macro_rules! load { ($($n:literal)*) => { [$(_mm256_loadu2_m128i(source.at($n + 4, row).cast(), source.at($n, row).cast())),*] } }
+                    macro_rules! load { ($($n:literal)*) => { [$(_mm256_loadu2_m128i(source.at($n + 4, row).cast(),
+                        source.at($n, row).cast())),*] } }
                     let [a, b, c, d] = load!(0 1 2 3);
                     shuffle!(_mm256_unpacklo_epi32, _mm256_unpackhi_epi32; a c, b d => a b c d);
                     shuffle!(_mm256_unpacklo_epi32, _mm256_unpackhi_epi32; a c, b d => a b c d);
@@ -89,7 +90,8 @@ unsafe fn square<W: Copy, L: Lanes>(part: Transfer) {
             }
             8 if L::BYTES >= 32 => {
                 for row in [0, 2] {
-                    macro_rules! load { ($($n:literal)*) => { [$(_mm256_loadu2_m128i(source.at($n + 2, row).cast(), source.at($n, row).cast())),*] } }
+                    macro_rules! load { ($($n:literal)*) => { [$(_mm256_loadu2_m128i(source.at($n + 2, row).cast(),
+                        source.at($n, row).cast())),*] } }
                     let [a, b] = load!(0 1);
                     _mm256_storeu_si256(target.at(0, row).cast(), _mm256_unpacklo_epi64(a, b));
                     _mm256_storeu_si256(target.at(0, row + 1).cast(), _mm256_unpackhi_epi64(a, b));

@@ -88,7 +88,8 @@ macro_rules! integers {
                 } else {
                     x.wrapping_div(y)
                 };
-                fn wrapping_rem(x: Self, y: Self) -> Self = x.wrapping_sub(Arithmetic::wrapping_div(isa, x, y).wrapping_mul(y));
+                fn wrapping_rem(x: Self, y: Self) -> Self = x.wrapping_sub(Arithmetic::wrapping_div(isa, x,
+                    y).wrapping_mul(y));
                 fn abs($x: Self) -> Self = $abs;
                 fn norm($x: Self) -> Self = $norm;
                 fn mul_add(x: Self, y: Self, z: Self) -> Self = x * y + z;

@@ -10,7 +10,8 @@ macro_rules! shared {
         methods! { $how
             [swap_bytes reverse_bits isqrt] (x: Self) -> Self;
             [saturating_add saturating_sub saturating_mul saturating_div] (x: Self, y: Self) -> Self;
-            [count_ones count_zeros leading_zeros trailing_zeros leading_ones trailing_ones ilog2 ilog10] (x: Self) -> u32;
+            [count_ones count_zeros leading_zeros trailing_zeros leading_ones trailing_ones ilog2 ilog10] (x: Self)
+                -> u32;
             [pow wrapping_pow saturating_pow rotate_left rotate_right wrapping_shl wrapping_shr
              unbounded_shl unbounded_shr] (x: Self, n: u32) -> Self;
             [overflowing_add overflowing_sub overflowing_mul] (x: Self, y: Self) -> (Self, bool);
@@ -45,7 +46,8 @@ pub trait Integer:
         fn is_positive(x: Self) -> bool = x > Self::ZERO;
         fn is_negative(x: Self) -> bool = x < Self::ZERO;
         fn is_power_of_two(x: Self) -> bool = (x > Self::ZERO) & (Self::count_ones(isa, x) == 1);
-        fn is_multiple_of(x: Self, y: Self) -> bool = Self::ZERO == if y == Self::ZERO { x } else { Arithmetic::wrapping_rem(isa, x, y) };
+        fn is_multiple_of(x: Self, y: Self) -> bool = Self::ZERO == if y == Self::ZERO { x } else {
+            Arithmetic::wrapping_rem(isa, x, y) };
         fn next_power_of_two(x: Self) -> Self = {
             if x <= Self::ONE { Self::ONE } else { Self::ONE << (Self::ilog2(isa, x - Self::ONE) + 1) }
         };
