@@ -31,6 +31,16 @@ macro_rules! axis_iterator {
                 Self { first: layout.without_axis(axis), stride, left, whole }
             }
 
+            /// The next `count` views, and the rest. Panics if there are fewer.
+            pub(crate) fn split_after(self, count: usize) -> [Self; 2] {
+                assert!(count <= self.left.len(), "an iterator is split within its length");
+                let Range { start, end } = self.left;
+                // SAFETY: only the header is used, and the two iterators share no index.
+                let whole = unsafe { $view::new(self.whole.header.clone()) };
+                let front = Self { whole, first: self.first.clone(), left: start..start + count, ..self };
+                [front, Self { left: start + count..end, ..self }]
+            }
+
             /// # Safety
             /// `index` has just been taken from `left`.
             #[inline]
