@@ -1,7 +1,22 @@
 //! Tensors for Rust: write the maths once, as maths, and get hand-tuned speed.
+//!
+//! [`Tensor`] owns elements, and most of its methods are those of [`TensorRef`]. [`ufunc!`] makes a function of scalars
+//! work on tensors, [`fuse!`] runs an expression in one pass, and [`comprehend!`] takes index notation.
+//!
+//! ```
+//! use tensor::prelude::*;
+//!
+//! let x = tensor![[1.0f32, 2.0], [3.0, 4.0]];
+//! let distance = comprehend!([i, j] = sum((x[i, k] - x[j, k]).abs() for k));
+//! assert_eq!(distance, tensor![[0.0, 4.0], [4.0, 0.0]]);
+//! ```
+//!
+//! The features `ndarray` and `faer` add `From` conversions to and from those crates' views, which copy nothing.
+//! `serde` and `approx` add those crates' traits.
 
 mod backend;
 mod base;
+mod interop;
 #[cfg(feature = "io")]
 pub mod io;
 mod kernel;
@@ -30,6 +45,7 @@ pub use tensor::{Nested, Tensor, TensorCow, TensorLike, TensorRef, TensorView, T
 
 /// The iterators over a tensor's elements and views.
 pub mod iter {
+    pub use crate::interop::{ParAxisIter, ParAxisIterMut};
     pub use crate::tensor::{AxisIter, AxisIterMut, IndexedIter, IndexedIterMut, Iter, IterMut};
 }
 

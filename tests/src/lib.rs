@@ -38,3 +38,11 @@ mod comprehensions_page {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/comprehension-reference.md")]
 mod comprehension_reference_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/interop.md")]
+mod interop_page {}
+
+#[cfg(all(doctest, feature = "faer"))]
+#[doc = include_str!("../../docs/linear-algebra.md")]
+mod linear_algebra_page {}

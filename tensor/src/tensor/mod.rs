@@ -9,6 +9,8 @@ mod construct;
 mod convert;
 mod copy;
 mod cow;
+#[cfg(any(feature = "faer", feature = "ndarray"))]
+mod foreign;
 mod header;
 mod index;
 mod iter;
