@@ -1,0 +1,11 @@
+//! GPT-2, written with the macros of `tensor`. The network is in `model.rs`.
+
+mod checkpoint;
+mod model;
+mod sampling;
+mod source;
+
+pub use checkpoint::Config;
+pub use model::{Cache, Gpt2};
+pub use sampling::Sampler;
+pub use source::{DISTILGPT2, Source};

@@ -1,0 +1,62 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process;
+
+use anyhow::{Result, anyhow, bail};
+use lexopt::prelude::*;
+use tensor::Device;
+use tensor_gpt2::DISTILGPT2;
+
+const USAGE: &str = "\
+Usage: cargo run --release -p tensor-gpt2 -- [PROMPT] [OPTION]...
+
+Continues PROMPT, or starts a text of its own.
+
+  --model NAME     A folder, or a model on the Hugging Face hub (default: distilbert/distilgpt2)
+  --device DEVICE  Where to run, such as cpu or cuda:0 (default: cpu)
+  --tokens N       The most tokens to add (default: 64)
+  --temperature T  How freely to choose them; 0 takes the likeliest (default: 0.8)
+  --seed N         The seed of those choices (default: 0)";
+
+pub struct Options {
+    pub prompt: String,
+    pub model: PathBuf,
+    pub device: Device,
+    pub count: NonZeroUsize,
+    pub temperature: f32,
+    pub seed: u64,
+}
+
+impl Options {
+    pub fn parse() -> Result<Self> {
+        let mut options = Options {
+            prompt: String::new(),
+            model: DISTILGPT2.into(),
+            device: Device::Cpu,
+            count: NonZeroUsize::new(64).expect("it is not zero"),
+            temperature: 0.8,
+            seed: 0,
+        };
+        let mut parser = lexopt::Parser::from_env();
+        while let Some(argument) = parser.next()? {
+            let named = |option| move |error| anyhow!("`--{option}`: {error}");
+            match argument {
+                Value(prompt) if options.prompt.is_empty() => options.prompt = prompt.string()?,
+                Value(_) => bail!("there is more than one prompt; put quotes around its words"),
+                Long("model") => options.model = parser.value()?.into(),
+                Long("device") => options.device = parser.value()?.string()?.parse()?,
+                Long("tokens") => options.count = parser.value()?.parse().map_err(named("tokens"))?,
+                Long("temperature") => options.temperature = parser.value()?.parse().map_err(named("temperature"))?,
+                Long("seed") => options.seed = parser.value()?.parse().map_err(named("seed"))?,
+                Short('h') | Long("help") => {
+                    println!("{USAGE}");
+                    process::exit(0);
+                }
+                _ => bail!("{}\n\n{USAGE}", argument.unexpected()),
+            }
+        }
+        Ok(options)
+    }
+}
