@@ -20,6 +20,7 @@ except ImportError:
 try:
     import torch
     import torch.nn.functional as F
+    import torch_gpt2
 except ImportError:
     torch = None
 
@@ -36,6 +37,8 @@ class Peer:
     role: str = "peer"
     # It takes many seconds and cannot win, so it runs only under `--all`.
     slow: bool = False
+    # Turns the workload's arguments into the function's, untimed.
+    prepare: Callable = lambda *arguments: arguments
 
 
 numpy = partial(Peer, "NumPy", "NumPy")
@@ -176,6 +179,10 @@ WORKLOADS = {
     "stencil_wrap": [compiled(torch_wrap)],
     "convolution": [eager(lambda x, kernel: F.conv2d(x, kernel, padding=1))],
     "grouped_convolution": [eager(grouped_convolution)],
+    "gpt2_prompt": torch and [
+        peer(torch_gpt2.Gpt2.read, prepare=torch_gpt2.before_prompt) for peer in (eager, compiled)
+    ],
+    "gpt2_decode": torch and [eager(torch_gpt2.decode, prepare=torch_gpt2.before_decode)],
 }
 
 
@@ -220,7 +227,7 @@ class Worker:
     def load(self, key, arguments, exhaustive):
         """Replies with the name and role of each peer."""
         self.calls = []
-        self.peers = [p for p in WORKLOADS[key] if p.library not in self.absent and (exhaustive or not p.slow)]
+        self.peers = [p for p in WORKLOADS[key] or [] if p.library not in self.absent and (exhaustive or not p.slow)]
         if self.peers:
             arguments = [read(argument) for argument in arguments]
         for peer in self.peers:
@@ -229,7 +236,8 @@ class Worker:
                 # Otherwise each call would first try the kernels compiled for earlier sizes.
                 torch.compiler.reset()
                 function = torch.compile(function, dynamic=False, fullgraph=True, options={"compile_threads": 1})
-            self.calls.append(partial(function, *(own_copy(argument, peer.library) for argument in arguments)))
+            copies = (own_copy(argument, peer.library) for argument in arguments)
+            self.calls.append(partial(function, *peer.prepare(*copies)))
         return [(peer.name, peer.role) for peer in self.peers]
 
     def first(self, position, file):

@@ -41,6 +41,12 @@ impl Argument for usize {
     }
 }
 
+impl Argument for std::path::PathBuf {
+    fn send(&self, _: &Path) -> io::Result<Value> {
+        Ok(serde_json::to_value(self)?)
+    }
+}
+
 pub struct Python {
     process: RefCell<(Child, BufReader<ChildStdout>)>,
     folder: TempDir,

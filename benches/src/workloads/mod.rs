@@ -6,6 +6,8 @@
 mod convolutions;
 mod elementwise;
 mod folds;
+#[cfg(feature = "peers")]
+mod gpt2;
 mod products;
 mod reductions;
 mod stencils;
@@ -36,6 +38,8 @@ pub fn matching(filters: &[String]) -> Result<Vec<Workload>> {
         folds::workloads(),
         stencils::workloads(),
         convolutions::workloads(),
+        #[cfg(feature = "peers")]
+        gpt2::workloads(),
     ];
     let mut workloads: Vec<_> = families.into_iter().flatten().collect();
     for filter in filters {
