@@ -2,6 +2,7 @@
 
 mod check;
 mod emit;
+mod grad;
 mod lower;
 mod syntax;
 
@@ -44,6 +45,9 @@ pub fn fuse(input: TokenStream) -> TokenStream {
             return Ok(emit::host_fuse::host_fuse(&library, &body));
         }
         let (model, expr) = check::ufunc::check_fuse(&body)?;
+        if body.attributes.grad.is_some() {
+            return grad::fuse::fuse(&library, &body, model, expr);
+        }
         Ok(emit::fuse::fuse(&library, &body, &model, &expr))
     }))
 }
@@ -69,9 +73,20 @@ pub fn explain(input: TokenStream) -> TokenStream {
     comprehension(input, Form::Explain)
 }
 
+/// Implements `Params` for a struct or an enum, naming each `Var` in it by the path of fields that leads there.
+///
+/// Every field implements `Params`, or is marked `#[params(skip)]`.
+#[proc_macro_derive(Params, attributes(params))]
+pub fn params(input: TokenStream) -> TokenStream {
+    emit::params::params(&syn::parse_macro_input!(input)).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
 fn comprehension(input: TokenStream, form: Form) -> TokenStream {
     expression(syn::parse(input).and_then(|Invocation { library, body }| {
         let (mut model, outcome) = check::comprehension::check(&body)?;
+        if body.attributes.grad.is_some() {
+            return grad::comprehension::comprehension(&library, &body.attributes, model, &outcome, form);
+        }
         let stages = if body.attributes.venue == Venue::Portable { lower::lower(&mut model) } else { Vec::new() };
         Ok(emit::comprehension::comprehension(&library, &body.attributes, &model, &stages, &outcome, form))
     }))

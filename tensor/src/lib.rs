@@ -14,6 +14,7 @@
 //! The features `ndarray` and `faer` add `From` conversions to and from those crates' views, which copy nothing.
 //! `serde` and `approx` add those crates' traits.
 
+pub mod autograd;
 mod backend;
 mod base;
 mod interop;
@@ -25,10 +26,12 @@ mod layout;
 mod macros;
 mod math;
 mod ops;
+pub mod optim;
 mod random;
 mod storage;
 mod tensor;
 
+pub use autograd::{Gradients, Params, Var, no_grad};
 pub use base::{DType, Device, Element, Error};
 pub use half::{bf16, f16};
 pub use launch::explain::Plan;
@@ -57,6 +60,7 @@ pub mod prelude {
     pub use crate::{Complex, DType, Element, bf16, f16};
     pub use crate::{Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8};
     pub use crate::{Float, Int, Num};
+    pub use crate::{Gradients, Params, Var, no_grad};
     pub use crate::{Pad, Rng, concat, stack};
     pub use crate::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
     pub use crate::{assert_close, comprehend, explain, fuse, s, tensor, try_comprehend, ufunc};
@@ -67,6 +71,7 @@ pub mod prelude {
 pub mod __private {
     pub use tensor_dsl_macros as macros;
 
+    pub use crate::autograd::generated as grad;
     pub use crate::backend::cpu::level::Level;
     pub use crate::backend::cpu::row::Body;
     pub use crate::backend::cpu::scatter::{By, Divide};

@@ -11,7 +11,7 @@ mod laziness;
 mod literals;
 pub mod methods;
 pub mod model;
-mod notation;
+pub mod notation;
 pub mod ranges;
 mod resolver;
 pub mod tree;

@@ -18,7 +18,8 @@ pub struct Model {
     /// The Rust expressions in subscripts and ranges.
     pub outside: Vec<TokenStream>,
     pub statements: Vec<Statement>,
-    locals: usize,
+    /// The greatest number of a variable.
+    pub locals: usize,
 }
 
 pub struct Operand {

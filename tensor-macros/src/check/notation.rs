@@ -17,7 +17,7 @@ use crate::syntax::comprehension::{Declaration, peel, split_clause};
 use crate::syntax::tokens::{OVER, SUBSCRIPTS, names, parse, text, trees, unmark};
 
 /// The most indices in one statement.
-const MAX_INDICES: usize = 60;
+pub const MAX_INDICES: usize = 60;
 
 fn is_arithmetic(op: &BinOp) -> bool {
     use BinOp::*;
@@ -53,7 +53,7 @@ impl Expr {
     }
 
     /// Replaces an index wherever it stands.
-    fn substitute(&mut self, index: usize, value: &Self) {
+    pub fn substitute(&mut self, index: usize, value: &Self) {
         match self.op {
             Op::Index(own) if own == index => *self = value.clone(),
             _ => self.args.iter_mut().for_each(|arg| arg.substitute(index, value)),

@@ -270,8 +270,9 @@ impl Expr {
         !used.is_subset(&bound)
     }
 
+    /// Whether a `return` may leave it.
     pub fn returns(&self) -> bool {
-        self.any(|expr| matches!(expr.op, Op::Return))
+        matches!(self.op, Op::Return) || (!matches!(self.op, Op::Returning) && self.args.iter().any(Self::returns))
     }
 
     /// Whether control may leave it other than by its end.

@@ -74,6 +74,7 @@ pub fn check(syntax: &syntax::Ufunc) -> Result<Ufunc<'_>> {
     if attributes.venue == Venue::Portable && matches!(syntax.definition, Definition::Lifted(_)) {
         attributes.venue = Venue::Host;
     }
+    attributes.check_grad()?;
     let (name, portable) = (&signature.ident, attributes.venue == Venue::Portable);
     if let Some(device) = &attributes.device {
         return refuse(device, "a ufunc runs where its arguments are, so it takes no `#[on]`");
@@ -132,6 +133,9 @@ pub fn check(syntax: &syntax::Ufunc) -> Result<Ufunc<'_>> {
         .enumerate()
         .map(|(n, input)| parameter(&mut resolver, n, input, portable))
         .collect::<Result<_>>()?;
+    if let Some(mutable) = parameters.iter().find(|own| attributes.grad.is_some() && own.passing == Passing::Mutable) {
+        return refuse(&mutable.name, "a `#[grad]` ufunc has no `&mut` parameters: return the new value");
+    }
     let result = match &signature.output {
         ReturnType::Default => &syn::parse_quote!(()),
         ReturnType::Type(_, ty) => peel(ty),

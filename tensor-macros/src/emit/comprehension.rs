@@ -35,14 +35,7 @@ pub fn comprehension(
     let [cx, values, fills, result] = ["cx", "values", "fills", "result"].map(private);
 
     let device = attributes.device.iter().map(|device| quote!(let _: #library::Device = #device;));
-    let captures = (0..model.captures.len()).map(|n| {
-        let (capture, name) = (emitter.capture(n, "scalar"), numbered("c", n));
-        quote!(#capture let #name = #name.0;)
-    });
-    let outside = model.outside.iter().enumerate().map(|(n, expr)| {
-        let (name, span, rt) = (numbered("r", n), generated(expr.span()), emitter.runtime(expr.span()));
-        quote_spanned!(span=> let #name = (&&#rt::capture::Variable(&(#expr))).scalar().0;)
-    });
+    let read = emitter.values();
     let operands = (0..model.operands.len()).map(|operand| emitter.operand(operand, form));
     let (count, value_code) = (describer.values.len(), describer.values.iter().map(|value| emitter.expr(value)));
     let fill_code = describer.fills.iter().map(|(operand, fill)| {
@@ -56,7 +49,7 @@ pub fn comprehension(
     let finish = if form == Form::Try { quote!(#result) } else { quote!(#rt::ufunc::or_panic(#result)) };
     quote!({
         #traits
-        #(#device)* #(#captures)* #(#outside)* #(#operands)*
+        #(#device)* #read #(#operands)*
         let #result = match #rt::prepare(|#cx| -> ([::core::primitive::i64;
             #count], _) { ([#(#value_code),*], (#(#fill_code,)*)) }) {
             ::core::result::Result::Ok((#values, #fills)) => { #run }
@@ -67,6 +60,19 @@ pub fn comprehension(
 }
 
 impl Emitter<'_> {
+    /// Reads the Rust values that the statements name.
+    pub fn values(&self) -> TokenStream {
+        let captures = (0..self.model.captures.len()).map(|n| {
+            let (capture, name) = (self.capture(n, "scalar"), numbered("c", n));
+            quote!(#capture let #name = #name.0;)
+        });
+        let outside = self.model.outside.iter().enumerate().map(|(n, expr)| {
+            let (name, span, rt) = (numbered("r", n), generated(expr.span()), self.runtime(expr.span()));
+            quote_spanned!(span=> let #name = (&&#rt::capture::Variable(&(#expr))).scalar().0;)
+        });
+        quote!(#(#captures)* #(#outside)*)
+    }
+
     /// The rank of an operand that the program owns.
     pub fn rank(&self, operand: usize) -> TokenStream {
         let (library, axes) = (self.library, self.model.operands[operand].axes.len());

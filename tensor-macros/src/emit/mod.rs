@@ -1,12 +1,13 @@
 //! Trees to Rust code.
 
 pub mod comprehension;
-mod description;
-mod expr;
+pub mod description;
+pub mod expr;
 pub mod fuse;
 mod host;
 pub mod host_fuse;
 pub mod literal;
-mod signature;
+pub mod params;
+pub mod signature;
 pub mod slice;
 pub mod ufunc;

@@ -154,13 +154,20 @@ impl Signature<'_> {
         let Implementation { call, members, items, .. } = implementation;
         let (call_into, outer, reductions) =
             (self.call_into(&parameters, implementation), self.outer(), self.reductions(implementation));
+        let [function_output, function_bounds, function_body] = match ufunc.attributes.grad {
+            Some(_) => self.tracked(&bounds),
+            None => {
+                let call = quote!(#name::try_call::<#type_arguments #(#types),*>(#(#names),*));
+                [output.clone(), bounds.clone(), quote!(#rt::ufunc::or_panic(#call))]
+            }
+        };
         quote! {
             #(#own)*
             #allow
             #[inline]
             #[track_caller]
-            #visibility fn #name<#generics #(#types),*>(#parameters) -> #output where #bounds {
-                #rt::ufunc::or_panic(#name::try_call::<#type_arguments #(#types),*>(#(#names),*))
+            #visibility fn #name<#generics #(#types),*>(#parameters) -> #function_output where #function_bounds {
+                #function_body
             }
 
             #(#conditions)*

@@ -32,6 +32,7 @@ pub fn ufuncs(library: &TokenTree, Ufuncs(ufuncs): &Ufuncs) -> TokenStream {
         tokens.extend(
             signature.items(&ufunc.body.as_ref().map_or_else(|| signature.host(), |body| signature.portable(body))),
         );
+        tokens.extend(ufunc.attributes.grad.as_ref().map(|_| signature.derivatives()));
     }
     tokens
 }
@@ -76,7 +77,7 @@ impl Signature<'_> {
     }
 
     /// A wrong body still gives every item, so that its callers have no errors of their own.
-    fn portable(&self, body: &Result<(Expr, Option<Expr>), Error>) -> Implementation {
+    pub fn portable(&self, body: &Result<(Expr, Option<Expr>), Error>) -> Implementation {
         let (emitter, ufunc, rt, name, label) =
             (self.emitter, self.ufunc, self.emitter.rt(), self.name(), self.label());
         let (library, (generics, predicates), type_arguments, cx) =

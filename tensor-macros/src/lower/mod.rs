@@ -10,4 +10,5 @@ mod reduce;
 pub mod stage;
 mod statement;
 
+pub use inline::inline_first;
 pub use statement::{assigned, lower};

@@ -18,6 +18,8 @@ pub struct Attributes {
     pub identity: Option<Expr>,
     /// Of `#[on(device)]`.
     pub device: Option<Expr>,
+    /// `#[grad]` itself.
+    pub grad: Option<Attribute>,
     /// Those that are Rust's.
     pub others: Vec<Attribute>,
 }
@@ -38,22 +40,24 @@ impl Attributes {
                     _ => return Err(wrong("`#[reduce(identity = value)]`")),
                 },
                 Some("on") => sorted.device = Some(attribute.parse_args().map_err(|_| wrong("`#[on(device)]`"))?),
-                Some("grad") => {
-                    return Err(Error::new_spanned(
-                        &attribute,
-                        "`#[grad]` is not available yet: write the gradient as another kernel",
-                    ));
-                }
+                Some("grad") if matches!(attribute.meta, Meta::Path(_)) => sorted.grad = Some(attribute),
+                Some("grad") => return Err(wrong("`#[grad]`")),
                 _ => sorted.others.push(attribute),
             }
         }
-        Ok(sorted)
+        sorted.check_grad().map(|()| sorted)
+    }
+
+    pub fn check_grad(&self) -> Result<()> {
+        let message = "`#[grad]` cannot differentiate `#[host]` code: write the body in the language of kernels";
+        let wrong = self.grad.as_ref().filter(|_| self.venue != Venue::Portable);
+        wrong.map_or(Ok(()), |grad| Err(Error::new_spanned(grad, message)))
     }
 
     /// Those of a macro that is an expression, where Rust's own have no place.
     pub fn of_call(attributes: Vec<Attribute>) -> Result<Self> {
         let sorted = Self::sort(attributes)?;
-        let message = "unknown attribute: a kernel takes `#[host]`, `#[host(parallel)]` and `#[on(device)]`";
+        let message = "unknown attribute: a kernel takes `#[grad]`, `#[host]`, `#[host(parallel)]` and `#[on(device)]`";
         match (sorted.others.first(), &sorted.identity) {
             (Some(other), _) => Err(Error::new_spanned(other, message)),
             (_, Some(identity)) => Err(Error::new_spanned(identity, "`#[reduce]` belongs on a function in `ufunc!`")),

@@ -22,6 +22,7 @@ mod file;
 mod npy;
 mod npy_header;
 mod npz;
+mod params;
 mod safetensors;
 mod source;
 mod stored;
@@ -29,5 +30,6 @@ mod stored;
 pub use any::AnyTensor;
 pub use npy::{read_npy, read_npy_any, write_npy};
 pub use npz::{Npz, NpzWriter};
+pub use params::save_params;
 
 pub use self::safetensors::{SafeTensors, SafeTensorsWriter};

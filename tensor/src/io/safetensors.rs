@@ -60,7 +60,7 @@ const TYPES: [(DType, Dtype); 14] = [
 /// ```
 #[derive(Debug)]
 pub struct SafeTensors {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     /// Their offsets count from `data_start`, and lie within the file.
     tensors: BTreeMap<String, TensorInfo>,
     metadata: BTreeMap<String, String>,

@@ -162,6 +162,27 @@ pub trait Argument<T: Element>: Operand {
     type Held: Held<Value = T::Compute>;
     #[doc(hidden)]
     fn hold(self) -> Self::Held;
+    #[doc(hidden)]
+    fn peek(&self) -> Peek<'_, T>;
+}
+
+/// An argument's value, before the call takes it.
+#[allow(missing_docs)]
+pub enum Peek<'a, T: Element> {
+    Scalar(T::Compute),
+    Tensor(TensorView<'a, T>),
+}
+
+/// The value of a `Var`, as an argument.
+pub struct Shared<T, R: Rank>(pub(crate) std::sync::Arc<Tensor<T, R>>);
+
+impl<T, R: Rank> std::ops::Deref for Shared<T, R> {
+    type Target = TensorRef<T, R>;
+
+    #[inline]
+    fn deref(&self) -> &TensorRef<T, R> {
+        &self.0
+    }
 }
 
 /// A scalar that can stand beside tensors of `T`.
@@ -199,6 +220,10 @@ impl<T: Element, S: ScalarFor<T>> Argument<T> for S {
     fn hold(self) -> Self::Held {
         Lone(S::convert(self))
     }
+
+    fn peek(&self) -> Peek<'_, T> {
+        Peek::Scalar(S::convert(*self))
+    }
 }
 
 /// One impl for every `&S` would overlap the one for `S`.
@@ -229,6 +254,10 @@ macro_rules! borrowed_scalars {
             #[inline]
             fn hold(self) -> Self::Held {
                 Argument::<T>::hold(<$scalar>::clone(&self))
+            }
+
+            fn peek(&self) -> Peek<'_, T> {
+                <$scalar as Argument<T>>::peek(self)
             }
         }
     )*};
@@ -286,6 +315,10 @@ macro_rules! operands {
             fn hold(self) -> Self::Held {
                 Whole::new(self)
             }
+
+            fn peek(&self) -> Peek<'_, T> {
+                Peek::Tensor(TensorRef::<T, R>::view(self).into_dyn())
+            }
         }
     )*};
 }
@@ -298,6 +331,7 @@ macro_rules! borrowed {
 }
 
 borrowed_tensors!(borrowed);
+borrowed!(Shared<T, R>);
 operands!(Tensor<T, R>);
 
 impl<T, R: Rank> Tensorial for Tensor<T, R> {

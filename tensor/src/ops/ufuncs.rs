@@ -4,6 +4,8 @@
 //! forms of any [`ufunc!`](crate::ufunc!). Kernel bodies can call them. The unary ones, the powers,
 //! [`clamp()`], [`maximum()`] and [`minimum()`] are methods of every tensor too.
 //!
+//! All but those of bits have `#[grad]`, so they take a [`Var`](crate::Var) too.
+//!
 //! Integer results wrap, in every profile, and dividing an integer by zero is an error.
 //!
 //! ```
@@ -37,6 +39,7 @@ macro_rules! methods {
         ufunc! {
             $(#[doc = $doc])*
             $(#[reduce $identity])?
+            #[grad]
             // In its own crate, the lint sees the fallback that a call to another ufunc imports.
             #[allow(unused_imports)]
             pub fn $name<T: $($bound)*>($x: T $(, $arg: $ty)*) -> $($out)* $body
@@ -156,9 +159,11 @@ methods! {
             f64::NAN as T
         } else {
             // By 171!, every float is infinite and every integer has wrapped to zero.
-            let mut product = T::ONE;
-            for k in 2u32..=n.min(171.0f64) as u32 {
-                product = product.wrapping_mul(k as T);
+            // `h` is zero. It gives the product its derivative, as `(n + h)! = h! (1 + h) … (n + h)`.
+            let h = n.min(171.0f64).fract();
+            let mut product = (1.0f64 - std::f64::consts::EULER_GAMMA * h) as T;
+            for k in 1u32..=n.min(171.0f64) as u32 {
+                product = product.wrapping_mul((k as T).wrapping_add(h as T));
             }
             product
         }
@@ -166,12 +171,13 @@ methods! {
 
     /// The logistic function, `1 / (1 + exp(-x))`.
     fn sigmoid[Float](x) -> [T] {
-        let small = (-x.abs()).exp();
+        // With `abs`, the derivative at zero would be lost.
+        let small = (if x < 0.0 { x } else { -x }).exp();
         (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
     }
 
-    /// The larger of `x` and zero. NaN stays.
-    fn relu[Num + Ordered](x) -> [T] { x.maximum(T::ZERO) }
+    /// The larger of `x` and zero. NaN stays, and the derivative at zero is zero.
+    fn relu[Num + Ordered](x) -> [T] { T::ZERO.maximum(x) }
 
     /// `x` times the standard normal distribution function of `x`.
     fn gelu[Float](x) -> [T] {
@@ -216,31 +222,40 @@ methods! {
 ufunc! {
     /// `x + y`.
     #[reduce(identity = T::ZERO)]
+    #[grad]
     pub fn add<T: Num>(x: T, y: T) -> T { x.wrapping_add(y) }
 
     /// `x - y`.
+    #[grad]
     pub fn sub<T: Num>(x: T, y: T) -> T { x.wrapping_sub(y) }
 
     /// `x * y`.
     #[reduce(identity = T::ONE)]
+    #[grad]
     pub fn mul<T: Num>(x: T, y: T) -> T { x.wrapping_mul(y) }
 
     /// `x / y`. Integers round toward zero, as in Rust.
+    #[grad]
     pub fn div<T: Num>(x: T, y: T) -> T { x.wrapping_div(y) }
 
     /// `x % y`, which has the sign of `x`, as in Rust.
+    #[grad]
     pub fn rem<T: Num>(x: T, y: T) -> T { x.wrapping_rem(y) }
 
     /// `-x`.
+    #[grad]
     pub fn neg<T: Num>(x: T) -> T { x.wrapping_neg() }
 
     /// The angle of the point `(x, y)`, between -π and π.
+    #[grad]
     pub fn atan2<T: Float>(y: T, x: T) -> T { y.atan2(x) }
 
     /// `sqrt(x² + y²)`, without overflow on the way.
+    #[grad]
     pub fn hypot<T: Float>(x: T, y: T) -> T { x.hypot(y) }
 
     /// The magnitude of `x` with the sign of `y`.
+    #[grad]
     pub fn copysign<T: Float>(x: T, y: T) -> T { x.copysign(y) }
 
     /// `x & y`.
@@ -267,33 +282,43 @@ ufunc! {
     pub fn shr<T: Int>(x: T, n: T) -> T { x.unbounded_shr(shift_count(n)) }
 
     /// `x == y`.
+    #[grad]
     pub fn eq<T: Element>(x: T, y: T) -> bool { x == y }
 
     /// `x != y`.
+    #[grad]
     pub fn ne<T: Element>(x: T, y: T) -> bool { x != y }
 
     /// `x < y`.
+    #[grad]
     pub fn lt<T: Ordered>(x: T, y: T) -> bool { x < y }
 
     /// `x <= y`.
+    #[grad]
     pub fn le<T: Ordered>(x: T, y: T) -> bool { x <= y }
 
     /// `x > y`.
+    #[grad]
     pub fn gt<T: Ordered>(x: T, y: T) -> bool { x > y }
 
     /// `x >= y`.
+    #[grad]
     pub fn ge<T: Ordered>(x: T, y: T) -> bool { x >= y }
 
     /// Whether neither is zero.
+    #[grad]
     pub fn logical_and<T: Element>(x: T, y: T) -> bool { (x as bool) & (y as bool) }
 
     /// Whether either is not zero.
+    #[grad]
     pub fn logical_or<T: Element>(x: T, y: T) -> bool { (x as bool) | (y as bool) }
 
     /// Whether exactly one is not zero.
+    #[grad]
     pub fn logical_xor<T: Element>(x: T, y: T) -> bool { (x as bool) ^ (y as bool) }
 
     /// `x` where the condition holds, else `y`: NumPy's `where`.
+    #[grad]
     pub fn select<T: Element>(condition: bool, x: T, y: T) -> T { if condition { x } else { y } }
 }
 

@@ -1,0 +1,347 @@
+//! Writes the statements that carry gradients backwards through the steps of a comprehension.
+//!
+//! Where a step reads `x[s]`, the gradient of `x` gets `g · ∂body/∂x[s]` added at `s`, for every point of the
+//! step. Summing over the indices that `s` lacks turns a product into a product and a broadcast into a sum.
+//! What is left is an assignment if `s` covers `x`, and otherwise a scatter.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use proc_macro2::Span;
+use quote::{format_ident, quote};
+use syn::Result;
+
+use super::build::{binary, branch, exact, index, method, reduce};
+use super::calculus::{Calculus, Factor};
+use super::graph::{Graph, Write};
+use super::sites::{Analysis, Domain, Measure, analyse};
+use super::steps::{Step, Work, bare, ordinal};
+use crate::check::tree::{Expr, Mode, Op, Reducer};
+use crate::syntax::comprehension::Assignment;
+
+/// The most gradients that one statement adds up.
+const MAX_TERMS: usize = 6;
+
+/// Borrowed operands. Something is computed only if one of them needs a gradient.
+pub type Demand = BTreeSet<usize>;
+
+#[derive(Default)]
+pub struct Backward {
+    /// The tensor that holds the gradient of each result.
+    pub incoming: Vec<usize>,
+    /// Each borrowed operand that has a gradient, and the tensor that holds it.
+    pub outgoing: BTreeMap<usize, usize>,
+    /// The tensors that stand for another in the type of gradients, with that other.
+    pub converted: BTreeMap<usize, usize>,
+    /// These read only what the forward pass made, and earlier measures.
+    pub measures: Vec<(Demand, Measure)>,
+    /// Each reads only what those before it write, and their demands include its own.
+    pub writes: Vec<(Demand, Write)>,
+}
+
+/// Part of an operand's gradient: at each point of a domain, a product is added to an element.
+struct Share {
+    element: Expr,
+    domain: Domain,
+    factors: Vec<Factor>,
+    /// Whether the element may be outside its tensor where the product is zero.
+    conditional: bool,
+    /// Whether a zero gradient marks a branch that was not taken.
+    masked: bool,
+}
+
+impl Share {
+    fn substitute(&mut self, index: usize, value: &Expr) {
+        let factors = self.factors.iter_mut().map(Factor::expr_mut);
+        factors.chain([&mut self.element, &mut self.domain.guard]).for_each(|expr| expr.substitute(index, value));
+        self.domain.over.retain(|&own| own != index);
+    }
+}
+
+pub fn backward(graph: &mut Graph, calculus: &Calculus, steps: &[Step], results: &[usize]) -> Result<Backward> {
+    let borrowed: Vec<_> = (0..graph.model.operands.len()).filter(|&n| graph.model.operands[n].is_borrowed()).collect();
+    let mut demands: BTreeMap<usize, Demand> = borrowed.iter().map(|&operand| (operand, [operand].into())).collect();
+    let mut analyses = Vec::new();
+    for step in steps {
+        let analysis = analyse(graph, calculus, step, &|operand| demands.contains_key(&operand))?;
+        let old = if let Work::Update(old, _) = step.work { Some(old) } else { None };
+        let read = analysis.sites.iter().filter_map(|site| site.access.operand()).chain(old);
+        let demand: Demand = read.filter_map(|operand| demands.get(&operand)).flatten().copied().collect();
+        demands.extend((!demand.is_empty()).then_some((step.operand(), demand)));
+        analyses.push(analysis);
+    }
+
+    let mut pass =
+        Pass { graph, calculus, shares: BTreeMap::new(), demand: Demand::new(), backward: Backward::default() };
+    for &result in results {
+        let incoming = pass.graph.twin("gradient", result);
+        pass.backward.incoming.push(incoming);
+        pass.share_whole(result, |graph, axes| vec![graph.at(incoming, axes)]);
+    }
+    for (step, analysis) in steps.iter().zip(analyses).rev() {
+        let Some(demand) = demands.get(&step.operand()) else { continue };
+        pass.demand = demand.clone();
+        if let Some(gradient) = pass.gather(step.operand()) {
+            pass.step(step, analysis, gradient, &demands);
+        }
+    }
+    for operand in borrowed {
+        pass.demand = [operand].into();
+        let gradient = pass.gather(operand);
+        pass.backward.outgoing.extend(gradient.map(|gradient| (operand, gradient)));
+    }
+    Ok(pass.backward)
+}
+
+struct Pass<'a> {
+    graph: &'a mut Graph,
+    calculus: &'a Calculus,
+    shares: BTreeMap<usize, Vec<Share>>,
+    /// That of the statements being written.
+    demand: Demand,
+    backward: Backward,
+}
+
+impl Pass<'_> {
+    fn write(&mut self, write: Write) {
+        self.backward.writes.push((self.demand.clone(), write));
+    }
+
+    /// Defines a tensor with the shape of `like`, from the access to each element of that.
+    fn define(&mut self, name: &str, like: usize, value: impl FnOnce(Expr) -> Expr) -> usize {
+        let (operand, axes) = (self.graph.twin(name, like), self.graph.fresh_axes(like));
+        self.write(self.graph.definition(operand, axes.clone(), value(self.graph.at(like, &axes))));
+        operand
+    }
+
+    fn update(&mut self, target: Expr, assignment: Assignment, over: Vec<usize>, value: Expr) {
+        let text = format!("the gradient through {}", target.text());
+        self.write(Write { target, assignment: Some(assignment), over, value, text });
+    }
+
+    /// Gives each element of an operand a share that depends on its position alone.
+    fn share_whole(&mut self, operand: usize, factors: impl FnOnce(&Graph, &[usize]) -> Vec<Expr>) {
+        let over = self.graph.fresh_axes(operand);
+        let (element, factors) = (self.graph.at(operand, &over), factors(self.graph, &over));
+        let (domain, factors) =
+            (Domain { over, guard: Expr::truth(element.span) }, factors.into_iter().map(Factor::Ready));
+        let share = Share { element, domain, factors: factors.collect(), conditional: false, masked: false };
+        self.shares.entry(operand).or_default().push(share);
+    }
+
+    /// Hands out the gradient of a step's tensor to what the step read.
+    fn step(&mut self, step: &Step, analysis: Analysis, gradient: usize, demands: &BTreeMap<usize, Demand>) {
+        let Analysis { domain, body, sites, measures } = analysis;
+        let (calculus, span) = (self.calculus, body.span);
+        self.backward.measures.extend(measures.into_iter().map(|measure| (self.demand.clone(), measure)));
+        let (mut weights, mut winner) = (vec![step.target.redirected(gradient)], None);
+        match (&step.work, &step.value.op) {
+            (Work::Reduce { .. }, Op::Reduce(reduction)) => match reduction.reducer {
+                Reducer::Min | Reducer::Max => winner = Some(self.winner(&reduction.reducer, &domain, &body)),
+                Reducer::Prod => weights.push(self.cofactor(step, &domain, calculus.like(body), None, gradient)),
+                Reducer::LogSumExp => {
+                    weights.push(calculus.like(method("exp", [binary(body, "-", step.target.clone())])))
+                }
+                _ => {}
+            },
+            (&Work::Update(old, assignment), _) => match assignment {
+                Assignment::Set if !demands.contains_key(&old) => {}
+                Assignment::Set => {
+                    let kept = self.define("kept", gradient, |element| element);
+                    self.update(
+                        step.target.redirected(kept),
+                        assignment,
+                        step.over.clone(),
+                        calculus.constant(0.0, span),
+                    );
+                    self.share_whole(old, |graph, axes| vec![graph.at(kept, axes)]);
+                }
+                Assignment::Add | Assignment::Sub => {
+                    weights.extend((assignment == Assignment::Sub).then(|| calculus.constant(-1.0, span)));
+                    self.share_whole(old, |graph, axes| vec![graph.at(gradient, axes)]);
+                }
+                Assignment::Mul => weights.push(self.cofactor(step, &domain, calculus.like(body), Some(old), gradient)),
+                Assignment::Div => {
+                    let inverse = method("recip", [calculus.like(body)]);
+                    weights.push(self.cofactor(step, &domain, inverse.clone(), Some(old), gradient));
+                    weights.extend([inverse.clone(), Expr::new(Op::Negate, [inverse], span)]);
+                }
+                Assignment::Min | Assignment::Max => weights.push(self.contest(step, old, gradient)),
+            },
+            _ => {}
+        }
+        for site in sites {
+            let (operand, mut domain) = (site.access.operand().expect("a site is an access"), domain.clone());
+            domain.over.extend(site.visit);
+            let factors = weights.iter().cloned().map(Factor::Ready).chain(site.derivative).collect();
+            let masked = matches!(step.work, Work::Reduce { masked: true, .. });
+            let mut share = Share { element: site.access, domain, factors, conditional: site.conditional, masked };
+            if let Some((reduced, any, position)) = &winner {
+                share.substitute(*reduced, position);
+                share.domain.over.push(*any);
+            }
+            self.shares.entry(operand).or_default().push(share);
+        }
+    }
+
+    /// Finds the first extreme along the domain's last index. It gives that index, one that has a single value
+    /// unless the range is empty, and the position in terms of the latter.
+    fn winner(&mut self, reducer: &Reducer, domain: &Domain, body: &Expr) -> (usize, usize, Expr) {
+        let (mut over, span) = (domain.over.clone(), body.span);
+        let reduced = over.pop().expect("a reduction has an index");
+        let Op::Outside(len) = self.graph.lens[reduced].op else { unreachable!("every length is from outside") };
+        let len = &self.graph.model.outside[len];
+        let len = self.graph.outside(quote!(::core::cmp::min(#len, 1)));
+        let any = self.graph.index(format_ident!("any"), len);
+        over.insert(0, any);
+        let value = branch(domain.guard.clone(), body.clone(), Expr::leaf(Op::Identity(reducer.clone()), span));
+        // Adding `any`, which is zero, leaves no search to fail where there is nothing to find.
+        let value = value.with_index(reduced, &exact(index(reduced, span), "+", index(any, span)));
+        let finder = if matches!(reducer, Reducer::Min) { Reducer::ArgMin } else { Reducer::ArgMax };
+        let position = reduce(finder, vec![reduced], value, Expr::truth(span), "the position of the extreme");
+        let operand = self.graph.tensor("winner", span, over.clone());
+        self.write(self.graph.definition(operand, over.clone(), position));
+        (reduced, any, self.graph.at(operand, &over))
+    }
+
+    /// The product of the other values that are multiplied into the same element as `value`, even if some are zero.
+    fn cofactor(&mut self, step: &Step, domain: &Domain, value: Expr, old: Option<usize>, gradient: usize) -> Expr {
+        let (calculus, span) = (self.calculus, value.span);
+        let number = |value: f64| calculus.constant(value, span);
+        let is_zero = |value: &Expr| binary(value.clone(), "==", number(0.0));
+        let count = |value: &Expr| calculus.like(is_zero(value));
+        let nonzero = |value: &Expr| branch(is_zero(value), number(1.0), value.clone());
+        let first = |element: Expr| old.map_or_else(|| number(1.0), |old| calculus.like(element.redirected(old)));
+        let zeros = self.define("zeros", gradient, |element| count(&first(element)));
+        let rest = self.define("rest", gradient, |element| nonzero(&first(element)));
+        let guarded = branch(domain.guard.clone(), value.clone(), number(1.0));
+        self.update(step.target.redirected(zeros), Assignment::Add, domain.over.clone(), count(&guarded));
+        self.update(step.target.redirected(rest), Assignment::Mul, domain.over.clone(), nonzero(&guarded));
+        let others = |element: &Expr, value: &Expr| {
+            let is_alone = binary(element.redirected(zeros), "==", count(value));
+            branch(is_alone, binary(element.redirected(rest), "/", nonzero(value)), number(0.0))
+        };
+        if let Some(old) = old {
+            self.share_whole(old, |graph, axes| {
+                let element = graph.at(gradient, axes);
+                vec![others(&element, &first(element.clone())), element]
+            });
+        }
+        others(&step.target, &value)
+    }
+
+    /// One for the first write of `min=` or `max=` that left its value, and zero for the rest. The old value is first.
+    fn contest(&mut self, step: &Step, old: usize, gradient: usize) -> Expr {
+        let (calculus, span) = (self.calculus, step.value.span);
+        let entry = |value: Expr, result: Expr, turn: Expr| {
+            let won = binary(binary(value.clone(), "==", result), "||", binary(value.clone(), "!=", value));
+            branch(won, turn, Expr::integer(i64::MAX, span))
+        };
+        let (turn, before) =
+            (ordinal(self.graph, &step.over, span), exact(Expr::integer(0, span), "-", Expr::integer(1, span)));
+        let first =
+            self.define("first", step.operand(), |result| entry(result.redirected(old), result, before.clone()));
+        let entered = entry(step.value.clone(), step.target.clone(), turn.clone());
+        self.update(step.target.redirected(first), Assignment::Min, step.over.clone(), entered);
+        self.share_whole(old, |graph, axes| {
+            vec![graph.at(gradient, axes), calculus.like(binary(graph.at(first, axes), "==", before))]
+        });
+        calculus.like(binary(step.target.redirected(first), "==", turn))
+    }
+
+    /// The index on each axis, if a share reaches every element of its operand once.
+    fn cover(&self, share: &Share, operand: usize) -> Option<Vec<usize>> {
+        let axes = &self.graph.model.operands[operand].axes;
+        let indices: Vec<usize> = share.element.args.iter().take(axes.len()).map(bare).collect::<Option<_>>()?;
+        let is_whole = |(n, &own): (usize, &usize)| {
+            self.graph.lens[own].key() == self.graph.lens[axes[n]].key() && !indices[..n].contains(&own)
+        };
+        (indices.len() == axes.len() && indices.iter().enumerate().all(is_whole)).then_some(indices)
+    }
+
+    /// Adds up an operand's shares, and gives the tensor that holds the total.
+    fn gather(&mut self, operand: usize) -> Option<usize> {
+        let (shares, span) = (self.shares.remove(&operand)?, self.graph.model.operands[operand].span);
+        let (axes, mut terms, mut scattered) = (self.graph.fresh_axes(operand), Vec::new(), Vec::new());
+        for mut share in shares {
+            match self.cover(&share, operand).filter(|_| terms.len() < MAX_TERMS) {
+                Some(indices) => {
+                    indices.iter().zip(&axes).for_each(|(&own, &axis)| share.substitute(own, &index(axis, span)));
+                    terms.push(self.total(share, span));
+                }
+                None => scattered.push(share),
+            }
+        }
+        if let ([only], [], false) = (&terms[..], &scattered[..], self.graph.model.operands[operand].is_borrowed())
+            && let Some(same) = only.operand().filter(|&other| only.key() == self.graph.at(other, &axes).key())
+            && axes.iter().enumerate().all(|(n, &axis)| self.graph.len(same, n).key() == self.graph.lens[axis].key())
+        {
+            return Some(same);
+        }
+        let gradient = self.graph.twin(format!("d{}", self.graph.model.operands[operand].name), operand);
+        let first = terms.into_iter().reduce(|left, right| binary(left, "+", right));
+        self.write(self.graph.definition(gradient, axes, first.unwrap_or_else(|| self.calculus.constant(0.0, span))));
+        scattered.into_iter().for_each(|share| self.scatter(share, gradient, span));
+        Some(gradient)
+    }
+
+    fn scatter(&mut self, mut share: Share, gradient: usize, span: Span) {
+        let (mut target, guard, mut over) = (share.element.redirected(gradient), &share.domain.guard, Vec::new());
+        let Op::Access(access) = &mut target.op else { unreachable!("an element is an access") };
+        target.args.truncate(access.modes.len());
+        for (subscript, mode) in target.args.iter_mut().zip(&mut access.modes) {
+            if self.graph.model.affine(subscript, !guard.is_truth()).is_none() {
+                *subscript = branch(guard.clone(), subscript.clone(), Expr::integer(0, span));
+            }
+            if *mode == Mode::Checked && (share.conditional || !guard.is_truth()) {
+                *mode = Mode::Pad;
+            }
+            // A window's indices were declared after the image's, and go outside those to keep rows dense.
+            let own: Vec<_> = subscript.indices().into_iter().rev().filter(|own| !over.contains(own)).collect();
+            over.extend(own);
+        }
+        share.domain.over.retain(|own| !over.contains(own));
+        let value = self.total(share, span);
+        self.update(target, Assignment::Add, over, value);
+    }
+
+    /// A share's product, summed over its domain.
+    fn total(&mut self, share: Share, span: Span) -> Expr {
+        let (Share { domain: Domain { over, guard }, factors, masked, .. }, calculus) = (share, self.calculus);
+        if over.is_empty() {
+            return branch(guard, calculus.product(factors, span), calculus.constant(0.0, span));
+        }
+        let is_summed =
+            |factor: &Factor| !guard.is_truth() || factor.expr().indices().iter().any(|own| over.contains(own));
+        let (inside, outside): (Vec<_>, Vec<_>) = factors.into_iter().partition(is_summed);
+        let term = match !masked && guard.is_truth() && is_contraction(&inside) {
+            true => inside.into_iter().map(|factor| self.load(factor)).reduce(|left, right| binary(left, "*", right)),
+            false => Some(calculus.product(inside, span)),
+        };
+        let sum =
+            reduce(Reducer::Total, over, term.expect("a contraction has factors"), guard, "the sum of a gradient");
+        calculus.product([Factor::Ready(sum)].into_iter().chain(outside).collect(), span)
+    }
+
+    /// A factor of a contraction. An access stays one, to a tensor that has the type of gradients.
+    fn load(&mut self, factor: Factor) -> Expr {
+        match &factor {
+            Factor::Primal(expr @ Expr { op: Op::Access(access), .. }) if expr.args.len() == access.modes.len() => {
+                let known = self.backward.converted.iter().find(|(_, source)| **source == access.operand);
+                let name = self.graph.model.operands[access.operand].name.clone();
+                let converted =
+                    known.map(|(&converted, _)| converted).unwrap_or_else(|| self.graph.twin(name, access.operand));
+                self.backward.converted.insert(converted, access.operand);
+                expr.redirected(converted)
+            }
+            _ => self.calculus.factor(factor),
+        }
+    }
+}
+
+/// Whether the sum of a product reuses its factors, so that it runs faster as plain multiplications.
+fn is_contraction(factors: &[Factor]) -> bool {
+    let sets: Vec<_> = factors.iter().map(|factor| factor.expr().indices()).collect();
+    let all: BTreeSet<usize> = sets.iter().flatten().copied().collect();
+    let is_pair = factors.len() == 2 && sets[0] != sets[1] && factors.iter().all(|own| own.expr().operand().is_some());
+    is_pair || (factors.len() > 1 && sets.iter().all(|own| *own != all))
+}

@@ -1,0 +1,113 @@
+//! Short ways to write and rewrite trees.
+
+use proc_macro2::Span;
+
+use crate::check::methods::Method;
+use crate::check::tree::{Expr, Local, Op, Pattern, Reducer, Reduction};
+
+fn operator(text: &str) -> syn::BinOp {
+    syn::parse_str(text).expect("it is an operator")
+}
+
+pub fn binary(left: Expr, op: &str, right: Expr) -> Expr {
+    Expr::binary(operator(op), left, right)
+}
+
+/// Arithmetic on indices.
+pub fn exact(left: Expr, op: &str, right: Expr) -> Expr {
+    let span = left.span;
+    Expr::new(Op::Exact(operator(op)), [left, right], span)
+}
+
+pub fn method(name: &str, args: impl Into<Vec<Expr>>) -> Expr {
+    let args = args.into();
+    let span = args[0].span;
+    Expr::new(Op::Method(Method::known(name)), args, span)
+}
+
+/// `if`, unless the condition is always true.
+pub fn branch(condition: Expr, then: Expr, otherwise: Expr) -> Expr {
+    let span = then.span;
+    if condition.is_truth() { then } else { Expr::new(Op::If, [condition, then, otherwise], span) }
+}
+
+/// `if` as a statement.
+pub fn when(condition: Expr, statement: Expr) -> Expr {
+    let span = statement.span;
+    Expr::new(Op::If, [condition, Expr::new(Op::Block(false), [statement], span)], span)
+}
+
+pub fn block(statements: impl IntoIterator<Item = Expr>, value: Expr) -> Expr {
+    let span = value.span;
+    Expr::new(Op::Block(true), Vec::from_iter(statements.into_iter().chain([value])), span)
+}
+
+pub fn bind(pattern: Pattern, value: Expr) -> Expr {
+    let span = value.span;
+    Expr::new(Op::Let(pattern, None), [value], span)
+}
+
+pub fn index(index: usize, span: Span) -> Expr {
+    Expr::leaf(Op::Index(index), span)
+}
+
+/// A reduction over fixed ranges.
+pub fn reduce(reducer: Reducer, indices: Vec<usize>, body: Expr, filter: Expr, text: &str) -> Expr {
+    let (span, text) = (body.span, text.to_owned());
+    Expr::new(
+        Op::Reduce(Reduction { reducer, indices, varying: Vec::new(), varied: false, text }),
+        [body, filter],
+        span,
+    )
+}
+
+/// A body that can stand inside another expression, because its `return` leaves only itself.
+pub fn enclosed(body: Expr) -> Expr {
+    let span = body.span;
+    if body.returns() { Expr::new(Op::Returning, [body], span) } else { body }
+}
+
+impl Local {
+    pub fn read(&self) -> Expr {
+        Expr::leaf(Op::Local(self.clone()), self.name.span())
+    }
+
+    pub fn bind(&self, value: Expr) -> Expr {
+        bind(Pattern::Bind(self.clone(), None), value)
+    }
+
+    pub fn bind_mut(&self, value: Expr) -> Expr {
+        bind(Pattern::Bind(self.clone(), Some(syn::Token![mut](self.name.span()))), value)
+    }
+
+    pub fn assign(&self, value: Expr) -> Expr {
+        Expr::new(Op::Assign(None), [self.read(), value], self.name.span())
+    }
+}
+
+impl Expr {
+    /// Changes everything in it and then itself.
+    pub fn rewrite(&mut self, change: &mut impl FnMut(&mut Self)) {
+        self.args.iter_mut().for_each(|arg| arg.rewrite(change));
+        change(self);
+    }
+
+    pub fn with_index(mut self, index: usize, value: &Self) -> Self {
+        self.substitute(index, value);
+        self
+    }
+
+    /// The operand of an access.
+    pub fn operand(&self) -> Option<usize> {
+        if let Op::Access(access) = &self.op { Some(access.operand) } else { None }
+    }
+
+    /// An access to the same place in another operand.
+    pub fn redirected(&self, operand: usize) -> Self {
+        let mut other = self.clone();
+        if let Op::Access(access) = &mut other.op {
+            access.operand = operand;
+        }
+        other
+    }
+}

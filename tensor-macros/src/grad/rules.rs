@@ -1,0 +1,174 @@
+//! The derivative of each operator and method.
+
+use syn::{BinOp, Lit};
+
+use super::build::{binary, branch, method};
+use super::calculus::{Calculus, Factor, Tangent};
+use crate::check::methods::Method;
+use crate::check::tree::{Expr, Op};
+use crate::syntax::tokens::text;
+
+/// The partial derivatives by the receiver `x` and the arguments `y` and `z`, where `r` is the result. Each is a
+/// list of factors, and a missing one is zero.
+///
+/// The methods of complex numbers mention `x` in order to convert it, which does not compile for those.
+#[rustfmt::skip]
+const PARTIALS: &[(&str, &[&str])] = &[
+    ("wrapping_add", &["", ""]),
+    ("wrapping_sub", &["", "-1.0"]),
+    ("wrapping_neg", &["-1.0"]),
+    ("wrapping_mul", &["y", "x"]),
+    ("wrapping_div", &["1.0 / y", "x; 1.0 / y; -1.0 / y"]),
+    ("wrapping_rem rem_euclid", &["", "((r - x) / y).round()"]),
+    ("mul_add", &["y", "x", ""]),
+    ("midpoint", &["0.5", "0.5"]),
+    ("conj re fract next_up next_down", &[""]),
+    ("im arg", &["x.im()"]),
+    ("inv powu l1_norm", &["x"]),
+    ("powc scale unscale", &["x", "x"]),
+    ("abs norm", &["if x == 0.0 { 0.0 } else { x.signum() }"]),
+    ("norm_sqr", &["x; 2.0"]),
+    ("copysign", &["x.signum() * r.signum()"]),
+    ("to_degrees", &["57.29577951308232"]),
+    ("to_radians", &["0.017453292519943295"]),
+    ("recip", &["r; -r"]),
+    ("sqrt", &["0.5 / r"]),
+    ("cbrt", &["1.0 / (3.0 * r * r)"]),
+    ("hypot", &["x; 1.0 / r", "y; 1.0 / r"]),
+    ("powf __power", &["y; x.powf(y - 1.0)", "r; if x == 0.0 { 0.0 } else { x.ln() }"]),
+    ("exp", &["r"]),
+    ("exp2", &["r; 0.6931471805599453"]),
+    ("exp_m1", &["x.exp()"]),
+    ("ln", &["1.0 / x"]),
+    ("log2", &["1.4426950408889634 / x"]),
+    ("log10", &["0.4342944819032518 / x"]),
+    ("ln_1p", &["1.0 / (1.0 + x)"]),
+    ("log", &["1.0 / (x * y.ln())", "-r / (y * y.ln())"]),
+    ("sin", &["x.cos()"]),
+    ("cos", &["-x.sin()"]),
+    ("tan", &["1.0 + r * r"]),
+    ("asin", &["1.0 / ((1.0 - x) * (1.0 + x)).sqrt()"]),
+    ("acos", &["-1.0 / ((1.0 - x) * (1.0 + x)).sqrt()"]),
+    ("atan", &["1.0 / (1.0 + x * x)"]),
+    ("atan2", &["y; 1.0 / x.hypot(y); 1.0 / x.hypot(y)", "x; 1.0 / x.hypot(y); -1.0 / x.hypot(y)"]),
+    ("sinh", &["x.cosh()"]),
+    ("cosh", &["x.sinh()"]),
+    ("tanh", &["1.0 - r * r"]),
+    ("asinh", &["1.0 / x.hypot(1.0)"]),
+    ("acosh", &["1.0 / ((x - 1.0).sqrt() * (x + 1.0).sqrt())"]),
+    ("atanh", &["1.0 / ((1.0 - x) * (1.0 + x))"]),
+    ("erf", &["1.1283791670955126 * (-x * x).exp()"]),
+    ("erfc", &["-1.1283791670955126 * (-x * x).exp()"]),
+    ("gamma", &["r; digamma(x)"]),
+    ("ln_gamma", &["digamma(x)"]),
+];
+
+/// The methods whose result is one of their arguments.
+const CHOICES: [&str; 5] = ["min", "max", "minimum", "maximum", "clamp"];
+
+/// The methods of floats that are constant between their jumps.
+const STEPS: [&str; 7] = ["floor", "ceil", "round", "round_ties_even", "trunc", "signum", "div_euclid"];
+
+/// The method that does what an operation does, if a derivative can pass through it.
+pub fn smooth(op: &Op) -> Option<&'static str> {
+    use BinOp::*;
+    Some(match op {
+        Op::Negate => "wrapping_neg",
+        Op::Binary(Add(_)) => "wrapping_add",
+        Op::Binary(Sub(_)) => "wrapping_sub",
+        Op::Binary(Mul(_)) => "wrapping_mul",
+        Op::Binary(Div(_)) => "wrapping_div",
+        Op::Binary(Rem(_)) => "wrapping_rem",
+        Op::Method(Method { name, home, .. }) if *home != "Integer" && !name.starts_with("is_") => {
+            Some(*name).filter(|name| !STEPS.contains(name))?
+        }
+        _ => return None,
+    })
+}
+
+impl Calculus {
+    /// The derivative of a [`smooth`] operation, from those of its arguments. It is `Err` if there is no rule.
+    pub fn apply(&self, name: &str, expr: &Expr, tangents: Vec<Tangent>) -> Result<Tangent, ()> {
+        let (span, first) = (expr.span, tangents[0].clone());
+        let times = |tangent: Tangent, more: Vec<Factor>| tangent.map(|factors| [factors, more].concat());
+        if tangents.iter().all(Option::is_none) {
+            return Ok(None);
+        }
+        if CHOICES.contains(&name) {
+            // The first of ties gets it all.
+            let mut choices = expr.args.iter().zip(tangents).rev();
+            let last = self.value(choices.next().and_then(|(_, tangent)| tangent), span);
+            let chosen = choices.fold(last, |otherwise, (arg, tangent)| {
+                branch(binary(expr.clone(), "==", arg.clone()), self.value(tangent, span), otherwise)
+            });
+            return Ok(Some(vec![Factor::Ready(chosen)]));
+        }
+        let pair = |partials: [&str; 2]| {
+            let members = partials.map(|partial| self.value(times(first.clone(), self.factors(partial, expr)), span));
+            Some(vec![Factor::Ready(Expr::new(Op::Tuple, members, span))])
+        };
+        Ok(match name {
+            "sin_cos" => pair(["x.cos()", "-x.sin()"]),
+            "to_polar" => pair(["x", "x"]),
+            "powi" => times(first, self.power(&expr.args[0], &expr.args[1])),
+            _ => {
+                let (_, partials) =
+                    PARTIALS.iter().find(|(names, _)| names.split(' ').any(|own| own == name)).ok_or(())?;
+                let terms = tangents.into_iter().zip(*partials).filter(|(tangent, _)| tangent.is_some());
+                self.sum(terms.map(|(tangent, partial)| times(tangent, self.factors(partial, expr))), span)
+            }
+        })
+    }
+
+    /// The derivative of `x.powi(n)`.
+    fn power(&self, x: &Expr, n: &Expr) -> Vec<Factor> {
+        let one = Expr::leaf(Op::Literal(Lit::new(proc_macro2::Literal::i32_suffixed(1))), n.span);
+        let lower = match n.constant() {
+            Some(2) => x.clone(),
+            _ => method("powi", [x.clone(), method("wrapping_sub", [n.clone(), one])]),
+        };
+        vec![Factor::Primal(lower), Factor::Primal(n.clone())]
+    }
+
+    fn factors(&self, partial: &str, of: &Expr) -> Vec<Factor> {
+        let factor = |formula: &str| match variable(formula.trim(), of) {
+            Some(value) => Factor::Primal(value),
+            None => Factor::Ready(self.formula(&syn::parse_str(formula).expect("the table has Rust"), of)),
+        };
+        partial.split_terminator(';').map(factor).collect()
+    }
+
+    fn formula(&self, formula: &syn::Expr, of: &Expr) -> Expr {
+        use syn::Expr as E;
+        let inner = |formula: &syn::Expr| self.formula(formula, of);
+        let tail = |block: &syn::Block| match &block.stmts[..] {
+            [syn::Stmt::Expr(value, None)] => inner(value),
+            _ => unreachable!("a branch in the table is one expression"),
+        };
+        match formula {
+            E::Lit(_) => self.constant(text(formula).parse().expect("a literal in the table is a float"), of.span),
+            E::Path(_) => self.like(variable(&text(formula), of).expect("the table has no other names")),
+            E::Paren(paren) => inner(&paren.expr),
+            E::Block(block) => tail(&block.block),
+            E::Unary(negated) => Expr::new(Op::Negate, [inner(&negated.expr)], of.span),
+            E::Binary(both) => Expr::binary(both.op, inner(&both.left), inner(&both.right)),
+            E::MethodCall(call) => {
+                let args = [&*call.receiver].into_iter().chain(&call.args).map(inner);
+                method(&call.method.to_string(), Vec::from_iter(args))
+            }
+            E::Call(call) => self.helper(&text(&call.func), Vec::from_iter(call.args.iter().map(inner))),
+            E::If(syn::ExprIf { cond, then_branch, else_branch: Some((_, otherwise)), .. }) => {
+                branch(inner(cond), tail(then_branch), inner(otherwise))
+            }
+            _ => unreachable!("the table has nothing else"),
+        }
+    }
+}
+
+fn variable(name: &str, of: &Expr) -> Option<Expr> {
+    if name == "r" {
+        Some(of.clone())
+    } else {
+        Some(of.args[["x", "y", "z"].iter().position(|own| *own == name)?].clone())
+    }
+}

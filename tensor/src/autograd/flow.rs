@@ -1,0 +1,94 @@
+//! A gradient on its way through the graph.
+
+use std::any::Any;
+
+use crate::{DType, Dyn, Element, Float, Rank, Tensor, TensorCow, TensorRef};
+
+/// The gradient of a `Var` of halves stays in single precision until it reaches a leaf, so it rounds once.
+pub(super) enum Flow {
+    Single(Tensor<f32>),
+    Double(Tensor<f64>),
+}
+
+const fn same<A: Element, B: Element>() -> bool {
+    A::DTYPE as u8 == B::DTYPE as u8
+}
+
+/// A tensor with elements of type `U`, which is copied only if they have another.
+pub(crate) fn retyped<T: Element, U: Element, R: Rank>(x: Tensor<T, R>) -> Tensor<U, R> {
+    if const { same::<T, U>() } {
+        let slot: &mut dyn Any = &mut Some(x);
+        slot.downcast_mut().and_then(Option::take).expect("the types are the same")
+    } else {
+        x.cast()
+    }
+}
+
+/// [`retyped`], of a borrowed tensor.
+pub(super) fn viewed_as<T: Element, U: Element, R: Rank>(x: &Tensor<T, R>) -> TensorCow<'_, U, R> {
+    if const { same::<T, U>() } {
+        (x as &dyn Any).downcast_ref::<Tensor<U, R>>().expect("the types are the same").into()
+    } else {
+        x.cast().into()
+    }
+}
+
+/// The gradient of a tensor of `shape`, from that of a broadcast of it, unless that has no more elements.
+pub(super) fn summed<C: Float>(gradient: &TensorRef<C, Dyn>, shape: &[usize]) -> Option<Tensor<C>> {
+    (gradient.len() != shape.iter().product::<usize>()).then(|| {
+        let added = gradient.rank() - shape.len();
+        let axes: Vec<_> = (0..gradient.rank()).filter(|&axis| axis < added || shape[axis - added] == 1).collect();
+        gradient.sum_axes(axes).into_shape(shape)
+    })
+}
+
+impl Flow {
+    pub fn new<C: Float>(gradient: Tensor<C>) -> Self {
+        if const { matches!(C::DTYPE, DType::F64) } {
+            Self::Double(retyped(gradient))
+        } else {
+            Self::Single(retyped(gradient))
+        }
+    }
+
+    pub fn into_tensor<C: Float>(self) -> Tensor<C> {
+        match self {
+            Self::Single(gradient) => retyped(gradient),
+            Self::Double(gradient) => retyped(gradient),
+        }
+    }
+
+    pub fn device(&self) -> crate::Device {
+        match self {
+            Self::Single(gradient) => gradient.device(),
+            Self::Double(gradient) => gradient.device(),
+        }
+    }
+
+    /// Undoes a broadcast or a reshape.
+    pub fn fitted(self, shape: &[usize]) -> Self {
+        fn fit<C: Float>(gradient: Tensor<C>, shape: &[usize]) -> Tensor<C> {
+            if gradient.axes().0 == shape {
+                return gradient;
+            }
+            summed(&gradient, shape).unwrap_or_else(|| gradient.into_shape(shape))
+        }
+        match self {
+            Self::Single(gradient) => Self::Single(fit(gradient, shape)),
+            Self::Double(gradient) => Self::Double(fit(gradient, shape)),
+        }
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Single(mut total), Self::Single(more)) => {
+                total += &more;
+                Self::Single(total)
+            }
+            (Self::Double(mut total), more) | (more, Self::Double(mut total)) => {
+                total += &more.into_tensor::<f64>();
+                Self::Double(total)
+            }
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! The record of what was computed from what, and the pass backwards through it.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::{self, Debug};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use smallvec::SmallVec;
+
+use super::Var;
+use super::flow::{Flow, retyped, summed};
+use crate::base::OrPanic;
+use crate::{Device, Dims, Float, Rank, Tensor};
+
+thread_local! {
+    static RECORDING: Cell<bool> = const { Cell::new(true) };
+}
+
+/// Runs `compute` without recording anything on this thread: every result in it is a constant.
+///
+/// ```
+/// use tensor::prelude::*;
+///
+/// let w = tensor![1.0, 2.0].require_grad();
+/// assert!(!no_grad(|| w.exp()).requires_grad());
+/// ```
+pub fn no_grad<V>(compute: impl FnOnce() -> V) -> V {
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            RECORDING.set(self.0);
+        }
+    }
+
+    let _restore = Restore(RECORDING.replace(false));
+    compute()
+}
+
+pub(super) fn is_recording() -> bool {
+    RECORDING.get()
+}
+
+type Erased = Box<dyn Any + Send + Sync>;
+
+enum Work {
+    /// It gives a gradient the type of the leaf's value.
+    Leaf(fn(Flow) -> Erased),
+    /// It holds values but no nodes, so dropping it never recurses.
+    Backward(Box<dyn Fn(&mut Pass<'_>) + Send + Sync>),
+}
+
+/// A leaf, or one operation.
+pub struct Node {
+    /// Greater than those of its operands.
+    id: u64,
+    operands: SmallVec<[Option<Edge>; 2]>,
+    work: Work,
+}
+
+/// The operation that made some results, unless none of its operands needs a gradient.
+pub type Link = Option<Arc<Node>>;
+
+/// Where an operand's gradient goes.
+pub struct Edge {
+    node: Arc<Node>,
+    /// Which of the node's results the operand is.
+    slot: usize,
+    shape: Dims,
+    device: Device,
+}
+
+impl Edge {
+    pub(super) fn new(node: &Link, slot: usize, shape: &[usize], device: Device) -> Option<Self> {
+        let node = node.as_ref().filter(|_| is_recording())?.clone();
+        Some(Self { node, slot, shape: shape.into(), device })
+    }
+}
+
+impl Node {
+    fn new(operands: SmallVec<[Option<Edge>; 2]>, work: Work) -> Arc<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Arc::new(Self { id: NEXT.fetch_add(1, Ordering::Relaxed), operands, work })
+    }
+
+    pub(super) fn leaf<T: Float, R: Rank>() -> Arc<Self> {
+        let finish = |flow: Flow| -> Erased { Box::new(flow.into_tensor::<T>().into_rank::<R>().or_panic()) };
+        Self::new(SmallVec::new(), Work::Leaf(finish))
+    }
+
+    pub(crate) fn is_leaf(&self) -> bool {
+        matches!(self.work, Work::Leaf(_))
+    }
+}
+
+impl Drop for Node {
+    /// Unlinks a chain in a loop, as a long one would overflow the stack.
+    fn drop(&mut self) {
+        let mut pending = std::mem::take(&mut self.operands);
+        while let Some(edge) = pending.pop() {
+            if let Some(mut node) = edge.and_then(|edge| Arc::into_inner(edge.node)) {
+                pending.append(&mut node.operands);
+            }
+        }
+    }
+}
+
+/// Records an operation. `backward` takes the gradients of its results, and gives those of its operands.
+pub fn record(
+    operands: impl IntoIterator<Item = Option<Edge>>,
+    backward: impl Fn(&mut Pass<'_>) + Send + Sync + 'static,
+) -> Link {
+    let operands: SmallVec<_> = operands.into_iter().collect();
+    operands.iter().any(Option::is_some).then(|| Node::new(operands, Work::Backward(Box::new(backward))))
+}
+
+/// The gradient so far of each of a node's results.
+type Slots = SmallVec<[Option<Flow>; 1]>;
+
+/// The nodes that have been given a gradient, by their numbers.
+#[derive(Default)]
+struct Pending(BTreeMap<u64, (Arc<Node>, Slots)>);
+
+impl Pending {
+    fn add(&mut self, node: &Arc<Node>, slot: usize, flow: Flow) {
+        let (_, slots) = self.0.entry(node.id).or_insert_with(|| (node.clone(), Slots::new()));
+        slots.resize_with(slots.len().max(slot + 1), || None);
+        slots[slot] = Some(match slots[slot].take() {
+            Some(total) => total.plus(flow),
+            None => flow,
+        });
+    }
+}
+
+/// The backward pass, as one operation sees it. A `unit` argument only says which type is wanted.
+pub struct Pass<'a> {
+    operands: &'a [Option<Edge>],
+    results: Slots,
+    device: Device,
+    pending: &'a mut Pending,
+}
+
+impl Pass<'_> {
+    /// Where the results are.
+    pub fn device(&self) -> Device {
+        self.device
+    }
+
+    /// The gradient of a result, or zeros of this shape if nothing used it.
+    pub fn take<C: Float>(&mut self, result: usize, shape: &[usize], _unit: C) -> Tensor<C> {
+        match self.results.get_mut(result).and_then(Option::take) {
+            Some(flow) => flow.into_tensor(),
+            None => Tensor::zeros_on(shape, self.device).or_panic(),
+        }
+    }
+
+    /// Whether an operand needs a gradient.
+    pub(super) fn wants(&self, operand: usize) -> bool {
+        self.operands[operand].is_some()
+    }
+
+    /// Adds to the gradient of an operand, given that of a broadcast or a reshape of it.
+    pub fn give<C: Float, R: Rank>(&mut self, operand: usize, gradient: Tensor<C, R>) {
+        self.send(operand, Flow::new(gradient.into_dyn()));
+    }
+
+    fn send(&mut self, operand: usize, flow: Flow) {
+        if let Some(edge) = &self.operands[operand] {
+            self.pending.add(&edge.node, edge.slot, flow.fitted(&edge.shape));
+        }
+    }
+
+    /// [`give`](Self::give), of a gradient that other operands get too.
+    pub fn pass_on<C: Float>(&mut self, operand: usize, gradient: &Tensor<C>) {
+        let Some(edge) = &self.operands[operand] else { return };
+        self.give(operand, summed(gradient, &edge.shape).unwrap_or_else(|| gradient.clone()));
+    }
+
+    /// Gives the one operand the gradient of the one result.
+    pub(super) fn forward(&mut self) {
+        let flow = self.results[0].take().expect("a pending node has a gradient");
+        self.send(0, flow);
+    }
+
+    /// Says that the results do not change with an operand.
+    pub fn give_zeros<C: Float>(&mut self, operand: usize, _unit: C) {
+        let Some(edge) = &self.operands[operand] else { return };
+        self.give(operand, Tensor::<C>::zeros_on(&edge.shape, edge.device).or_panic());
+    }
+}
+
+/// The gradient of each leaf that a result depends on, from [`Var::backward`].
+#[derive(Default)]
+pub struct Gradients(HashMap<u64, Erased>);
+
+impl Gradients {
+    pub(super) fn of<T: Float>(node: &Link, slot: usize, gradient: Tensor<T>) -> Self {
+        let flow = Flow::new(retyped::<T, T::Compute, _>(gradient));
+        node.as_ref().map_or_else(Self::default, |node| Self::propagate(node, slot, flow))
+    }
+
+    fn propagate(node: &Arc<Node>, slot: usize, flow: Flow) -> Self {
+        let (mut gradients, mut pending) = (Self::default(), Pending::default());
+        pending.add(node, slot, flow);
+        // Whatever used the newest node is newer still, so its gradient is complete.
+        while let Some((id, (node, mut results))) = pending.0.pop_last() {
+            match &node.work {
+                Work::Leaf(finish) => gradients.0.extend(results[0].take().map(|flow| (id, finish(flow)))),
+                Work::Backward(backward) => {
+                    let device = results.iter().flatten().next().expect("a pending node has a gradient").device();
+                    backward(&mut Pass { operands: &node.operands, results, device, pending: &mut pending });
+                }
+            }
+        }
+        gradients
+    }
+
+    /// The gradient of a `Var` from [`require_grad`](Tensor::require_grad), with its shape and on its device.
+    ///
+    /// It is `None` if the result does not depend on that `Var`, and for constants and computed `Var`s.
+    pub fn get<T: Float, R: Rank>(&self, var: &Var<T, R>) -> Option<&Tensor<T, R>> {
+        self.0.get(&var.node.as_ref()?.id)?.downcast_ref()
+    }
+
+    /// Like [`get`](Self::get), for changing a gradient before a step, as clipping does.
+    pub fn get_mut<T: Float, R: Rank>(&mut self, var: &Var<T, R>) -> Option<&mut Tensor<T, R>> {
+        self.0.get_mut(&var.node.as_ref()?.id)?.downcast_mut()
+    }
+}
+
+impl Debug for Gradients {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gradients").field("len", &self.0.len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,74 @@
+//! Whether an operand can need a gradient, as a type. No backward kernel is compiled for one that cannot.
+
+use std::marker::PhantomData;
+
+use super::graph::Edge;
+use crate::Float;
+
+/// [`Tracked`] for a `Var`, and [`Untracked`] for anything else.
+pub trait Kind: 'static {
+    /// The kind of two operands together.
+    type Or<Other: Kind>: Kind;
+    /// The type of the elements of the first `Var`.
+    type Float: Float;
+
+    /// Calls `work` for a `Var`.
+    fn then<V>(work: impl FnOnce() -> V) -> Option<V>;
+}
+
+pub struct Tracked<T>(PhantomData<T>);
+pub enum Untracked {}
+
+impl<T: Float> Kind for Tracked<T> {
+    type Or<Other: Kind> = Self;
+    type Float = T;
+
+    #[inline]
+    fn then<V>(work: impl FnOnce() -> V) -> Option<V> {
+        Some(work())
+    }
+}
+
+impl Kind for Untracked {
+    type Or<Other: Kind> = Other;
+    type Float = f32;
+
+    #[inline]
+    fn then<V>(_: impl FnOnce() -> V) -> Option<V> {
+        None
+    }
+}
+
+/// Whether any of some operands, of kind `K` together, needs a gradient.
+pub struct Need<K>(bool, PhantomData<fn() -> K>);
+
+impl<K> Clone for Need<K> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K> Copy for Need<K> {}
+
+impl Need<Tracked<f32>> {
+    /// That of an operand whose kind is not known.
+    pub fn of(edge: &Option<Edge>) -> Self {
+        Self::new(edge)
+    }
+}
+
+impl<K: Kind> Need<K> {
+    pub(super) fn new(edge: &Option<Edge>) -> Self {
+        Self(edge.is_some(), PhantomData)
+    }
+
+    /// With further operands.
+    pub fn or<Other: Kind>(self, other: Need<Other>) -> Need<K::Or<Other>> {
+        Need(self.0 || other.0, PhantomData)
+    }
+
+    /// Calls `work` if a gradient is needed.
+    pub fn then<V>(self, work: impl FnOnce() -> V) -> Option<V> {
+        if self.0 { K::then(work) } else { None }
+    }
+}

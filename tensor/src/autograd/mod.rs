@@ -1,0 +1,38 @@
+//! Gradients of kernels and of the built-in operations. `docs/gradients.md` is the guide.
+//!
+//! ```
+//! use tensor::prelude::*;
+//!
+//! let (x, w) = (tensor![[1.0, 2.0], [3.0, 4.0]], tensor![0.5, -1.0].require_grad());
+//! let loss = comprehend!(#[grad] mean(sum(x[n, k] * w[k] for k).powi(2) for n));
+//! assert_eq!(loss.backward().get(&w).unwrap(), &tensor![-9.0, -13.0]);
+//! ```
+
+mod argument;
+mod check;
+mod flow;
+pub(crate) mod graph;
+mod kind;
+mod operand;
+mod ops;
+mod params;
+mod scalar;
+mod var;
+
+pub use check::{GradientCheck, GradientMismatch, check_gradients};
+pub(crate) use flow::retyped;
+pub use graph::{Gradients, no_grad};
+pub use params::{Params, Visitor, VisitorMut};
+pub use tensor_dsl_macros::Params;
+pub use var::Var;
+
+/// What the expansions of `#[grad]` and `#[derive(Params)]` call.
+#[doc(hidden)]
+pub mod generated {
+    pub use super::argument::{Differentiable, Gives, Lift, SavedArgument};
+    pub use super::graph::{Edge, Link, Pass, record};
+    pub use super::kind::{Kind, Need};
+    pub use super::operand::*;
+    pub use super::params::child;
+    pub use super::scalar::{chain, digamma, like};
+}

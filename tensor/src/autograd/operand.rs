@@ -1,0 +1,314 @@
+//! The operands and results of `fuse!` and `comprehend!` under `#[grad]`.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::Var;
+use super::flow::viewed_as;
+use super::graph::{Edge, Link};
+use super::kind::{Kind, Need, Tracked, Untracked};
+use crate::base::OrPanic;
+use crate::kernel::program::Program;
+use crate::kernel::ranges::Sized as Ranges;
+use crate::launch::capture::{Source, Types, Variable};
+use crate::launch::ufunc::Lone;
+use crate::{Dims, Element, Error, Float, Rank, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
+
+/// A `Var`, or a constant operand.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be an operand here",
+    label = "not a `Var`, a tensor, a view, a slice, an array or a `Vec` of numbers"
+)]
+pub trait Operand {
+    /// What the forward kernel gets.
+    type Plain: ?Sized;
+    /// What the backward kernels get. A slice stays one, as it has no device.
+    type Kept: Kept<Plain = Self::Plain>;
+    /// Whether it is a `Var`.
+    type Kind: Kind;
+
+    /// Its elements.
+    fn plain(&self) -> &Self::Plain;
+    /// Shares or copies them.
+    fn keep(&self) -> Self::Kept;
+    /// Where its gradient goes.
+    fn edge(&self) -> Option<Edge> {
+        None
+    }
+}
+
+/// An operand that outlives its call.
+pub trait Kept: Send + Sync + 'static {
+    /// What a kernel gets.
+    type Plain: ?Sized;
+
+    /// Its elements.
+    fn get(&self) -> &Self::Plain;
+}
+
+impl<T: Element, R: Rank> Kept for Arc<Tensor<T, R>> {
+    type Plain = TensorRef<T, R>;
+
+    fn get(&self) -> &TensorRef<T, R> {
+        self
+    }
+}
+
+impl<T: Element> Kept for Vec<T> {
+    type Plain = [T];
+
+    fn get(&self) -> &[T] {
+        self
+    }
+}
+
+impl<T: Element> Kept for Lone<T> {
+    type Plain = T;
+
+    fn get(&self) -> &T {
+        &self.0
+    }
+}
+
+macro_rules! constants {
+    ($($generics:tt $plain:ty, $kept:ty, $this:ident => $read:expr, $keep:expr; for $($ty:ty),*;)*) => {$($(
+        constants!(@one $generics $plain, $kept, $this => $read, $keep; $ty);
+    )*)*};
+    (@one [$($generics:tt)*] $plain:ty, $kept:ty, $this:ident => $read:expr, $keep:expr; $ty:ty) => {
+        #[diagnostic::do_not_recommend]
+        impl<T: Element, $($generics)*> Operand for $ty {
+            type Plain = $plain;
+            type Kept = $kept;
+            type Kind = Untracked;
+
+            fn plain(&self) -> &$plain {
+                let $this = self;
+                $read
+            }
+
+            fn keep(&self) -> $kept {
+                let $this = self.plain();
+                $keep
+            }
+        }
+    };
+}
+
+constants! {
+    [R: Rank] TensorRef<T, R>, Arc<Tensor<T, R>>, x => x, Arc::new(x.to_owned());
+        for Tensor<T, R>, TensorRef<T, R>, TensorView<'_, T, R>, TensorViewMut<'_, T, R>, TensorCow<'_, T, R>;
+    [] [T], Vec<T>, x => x, x.to_vec(); for [T], Vec<T>;
+    [const N: usize] [T], Vec<T>, x => x, x.to_vec(); for [T; N];
+    [] T, Lone<T>, x => &x.0, Lone(*x); for Lone<T>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Float, R: Rank> Operand for Var<T, R> {
+    type Plain = TensorRef<T, R>;
+    type Kept = Arc<Tensor<T, R>>;
+    type Kind = Tracked<T>;
+
+    fn plain(&self) -> &TensorRef<T, R> {
+        &self.value
+    }
+
+    fn keep(&self) -> Self::Kept {
+        self.value.clone()
+    }
+
+    fn edge(&self) -> Option<Edge> {
+        Var::edge(self)
+    }
+}
+
+macro_rules! pointers {
+    ($($ty:ty),*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<O: Operand + ?Sized> Operand for $ty {
+            type Plain = O::Plain;
+            type Kept = O::Kept;
+            type Kind = O::Kind;
+
+            fn plain(&self) -> &O::Plain {
+                O::plain(self)
+            }
+
+            fn keep(&self) -> O::Kept {
+                O::keep(self)
+            }
+
+            fn edge(&self) -> Option<Edge> {
+                O::edge(self)
+            }
+        }
+    )*};
+}
+
+pointers!(&O, &mut O, Box<O>, Rc<O>, Arc<O>);
+
+/// Reads a variable of `fuse!` that is not a scalar. Called on `&&&Variable`.
+pub trait OperandVariable<'a, V: ?Sized> {
+    /// The variable.
+    fn scalar_or_tensor(self) -> &'a V;
+}
+
+impl<'a, V: Operand + ?Sized> OperandVariable<'a, V> for &&&Variable<'a, V> {
+    fn scalar_or_tensor(self) -> &'a V {
+        self.0
+    }
+}
+
+/// An operand, with methods that no trait of the user's can take over.
+pub struct Input<'a, O: ?Sized>(&'a O);
+
+/// Borrows an operand.
+pub fn operand<O: Operand + ?Sized>(operand: &O) -> Input<'_, O> {
+    Input(operand)
+}
+
+#[allow(missing_docs)]
+impl<'a, O: Operand + ?Sized> Input<'a, O> {
+    pub fn plain(&self) -> &'a O::Plain {
+        self.0.plain()
+    }
+
+    pub fn edge(&self) -> Option<Edge> {
+        self.0.edge()
+    }
+
+    pub fn need(&self) -> Need<O::Kind> {
+        Need::new(&self.edge())
+    }
+
+    pub fn save<K: Kind>(&self, need: Need<K>) -> Saved<O::Kept> {
+        Saved(need.then(|| self.0.keep()))
+    }
+}
+
+/// A value that is kept if a backward kernel that reads it will run.
+pub struct Saved<K>(Option<K>);
+
+impl<K: Kept> Saved<K> {
+    /// Its elements.
+    pub fn get(&self) -> &K::Plain {
+        made(&self.0).get()
+    }
+}
+
+impl<T: Element, R: Rank> Saved<Arc<Tensor<T, R>>> {
+    /// A tensor that the forward kernel made.
+    pub fn made(tensor: Tensor<T, R>) -> Self {
+        Self(Some(Arc::new(tensor)))
+    }
+
+    /// That tensor, for a result.
+    pub fn share(&self) -> Arc<Tensor<T, R>> {
+        made(&self.0).clone()
+    }
+
+    /// Its elements, in the type of gradients.
+    pub fn converted<C: Float>(&self, _unit: C) -> TensorCow<'_, C, R> {
+        let _ = super::scalar::Real::<T>::CHECKED;
+        viewed_as::<T, C, R>(made::<Arc<_>>(&self.0))
+    }
+}
+
+impl<T: Element> Saved<Vec<T>> {
+    /// Its elements, in the type of gradients.
+    pub fn converted<C: Float>(&self, _unit: C) -> Vec<C> {
+        let _ = super::scalar::Real::<T>::CHECKED;
+        self.get().iter().map(|&element| T::convert(element)).collect()
+    }
+}
+
+/// What was computed for the sake of an operand that needs a gradient.
+pub fn made<V>(value: &Option<V>) -> &V {
+    value.as_ref().expect("whatever needs this was the reason to keep it")
+}
+
+/// A value of the type that gradients are computed in.
+pub fn unit<S, C: Element>(_: Types<S, C>) -> C {
+    C::ONE
+}
+
+/// An operand's shape.
+pub fn shape<S: Source + ?Sized>(operand: &S) -> Dims {
+    operand.source().axes().0.into()
+}
+
+/// The length of each of a program's indices, and then of each axis of each borrowed operand.
+pub fn lengths<const N: usize>(
+    program: &'static Program,
+    values: Result<[i64; N], Error>,
+    shapes: &[&[usize]],
+) -> Result<Vec<i64>, Error> {
+    let values = values?;
+    let mut ranges = Ranges::new(program, &values, shapes);
+    ranges.solve()?;
+    let axes = shapes.iter().copied().flatten().copied();
+    Ok(ranges.spans.iter().map(|span| span.len).chain(axes).map(|len| len as i64).collect())
+}
+
+/// What a result holds.
+#[diagnostic::on_unimplemented(
+    message = "a `#[grad]` kernel gives a `Var`, which holds real floats, and this gives `{Self}`",
+    note = "compute a result that has no gradient in a kernel of its own, from `x.value()`"
+)]
+pub trait Real {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Float> Real for T {}
+
+/// One result of an operation.
+pub fn output<T: Real, R: Rank>(value: Arc<Tensor<T, R>>, node: &Link, slot: usize) -> Var<T, R> {
+    Var { value, node: node.clone(), slot }
+}
+
+/// What can be assigned to. As a method, it reborrows a `&mut` variable that is not itself mutable.
+pub trait VarDestination {
+    /// Itself.
+    fn as_var_to_write(&mut self) -> &mut Self {
+        self
+    }
+}
+
+impl<T, R: Rank> VarDestination for Var<T, R> {}
+
+/// Nothing implements it.
+#[diagnostic::on_unimplemented(
+    message = "a `#[grad]` kernel writes only to a `Var`, as a plain tensor would drop the gradient",
+    note = "make the destination a `Var` with `.constant()`"
+)]
+pub trait Recorded {}
+
+/// Gives any other destination that error.
+pub trait NoVarDestination<T, R: Rank> {
+    /// Cannot be called.
+    fn as_var_to_write(&self) -> &mut Var<T, R>
+    where
+        Self: Recorded,
+    {
+        unreachable!("nothing is `Recorded`")
+    }
+}
+
+impl<T, R: Rank> NoVarDestination<T, R> for TensorRef<T, R> {}
+impl<T> NoVarDestination<T, crate::R1> for [T] {}
+
+/// Makes `destination` stand for `value`, which is rounded to its type and has its shape.
+#[track_caller]
+pub fn assign<T: Float, R: Rank, C: Float, S: Rank>(destination: &mut Var<T, R>, value: Var<C, S>) {
+    let (ours, theirs) = (destination.value.axes().0, value.value.axes().0);
+    assert!(ours == theirs, "fuse!: a result of shape {theirs:?} does not fit a destination of shape {ours:?}");
+    destination.replace(value.rearranged(Tensor::into_rank).or_panic());
+}
+
+/// `value` broadcast to the shape of a destination.
+#[track_caller]
+pub fn spread<C: Float, S: Rank, T: Element, R: Rank>(
+    value: Var<C, S>,
+    destination: &(impl Operand<Plain = TensorRef<T, R>> + ?Sized),
+) -> Var<C, R> {
+    let shape = destination.plain().shape();
+    if value.value.axes().0 == shape.as_ref() { value.into_rank().or_panic() } else { value.broadcast_to(shape) }
+}

@@ -1,0 +1,121 @@
+//! Operations that copy elements, some perhaps more than once.
+//!
+//! Doing the same to a tensor of positions shows where each element came from, and the gradient is scattered there.
+
+use crate::autograd::var::Gradient;
+use crate::base::OrPanic;
+use crate::launch::reduction::around;
+use crate::{Axis, Broadcast, Device, Float, Int, IntoShape, Pad, PadWidths, Position, R1, R3, Rank};
+use crate::{Tensor, TensorLike, TensorRef, Var, comprehend};
+
+fn positions(len: usize, device: Device) -> Tensor<i64, R1> {
+    comprehend!(#[on(device)] [i] = i for i in 0..len)
+}
+
+/// Adds each slice along the second axis to the one that it came from, of `len`. A negative source is none.
+fn scatter<T: Float>(gradient: &TensorRef<T::Compute, R3>, sources: &TensorRef<i64, R1>, len: usize) -> Gradient<T> {
+    let [before, _, after] = gradient.shape();
+    let mut whole = Tensor::<T::Compute, R3>::zeros_on([before, len, after], gradient.device()).or_panic();
+    comprehend!(whole[n, pad(sources[k]), m] += gradient[n, k, m] for n, k, m);
+    whole.into_dyn()
+}
+
+impl<T: Float, R: Rank> Var<T, R> {
+    /// A result that `select` makes from the positions of the elements as it was made from them.
+    fn selection<S: Rank>(
+        &self,
+        value: Tensor<T, S>,
+        select: impl FnOnce(Tensor<i64, R>) -> Tensor<i64, S>,
+    ) -> Var<T, S> {
+        self.derive(value, || {
+            let (len, sources) = (self.len(), select(positions(self.len(), self.device()).into_shape(self.shape())));
+            move |gradient: Gradient<T>| scatter::<T>(&gradient.reshape([1, sources.len(), 1]), &sources.flatten(), len)
+        })
+    }
+
+    /// [`TensorRef::take`].
+    #[track_caller]
+    pub fn take<S: Rank>(
+        &self,
+        axis: impl Axis,
+        indices: impl TensorLike<Element: Int, Rank = S>,
+    ) -> Var<T, S::Spliced<R>> {
+        self.derive(self.value().take(axis, &indices), || {
+            let [before, len, after] = around("take", self.value().axes().0, axis.position());
+            let sources = positions(len, self.device()).take(0, &indices);
+            move |gradient: Gradient<T>| {
+                scatter::<T>(&gradient.reshape([before, sources.len(), after]), &sources.flatten(), len)
+            }
+        })
+    }
+
+    /// [`TensorRef::take_along_axis`].
+    #[track_caller]
+    pub fn take_along_axis(&self, axis: impl Axis, indices: impl TensorLike<Element: Int>) -> Self {
+        self.selection(self.value().take_along_axis(axis, &indices), |all| all.take_along_axis(axis, &indices))
+    }
+
+    /// The elements where `mask` is true, in logical order.
+    #[track_caller]
+    pub fn masked_select(&self, mask: impl TensorLike<Element = bool>) -> Var<T, R1> {
+        self.selection(self.value().masked_select(&mask), |all| all.masked_select(&mask))
+    }
+
+    /// Makes this stand for a copy that has `value` where `mask` is true. Its clones keep the old elements.
+    #[track_caller]
+    pub fn masked_fill(&mut self, mask: impl TensorLike<Element = bool>, value: T) {
+        let mut filled = self.value().clone();
+        filled.masked_fill(&mask, value);
+        let result = self.selection(filled, |mut all| {
+            all.masked_fill(&mask, -1);
+            all
+        });
+        self.replace(result);
+    }
+
+    /// [`TensorRef::pad`].
+    #[track_caller]
+    pub fn pad(&self, widths: impl PadWidths, with: Pad<T>) -> Self {
+        let source = match with {
+            Pad::Constant(_) => Pad::Constant(-1),
+            Pad::Edge => Pad::Edge,
+            Pad::Wrap => Pad::Wrap,
+            Pad::Reflect => Pad::Reflect,
+        };
+        self.selection(self.value().pad(&widths, with), |all| all.pad(&widths, source))
+    }
+
+    /// [`TensorRef::roll`].
+    #[track_caller]
+    pub fn roll(&self, axis: impl Axis, shift: impl Int) -> Self {
+        self.selection(self.value().roll(axis, shift), |all| all.roll(axis, shift))
+    }
+
+    /// [`TensorRef::tile`].
+    #[track_caller]
+    pub fn tile<S: Rank>(&self, counts: impl IntoShape<S> + Clone) -> Var<T, <R as Broadcast<S>>::Output>
+    where
+        R: Broadcast<S>,
+    {
+        self.selection(self.value().tile(counts.clone()), |all| all.tile(counts))
+    }
+
+    /// A copy of [`TensorRef::windows`].
+    #[track_caller]
+    pub fn windows(&self, window: impl Position<R> + Clone) -> Var<T, R::Doubled> {
+        self.selection(self.value().windows(window.clone()).to_owned(), |all| all.windows(window).to_owned())
+    }
+
+    /// [`TensorRef::sort`].
+    #[track_caller]
+    pub fn sort(&self, axis: impl Axis) -> Self {
+        self.take_along_axis(axis, self.value().argsort(axis))
+    }
+
+    /// [`TensorRef::top_k`].
+    #[track_caller]
+    pub fn top_k(&self, axis: impl Axis, k: usize) -> (Self, Tensor<i64, R>) {
+        let (values, indices) = self.value().top_k(axis, k);
+        (self.selection(values, |all| all.take_along_axis(axis, &indices)), indices)
+    }
+}

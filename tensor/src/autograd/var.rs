@@ -1,0 +1,240 @@
+//! A tensor that remembers how it was computed.
+
+use std::fmt::{self, Debug, Display};
+use std::sync::Arc;
+
+use super::flow::retyped;
+use super::graph::{Edge, Gradients, Link, Node, is_recording, record};
+use crate::base::OrPanic;
+use crate::{Device, Dyn, Element, Error, Float, Rank, Tensor, TensorRef};
+
+/// A tensor of floats whose operations are recorded, so that [`backward`](Self::backward) can differentiate them.
+///
+/// It has the operators and the differentiable methods of a tensor, and is an operand of any kernel marked
+/// `#[grad]`. Clones share their value and their gradient.
+///
+/// ```
+/// use tensor::prelude::*;
+///
+/// let w = tensor![1.0, -2.0].require_grad();
+/// let loss = (&w * &w + 3.0 * &w).sum();
+/// assert_eq!(loss.item(), 2.0);
+/// assert_eq!(loss.backward().get(&w).unwrap(), &tensor![5.0, -1.0]);
+/// ```
+pub struct Var<T, R: Rank = Dyn> {
+    pub(super) value: Arc<Tensor<T, R>>,
+    pub(crate) node: Link,
+    /// Which of the node's results it is.
+    pub(super) slot: usize,
+}
+
+/// The gradient of a `Var` of `T`, between operations.
+pub(super) type Gradient<T> = Tensor<<T as Element>::Compute>;
+
+impl<T: Float, R: Rank> Tensor<T, R> {
+    /// Makes the tensor a leaf: a [`Var`] that [`backward`](Var::backward) gives a gradient for.
+    pub fn require_grad(self) -> Var<T, R> {
+        Var { value: Arc::new(self), node: Some(Node::leaf::<T, R>()), slot: 0 }
+    }
+
+    /// Makes the tensor a [`Var`] that needs no gradient. Unlike a plain tensor, it is never copied for a backward pass.
+    pub fn constant(self) -> Var<T, R> {
+        Var { value: Arc::new(self), node: None, slot: 0 }
+    }
+}
+
+impl<T: Float, R: Rank> Var<T, R> {
+    /// The tensor.
+    pub fn value(&self) -> &Tensor<T, R> {
+        &self.value
+    }
+
+    /// The tensor, for a change that is not recorded. It is copied first if a clone or a graph holds it, so
+    /// they keep the old value. A leaf stays the same leaf.
+    pub fn value_mut(&mut self) -> &mut Tensor<T, R> {
+        Arc::make_mut(&mut self.value)
+    }
+
+    /// The tensor, if nothing else holds it.
+    pub(crate) fn unshared(&mut self) -> Option<&mut Tensor<T, R>> {
+        Arc::get_mut(&mut self.value)
+    }
+
+    /// Replaces the tensor, without the copy that [`value_mut`](Self::value_mut) might make.
+    pub(crate) fn set_value(&mut self, value: Tensor<T, R>) {
+        self.value = Arc::new(value);
+    }
+
+    /// Makes this stand for a result that was computed from it. Under `no_grad` a leaf stays one, as an update needs.
+    pub(super) fn replace(&mut self, result: Self) {
+        if !is_recording() && self.node.as_ref().is_some_and(|node| node.is_leaf()) {
+            self.value = result.value;
+        } else {
+            *self = result;
+        }
+    }
+
+    /// The tensor, which is copied if a clone or a graph holds it.
+    pub fn into_value(self) -> Tensor<T, R> {
+        drop(self.node);
+        Arc::unwrap_or_clone(self.value)
+    }
+
+    /// A constant that shares this value: no gradient passes through it.
+    pub fn detach(&self) -> Self {
+        Self { value: self.value.clone(), node: None, slot: 0 }
+    }
+
+    /// Whether it is a leaf, or was recorded as computed from one.
+    pub fn requires_grad(&self) -> bool {
+        self.node.is_some()
+    }
+
+    /// The only element. Panics unless there is exactly one.
+    #[track_caller]
+    pub fn item(&self) -> T {
+        self.value.item()
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> R::Shape {
+        self.value.shape()
+    }
+
+    /// The number of axes.
+    pub fn rank(&self) -> usize {
+        self.value.rank()
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.value.len()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.value.is_empty()
+    }
+
+    /// Where the elements live.
+    pub fn device(&self) -> Device {
+        self.value.device()
+    }
+
+    /// The gradient of its one element by each leaf that it was computed from. A constant has none.
+    ///
+    /// The graph is left as it is, and is freed with the last `Var` that was computed through it.
+    ///
+    /// # Panics
+    /// Unless there is exactly one element.
+    #[must_use = "the gradients are returned, not stored in the leaves"]
+    #[track_caller]
+    pub fn backward(&self) -> Gradients {
+        assert!(
+            self.len() == 1,
+            "backward: shape {:?} does not have exactly one element; reduce it first, or use `backward_with`",
+            self.shape()
+        );
+        Gradients::of(&self.node, self.slot, self.value.ones_like().into_dyn())
+    }
+
+    /// Like [`backward`](Self::backward), for the sum of its elements times those of `gradient`.
+    ///
+    /// # Panics
+    /// Unless `gradient` has this shape and device.
+    #[must_use = "the gradients are returned, not stored in the leaves"]
+    #[track_caller]
+    pub fn backward_with(&self, gradient: &TensorRef<T, R>) -> Gradients {
+        let (ours, theirs) = ((self.shape(), self.device()), (gradient.shape(), gradient.device()));
+        assert!(
+            ours == theirs,
+            "backward_with: a gradient of shape {:?} on {} does not fit a value of shape {:?} on {}",
+            theirs.0,
+            theirs.1,
+            ours.0,
+            ours.1
+        );
+        Gradients::of(&self.node, self.slot, gradient.to_owned().into_dyn())
+    }
+
+    /// A copy on `device`, whose gradient comes back here. A parameter is moved before `require_grad` instead.
+    pub fn to(&self, device: Device) -> Result<Self, Error> {
+        let home = self.device();
+        if device == home {
+            return Ok(self.clone());
+        }
+        Ok(self.derive(self.value().clone().to(device)?, || move |gradient: Gradient<T>| gradient.to(home).or_panic()))
+    }
+
+    /// A copy with elements of another float type.
+    #[track_caller]
+    pub fn cast<U: Float>(&self) -> Var<U, R> {
+        self.passing(self.value.cast())
+    }
+
+    /// Forgets the static rank.
+    pub fn into_dyn(self) -> Var<T, Dyn> {
+        self.into_rank().or_panic()
+    }
+
+    /// Gives it the rank type `S`, or fails if it has another number of axes.
+    pub fn into_rank<S: Rank>(self) -> Result<Var<T, S>, Error> {
+        self.rearranged(Tensor::into_rank)
+    }
+
+    /// The same elements in the same order, which are copied only if something else holds them.
+    pub(super) fn rearranged<U: Float, S: Rank>(
+        self,
+        change: impl FnOnce(Tensor<U, R>) -> Result<Tensor<U, S>, Error>,
+    ) -> Result<Var<U, S>, Error> {
+        let node = record([self.edge()], |pass| pass.forward());
+        Ok(Var { value: Arc::new(change(retyped(self.into_value()))?), node, slot: 0 })
+    }
+
+    /// A result whose gradient is this one's, or that of a broadcast or a reshape of this.
+    pub(super) fn passing<U, S: Rank>(&self, value: Tensor<U, S>) -> Var<U, S> {
+        Var { value: Arc::new(value), node: record([self.edge()], |pass| pass.forward()), slot: 0 }
+    }
+
+    pub(super) fn edge(&self) -> Option<Edge> {
+        Edge::new(&self.node, self.slot, self.value.axes().0, self.device())
+    }
+
+    /// The result of an operation on this alone. If a gradient is needed, `prepare` gives the function from the
+    /// result's to this one's, or to that of a broadcast or a reshape of this.
+    pub(super) fn derive<U, S: Rank, F>(
+        &self,
+        value: impl Into<Arc<Tensor<U, S>>>,
+        prepare: impl FnOnce() -> F,
+    ) -> Var<U, S>
+    where
+        F: Fn(Gradient<T>) -> Gradient<T> + Send + Sync + 'static,
+    {
+        let node = self.edge().and_then(|edge| {
+            let backward = prepare();
+            record([Some(edge)], move |pass| {
+                let gradient = pass.take(0, &[], T::Compute::ONE);
+                pass.give(0, backward(gradient));
+            })
+        });
+        Var { value: value.into(), node, slot: 0 }
+    }
+}
+
+impl<T, R: Rank> Clone for Var<T, R> {
+    fn clone(&self) -> Self {
+        Self { value: self.value.clone(), node: self.node.clone(), slot: self.slot }
+    }
+}
+
+impl<T: Float, R: Rank> Display for Var<T, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Display::fmt(self.value(), f)
+    }
+}
+
+impl<T: Debug, R: Rank> Debug for Var<T, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Var").field("value", &self.value).field("requires_grad", &self.node.is_some()).finish()
+    }
+}

@@ -1,0 +1,148 @@
+//! Each construct of `comprehend!`.
+
+use tensor::prelude::*;
+use tensor::ufuncs::{gelu, maximum, sigmoid};
+
+use crate::{Inputs, check};
+
+#[test]
+fn products() {
+    for mut inputs in Inputs::on_each_device() {
+        let (a, b, c, bias) = (inputs.leaf([3, 4]), inputs.leaf([4, 2]), inputs.leaf([2, 3]), inputs.leaf(2));
+        check!(a, b, bias => comprehend!(#[grad] [n, j] = (sum(a[n, k] * b[k, j] for k) + bias[j]).tanh()));
+        check!(a, b, c => comprehend!(#[grad] sum(0.5 * a[i, j] * b[j, k] * c[k, i] for i, j, k)));
+        check!(a => comprehend!(#[grad] [i, j] = sum(gelu(a[i, k]) * a[j, k] for k)));
+        check!(a, b => comprehend!(#[grad] [i, j] = sum((a[i, k] - b[k, j]).abs() for k)));
+        check!(a, b => comprehend!(#[grad] [i, j] = min(a[i, k] + b[k, j] for k)));
+        let counts = inputs.put(tensor![[1u8, 0], [2, 3], [0, 4], [5, 1]]);
+        check!(a => comprehend!(#[grad] [i, j] = sum(a[i, k] * (counts[k, j] / 2) as f64 for k)));
+    }
+}
+
+#[test]
+fn blocks() {
+    for mut inputs in Inputs::on_each_device() {
+        let (x, gain, scale) = (inputs.leaf([3, 4]), inputs.leaf(4), inputs.leaf([]));
+        check!(x => comprehend! { #[grad]
+            let top[n] = max(x[n, d] for d);
+            let total[n] = sum((x[n, d] - top[n]).exp() for d);
+            [n, d] = (x[n, d] - top[n]).exp() / total[n]
+        });
+        check!(x, gain => {
+            let (mu, y) = comprehend! { #[grad]
+                let mu[n] = mean(x[n, d] for d);
+                let y[n, d] = (x[n, d] - mu[n]) / (mean((x[n, e] - mu[n]).powi(2) for e) + 1e-5).sqrt() * gain[d];
+                (mu, y)
+            };
+            y * mu.unsqueeze(1)
+        });
+        check!(x, scale => comprehend! { #[grad]
+            let score[i, j] = if j <= i { scale[] * sum(x[i, d] * x[j, d] for d) } else { f64::NEG_INFINITY };
+            [i, d] = sum((score[i, j] - logsumexp(score[i, k] for k)).exp() * x[j, d] for j)
+        });
+        // A temporary keeps the index values that defined it.
+        check!(gain => comprehend! { #[grad]
+            let step[i] = (gain[i] - gain[i - 1]).sin() * i as f64 for i in 1..4;
+            let first = step[1];
+            [i] = step[i] * step[clamp(i + 1)] + first for i in 2..4
+        });
+    }
+}
+
+#[test]
+fn reductions() {
+    for mut inputs in Inputs::on_each_device() {
+        let (x, labels) = (inputs.leaf([4, 3]), inputs.put(tensor![2, 0, 2, 1]));
+        check!(x => comprehend!(#[grad] mean(logsumexp(x[n, c] for c) - x[n, labels[n]] for n)));
+        check!(x => comprehend!(#[grad] [k, d] = mean(x[n, d] for n if labels[n] == k) for k in 0..3));
+        check!(x => comprehend!(#[grad] [n] = prod(1.0 + x[n, d] for d if d != n)));
+        check!(x => comprehend!(#[grad] max(x[n, d] * x[n, 0] for n, d if x[n, d] < 0.5)));
+        check!(x => comprehend!(#[grad] [i] = sum(x[k, 0] * sum(x[i, d] * x[k, d] for d) for k in 0..=i)));
+        check!(x => comprehend!(#[grad] [n] = x[n, argmax(x[n, d].abs() for d in 1..3)].exp()));
+        check!(x => comprehend!(#[grad] [n] = maximum(x[n, d].sin() for d)));
+    }
+}
+
+#[test]
+fn windows_and_boundaries() {
+    for mut inputs in Inputs::on_each_device() {
+        let (x, kernel, stride) = (inputs.leaf([2, 2, 4, 3]), inputs.leaf([2, 2, 3, 2]), 2);
+        check!(x, kernel => comprehend!(#[grad] [n, f, h, w] =
+            sum(x[n, c, pad(h + p - 1), pad(w + q - 1)] * kernel[f, c, p, q] for c, p, q) for h in 0..5, w in 0..2));
+        check!(x => comprehend!(#[grad] [n, c, h, w] = max(x[n, c, 2 * h + p, w + q] for p in 0..2, q in 0..2)));
+        let (u, taps) = (inputs.leaf(7), inputs.leaf(3));
+        check!(u, taps => comprehend!(#[grad] [i] = sum(u[stride * i + k] * taps[k] for k)));
+        check!(u => comprehend!(#[grad] [i] = (u[i + 1] - u[i]).powi(3)));
+        check!(u => comprehend!(#[grad] [i] = u[wrap(i + 3)] * u[reflect(2 * i - 4)] + u[clamp(i - 2)] for i in 0..9));
+        check!(u, taps => comprehend!(#[grad] [i] = u[pad(i - 2, taps[0] * taps[1])].exp() for i in 0..10));
+        check!(u => comprehend!(#[grad] [i] = if i > 0 { u[i - 1] * u[6 / i] } else { u[i] }));
+    }
+}
+
+#[test]
+fn gathers_and_diagonals() {
+    for mut inputs in Inputs::on_each_device() {
+        let (table, values, x) = (inputs.leaf([3, 3]), inputs.leaf(5), inputs.leaf(3));
+        let (ids, rows) = (inputs.put(tensor![2u32, 0, 2, 2, 1]), [0usize, 3, 3, 5]);
+        check!(table => comprehend!(#[grad] [t, d] = table[ids[t], d] * table[d, d]));
+        check!(x => comprehend!(#[grad] [i, i] = sigmoid(x[i])));
+        check!(values, x => comprehend!(#[grad] [i] = sum(values[p] * x[ids[p]] for p in rows[i]..rows[i + 1])));
+        check!(values => comprehend!(#[grad] [i] = max(values[p] for p in rows[i]..rows[i + 1]).max(-2.0)));
+    }
+}
+
+#[test]
+fn writes() {
+    for mut inputs in Inputs::on_each_device() {
+        let (w, base, bins) =
+            (inputs.within(5, 0.5..1.5), inputs.within(3, 0.9..1.1), inputs.put(tensor![2, 0, 2, 2, 0]));
+        check!(w, base => comprehend! { #[grad]
+            let h[b] = base[b].ln();
+            h[bins[i]] += w[i] * w[i] for i;
+            h[pad(i - 1)] -= w[i] for i;
+            h[b] *= base[b] for b;
+            h[b] = h[b].sin() + w[b + 1] for b in 1..3;
+            h
+        });
+        check!(w, base => comprehend! { #[grad]
+            let h[b] = base[b];
+            h[bins[i]] max= 1.1 * w[i] for i;
+            h[bins[i]] *= w[i] for i;
+            h[clamp(i)] /= w[i] for i;
+            h
+        });
+        check!(w, base => {
+            let mut total = base.clone();
+            comprehend!(#[grad] total[bins[i]] += w[i].exp() for i);
+            total
+        });
+    }
+}
+
+#[test]
+fn loops() {
+    for mut inputs in Inputs::on_each_device() {
+        let (x, w) = (inputs.leaf([2, 4]), inputs.leaf(2));
+        // A recurrence, which reads another element each time round.
+        check!(x, w => comprehend!(#[grad] [n] = {
+            let mut state = w[1];
+            for t in 0..3 + n {
+                if t == 1 { continue; }
+                state = (w[0] * state + x[n, t]).tanh();
+            }
+            state
+        }));
+        // Reductions that cannot leave the body.
+        check!(x => comprehend!(#[grad] [n] = {
+            let mut scale = x[n, 0];
+            scale *= scale;
+            if scale > 2.0 { return 0.0; }
+            mean(scale * x[n, d] for d) + logsumexp(x[n, d] / scale for d if d != 2)
+        }));
+        check!(x => comprehend!(#[grad] [n] = {
+            let centre = mean(x[n, d] for d);
+            let side = match n { 0 => 1, _ => 3 };
+            sum((x[n, d] - centre).powi(2) for d) * x[n, side]
+        }));
+    }
+}

@@ -1,0 +1,101 @@
+//! What finite differences cannot check: ties, branches not taken, empty ranges, and other types.
+
+use tensor::prelude::*;
+use tensor::ufuncs::{gt, select};
+
+use crate::{Inputs, gradient};
+
+#[test]
+fn the_first_of_ties_gets_the_gradient() {
+    for inputs in Inputs::on_each_device() {
+        let x = inputs.put(tensor![[1.0, 3.0, 3.0], [3.0, 1.0, 1.0]]).require_grad();
+        assert_eq!(gradient(&comprehend!(#[grad] max(x[i, j] for i, j)), &x), [0.0, 1.0, 0.0, 0.0, 0.0, 0.0]);
+        assert_eq!(gradient(&x.min_axis(1), &x), [1.0, 0.0, 0.0, 0.0, 1.0, 0.0]);
+        assert_eq!(gradient(&x.maximum(3.0), &x), [0.0, 1.0, 1.0, 1.0, 0.0, 0.0]);
+        assert_eq!(gradient(&(&x - 1.0).relu(), &x), [0.0, 1.0, 1.0, 1.0, 0.0, 0.0]);
+        let least = comprehend!(#[grad] let least[j] = 3.0 for j in 0..2; least[j / 2] min= x[i, j] for i, j; least);
+        assert_eq!(gradient(&least, &x), [1.0, 0.0, 0.0, 0.0, 0.0, 1.0]);
+    }
+}
+
+#[test]
+fn a_branch_not_taken_adds_no_nan() {
+    for inputs in Inputs::on_each_device() {
+        let x = inputs.put(tensor![4.0, 0.0, -1.0]).require_grad();
+        let results = [
+            fuse!(#[grad] let root = x.sqrt(); if x > 0.0 { root } else { 0.0 }),
+            select(gt(&x, 0.0), x.sqrt(), 0.0),
+            x.relu().sqrt(),
+            comprehend!(#[grad] let root[i] = x[i].sqrt(); [i] = if x[i] > 0.0 { root[i] } else { 0.0 }),
+        ];
+        results.iter().for_each(|result| assert_eq!(gradient(result, &x), [0.25, 0.0, 0.0]));
+
+        let (rows, w) = (inputs.put(tensor![[1.0, 2.0], [f64::NAN, f64::INFINITY]]), inputs.put(tensor![[1.0; 2]; 2]));
+        let (valid, w) = (inputs.put(tensor![true, false]), w.require_grad());
+        let y = comprehend!(#[grad] [n, j] = if valid[n] { sum(rows[n, k] * w[k, j] for k) } else { 0.0 });
+        assert_eq!(gradient(&y, &w), [1.0, 1.0, 2.0, 2.0]);
+    }
+}
+
+#[test]
+fn empty_ranges() {
+    for mut inputs in Inputs::on_each_device() {
+        let (x, w) = (inputs.leaf([2, 0]), inputs.leaf(2));
+        let y = comprehend!(#[grad] [n] = max(w[n] * x[n, d] for d).max(w[n]) + sum(x[n, d] * w[n] for d));
+        assert_eq!((gradient(&y, &w), gradient(&y, &x)), (vec![1.0, 1.0], vec![]));
+        assert_eq!(gradient(&(w.unsqueeze(1) + &x), &w), [0.0, 0.0]);
+    }
+}
+
+fn quadratic<T: Float>(a: &Var<T, R2>, x: &TensorRef<T, R2>) -> Var<T, R0> {
+    comprehend!(#[grad] (0.5 as T * sum(sum(a[i, k] * x[k, j] for k).powi(2) for i, j)) as T)
+}
+
+#[test]
+fn halves_and_mixed_precision() {
+    let (a, x) = (tensor![[1.0f32, 2.0]].cast::<bf16>().require_grad(), tensor![[1.0f32], [-2.0]].cast::<bf16>());
+    assert_eq!(gradient(&quadratic(&a, &x), &a), [-3.0, 6.0].map(bf16::from_f32));
+
+    // In `f16`, adding 1 to 2048 changes nothing.
+    let one = tensor![f16::ONE].require_grad();
+    assert_eq!(gradient(&(one.broadcast_to([4096]) * 1.0), &one), [f16::from_f32(4096.0)]);
+
+    let (single, double) = (tensor![2.0f32].require_grad(), tensor![3.0f64].require_grad());
+    let gradients = (fuse!(
+        #[grad]
+        single
+            * double as f32
+    )
+    .cast::<f64>()
+        + &double)
+        .backward();
+    assert_eq!((gradients.get(&single).unwrap().item(), gradients.get(&double).unwrap().item()), (3.0, 3.0));
+}
+
+#[test]
+fn errors_are_those_of_the_formula_as_written() {
+    let (a, ids) = (Tensor::<f32, R2>::ones([2, 3]).require_grad(), [0, 2]);
+    let error = try_comprehend!(#[grad] [i, j] = sum(a[i, k] * a[k, j] for k)).unwrap_err();
+    assert!(error.to_string().contains("index `k` has two lengths: 3 from axis 1 of `a`"), "{error}");
+    let error = try_comprehend!(#[grad] [t] = a[ids[t], 0]).unwrap_err();
+    assert!(error.to_string().contains("`a[ids[t], 0]` is out of bounds"), "{error}");
+    assert_eq!(explain!(#[grad] [i] = a[i, 0]).kernels().len(), 1);
+}
+
+/// Past the sizes at which kernels are tiled, fused by rows and shared between threads.
+#[test]
+fn large_operands() {
+    for mut inputs in Inputs::on_each_device() {
+        let (x, w) = (inputs.leaf([700, 20]), inputs.leaf([20, 130]));
+        let g = inputs.leaf([700, 130]);
+        let derived = comprehend! { #[grad]
+            let score[n, c] = sum(x[n, k] * w[k, c] for k);
+            [n, c] = score[n, c] - logsumexp(score[n, d] for d)
+        };
+        let [derived, built_in] = [derived, x.matmul(&w).log_softmax(1)].map(|y| y.backward_with(g.value()));
+        for leaf in [&x, &w] {
+            let [derived, built_in] = [&derived, &built_in].map(|all| Tensor::from(all.get(leaf).unwrap().to_vec()));
+            assert_close!(derived, built_in, rtol = 1e-9, atol = 1e-10);
+        }
+    }
+}

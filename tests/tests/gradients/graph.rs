@@ -1,0 +1,108 @@
+//! What is recorded, kept and freed.
+
+use tensor::autograd::{GradientCheck, check_gradients};
+use tensor::optim::Adam;
+use tensor::prelude::*;
+use tensor_tests::assert_panics;
+
+use crate::gradient;
+
+#[test]
+fn a_value_used_twice_gets_both_contributions() {
+    let w = tensor![3.0].require_grad();
+    let square = &w * &w;
+    let y = &square * &square + &square;
+    assert_eq!(gradient(&y, &w), [4.0 * 27.0 + 6.0]);
+    // The graph is still there.
+    assert_eq!(y.backward_with(&tensor![0.5]).get(&w).unwrap(), &tensor![57.0]);
+    assert!(y.backward().get(&square).is_none());
+}
+
+#[test]
+fn a_deep_graph_needs_no_deep_stack() {
+    let run = || {
+        let w = tensor![1.0].require_grad();
+        let y = (0..100_000).fold(w.clone(), |y, _| y + &w);
+        assert_eq!(gradient(&y, &w), [100_001.0]);
+    };
+    std::thread::Builder::new().stack_size(256 << 10).spawn(run).unwrap().join().unwrap();
+}
+
+#[test]
+fn constants_have_no_gradient() {
+    let (w, c) = (tensor![2.0].require_grad(), tensor![5.0].constant());
+    let y = &w * w.detach() * no_grad(|| w.square()) * &c;
+    assert_eq!(gradient(&y, &w), [40.0]);
+    assert!(y.backward().get(&c).is_none() && c.square().backward().get(&w).is_none());
+    assert!(std::panic::catch_unwind(|| no_grad(|| panic!("inside"))).is_err());
+    assert!(w.square().requires_grad());
+}
+
+#[test]
+fn a_graph_keeps_the_values_that_it_saw() {
+    let (mut w, mut x) = (tensor![2.0].require_grad(), tensor![3.0]);
+    let y = fuse!(
+        #[grad]
+        w * w
+            * x
+    );
+    w.value_mut().fill(10.0);
+    x.fill(0.0);
+    assert_eq!(gradient(&y, &w), [12.0]);
+    no_grad(|| w -= 1.0);
+    assert_eq!(gradient(&w.square(), &w), [18.0]);
+}
+
+#[test]
+fn nothing_is_copied_or_computed_in_vain() {
+    const BYTES: u64 = 8 << 16;
+    let (w, plain) = (tensor![0.5].require_grad(), Tensor::<f64, R1>::ones(1 << 16));
+    let constant = plain.clone().constant();
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    let tensors = |work: &(dyn Fn() -> Var<f64, R0> + Sync)| {
+        pool.install(|| {
+            drop(work().backward());
+            allocation_counter::measure(|| drop(work().backward())).bytes_total / BYTES
+        })
+    };
+    assert_eq!(tensors(&|| comprehend!(#[grad] sum(plain[i] + w[0] for i))), 0);
+    assert_eq!(tensors(&|| comprehend!(#[grad] sum(plain[i] * w[0] for i))), 1);
+    assert_eq!(tensors(&|| comprehend!(#[grad] sum(constant[i] * w[0] for i))), 0);
+}
+
+#[test]
+fn memory_stays_flat_while_training() {
+    let (mut w, mut adam) = (tensor![1.0, 2.0].require_grad(), Adam::new(1e-3));
+    let mut train = |steps: usize| {
+        for _ in 0..steps {
+            let loss = w.square().sum();
+            adam.step(&mut w, &loss.backward());
+        }
+    };
+    train(2);
+    assert_eq!(allocation_counter::measure(|| train(1000)).bytes_current, 0);
+}
+
+#[test]
+fn the_checker_finds_a_wrong_gradient() {
+    let mut params = vec![tensor![1.0, 2.0].require_grad()];
+    let dropped = |params: &Vec<Var<f64, R1>>| &params[0] * params[0].detach();
+    let mismatch = check_gradients(&mut params, dropped).unwrap_err();
+    assert!(mismatch.to_string().starts_with("the gradient of `0[0]` is"), "{mismatch}");
+    assert_close!(mismatch.estimate, 2.0 * mismatch.gradient);
+    assert_eq!(params[0].value(), &tensor![1.0, 2.0]);
+    GradientCheck { rtol: 0.6, ..GradientCheck::default() }.run(&mut params, dropped).unwrap();
+}
+
+#[test]
+fn misuse() {
+    let w = tensor![1.0, 2.0].require_grad();
+    let message = "backward: shape [2] does not have exactly one element; reduce it first, or use `backward_with`";
+    assert_panics(|| w.backward(), message);
+    let message = "backward_with: a gradient of shape [3] on cpu does not fit a value of shape [2] on cpu";
+    assert_panics(|| w.backward_with(&tensor![0.0; 3]), message);
+    let message = "step: `0` was computed from other `Var`s, so it has no gradient; call `require_grad` last";
+    assert_panics(|| Adam::new(0.1).step(&mut [w.square()], &Gradients::default()), message);
+    assert_panics(|| Adam::new(0.1).betas(0.9, 1.0), "the second beta must be at least 0 and below 1, and is 1");
+    assert_panics(|| &w + tensor![0.0; 3], "add: shapes [2] and [3] do not broadcast");
+}
