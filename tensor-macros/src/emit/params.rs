@@ -52,7 +52,8 @@ pub fn params(input: &DeriveInput) -> Result<TokenStream> {
             patterns.push(quote!(#member: #variable));
             for (visits, method) in visits.iter_mut().zip(["visit", "visit_mut"].map(|own| Ident::new(own, span))) {
                 visits.extend(quote_spanned! {span=>
-                    <#ty as #library::Params>::#method(#variable, &#library::__private::grad::child(#name, #label), #visitor);
+                    let __path = #library::__private::grad::child(#name, #label);
+                    <#ty as #library::Params>::#method(#variable, &__path, #visitor);
                 });
             }
             // A bound on a type that holds this one would be a cycle.

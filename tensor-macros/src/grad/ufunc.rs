@@ -186,7 +186,7 @@ impl Signature<'_> {
             parameters.push(parameter(&value, &own.ty));
             tangents.push(parameter(&tangent, &ty));
             bindings.push(bind(own.pattern.clone(), value.read()));
-            seeds.extend(may_be_float(&own.ty).then(|| (value.id, tangent)));
+            seeds.extend(may_be_float(&own.ty).then_some((value.id, tangent)));
         }
         parameters.extend(tangents);
         let seed = |expr: &Expr| {

@@ -37,7 +37,7 @@ impl<T: Float, R: Rank> Tensor<T, R> {
         Var { value: Arc::new(self), node: Some(Node::leaf::<T, R>()), slot: 0 }
     }
 
-    /// Makes the tensor a [`Var`] that needs no gradient. Unlike a plain tensor, it is never copied for a backward pass.
+    /// Makes the tensor a [`Var`] that needs no gradient. A backward pass shares it, and never copies it.
     pub fn constant(self) -> Var<T, R> {
         Var { value: Arc::new(self), node: None, slot: 0 }
     }

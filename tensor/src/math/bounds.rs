@@ -149,10 +149,7 @@ macro_rules! integers {
 
 macro_rules! floats {
     ($($ty:ty: $compute:ty),*) => {$(
-        numbers!($ty: $ty, $compute;);
         ordered!($ty: <$ty>::NEG_INFINITY, <$ty>::INFINITY);
-        #[diagnostic::do_not_recommend]
-        impl Inexact for $ty {}
         #[diagnostic::do_not_recommend]
         impl Float for $ty {
             inherent!($ty: EPSILON INFINITY NEG_INFINITY NAN MIN MAX MIN_POSITIVE);
@@ -164,6 +161,8 @@ macro_rules! floats {
 integers!(i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
 floats!(f16: f32, bf16: f32, f32: f32, f64: f64);
 numbers! {
+    f16: f16, f32;
+    bf16: bf16, f32;
     Complex<f32>: f32, Complex<f32>;
     Complex<f64>: f64, Complex<f64>;
 }
@@ -183,11 +182,37 @@ summable! {
     bool, i8, i16, i32 => i64, f64;
     u8, u16, u32 => u64, f64;
     i64, i128, isize, u64, u128, usize => Self, f64;
-    f16, bf16, f32, f64, Complex<f32>, Complex<f64> => Self, Self;
+    f16, bf16, Complex<f32>, Complex<f64> => Self, Self;
+}
+
+/// `f32` or `f64`. With one impl for both, rustc knows the type of `x.sum()` while that of a literal is open,
+/// and so knows that `&x / x.sum()` is a tensor and not a `Var`.
+pub trait Literal: Element<Compute = Self> + Analytic + Compare + Ordered {}
+
+impl Literal for f32 {}
+impl Literal for f64 {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Literal> Num for T {
+    type Real = T;
+    type NumCompute = T;
 }
 
 #[diagnostic::do_not_recommend]
+impl<T: Literal> Summable for T {
+    type Sum = T;
+    type Mean = T;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Literal> Inexact for T {}
+
+#[diagnostic::do_not_recommend]
 impl Bits for bool {}
+#[diagnostic::do_not_recommend]
+impl Inexact for f16 {}
+#[diagnostic::do_not_recommend]
+impl Inexact for bf16 {}
 #[diagnostic::do_not_recommend]
 impl Inexact for Complex<f32> {}
 #[diagnostic::do_not_recommend]

@@ -7,7 +7,9 @@ use crate::{Float, Gradients, Params, Tensor, TensorView, TensorViewMut, ufunc};
 
 // `C` is the compute type of `T`, so a weight rounds once. `a` and `b` are one less each beta.
 ufunc! {
-    fn adam<T: Float, C: Float>(w: T, g: T, m: &mut C, v: &mut C, a: C, b: C, rate: C, epsilon: C, decay: C, kept: C) -> T {
+    fn adam<T: Float, C: Float>(
+        w: T, g: T, m: &mut C, v: &mut C, a: C, b: C, rate: C, epsilon: C, decay: C, kept: C,
+    ) -> T {
         let pull = g as C + decay * w as C;
         *m += a * (pull - *m);
         *v += b * (pull * pull - *v);

@@ -26,6 +26,7 @@ fn literals_need_no_suffix() {
     assert_eq!((&a + &b).sum(), 12.0);
     assert_eq!((&a * 2.0).exp()[[0]], 1.0);
     assert_eq!((&a / a.sum()).abs().max(), 1.0);
+    assert_eq!(((&a - a.mean()) / a.std(0)).max(), 1.0);
     assert_eq!(1.0 - &a, tensor![1.0, -1.0]);
     assert_eq!((&a + &b).mean_axis(0).square().to_vec(), [4.0, 16.0]);
     assert_eq!((tensor![1, 2] * 3 + 1).max(), 7);

@@ -29,8 +29,9 @@ fn functions() {
     }
     for mut inputs in Inputs::on_each_device() {
         let (x, positive) = (inputs.leaf(6), inputs.within(6, 1.1..4.0));
-        each!(x: abs square recip cbrt exp exp2 exp_m1 ln_1p sin cos tan asin acos atan sinh cosh tanh asinh atanh erf erfc);
-        each!(x: gamma ln_gamma factorial floor fract sign to_radians to_degrees sigmoid relu gelu gelu_tanh);
+        each!(x: abs square recip cbrt exp exp2 exp_m1 ln_1p sin cos tan asin acos atan sinh cosh tanh asinh);
+        each!(x: atanh erf erfc gamma ln_gamma factorial floor fract sign to_radians to_degrees);
+        each!(x: sigmoid relu gelu gelu_tanh);
         each!(positive: sqrt ln log2 log10 acosh gamma);
         check!(x, positive => positive.pow(x) + x.powi(2) * x.powi(5) + x.pow(3.0));
         check!(x, positive => x.maximum(0.1) + x.minimum(positive - 2.0) * x.clamp(-0.5, positive * 0.2));

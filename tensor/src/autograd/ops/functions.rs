@@ -22,7 +22,8 @@ macro_rules! unary {
 
 macro_rules! with_arguments {
     ($($name:ident($($arg:ident: $ty:ident),*);)*) => {$(
-        #[doc = concat!("[`ufuncs::", stringify!($name), "`](ufuncs::", stringify!($name), "()), with `Var`s, tensors or scalars.")]
+        #[doc = concat!("[`ufuncs::", stringify!($name), "`](ufuncs::", stringify!($name), "()),")]
+        /// with `Var`s, tensors or scalars.
         #[track_caller]
         pub fn $name<$($ty: Lift<Plain: Argument<T>>,)* S: Rank>(&self, $($arg: $ty),*) -> Var<T, S>
         where

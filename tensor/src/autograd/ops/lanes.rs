@@ -5,10 +5,11 @@ use std::sync::Arc;
 use crate::autograd::flow::viewed_as;
 use crate::autograd::var::Gradient;
 use crate::launch::reduction::around;
-use crate::{Axis, Float, R3, Rank, Tensor, TensorRef, Var, comprehend, fuse};
+use crate::{Axis, Element, Float, R3, Rank, Tensor, TensorRef, Var, comprehend, fuse};
 
 /// A tensor in the compute type, whose second axis is the one that is worked along.
-type Lanes<T> = TensorRef<<T as crate::Element>::Compute, R3>;
+type Lanes<T> = TensorRef<<T as Element>::Compute, R3>;
+type Kernel<T> = fn(&Lanes<T>, &Lanes<T>) -> Tensor<<T as Element>::Compute, R3>;
 
 fn through_softmax<T: Float>(g: &Lanes<T>, y: &Lanes<T>) -> Tensor<T::Compute, R3> {
     comprehend! {
@@ -47,13 +48,7 @@ fn through_cumprod<T: Float>(g: &Lanes<T>, x: &Lanes<T>) -> Tensor<T::Compute, R
 impl<T: Float, R: Rank> Var<T, R> {
     /// A result whose backward kernel reads its gradient and `saved`.
     #[track_caller]
-    fn along(
-        &self,
-        axis: isize,
-        value: Arc<Tensor<T, R>>,
-        saved: &Arc<Tensor<T, R>>,
-        kernel: fn(&Lanes<T>, &Lanes<T>) -> Tensor<T::Compute, R3>,
-    ) -> Self {
+    fn along(&self, axis: isize, value: Arc<Tensor<T, R>>, saved: &Arc<Tensor<T, R>>, kernel: Kernel<T>) -> Self {
         let lanes = around("backward", self.value().axes().0, axis);
         self.derive(value, || {
             let saved = saved.clone();

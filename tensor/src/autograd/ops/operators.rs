@@ -37,9 +37,9 @@ macro_rules! var_on_the_left {
 macro_rules! var_on_the_right {
     (($trait:ident $name:ident) $var:ty) => {
         var_on_the_right!(@scalars $trait $name $var: f16, bf16, f32, f64);
-        var_on_the_right!(@tensors $trait $name $var: Tensor<T, R>, &Tensor<T, R>, &TensorRef<T, R>, TensorView<'_, T, R>,
-            &TensorView<'_, T, R>, TensorViewMut<'_, T, R>, &TensorViewMut<'_, T, R>, TensorCow<'_, T, R>,
-            &TensorCow<'_, T, R>);
+        var_on_the_right!(@tensors $trait $name $var: Tensor<T, R>, &Tensor<T, R>, &TensorRef<T, R>,
+            TensorView<'_, T, R>, &TensorView<'_, T, R>, TensorViewMut<'_, T, R>, &TensorViewMut<'_, T, R>,
+            TensorCow<'_, T, R>, &TensorCow<'_, T, R>);
     };
     (@scalars $trait:ident $name:ident $var:ty: $($scalar:ty),*) => {$(
         #[doc(hidden)]
@@ -83,8 +83,8 @@ macro_rules! operators {
             #[track_caller]
             fn $assign(&mut self, right: B) {
                 let result: Self = ufuncs::$name::<T, &Self, B>(self, right);
-                let (ours, theirs) = (self.shape(), result.shape());
-                assert!(ours == theirs, "{}: a result of shape {theirs:?} does not fit shape {ours:?}", stringify!($assign));
+                let (name, ours, theirs) = (stringify!($assign), self.shape(), result.shape());
+                assert!(ours == theirs, "{name}: a result of shape {theirs:?} does not fit shape {ours:?}");
                 self.replace(result);
             }
         }

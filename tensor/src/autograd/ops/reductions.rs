@@ -68,7 +68,10 @@ fn spreads<T: Float>(x: &Var<T, R2>, ddof: usize, root: bool) -> Var<T, R1> {
 
 /// Defines the three forms of each reduction.
 macro_rules! reductions {
-    ($($(#[$doc:meta])* [$whole:ident $axis:ident $axes:ident]($($ddof:ident)?) = |$over:ident, $x:ident| $body:expr;)*) => {
+    ($(
+        $(#[$doc:meta])*
+        [$whole:ident $axis:ident $axes:ident]($($ddof:ident)?) = |$over:ident, $x:ident| $body:expr;
+    )*) => {
         impl<T: Float, R: Rank> Var<T, R> {$(
             $(#[$doc])*
             #[track_caller]
@@ -77,7 +80,8 @@ macro_rules! reductions {
                 $body
             }
 
-            #[doc = concat!("[`", stringify!($whole), "`](Self::", stringify!($whole), ") along one axis, which is dropped.")]
+            #[doc = concat!("[`", stringify!($whole), "`](Self::", stringify!($whole),
+                ") along one axis, which is dropped.")]
             #[track_caller]
             pub fn $axis(&self, axis: impl Axis $(, $ddof: usize)?) -> Var<T, R::Smaller> {
                 let ($over, $x) = (Over::axis(stringify!($axis), self.value().axes().0, axis.position()), self);
