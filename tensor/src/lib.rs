@@ -17,6 +17,7 @@
 pub mod autograd;
 mod backend;
 mod base;
+mod driver;
 mod interop;
 #[cfg(feature = "io")]
 pub mod io;
@@ -33,6 +34,7 @@ mod tensor;
 
 pub use autograd::{Gradients, Params, Var, no_grad};
 pub use base::{DType, Device, Element, Error};
+pub use driver::Stats;
 pub use half::{bf16, f16};
 pub use launch::explain::Plan;
 pub use launch::host::{HostArgument, HostTarget};
@@ -77,7 +79,9 @@ pub mod __private {
     pub use crate::backend::cpu::scatter::{By, Divide};
     pub use crate::backend::cpu::threads::eagerly;
     pub use crate::backend::cpu::tile::Tiled;
-    pub use crate::base::{Convert, Element};
+    pub use crate::base::{Convert, Element, formula};
+    #[cfg(feature = "cuda")]
+    pub use crate::driver::cuda::compiler as nvrtc;
     pub use crate::kernel::context::Context;
     pub use crate::kernel::program;
     pub use crate::launch::elementwise::Site;

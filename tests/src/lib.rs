@@ -1,5 +1,6 @@
 //! What the integration tests share: a naive [`oracle`], and [`every_layout`], which checks kernels against it.
 
+mod devices;
 pub mod exported;
 mod layout;
 pub mod oracle;
@@ -7,6 +8,7 @@ mod panics;
 mod trial;
 mod value;
 
+pub use devices::{devices, skip};
 pub use panics::assert_panics;
 pub use trial::{Trial, every_layout};
 pub use value::Value;

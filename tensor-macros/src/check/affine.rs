@@ -39,7 +39,11 @@ impl Expr {
             Op::Method(method) => method.divides(),
             _ => false,
         };
-        divides && !(matches!(self.args[1].op, Op::Literal(_)) && self.args[1].constant() != Some(0))
+        divides && {
+            let divisor = &self.args[1];
+            let divisor = if matches!(divisor.op, Op::Witnessed(_)) { &divisor.args[0] } else { divisor };
+            !(matches!(divisor.op, Op::Literal(_)) && divisor.constant() != Some(0))
+        }
     }
 
     /// A text that two expressions share only if they are the same, where that is easy to tell.

@@ -96,6 +96,8 @@ pub enum Op {
     Lookup(usize, Access),
     /// The element that a stage replaces.
     Old,
+    /// Its argument, whose type this variable learns; of a call, the callee and its type arguments.
+    Witnessed(Ident),
 }
 
 #[derive(Clone)]

@@ -6,6 +6,7 @@ use syn::spanned::Spanned;
 
 use super::description::Describer;
 use super::expr::{Emitter, list, numbered, private};
+use super::formula::{Described, Inputs};
 use crate::check::model::{Model, Origin, Outcome};
 use crate::check::tree::Reducer;
 use crate::lower::stage::{Load, Stage, Work};
@@ -34,7 +35,8 @@ pub fn comprehension(
     let program = describer.program(stages, outcome);
     let [cx, values, fills, result] = ["cx", "values", "fills", "result"].map(private);
 
-    let device = attributes.device.iter().map(|device| quote!(let _: #library::Device = #device;));
+    let device = attributes.device.as_ref().map_or(quote!(None), |device| quote!(Some::<#library::Device>(#device)));
+    let on = private("on");
     let read = emitter.values();
     let operands = (0..model.operands.len()).map(|operand| emitter.operand(operand, form));
     let (count, value_code) = (describer.values.len(), describer.values.iter().map(|value| emitter.expr(value)));
@@ -49,7 +51,8 @@ pub fn comprehension(
     let finish = if form == Form::Try { quote!(#result) } else { quote!(#rt::ufunc::or_panic(#result)) };
     quote!({
         #traits
-        #(#device)* #read #(#operands)*
+        let #on = ::core::option::Option::#device;
+        #read #(#operands)*
         let #result = match #rt::prepare(|#cx| -> ([::core::primitive::i64;
             #count], _) { ([#(#value_code),*], (#(#fill_code,)*)) }) {
             ::core::result::Result::Ok((#values, #fills)) => { #run }
@@ -103,8 +106,16 @@ impl Emitter<'_> {
         code
     }
 
-    /// Declares a stage's loops, and gives the expression that lends them to the run time.
-    fn stage(&self, n: usize, stage: &Stage, code: &mut TokenStream) -> TokenStream {
+    /// Declares a stage's loops, and gives the expression that lends them to the run time, and its formula.
+    fn stage(&self, n: usize, stage: &Stage, code: &mut TokenStream) -> (TokenStream, Option<TokenStream>) {
+        let has_body = match stage.work {
+            Work::Product(_) => false,
+            Work::Reduce(_) => !stage.is_plain(),
+            _ => true,
+        };
+        let Described { body: tied, witnesses, formula } =
+            self.describe(n, &stage.body, Inputs::Loaded(stage.loads.len()));
+        code.extend(has_body.then_some(witnesses));
         let at = self.model.operands[stage.store.operand].span;
         let (span, rt, cx, old) = (generated(at), self.runtime(at), private("cx"), private("old"));
         let (body, tiles, store, own) =
@@ -130,7 +141,7 @@ impl Emitter<'_> {
             quote_spanned!(span=> let #body = #rt::Body::new(#rt::capture::cons(#inputs, #outputs),
                 #[inline(always)] move |#cx, #loads, (#old, ())| (#value, ()));)
         };
-        let value = || self.expr(&stage.body);
+        let value = || self.expr(&tied);
         let check =
             |reducer: &Reducer| self.check_reducer(reducer, &quote!(#rt::capture::computed(#store)), stage.span);
         let variant = match &stage.work {
@@ -198,7 +209,7 @@ impl Emitter<'_> {
                 quote_spanned!(span=> Reduce(#rows, #rt::stage::#how::<#monoid, _, _>(#own), #tiled))
             }
         };
-        quote!(#rt::stage::Code::#variant)
+        (quote!(#rt::stage::Code::#variant), has_body.then_some(formula))
     }
 
     fn outcome(&self, outcome: &Outcome) -> TokenStream {
@@ -229,7 +240,10 @@ impl Emitter<'_> {
     ) -> TokenStream {
         let (rt, [call, values, fills, results], mut code) =
             (self.rt(), ["call", "values", "fills", "results"].map(private), TokenStream::new());
-        let loops: Vec<_> = stages.iter().enumerate().map(|(n, stage)| self.stage(n, stage, &mut code)).collect();
+        let (loops, formulas): (Vec<_>, Vec<_>) =
+            stages.iter().enumerate().map(|(n, stage)| self.stage(n, stage, &mut code)).unzip();
+        let formulas = formulas.into_iter().map(|formula| formula.unwrap_or(quote!(#rt::formula::Formula::copy())));
+        let (on, waits) = (private("on"), form == Form::Try);
         let borrowed =
             self.model.operands.iter().enumerate().filter(|(_, operand)| operand.is_borrowed()).map(|(n, operand)| {
                 let view = numbered("o", n);
@@ -257,6 +271,9 @@ impl Emitter<'_> {
                 values: &#values,
                 fills: &[#((&raw const #fills.#members).cast()),*],
                 code: &[#(#loops),*],
+                formulas: &|| ::std::vec![#(#formulas),*],
+                on: #on,
+                waits: #waits,
             };
             #finish
         }

@@ -2,7 +2,7 @@
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
-use syn::{BinOp, Lifetime, Lit, Type};
+use syn::{BinOp, Lifetime, Lit, Path, Type};
 
 use crate::check::body::PRIMITIVES;
 use crate::check::model::Model;
@@ -154,6 +154,10 @@ impl Emitter<'_> {
         if let Some(block) = split_chain(expr) {
             return self.expr(&block);
         }
+        if let (Op::Witnessed(witness), [Expr { op: Op::Call(path), args, .. }]) = (&expr.op, &expr.args[..]) {
+            let args: Vec<_> = args.iter().map(|arg| self.expr(arg)).collect();
+            return self.call(path, &args, &named(witness.clone()), expr.span);
+        }
         let args: Vec<_> = expr.args.iter().map(|arg| self.expr(arg)).collect();
         let (first, label) = (args.first(), Lifetime::new("'__body", Span::mixed_site()));
         match &expr.op {
@@ -223,18 +227,10 @@ impl Emitter<'_> {
                 });
                 quote_spanned!(span=> #rt::methods::#home::#name(#cx.isa, #(#args),*))
             }
-            Op::Call(path) if self.siblings.iter().any(|sibling| path.is_ident(sibling)) => {
-                quote_spanned!(span=> #path::__apply(#cx, (#(#args,)*)))
-            }
-            Op::Call(path) => {
-                // A ufunc has a type of its name, which hides the fallback; a plain function has none.
-                // Naming the fallback once keeps its import from being reported as unused inside the library.
-                quote_spanned! {span=> ({
-                    let __arguments = (#(#args,)*);
-                    use #rt::ufunc::fallback::*;
-                    let _: __Callee;
-                    { use #path as __Callee; __Callee::__apply(#cx, __arguments) }
-                })}
+            Op::Call(path) => self.call(path, &args, &quote!(#rt::formula::witness()), expr.span),
+            Op::Witnessed(witness) => {
+                let witness = named(witness.clone());
+                quote_spanned!(span=> (match #first { __value => { #rt::formula::tie(#witness, &__value); __value } }))
             }
             Op::Library(function, takes_isa) => {
                 let isa = takes_isa.then(|| quote!(#cx.isa,));
@@ -323,6 +319,21 @@ impl Emitter<'_> {
             Op::Returning => quote_spanned!(span=> (#label: { #first })),
             Op::Access(_) | Op::Host(_) | Op::Len(_) => unreachable!("lowering replaces these"),
         }
+    }
+
+    fn call(&self, path: &Path, args: &[TokenStream], witness: &TokenStream, at: Span) -> TokenStream {
+        let (span, rt, cx) = (generated(at), self.runtime(at), private("cx"));
+        if self.siblings.iter().any(|sibling| path.is_ident(sibling)) {
+            return quote_spanned!(span=> #path::__apply(#cx, (#(#args,)*), #witness));
+        }
+        // A ufunc has a type of its name, which hides the fallback; a plain function has none.
+        // Naming the fallback once keeps its import from being reported as unused inside the library.
+        quote_spanned! {span=> ({
+            let __arguments = (#(#args,)*);
+            use #rt::ufunc::fallback::*;
+            let _: __Callee;
+            { use #path as __Callee; __Callee::__apply(#cx, __arguments, #witness) }
+        })}
     }
 
     /// The two sides of an operator, as a pair. Types that do not mix are one error here, and none after.

@@ -5,6 +5,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 
 use super::expr::{Emitter, list, numbered, private};
+use super::formula::{Described, Inputs};
 use crate::check::model::Model;
 use crate::check::tree::{Expr, Op};
 use crate::lower::assigned;
@@ -62,10 +63,13 @@ pub fn fuse(library: &TokenTree, fuse: &Fuse, model: &Model, body: &Expr) -> Tok
     let read: Vec<usize> = (0..model.captures.len()).filter(|&n| Some(n) != own).collect();
     let captures = read.iter().map(|&n| emitter.capture(n, "scalar_or_tensor"));
     let (arguments, cost) = (list(read.iter().map(|&n| numbered("c", n))), body.cost());
-    let launch = |sinks: TokenStream, olds: TokenStream, code: TokenStream| {
-        let site = quote!(#rt::Site { name: "fuse!", cost: #cost });
-        quote!(#rt::ufunc::or_panic(#rt::ufunc::call(#site, #arguments, #sinks, #[inline(always)] |#cx, #arguments,
-            #olds| { #code })))
+    let launch = |described: &Described, sinks: TokenStream, olds: TokenStream, code: TokenStream| {
+        let Described { witnesses, formula, .. } = described;
+        quote!({
+            #witnesses
+            #rt::ufunc::or_panic(#rt::ufunc::call(#rt::Site { name: "fuse!", cost: #cost, waits: false }, #arguments,
+                #sinks, #[inline(always)] move |#cx, #arguments, #olds| { #code }, &|| #formula))
+        })
     };
 
     let Some((place, assignment)) = &fuse.destination else {
@@ -79,9 +83,10 @@ pub fn fuse(library: &TokenTree, fuse: &Fuse, model: &Model, body: &Expr) -> Tok
             .iter()
             .map(|member| emitter.new_types(member.stored_type()))
             .map(|types| quote!(#rt::ufunc::Fresh::new(#forms, #types)));
-        let (grouped, listed, code) =
-            (if is_tuple { quote!((#(#names,)*)) } else { quote!(#(#names)*) }, list(&names), emitter.body(body));
-        let call = launch(list(sinks), quote!(_), quote!(let #grouped = #code; #listed));
+        let described = emitter.describe(0, body, Inputs::Captured(&read));
+        let (grouped, listed) = (if is_tuple { quote!((#(#names,)*)) } else { quote!(#(#names)*) }, list(&names));
+        let code = emitter.body(&described.body);
+        let call = launch(&described, list(sinks), quote!(_), quote!(let #grouped = #code; #listed));
         return quote!({ #traits #(#captures)* let #listed = #call; #grouped });
     };
 
@@ -93,8 +98,10 @@ pub fn fuse(library: &TokenTree, fuse: &Fuse, model: &Model, body: &Expr) -> Tok
     );
     let stream =
         if own.is_some() || value.any(|part| matches!(part.op, Op::Old)) { quote!(update) } else { quote!(put) };
-    let (code, alias) = (emitter.expr(&value), own.map(|n| numbered("c", n)).into_iter());
+    let described = emitter.describe(0, &value, Inputs::Captured(&read));
+    let (code, alias) = (emitter.expr(&described.body), own.map(|n| numbered("c", n)).into_iter());
     let call = launch(
+        &described,
         quote!((#rt::ufunc::Existing::#stream(&mut #target, #types), ())),
         quote!((#old, ())),
         quote!(#(let #alias = #old;)* (#code, ())),

@@ -218,7 +218,8 @@ impl Emitter<'_> {
     }
 
     pub fn host_statements(&self, program: &TokenStream, outcome: &Outcome, form: Form, parallel: bool) -> TokenStream {
-        let (rt, [host, shapes, values]) = (self.rt(), ["host", "shapes", "values"].map(private));
+        let (library, rt) = (self.library, self.rt());
+        let [host, shapes, values, on] = ["host", "shapes", "values", "on"].map(private);
         let views: Vec<_> = (0..self.model.operands.len())
             .filter(|&n| self.model.operands[n].is_borrowed())
             .map(|n| numbered("o", n))
@@ -240,8 +241,8 @@ impl Emitter<'_> {
         quote! {
             let #shapes: [::std::vec::Vec<::core::primitive::usize>;
                 #count] = [#(#rt::host_comprehension::shape_of(&#views)),*];
-            #rt::host_comprehension::Host::run(#program, &#shapes.each_ref().map(::std::vec::Vec::as_slice),
-                &#values, |#host| #code)
+            #rt::host_comprehension::Host::run(#program, #on, &[#(#library::TensorRef::device(&#views)),*],
+                &#shapes.each_ref().map(::std::vec::Vec::as_slice), &#values, |#host| #code)
         }
     }
 }

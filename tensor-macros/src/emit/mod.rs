@@ -3,6 +3,7 @@
 pub mod comprehension;
 pub mod description;
 pub mod expr;
+mod formula;
 pub mod fuse;
 mod host;
 pub mod host_fuse;

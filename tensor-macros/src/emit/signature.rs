@@ -151,13 +151,13 @@ impl Signature<'_> {
         let allow = quote!(#[allow(dead_code, clippy::too_many_arguments, clippy::type_complexity,
             clippy::unused_unit, clippy::ptr_arg)]);
         let summary = format!("The other forms of the ufunc [`{0}`]({0}()).", self.label());
-        let Implementation { call, members, items, .. } = implementation;
+        let (Implementation { call, members, items, .. }, waits) = (implementation, private("waits"));
         let (call_into, outer, reductions) =
             (self.call_into(&parameters, implementation), self.outer(), self.reductions(implementation));
         let [function_output, function_bounds, function_body] = match ufunc.attributes.grad {
             Some(_) => self.tracked(&bounds),
             None => {
-                let call = quote!(#name::try_call::<#type_arguments #(#types),*>(#(#names),*));
+                let call = quote!(#name::__call::<#type_arguments #(#types),*>(false, #(#names),*));
                 [output.clone(), bounds.clone(), quote!(#rt::ufunc::or_panic(#call))]
             }
         };
@@ -179,9 +179,17 @@ impl Signature<'_> {
             #(#allowances)*
             #allow
             impl #name {
-                /// Gives an error where a call would panic.
+                /// Gives an error where a call would panic. On a device it waits, if the kernel can fault.
                 #[inline]
+                #[track_caller]
                 #visibility fn try_call<#generics #(#types),*>(#parameters)
+                    -> ::core::result::Result<#output, #library::Error> where #bounds {
+                    Self::__call::<#type_arguments #(#types),*>(true, #(#names),*)
+                }
+
+                #[inline]
+                #[track_caller]
+                fn __call<#generics #(#types),*>(#waits: ::core::primitive::bool, #parameters)
                     -> ::core::result::Result<#output, #library::Error> where #bounds {
                     #call
                 }
@@ -247,7 +255,7 @@ impl Signature<'_> {
                 #visibility fn outer<#generics #a: #left, #b: #right>(#x: #a, #y: #b) -> #output
                 where #predicates #shared #rt::ufunc::RankOf<#a>: #rt::operand::Concat<#rt::ufunc::RankOf<#b>> {
                     let (#x, #y) = #rt::ufunc::outer::<#a, #b, #rank>(#label, &#x, &#y);
-                    #rt::ufunc::or_panic(#name::try_call::<#type_arguments _, _>(#x, #y))
+                    #rt::ufunc::or_panic(#name::__call::<#type_arguments _, _>(false, #x, #y))
                 }
             }
         })

@@ -5,6 +5,7 @@ use quote::{ToTokens, quote};
 use syn::Error;
 
 use super::expr::{Emitter, list, numbered, private};
+use super::formula::{Described, Inputs};
 use super::signature::{Implementation, Signature, argument_type};
 use crate::check::body::PRIMITIVES;
 use crate::check::model::Model;
@@ -84,10 +85,17 @@ impl Signature<'_> {
             (emitter.library, self.generics(), self.type_arguments(), private("cx"));
         let (visibility, results, forms) = (&ufunc.syntax.visibility, self.result_names(), self.forms());
         let (stub, import) = (quote!(::core::unreachable!()), emitter.import());
-        let (code, cost, error) = match body {
-            Ok((body, _)) => (emitter.body(body), body.cost(), None),
-            Err(error) => (stub.clone(), 0, Some(error.to_compile_error())),
+        let (code, witnesses, formula, cost, error) = match body {
+            Ok((body, _)) => {
+                let parameters = ufunc.parameters.iter().map(|own| (&own.pattern, own.passing == Passing::Mutable));
+                let Described { body: tied, witnesses, formula } =
+                    emitter.describe(0, body, Inputs::Declared(parameters.collect()));
+                (emitter.body(&tied), witnesses, formula, body.cost(), None)
+            }
+            Err(error) => (stub.clone(), TokenStream::new(), stub.clone(), 0, Some(error.to_compile_error())),
         };
+        let (wanted, waits, zero) = (private("wanted"), private("waits"), quote!(::core::default::Default::default()));
+        let zeros = self.results(ufunc.results.iter().map(|_| zero.clone()));
 
         let compute = |parameter: &Parameter| emitter.compute(&parameter.ty);
         let borrows: Vec<_> = ufunc
@@ -120,23 +128,35 @@ impl Signature<'_> {
             (list(read.clone()), list(mutated.iter().map(|name| quote!(mut #name)).chain(unread())));
         let value_names = list(mutated.iter().copied().chain(&results));
         let unused = error.is_some().then(|| quote!(#[allow(unused)]));
+        let (compute_with, none) =
+            (quote!(Self::__compute::<#type_arguments false>), quote!(::core::option::Option::None));
+        let describe = quote!(<Self as #rt::formula::Portable<(#type_arguments)>>::formula);
         let mut members = quote! {
+            /// The body. With `DESCRIBE_`, it gives only its formula, whose types rustc infers from the body.
             #unused
             #[inline(always)]
-            fn __compute<#generics>(#cx: &#rt::Context, #(#patterns: #borrows #computed),*) -> #computed_output
-                where #predicates {
+            fn __compute<#generics const DESCRIBE_: ::core::primitive::bool>(
+                #cx: &#rt::Context,
+                #wanted: ::core::option::Option<&mut #rt::formula::Formula>,
+                #(#patterns: #borrows #computed),*
+            ) -> #computed_output where #predicates {
                 #import
+                #witnesses
+                if DESCRIBE_ {
+                    #rt::formula::give(#wanted, #formula);
+                    return #zeros;
+                }
                 #code
             }
 
             /// A call from another body, whose values have compute types already.
             #[doc(hidden)]
             #[inline(always)]
-            #visibility fn __apply<#generics>(#cx: &#rt::Context, (#(#names,)*): (#(#borrows #declared,)*))
-                -> #declared_output where #predicates {
+            #visibility fn __apply<#generics>(#cx: &#rt::Context, (#(#names,)*): (#(#borrows #declared,)*),
+                _: #rt::formula::Witness<(Self, (#type_arguments))>) -> #declared_output where #predicates {
                 #(let #read = #rt::Element::to_compute(#read);)*
                 #(let (mut #mutated, #places) = (#rt::Element::to_compute(*#mutated), #mutated);)*
-                let #grouped = Self::__compute::<#type_arguments>(#cx, #(#borrows #names),*);
+                let #grouped = #compute_with(#cx, #none, #(#borrows #names),*);
                 #(*#places = #rt::Element::from_compute(#mutated);)*
                 #stored
             }
@@ -146,14 +166,14 @@ impl Signature<'_> {
             fn __body<#generics>() -> impl ::core::ops::Fn(&#rt::Context, #inputs, #olds)
                 -> #values + ::core::marker::Copy + ::core::marker::Sync where #predicates {
                 #rt::ufunc::closure(#[inline(always)] |#cx, #input_names: #inputs, #old_names: #olds| {
-                    let #grouped = Self::__compute::<#type_arguments>(#cx, #(#borrows #names),*);
+                    let #grouped = #compute_with(#cx, #none, #(#borrows #names),*);
                     #value_names
                 })
             }
         };
 
         let types = |ty: &syn::Type| quote!(#rt::capture::declared::<#ty>());
-        let launch = |outputs: Vec<TokenStream>| {
+        let launch = |outputs: Vec<TokenStream>, waits: TokenStream| {
             let arguments = list(
                 self.passed(false).map(|Parameter { name, ty, .. }| quote!(#library::Argument::<#ty>::hold(#name))),
             );
@@ -162,8 +182,8 @@ impl Signature<'_> {
                 quote!(#rt::ufunc::Existing::update(#name, #types))
             });
             let sinks = list(updated.chain(outputs));
-            quote!(#rt::ufunc::call(#rt::Site { name: #label, cost: #cost }, #arguments, #sinks,
-                Self::__body::<#type_arguments>()))
+            quote!(#rt::ufunc::call(#rt::Site { name: #label, cost: #cost, waits: #waits }, #arguments, #sinks,
+                Self::__body::<#type_arguments>(), &#describe))
         };
         let call = launch(
             ufunc
@@ -172,6 +192,7 @@ impl Signature<'_> {
                 .map(types)
                 .map(|types| quote!(#rt::ufunc::Fresh::new(::core::marker::PhantomData::<#forms>, #types)))
                 .collect(),
+            waits.into_token_stream(),
         );
         let done = list(mutated.iter().map(|_| quote!(())).chain(results.iter().map(ToTokens::to_token_stream)));
         let put = |(n, ty)| {
@@ -179,10 +200,21 @@ impl Signature<'_> {
             quote!(#rt::ufunc::Existing::put(#out, #types))
         };
 
-        let (mut items, mut reduce) = (quote!(#error), None);
+        let conditions: Vec<_> = self.attributes(&["cfg"]).collect();
+        let mut items = quote! {
+            #error
+            #(#conditions)*
+            impl<#generics> #rt::formula::Portable<(#type_arguments)> for #name where #predicates {
+                fn formula() -> #rt::formula::Formula {
+                    #rt::ufunc::describe(|#cx, #wanted| {
+                        Self::__compute::<#type_arguments true>(#cx, #wanted, #(#borrows #zero),*);
+                    })
+                }
+            }
+        };
+        let mut reduce = None;
         if ufunc.attributes.identity.is_some() {
-            let (ty, computed, conditions) =
-                (&ufunc.results[0], emitter.compute(&ufunc.results[0]), self.attributes(&["cfg"]));
+            let (ty, computed) = (&ufunc.results[0], emitter.compute(&ufunc.results[0]));
             let identity = body
                 .as_ref()
                 .ok()
@@ -204,6 +236,8 @@ impl Signature<'_> {
             items.extend(quote! {
                 #(#conditions)*
                 impl<#generics> #rt::monoid::Monoid<#over> for #name where #predicates {
+                    const OPERATOR: #rt::formula::Operator = #rt::formula::Operator::Ufunc(#rt::formula::Callee(#describe));
+
                     #[inline(always)]
                     fn identity() -> #over {
                         #rt::Convert::convert(Self::__identity::<#type_arguments>())
@@ -212,7 +246,7 @@ impl Signature<'_> {
                     #[inline(always)]
                     fn combine(__isa: #rt::Isa, #a: #over, #b: #over) -> #over {
                         #rt::Convert::convert(#rt::in_body::infallibly(__isa, #label, #[inline(always)] |#cx| {
-                            Self::__compute::<#type_arguments>(#cx, #rt::Element::to_compute(#a),
+                            #compute_with(#cx, #none, #rt::Element::to_compute(#a),
                                 #rt::Element::to_compute(#b))
                         }))
                     }
@@ -224,7 +258,7 @@ impl Signature<'_> {
         }
         Implementation {
             call: quote!(#call.map(|#done| #grouped)),
-            call_into: launch(ufunc.results.iter().enumerate().map(put).collect()),
+            call_into: launch(ufunc.results.iter().enumerate().map(put).collect(), quote!(false)),
             reduce,
             members,
             items,

@@ -1,3 +1,4 @@
 //! What runs a loop nest.
 
 pub(crate) mod cpu;
+pub(crate) mod device;

@@ -7,11 +7,14 @@ use super::Error;
 
 /// Where a tensor's elements live and its kernels run.
 ///
+/// Every variant exists in every build. One whose cargo feature is off is an error when it is used.
+///
 /// ```
 /// use tensor::prelude::*;
 ///
-/// let device: Device = "cpu".parse()?;
-/// assert_eq!(tensor![1, 2].to(device)?.device(), Device::Cpu);
+/// assert_eq!("cuda:0".parse::<Device>()?, Device::Cuda(0));
+/// let x = tensor![1, 2].to(Device::best())?;
+/// assert_eq!(&x + &x, tensor![2, 4]);
 /// # Ok::<(), tensor::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -20,31 +23,23 @@ pub enum Device {
     /// The host's processors and memory.
     #[default]
     Cpu,
-}
-
-impl Device {
-    /// The fastest device that can be used.
-    pub fn best() -> Self {
-        Self::Cpu
-    }
-
-    /// Every device that can be used, starting with the CPU.
-    pub fn all() -> Vec<Self> {
-        vec![Self::Cpu]
-    }
-
-    /// Waits for the kernels launched on this device. CPU kernels finish before they return.
-    pub fn synchronize(self) -> Result<(), Error> {
-        match self {
-            Self::Cpu => Ok(()),
-        }
-    }
+    /// An NVIDIA card, by its number.
+    Cuda(usize),
+    /// A device of an OpenCL platform.
+    OpenCl {
+        /// The platform's number.
+        platform: usize,
+        /// The device's number on that platform.
+        device: usize,
+    },
 }
 
 impl Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Cpu => f.pad("cpu"),
+            Self::Cuda(id) => f.pad(&format!("cuda:{id}")),
+            Self::OpenCl { platform, device } => f.pad(&format!("opencl:{platform}:{device}")),
         }
     }
 }
@@ -52,11 +47,21 @@ impl Display for Device {
 impl FromStr for Device {
     type Err = Error;
 
+    /// Reads `cpu`, `cuda:0` or `opencl:0:0`. Numbers that are left out are 0.
     fn from_str(name: &str) -> Result<Self, Error> {
-        if name.eq_ignore_ascii_case("cpu") {
-            return Ok(Self::Cpu);
+        let lower = name.trim().to_ascii_lowercase();
+        let mut parts = lower.split(':');
+        let kind = parts.next().unwrap_or_default();
+        match (kind, parts.map(str::parse).collect::<Result<Vec<usize>, _>>().as_deref()) {
+            ("cpu", Ok([])) => Ok(Self::Cpu),
+            ("cuda", Ok([])) => Ok(Self::Cuda(0)),
+            ("cuda", Ok(&[id])) => Ok(Self::Cuda(id)),
+            ("opencl", Ok([])) => Ok(Self::OpenCl { platform: 0, device: 0 }),
+            ("opencl", Ok(&[platform])) => Ok(Self::OpenCl { platform, device: 0 }),
+            ("opencl", Ok(&[platform, device])) => Ok(Self::OpenCl { platform, device }),
+            _ => {
+                Err(Error::device(format_args!("unknown device {name:?}: write \"cpu\", \"cuda:0\" or \"opencl:0:0\"")))
+            }
         }
-        let detail = format!("unknown device {name:?}: the only device is \"cpu\"");
-        Err(Error::Device { detail })
     }
 }

@@ -62,6 +62,11 @@ dtypes! {
 }
 
 impl DType {
+    /// The type that kernels compute with in its place.
+    pub(crate) const fn compute(self) -> Self {
+        if matches!(self, Self::F16 | Self::Bf16) { Self::F32 } else { self }
+    }
+
     pub(crate) const fn is_integer(self) -> bool {
         use DType::*;
         !matches!(self, Bool | F16 | Bf16 | F32 | F64 | Complex32 | Complex64)

@@ -40,13 +40,13 @@ pub enum Error {
         /// What could not be computed.
         detail: String,
     },
-    /// An allocation was refused.
+    /// The host refused an allocation.
     #[non_exhaustive]
     OutOfMemory {
         /// The size that was asked for.
         bytes: usize,
     },
-    /// A device is unknown or cannot be used.
+    /// A device is unknown, cannot be used or has no memory left; or operands are on different ones.
     #[non_exhaustive]
     Device {
         /// Which device, and what to do.
@@ -81,6 +81,11 @@ impl Error {
     pub(crate) fn index(operation: &'static str, detail: impl Display) -> Self {
         let detail = detail.to_string();
         Self::Index { operation, detail }
+    }
+
+    #[cold]
+    pub(crate) fn device(detail: impl Display) -> Self {
+        Self::Device { detail: detail.to_string() }
     }
 
     #[cold]

@@ -5,6 +5,8 @@ mod device;
 mod dtype;
 mod element;
 mod error;
+pub mod formula;
+mod mode;
 mod seal;
 
 pub use convert::Convert;
@@ -13,4 +15,5 @@ pub use dtype::DType;
 pub use element::Element;
 pub use error::Error;
 pub(crate) use error::OrPanic;
+pub use mode::Mode;
 pub(crate) use seal::Seal;

@@ -68,7 +68,9 @@ impl AnyTensor {
         let mut strides = Dims::zeroed(self.rank());
         fill_dense_strides(&self.shape, self.order, &mut strides);
         // SAFETY: the buffer holds dense elements of this type, and is borrowed for longer than the view.
-        let view = unsafe { TensorView::<S>::from_raw_parts(self.buffer.as_ptr().cast(), &self.shape, &strides) };
+        let view = unsafe {
+            TensorView::<S>::from_raw_parts(self.buffer.as_ptr().cast(), self.buffer.residence(), &self.shape, &strides)
+        };
         view.copy_with(|&element| S::convert(element))
     }
 

@@ -1,19 +1,6 @@
-//! What a subscript means outside its axis.
+//! Where a subscript lands outside its axis.
 
-/// A subscript's boundary mode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    /// None: it is an error to be outside.
-    Checked,
-    /// A fill value.
-    Pad,
-    /// The nearest element.
-    Clamp,
-    /// The axis repeats.
-    Wrap,
-    /// The axis is mirrored, without repeating its ends.
-    Reflect,
-}
+pub use crate::base::Mode;
 
 /// A stretch of equally spaced subscripts that land on equally spaced elements, or all outside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

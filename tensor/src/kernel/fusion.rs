@@ -22,6 +22,7 @@ const LARGE_FACTOR: usize = 1 << 14;
 
 /// An index of each stage of a group.
 type Thread = SmallVec<[usize; 8]>;
+type Threads = SmallVec<[Thread; 4]>;
 
 /// Stages that run together.
 pub(crate) struct Group {
@@ -99,7 +100,28 @@ struct Planner<'a> {
     touches: SmallVec<[SmallVec<[Touch; 8]>; 6]>,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    /// A group of one stage, and the threads through that.
+    fn new(sized: &'a Sized<'a>, buffers: &'a [Buffer], start: usize) -> (Self, Threads) {
+        let stage = &sized.program.stages[start];
+        let is_written =
+            |index: &&usize| stage.store.subscripts.iter().any(|subscript| subscript.bare() == Some(**index));
+        let threads = stage.kept.iter().filter(is_written).map(|&index| Thread::from_slice(&[index])).collect();
+        (Self { sized, buffers, start, touches: [touches(sized, stage)].into_iter().collect() }, threads)
+    }
+
+    /// Adds the next stage, and keeps the threads that go on through it.
+    fn extend(&mut self, threads: &mut Threads) {
+        self.touches.push(touches(self.sized, &self.sized.program.stages[self.start + self.touches.len()]));
+        let mut taken = Thread::new();
+        threads.retain(|thread| {
+            let index = self.continuation(thread).filter(|index| !taken.contains(index));
+            taken.extend(index);
+            thread.extend(index);
+            index.is_some()
+        });
+    }
+
     /// The index of the latest stage that continues a thread.
     fn continuation(&self, thread: &[usize]) -> Option<usize> {
         let (latest, earlier) = self.touches.split_last().expect("a group has a stage");
@@ -194,21 +216,9 @@ pub(crate) fn group(sized: &Sized<'_>, buffers: &[Buffer], start: usize) -> Grou
     {
         return best;
     }
-    let mut planner =
-        Planner { sized, buffers, start, touches: [touches(sized, &stages[start])].into_iter().collect() };
-    let is_written =
-        |index: &&usize| stages[start].store.subscripts.iter().any(|subscript| subscript.bare() == Some(**index));
-    let mut threads: SmallVec<[Thread; 4]> =
-        stages[start].kept.iter().filter(is_written).map(|&index| Thread::from_slice(&[index])).collect();
+    let (mut planner, mut threads) = Planner::new(sized, buffers, start);
     for end in (start + 1..stages.len()).take_while(|&end| is_divisible(&stages[end])) {
-        planner.touches.push(touches(sized, &stages[end]));
-        let mut taken = Thread::new();
-        threads.retain(|thread| {
-            let index = planner.continuation(thread).filter(|index| !taken.contains(index));
-            taken.extend(index);
-            thread.extend(index);
-            index.is_some()
-        });
+        planner.extend(&mut threads);
         let cuts = planner.cuts(&threads);
         if cuts.is_empty() {
             break;
@@ -216,6 +226,13 @@ pub(crate) fn group(sized: &Sized<'_>, buffers: &[Buffer], start: usize) -> Grou
         best = Group { stages: start..end + 1, cuts };
     }
     best
+}
+
+/// The threads through some stages, if there are any. Each combination of their values is an independent row.
+pub(crate) fn rows(sized: &Sized<'_>, stages: Range<usize>) -> Option<Threads> {
+    let (mut planner, mut threads) = Planner::new(sized, &[], stages.start);
+    (1..stages.len()).for_each(|_| planner.extend(&mut threads));
+    (sized.program.stages[stages].iter().all(is_divisible) && !threads.is_empty()).then_some(threads)
 }
 
 impl Group {

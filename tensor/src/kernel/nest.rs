@@ -185,7 +185,7 @@ impl Nest {
     }
 
     /// How far all the operands move along an axis.
-    fn spread(&self, axis: &Axis) -> usize {
+    pub fn spread(&self, axis: &Axis) -> usize {
         let stored = self.ports.iter().filter(|port| port.flow != Flow::Index);
         stored.fold(0, |spread, port| spread.saturating_add(self.pace(port, axis).unsigned_abs()))
     }

@@ -56,7 +56,7 @@ macro_rules! sources {
 sources! {
     [T, R: Rank] T, R, |tensor| TensorRef::view(tensor);
         for Tensor<T, R>, TensorRef<T, R>, TensorView<'_, T, R>, TensorViewMut<'_, T, R>, TensorCow<'_, T, R>;
-    [T] T, R1, |slice| TensorView::from_slice([slice.len()], slice).expect("a slice has its own length");
+    [T] T, R1, |slice| TensorView::from_slice([slice.len()], slice).expect("a slice has its own length").travelling();
         for [T], Vec<T>;
     [T, const N: usize] T, R1, |array| array.as_slice().source();
         for [T; N];
@@ -80,7 +80,7 @@ impl<T, R: Rank> Destination<T, R> for TensorRef<T, R> {
 impl<T> Destination<T, R1> for [T] {
     #[inline]
     fn as_tensor_to_write(&mut self) -> TensorViewMut<'_, T, R1> {
-        TensorViewMut::from_slice([self.len()], self).expect("a slice has its own length")
+        TensorViewMut::from_slice([self.len()], self).expect("a slice has its own length").travelling()
     }
 }
 

@@ -8,7 +8,9 @@ use smallvec::SmallVec;
 use super::strided::{Shape, Strided, Usage, broadcast, fill_nest};
 use crate::backend::cpu::row::Rows;
 use crate::backend::cpu::{Cpu, by_size, level::Level, map};
+use crate::backend::device::{Launcher, Task, Work, venue};
 use crate::base::Error;
+use crate::base::formula::Formula;
 use crate::kernel::context::Report;
 use crate::kernel::nest::{Flow, Nest};
 use crate::layout::checked_len;
@@ -28,6 +30,8 @@ pub struct Site {
     pub name: &'static str,
     /// A rough count of its body's vector instructions.
     pub cost: usize,
+    /// Whether a fault on a device is waited for.
+    pub waits: bool,
 }
 
 /// The results of a call.
@@ -57,12 +61,18 @@ impl Made {
 /// # Safety
 /// The operands are the body's arguments and then its results, and those that are written are exclusive.
 #[inline]
+#[track_caller]
 pub(super) unsafe fn launch(
     site: Site,
     operands: &mut [Strided<'_>],
     body: &dyn Rows,
+    formula: &dyn Fn() -> Formula,
     made: &mut Made,
 ) -> Result<(), Error> {
+    if operands.iter().any(|operand| operand.residence.is_mirrored()) {
+        // SAFETY: The caller's promise.
+        return unsafe { queue(site, operands, formula(), made) };
+    }
     // Small dense operands need no plan.
     let shape = operands.iter().find(|operand| operand.has_shape()).map_or(&[][..], |operand| operand.shape);
     let len: usize = shape.iter().product();
@@ -129,8 +139,8 @@ fn is_tiny(operands: &[Strided<'_>], shape: &[usize], len: usize) -> bool {
         && operands.iter().all(|operand| !operand.is_written() || operand.is_dense_as(shape))
 }
 
-#[inline(never)]
-unsafe fn plan(site: Site, operands: &mut [Strided<'_>], body: &dyn Rows, made: &mut Made) -> Result<(), Error> {
+/// Finds the shape, and an argument whose buffer can hold the first new result. Gives the number of elements.
+fn size_up(site: Site, operands: &mut [Strided<'_>], made: &mut Made) -> Result<usize, Error> {
     made.shape = broadcast(site.name, operands)?;
     let largest = operands.iter().filter(|operand| operand.first.is_null()).map(|operand| operand.size).max();
     let len = checked_len(site.name, &made.shape, largest.unwrap_or(1))?;
@@ -142,8 +152,50 @@ unsafe fn plan(site: Site, operands: &mut [Strided<'_>], body: &dyn Rows, made: 
         made.recycled = operands.iter().position(fits);
         operands[result].first = made.recycled.map_or(operands[result].first, |spare| operands[spare].first);
     }
+    Ok(len)
+}
+
+fn has_results(operands: &[Strided<'_>]) -> bool {
+    operands.last().is_some_and(|last| last.is_written() || matches!(last.usage, Usage::New(_)))
+}
+
+/// [`launch`], where an operand is on a device.
+#[inline(never)]
+#[track_caller]
+unsafe fn queue(site: Site, operands: &mut [Strided<'_>], formula: Formula, made: &mut Made) -> Result<(), Error> {
+    let runtime = venue(site.name, operands.iter().map(|operand| operand.residence), None)?;
+    let (len, mut nest) = (size_up(site, operands, made)?, Nest::default());
+    let mut launcher = Launcher::new(runtime.expect("an operand is on a device"), site.name);
+    // SAFETY: The caller's promise. The results are in `made`, which outlives the launcher.
+    unsafe {
+        for (n, operand) in operands.iter_mut().enumerate().rev() {
+            match operand.usage {
+                Usage::New(dtype) if operand.first.is_null() => {
+                    made.buffers.push(launcher.result(dtype, len * operand.size)?);
+                    operand.first = made.buffers[made.buffers.len() - 1].as_ptr();
+                }
+                _ if made.recycled == Some(n) => Strided { usage: Usage::Update, ..*operand }.admit(&mut launcher)?,
+                _ => operand.admit(&mut launcher)?,
+            }
+        }
+        fill_nest(&mut nest, &made.shape, &*operands);
+        if has_results(operands) {
+            launcher.run(Work {
+                nest,
+                types: operands.iter().map(Strided::typing).collect(),
+                formula,
+                task: Task::Map,
+            })?;
+        }
+    }
+    launcher.finish(site.waits)
+}
+
+#[inline(never)]
+unsafe fn plan(site: Site, operands: &mut [Strided<'_>], body: &dyn Rows, made: &mut Made) -> Result<(), Error> {
+    let len = size_up(site, operands, made)?;
     made.allocate(operands, len)?;
-    if !operands.last().is_some_and(|last| last.is_written() || matches!(last.usage, Usage::New(_))) {
+    if !has_results(operands) {
         return Ok(());
     }
     if is_tiny(operands, &made.shape, len) {

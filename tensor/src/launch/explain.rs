@@ -2,24 +2,25 @@
 
 use std::fmt::{self, Debug, Display, Write};
 
-use super::program::Call;
+use super::program::{Call, Results};
 use super::schedule::{Home, Schedule};
 use super::stage::{Code, Job};
 use crate::backend::cpu::product::{self, Method};
 use crate::backend::cpu::scatter::{self, Split};
 use crate::backend::cpu::{Cpu, contract, map, reduce};
+use crate::backend::device::Launcher;
 use crate::base::Error;
 use crate::kernel::bind::Binder;
 use crate::kernel::nest::{Axis, Nest};
-use crate::kernel::pairing::members;
+use crate::kernel::pairing::{in_pairs, members};
 use crate::kernel::program::{Range, Role, Stage};
-use crate::kernel::ranges::Sized;
+use crate::kernel::ranges::{OPERATION, Sized};
 use crate::kernel::roles::{self, Side};
 
 /// How a comprehension would run, as [`explain!`](crate::explain) gives it.
 ///
-/// It prints the index ranges, the temporaries, and each step's kernel, loop order and threads.
-/// That text is for people, and may change.
+/// It prints the index ranges, the temporaries, and each step's kernel, loop order and threads, or on a
+/// device, the source of each kernel. That text is for people, and may change.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Plan {
     text: String,
@@ -28,7 +29,8 @@ pub struct Plan {
 
 impl Plan {
     /// The kernel of each step, in order: `"map"`, `"stencil"`, `"gather"`, `"reduce"`, `"dot"`,
-    /// `"tile"`, `"gemm"`, `"scatter"` or `"host"`. A later release may choose differently.
+    /// `"tile"`, `"gemm"`, `"scatter"` or `"host"`. On a device it has each launch, and `"rows"` is
+    /// several steps in one. A later release may choose differently.
     pub fn kernels(&self) -> &[&'static str] {
         &self.kernels
     }
@@ -148,16 +150,12 @@ impl Plan {
             }
             (Code::Product(products), _) if nest.ports.len() == 3 => self.pair(&mut nest, products, job.accumulate),
             (Code::Product(products), _) => {
-                let outcome = product::in_pairs(
-                    &mut nest,
-                    products.dtype.size(),
-                    &mut |_| Ok(std::ptr::null_mut()),
-                    &mut |pair, last| {
+                let outcome =
+                    in_pairs(&mut nest, products.dtype.size(), &mut |_| Ok(std::ptr::null_mut()), &mut |pair, last| {
                         let work = self.pair(pair, products, last && job.accumulate);
                         finish(self, pair, work);
                         Ok(())
-                    },
-                );
+                    });
                 return outcome.expect("planning has no faults");
             }
         };
@@ -172,7 +170,21 @@ impl Call<'_> {
         let (mut sized, mut schedule, cpu) =
             (Sized::new(self.program, self.values, &shapes), Schedule::default(), Cpu::current());
         sized.solve()?;
-        schedule.plan(self, &sized)?;
+        if let Some(runtime) = self.venue()? {
+            let (mut launcher, mut plan) = (Launcher::new(runtime, OPERATION), Plan::new(&sized));
+            launcher.explained = Some(Vec::new());
+            // SAFETY: A launcher that explains touches no operand.
+            unsafe { self.queue(&mut launcher, &sized, &mut Results::default()) }?;
+            plan.line(format_args!("device: {}", runtime.device));
+            self.program.stages.iter().for_each(|stage| plan.line(format_args!("step: {}", stage.text)));
+            launcher
+                .explained
+                .into_iter()
+                .flatten()
+                .for_each(|(name, source)| plan.kernel(name, format_args!("\n{source}")));
+            return Ok(plan);
+        }
+        schedule.plan(self, &sized, true)?;
         // A gather is told from an affine subscript by the address of its table.
         let nowhere = std::ptr::dangling_mut();
         schedule.buffers.iter_mut().for_each(|buffer| buffer.base = nowhere);

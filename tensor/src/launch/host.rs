@@ -11,7 +11,7 @@ use super::operand::{Form, Forms, Scalar, Shaped, borrowed_tensors};
 use super::strided::{Shape, Strided, Usage, broadcast, fill_nest};
 use super::ufunc::or_panic;
 use crate::backend::cpu::threads::{Partitioned, share};
-use crate::base::{Error, Seal};
+use crate::base::{Device, Error, Seal};
 use crate::kernel::nest::{self, Nest};
 use crate::layout::{Axis, R0, Rank, checked_len, resolve_axis};
 use crate::storage::{Filling, RawBuffer};
@@ -266,6 +266,16 @@ impl<T, Rest: Values> Values for (T, Rest) {
     }
 }
 
+/// Checks that a `#[host]` kernel has nothing on a device.
+pub(super) fn refuse_devices(name: &'static str, mut devices: impl Iterator<Item = Device>) -> Result<(), Error> {
+    devices.find(|&device| device != Device::Cpu).map_or(Ok(()), |device| {
+        Err(Error::device(format_args!(
+            "{name}: a `#[host]` kernel is plain Rust, so it cannot run on {device}; move its operands with \
+            `to(Device::Cpu)`, or write it without `#[host]`"
+        )))
+    })
+}
+
 /// The positions of a call, and the memory for its results.
 struct Walk {
     shape: Shape,
@@ -277,6 +287,7 @@ impl Walk {
     fn new<'a, V: Values>(name: &'static str, columns: &impl Columns<'a>) -> Result<Self, Error> {
         let (mut list, mut nest, mut buffers) = (SmallVec::new(), Nest::default(), Vec::new());
         columns.describe(&mut list);
+        refuse_devices(name, list.iter().map(|column: &Strided<'_>| column.residence.device()))?;
         let shape = broadcast(name, &list)?;
         checked_len(name, &shape, 1)?;
         V::allocate(name, &shape, &mut buffers)?;
@@ -367,6 +378,7 @@ pub fn reduce_host<T, R: Rank>(
     identity: impl Fn() -> T,
     function: impl Fn(&T, &T) -> T,
 ) -> Tensor<T, R::Smaller> {
+    or_panic(refuse_devices(name, [x.device()].into_iter()));
     let axis = or_panic(resolve_axis(name, axis.position(), x.axes().0));
     let mut shape = Shape::from_slice(x.axes().0);
     shape.remove(axis);
@@ -387,6 +399,7 @@ pub fn scan_host<T, R: Rank>(
     identity: impl Fn() -> T,
     function: impl Fn(&T, &T) -> T,
 ) -> Tensor<T, R> {
+    or_panic(refuse_devices(name, [x.device()].into_iter()));
     let (shape, identity) = (x.axes().0, identity());
     let axis = or_panic(resolve_axis(name, axis.position(), shape));
     let (inner, mut totals) = (shape[axis + 1..].iter().product::<usize>(), Vec::with_capacity(x.len()));

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::capture::Averaged;
 use super::explain::Plan;
 use super::in_body::{self, Total};
-use crate::base::{Element, Error};
+use crate::base::{Device, Element, Error};
 use crate::kernel::boundary::Mode;
 use crate::kernel::context::{Context, Fault, Miss, Report};
 use crate::kernel::program::Program;
@@ -169,10 +169,13 @@ impl<'a> Host<'a> {
     /// Solves the ranges, and runs `statements`.
     pub fn run<V>(
         program: &'static Program,
+        on: Option<Device>,
+        devices: &[Device],
         shapes: &'a [&'a [usize]],
         values: &'a [i64],
         statements: impl FnOnce(&Self) -> V,
     ) -> Result<V, Error> {
+        super::host::refuse_devices(OPERATION, on.into_iter().chain(devices.iter().copied()))?;
         let mut sized = Sized::new(program, values, shapes);
         sized.solve()?;
         panic::catch_unwind(AssertUnwindSafe(|| statements(&Self(sized)))).map_err(|payload| {

@@ -1,6 +1,5 @@
 //! Matrix products, with NumPy's rules for vectors and batches.
 
-use std::alloc::Layout;
 use std::marker::PhantomData;
 
 use smallvec::SmallVec;
@@ -9,11 +8,14 @@ use super::strided::{Shape, Strided, Usage};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::product::{self, Products};
 use crate::backend::cpu::scratch::with_shared_scratch;
+use crate::backend::device::{Launcher, Task, Typing, Work, venue};
+use crate::base::formula::Formula;
 use crate::base::{DType, Element, Error};
+use crate::driver::Runtime;
 use crate::kernel::nest::{Flow, Nest};
 use crate::layout::{Order, Rank, checked_len, fill_dense_strides};
 use crate::math::bounds::Num;
-use crate::storage::RawBuffer;
+use crate::storage::{RawBuffer, Residence};
 use crate::tensor::{Tensor, TensorRef, TensorView};
 
 /// Two factors whose shapes fit.
@@ -23,6 +25,8 @@ struct Factors<'a> {
     right: Strided<'a>,
     /// The product's: the batch, then the rows and the columns of those factors that are not vectors.
     shape: Shape,
+    /// The device that they are on, unless that is the CPU.
+    runtime: Option<&'static Runtime>,
 }
 
 impl<'a> Factors<'a> {
@@ -50,7 +54,13 @@ impl<'a> Factors<'a> {
             }
         }
         rows.iter().chain(columns).for_each(|&len| shape.push(len));
-        Ok(Self { name, left, right, shape })
+        Ok(Self {
+            name,
+            left,
+            right,
+            shape,
+            runtime: venue(name, [left.residence, right.residence].into_iter(), None)?,
+        })
     }
 
     /// # Safety
@@ -80,8 +90,18 @@ impl<'a> Factors<'a> {
         let flow = if accumulate { Flow::Update } else { Flow::Write };
         nest.push_port(flow, result.first, result.size, |axis| axis.checked_sub(1).map_or(0, |back| result.step(back)));
         // SAFETY: The caller's promise, and `new` has checked that each factor covers the nest.
-        unsafe { product::run(Cpu::current(), &mut nest, products, accumulate) }
-            .map_err(|fault| fault.into_error(self.name))
+        unsafe {
+            let operands = [left, right, &result];
+            let Some(runtime) = venue(self.name, operands.iter().map(|operand| operand.residence), None)? else {
+                return product::run(Cpu::current(), &mut nest, products, accumulate)
+                    .map_err(|fault| fault.into_error(self.name));
+            };
+            let (mut launcher, task) =
+                (Launcher::new(runtime, self.name), Task::Product { dtype: products.dtype, accumulate });
+            operands.iter().try_for_each(|operand| operand.admit(&mut launcher))?;
+            let types = [dtype, dtype, products.dtype].map(Typing::Element).into_iter().collect();
+            launcher.run(Work { nest, types, formula: Formula::pair(), task }).and_then(|()| launcher.finish(false))
+        }
     }
 
     fn bytes(&self, dtype: DType) -> Result<usize, Error> {
@@ -92,10 +112,16 @@ impl<'a> Factors<'a> {
     ///
     /// # Safety
     /// The types are as for [`run`](Self::run), and `first` has room for the product.
-    unsafe fn fill(&self, first: *mut u8, dtype: DType, products: Products) -> Result<SmallVec<[isize; 8]>, Error> {
+    unsafe fn fill(
+        &self,
+        first: *mut u8,
+        residence: Residence,
+        dtype: DType,
+        products: Products,
+    ) -> Result<SmallVec<[isize; 8]>, Error> {
         let (shape, mut strides) = (&self.shape[..], SmallVec::from_elem(0, self.shape.len()));
         fill_dense_strides(shape, Order::RowMajor, &mut strides);
-        let result = Strided { first, shape, strides: &strides, size: products.dtype.size(), usage: Usage::Write };
+        let result = Strided::unwritten(first, residence, shape, &strides, products.dtype);
         // SAFETY: The caller's promise.
         unsafe { self.run(result, dtype, products, false) }.map(|()| strides)
     }
@@ -125,10 +151,10 @@ impl<'a, T: Num> Product<'a, T> {
 
     /// As a new tensor, before any rounding to `T`.
     pub fn compute<R: Rank>(&self) -> Result<Tensor<T::Compute, R>, Error> {
-        let buffer = RawBuffer::new(self.0.bytes(T::Compute::DTYPE)?, Layout::new::<u8>())?;
+        let buffer = RawBuffer::on(self.0.runtime, T::Compute::DTYPE, self.0.bytes(T::Compute::DTYPE)?)?;
         // SAFETY: These are the factors' types, and the buffer is filled before it becomes a tensor.
         unsafe {
-            self.0.fill(buffer.as_ptr(), T::DTYPE, Products::of::<T::Compute>())?;
+            self.0.fill(buffer.as_ptr(), buffer.residence(), T::DTYPE, Products::of::<T::Compute>())?;
             Ok(Tensor::from_raw_buffer(buffer, &self.0.shape))
         }
     }
@@ -140,12 +166,17 @@ impl<'a, T: Num> Product<'a, T> {
         store: impl Fn(&mut TensorRef<T, R>, &TensorRef<T::Compute, R>),
     ) -> Result<(), Error> {
         self.0.check_result(result.axes().0)?;
+        if self.0.runtime.is_some() {
+            return self.compute().map(|product| store(result, &product));
+        }
         let mut outcome = Ok(());
         with_shared_scratch(self.0.bytes(T::Compute::DTYPE)?, &mut |first| {
             // SAFETY: These are the factors' types, and the view is of memory that has been filled.
             outcome = unsafe {
-                let strides = self.0.fill(first, T::DTYPE, Products::of::<T::Compute>());
-                strides.map(|strides| store(result, &TensorView::from_raw_parts(first.cast(), &self.0.shape, &strides)))
+                let strides = self.0.fill(first, Residence::HOST, T::DTYPE, Products::of::<T::Compute>());
+                strides.map(|strides| {
+                    store(result, &TensorView::from_raw_parts(first.cast(), Residence::HOST, &self.0.shape, &strides))
+                })
             };
             Ok(())
         })

@@ -7,6 +7,7 @@ pub mod host;
 pub mod host_comprehension;
 pub mod in_body;
 pub(crate) mod matmul;
+mod on_device;
 pub mod operand;
 pub(crate) mod program;
 pub mod reduction;

@@ -11,7 +11,10 @@ use super::strided::{Shape, Strided};
 use crate::backend::cpu::Cpu;
 use crate::backend::cpu::scratch::{with_scratch, with_shared_scratch};
 use crate::backend::cpu::threads::share;
-use crate::base::{DType, Element, Error};
+use crate::backend::device::{Launcher, venue};
+use crate::base::formula::Formula;
+use crate::base::{DType, Device, Element, Error};
+use crate::driver::Runtime;
 use crate::kernel::bind::Binder;
 use crate::kernel::collisions;
 use crate::kernel::context::{Context, Fault, Report};
@@ -38,9 +41,16 @@ pub struct Call<'a> {
     pub fills: &'a [*const u8],
     /// The loops of each stage.
     pub code: &'a [Code<'a>],
+    /// Gives the body of each stage, for a device.
+    pub formulas: &'a dyn Fn() -> Vec<Formula>,
+    /// What `#[on]` says.
+    pub on: Option<Device>,
+    /// Whether a fault on a device is waited for.
+    pub waits: bool,
 }
 
-// SAFETY: Elements and fill values are `Sync`, and threads write only to their own elements.
+// SAFETY: Elements and fill values are `Sync`, threads write only to their own elements, and only the
+// calling thread asks for the formulas.
 unsafe impl Sync for Call<'_> {}
 
 /// Computes the values of a call, or says why they cannot be.
@@ -54,7 +64,7 @@ pub fn prepare<V>(values: impl FnOnce(&Context) -> V) -> Result<V, Error> {
 
 /// The tensors that a program made.
 #[derive(Default)]
-pub struct Results(SmallVec<[(usize, DType, RawBuffer, Shape); 2]>);
+pub struct Results(pub(super) SmallVec<[(usize, DType, RawBuffer, Shape); 2]>);
 
 impl Results {
     /// Takes one out.
@@ -65,6 +75,7 @@ impl Results {
     }
 
     /// Takes out the element of one of rank 0.
+    #[track_caller]
     pub fn scalar<S: Element, C>(&mut self, operand: usize, types: Types<S, C>) -> S {
         self.tensor::<crate::R0, S, C>(operand, types)[[]]
     }
@@ -77,7 +88,7 @@ impl Results {
 }
 
 /// Whether only the diagonal of an operand is written, so that the rest has to be zeroed.
-fn is_diagonal(operand: &Operand) -> bool {
+pub(super) fn is_diagonal(operand: &Operand) -> bool {
     (1..operand.axes.len()).any(|axis| operand.axes[..axis].contains(&operand.axes[axis]))
 }
 
@@ -86,17 +97,30 @@ impl<'a> Call<'a> {
         self.operands.iter().map(|operand| operand.shape).collect()
     }
 
+    /// The device that it runs on, unless that is the CPU.
+    #[inline]
+    pub(super) fn venue(&self) -> Result<Option<&'static Runtime>, Error> {
+        venue(OPERATION, self.operands.iter().map(|operand| operand.residence), self.on)
+    }
+
     /// Checks everything that can be checked first, and then runs each stage.
     ///
     /// # Safety
     /// The call is as a macro wrote it: the code and the types are those of the description, the operands
     /// that it writes are exclusive, and each stage of kind `Map` stores every element at most once.
+    #[track_caller]
     pub unsafe fn run(&self) -> Result<Results, Error> {
         let shapes = self.shapes();
         let (mut sized, mut schedule, mut results) =
             (Sized::new(self.program, self.values, &shapes), Schedule::default(), Results::default());
         sized.solve()?;
-        schedule.plan(self, &sized)?;
+        if let Some(runtime) = self.venue()? {
+            let mut launcher = Launcher::new(runtime, OPERATION);
+            // SAFETY: The caller's promise.
+            unsafe { self.queue(&mut launcher, &sized, &mut results) }?;
+            return launcher.finish(self.waits).map(|()| results);
+        }
+        schedule.plan(self, &sized, true)?;
         let binder = Binder { sized: &sized, spans: &sized.spans, buffers: &schedule.buffers, fills: self.fills };
         for stage in self.program.stages.iter().filter(|stage| stage.kind == Kind::CheckedMap && !gathers(stage)) {
             // SAFETY: The destination has no tables.
@@ -166,13 +190,13 @@ impl<'a> Call<'a> {
 }
 
 /// Whether what a stage writes depends on the values of earlier ones.
-fn gathers(stage: &Stage) -> bool {
+pub(super) fn gathers(stage: &Stage) -> bool {
     stage.store.subscripts.iter().any(|subscript| matches!(subscript.position, Position::Gathered(_)))
 }
 
 /// # Safety
 /// The tables of the stage's destination have been written.
-unsafe fn check_collisions(binder: Binder<'_>, stage: &Stage) -> Result<(), Error> {
+pub(super) unsafe fn check_collisions(binder: Binder<'_>, stage: &Stage) -> Result<(), Error> {
     let (sized, buffer, mut nest) = (binder.sized, &binder.buffers[stage.store.operand], Nest::default());
     binder.bind(&mut nest, stage, &stage.store, Flow::Write);
     // SAFETY: The caller's promise.

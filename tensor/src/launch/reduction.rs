@@ -1,26 +1,27 @@
 //! Reductions, scans and conversions of operands whose rank is known only at run time.
 
-use std::alloc::Layout;
 use std::marker::PhantomData;
 
 use super::capture::declared;
 use super::elementwise::Site;
 use super::in_body::cast;
 use super::operand::{Operand, Shaped};
-use super::strided::{Shape, Strided, Usage, fill_nest};
+use super::strided::{Shape, Strided, fill_nest};
 use super::ufunc::{Arguments, Fresh, List, Whole, call, closure, or_panic};
 use crate::backend::cpu::fold::{Fold, folder};
 use crate::backend::cpu::reduce::{self, Reduction};
 use crate::backend::cpu::row::{Body, Rows};
 use crate::backend::cpu::stream::{Inputs, Put};
 use crate::backend::cpu::{Cpu, position, scan};
+use crate::backend::device::{Launcher, Task, Work, venue};
+use crate::base::formula::Formula;
 use crate::base::{Convert, DType, Element, Error};
 use crate::kernel::context::Context;
 use crate::kernel::nest::Nest;
 use crate::layout::{Axis, Order, Rank, checked_len, resolve_axis};
 use crate::math::methods::{Arithmetic, Compare};
 use crate::math::monoid::{Extreme, Monoid, Sum};
-use crate::storage::RawBuffer;
+use crate::storage::{Mirror, RawBuffer};
 use crate::tensor::{Tensor, TensorRef};
 
 /// The axes of a shape that are reduced.
@@ -83,67 +84,73 @@ impl<'a> Over<'a> {
             .collect()
     }
 
-    /// Allocates the result, and has `run` fill it as the last port of a nest over the sources.
+    /// Reduces the values of a body, with its formula, or else the one source as it is.
     ///
     /// # Safety
-    /// `run` writes every element, as a `T`, unless it fails.
-    unsafe fn fill<T, R: Rank>(
+    /// The sources broadcast to the shape, and are the body's. `fold` takes those values and gives a `T`.
+    #[track_caller]
+    unsafe fn reduce<T: Element, R: Rank>(
         &self,
         sources: &[Strided<'_>],
-        run: &dyn Fn(&mut Nest) -> Result<(), Error>,
-    ) -> Result<Tensor<T, R>, Error> {
-        let buffer = self.fill_buffer(sources, Layout::new::<T>(), run)?;
-        // SAFETY: The caller's promise.
-        Ok(unsafe { Tensor::from_raw_buffer(buffer, &self.result(self.keeps)) })
+        body: Option<(&dyn Rows, &dyn Fn() -> Formula)>,
+        fold: &dyn Fold,
+    ) -> Tensor<T, R> {
+        // SAFETY: The caller's promise, and the buffer has been filled.
+        unsafe { Tensor::from_raw_buffer(or_panic(self.fill(sources, body, fold, T::DTYPE)), &self.result(self.keeps)) }
     }
 
-    fn fill_buffer(
+    #[track_caller]
+    unsafe fn fill(
         &self,
         sources: &[Strided<'_>],
-        element: Layout,
-        run: &dyn Fn(&mut Nest) -> Result<(), Error>,
+        body: Option<(&dyn Rows, &dyn Fn() -> Formula)>,
+        fold: &dyn Fold,
+        dtype: DType,
     ) -> Result<RawBuffer, Error> {
         let (shape, mut nest) = (self.result(true), Nest::default());
-        let buffer = RawBuffer::new(checked_len(self.name, &shape, element.size())?, element)?;
+        let runtime = venue(self.name, sources.iter().map(|source| source.residence), None)?;
+        let buffer = RawBuffer::on(runtime, dtype, checked_len(self.name, &shape, dtype.size())? * dtype.size())?;
         let mut strides = smallvec::SmallVec::<[isize; 8]>::from_elem(0, shape.len());
         crate::layout::fill_dense_strides(&shape, Order::RowMajor, &mut strides);
-        let result = Strided {
-            first: buffer.as_ptr(),
-            shape: &shape,
-            strides: &strides,
-            size: element.size(),
-            usage: Usage::Write,
-        };
-        fill_nest(&mut nest, self.shape, sources.iter().chain([&result]));
+        let result = Strided::unwritten(buffer.as_ptr(), buffer.residence(), &shape, &strides, dtype);
+        let mut operands = sources.iter().chain([&result]);
+        fill_nest(&mut nest, self.shape, operands.clone());
         nest.axes.iter_mut().rev().enumerate().for_each(|(n, axis)| axis.reduced = self.has(n));
-        run(&mut nest).map(|()| buffer)
-    }
-
-    unsafe fn reduce(
-        &self,
-        nest: &mut Nest,
-        body: Option<&dyn Rows>,
-        fold: &dyn Fold,
-        half: Option<DType>,
-    ) -> Result<(), Error> {
-        nest.ports[0].widen = half.map(|half| (half, DType::F32));
-        let job = Reduction { body, fold, accumulate: false, start: 0, cost: 2 };
-        // SAFETY: The caller's promise.
-        unsafe { reduce::run(Cpu::current(), nest, job) }.map_err(|fault| fault.into_error(self.name))
+        // SAFETY: The caller's promise, and the result has an element for each kept position.
+        unsafe {
+            let Some(runtime) = runtime else {
+                let half = sources[0].dtype.filter(|&stored| body.is_none() && stored != stored.compute());
+                nest.ports[0].widen = half.map(|half| (half, DType::F32));
+                let job = Reduction { body: body.map(|(rows, _)| rows), fold, accumulate: false, start: 0, cost: 2 };
+                return reduce::run(Cpu::current(), &mut nest, job)
+                    .map(|()| buffer)
+                    .map_err(|fault| fault.into_error(self.name));
+            };
+            let (mut launcher, types) =
+                (Launcher::new(runtime, self.name), operands.clone().map(Strided::typing).collect());
+            operands.try_for_each(|operand| operand.admit(&mut launcher))?;
+            let task = Task::Reduce { reducer: fold.reducer(), wide: None, accumulate: false, start: 0 };
+            launcher.run(Work {
+                nest,
+                types,
+                formula: body.map_or_else(Formula::copy, |(_, formula)| formula()),
+                task,
+            })?;
+            launcher.finish(false).map(|()| buffer)
+        }
     }
 
     /// # Safety
     /// `fold` takes `T::Compute` and gives `U`.
-    unsafe fn plainly<T: Element, R: Rank, U, S: Rank>(
+    #[track_caller]
+    unsafe fn plainly<T: Element, R: Rank, U: Element, S: Rank>(
         &self,
         x: &TensorRef<T, R>,
         fold: &dyn Fold,
-    ) -> Result<Tensor<U, S>, Error> {
+    ) -> Tensor<U, S> {
         assert_eq!(x.axes().0, self.shape);
         // SAFETY: The caller's promise, and the source has the nest's shape.
-        unsafe {
-            self.fill(&[Strided::read(x)], &|nest| self.reduce(nest, None, fold, is_half::<T>().then_some(T::DTYPE)))
-        }
+        unsafe { self.reduce(&[Strided::read(x).typed::<T>()], None, fold) }
     }
 
     /// Reduces the elements of `x`, converted to `C`, by `M`.
@@ -154,9 +161,10 @@ impl<'a> Over<'a> {
     ) -> Tensor<C, S> {
         if const { same::<T::Compute, C>() } {
             // SAFETY: A monoid gives what it takes.
-            or_panic(unsafe { self.plainly(x, folder::<C, M>()) })
+            unsafe { self.plainly(x, folder::<C, M>()) }
         } else {
-            self.fold_with::<M, _, C, S, _>((Whole::<_, T, T::Compute>::new(x), ()), casting::<T::Compute, C>())
+            let argument = (Whole::<_, T, T::Compute>::new(x), ());
+            self.fold_with::<M, _, C, S, _>(argument, casting::<T::Compute, C>(), &|| Formula::cast(C::DTYPE))
         }
     }
 
@@ -168,7 +176,9 @@ impl<'a> Over<'a> {
         centre: &TensorRef<C, R>,
     ) -> Tensor<P, S> {
         let arguments = (Whole::<_, T, T::Compute>::new(x), (Whole::<_, C, C>::new(centre), ()));
-        self.fold_with::<Sum, _, P, S, _>(arguments, squaring::<T::Compute, C, P>())
+        self.fold_with::<Sum, _, P, S, _>(arguments, squaring::<T::Compute, C, P>(), &|| {
+            Formula::squared_distance(C::DTYPE)
+        })
     }
 
     /// Finds the extreme along the one reduced axis.
@@ -179,19 +189,24 @@ impl<'a> Over<'a> {
     ) -> Tensor<i64, S> {
         assert_eq!(self.axes.count_ones(), 1);
         // SAFETY: A position is an `i64`.
-        or_panic(unsafe { self.plainly(x, position::finder::<T::Compute, M>()) })
+        unsafe { self.plainly(x, position::finder::<T::Compute, M>()) }
     }
 
     /// Reduces the values of `function`, an `#[inline(always)]` closure, by `M`.
     #[track_caller]
-    fn fold_with<M: Monoid<C>, A: Arguments, C: Element, S: Rank, F>(&self, arguments: A, function: F) -> Tensor<C, S>
+    fn fold_with<M: Monoid<C>, A: Arguments, C: Element, S: Rank, F>(
+        &self,
+        arguments: A,
+        function: F,
+        formula: &dyn Fn() -> Formula,
+    ) -> Tensor<C, S>
     where
         F: Fn(&Context, <A::Streams as Inputs>::Values, Unread) -> (C, ()) + Copy + Sync,
     {
         let (body, list) = (Body::<A::Streams, (Put<C, C>, ()), F>::new(PhantomData, function), List::of(&arguments));
         assert_eq!(&or_panic(super::strided::broadcast(self.name, &list.0))[..], self.shape);
         // SAFETY: The arguments are the body's, and broadcast to the nest's shape.
-        or_panic(unsafe { self.fill(&list.0, &|nest| self.reduce(nest, Some(&body), folder::<C, M>(), None)) })
+        unsafe { self.reduce(&list.0, Some((&body, formula)), folder::<C, M>()) }
     }
 }
 
@@ -232,7 +247,8 @@ fn try_convert<T: Element, U: Element, R: Rank>(
 ) -> Result<Tensor<U, R>, Error> {
     let (argument, sink) =
         (Whole::<_, T, T::Compute>::new(x), Fresh::new(PhantomData::<(Shaped<R>, ())>, declared::<U>()));
-    call(Site { name, cost: 2 }, (argument, ()), (sink, ()), casting::<T::Compute, U>()).map(|(result, ())| result)
+    let (site, body) = (Site { name, cost: 2, waits: false }, casting::<T::Compute, U>());
+    call(site, (argument, ()), (sink, ()), body, &|| Formula::cast(U::DTYPE)).map(|(result, ())| result)
 }
 
 /// A row-major copy of `x` with elements of type `U`.
@@ -299,18 +315,32 @@ pub(crate) fn scan_as<M: Monoid<U::Compute>, U: Element, T: Element, R: Rank>(
     let lens = around(name, shape, axis);
     let copy =
         if same::<T, U::Compute>() && x.is_contiguous() { None } else { Some(convert::<T, U::Compute, R>(name, x)) };
-    let buffer = or_panic(RawBuffer::new(x.len(), Layout::new::<U::Compute>()));
+    let (source, runtime) =
+        (copy.as_ref().map_or(Strided::read(x), |copy| Strided::read(copy)), x.mirror().map(Mirror::runtime));
+    let buffer = or_panic(RawBuffer::on(runtime, U::Compute::DTYPE, x.len() * size_of::<U::Compute>()));
     // SAFETY: Without a copy, `x` is dense and of the compute type. The scan fills the buffer.
     unsafe {
-        let source = std::slice::from_raw_parts(copy.as_ref().map_or(x.as_ptr().cast(), |copy| copy.as_ptr()), x.len());
-        scan::run::<U::Compute, M>(Cpu::current(), source, buffer.as_ptr().cast(), lens);
+        if let Some(runtime) = runtime {
+            let mut launcher = Launcher::new(runtime, name);
+            or_panic(
+                source.admit(&mut launcher).and_then(|()| launcher.admit(buffer.residence(), buffer.as_ptr(), 0, true)),
+            );
+            or_panic(
+                launcher
+                    .run(Work::scan(M::reducer(), lens, source.first, buffer.as_ptr()))
+                    .and_then(|()| launcher.finish(false)),
+            );
+        } else {
+            let source = std::slice::from_raw_parts(source.first.cast(), x.len());
+            scan::run::<U::Compute, M>(Cpu::current(), source, buffer.as_ptr().cast(), lens);
+        }
         stored(name, Tensor::from_raw_buffer(buffer, shape))
     }
 }
 
 /// Any operand as a view.
 pub fn view<A: Operand>(operand: &A) -> crate::TensorView<'_, A::Element, super::ufunc::RankOf<A>> {
-    let Strided { first, shape, strides, .. } = operand.strided();
+    let Strided { first, shape, strides, residence, .. } = operand.strided();
     // SAFETY: These are the operand's own elements.
-    unsafe { crate::TensorView::from_raw_parts(first.cast(), shape, strides) }
+    unsafe { crate::TensorView::from_raw_parts(first.cast(), residence, shape, strides) }
 }

@@ -39,7 +39,8 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub fn plan(&mut self, call: &Call<'_>, sized: &Sized<'_>) -> Result<(), Error> {
+    /// Unless it `chunks`, as the CPU does, a group is one stage, or one and that which it forwards to.
+    pub fn plan(&mut self, call: &Call<'_>, sized: &Sized<'_>, chunks: bool) -> Result<(), Error> {
         let stages = call.program.stages;
         for (operand, &dtype) in call.types.iter().enumerate() {
             let borrowed = call.operands.get(operand);
@@ -66,7 +67,8 @@ impl Schedule {
         }
         let mut start = 0;
         while start < stages.len() {
-            let mut group = fusion::group(sized, &self.buffers, start);
+            let alone = || Group { stages: start..start + 1, cuts: SmallVec::new() };
+            let mut group = if chunks { fusion::group(sized, &self.buffers, start) } else { alone() };
             if group.stages.end <= start + 2 && self.can_forward(call, start) {
                 group = Group { stages: start..start + 2, cuts: SmallVec::new() };
             }

@@ -2,9 +2,11 @@
 
 use smallvec::SmallVec;
 
-use crate::base::{DType, Error};
+use crate::backend::device::{Launcher, Typing};
+use crate::base::{DType, Element, Error};
 use crate::kernel::nest::{Flow, Nest};
 use crate::layout::{Order, Rank, is_dense};
+use crate::storage::Residence;
 use crate::tensor::TensorRef;
 
 pub(crate) type Shape = SmallVec<[usize; 8]>;
@@ -32,27 +34,64 @@ pub struct Strided<'a> {
     pub(crate) strides: &'a [isize],
     pub(crate) size: usize,
     pub(crate) usage: Usage,
+    pub(crate) residence: Residence,
+    /// The stored type, once a kernel's argument or result has given it.
+    pub(crate) dtype: Option<DType>,
 }
 
 impl<'a> Strided<'a> {
     /// For reading.
     #[inline]
     pub fn read<T, R: Rank>(tensor: &'a TensorRef<T, R>) -> Self {
-        let (first, shape, strides) = tensor.raw_parts();
-        Self { first: first.cast(), shape, strides, size: size_of::<T>(), usage: Usage::Read }
+        let ((first, shape, strides), residence) = (tensor.raw_parts(), tensor.residence());
+        Self { first: first.cast(), shape, strides, size: size_of::<T>(), usage: Usage::Read, residence, dtype: None }
     }
 
     /// For reading and writing.
     #[inline]
     pub fn update<T, R: Rank>(tensor: &'a mut TensorRef<T, R>) -> Self {
-        let (first, shape, strides) = tensor.raw_parts_mut();
-        Self { first: first.cast(), shape, strides, size: size_of::<T>(), usage: Usage::Update }
+        Self { usage: Usage::Update, ..Self::read(tensor) }
     }
 
     /// One value, or the place for one.
     #[inline]
     pub(crate) fn single<T>(value: *const T, usage: Usage) -> Self {
-        Self { first: value.cast_mut().cast(), shape: &[], strides: &[], size: size_of::<T>(), usage }
+        let (first, residence) = (value.cast_mut().cast(), Residence::TRAVELLING);
+        Self { first, shape: &[], strides: &[], size: size_of::<T>(), usage, residence, dtype: None }
+    }
+
+    /// Memory that is about to be filled with elements of this type.
+    pub(crate) fn unwritten(
+        first: *mut u8,
+        residence: Residence,
+        shape: &'a [usize],
+        strides: &'a [isize],
+        dtype: DType,
+    ) -> Self {
+        Self { first, shape, strides, size: dtype.size(), usage: Usage::Write, residence, dtype: Some(dtype) }
+    }
+
+    #[inline]
+    pub(crate) fn typed<S: Element>(self) -> Self {
+        Self { dtype: Some(S::DTYPE), ..self }
+    }
+
+    pub(crate) fn typing(&self) -> Typing {
+        Typing::Element(self.dtype.expect("a kernel's operand has been given its type"))
+    }
+
+    /// Brings it to the launcher's device, unless it is a scalar or has yet to be allocated.
+    ///
+    /// # Safety
+    /// It is on that device or travels, and outlives the launcher.
+    pub(crate) unsafe fn admit(&self, launcher: &mut Launcher) -> Result<(), Error> {
+        let bytes = self.shape.iter().product::<usize>() * self.size;
+        // SAFETY: The caller's promise, and what travels is dense.
+        if self.has_shape() {
+            unsafe { launcher.admit(self.residence, self.first, bytes, self.is_written()) }
+        } else {
+            Ok(())
+        }
     }
 
     #[inline]

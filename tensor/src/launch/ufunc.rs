@@ -11,9 +11,11 @@ use super::operand::{Buffer, Concat, Form, Forms, Operand, Target, Tensorial};
 use super::strided::{Shape, Strided, Usage};
 use crate::backend::cpu::row::Body;
 use crate::backend::cpu::stream::{Each, Input, Inputs, Output, Outputs, Put, Same, Update};
+use crate::base::formula::Formula;
 use crate::base::{Element, Error, OrPanic};
 use crate::kernel::context::Context;
 use crate::layout::{MAX_RANK, Rank};
+use crate::math::Isa;
 use crate::tensor::{Tensor, TensorView};
 
 /// The operands of one call.
@@ -53,7 +55,7 @@ impl<C: Element> Held for Lone<C> {
 
     #[inline]
     fn strided(&self) -> Strided<'_> {
-        Strided::single(&self.0, Usage::Scalar)
+        Strided::single(&self.0, Usage::Scalar).typed::<C>()
     }
 }
 
@@ -73,7 +75,7 @@ impl<O: Tensorial<Element = S>, S: Element, C: Element> Held for Whole<O, S, C> 
 
     #[inline]
     fn strided(&self) -> Strided<'_> {
-        Strided { usage: if O::OWNED { Usage::Spare(S::DTYPE) } else { Usage::Read }, ..self.0.strided() }
+        Strided { usage: if O::OWNED { Usage::Spare(S::DTYPE) } else { Usage::Read }, ..self.0.strided() }.typed::<S>()
     }
 
     #[inline]
@@ -137,7 +139,7 @@ impl<'a, S: Element, C> Existing<'a, Update<S, C>> {
     /// Elements that the body reads too.
     #[inline]
     pub fn update<O: Target<S> + ?Sized>(target: &'a mut O, _: Types<S, C>) -> Self {
-        Self(target.strided_mut(), PhantomData)
+        Self(target.strided_mut().typed::<S>(), PhantomData)
     }
 }
 
@@ -145,7 +147,7 @@ impl<'a, S: Element, C> Existing<'a, Put<S, C>> {
     /// Elements that the body does not read.
     #[inline]
     pub fn put<O: Target<S> + ?Sized>(target: &'a mut O, _: Types<S, C>) -> Self {
-        Self(Strided { usage: Usage::Write, ..target.strided_mut() }, PhantomData)
+        Self(Strided { usage: Usage::Write, ..target.strided_mut() }.typed::<S>(), PhantomData)
     }
 }
 
@@ -181,9 +183,9 @@ impl<S: Element, C: Element, F: Form> Sink for Fresh<S, C, F> {
     fn strided(&mut self) -> Strided<'_> {
         // As a written scalar, it cannot be broadcast, whatever forms were claimed.
         if F::SCALAR {
-            Strided::single(self.0.as_mut_ptr(), Usage::Write)
+            Strided::single(self.0.as_mut_ptr(), Usage::Write).typed::<S>()
         } else {
-            Strided::single(std::ptr::null::<S>(), Usage::New(S::DTYPE))
+            Strided::single(std::ptr::null::<S>(), Usage::New(S::DTYPE)).typed::<S>()
         }
     }
 
@@ -236,8 +238,16 @@ impl<A: Sink, Rest: Sinks> Sinks for (A, Rest) {
 }
 
 /// Runs `function`, an `#[inline(always)]` closure, at each position of the broadcast operands.
+/// A device runs `formula` instead.
 #[inline]
-pub fn call<A: Arguments, S: Sinks, F>(site: Site, arguments: A, mut sinks: S, function: F) -> Result<S::Done, Error>
+#[track_caller]
+pub fn call<A: Arguments, S: Sinks, F>(
+    site: Site,
+    arguments: A,
+    mut sinks: S,
+    function: F,
+    formula: &dyn Fn() -> Formula,
+) -> Result<S::Done, Error>
 where
     F: Fn(&Context, <A::Streams as Inputs>::Values, <S::Streams as Outputs>::Olds) -> <S::Streams as Outputs>::Values
         + Copy
@@ -248,7 +258,7 @@ where
     arguments.describe(&mut list);
     sinks.describe(&mut list);
     // SAFETY: Each operand describes the memory of its own stream, and a written one is borrowed mutably.
-    unsafe { launch(site, &mut list.0, &body, &mut made) }?;
+    unsafe { launch(site, &mut list.0, &body, formula, &mut made) }?;
     drop(list);
     if let Some(n) = made.recycled {
         made.buffers.push(arguments.into_buffer(n).0);
@@ -261,6 +271,14 @@ where
 #[inline(always)]
 pub fn closure<I, O, V, F: Fn(&Context, I, O) -> V>(function: F) -> F {
     function
+}
+
+/// The formula that a ufunc's body gives when it is asked for one.
+#[inline]
+pub fn describe(body: impl FnOnce(&Context, Option<&mut Formula>)) -> Formula {
+    let mut formula = Formula::copy();
+    body(&Context::new(Isa::BASELINE), Some(&mut formula));
+    formula
 }
 
 /// The panicking form of a call.
@@ -295,7 +313,7 @@ pub fn outer<'a, A: Operand, B: Operand, R: Rank>(
         shape[start..][..operand.shape.len()].copy_from_slice(operand.shape);
         strides[start..][..operand.shape.len()].copy_from_slice(operand.strides);
         // SAFETY: These are the operand's elements, with further axes of length 1.
-        unsafe { TensorView::from_raw_parts(operand.first.cast(), &shape, &strides) }
+        unsafe { TensorView::from_raw_parts(operand.first.cast(), operand.residence, &shape, &strides) }
     }
     (spread(a, 0, rank), spread(b, a.shape.len(), rank))
 }
@@ -337,7 +355,7 @@ pub mod fallback {
     /// Gives a ufunc with no `__apply` of its own this error.
     pub trait __NotPortable {
         /// Cannot be called.
-        fn __apply<A, R>(_: &super::Context, _: A) -> R
+        fn __apply<A, R, W>(_: &super::Context, _: A, _: W) -> R
         where
             A: __Portable,
         {

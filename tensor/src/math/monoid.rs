@@ -3,6 +3,7 @@
 use super::Isa;
 use super::methods::{Analytic, Arithmetic, Compare};
 use crate::base::Element;
+use crate::base::formula::{Operator, Reducer, Slot, Value, Witness};
 
 /// An associative, commutative operation on the compute type `C`, with its identity.
 #[diagnostic::on_unimplemented(
@@ -10,10 +11,23 @@ use crate::base::Element;
     note = "a ufunc becomes one with `#[reduce(identity = ...)]`"
 )]
 pub trait Monoid<C: Element>: 'static {
+    /// What a device combines with.
+    const OPERATOR: Operator;
+
     /// The result of reducing nothing.
     fn identity() -> C;
     /// Combines an earlier value with a later one.
     fn combine(isa: Isa, earlier: C, later: C) -> C;
+
+    /// It, for a device.
+    fn reducer() -> Reducer {
+        Reducer { operator: Self::OPERATOR, identity: Value::of(Self::identity()), finds: false }
+    }
+
+    /// The same, in a formula.
+    fn slot(_: Witness<C>) -> Slot {
+        Slot::Reducer(Self::reducer())
+    }
 
     /// Whether [`absorb`](Self::absorb) does more than combine.
     const TRANSFORMS: bool = false;
@@ -31,6 +45,8 @@ macro_rules! monoids {
         pub enum $name {}
 
         impl<C: $bound> Monoid<C> for $name {
+            const OPERATOR: Operator = Operator::$name;
+
             #[inline(always)]
             fn identity() -> C {
                 C::$identity
@@ -59,6 +75,7 @@ monoids! {
 pub enum Squares {}
 
 impl<C: Analytic> Monoid<C> for Squares {
+    const OPERATOR: Operator = Operator::Squares;
     const TRANSFORMS: bool = true;
 
     #[inline(always)]

@@ -5,7 +5,9 @@ use std::mem::{self, ManuallyDrop};
 use std::num::NonZero;
 use std::ptr::NonNull;
 
-use crate::Error;
+use super::{Mirror, Residence};
+use crate::base::{DType, Error};
+use crate::driver::Runtime;
 
 const CACHE_LINE: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
@@ -14,7 +16,8 @@ const LARGE: usize = 2 * HUGE_PAGE;
 
 const LOG_ALIGN: u64 = 0x3f;
 const ADOPTED: u64 = 0x40;
-const SIZE_SHIFT: u32 = 7;
+const MIRRORED: u64 = 0x80;
+const SIZE_SHIFT: u32 = 8;
 /// More than any processor can address.
 const MAX_SIZE: u64 = u64::MAX >> SIZE_SHIFT;
 
@@ -23,7 +26,7 @@ const MAX_SIZE: u64 = u64::MAX >> SIZE_SHIFT;
 /// The library's own buffers ask for spare bytes with no alignment and start at the first aligned
 /// address: aligned allocation is several times slower, and cannot get lazily zeroed pages.
 pub struct RawBuffer {
-    /// The allocation, or an aligned dangling pointer if its size is zero.
+    /// The allocation, or an aligned dangling pointer if its size is zero; if `MIRRORED`, a boxed [`Mirror`].
     base: NonNull<u8>,
     /// The allocation's size, `ADOPTED` if a `Vec` made it, and the logarithm of the elements'
     /// alignment. They share a word to keep tensors small.
@@ -110,8 +113,55 @@ impl RawBuffer {
     /// Where the elements start: never null, and unchanged by moving the buffer.
     #[inline]
     pub(crate) fn as_ptr(&self) -> *mut u8 {
-        let base = self.base.as_ptr();
-        base.wrapping_add(base.addr().wrapping_neg() & (self.align() - 1))
+        let residence = self.residence();
+        let own = residence.mirror().map_or(self, |mirror| &mirror.host);
+        let base = own.base.as_ptr();
+        base.wrapping_add(base.addr().wrapping_neg() & (own.align() - 1))
+    }
+
+    #[inline]
+    pub(crate) fn residence(&self) -> Residence {
+        if self.packed & MIRRORED == 0 { Residence::HOST } else { Residence::of(self.base.as_ptr().cast()) }
+    }
+
+    /// Uninitialised room for `bytes` of elements, on a device or else on the host.
+    #[inline]
+    pub(crate) fn on(runtime: Option<&'static Runtime>, dtype: DType, bytes: usize) -> Result<Self, Error> {
+        let Some(runtime) = runtime else { return Self::new(bytes, Layout::new::<u8>()) };
+        let memory = runtime.allocate(bytes)?;
+        Ok(Self::mirrored(Mirror::new(Self::new(bytes, Layout::new::<u8>())?, memory, dtype, bytes, false)))
+    }
+
+    fn mirrored(mirror: Mirror) -> Self {
+        Self { base: NonNull::from(Box::leak(Box::new(mirror))).cast(), packed: MIRRORED }
+    }
+
+    /// Moves the elements to a device, or else to the host. They keep their host address.
+    ///
+    /// # Safety
+    /// The buffer starts with `bytes` of elements of this type.
+    pub(crate) unsafe fn moved(
+        self,
+        runtime: Option<&'static Runtime>,
+        dtype: DType,
+        bytes: usize,
+    ) -> Result<Self, Error> {
+        let (memory, mut on_host) = (runtime.map(|runtime| runtime.allocate(bytes)).transpose()?, true);
+        let host = match self.residence().mirror() {
+            None => self,
+            Some(mirror) => {
+                on_host = !memory.as_ref().map_or(Ok(false), |memory| mirror.fetch(memory))?;
+                if on_host {
+                    mirror.use_on_host()?;
+                }
+                // SAFETY: `mirrored` boxed it, and `self` is not dropped.
+                unsafe { Box::from_raw(ManuallyDrop::new(self).base.as_ptr().cast::<Mirror>()) }.host
+            }
+        };
+        Ok(match memory {
+            Some(memory) => Self::mirrored(Mirror::new(host, memory, dtype, bytes, on_host)),
+            None => host,
+        })
     }
 
     #[inline]
@@ -132,8 +182,17 @@ impl Drop for RawBuffer {
             let align = if self.packed & ADOPTED != 0 { self.align() } else { 1 };
             // SAFETY: this is the layout that `allocate`, or the adopted `Vec`, allocated `base` with.
             unsafe { alloc::dealloc(self.base.as_ptr(), Layout::from_size_align_unchecked(self.size(), align)) }
+        } else if self.packed & MIRRORED != 0 {
+            // SAFETY: `mirrored` boxed it.
+            unsafe { drop_mirror(self.base.cast()) }
         }
     }
+}
+
+#[cold]
+unsafe fn drop_mirror(mirror: NonNull<Mirror>) {
+    // SAFETY: The caller gives up the box.
+    drop(unsafe { Box::from_raw(mirror.as_ptr()) });
 }
 
 /// An empty `Vec` with room for `len` elements that are about to be written.

@@ -1,7 +1,9 @@
-//! Buffers, which know nothing of shapes.
+//! Buffers, which know nothing of shapes, and which side of a device holds their elements.
 
 mod buffer;
 mod filling;
+mod mirror;
 
 pub(crate) use buffer::{RawBuffer, reserve_vec};
 pub(crate) use filling::Filling;
+pub(crate) use mirror::{Mirror, Residence};

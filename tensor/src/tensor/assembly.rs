@@ -3,11 +3,13 @@
 use std::alloc::Layout;
 use std::mem;
 
+use super::resident::{Lattice, copy};
 use super::transfer::{Written, write_along};
 use super::{Tensor, TensorRef};
 use crate::Error;
+use crate::base::OrPanic;
 use crate::layout::{Geometry, Rank, Route, checked_len, offset_of};
-use crate::storage::RawBuffer;
+use crate::storage::{Mirror, RawBuffer};
 
 /// A row-major tensor that is being filled, box by box. If it is dropped, so is what it holds.
 pub(crate) struct Assembly<T, R: Rank> {
@@ -16,20 +18,25 @@ pub(crate) struct Assembly<T, R: Rank> {
     buffer: RawBuffer,
     geometry: Geometry<R>,
     missing: usize,
+    operation: &'static str,
 }
 
 impl<T: Clone, R: Rank> Assembly<T, R> {
-    /// Panics unless `shape` has rank `R`.
-    pub(crate) fn new(operation: &'static str, shape: &[usize]) -> Result<Self, Error> {
+    /// It is on the device of `model`. Panics unless `shape` has rank `R`.
+    pub(crate) fn new(operation: &'static str, shape: &[usize], model: &TensorRef<T, R>) -> Result<Self, Error> {
         let missing = checked_len(operation, shape, size_of::<T>())?;
-        let buffer = RawBuffer::new(missing, Layout::new::<T>())?;
-        Ok(Self { pieces: Vec::new(), buffer, geometry: Geometry::row_major(shape), missing })
+        let buffer = match model.mirror() {
+            Some(mirror) => RawBuffer::on(Some(mirror.runtime()), mirror.dtype, missing * size_of::<T>())?,
+            None => RawBuffer::new(missing, Layout::new::<T>())?,
+        };
+        Ok(Self { pieces: Vec::new(), buffer, geometry: Geometry::row_major(shape), missing, operation })
     }
 
     /// Copies `piece` to the box that starts at `corner`. Panics unless it fits.
     ///
     /// # Safety
     /// The box shares no position with an earlier one.
+    #[track_caller]
     pub(crate) unsafe fn place(&mut self, corner: &[usize], piece: &TensorRef<T, R>) {
         if piece.is_empty() {
             return;
@@ -38,12 +45,15 @@ impl<T: Clone, R: Rank> Assembly<T, R> {
         let offset = offset_of(corner, whole.shape, whole.strides).expect("the corner is inside");
         let room = whole.shape.iter().zip(corner).map(|(len, start)| len - start);
         assert!(part.shape.len() == corner.len() && room.zip(part.shape).all(|(room, &len)| len <= room));
-        // SAFETY: the box lies in the buffer, which outlives `pieces`, and nothing else has been written there.
-        let written = unsafe {
-            let target = self.buffer.as_ptr().cast::<T>().offset(offset);
-            write_along(piece.as_ptr(), Route::new(part, whole.strides), target, T::clone)
-        };
+        let (target, residence) = (self.buffer.as_ptr().cast::<T>().wrapping_offset(offset), self.buffer.residence());
         self.missing -= piece.len();
+        if let Some(&Mirror { dtype, .. }) = residence.mirror().or(piece.mirror()) {
+            let target = Lattice { residence, first: target.cast(), strides: whole.strides, dtype };
+            // SAFETY: the box lies in the buffer, and has the piece's shape and type.
+            return unsafe { copy(self.operation, part.shape, [piece.lattice(dtype), target]) }.or_panic();
+        }
+        // SAFETY: the box lies in the buffer, which outlives `pieces`, and nothing else has been written there.
+        let written = unsafe { write_along(piece.as_ptr(), Route::new(part, whole.strides), target, T::clone) };
         if mem::needs_drop::<T>() {
             self.pieces.push(written);
         }

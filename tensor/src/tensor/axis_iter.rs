@@ -136,6 +136,6 @@ impl<'a, T, R: Rank> TensorViewMut<'a, T, R> {
     #[inline]
     #[track_caller]
     pub fn into_axis_iter(self, axis: impl Axis) -> AxisIterMut<'a, T, R> {
-        AxisIterMut::new(self, axis.position())
+        AxisIterMut::new(self.shared_out(), axis.position())
     }
 }

@@ -115,17 +115,23 @@ impl<T: Element, R: Rank> Tensor<T, R> {
 
     /// Zeros, made on `device`.
     pub fn zeros_on(shape: impl IntoShape<R>, device: Device) -> Result<Self, Error> {
-        Self::try_zeros(shape)?.to(device)
+        match device.runtime()? {
+            Some(runtime) => Self::filled_on("zeros_on", shape.numbers(), T::ZERO, runtime),
+            None => Self::try_zeros(shape),
+        }
     }
 
     /// Ones, made on `device`.
     pub fn ones_on(shape: impl IntoShape<R>, device: Device) -> Result<Self, Error> {
-        Self::filled("ones_on", shape.numbers(), T::ONE)?.to(device)
+        Self::full_on(shape, T::ONE, device)
     }
 
     /// Copies of `value`, made on `device`.
     pub fn full_on(shape: impl IntoShape<R>, value: T, device: Device) -> Result<Self, Error> {
-        Self::filled("full_on", shape.numbers(), value)?.to(device)
+        match device.runtime()? {
+            Some(runtime) => Self::filled_on("full_on", shape.numbers(), value, runtime),
+            None => Self::filled("full_on", shape.numbers(), value),
+        }
     }
 
     /// Zeros with the type, shape and device of `model`. It can also be written `model.zeros_like()`.

@@ -29,7 +29,7 @@ unsafe fn copy_to<T, U>(source: *const T, layout: Strided<'_>, target: *mut U, m
 }
 
 impl<T, R: Rank> TensorRef<T, R> {
-    /// A row-major tensor of `make` of each element, called in any order.
+    /// A row-major tensor, on the host, of `make` of each element, called in any order.
     pub(crate) fn copy_with<U>(&self, make: impl Fn(&T) -> U) -> Result<Tensor<U, R>, Error> {
         let layout = self.header.layout();
         let buffer = RawBuffer::new(checked_len("copy", layout.shape, size_of::<U>())?, Layout::new::<U>())?;
@@ -53,10 +53,15 @@ impl<T, R: Rank> TensorRef<T, R> {
 }
 
 impl<T: Clone, R: Rank> TensorRef<T, R> {
-    /// A row-major copy.
+    /// A row-major copy, on the same device.
     #[track_caller]
     pub fn to_owned(&self) -> Tensor<T, R> {
-        self.copy_with(T::clone).or_panic()
+        self.try_to_owned().or_panic()
+    }
+
+    #[track_caller]
+    pub(crate) fn try_to_owned(&self) -> Result<Tensor<T, R>, Error> {
+        self.mirror().map_or_else(|| self.copy_with(T::clone), |mirror| self.copy_on_device(mirror))
     }
 
     /// A copy that is laid out in `order`. Its shape and the element at each position are the same.
@@ -85,7 +90,7 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
     /// Copies of the elements, in logical row-major order.
     #[track_caller]
     pub fn to_vec(&self) -> Vec<T> {
-        self.vec_with(T::clone).or_panic()
+        self.fetched().map_or_else(|| self.vec_with(T::clone), Ok).or_panic()
     }
 }
 
@@ -125,9 +130,9 @@ impl<T, R: Rank> Tensor<T, R> {
     /// The elements in logical row-major order. A row-major tensor that was made from a `Vec` gives that
     /// `Vec` back; otherwise they move to a new one.
     #[track_caller]
-    pub fn into_vec(mut self) -> Vec<T> {
+    pub fn into_vec(self) -> Vec<T> {
         if self.was_vec() && self.is_contiguous() {
-            let len = self.raw_parts_mut().1.iter().product();
+            let len = self.len();
             // SAFETY: the buffer suits a `Vec`, and the tensor gives up its elements.
             return unsafe { self.into_buffer().into_vec(len) };
         }
@@ -155,7 +160,11 @@ impl<T, R: Rank> Tensor<T, R> {
     #[track_caller]
     pub(super) unsafe fn move_through<S: Rank>(self, geometry: Geometry<S>) -> Tensor<T, S> {
         // SAFETY: each element is read once, nothing can panic after the first, and the old ones are not dropped.
-        let moved = unsafe { TensorView::new(self.header.select(geometry)).copy_with(|element| ptr::read(element)) };
+        let moved = unsafe {
+            let view = TensorView::new(self.header.select(geometry));
+            self.mirror()
+                .map_or_else(|| view.copy_with(|element| ptr::read(element)), |mirror| view.copy_on_device(mirror))
+        };
         let moved = moved.or_panic();
         drop(self.into_buffer());
         moved

@@ -4,6 +4,7 @@ use std::ptr::NonNull;
 
 use crate::Error;
 use crate::layout::{Geometry, Order, PerAxis, Rank, Strided, fill_dense_strides};
+use crate::storage::Residence;
 
 /// Where a tensor's elements are. It neither owns nor borrows them: the type around it does.
 ///
@@ -17,6 +18,8 @@ pub(super) struct Header<T, R: Rank> {
     pub first: NonNull<T>,
     pub shape: R::Shape,
     pub strides: R::Strides,
+    /// That of the buffer. If it is on a device, the elements on the host may be stale or uninitialised.
+    pub residence: Residence,
 }
 
 impl<T, R: Rank> Header<T, R> {
@@ -26,13 +29,18 @@ impl<T, R: Rank> Header<T, R> {
         let shape = R::Shape::copy_of(shape);
         let mut strides = R::Strides::zeroed(shape.as_ref().len());
         fill_dense_strides(shape.as_ref(), order, strides.as_mut());
-        Self { first, shape, strides }
+        Self { first, shape, strides, residence: Residence::HOST }
+    }
+
+    #[inline]
+    pub fn residing(self, residence: Residence) -> Self {
+        Self { residence, ..self }
     }
 
     /// Panics unless `shape` and `strides` have rank `R`.
     #[inline]
     pub fn strided(first: NonNull<T>, shape: &[usize], strides: &[isize]) -> Self {
-        Self { first, shape: PerAxis::copy_of(shape), strides: PerAxis::copy_of(strides) }
+        Self { first, shape: PerAxis::copy_of(shape), strides: PerAxis::copy_of(strides), residence: Residence::HOST }
     }
 
     /// A view that `geometry` describes from `origin`. An empty one keeps that pointer, to stay aligned.
@@ -44,7 +52,7 @@ impl<T, R: Rank> Header<T, R> {
         let Geometry { offset, shape, strides } = geometry;
         // SAFETY: position zero exists unless the shape is empty.
         let first = if shape.as_ref().contains(&0) { origin } else { unsafe { origin.offset(offset) } };
-        Self { first, shape, strides }
+        Self { first, shape, strides, residence: Residence::HOST }
     }
 
     /// Another view of these elements. Every view that is made from another comes from here.
@@ -54,7 +62,7 @@ impl<T, R: Rank> Header<T, R> {
     #[inline]
     pub unsafe fn select<S: Rank>(&self, geometry: Geometry<S>) -> Header<T, S> {
         // SAFETY: such a geometry leads only to this header's elements.
-        unsafe { Header::placed(self.first, geometry) }
+        unsafe { Header::placed(self.first, geometry) }.residing(self.residence)
     }
 
     #[inline]
@@ -68,7 +76,7 @@ impl<T, R: Rank> Header<T, R> {
         let shape = self.shape.as_ref();
         match S::AXES {
             Some(wanted) if wanted != shape.len() => Err(wrong_rank(shape, wanted)),
-            _ => Ok(Header::strided(self.first, shape, self.strides.as_ref())),
+            _ => Ok(Header::strided(self.first, shape, self.strides.as_ref()).residing(self.residence)),
         }
     }
 }
@@ -82,7 +90,7 @@ fn wrong_rank(shape: &[usize], wanted: usize) -> Error {
 impl<T, R: Rank> Clone for Header<T, R> {
     #[inline]
     fn clone(&self) -> Self {
-        Self { first: self.first, shape: self.shape.clone(), strides: self.strides.clone() }
+        Self { first: self.first, shape: self.shape.clone(), strides: self.strides.clone(), residence: self.residence }
     }
 }
 

@@ -46,6 +46,9 @@ impl<T, R: Rank> TensorRef<T, R> {
         T: Clone,
     {
         assert!(self.len() == 1, "item: shape {:?} does not have exactly one element", self.axes().0);
+        if let Some(mut fetched) = self.fetched() {
+            return fetched.remove(0);
+        }
         // SAFETY: the only element is the first.
         unsafe { &*self.as_ptr() }.clone()
     }

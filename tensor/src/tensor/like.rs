@@ -45,9 +45,9 @@ likes! {
     [T, R: Rank] TensorView<'_, T, R> => T, R, |this| this.view();
     [T, R: Rank] TensorViewMut<'_, T, R> => T, R, |this| this.view();
     [T, R: Rank] TensorCow<'_, T, R> => T, R, |this| this.view();
-    [T] [T] => T, R1, |this| this.into();
-    [T] Vec<T> => T, R1, |this| this[..].into();
-    [T, const N: usize] [T; N] => T, R1, |this| this[..].into();
+    [T] [T] => T, R1, |this| TensorView::from(this).travelling();
+    [T] Vec<T> => T, R1, |this| TensorLike::view_of(&this[..]);
+    [T, const N: usize] [T; N] => T, R1, |this| TensorLike::view_of(&this[..]);
     [L: TensorLike + ?Sized] &L => L::Element, L::Rank, |this| L::view_of(this);
     [L: TensorLike + ?Sized] &mut L => L::Element, L::Rank, |this| L::view_of(this);
 }

@@ -1,4 +1,4 @@
-//! Tensors, their views, and everything about them that launches no kernel.
+//! Tensors, their views, and everything about them that is not arithmetic.
 
 mod assembly;
 mod axis_iter;
@@ -22,6 +22,7 @@ mod owned;
 mod print;
 mod reference;
 mod reshape;
+mod resident;
 mod select;
 mod sequence;
 mod split;
@@ -37,5 +38,6 @@ pub use like::TensorLike;
 pub use nested::Nested;
 pub use owned::Tensor;
 pub use reference::TensorRef;
+pub(crate) use resident::{Lattice, bits, map_work};
 pub use view::TensorView;
 pub use view_mut::TensorViewMut;

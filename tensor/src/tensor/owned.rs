@@ -7,10 +7,10 @@ use std::ptr::{self, NonNull};
 
 use super::TensorRef;
 use super::header::Header;
+use crate::Error;
 use crate::base::OrPanic;
 use crate::layout::{Dyn, Order, R2, Rank, checked_len};
 use crate::storage::RawBuffer;
-use crate::{Device, Error};
 
 /// An array of any rank that owns its elements, which are dense: row-major, or column-major on request.
 ///
@@ -35,8 +35,8 @@ unsafe impl<T: Send, R: Rank> Send for Tensor<T, R> {}
 // SAFETY: a shared tensor leads only to shared elements.
 unsafe impl<T: Sync, R: Rank> Sync for Tensor<T, R> {}
 
-// A matrix fits a cache line, with a word to spare for tracking its copy on a device.
-const _: () = assert!(size_of::<Tensor<f32, R2>>() + size_of::<usize>() <= 64);
+// A matrix fits a cache line.
+const _: () = assert!(size_of::<Tensor<f32, R2>>() <= 64);
 
 impl<T, R: Rank> Tensor<T, R> {
     /// A row-major tensor. Panics unless `shape` has rank `R`.
@@ -48,7 +48,7 @@ impl<T, R: Rank> Tensor<T, R> {
     pub(crate) unsafe fn from_raw_buffer(buffer: RawBuffer, shape: &[usize]) -> Self {
         // SAFETY: a buffer's pointer is never null.
         let first = unsafe { NonNull::new_unchecked(buffer.as_ptr().cast()) };
-        let header = Header::dense(first, shape, Order::RowMajor);
+        let header = Header::dense(first, shape, Order::RowMajor).residing(buffer.residence());
         Self { header, buffer, elements: PhantomData }
     }
 
@@ -87,7 +87,7 @@ impl<T, R: Rank> Tensor<T, R> {
     pub(crate) fn reinterpret<S: Rank>(self, shape: &[usize], order: Order) -> Tensor<T, S> {
         let len = checked_len("reshape", shape, size_of::<T>()).or_panic();
         assert_eq!(len, self.len(), "a buffer keeps its length");
-        let header = Header::dense(self.header.first, shape, order);
+        let header = Header::dense(self.header.first, shape, order).residing(self.header.residence);
         // SAFETY: the header is dense, and has as many elements.
         unsafe { self.with_header(header) }
     }
@@ -110,13 +110,6 @@ impl<T, R: Rank> Tensor<T, R> {
         let header = self.header.with_rank()?;
         // SAFETY: the shape and the strides are unchanged.
         Ok(unsafe { self.with_header(header) })
-    }
-
-    /// Moves the tensor to `device`. Nothing is copied if it is there already.
-    pub fn to(self, device: Device) -> Result<Self, Error> {
-        match device {
-            Device::Cpu => Ok(self),
-        }
     }
 }
 

@@ -88,7 +88,7 @@ impl<T, R: Rank> TensorRef<T, R> {
     /// Where the elements live.
     #[inline]
     pub fn device(&self) -> Device {
-        Device::Cpu
+        self.header.residence.device()
     }
 
     /// Whether the elements fill a block of memory in row-major order.
@@ -99,16 +99,20 @@ impl<T, R: Rank> TensorRef<T, R> {
     }
 
     /// The address of the element at position zero. The others are found through the strides.
-    // Every read of an element on the host starts here, so this is where a device's copy comes back.
+    ///
+    /// Every read on the host starts here, so a tensor on a device is downloaded, unless it has been already.
     #[inline]
+    #[track_caller]
     pub fn as_ptr(&self) -> *const T {
+        self.header.residence.reach(false);
         self.header.first.as_ptr()
     }
 
-    /// Like [`as_ptr`](Self::as_ptr), for writing.
-    // Every write on the host starts here, so this is where a device's copy goes stale.
+    /// Like [`as_ptr`](Self::as_ptr), for writing. The next kernel on a device uploads the tensor again.
     #[inline]
+    #[track_caller]
     pub fn as_mut_ptr(&mut self) -> *mut T {
+        self.header.residence.reach(true);
         self.header.first.as_ptr()
     }
 
@@ -139,18 +143,10 @@ impl<T, R: Rank> TensorRef<T, R> {
         unsafe { TensorView::new(self.header.clone()) }
     }
 
-    /// The first element, for reading only, with the shape and the strides in elements.
+    /// The host address of the first element, which is not brought back from a device, with the shape and the strides.
     #[inline]
     pub(crate) fn raw_parts(&self) -> (*mut T, &[usize], &[isize]) {
         let (shape, strides) = self.axes();
-        (self.as_ptr().cast_mut(), shape, strides)
-    }
-
-    /// Like [`raw_parts`](Self::raw_parts), for writing.
-    #[inline]
-    pub(crate) fn raw_parts_mut(&mut self) -> (*mut T, &[usize], &[isize]) {
-        let first = self.as_mut_ptr();
-        let (shape, strides) = self.axes();
-        (first, shape, strides)
+        (self.header.first.as_ptr(), shape, strides)
     }
 }

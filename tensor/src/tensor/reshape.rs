@@ -62,7 +62,7 @@ impl<'a, T: Clone, R: Rank> TensorView<'a, T, R> {
         Ok(match layout.reshape(shape.as_ref()) {
             // SAFETY: the geometry comes from this layout, whose elements are shared for `'a`.
             Some(geometry) => TensorCow::Borrowed(unsafe { TensorView::new(self.header.select(geometry)) }),
-            None => TensorCow::Owned(self.copy_with(T::clone)?.reinterpret(shape.as_ref(), Order::RowMajor)),
+            None => TensorCow::Owned(self.try_to_owned()?.reinterpret(shape.as_ref(), Order::RowMajor)),
         })
     }
 

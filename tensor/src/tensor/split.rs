@@ -48,27 +48,29 @@ impl<T, R: Rank> TensorRef<T, R> {
 }
 
 macro_rules! splits {
-    ($view:ident, [$($borrow:tt)?], $split_at:ident like $at_model:literal, $split:ident like $model:literal) => {
+    ($view:ident, [$($borrow:tt)?], $whole:ident, $split_at:ident like $at_model:literal, $split:ident like $model:literal) => {
         impl<T, R: Rank> $view<'_, T, R> {
             #[doc = concat!("[`TensorRef::", $at_model, "`], for the view's own lifetime.")]
             #[inline]
             #[track_caller]
             pub fn $split_at($($borrow)? self, axis: impl Axis, position: impl Axis) -> (Self, Self) {
-                let parts = self.header.layout().split_at(axis, position).or_panic();
+                let whole = self.$whole();
+                let parts = whole.header.layout().split_at(axis, position).or_panic();
                 // SAFETY: the parts come from this layout and are disjoint. A mutable `self` is consumed.
-                parts.map(|part| unsafe { Self::new(self.header.select(part)) }).into()
+                parts.map(|part| unsafe { Self::new(whole.header.select(part)) }).into()
             }
 
             #[doc = concat!("[`TensorRef::", $model, "`], for the view's own lifetime.")]
             #[track_caller]
             pub fn $split($($borrow)? self, axis: impl Axis, sections: impl Sections) -> Vec<Self> {
-                let parts = self.header.layout().split(axis, sections).or_panic();
+                let whole = self.$whole();
+                let parts = whole.header.layout().split(axis, sections).or_panic();
                 // SAFETY: the parts come from this layout and are disjoint. A mutable `self` is consumed.
-                parts.into_iter().map(|part| unsafe { Self::new(self.header.select(part)) }).collect()
+                parts.into_iter().map(|part| unsafe { Self::new(whole.header.select(part)) }).collect()
             }
         }
     };
 }
 
-splits!(TensorView, [&], split_at like "split_at", split like "split");
-splits!(TensorViewMut, [], into_split_at like "split_at_mut", into_split like "split_mut");
+splits!(TensorView, [&], view, split_at like "split_at", split like "split");
+splits!(TensorViewMut, [], shared_out, into_split_at like "split_at_mut", into_split like "split_mut");

@@ -4,7 +4,10 @@ use std::mem::{self, MaybeUninit};
 use std::{ptr, slice};
 
 use super::TensorRef;
+use super::resident::copy;
+use crate::base::OrPanic;
 use crate::layout::{Block, Rank, Route, Strided, TILE_BYTES};
+use crate::storage::Mirror;
 
 /// Room for one tile.
 #[repr(align(64))]
@@ -140,10 +143,16 @@ impl<T, R: Rank> TensorRef<T, R> {
     }
 
     /// Replaces each element with a clone of that of `source`. Panics unless the shapes are equal.
+    #[track_caller]
     pub(crate) fn clone_elements(&mut self, source: &Self)
     where
         T: Clone,
     {
+        if let Some(&Mirror { dtype, .. }) = self.mirror().or(source.mirror()) {
+            assert_eq!(self.axes().0, source.axes().0, "the two sides of a copy have one shape");
+            // SAFETY: the two have one shape and one type, and the target is borrowed exclusively.
+            return unsafe { copy("assign", self.axes().0, [source.lattice(dtype), self.lattice(dtype)]) }.or_panic();
+        }
         if mem::needs_drop::<T>() {
             return self.update_with(source, T::clone_from);
         }

@@ -9,6 +9,7 @@ use super::header::Header;
 use crate::Error;
 use crate::base::OrPanic;
 use crate::layout::{Dyn, Rank};
+use crate::storage::Residence;
 
 /// Borrowed elements with any strides, negative and zero included. It is `Copy` for a static rank.
 ///
@@ -42,11 +43,18 @@ impl<'a, T, R: Rank> TensorView<'a, T, R> {
     /// # Safety
     /// `shape` has passed `checked_len` and has one stride for each axis. `first` is aligned and not null.
     /// Every position leads to an initialised element of one allocation, which
-    /// can be shared for `'a`.
+    /// can be shared for `'a`, and has this residence.
     #[inline]
-    pub(crate) unsafe fn from_raw_parts(first: *const T, shape: &[usize], strides: &[isize]) -> Self {
+    pub(crate) unsafe fn from_raw_parts(
+        first: *const T,
+        residence: Residence,
+        shape: &[usize],
+        strides: &[isize],
+    ) -> Self {
         // SAFETY: the caller vouches for the header's invariants.
-        unsafe { Self::new(Header::strided(NonNull::new_unchecked(first.cast_mut()), shape, strides)) }
+        unsafe {
+            Self::new(Header::strided(NonNull::new_unchecked(first.cast_mut()), shape, strides).residing(residence))
+        }
     }
 
     /// [`TensorRef::view`], for the view's own lifetime.

@@ -34,6 +34,14 @@ impl<'a, T, R: Rank> TensorViewMut<'a, T, R> {
         Self { header, borrow: PhantomData }
     }
 
+    /// Itself, about to be cut into views that can coexist. On a device those stay off the host, or a kernel on
+    /// one would lose a write to another.
+    #[inline]
+    pub(super) fn shared_out(mut self) -> Self {
+        self.header.residence = self.header.residence.parted();
+        self
+    }
+
     /// Gives up the right to write.
     #[inline]
     pub fn into_view(self) -> TensorView<'a, T, R> {

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use super::copy::{Grid, prefetch_line};
 use super::level::{Lanes, Level, Loop};
+use crate::base::formula::Reducer;
 use crate::base::{DType, Element};
 use crate::math::Isa;
 use crate::math::methods::Arithmetic;
@@ -69,6 +70,9 @@ pub trait Fold: Sync {
         // SAFETY: The caller's promise; `plain` folds results.
         unsafe { self.plain().fold(level, &folding) }
     }
+
+    /// The same reduction, for a device.
+    fn reducer(&self) -> Reducer;
 
     /// The reduction of this one's results.
     fn plain(&self) -> &dyn Fold;
@@ -305,6 +309,10 @@ macro_rules! folders {
             unsafe fn fold(&self, $level: Level, $folding: &Folding) {
                 // SAFETY: The caller's promise.
                 unsafe { $fold }
+            }
+
+            fn reducer(&self) -> Reducer {
+                <$monoid as Monoid<C>>::reducer()
             }
 
             fn plain(&self) -> &dyn Fold {

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 
 use super::fold::{Direction, Fold, Folding, Plain, line};
 use super::level::{Lanes, Level, Loop};
+use crate::base::formula::Reducer;
 use crate::math::Isa;
 use crate::math::methods::Compare;
 use crate::math::monoid::Extreme;
@@ -33,6 +34,10 @@ fn split<C>(accumulators: *mut u8, count: usize) -> (*mut i64, *mut Value<C>) {
 impl<C: Compare, M: Extreme<C>> Fold for Finder<C, M> {
     fn sizes(&self) -> [usize; 3] {
         [size_of::<C>(), size_of::<i64>(), size_of::<i64>() + size_of::<C>()]
+    }
+
+    fn reducer(&self) -> Reducer {
+        Reducer { finds: true, ..M::reducer() }
     }
 
     unsafe fn identity(&self, _: *mut u8) -> bool {

@@ -15,8 +15,8 @@ use super::tile::{Multiplier, Tiles};
 use super::{direct, gemm, map, tiny};
 use crate::base::DType;
 use crate::kernel::context::Fault;
-use crate::kernel::nest::{Axis, Flow, Nest, Port};
-use crate::kernel::pairing::{self, Axes, members};
+use crate::kernel::nest::{Axis, Nest};
+use crate::kernel::pairing::in_pairs;
 use crate::kernel::roles::{self, Roles, Side};
 use crate::math::methods::Arithmetic;
 use crate::storage::RawBuffer;
@@ -128,52 +128,6 @@ unsafe fn run_pair(cpu: Cpu, nest: &mut Nest, products: Products, accumulate: bo
             Method::Dot => reduce::run(cpu, nest, Reduction { body: None, fold, accumulate, start: 0, cost: 1 }),
         }
     }
-}
-
-/// Calls `visit` with the nest of each pairwise product of three or more factors, and whether it is the last.
-/// `allocate` gives memory for each of the others' results.
-pub(crate) fn in_pairs(
-    nest: &mut Nest,
-    size: usize,
-    allocate: &mut dyn FnMut(usize) -> Result<*mut u8, Fault>,
-    visit: &mut dyn FnMut(&mut Nest, bool) -> Result<(), Fault>,
-) -> Result<(), Fault> {
-    nest.sort_axes();
-    let destination = nest.ports.pop().expect("every nest has a destination");
-    let set = |test: &dyn Fn(usize) -> bool| {
-        (0..nest.axes.len()).filter(|&axis| test(axis)).fold(0, |set: Axes, axis| set | 1 << axis)
-    };
-    let mut factors: SmallVec<[Axes; 8]> =
-        nest.ports.iter().map(|port| set(&|axis| nest.varies(port, &nest.axes[axis]))).collect();
-    // An axis along which every factor is broadcast still has to be run.
-    factors[0] |= set(&|axis| factors.iter().all(|factor| factor >> axis & 1 == 0));
-    let lens: SmallVec<[usize; 8]> = nest.axes.iter().map(|axis| axis.len).collect();
-    let pairs = pairing::order(&factors, set(&|axis| !nest.axes[axis].reduced), &lens);
-    for (n, pair) in pairs.iter().enumerate() {
-        let last = n + 1 == pairs.len();
-        if !last {
-            // The result follows the larger factor's memory order, with the other's axes outside.
-            let volume =
-                |factor: usize| members(factors[factor]).fold(1usize, |volume, axis| volume.saturating_mul(lens[axis]));
-            let larger: &Port =
-                &nest.ports[pair.factors.into_iter().max_by_key(|&factor| volume(factor)).expect("a pair has two")];
-            let mut order: SmallVec<[usize; 8]> = members(pair.kept).collect();
-            order.sort_by_key(|&axis| nest.pace(larger, &nest.axes[axis]).unsigned_abs().wrapping_sub(1));
-            let mut steps: SmallVec<[isize; 8]> = lens.iter().map(|_| 0).collect();
-            let bytes = order.iter().fold(size, |step, &axis| {
-                steps[axis] = step as isize;
-                step.saturating_mul(lens[axis])
-            });
-            nest.push_port(Flow::Read, allocate(bytes)?, size, |axis| steps[axis]);
-            factors.push(pair.kept);
-        }
-        let result = if last { destination.clone() } else { Port { flow: Flow::Write, ..nest.destination().clone() } };
-        let ports = pair.factors.iter().map(|&factor| nest.ports[factor].clone()).chain([result]).collect();
-        let axes =
-            members(pair.axes).map(|axis| Axis { reduced: pair.kept >> axis & 1 == 0, ..nest.axes[axis].clone() });
-        visit(&mut Nest { origin: nest.origin.clone(), axes: axes.collect(), ports, edges: nest.edges.clone() }, last)?;
-    }
-    Ok(())
 }
 
 /// # Safety

@@ -27,6 +27,7 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
     }
 
     /// Overwrites every element with `value`. It allocates nothing.
+    #[track_caller]
     pub fn fill(&mut self, value: T) {
         self.assign(single(&value));
     }
@@ -50,7 +51,7 @@ impl<T, R: Rank> TensorRef<T, R> {
     }
 }
 
-/// `value` as a tensor of rank 0.
+/// `value` as a tensor of rank 0, which goes to any device.
 pub(super) fn single<T>(value: &T) -> TensorView<'_, T, R0> {
-    TensorView::from(slice::from_ref(value)).squeeze(0)
+    TensorView::from(slice::from_ref(value)).travelling().squeeze(0)
 }

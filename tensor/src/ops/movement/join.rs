@@ -2,6 +2,7 @@
 
 use std::mem;
 
+use crate::backend::device::venue;
 use crate::base::OrPanic;
 use crate::layout::{Axis, Dims, MAX_RANK, PerAxis, Rank, from_start, resolve_axis};
 use crate::tensor::Assembly;
@@ -108,10 +109,15 @@ fn join<T: Clone, R: Rank>(
     let mut shape = parts[0].shape();
     shape[axis] = parts.iter().map(|part| part.axes().0[axis]).fold(0, usize::saturating_add);
     let shape = shape.as_ref();
-    let mut joined = Assembly::new(operation, shape)?;
+    let is_on_host = venue(operation, parts.iter().map(|part| part.residence()), None)?.is_none();
+    let mut joined =
+        Assembly::new(operation, shape, parts.iter().find(|part| part.mirror().is_some()).unwrap_or(&parts[0]))?;
     let row_bytes = shape[axis..].iter().product::<usize>() * size_of::<T>();
-    let thin =
-        axis != 0 && row_bytes >= NARROW_BYTES && row_bytes / parts.len() < THIN_BYTES && !mem::needs_drop::<T>();
+    let thin = is_on_host
+        && axis != 0
+        && row_bytes >= NARROW_BYTES
+        && row_bytes / parts.len() < THIN_BYTES
+        && !mem::needs_drop::<T>();
     let mut place = |mut corner: R::Shape, pieces: &[TensorView<'_, T, R>]| {
         let merged = thin.then(|| join_in_front(operation, axis, pieces)).transpose()?;
         let merged = merged.as_ref().map(|(merged, axes)| [merged.permute(axes)]);
@@ -123,7 +129,7 @@ fn join<T: Clone, R: Rank>(
         Ok(())
     };
     let mut corner = R::Shape::zeroed(shape.len());
-    match bands(shape, axis, parts.len(), size_of::<T>()) {
+    match bands(shape, axis, parts.len(), size_of::<T>()).filter(|_| is_on_host) {
         None => place(corner, parts)?,
         Some((across, width)) => (0..shape[across]).step_by(width).try_for_each(|start| {
             corner[across] = start;

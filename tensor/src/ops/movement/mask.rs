@@ -2,6 +2,7 @@
 
 use std::{hint, iter, mem};
 
+use super::on_device::{true_positions, unravel};
 use crate::base::OrPanic;
 use crate::layout::{PerAxis, R1, Rank};
 use crate::storage::reserve_vec;
@@ -23,6 +24,10 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
     #[track_caller]
     pub fn masked_select(&self, mask: impl TensorLike<Element = bool>) -> Tensor<T, R1> {
         let mask = self.stretch("masked_select", "a mask", TensorLike::view_of(&mask)).or_panic();
+        let mask = mask.beside("masked_select", self.residence()).or_panic();
+        if self.mirror().is_some() {
+            return self.flatten().take(0, true_positions(&mask.view().into_dyn()));
+        }
         let mask = mask.contiguous();
         let mask = mask.as_slice().expect("it is contiguous");
         let count = count_true(mask);
@@ -39,6 +44,9 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
     #[track_caller]
     pub fn masked_fill(&mut self, mask: impl TensorLike<Element = bool>, value: T) {
         let mask = self.stretch("masked_fill", "a mask", TensorLike::view_of(&mask)).or_panic();
+        if self.mirror().or(mask.mirror()).is_some() {
+            return self.fill_where(&mask, &value).or_panic();
+        }
         if mem::needs_drop::<T>() || size_of::<T>() > size_of::<u128>() {
             return self.update_with(&mask, |element, &chosen| {
                 if chosen {
@@ -76,6 +84,9 @@ impl<T: Element, R: Rank> TensorRef<T, R> {
         let shape = self.axes().0;
         if shape.is_empty() {
             return Err(Error::shape("nonzero", "shape [] has no axis; use `item`"));
+        }
+        if self.mirror().is_some() {
+            return Ok(unravel(&true_positions(&self.cast::<bool>().into_dyn()), shape));
         }
         let mask = self.copy_with(|&element| element != T::ZERO)?;
         let mask = mask.as_slice().expect("a copy is contiguous");

@@ -3,6 +3,7 @@
 mod assign;
 mod join;
 mod mask;
+mod on_device;
 mod pad;
 mod take;
 mod tile;

@@ -134,7 +134,7 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
         mode: Mode,
         fill: Option<&T>,
     ) -> Result<Tensor<T, R>, Error> {
-        let mut whole = Assembly::new(operation, shape)?;
+        let mut whole = Assembly::new(operation, shape, self)?;
         if shape.contains(&0) {
             return Ok(whole.finish());
         }
@@ -154,9 +154,9 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
                 inside &= start.is_some();
             }
             let piece = if inside {
-                let (first, layout) = (self.as_ptr().wrapping_offset(piece.offset), piece.strided());
+                let (first, layout) = (self.raw_parts().0.wrapping_offset(piece.offset), piece.strided());
                 // SAFETY: each stretch lands on its axis of this tensor, and the box is part of a checked shape.
-                unsafe { TensorView::from_raw_parts(first, layout.shape, layout.strides) }
+                unsafe { TensorView::from_raw_parts(first, self.residence(), layout.shape, layout.strides) }
             } else {
                 single(fill.expect("only a constant lands nowhere")).broadcast_to(piece.shape)
             };

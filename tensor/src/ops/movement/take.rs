@@ -4,7 +4,9 @@ use std::alloc::Layout;
 use std::{iter, mem, slice};
 
 use crate::base::OrPanic;
-use crate::layout::{Axis, Dims, Dyn, Offsets, Order, Rank, Strided, checked_len, is_dense, resolve_axis};
+use crate::layout::{
+    Axis, Dims, Dyn, Offsets, Order, Rank, Strided, checked_len, fill_dense_strides, is_dense, resolve_axis,
+};
 use crate::storage::{Filling, RawBuffer};
 use crate::{Error, Int, Tensor, TensorCow, TensorLike, TensorRef};
 
@@ -35,6 +37,7 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
         self.try_take(axis.position(), &TensorLike::view_of(&indices)).or_panic()
     }
 
+    #[track_caller]
     fn try_take<I: Int, S: Rank, Out: Rank>(
         &self,
         axis: isize,
@@ -42,9 +45,18 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
     ) -> Result<Tensor<T, Out>, Error> {
         let lens = self.axes().0;
         let axis = resolve_axis("take", axis, lens)?;
-        check_indices("take", indices, axis, lens)?;
         let shape: Dims = lens[..axis].iter().chain(indices.axes().0).chain(&lens[axis + 1..]).copied().collect();
         let len = checked_len("take", &shape, size_of::<T>())?;
+        if let Some(mirror) = self.mirror() {
+            let (own, mut leaps) = (self.axes().1, Dims::from_iter(shape.iter().map(|_| 0)));
+            fill_dense_strides(indices.axes().0, Order::RowMajor, &mut leaps[axis..][..indices.rank()]);
+            let strides: Dims<isize> =
+                [&own[..axis], &vec![0; indices.rank()], &own[axis + 1..]].concat().into_iter().collect();
+            // SAFETY: the axes of the indices take the place of this one, and the others are this tensor's.
+            return unsafe { self.gather("take", mirror, (axis, indices), &shape, [&strides, &leaps]) };
+        }
+        indices.beside("take", self.residence())?;
+        check_indices("take", indices, axis, lens)?;
         if len == 0 {
             return Tensor::collect("take", &shape, iter::empty());
         }
@@ -94,6 +106,7 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
         self.try_take_along_axis(axis.position(), &TensorLike::view_of(&indices)).or_panic()
     }
 
+    #[track_caller]
     fn try_take_along_axis<I: Int, S: Rank>(
         &self,
         axis: isize,
@@ -107,15 +120,27 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
             let detail = format_args!("indices of shape {given:?} do not fit shape {lens:?} along axis {axis}");
             return Err(Error::shape(OPERATION, detail));
         }
-        check_indices(OPERATION, indices, axis, lens)?;
         let from_indices = |other: usize| other == axis || lens[other] == 1;
         let shape: Dims = (0..lens.len()).map(|other| if from_indices(other) { given } else { lens }[other]).collect();
         let len = checked_len(OPERATION, &shape, size_of::<T>())?;
+        let across = |strides: &[isize]| -> Dims<isize> {
+            (0..lens.len()).map(|other| if from_indices(other) { 0 } else { strides[other] }).collect()
+        };
+        if let Some(mirror) = self.mirror() {
+            let mut leaps = Dims::from_iter(shape.iter().map(|_| 0));
+            fill_dense_strides(given, Order::RowMajor, &mut leaps);
+            leaps.iter_mut().zip(given).filter(|(_, len)| **len == 1).for_each(|(leap, _)| *leap = 0);
+            // SAFETY: the two broadcast to the shape along the other axes.
+            return unsafe {
+                self.gather(OPERATION, mirror, (axis, indices), &shape, [&across(self.axes().1), &leaps])
+            };
+        }
+        indices.beside(OPERATION, self.residence())?;
+        check_indices(OPERATION, indices, axis, lens)?;
 
         let source = self.compacted(len);
         let (first, strides) = (source.as_ptr(), source.axes().1);
-        let across: Dims<isize> =
-            (0..lens.len()).map(|other| if from_indices(other) { 0 } else { strides[other] }).collect();
+        let across = across(strides);
         let mut lanes = Offsets::<R>::new(Strided { shape: &shape, strides: &across });
         let indices = indices.compacted(len);
         let indices = indices.try_broadcast_to(&shape)?;

@@ -4,6 +4,7 @@ use std::iter;
 
 use crate::base::OrPanic;
 use crate::layout::{Broadcast, Dims, IntoShape, Rank, checked_len};
+use crate::tensor::Assembly;
 use crate::{Tensor, TensorRef, TensorView};
 
 impl<T: Clone, R: Rank> TensorRef<T, R> {
@@ -28,14 +29,15 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
         let axes = iter::repeat_n(1, rank - counts.len()).chain(counts.iter().copied()).zip(axes);
         let shape: Dims = axes.clone().map(|(count, (len, _))| count.saturating_mul(len)).collect();
         if checked_len("tile", &shape, size_of::<T>()).or_panic() == 0 {
-            return Tensor::collect("tile", &shape, iter::empty()).or_panic();
+            return Assembly::new("tile", &[0], &self.view().into_dyn()).or_panic().finish().into_rank_padded(&shape);
         }
         // Each axis becomes two, of which the outer stays in place. Without those of length 1, the rank is in bounds.
         let split = axes.flat_map(|(count, axis)| [(count, 0), axis]).filter(|&(len, _)| len != 1);
         let (lens, strides): (Dims, Dims<isize>) =
             (split.clone().map(|axis| axis.0).collect(), split.map(|axis| axis.1).collect());
         // SAFETY: the view has the checked length, and moves only as this tensor's own axes do.
-        let repeated = unsafe { TensorView::<T>::from_raw_parts(self.as_ptr(), &lens, &strides) };
+        let repeated =
+            unsafe { TensorView::<T>::from_raw_parts(self.raw_parts().0, self.residence(), &lens, &strides) };
         repeated.to_owned().into_rank_padded(&shape)
     }
 }

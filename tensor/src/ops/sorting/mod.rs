@@ -2,6 +2,7 @@
 
 mod key;
 mod lane;
+mod on_device;
 
 use std::mem;
 
@@ -36,6 +37,9 @@ impl<T: Ordered, R: Rank> TensorRef<T, R> {
     pub fn sort(&self, axis: impl Axis) -> Tensor<T, R> {
         let axis = resolve_axis("sort", axis.position(), self.axes().0).or_panic();
         let len = self.axes().0[axis];
+        if self.mirror().is_some() {
+            return self.take_along_axis(axis, self.argsort(axis));
+        }
         let sorted = if const { key_bytes::<T>() <= 4 } {
             self.least(axis, len, key_of, |entry: Packed<u32, 0>| value_of(entry.key()))
         } else if const { key_bytes::<T>() <= 8 } {
@@ -76,6 +80,9 @@ impl<T: Ordered, R: Rank> TensorRef<T, R> {
     fn least_indices(&self, axis: usize, count: usize, flip: u128) -> Result<Tensor<i64, R>, Error> {
         fn index(entry: impl Entry) -> i64 {
             entry.index() as i64
+        }
+        if self.mirror().is_some() {
+            return Ok(on_device::first_indices(self, axis, count, flip != 0));
         }
         let key = move |value| tying_key_of(value) ^ flip;
         if const { key_bytes::<T>() > 8 } {

@@ -1,0 +1,235 @@
+//! Kernels in which each position has its own results, or combines them with its destination.
+
+use super::access::Address;
+use super::source::{Source, Term, put};
+use super::step::{Forms, Stepper};
+use super::total::combine;
+use super::types::{Class, class, name};
+use super::values::Item;
+use crate::backend::device::recipe::{Ending, PER_THREAD, TRANSPOSED_TILE};
+use crate::base::DType;
+use crate::base::formula::Operator;
+use crate::driver::THREADS;
+use crate::driver::faults::Hazard;
+
+impl Stepper<'_> {
+    fn results(&mut self, parameters: Vec<Item>) -> Vec<Term> {
+        let types: Vec<_> = self.outputs().filter_map(|port| self.element(port)).map(|element| element.value).collect();
+        self.evaluate(parameters, types)
+    }
+
+    /// Runs the body at one position, and stores its results.
+    fn map(&mut self, mut parameters: Vec<Item>, forms: &Forms) {
+        let addresses: Vec<_> = self.outputs().map(|port| (port, self.locate(port, forms))).collect();
+        for (port, address) in &addresses {
+            if self.element(*port).is_some_and(|element| element.read) {
+                parameters.push(Item::Scalar(self.load_at(*port, address)));
+            }
+        }
+        // As on the CPU, a position that `pad` leaves outside the destination is still computed.
+        let values = self.results(parameters);
+        addresses.iter().zip(&values).for_each(|((port, address), value)| self.store(*port, address, value));
+    }
+
+    /// Each thread takes `width` neighbours, which are one access where they are whole and aligned.
+    pub(super) fn dense(&mut self, width: usize) {
+        put!(self.source, "I first = (GROUP * {THREADS} + THREAD) * {width}, count = {} - first;", self.len(0));
+        put!(self.source, "b8 whole = count >= {width} && {};", self.setting(0));
+        put!(self.source, "if (count > 0) {{");
+        let origin = self.origin();
+        let corner = self.walk(&origin, 0, "first");
+        let each = format!("UNROLL for (I n = 0; n < {width}; n++) if (n < count)");
+        let elements: Vec<_> =
+            (0..self.step.ports.len()).filter_map(|port| Some((port, self.element(port)?))).collect();
+        let mut stores = Vec::new();
+        for &(port, element) in &elements {
+            let (scalar, at) =
+                (name(element.stored), format!("({} + {})", self.buffer(port), self.form(&corner, port)));
+            let vector = format!("{scalar}x{width}");
+            if self.source.included.insert(vector.clone()) {
+                let bytes = width * element.stored.size();
+                self.source.functions +=
+                    &format!("typedef struct ALIGNED({bytes}) {{ {scalar} all[{width}]; }} {vector};\n");
+            }
+            put!(self.source, "{vector} run{port};");
+            if element.read {
+                put!(
+                    self.source,
+                    "if (whole) run{port} = *(GLOBAL const {vector} *){at}; else {{ {each} run{port}.all[n] = {at}[n]; }}"
+                );
+            }
+            if element.written {
+                stores.push(format!(
+                    "if (whole) *(GLOBAL {vector} *){at} = run{port}; else {{ {each} {at}[n] = run{port}.all[n]; }}"
+                ));
+            }
+        }
+        put!(self.source, "{each} {{");
+        let (forms, mut parameters) = (self.walk(&corner, 0, "n"), Vec::new());
+        for port in 0..self.step.ports.len() {
+            match self.element(port) {
+                Some(element) if element.read => {
+                    let stored = self.source.bind(element.stored, format_args!("run{port}.all[n]"));
+                    parameters.push(Item::Scalar(self.source.convert(&stored, element.value)));
+                }
+                Some(_) => {}
+                None => parameters.push(self.load(port, &forms)),
+            }
+        }
+        let values = self.results(parameters);
+        for ((port, element), value) in elements.iter().filter(|(_, element)| element.written).zip(&values) {
+            let stored = self.source.convert(value, element.stored);
+            put!(self.source, "run{port}.all[n] = {stored};");
+        }
+        put!(self.source, "}}");
+        stores.iter().for_each(|store| self.source.line(store));
+        put!(self.source, "}}");
+    }
+
+    /// Neighbouring threads take neighbours along the inner axis, and then further rows.
+    pub(super) fn strided(&mut self, ending: Ending) {
+        let (inner, rows) = (self.len(0), self.len(1));
+        put!(self.source, "I shift = {}, pieces = {}, height = {THREADS} >> shift;", self.setting(0), self.setting(1));
+        let in_order = matches!(ending, Ending::ScatterInOrder(_));
+        if in_order {
+            put!(self.source, "if (THREAD == 0) for (I row = 0; row < {rows}; row++) {{");
+        } else {
+            self.open_tiles(&format!("pieces * (({rows} + height - 1) / height)"));
+            put!(self.source, "I row = tile / pieces * height + (THREAD >> shift);");
+            put!(self.source, "I first = (tile % pieces * {PER_THREAD} << shift) + (THREAD & ((1 << shift) - 1));");
+        }
+        if let Ending::StoreIfSound(text) = ending {
+            self.source.hazard(Hazard::Collision(text));
+            put!(self.source, "if (record[0] == 0)");
+        }
+        put!(self.source, "if (row < {rows}) {{");
+        let origin = self.origin();
+        let corner = self.walk(&origin, 1, "row");
+        match in_order {
+            true => put!(self.source, "for (I column = 0; column < {inner}; column++) {{"),
+            false => {
+                put!(self.source, "UNROLL for (I n = 0; n < {PER_THREAD}; n++) if (first + (n << shift) < {inner}) {{");
+                put!(self.source, "I column = first + (n << shift);");
+            }
+        }
+        let forms = self.walk(&corner, 0, "column");
+        let (parameters, port) = (self.inputs(&forms), self.outputs().start);
+        match ending {
+            Ending::Store | Ending::StoreIfSound(_) => self.map(parameters, &forms),
+            Ending::Claim(text) => {
+                let address = self.locate(port, &forms);
+                let (mark, inside) = (format!("{}[{}]", self.buffer(port), address.offset), address.inside());
+                put!(self.source, "i64 own = (i64)row * {inner} + column;");
+                put!(self.source, "if ({inside} && !{}) {mark} = own;", self.setting(2));
+                self.source.raise_if(
+                    format_args!("{inside} && {} && {mark} != own", self.setting(2)),
+                    Hazard::Collision(text),
+                );
+            }
+            Ending::Scatter(operator) | Ending::ScatterInOrder(operator) => {
+                let mut value = self.results(parameters).swap_remove(0);
+                if operator == Operator::Divide {
+                    value = self.source.divisor(&value);
+                }
+                let address = self.locate(port, &forms);
+                put!(self.source, "if ({}) {{", address.inside());
+                self.scatter(operator, &address, &value, in_order);
+                put!(self.source, "}}");
+            }
+        }
+        (0..3).for_each(|_| put!(self.source, "}}"));
+    }
+
+    fn scatter(&mut self, operator: Operator, address: &Address, value: &Term, in_order: bool) {
+        let (buffer, offset) = (self.buffer(self.outputs().start), &address.offset);
+        let element = Term::new(value.dtype, format_args!("{buffer}[{offset}]"));
+        match class(value.dtype) {
+            _ if in_order => {
+                let combined = combine(self.source, operator, &element, value);
+                put!(self.source, "{element} = {combined};");
+            }
+            Class::Complex if operator == Operator::Sum => {
+                [false, true]
+                    .into_iter()
+                    .for_each(|im| self.source.atomically(operator, &element.part(im), &value.part(im)));
+            }
+            _ => self.source.atomically(operator, &element, value),
+        }
+    }
+
+    /// A group takes a square. The `staged` ports are read along its other side, and turned in local memory.
+    pub(super) fn transposed(&mut self, staged: u64) {
+        const SIDE: usize = TRANSPOSED_TILE;
+        let (width, height) = (self.len(0), self.len(1));
+        put!(self.source, "I across = ({width} + {SIDE} - 1) / {SIDE}, down = ({height} + {SIDE} - 1) / {SIDE};");
+        put!(
+            self.source,
+            "I left = GROUP % across * {SIDE}, top = GROUP / across % down * {SIDE}, x = THREAD % {SIDE};"
+        );
+        let origin = self.origin();
+        let corner = self.walk(&origin, 2, "GROUP / across / down");
+        // One more column keeps a row and a column in different banks.
+        let square =
+            |port: usize| Some(self.element(port).filter(|_| staged.unbounded_shr(port as u32) & 1 == 1)?.value);
+        let squares: Vec<Option<DType>> = (0..self.outputs().start).map(square).collect();
+        let squares: Vec<_> = squares
+            .into_iter()
+            .map(|own| own.map(|dtype| (dtype, self.source.local(dtype, format_args!("[{SIDE}][{SIDE} + 1]")))))
+            .collect();
+        for (column, row) in [("y", "x"), ("x", "y")] {
+            put!(self.source, "UNROLL for (I n = 0; n < {SIDE}; n += {THREADS} / {SIDE}) {{");
+            put!(self.source, "I y = n + THREAD / {SIDE};");
+            put!(self.source, "if (left + {column} < {width} && top + {row} < {height}) {{");
+            let forms = self.walk(&corner, 0, &format!("left + {column}"));
+            let (forms, mut parameters) = (self.walk(&forms, 1, &format!("top + {row}")), Vec::new());
+            for (port, square) in squares.iter().enumerate() {
+                match (square, column) {
+                    (Some((_, square)), "y") => {
+                        let value = self.load(port, &forms);
+                        put!(self.source, "{square}[y][x] = {};", value.term());
+                    }
+                    (None, "y") => {}
+                    (Some((dtype, square)), _) => {
+                        parameters.push(Item::Scalar(self.source.bind(*dtype, format_args!("{square}[x][y]"))))
+                    }
+                    (None, _) => parameters.push(self.load(port, &forms)),
+                }
+            }
+            if column == "x" {
+                self.map(parameters, &forms);
+            }
+            (0..2).for_each(|_| put!(self.source, "}}"));
+            put!(self.source, "{}", if column == "y" { "BARRIER;" } else { "" });
+        }
+    }
+}
+
+impl Source {
+    /// Combines `value` with an element of at most 8 bytes, by swapping the word that holds it.
+    fn atomically(&mut self, operator: Operator, element: &Term, value: &Term) {
+        let (dtype, bits) = (value.dtype, 8 * value.dtype.size());
+        let (wide, mask) = (bits.max(32), u64::MAX >> (64 - bits));
+        let is_native = operator == Operator::Sum && bits >= 32;
+        if is_native {
+            let own = if class(dtype) == Class::Float { name(dtype).to_owned() } else { format!("u{bits}") };
+            put!(self, "#ifdef CUDA\natomicAdd(({own} *)&{element}, ({own}){value});\n#else");
+        }
+        put!(self, "{{");
+        put!(self, "u32 skipped = (u32)((size_t)&{element} % {});", wide / 8);
+        put!(self, "GLOBAL u{wide} *word = (GLOBAL u{wide} *)((GLOBAL u8 *)&{element} - skipped);");
+        put!(self, "u{wide} seen = *(volatile GLOBAL u{wide} *)word, expected;");
+        put!(self, "do {{");
+        put!(self, "expected = seen;");
+        let old = self.unpack(dtype, &["((u64)seen >> 8 * skipped)".to_owned(), String::new()]);
+        let new = Self::pack(&combine(self, operator, &old, value));
+        put!(
+            self,
+            "seen = SWAP{wide}(word, expected, (u{wide})((seen & ~((u64){mask:#x} << 8 * skipped)) | {new} << 8 * skipped));"
+        );
+        put!(self, "}} while (seen != expected);");
+        put!(self, "}}");
+        if is_native {
+            put!(self, "#endif");
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Kernels that combine values along some axes: in a group, in tiles, and as running totals.
+
+use super::source::{Term, put};
+use super::step::{Forms, Stepper};
+use super::total::{Total, combine};
+use super::types::name;
+use super::values::Item;
+use crate::backend::device::recipe::{SCAN_RUN, TILE};
+use crate::base::DType;
+use crate::base::formula::Reducer;
+use crate::driver::THREADS;
+
+/// A thread combines this many values before it adds them to its total, which keeps a long sum accurate.
+const RUN: usize = 256;
+/// The side of the square of results that one thread of a tile keeps in registers.
+const BLOCK: usize = TILE / THREADS.isqrt();
+
+impl Stepper<'_> {
+    /// Stores a reduction's value, or if `adds`, combines it with what is there.
+    fn finish(&mut self, reducer: &Reducer, forms: &Forms, value: &Term, adds: &str) {
+        let port = self.outputs().start;
+        let (address, value) = (self.locate(port, forms), self.source.bind(value.dtype, value));
+        if !reducer.finds {
+            put!(self.source, "if ({adds}) {{");
+            let old = self.load_at(port, &address);
+            let sum = combine(self.source, reducer.operator, &old, &value);
+            put!(self.source, "{value} = {sum};");
+            put!(self.source, "}}");
+        }
+        self.store(port, &address, &value);
+    }
+
+    /// A few threads share each result, and meet in local memory. A long reduction is cut into parts, and a
+    /// second launch of the same kernel combines those.
+    pub(super) fn reduce(&mut self, reducer: &Reducer) {
+        let (results, count, dtype) = (self.len(0), self.len(1), reducer.identity.dtype);
+        let [shift, neighbours, parts, part_len, waiting, adds] = [0, 1, 2, 3, 4, 5].map(|n| self.setting(n));
+        let lens = format!("[{THREADS}]");
+        let shared = [
+            self.source.local(dtype, &lens),
+            if reducer.finds { self.source.local(DType::I64, &lens) } else { String::new() },
+        ];
+        put!(self.source, "I lanes = 1 << {shift}, width = {THREADS} >> {shift}, apart = {neighbours} ? 1 : width;");
+        put!(self.source, "I lane = {neighbours} ? THREAD & (lanes - 1) : THREAD / width;");
+        put!(self.source, "I column = {neighbours} ? THREAD >> {shift} : THREAD & (width - 1);");
+        self.open_tiles(&format!("({results} + width - 1) / width"));
+        put!(self.source, "I part = tile % {parts}, result = tile / {parts} * width + column;");
+        let (origin, total) = (self.origin(), Total::empty(self.source, reducer));
+        put!(self.source, "if (result < {results}) {{");
+        put!(self.source, "for (I n = lane; n < {waiting}; n += lanes) {{");
+        total.merge(
+            self.source,
+            reducer,
+            &Total::stored(reducer, &self.partials(), &format!("n * {results} + result")),
+        );
+        put!(self.source, "}}");
+        let corner = self.walk(&origin, 0, "result");
+        put!(self.source, "I end = {count} - part * {part_len} < {part_len} ? {count} : (part + 1) * {part_len};");
+        put!(self.source, "for (I first = part * {part_len} + lane; first < end; first += lanes * {RUN}) {{");
+        let run = Total::empty(self.source, reducer);
+        put!(self.source, "I stop = end - first < lanes * {RUN} ? end : first + lanes * {RUN};");
+        put!(self.source, "UNROLL_BY_4 for (I n = first; n < stop; n += lanes) {{");
+        let forms = self.walk(&corner, 1, "n");
+        let parameters = self.inputs(&forms);
+        let values = self.evaluate(parameters, [dtype]);
+        run.absorb(self.source, reducer, &values, "n");
+        put!(self.source, "}}");
+        total.merge(self.source, reducer, &run);
+        (0..2).for_each(|_| put!(self.source, "}}"));
+
+        let own = Total::stored(reducer, &shared, "THREAD");
+        own.set(self.source, &total);
+        put!(self.source, "BARRIER;");
+        put!(self.source, "for (I gap = lanes >> 1; gap > 0; gap >>= 1) {{");
+        put!(self.source, "if (lane < gap) {{");
+        own.merge(self.source, reducer, &Total::stored(reducer, &shared, "THREAD + gap * apart"));
+        put!(self.source, "}}");
+        put!(self.source, "BARRIER;");
+        put!(self.source, "}}");
+        put!(self.source, "if (lane == 0 && result < {results} && {parts} > 1) {{");
+        Total::stored(reducer, &self.partials(), &format!("part * {results} + result")).set(self.source, &own);
+        put!(self.source, "}} else if (lane == 0 && result < {results}) {{");
+        let corner = self.walk(&origin, 0, "result");
+        let found = own.position.map(|at| Term::new(DType::I64, format_args!("({} + {at})", self.long_setting(6))));
+        self.finish(reducer, &corner, &found.unwrap_or(own.value), &adds);
+        (0..2).for_each(|_| put!(self.source, "}}"));
+    }
+
+    /// A group takes a square of results. It brings `depth` steps of each operand into local memory at a time.
+    pub(super) fn tile(&mut self, reducer: &Reducer, wide: u64, depth: usize) {
+        let ([rows, lanes, steps], dtype) = ([0, 1, 2].map(|side| self.len(side)), reducer.identity.dtype);
+        put!(self.source, "I across = ({lanes} + {TILE} - 1) / {TILE}, down = ({rows} + {TILE} - 1) / {TILE};");
+        put!(self.source, "I first0 = GROUP / across % down * {TILE}, first1 = GROUP % across * {TILE};");
+        put!(
+            self.source,
+            "I own0 = THREAD / ({TILE} / {BLOCK}) * {BLOCK}, own1 = THREAD % ({TILE} / {BLOCK}) * {BLOCK};"
+        );
+        let origin = self.origin();
+        let corner = self.walk(&origin, 3, "GROUP / across / down");
+        let each = format!("UNROLL for (I n0 = 0; n0 < {BLOCK}; n0++) UNROLL for (I n1 = 0; n1 < {BLOCK}; n1++)");
+        let (total, identity) = (
+            Total { value: Term::new(dtype, "totals[n0][n1]"), position: None },
+            self.source.constant(reducer.identity),
+        );
+        put!(self.source, "{} totals[{BLOCK}][{BLOCK}];", name(dtype));
+        put!(self.source, "{each} totals[n0][n1] = {identity};");
+
+        // Each operand's side, type and panel.
+        let panels: Vec<_> = (0..self.outputs().start)
+            .map(|port| {
+                let value = self.element(port).map_or(DType::I64, |element| element.value);
+                (
+                    (wide >> port & 1) as usize,
+                    value,
+                    self.source.local(value, format_args!("[{depth}][{TILE} + {BLOCK}]")),
+                )
+            })
+            .collect();
+        put!(self.source, "for (I done = 0; done < {steps}; done += {depth}) {{");
+        put!(self.source, "I count = {steps} - done < {depth} ? {steps} - done : {depth};");
+        for (side, len) in [&rows, &lanes].into_iter().enumerate() {
+            let along = self.setting(side);
+            put!(self.source, "for (I n = THREAD; n < {depth} * {TILE}; n += {THREADS}) {{");
+            put!(self.source, "I step = {along} ? n % {depth} : n / {TILE}, x = {along} ? n / {depth} : n % {TILE};");
+            put!(self.source, "if (step < count) {{");
+            // Past the end, the last position is repeated, so that the body sees only values that it would have.
+            let forms = self.walk(&corner, side, &format!("first{side} + x < {len} ? first{side} + x : {len} - 1"));
+            let forms = self.walk(&forms, 2, "done + step");
+            for (port, (_, _, panel)) in panels.iter().enumerate().filter(|(_, panel)| panel.0 == side) {
+                let value = self.load(port, &forms);
+                put!(self.source, "{panel}[step][x] = {};", value.term());
+            }
+            (0..2).for_each(|_| put!(self.source, "}}"));
+        }
+        put!(self.source, "BARRIER;");
+        put!(self.source, "UNROLL_BY_4 for (I step = 0; step < count; step++) {each} {{");
+        let parameters = panels
+            .iter()
+            .map(|(side, value, panel)| {
+                Item::Scalar(self.source.bind(*value, format_args!("{panel}[step][own{side} + n{side}]")))
+            })
+            .collect();
+        let values = self.evaluate(parameters, [dtype]);
+        total.absorb(self.source, reducer, &values, "0");
+        put!(self.source, "}}");
+        put!(self.source, "BARRIER;");
+        put!(self.source, "}}");
+
+        put!(self.source, "{each} if (first0 + own0 + n0 < {rows} && first1 + own1 + n1 < {lanes}) {{");
+        let forms = self.walk(&corner, 0, "first0 + own0 + n0");
+        let forms = self.walk(&forms, 1, "first1 + own1 + n1");
+        self.finish(reducer, &forms, &total.value, &self.setting(2));
+        put!(self.source, "}}");
+    }
+
+    /// Each thread takes one run. It gives the run's total, or scans it from the scanned totals of those before.
+    pub(super) fn scan(&mut self, reducer: &Reducer) {
+        let ([inner, len, outer], totals_only) = ([0, 1, 2].map(|side| self.len(side)), self.setting(0));
+        put!(self.source, "I runs = ({len} + {SCAN_RUN} - 1) / {SCAN_RUN}, own = GROUP * {THREADS} + THREAD;");
+        put!(self.source, "I number = own / {inner} % runs, row = own / {inner} / runs;");
+        put!(self.source, "if (row < {outer}) {{");
+        let origin = self.origin();
+        let corner = self.walk(&origin, 0, &format!("own % {inner}"));
+        let (corner, total) = (self.walk(&corner, 2, "row"), Total::empty(self.source, reducer));
+        put!(self.source, "if (number > 0 && !{totals_only}) {{");
+        total.set(self.source, &Total::stored(reducer, &self.partials(), &format!("own - {inner}")));
+        put!(self.source, "}}");
+        put!(self.source, "for (I n = number * {SCAN_RUN}; n < (number + 1) * {SCAN_RUN} && n < {len}; n++) {{");
+        let forms = self.walk(&corner, 1, "n");
+        let value = self.load(0, &forms);
+        total.absorb(self.source, reducer, &[value.term().clone()], "n");
+        put!(self.source, "if (!{totals_only}) {{");
+        let address = self.locate(1, &forms);
+        self.store(1, &address, &total.value);
+        (0..2).for_each(|_| put!(self.source, "}}"));
+        put!(self.source, "if ({totals_only}) {{");
+        Total::stored(reducer, &self.partials(), "own").set(self.source, &total);
+        (0..2).for_each(|_| put!(self.source, "}}"));
+    }
+}

@@ -1,0 +1,193 @@
+//! The OpenCL driver. It needs version 1.2, and loads the system's library when it is first used.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::{Mutex, PoisonError};
+
+use cl3::error_codes::{self, ClError};
+use cl3::types::{CL_TRUE, cl_device_id, cl_event};
+use cl3::{command_queue as queue, context, device, event, kernel, memory, platform, program};
+
+use super::{Dialect, Driver, Handle, THREADS};
+use crate::base::{Device, Error};
+
+/// The queue is drained after this many launches, as some platforms would let it grow without end.
+const QUEUE_DEPTH: usize = 1024;
+
+pub(super) struct OpenCl {
+    name: Device,
+    device: cl_device_id,
+    context: *mut c_void,
+    queue: *mut c_void,
+    capacity: usize,
+    rounds_correctly: bool,
+    /// The launches since the queue was drained. A kernel's arguments are set under this lock.
+    queued: Mutex<usize>,
+}
+
+// SAFETY: OpenCL's calls are thread-safe, except for setting arguments, which `queued` guards.
+unsafe impl Send for OpenCl {}
+// SAFETY: As for `Send`.
+unsafe impl Sync for OpenCl {}
+
+/// The devices of each platform. Some platforms cannot list theirs on two threads at once.
+fn platforms() -> &'static [Vec<usize>] {
+    static FOUND: std::sync::OnceLock<Vec<Vec<usize>>> = std::sync::OnceLock::new();
+    FOUND.get_or_init(|| {
+        let of = |platform| device::get_device_ids(platform, device::CL_DEVICE_TYPE_ALL).unwrap_or_default();
+        let platforms = platform::get_platform_ids().unwrap_or_default().into_iter();
+        platforms.map(|platform| of(platform).into_iter().map(|id| id.expose_provenance()).collect()).collect()
+    })
+}
+
+fn pointer(handle: Handle) -> *mut c_void {
+    ptr::with_exposed_provenance_mut(handle as usize)
+}
+
+fn number(id: cl_device_id, property: u32) -> u64 {
+    device::get_device_info(id, property).map_or(0, u64::from)
+}
+
+/// Each device, with whether it is other than a CPU.
+pub(super) fn devices() -> impl Iterator<Item = (Device, bool)> {
+    platforms().iter().enumerate().flat_map(|(platform, ids)| {
+        ids.iter().enumerate().map(move |(device, &id)| {
+            let kind = number(pointer(id as Handle), device::CL_DEVICE_TYPE);
+            (Device::OpenCl { platform, device }, kind & device::CL_DEVICE_TYPE_CPU == 0)
+        })
+    })
+}
+
+fn failure(name: Device, doing: &str, code: i32) -> Error {
+    Error::device(format_args!("{name}: {doing} failed with {}", ClError(code)))
+}
+
+impl OpenCl {
+    pub fn open(platform: usize, device: usize) -> Result<Self, Error> {
+        let name = Device::OpenCl { platform, device };
+        let Some(&id) = platforms().get(platform).and_then(|ids| ids.get(device)) else {
+            let present: Vec<_> = devices().map(|(device, _)| device.to_string()).collect();
+            return Err(Error::device(match present.is_empty() {
+                true => {
+                    format!("{name}: no OpenCL device was found; install an OpenCL loader and a driver for the device")
+                }
+                false => format!("{name}: there is no such device; choose one of {}", present.join(", ")),
+            }));
+        };
+        let (id, failed) = (pointer(id as Handle), |code| failure(name, "opening it", code));
+        let threads = usize::from(device::get_device_info(id, device::CL_DEVICE_MAX_WORK_GROUP_SIZE).map_err(failed)?);
+        if threads < THREADS {
+            let detail = format_args!("{name}: its work groups have {threads} items, and kernels need {THREADS}");
+            return Err(Error::device(detail));
+        }
+        let context = context::create_context(&[id], ptr::null(), None, ptr::null_mut()).map_err(failed)?;
+        #[allow(deprecated, reason = "its replacement needs OpenCL 2.0")]
+        // SAFETY: The device is the context's.
+        let queue = unsafe { queue::create_command_queue(context, id, 0) }.map_err(failed)?;
+        let capacity = usize::try_from(number(id, device::CL_DEVICE_GLOBAL_MEM_SIZE)).unwrap_or(usize::MAX);
+        let rounds_correctly =
+            number(id, device::CL_DEVICE_SINGLE_FP_CONFIG) & device::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0;
+        Ok(Self { name, device: id, context, queue, capacity, rounds_correctly, queued: Mutex::new(0) })
+    }
+
+    /// Lets go of the event of a command that has been queued.
+    fn queued(&self, doing: &str, command: Result<cl_event, i32>) -> Result<(), Error> {
+        // SAFETY: The event is new, and nothing else holds it.
+        command.and_then(|own| unsafe { event::release_event(own) }).map_err(|code| failure(self.name, doing, code))
+    }
+}
+
+impl Driver for OpenCl {
+    fn dialect(&self) -> Dialect {
+        Dialect::OpenCl
+    }
+
+    fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Option<Handle>, Error> {
+        use error_codes::{CL_INVALID_BUFFER_SIZE, CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY};
+        // SAFETY: No host memory is involved.
+        match unsafe { memory::create_buffer(self.context, memory::CL_MEM_READ_WRITE, bytes, ptr::null_mut()) } {
+            Ok(buffer) => Ok(Some(buffer.expose_provenance() as Handle)),
+            Err(CL_INVALID_BUFFER_SIZE | CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY) => Ok(None),
+            Err(code) => Err(failure(self.name, "allocating memory", code)),
+        }
+    }
+
+    unsafe fn free(&self, buffer: Handle) {
+        // SAFETY: The caller's promise. OpenCL keeps a buffer until the commands that use it have run.
+        _ = unsafe { memory::release_mem_object(pointer(buffer)) };
+    }
+
+    unsafe fn upload(&self, buffer: Handle, source: &[u8]) -> Result<(), Error> {
+        let (first, bytes) = (source.as_ptr().cast(), source.len());
+        // SAFETY: The caller's promise, and the call blocks.
+        self.queued("an upload", unsafe {
+            queue::enqueue_write_buffer(self.queue, pointer(buffer), CL_TRUE, 0, bytes, first, 0, ptr::null())
+        })
+    }
+
+    unsafe fn download(&self, buffer: Handle, offset: usize, target: *mut u8, bytes: usize) -> Result<(), Error> {
+        // SAFETY: The caller's promise, and the call blocks.
+        self.queued("a download", unsafe {
+            queue::enqueue_read_buffer(
+                self.queue,
+                pointer(buffer),
+                CL_TRUE,
+                offset,
+                bytes,
+                target.cast(),
+                0,
+                ptr::null(),
+            )
+        })
+    }
+
+    fn build(&self, source: &str) -> Result<(Handle, bool), Error> {
+        let failed = |code| failure(self.name, "building a kernel", code);
+        let built = program::create_program_with_source(self.context, &[source]).map_err(failed)?;
+        let options = if self.rounds_correctly { c"-w -cl-fp32-correctly-rounded-divide-sqrt" } else { c"-w" };
+        let outcome = program::build_program(built, &[self.device], options, None, ptr::null_mut());
+        let outcome = outcome.and_then(|()| kernel::create_kernel(built, c"run")).map_err(|code| {
+            let log = program::get_program_build_info(built, self.device, program::CL_PROGRAM_BUILD_LOG);
+            let log = log.map(String::from).unwrap_or_default();
+            Error::device(format_args!("{}; the device may lack `f64` or 128-bit integers\n{log}", failed(code)))
+        });
+        // SAFETY: A kernel keeps its own hold on the program.
+        _ = unsafe { program::release_program(built) };
+        Ok((outcome?.expose_provenance() as Handle, true))
+    }
+
+    unsafe fn launch(&self, code: Handle, groups: usize, buffers: &[Handle], words: &[u64]) -> Result<(), Error> {
+        let (mut queued, code) = (self.queued.lock().unwrap_or_else(PoisonError::into_inner), pointer(code));
+        // SAFETY: The caller's promise. OpenCL copies each argument as it is set.
+        let launch = || unsafe {
+            for (n, &buffer) in (0..).zip(buffers) {
+                kernel::set_kernel_arg(code, n, size_of::<usize>(), ptr::from_ref(&pointer(buffer)).cast())?;
+            }
+            if !words.is_empty() {
+                kernel::set_kernel_arg(code, buffers.len() as u32, size_of_val(words), words.as_ptr().cast())?;
+            }
+            queue::enqueue_nd_range_kernel(
+                self.queue,
+                code,
+                1,
+                ptr::null(),
+                &(groups * THREADS),
+                &THREADS,
+                0,
+                ptr::null(),
+            )
+        };
+        self.queued("a launch", launch())?;
+        *queued = (*queued + 1) % QUEUE_DEPTH;
+        let submitted = if *queued == 0 { queue::finish(self.queue) } else { queue::flush(self.queue) };
+        submitted.map_err(|code| failure(self.name, "a launch", code))
+    }
+
+    fn synchronize(&self) -> Result<(), Error> {
+        queue::finish(self.queue).map_err(|code| failure(self.name, "waiting for it", code))
+    }
+}

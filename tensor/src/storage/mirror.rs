@@ -1,0 +1,199 @@
+//! A buffer that lives on a device, and which side holds its latest elements.
+//!
+//! Such a buffer has memory on both sides. The host's is not touched until an element is read there, so
+//! the system never backs it otherwise. Views keep host addresses, and kernels find their offsets from those.
+
+use std::ops::Range;
+use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::RawBuffer;
+use crate::base::{DType, Device, Error, OrPanic};
+use crate::driver::faults::{self, Ledger};
+use crate::driver::{Memory, Runtime};
+
+pub(crate) struct Mirror {
+    pub(super) host: RawBuffer,
+    pub memory: Memory,
+    pub dtype: DType,
+    pub bytes: usize,
+    /// Changes only under the lock.
+    on_host: AtomicBool,
+    state: Mutex<State>,
+}
+
+struct State {
+    on_device: bool,
+    /// That of the thread whose kernel wrote it last.
+    writer: Option<Arc<Ledger>>,
+}
+
+impl Mirror {
+    /// The elements are in `host` if `on_host`, and otherwise are about to be written on the device.
+    pub(super) fn new(host: RawBuffer, memory: Memory, dtype: DType, bytes: usize, on_host: bool) -> Self {
+        let state = Mutex::new(State { on_device: !on_host, writer: None });
+        Self { host, memory, dtype, bytes, on_host: on_host.into(), state }
+    }
+
+    pub fn runtime(&self) -> &'static Runtime {
+        self.memory.runtime
+    }
+
+    /// Whether the host has the latest elements.
+    pub fn is_on_host(&self) -> bool {
+        self.on_host.load(Ordering::Relaxed)
+    }
+
+    /// The host address of the first byte.
+    pub fn start(&self) -> *mut u8 {
+        self.host.as_ptr()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Uploads the elements, unless the device has them. A kernel that `writes` leaves the host's stale.
+    ///
+    /// # Safety
+    /// Nothing is writing the host's elements; if it `writes`, nothing refers to them.
+    pub unsafe fn use_on_device(&self, writes: bool) -> Result<(), Error> {
+        let mut state = self.state();
+        if !state.on_device {
+            // SAFETY: The caller's promise. One side always has the elements, and they have no padding.
+            self.memory.upload(unsafe { std::slice::from_raw_parts(self.start(), self.bytes) })?;
+            state.on_device = true;
+        }
+        if writes {
+            self.on_host.store(false, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Has whoever reads it check this ledger.
+    pub fn blame(&self, ledger: &Arc<Ledger>) {
+        self.state().writer = Some(ledger.clone());
+    }
+
+    fn check(&self, state: &State) -> Result<(), Error> {
+        faults::check(self.runtime()).and_then(|()| state.writer.as_ref().map_or(Ok(()), |ledger| ledger.check()))
+    }
+
+    /// Downloads the elements, unless the host has them. Reports a fault that they may have come from.
+    #[inline]
+    pub fn use_on_host(&self) -> Result<(), Error> {
+        if self.on_host.load(Ordering::Acquire) { Ok(()) } else { self.download() }
+    }
+
+    #[cold]
+    fn download(&self) -> Result<(), Error> {
+        let state = self.state();
+        if !self.on_host.load(Ordering::Relaxed) {
+            self.check(&state)?;
+            // SAFETY: Nothing refers to stale elements, and other readers wait for the lock.
+            unsafe { self.memory.download(0..self.bytes, self.start()) }?;
+            self.on_host.store(true, Ordering::Release);
+        }
+        Ok(())
+    }
+
+    /// Copies some bytes out, and leaves the host's elements alone.
+    ///
+    /// # Safety
+    /// Nothing is writing the host's elements, and `target` has room.
+    pub unsafe fn copy_out(&self, range: Range<usize>, target: *mut u8) -> Result<(), Error> {
+        // SAFETY: The caller's promise.
+        unsafe {
+            self.use_on_device(false)?;
+            self.check(&self.state())?;
+            self.memory.download(range, target)
+        }
+    }
+
+    /// Takes the elements from another device's memory, if the two drivers can do that without the host.
+    pub(super) fn fetch(&self, target: &Memory) -> Result<bool, Error> {
+        let (state, peer) = (self.state(), &*self.runtime().driver);
+        if self.on_host.load(Ordering::Relaxed) {
+            return Ok(false);
+        }
+        peer.synchronize().and_then(|()| self.check(&state))?;
+        assert!(self.bytes <= target.bytes);
+        // SAFETY: Both have this size, and the peer's queue has run.
+        let copied = unsafe { target.runtime.driver.fetch(target.handle, peer, self.memory.handle, self.bytes) };
+        copied.transpose().map(|copied| copied.is_some())
+    }
+}
+
+/// Where the elements of a tensor or view are: a mirror's address, or none, with a flag in the lowest bit.
+///
+/// With a mirror, the flag says that other mutable views share the buffer, so the host may not touch it.
+/// Without, it says that the elements are a slice or a scalar, which goes wherever its kernel runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Residence(*const Mirror);
+
+// A panic leaves a mirror as it was, or as it was about to be.
+impl std::panic::UnwindSafe for Residence {}
+impl std::panic::RefUnwindSafe for Residence {}
+
+impl Residence {
+    pub const HOST: Self = Self(ptr::null());
+    pub const TRAVELLING: Self = Self(ptr::without_provenance(1));
+
+    pub(super) fn of(mirror: *const Mirror) -> Self {
+        Self(mirror)
+    }
+
+    #[inline]
+    pub fn is_mirrored(self) -> bool {
+        self.0.addr() > 1
+    }
+
+    /// That of a mutable view that others share its buffer with.
+    #[inline]
+    pub fn parted(self) -> Self {
+        if self.is_mirrored() { Self(self.0.map_addr(|address| address | 1)) } else { self }
+    }
+
+    #[inline]
+    pub fn is_parted(self) -> bool {
+        self.is_mirrored() && self.0.addr() & 1 == 1
+    }
+
+    /// Whoever holds a residence also borrows its buffer, for at least as long as it borrows this.
+    #[inline]
+    pub fn mirror(&self) -> Option<&Mirror> {
+        // SAFETY: A mirror lives as long as its buffer.
+        self.is_mirrored().then(|| unsafe { &*self.0.map_addr(|address| address & !1) })
+    }
+
+    #[inline]
+    pub fn device(self) -> Device {
+        self.mirror().map_or(Device::Cpu, |mirror| mirror.runtime().device)
+    }
+
+    /// Makes the host's elements valid. If they are `written`, the device's no longer are.
+    #[inline]
+    #[track_caller]
+    pub fn reach(self, written: bool) {
+        if self.is_mirrored() {
+            self.reach_mirror(written);
+        }
+    }
+
+    #[cold]
+    #[track_caller]
+    fn reach_mirror(self, written: bool) {
+        let mirror = self.mirror().expect("the caller has looked");
+        assert!(
+            !self.is_parted(),
+            "this view shares a tensor on {} with other mutable views, so it gives no references to its elements; use \
+            a kernel, `item` or `to_vec`",
+            self.device()
+        );
+        mirror.use_on_host().or_panic();
+        if written {
+            mirror.state().on_device = false;
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! NVRTC, which needs no card.
+
+use rayon::prelude::*;
+use tensor::__private::nvrtc;
+use tensor_tests::skip;
+
+#[test]
+fn a_kernel_comes_from_disk_unless_its_entry_is_damaged() {
+    if let Err(why) = nvrtc::version() {
+        return skip(why);
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let build = |architecture| {
+        nvrtc::cubin("extern \"C\" __global__ void run(int *x) { *x = 1; }", architecture, Some(folder.path()))
+    };
+    let (image, compiled) = build("sm_90").unwrap();
+    assert!(compiled && image.starts_with(b"\x7fELF"));
+    assert_eq!(build("sm_90").unwrap(), (image.clone(), false));
+    let entry = std::fs::read_dir(folder.path()).unwrap().next().unwrap().unwrap().path();
+    std::fs::write(entry, &image[..9]).unwrap();
+    assert_eq!([build("sm_90"), build("sm_90"), build("sm_80")].map(|built| built.unwrap().1), [true, false, true]);
+    assert!(build("sm_9000").unwrap_err().to_string().contains("too old"));
+}
+
+#[test]
+#[ignore = "it compiles what an earlier run has written to `TENSOR_DUMP_DIR`"]
+fn the_cuda_source_of_every_kernel_compiles() {
+    let folder = std::env::var_os("TENSOR_DUMP_DIR").expect("the folder of sources");
+    let paths: Vec<_> = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert!(!paths.is_empty());
+    paths.par_iter().for_each(|path| {
+        let built = nvrtc::cubin(&std::fs::read_to_string(path).unwrap(), "sm_90", None);
+        built.unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    });
+    println!("{} kernels compile for sm_90", paths.len());
+}
