@@ -88,7 +88,7 @@ impl Signature<'_> {
         let body = quote! {
             #(let (#names, #edges) = #rt::grad::Lift::split(#names);)*
             #record
-            let #grouped = #rt::ufunc::or_panic(#name::try_call::<#type_arguments #plain>(#(#names),*));
+            let #grouped = #rt::ufunc::or_panic(#name::__call::<#type_arguments #plain>(false, #(#names),*));
             #values
         };
         [self.results(outputs), quote!(#(#types: #rt::grad::Lift,)* #bounds), body]
