@@ -1,6 +1,7 @@
 //! GPT-2, written with the macros of `tensor`. The network is in `model.rs`.
 
 mod checkpoint;
+mod hub;
 mod model;
 mod sampling;
 mod source;

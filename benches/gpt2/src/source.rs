@@ -2,19 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use hf_hub::api::sync::{ApiBuilder, ApiRepo};
+use anyhow::{Context, Result, anyhow};
 use tokenizers::Tokenizer;
+
+use crate::hub;
 
 /// The default model's name on the hub.
 pub const DISTILGPT2: &str = "distilbert/distilgpt2";
 
 /// A folder, or a repository of the Hugging Face hub, with `config.json`, `model.safetensors` and `tokenizer.json`.
-pub struct Source(Place);
-
-enum Place {
-    Folder(PathBuf),
-    Hub { name: String, repository: Box<ApiRepo> },
+pub struct Source {
+    folder: PathBuf,
+    /// The name on the hub, if the folder is a cache.
+    name: Option<String>,
 }
 
 impl Source {
@@ -22,27 +22,26 @@ impl Source {
     pub fn new(model: impl AsRef<Path>) -> Result<Self> {
         let model = model.as_ref();
         if model.is_dir() {
-            return Ok(Self(Place::Folder(model.to_owned())));
+            return Ok(Self { folder: model.to_owned(), name: None });
         }
-        let name = model.to_str().filter(|name| is_repository(name)).map(str::to_owned).with_context(|| {
+        let name = model.to_str().filter(|name| hub::is_name(name)).with_context(|| {
             format!("`{}` is neither a folder nor a name on the hub, such as `{DISTILGPT2}`", model.display())
         })?;
-        let repository = Box::new(ApiBuilder::from_env().with_progress(true).build()?.model(name.clone()));
-        Ok(Self(Place::Hub { name, repository }))
+        let cache = dirs::cache_dir().context("this user has no cache folder to download a model into")?;
+        Ok(Self { folder: cache.join("tensor-gpt2").join(name), name: Some(name.to_owned()) })
     }
 
-    /// The path of one of the files. The hub's are downloaded once, into the cache that its Python client uses too.
+    /// The path of one of the files. The hub's are downloaded once.
     pub fn file(&self, file: &str) -> Result<PathBuf> {
-        match &self.0 {
-            Place::Folder(folder) => {
-                let path = folder.join(file);
-                ensure!(path.exists(), "the folder `{}` has no `{file}`", folder.display());
-                Ok(path)
-            }
-            Place::Hub { name, repository } => repository.get(file).map_err(|error| {
-                anyhow!("there is no folder `{name}`, and `{file}` cannot be downloaded from the hub: {error}")
-            }),
+        let (folder, path) = (&self.folder, self.folder.join(file));
+        if !path.exists() {
+            let name =
+                self.name.as_ref().with_context(|| format!("the folder `{}` has no `{file}`", folder.display()))?;
+            hub::download(name, file, folder).with_context(|| {
+                format!("there is no folder `{name}`, and `{file}` cannot be downloaded from the hub")
+            })?;
         }
+        Ok(path)
     }
 
     /// The model's tokenizer.
@@ -50,13 +49,4 @@ impl Source {
         let path = self.file("tokenizer.json")?;
         Tokenizer::from_file(&path).map_err(|error| anyhow!("{}: {error}", path.display()))
     }
-}
-
-/// The name becomes part of a URL and of a path in the cache, and a mistyped folder should not reach the network.
-fn is_repository(name: &str) -> bool {
-    let is_part = |part: &str| {
-        part.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
-    name.split('/').count() <= 2 && name.split('/').all(is_part)
 }

@@ -9,7 +9,7 @@ use tensor::io::SafeTensors;
 use tensor::prelude::*;
 use tensor_gpt2::{DISTILGPT2, Gpt2, Sampler, Source};
 
-/// The model's name, once its files are at hand: tests that downloaded them at once would time out on the cache's lock.
+/// The model's name, once its files are at hand: otherwise each test would download them.
 static MODEL: LazyLock<OsString> = LazyLock::new(|| {
     let name = env::var_os("GPT2_MODEL").unwrap_or(DISTILGPT2.into());
     for file in ["config.json", "model.safetensors", "tokenizer.json"] {

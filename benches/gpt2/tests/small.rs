@@ -126,3 +126,38 @@ fn bad_input_is_an_error_that_names_the_cause() {
     fs::remove_file(good.path().join("config.json")).unwrap();
     fails(&good, &["a"], "has no `config.json`");
 }
+
+/// The cache's folder can be chosen only on Linux.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_download_is_kept_only_once_it_is_whole() {
+    use std::io::{BufRead, BufReader, Write};
+
+    let (files, cache) = (folder(|_| {}), TempDir::new().unwrap());
+    let (_, expected, _) = run(&files, &["abc"]);
+    let hub = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = format!("http://{}", hub.local_addr().unwrap());
+    let server = std::thread::spawn(move || {
+        for (file, cut) in
+            [("tokenizer.json", 0), ("config.json", 0), ("model.safetensors", 9), ("model.safetensors", 0)]
+        {
+            let (mut client, bytes) = (hub.accept().unwrap().0, fs::read(files.path().join(file)).unwrap());
+            let lines = BufReader::new(&client).lines().map(Result::unwrap);
+            let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            assert_eq!(request[0], format!("GET /some/model/resolve/main/{file} HTTP/1.1"));
+            write!(client, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", bytes.len()).unwrap();
+            client.write_all(&bytes[..bytes.len() - cut]).unwrap();
+        }
+    });
+
+    let mut program = Command::new(env!("CARGO_BIN_EXE_tensor-gpt2"));
+    program.args(["abc", "--model=some/model"]).env("NO_PROXY", "127.0.0.1");
+    program.env("HF_ENDPOINT", endpoint).env("XDG_CACHE_HOME", cache.path());
+    let report = String::from_utf8(program.output().unwrap().stderr).unwrap();
+    assert!(report.contains("`model.safetensors` cannot be downloaded"), "{report}");
+    assert_eq!(fs::read_dir(cache.path().join("tensor-gpt2/some/model")).unwrap().count(), 2);
+
+    assert_eq!(program.output().unwrap().stdout, expected.as_bytes());
+    server.join().unwrap();
+    assert_eq!(program.output().unwrap().stdout, expected.as_bytes());
+}
