@@ -30,11 +30,14 @@ fn a_used_iterator_gives_what_is_left() {
 #[test]
 fn each_view_is_written_once() {
     for (matrix, axis) in MATRICES.into_iter().flat_map(|matrix| [(matrix, 0), (matrix, 1)]) {
-        let (mut x, mut expected) = (counting([4, 5, 6]), counting([4, 5, 6]));
+        let mut expected = counting([4, 5, 6]);
         let add = |(n, mut view): (usize, TensorViewMut<'_, i32, R1>)| view += 1000 * (n as i32 + 1);
-        matrix(&mut x).into_axis_iter(axis).into_par_iter().enumerate().with_max_len(1).for_each(add);
         matrix(&mut expected).into_axis_iter(axis).enumerate().for_each(add);
-        assert_eq!(x, expected);
+        for device in Device::all() {
+            let mut x = counting([4, 5, 6]).to(device).unwrap();
+            matrix(&mut x).into_axis_iter(axis).into_par_iter().enumerate().with_max_len(1).for_each(add);
+            assert_eq!(x, expected, "on {device}");
+        }
     }
 }
 
