@@ -15,6 +15,7 @@ use super::calculus::{Calculus, Factor};
 use super::graph::{Graph, Write};
 use super::sites::{Analysis, Domain, Measure, analyse};
 use super::steps::{Step, Work, bare, ordinal};
+use super::windows::alternatives;
 use crate::check::tree::{Expr, Mode, Op, Reducer};
 use crate::syntax::comprehension::Assignment;
 
@@ -39,18 +40,26 @@ pub struct Backward {
 }
 
 /// Part of an operand's gradient: at each point of a domain, a product is added to an element.
-struct Share {
-    element: Expr,
-    domain: Domain,
-    factors: Vec<Factor>,
+#[derive(Clone)]
+pub struct Share {
+    pub element: Expr,
+    pub domain: Domain,
+    /// The gradient of the step comes first.
+    pub factors: Vec<Factor>,
     /// Whether the element may be outside its tensor where the product is zero.
-    conditional: bool,
+    pub conditional: bool,
     /// Whether a zero gradient marks a branch that was not taken.
     masked: bool,
 }
 
 impl Share {
-    fn substitute(&mut self, index: usize, value: &Expr) {
+    /// Runs over another index in place of one.
+    pub fn replace(&mut self, old: usize, new: usize) {
+        self.domain.over.iter_mut().filter(|own| **own == old).for_each(|own| *own = new);
+        self.substitute(old, &index(new, self.element.span));
+    }
+
+    pub fn substitute(&mut self, index: usize, value: &Expr) {
         let factors = self.factors.iter_mut().map(Factor::expr_mut);
         factors.chain([&mut self.element, &mut self.domain.guard]).for_each(|expr| expr.substitute(index, value));
         self.domain.over.retain(|&own| own != index);
@@ -179,7 +188,7 @@ impl Pass<'_> {
                 share.substitute(*reduced, position);
                 share.domain.over.push(*any);
             }
-            self.shares.entry(operand).or_default().push(share);
+            self.shares.entry(operand).or_default().extend(alternatives(self.graph, share));
         }
     }
 
@@ -288,6 +297,7 @@ impl Pass<'_> {
         let (mut target, guard, mut over) = (share.element.redirected(gradient), &share.domain.guard, Vec::new());
         let Op::Access(access) = &mut target.op else { unreachable!("an element is an access") };
         target.args.truncate(access.modes.len());
+        let mut image = None;
         for (subscript, mode) in target.args.iter_mut().zip(&mut access.modes) {
             if self.graph.model.affine(subscript, !guard.is_truth()).is_none() {
                 *subscript = branch(guard.clone(), subscript.clone(), Expr::integer(0, span));
@@ -295,8 +305,13 @@ impl Pass<'_> {
             if *mode == Mode::Checked && (share.conditional || !guard.is_truth()) {
                 *mode = Mode::Pad;
             }
-            // A window's indices were declared after the image's, and go outside those to keep rows dense.
-            let own: Vec<_> = subscript.indices().into_iter().rev().filter(|own| !over.contains(own)).collect();
+            // A window's indices were declared after the image's, and go outside all those to keep rows dense.
+            let mut own = Vec::from_iter(subscript.indices().into_iter().filter(|own| !over.contains(own)));
+            if own.len() > 1 {
+                let at = *image.get_or_insert(over.len());
+                image = Some(at + own.len() - 1);
+                over.splice(at..at, own.split_off(1));
+            }
             over.extend(own);
         }
         share.domain.over.retain(|own| !over.contains(own));
@@ -313,12 +328,21 @@ impl Pass<'_> {
         let is_summed =
             |factor: &Factor| !guard.is_truth() || factor.expr().indices().iter().any(|own| over.contains(own));
         let (inside, outside): (Vec<_>, Vec<_>) = factors.into_iter().partition(is_summed);
+        let order = window_order(&inside, &over);
         let term = match !masked && guard.is_truth() && is_contraction(&inside) {
             true => inside.into_iter().map(|factor| self.load(factor)).reduce(|left, right| binary(left, "*", right)),
             false => Some(calculus.product(inside, span)),
         };
         let sum =
             reduce(Reducer::Total, over, term.expect("a contraction has factors"), guard, "the sum of a gradient");
+        let sum = match order {
+            Some(order) => {
+                let operand = self.graph.tensor("window", span, order.clone());
+                self.write(self.graph.definition(operand, order.clone(), sum));
+                self.graph.at(operand, &order)
+            }
+            None => sum,
+        };
         calculus.product([Factor::Ready(sum)].into_iter().chain(outside).collect(), span)
     }
 
@@ -344,4 +368,18 @@ fn is_contraction(factors: &[Factor]) -> bool {
     let all: BTreeSet<usize> = sets.iter().flatten().copied().collect();
     let is_pair = factors.len() == 2 && sets[0] != sets[1] && factors.iter().all(|own| own.expr().operand().is_some());
     is_pair || (factors.len() > 1 && sets.iter().all(|own| *own != all))
+}
+
+/// The order in which to store the gradient of a convolution's weights. Their own ends in the window, which is too
+/// short for vectors, so this one ends in the indices that only the gradient has.
+fn window_order(factors: &[Factor], summed: &[usize]) -> Option<Vec<usize>> {
+    let [Factor::Ready(gradient), image] = factors else { return None };
+    let kept = |expr: &Expr| Vec::from_iter(expr.indices().into_iter().filter(|own| !summed.contains(own)));
+    let (image, outer) = (Some(image.expr()).filter(|image| image.operand().is_some())?, kept(gradient));
+    let window = Vec::from_iter(image.args.iter().filter(|subscript| subscript.indices().len() > 1).flat_map(kept));
+    let (shared, own): (Vec<_>, Vec<_>) = kept(image).into_iter().partition(|own| outer.contains(own));
+    let (window, own): (Vec<_>, Vec<_>) = own.into_iter().partition(|own| window.contains(own));
+    let lanes = Vec::from_iter(outer.into_iter().filter(|own| !shared.contains(own)));
+    let is_plain = gradient.operand().is_some() && gradient.args.iter().all(|subscript| bare(subscript).is_some());
+    (is_plain && !window.is_empty() && !lanes.is_empty()).then(|| [shared, window, own, lanes].concat())
 }

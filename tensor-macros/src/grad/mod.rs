@@ -18,3 +18,4 @@ mod sites;
 mod steps;
 mod tangent;
 pub mod ufunc;
+mod windows;

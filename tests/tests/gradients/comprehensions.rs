@@ -59,6 +59,7 @@ fn reductions() {
         check!(x => comprehend!(#[grad] max(x[n, d] * x[n, 0] for n, d if x[n, d] < 0.5)));
         check!(x => comprehend!(#[grad] [i] = sum(x[k, 0] * sum(x[i, d] * x[k, d] for d) for k in 0..=i)));
         check!(x => comprehend!(#[grad] [n] = x[n, argmax(x[n, d].abs() for d in 1..3)].exp()));
+        check!(x => comprehend!(#[grad] [i] = min(x[k, l] for k in 0..=i, l in k..3) for i in 0..3));
         check!(x => comprehend!(#[grad] [n] = maximum(x[n, d].sin() for d)));
     }
 }
@@ -66,12 +67,17 @@ fn reductions() {
 #[test]
 fn windows_and_boundaries() {
     for mut inputs in Inputs::on_each_device() {
-        let (x, kernel, stride) = (inputs.leaf([2, 2, 4, 3]), inputs.leaf([2, 2, 3, 2]), 2);
+        let (x, kernel) = (inputs.leaf([2, 2, 4, 3]), inputs.leaf([2, 2, 3, 2]));
         check!(x, kernel => comprehend!(#[grad] [n, f, h, w] =
-            sum(x[n, c, pad(h + p - 1), pad(w + q - 1)] * kernel[f, c, p, q] for c, p, q) for h in 0..5, w in 0..2));
+            sum(x[n, c, pad(h + p - 1), pad(2 * w + q - 1)] * kernel[f, c, p, q] for c, p, q) for h in 0..5, w in 0..2));
         check!(x => comprehend!(#[grad] [n, c, h, w] = max(x[n, c, 2 * h + p, w + q] for p in 0..2, q in 0..2)));
+        // The sizes decide between a convolution and a scatter.
+        for (len, window, outputs, stride) in [(7, 3, 4, 2), (9, 2, 3, 3), (6, 3, 5, 1), (14, 12, 1, 1), (5, 2, 3, 0)] {
+            let (u, taps) = (inputs.leaf(len), inputs.leaf(window));
+            check!(u, taps => comprehend!(#[grad] [i] = sum(u[pad(stride * i + k - 1)] * taps[k] for k) for i in 0..outputs));
+            check!(u => comprehend!(#[grad] [i] = mean(u[pad(i + stride * k)] for k in 0..window) for i in 0..outputs));
+        }
         let (u, taps) = (inputs.leaf(7), inputs.leaf(3));
-        check!(u, taps => comprehend!(#[grad] [i] = sum(u[stride * i + k] * taps[k] for k)));
         check!(u => comprehend!(#[grad] [i] = (u[i + 1] - u[i]).powi(3)));
         check!(u => comprehend!(#[grad] [i] = u[wrap(i + 3)] * u[reflect(2 * i - 4)] + u[clamp(i - 2)] for i in 0..9));
         check!(u, taps => comprehend!(#[grad] [i] = u[pad(i - 2, taps[0] * taps[1])].exp() for i in 0..10));
