@@ -147,6 +147,32 @@ def grouped_convolution(x, kernel):
     return F.conv2d(x.flatten(1, 2), kernel.flatten(0, 1), padding=1, groups=len(kernel)).view(x.shape)
 
 
+def training_step(fused, x, labels, *params):
+    w0, b0, w1, b1 = params = [param.requires_grad_() for param in params]
+    optimiser = torch.optim.Adam(params, lr=0.005, fused=fused)
+
+    def step():
+        with torch.enable_grad():
+            loss = F.cross_entropy(torch.addmm(b1, torch.addmm(b0, x, w0).relu(), w1), labels)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        return w0.detach()
+
+    return [step]
+
+
+def backward(forward):
+    """The arguments are the result's gradient and then the operands. The first operand's gradient is checked."""
+
+    def prepare(gradient, *operands):
+        with torch.enable_grad():
+            result = forward(*(operand.requires_grad_() for operand in operands))
+        return result, operands, gradient
+
+    return [eager(lambda *arguments: torch.autograd.grad(*arguments, retain_graph=True)[0], prepare=prepare)]
+
+
 def both(function):
     return [numpy(function), eager(function)]
 
@@ -179,6 +205,13 @@ WORKLOADS = {
     "stencil_wrap": [compiled(torch_wrap)],
     "convolution": [eager(lambda x, kernel: F.conv2d(x, kernel, padding=1))],
     "grouped_convolution": [eager(grouped_convolution)],
+    "training_step": [
+        eager(lambda step: step(), prepare=partial(training_step, False)),
+        Peer("PyTorch fused", "PyTorch", lambda step: step(), prepare=partial(training_step, True)),
+    ],
+    "matmul_backward": backward(lambda a, b: a @ b),
+    "convolution_backward": backward(lambda x, kernel: F.conv2d(x, kernel, padding=1)),
+    "softmax_backward": backward(lambda x: x.softmax(1)),
     "gpt2_prompt": torch and [
         peer(torch_gpt2.Gpt2.read, prepare=torch_gpt2.before_prompt) for peer in (eager, compiled)
     ],

@@ -61,6 +61,15 @@ impl<'a> Contest<'a> {
         self.enter("", Role::Ours, || InPlace(destination, call));
     }
 
+    /// The forward pass that our side is the backward pass of.
+    pub fn forward<O: Outcome + 'a>(&mut self, call: impl FnMut() -> O + 'a) {
+        self.sides.push(Side {
+            name: "our forward pass".into(),
+            role: Role::Forward,
+            calls: Box::new(Allocating(call)),
+        });
+    }
+
     /// A peer that makes a new array.
     pub fn peer<I: 'a, O: Outcome + 'a>(
         &mut self,
@@ -124,6 +133,7 @@ impl<'a> Contest<'a> {
             };
             match &ours {
                 None => ours = Some(values),
+                Some(_) if side.role == Role::Forward => {}
                 Some(ours) => ours
                     .check(&values, self.tolerance)
                     .with_context(|| format!("our result differs from that of {}", side.name))?,
@@ -132,7 +142,7 @@ impl<'a> Contest<'a> {
             first_calls.push(seconds);
         }
         drop(ours);
-        let checked = sides.iter().any(|side| side.role != Role::Ours);
+        let checked = sides.iter().any(|side| !matches!(side.role, Role::Ours | Role::Forward));
         ensure!(checked || !self.options.peers, "no peer could check our result; `--ours` times it unchecked");
 
         let medians = timing::medians(&mut sides, &first_calls)?;

@@ -75,13 +75,22 @@ pub fn table(measurements: &[Measurement], options: &Options) -> String {
 fn row(measured: &Measurement, ours: &Timing, measurements: &[Measurement], all: bool) -> [String; HEADINGS.len()] {
     let mut peers: Vec<_> = measured.with_role(Role::Peer).collect();
     peers.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-    let [peer, peer_time, ratio, target, met] = peers.first().map_or_else(Default::default, |peer| {
-        let ratio = peer.seconds / ours.seconds;
-        let met = if ratio >= measured.target { "yes" } else { "**no**" };
-        // Rounded down, so that a miss never prints as its target.
-        let ratio = format!("{:.2}×", (ratio * 100.0).floor() / 100.0);
-        [peer.name.clone(), duration(peer.seconds), ratio, format!("{}×", measured.target), met.to_owned()]
-    });
+    let forward = measured.with_role(Role::Forward).next();
+    let [peer, peer_time, ratio, target, met] =
+        forward.or(peers.first().copied()).map_or_else(Default::default, |peer| {
+            if peer.role == Role::Forward {
+                let cost = ours.seconds / peer.seconds;
+                let met = if cost <= measured.target { "yes" } else { "**no**" };
+                let (cost, target) =
+                    (format!("costs {:.2}×", (cost * 100.0).ceil() / 100.0), format!("≤ {}×", measured.target));
+                return [peer.name.clone(), duration(peer.seconds), cost, target, met.to_owned()];
+            }
+            let ratio = peer.seconds / ours.seconds;
+            let met = if ratio >= measured.target { "yes" } else { "**no**" };
+            // Rounded down, so that a miss never prints as its target.
+            let ratio = format!("{:.2}×", (ratio * 100.0).floor() / 100.0);
+            [peer.name.clone(), duration(peer.seconds), ratio, format!("{}×", measured.target), met.to_owned()]
+        });
 
     let serial = measurements.iter().find(|other| other.workload == measured.workload && other.threads == 1);
     let serial = serial.and_then(|serial| serial.with_role(Role::Ours).find(|timing| timing.name == ours.name));
@@ -94,7 +103,8 @@ fn row(measured: &Measurement, ours: &Timing, measurements: &[Measurement], all:
         "" => measured.workload.clone(),
         spelling => format!("{} by `{spelling}`", measured.workload),
     };
-    let also = list(peers.into_iter().skip(1).filter(|_| all).chain(measured.with_role(Role::Reference)));
+    let others = peers.into_iter().skip(usize::from(forward.is_none())).filter(|_| all || forward.is_some());
+    let also = list(others.chain(measured.with_role(Role::Reference)));
     [name, measured.threads.to_string(), duration(ours.seconds), peer, peer_time, ratio, target, met, speed_up, also]
 }
 

@@ -16,6 +16,8 @@ pub enum Role {
     Peer,
     /// A loop written by hand, shown where no peer has a tuned kernel so that a large ratio is not taken for the limit.
     Reference,
+    /// Our forward pass. A backward pass may take the target times as long as this, whatever the peers take.
+    Forward,
 }
 
 pub struct Side<'a> {

@@ -11,6 +11,7 @@ mod gpt2;
 mod products;
 mod reductions;
 mod stencils;
+mod training;
 
 use anyhow::{Result, ensure};
 
@@ -18,7 +19,7 @@ use crate::contest::Contest;
 
 pub struct Workload {
     pub name: String,
-    /// The fastest peer's time over ours should be at least this.
+    /// The fastest peer's time over ours should be at least this; a backward pass's over the forward, at most.
     pub target: f64,
     pub declare: Box<dyn Fn(&mut Contest) + Sync>,
 }
@@ -38,6 +39,7 @@ pub fn matching(filters: &[String]) -> Result<Vec<Workload>> {
         folds::workloads(),
         stencils::workloads(),
         convolutions::workloads(),
+        training::workloads(),
         #[cfg(feature = "peers")]
         gpt2::workloads(),
     ];
