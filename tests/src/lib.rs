@@ -26,6 +26,10 @@ mod files_page {}
 mod arithmetic_page {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/gradients.md")]
+mod gradients_page {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 mod readme {}
 
