@@ -70,6 +70,7 @@ pub fn params(input: &DeriveInput) -> Result<TokenStream> {
         (&input.ident, generics.split_for_impl(), arms);
     Ok(quote! {
         #[automatically_derived]
+        #[diagnostic::do_not_recommend]
         impl #parameters #library::Params for #ident #arguments #predicates {
             fn visit(&self, #name: &str, #visitor: &mut impl #library::autograd::Visitor) {
                 match self { #shared }

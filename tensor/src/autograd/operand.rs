@@ -19,7 +19,7 @@ use crate::{Dims, Element, Error, Float, Rank, Tensor, TensorCow, TensorRef, Ten
     message = "`{Self}` cannot be an operand here",
     label = "not a `Var`, a tensor, a view, a slice, an array or a `Vec` of numbers"
 )]
-pub trait Operand {
+pub trait GradOperand {
     /// What the forward kernel gets.
     type Plain: ?Sized;
     /// What the backward kernels get. A slice stays one, as it has no device.
@@ -76,7 +76,7 @@ macro_rules! constants {
     )*)*};
     (@one [$($generics:tt)*] $plain:ty, $kept:ty, $this:ident => $read:expr, $keep:expr; $ty:ty) => {
         #[diagnostic::do_not_recommend]
-        impl<T: Element, $($generics)*> Operand for $ty {
+        impl<T: Element, $($generics)*> GradOperand for $ty {
             type Plain = $plain;
             type Kept = $kept;
             type Kind = Untracked;
@@ -103,7 +103,7 @@ constants! {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Float, R: Rank> Operand for Var<T, R> {
+impl<T: Float, R: Rank> GradOperand for Var<T, R> {
     type Plain = TensorRef<T, R>;
     type Kept = Arc<Tensor<T, R>>;
     type Kind = Tracked<T>;
@@ -124,7 +124,7 @@ impl<T: Float, R: Rank> Operand for Var<T, R> {
 macro_rules! pointers {
     ($($ty:ty),*) => {$(
         #[diagnostic::do_not_recommend]
-        impl<O: Operand + ?Sized> Operand for $ty {
+        impl<O: GradOperand + ?Sized> GradOperand for $ty {
             type Plain = O::Plain;
             type Kept = O::Kept;
             type Kind = O::Kind;
@@ -152,7 +152,7 @@ pub trait OperandVariable<'a, V: ?Sized> {
     fn scalar_or_tensor(self) -> &'a V;
 }
 
-impl<'a, V: Operand + ?Sized> OperandVariable<'a, V> for &&&Variable<'a, V> {
+impl<'a, V: GradOperand + ?Sized> OperandVariable<'a, V> for &&&Variable<'a, V> {
     fn scalar_or_tensor(self) -> &'a V {
         self.0
     }
@@ -162,12 +162,12 @@ impl<'a, V: Operand + ?Sized> OperandVariable<'a, V> for &&&Variable<'a, V> {
 pub struct Input<'a, O: ?Sized>(&'a O);
 
 /// Borrows an operand.
-pub fn operand<O: Operand + ?Sized>(operand: &O) -> Input<'_, O> {
+pub fn operand<O: GradOperand + ?Sized>(operand: &O) -> Input<'_, O> {
     Input(operand)
 }
 
 #[allow(missing_docs)]
-impl<'a, O: Operand + ?Sized> Input<'a, O> {
+impl<'a, O: GradOperand + ?Sized> Input<'a, O> {
     pub fn plain(&self) -> &'a O::Plain {
         self.0.plain()
     }
@@ -254,13 +254,13 @@ pub fn lengths<const N: usize>(
     message = "a `#[grad]` kernel gives a `Var`, which holds real floats, and this gives `{Self}`",
     note = "compute a result that has no gradient in a kernel of its own, from `x.value()`"
 )]
-pub trait Real {}
+pub trait Recordable {}
 
 #[diagnostic::do_not_recommend]
-impl<T: Float> Real for T {}
+impl<T: Float> Recordable for T {}
 
 /// One result of an operation.
-pub fn output<T: Real, R: Rank>(value: Arc<Tensor<T, R>>, node: &Link, slot: usize) -> Var<T, R> {
+pub fn output<T: Recordable, R: Rank>(value: Arc<Tensor<T, R>>, node: &Link, slot: usize) -> Var<T, R> {
     Var { value, node: node.clone(), slot }
 }
 
@@ -279,16 +279,16 @@ impl<T, R: Rank> VarDestination for Var<T, R> {}
     message = "a `#[grad]` kernel writes only to a `Var`, as a plain tensor would drop the gradient",
     note = "make the destination a `Var` with `.constant()`"
 )]
-pub trait Recorded {}
+pub trait WritableVar {}
 
 /// Gives any other destination that error.
 pub trait NoVarDestination<T, R: Rank> {
     /// Cannot be called.
     fn as_var_to_write(&self) -> &mut Var<T, R>
     where
-        Self: Recorded,
+        Self: WritableVar,
     {
-        unreachable!("nothing is `Recorded`")
+        unreachable!("nothing is a `WritableVar`")
     }
 }
 
@@ -307,7 +307,7 @@ pub fn assign<T: Float, R: Rank, C: Float, S: Rank>(destination: &mut Var<T, R>,
 #[track_caller]
 pub fn spread<C: Float, S: Rank, T: Element, R: Rank>(
     value: Var<C, S>,
-    destination: &(impl Operand<Plain = TensorRef<T, R>> + ?Sized),
+    destination: &(impl GradOperand<Plain = TensorRef<T, R>> + ?Sized),
 ) -> Var<C, R> {
     let shape = destination.plain().shape();
     if value.value.axes().0 == shape.as_ref() { value.into_rank().or_panic() } else { value.broadcast_to(shape) }

@@ -74,6 +74,7 @@ pub fn child(whole: &str, part: impl Display) -> String {
     if whole.is_empty() { part.to_string() } else { format!("{whole}.{part}") }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Float, R: Rank> Params for Var<T, R> {
     fn visit(&self, name: &str, visitor: &mut impl Visitor) {
         visitor.var(name, self);

@@ -19,7 +19,8 @@ use crate::tensor::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
 /// What can be subscripted.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be subscripted in a kernel",
-    label = "not a tensor, a view, a slice, an array or a `Vec`"
+    label = "not a tensor, a view, a slice, an array or a `Vec`",
+    note = "a `Var` needs a kernel marked `#[grad]`; its `value()` is the plain tensor"
 )]
 pub trait Source {
     /// The type of its elements.
@@ -139,7 +140,8 @@ pub trait KnownScalar {}
 #[diagnostic::on_unimplemented(
     message = "kernels cannot compute with `{Self}`",
     label = "not a number, a `bool` or a tensor of those",
-    note = "`#[host]` in `ufunc!` or `comprehend!` allows any Rust type"
+    note = "`#[host]` in `ufunc!` or `comprehend!` allows any Rust type",
+    note = "a `Var` needs a kernel marked `#[grad]`; its `value()` is the plain tensor"
 )]
 pub trait KnownVariable {}
 

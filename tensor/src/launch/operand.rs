@@ -136,7 +136,8 @@ concatenations!(R1 R0, R2 R1, R3 R2, R4 R3, R5 R4, R6 R5, R7 R6, R8 R7);
 /// a generic ufunc's arguments can decide the type parameter.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is neither a tensor nor a scalar that kernels know",
-    note = "a `#[host]` ufunc takes any Rust type"
+    note = "a `#[host]` ufunc takes any Rust type",
+    note = "a `Var` needs a kernel marked `#[grad]`; its `value()` is the plain tensor"
 )]
 pub trait Operand {
     /// The scalar's type, or that of the tensor's elements.

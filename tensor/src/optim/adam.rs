@@ -142,6 +142,7 @@ impl Rule for Settings {
 }
 
 /// The state of a parameter `w` is `w.steps`, `w.mean` and `w.mean_square`.
+#[diagnostic::do_not_recommend]
 impl Params for Adam {
     fn visit(&self, name: &str, visitor: &mut impl Visitor) {
         self.state.visit(name, visitor);

@@ -118,6 +118,7 @@ impl Rule for Settings {
 }
 
 /// The state of a parameter `w` is `w.steps` and, with momentum, `w.velocity`.
+#[diagnostic::do_not_recommend]
 impl Params for Sgd {
     fn visit(&self, name: &str, visitor: &mut impl Visitor) {
         self.state.visit(name, visitor);

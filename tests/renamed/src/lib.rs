@@ -9,6 +9,7 @@ use arrays::prelude::*;
 
 ufunc! {
     /// A generic body with a branch.
+    #[grad]
     pub fn leaky<T: Float>(x: T, slope: T) -> T { if x > 0.0 { x } else { slope * x } }
 
     /// Updates in place, and ignores an argument.
@@ -68,6 +69,27 @@ pub fn shares(words: &[String], out: &mut [usize]) -> Tensor<String, R1> {
         #[host]
         [i] = format!("{}/{}", words[i].len(), sum(words[k].len() for k))
     )
+}
+
+/// Weights to train.
+#[derive(Debug, Params)]
+pub struct Model {
+    /// One for each input.
+    pub weights: Var<f32, R1>,
+}
+
+/// A loss with a call and a variable in it.
+#[must_use]
+pub fn loss(model: &Model, x: &[f32]) -> Var<f32, R0> {
+    let squares = fuse!(#[grad] let mut own = model.weights; own *= own; own);
+    comprehend!(#[grad] sum(leaky(squares[i] * x[i], 0.5) for i))
+}
+
+#[test]
+fn gradients_are_derived() {
+    let model = Model { weights: tensor![1.0, 3.0].require_grad() };
+    assert_eq!(loss(&model, &[2.0, -1.0]).backward().get(&model.weights), Some(&tensor![4.0, -3.0]));
+    assert_eq!(model.param_names(), ["weights"]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::autograd::flow::viewed_as;
 use crate::autograd::graph::{Pass, record};
-use crate::autograd::operand::Operand;
+use crate::autograd::operand::GradOperand;
 use crate::{Float, MatmulRank, R0, R1, Rank, Tensor, TensorRef, TensorView, Var};
 
 /// Each factor is there if the other needs a gradient.
@@ -32,7 +32,7 @@ impl<T: Float, R: Rank> Var<T, R> {
     pub fn matmul<S: Rank, B>(&self, right: &B) -> Var<T, R::Product>
     where
         R: MatmulRank<S>,
-        B: Operand<Plain = TensorRef<T, S>, Kept = Arc<Tensor<T, S>>> + ?Sized,
+        B: GradOperand<Plain = TensorRef<T, S>, Kept = Arc<Tensor<T, S>>> + ?Sized,
     {
         let (value, edges) = (self.value().matmul(right.plain()), [self.edge(), right.edge()]);
         let (a, b) = (edges[1].as_ref().map(|_| self.keep()), edges[0].as_ref().map(|_| right.keep()));
@@ -51,7 +51,7 @@ impl<T: Float> Var<T, R1> {
     #[track_caller]
     pub fn dot<B>(&self, right: &B) -> Var<T, R0>
     where
-        B: Operand<Plain = TensorRef<T, R1>, Kept = Arc<Tensor<T, R1>>> + ?Sized,
+        B: GradOperand<Plain = TensorRef<T, R1>, Kept = Arc<Tensor<T, R1>>> + ?Sized,
     {
         self.matmul(right)
     }
