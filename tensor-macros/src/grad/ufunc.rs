@@ -112,7 +112,7 @@ impl Signature<'_> {
         let (conditions, allowances) = (Vec::from_iter(conditions), Vec::from_iter(self.attributes(&["allow"])));
         Ok(quote! {
             #(#conditions)* #(#allowances)* #unlinted
-            #[allow(dead_code, missing_docs, unused_imports, non_camel_case_types)]
+            #[allow(dead_code, non_camel_case_types)]
             const _: () = {
                 const _: () = { #record };
                 #derivative
