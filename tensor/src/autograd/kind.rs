@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use super::graph::Edge;
 use crate::Float;
 
-/// [`Tracked`] for a `Var`, and [`Untracked`] for anything else.
+/// `Tracked` for a `Var`, and `Untracked` for anything else.
 pub trait Kind: 'static {
     /// The kind of two operands together.
     type Or<Other: Kind>: Kind;

@@ -126,7 +126,11 @@ impl Rule for Settings {
         2
     }
 
-    fn in_place<T: Float>(&self, mut w: TensorViewMut<'_, T>, Update { gradient, moments, steps }: Update<'_, T>) {
+    fn in_place<T: Float>(
+        &self,
+        mut w: TensorViewMut<'_, T>,
+        Update { gradient, moments, steps }: Update<'_, T, T::Compute>,
+    ) {
         let [a, b, rate, epsilon, decay, kept] = self.scalars::<T>(steps);
         let [m, v] = moments.try_into().expect("there are two moments");
         adam_in_place::<T, T::Compute, _, _, _, _, _, _, _, _, _, _>(
@@ -134,7 +138,11 @@ impl Rule for Settings {
         );
     }
 
-    fn anew<T: Float>(&self, w: TensorView<'_, T>, Update { gradient, moments, steps }: Update<'_, T>) -> Tensor<T> {
+    fn anew<T: Float>(
+        &self,
+        w: TensorView<'_, T>,
+        Update { gradient, moments, steps }: Update<'_, T, T::Compute>,
+    ) -> Tensor<T> {
         let [a, b, rate, epsilon, decay, kept] = self.scalars::<T>(steps);
         let [m, v] = moments.try_into().expect("there are two moments");
         adam::<T, T::Compute, _, _, _, _, _, _, _, _, _, _>(w, gradient, m, v, a, b, rate, epsilon, decay, kept)

@@ -100,7 +100,11 @@ impl Rule for Settings {
         usize::from(self.momentum != 0.0)
     }
 
-    fn in_place<T: Float>(&self, mut w: TensorViewMut<'_, T>, Update { gradient, mut moments, .. }: Update<'_, T>) {
+    fn in_place<T: Float>(
+        &self,
+        mut w: TensorViewMut<'_, T>,
+        Update { gradient, mut moments, .. }: Update<'_, T, T::Compute>,
+    ) {
         let [rate, decay, momentum] = [self.rate, self.decay, self.momentum].map(setting::<T>);
         match moments.pop() {
             Some(v) => roll_in_place::<T, T::Compute, _, _, _, _, _, _>(&mut w, gradient, v, rate, decay, momentum),
@@ -108,7 +112,11 @@ impl Rule for Settings {
         }
     }
 
-    fn anew<T: Float>(&self, w: TensorView<'_, T>, Update { gradient, mut moments, .. }: Update<'_, T>) -> Tensor<T> {
+    fn anew<T: Float>(
+        &self,
+        w: TensorView<'_, T>,
+        Update { gradient, mut moments, .. }: Update<'_, T, T::Compute>,
+    ) -> Tensor<T> {
         let [rate, decay, momentum] = [self.rate, self.decay, self.momentum].map(setting::<T>);
         match moments.pop() {
             Some(v) => roll::<T, T::Compute, _, _, _, _, _, _>(w, gradient, v, rate, decay, momentum),

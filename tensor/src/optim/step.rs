@@ -5,10 +5,10 @@ use crate::autograd::VisitorMut;
 use crate::base::{Convert, OrPanic};
 use crate::{Float, Gradients, Params, Rank, Tensor, TensorView, TensorViewMut, Var};
 
-/// One parameter's step.
-pub(super) struct Update<'a, T: Float> {
+/// One parameter's step. `C` is the compute type of `T`; rustdoc crashes on a field that names it so.
+pub(super) struct Update<'a, T, C> {
     pub gradient: TensorView<'a, T>,
-    pub moments: Vec<&'a mut Tensor<T::Compute>>,
+    pub moments: Vec<&'a mut Tensor<C>>,
     /// Counting this one.
     pub steps: u64,
 }
@@ -17,8 +17,8 @@ pub(super) struct Update<'a, T: Float> {
 pub(super) trait Rule {
     /// How many of the state's moments it uses.
     fn moments(&self) -> usize;
-    fn in_place<T: Float>(&self, w: TensorViewMut<'_, T>, update: Update<'_, T>);
-    fn anew<T: Float>(&self, w: TensorView<'_, T>, update: Update<'_, T>) -> Tensor<T>;
+    fn in_place<T: Float>(&self, w: TensorViewMut<'_, T>, update: Update<'_, T, T::Compute>);
+    fn anew<T: Float>(&self, w: TensorView<'_, T>, update: Update<'_, T, T::Compute>) -> Tensor<T>;
 }
 
 /// A setting in the compute type of a parameter.
