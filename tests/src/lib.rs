@@ -52,3 +52,7 @@ mod interop_page {}
 #[cfg(all(doctest, feature = "faer"))]
 #[doc = include_str!("../../docs/linear-algebra.md")]
 mod linear_algebra_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/devices.md")]
+mod devices_page {}

@@ -180,6 +180,8 @@ impl Launcher {
             true => covering(count.div_ceil(PER_THREAD).max(count.min(WARP)), THREADS),
             false => covering(count.div_ceil(2 * PER_THREAD), THREADS / covering(results, WARP)),
         };
+        // A row has one group for all its results.
+        let lanes = if row.is_some() { lanes.min(THREADS / covering(results, THREADS)) } else { lanes };
         let tiles = results.div_ceil(THREADS / lanes);
         let parts = if row.is_some() { 1 } else { (GROUPS / tiles).min(count / (lanes * WARP)).max(1) };
         let settings = [
@@ -240,7 +242,9 @@ impl Launcher {
         let densest = (0..nest.axes.len())
             .filter(|&axis| nest.axes[axis].len > 1)
             .min_by_key(|&axis| nest.spread(&nest.axes[axis]));
+        let results = |work: &Work| work.nest.axes.iter().filter(|axis| !axis.reduced).map(|axis| axis.len).product::<usize>();
         volumes().all(|volume| volume > 0)
+            && steps.iter().all(|(work, _)| !work.reduces() || results(work) / rows <= THREADS)
             && densest.is_some_and(|axis| !along.contains(&axis))
             && longest >= SHORTEST_ROW
             && (rows >= FEW_ROWS || longest <= SHORT_ROW)

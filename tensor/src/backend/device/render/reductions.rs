@@ -12,6 +12,8 @@ use crate::driver::THREADS;
 
 /// A thread combines this many values before it adds them to its total, which keeps a long sum accurate.
 const RUN: usize = 256;
+/// The threads that share a result meet this many at a time.
+const MEETING: usize = THREADS.isqrt();
 /// The side of the square of results that one thread of a tile keeps in registers.
 const BLOCK: usize = TILE / THREADS.isqrt();
 
@@ -43,7 +45,7 @@ impl Stepper<'_> {
         put!(self.source, "I lanes = 1 << {shift}, width = {THREADS} >> {shift}, apart = {neighbours} ? 1 : width;");
         put!(self.source, "I lane = {neighbours} ? THREAD & (lanes - 1) : THREAD / width;");
         put!(self.source, "I column = {neighbours} ? THREAD >> {shift} : THREAD & (width - 1);");
-        self.open_tiles(&format!("({results} + width - 1) / width"));
+        put!(self.source, "I tile = {};", if self.fused { "0" } else { "GROUP" });
         put!(self.source, "I part = tile % {parts}, result = tile / {parts} * width + column;");
         let (origin, total) = (self.origin(), Total::empty(self.source, reducer));
         put!(self.source, "if (result < {results}) {{");
@@ -70,20 +72,23 @@ impl Stepper<'_> {
 
         let own = Total::stored(reducer, &shared, "THREAD");
         own.set(self.source, &total);
-        put!(self.source, "BARRIER;");
-        put!(self.source, "for (I gap = lanes >> 1; gap > 0; gap >>= 1) {{");
-        put!(self.source, "if (lane < gap) {{");
-        own.merge(self.source, reducer, &Total::stored(reducer, &shared, "THREAD + gap * apart"));
-        put!(self.source, "}}");
-        put!(self.source, "BARRIER;");
-        put!(self.source, "}}");
+        // Two rounds, and no loop of them: PoCL's time to compile grows exponentially with barriers that may be skipped.
+        for (gap, end) in [(MEETING, "lanes".to_owned()), (1, format!("lanes && n < {MEETING}"))] {
+            put!(self.source, "BARRIER;");
+            put!(self.source, "if (lane < {gap}) {{");
+            put!(self.source, "for (I n = {gap}; n < {end}; n += {gap}) {{");
+            total.merge(self.source, reducer, &Total::stored(reducer, &shared, "THREAD + n * apart"));
+            put!(self.source, "}}");
+            own.set(self.source, &total);
+            put!(self.source, "}}");
+        }
         put!(self.source, "if (lane == 0 && result < {results} && {parts} > 1) {{");
         Total::stored(reducer, &self.partials(), &format!("part * {results} + result")).set(self.source, &own);
         put!(self.source, "}} else if (lane == 0 && result < {results}) {{");
         let corner = self.walk(&origin, 0, "result");
         let found = own.position.map(|at| Term::new(DType::I64, format_args!("({} + {at})", self.long_setting(6))));
         self.finish(reducer, &corner, &found.unwrap_or(own.value), &adds);
-        (0..2).for_each(|_| put!(self.source, "}}"));
+        put!(self.source, "}}");
     }
 
     /// A group takes a square of results. It brings `depth` steps of each operand into local memory at a time.
@@ -116,7 +121,8 @@ impl Stepper<'_> {
                 )
             })
             .collect();
-        put!(self.source, "for (I done = 0; done < {steps}; done += {depth}) {{");
+        put!(self.source, "I done = 0;");
+        put!(self.source, "do {{");
         put!(self.source, "I count = {steps} - done < {depth} ? {steps} - done : {depth};");
         for (side, len) in [&rows, &lanes].into_iter().enumerate() {
             let along = self.setting(side);
@@ -144,7 +150,7 @@ impl Stepper<'_> {
         total.absorb(self.source, reducer, &values, "0");
         put!(self.source, "}}");
         put!(self.source, "BARRIER;");
-        put!(self.source, "}}");
+        put!(self.source, "}} while ((done += {depth}) < {steps});");
 
         put!(self.source, "{each} if (first0 + own0 + n0 < {rows} && first1 + own1 + n1 < {lanes}) {{");
         let forms = self.walk(&corner, 0, "first0 + own0 + n0");

@@ -19,7 +19,7 @@ pub(super) struct Stepper<'a> {
     /// The numbers of its first word and its first buffer.
     pub words: usize,
     pub buffers: usize,
-    /// Whether each group has one row, and so takes all the tiles of that in turn.
+    /// Whether each group has one row, and so does all the work of that.
     pub fused: bool,
     /// The type `I`.
     pub index: DType,

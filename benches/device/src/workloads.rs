@@ -1,0 +1,95 @@
+//! Our side of each workload, as a user would write it. `peers.py` has the others under the same name.
+
+use anyhow::Result;
+use tensor::prelude::*;
+
+use crate::bench::Bench;
+
+type Workload = (&'static str, &'static str, fn(&mut Bench) -> Result<()>);
+type Matrix = Tensor<f32, R2>;
+
+const STREAMING: &str = "90% and 1×";
+
+pub const ALL: &[Workload] = &[
+    ("adam", STREAMING, adam_step),
+    ("gelu", STREAMING, |bench| streaming(bench, 2, |x| my_gelu(x))),
+    ("stencil", STREAMING, |bench| streaming(bench, 2, stencil)),
+    ("add-transposed", STREAMING, |bench| streaming(bench, 3, |x| x + &x.t())),
+    ("sum-axis0", STREAMING, |bench| streaming(bench, 1, |x| x.sum_axis(0))),
+    ("sum-axis1", STREAMING, |bench| streaming(bench, 1, |x| x.sum_axis(1))),
+    ("softmax", "1×", |bench| streaming(bench, 2, softmax)),
+    ("layer-norm", "1×", layer_norm),
+    ("matmul-f32", "0.98×", |bench| pair(bench, 8192, |a, b| a.matmul(b))),
+    ("matmul-bf16", "0.98×", |bench| {
+        let [a, b] = [bench.square(8192)?, bench.square(8192)?].map(|factor| factor.cast::<bf16>());
+        bench.run(None, || a.matmul(&b))
+    }),
+    ("min-plus", "3×", |bench| pair(bench, 2048, |a, b| comprehend!([i, j] = min(a[i, k] + b[k, j] for k)))),
+    ("l1", "3×", |bench| pair(bench, 2048, |a, b| comprehend!([i, j] = sum((a[i, k] - b[j, k]).abs() for k)))),
+    ("matmul-i32", "3×", |bench| {
+        let side = bench.side(2048);
+        let mut factor = || bench.input(|rng| rng.integers([side, side], -100..100i32));
+        let (a, b) = (factor()?, factor()?);
+        bench.run(None, || a.matmul(&b))
+    }),
+    ("small-ufunc", "1.5×", |bench| {
+        let x = bench.input(|rng| rng.uniform([1024], -4.0f32..4.0))?;
+        bench.run(None, || my_gelu(&x))
+    }),
+];
+
+ufunc! {
+    fn adam(g: f32, w: &mut f32, m: &mut f32, v: &mut f32, lr: f32) {
+        *m = 0.9 * *m + 0.1 * g;
+        *v = 0.999 * *v + 0.001 * g * g;
+        *w -= lr * *m / (v.sqrt() + 1e-8);
+    }
+
+    fn my_gelu(x: f32) -> f32 {
+        0.5 * x * (1.0 + (0.797_884_6 * (x + 0.044_715 * x * x * x)).tanh())
+    }
+}
+
+/// A workload on 2^26 elements that reads or writes that many `passes` times.
+fn streaming<R: Rank>(bench: &mut Bench, passes: usize, call: fn(&Matrix) -> Tensor<f32, R>) -> Result<()> {
+    let x = bench.square(8192)?;
+    bench.run(Some(passes * 4 * x.len()), || call(&x))
+}
+
+fn pair(bench: &mut Bench, side: usize, call: fn(&Matrix, &Matrix) -> Matrix) -> Result<()> {
+    let (a, b) = (bench.square(side)?, bench.square(side)?);
+    bench.run(None, || call(&a, &b))
+}
+
+fn adam_step(bench: &mut Bench) -> Result<()> {
+    let (g, mut w, mut m, mut v) = (bench.square(8192)?, bench.square(8192)?, bench.square(8192)?, bench.square(8192)?);
+    adam(&g, &mut w, &mut m, &mut v, 1e-3);
+    bench.check(&w)?;
+    bench.race(Some(7 * 4 * g.len()), &mut || adam(&g, &mut w, &mut m, &mut v, 1e-3)).map(drop)
+}
+
+fn stencil(u: &Matrix) -> Matrix {
+    let [h, w] = u.shape();
+    comprehend!([i, j] = 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1]) for i in 1..h - 1, j in 1..w - 1)
+}
+
+fn softmax(x: &Matrix) -> Matrix {
+    comprehend! {
+        let top[n] = max(x[n, d] for d);
+        let total[n] = sum((x[n, d] - top[n]).exp() for d);
+        [n, d] = (x[n, d] - top[n]).exp() / total[n]
+    }
+}
+
+fn layer_norm(bench: &mut Bench) -> Result<()> {
+    let (x, side) = (bench.square(8192)?, bench.side(8192));
+    let mut vector = || bench.input(|rng| rng.uniform([side], 0.5f32..1.5));
+    let (gain, bias) = (vector()?, vector()?);
+    bench.run(Some(2 * 4 * x.len()), || {
+        comprehend! {
+            let mu[n] = mean(x[n, d] for d);
+            let scale[n] = 1.0 / (mean((x[n, d] - mu[n]).powi(2) for d) + 1e-5).sqrt();
+            [n, d] = (x[n, d] - mu[n]) * scale[n] * gain[d] + bias[d]
+        }
+    })
+}
