@@ -35,11 +35,15 @@ pub fn shown(seconds: f64) -> String {
 impl Bench {
     pub fn new(device: Device, shrink: usize) -> Result<Self> {
         let (folder, card) = (TempDir::new()?, if let Device::Cuda(card) = device { Some(card) } else { None });
-        let peers = Peers::start(folder.path(), card).inspect_err(|error| eprintln!("skipping the peers: {error:#}")).ok();
+        let peers =
+            Peers::start(folder.path(), card).inspect_err(|error| eprintln!("skipping the peers: {error:#}")).ok();
         println!("Ours on {device}; the peers on {}.\n", peers.as_ref().map_or("nothing", |(_, name)| name));
-        println!("| Workload | Ours | Fastest peer | Ratio | Of a copy's bandwidth | Target |\n|---|---|---|---|---|---|");
+        println!(
+            "| Workload | Ours | Fastest peer | Ratio | Of a copy's bandwidth | Target |\n|---|---|---|---|---|---|"
+        );
         let (rng, peers) = (Rng::seed(1).on(device)?, peers.map(|(peers, _)| peers));
-        let mut bench = Self { device, shrink, rng, peers, folder, bandwidth: 0.0, name: "copy", target: "", inputs: Vec::new() };
+        let mut bench =
+            Self { device, shrink, rng, peers, folder, bandwidth: 0.0, name: "copy", target: "", inputs: Vec::new() };
         let x = bench.square(8192)?;
         let (mut y, bytes) = (x.clone(), 8 * x.len());
         bench.check(&y)?;
@@ -107,9 +111,12 @@ impl Bench {
         }
         sides.iter_mut().for_each(|(_, samples)| samples.sort_by(f64::total_cmp));
         let mut medians = sides.iter().map(|(name, samples)| (name, samples[SAMPLES / 2]));
-        let (ours, best) = (medians.next().map_or(f64::NAN, |(_, own)| own), medians.min_by(|a, b| a.1.total_cmp(&b.1)));
-        let peer = best.map_or(" | ".to_owned(), |(name, theirs)| format!("{name} {} | {:.2}×", shown(theirs), theirs / ours));
-        let share = bytes.map_or(String::new(), |bytes| format!("{:.0}%", 100.0 * bytes as f64 / ours / self.bandwidth));
+        let (ours, best) =
+            (medians.next().map_or(f64::NAN, |(_, own)| own), medians.min_by(|a, b| a.1.total_cmp(&b.1)));
+        let peer =
+            best.map_or(" | ".to_owned(), |(name, theirs)| format!("{name} {} | {:.2}×", shown(theirs), theirs / ours));
+        let share =
+            bytes.map_or(String::new(), |bytes| format!("{:.0}%", 100.0 * bytes as f64 / ours / self.bandwidth));
         println!("| {} | {} | {peer} | {share} | {} |", self.name, shown(ours), self.target);
         Ok(best.map_or(ours, |(_, theirs)| ours.min(theirs)))
     }

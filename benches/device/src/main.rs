@@ -19,7 +19,8 @@ Runs the workloads whose names contain any NAME. `--shrink` divides each side by
 PyTorch and CuPy run under $PYTHON, and are skipped if it lacks them.";
 
 fn main() -> Result<()> {
-    let (mut parser, mut device, mut shrink, mut filters) = (lexopt::Parser::from_env(), Device::Cuda(0), 1, Vec::new());
+    let (mut parser, mut device, mut shrink, mut filters) =
+        (lexopt::Parser::from_env(), Device::Cuda(0), 1, Vec::new());
     while let Some(argument) = parser.next()? {
         match argument {
             Long("device") => device = parser.value()?.parse()?,
@@ -44,9 +45,15 @@ fn main() -> Result<()> {
         let cache = tempfile::tempdir()?;
         for (name, target) in [("first call", "150 ms"), ("first call, from the disk cache", "10 ms")] {
             let mut child = Command::new(std::env::current_exe()?);
-            let output = child.args(["--device", &device.to_string(), "--first-call"]).env("TENSOR_CACHE_DIR", cache.path()).output()?;
+            let output = child
+                .args(["--device", &device.to_string(), "--first-call"])
+                .env("TENSOR_CACHE_DIR", cache.path())
+                .output()?;
             ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-            println!("| {name} | {} | | | | under {target} |", bench::shown(String::from_utf8(output.stdout)?.trim().parse()?));
+            println!(
+                "| {name} | {} | | | | under {target} |",
+                bench::shown(String::from_utf8(output.stdout)?.trim().parse()?)
+            );
         }
     }
     Ok(())

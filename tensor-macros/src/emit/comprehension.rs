@@ -7,8 +7,9 @@ use syn::spanned::Spanned;
 use super::description::Describer;
 use super::expr::{Emitter, list, numbered, private};
 use super::formula::{Described, Inputs};
+use crate::check::methods::Method;
 use crate::check::model::{Model, Origin, Outcome};
-use crate::check::tree::Reducer;
+use crate::check::tree::{Expr, Op, Reducer};
 use crate::lower::stage::{Load, Stage, Work};
 use crate::syntax::attributes::{Attributes, Venue};
 use crate::syntax::comprehension::Assignment;
@@ -113,8 +114,11 @@ impl Emitter<'_> {
             Work::Reduce(_) => !stage.is_plain(),
             _ => true,
         };
+        // A scatter subtracts by adding.
+        let negated = matches!(stage.work, Work::Scatter(Assignment::Sub))
+            .then(|| Expr::new(Op::Method(Method::known("wrapping_neg")), [stage.body.clone()], stage.span));
         let Described { body: tied, witnesses, formula } =
-            self.describe(n, &stage.body, Inputs::Loaded(stage.loads.len()));
+            self.describe(n, negated.as_ref().unwrap_or(&stage.body), Inputs::Loaded(stage.loads.len()));
         code.extend(has_body.then_some(witnesses));
         let at = self.model.operands[stage.store.operand].span;
         let (span, rt, cx, old) = (generated(at), self.runtime(at), private("cx"), private("old"));
@@ -158,14 +162,11 @@ impl Emitter<'_> {
                     quote!(#rt::By<#monoid>)
                 });
                 let (operator, value) = match assignment {
-                    Assignment::Sub => {
-                        (by(Reducer::Total), quote!(#rt::methods::Arithmetic::wrapping_neg(#cx.isa, #value)))
-                    }
                     Assignment::Div => (quote!(#rt::Divide), quote!(#cx.divisor(#value))),
                     Assignment::Mul => (by(Reducer::Product), value),
                     Assignment::Min => (by(Reducer::Min), value),
                     Assignment::Max => (by(Reducer::Max), value),
-                    Assignment::Add | Assignment::Set => (by(Reducer::Total), value),
+                    Assignment::Add | Assignment::Sub | Assignment::Set => (by(Reducer::Total), value),
                 };
                 code.extend(closure(quote!(#rt::stage::values(#store)), value));
                 quote_spanned!(span=> Scatter(&#body, #rt::stage::combine::<#operator, _, _>(#store)))

@@ -32,9 +32,17 @@ impl Images {
     }
 }
 
-/// Loads the two files that `arguments` name, or the built-in digits if there are none.
+/// Loads the two files that `arguments` name, or the built-in digits if there are none, on their `--device`.
 pub fn load(arguments: impl Iterator<Item = OsString>) -> Result<Images> {
-    let (images_path, labels_path) = match &Vec::from_iter(arguments)[..] {
+    let (mut parser, mut device, mut paths) = (lexopt::Parser::from_args(arguments), Device::Cpu, Vec::new());
+    while let Some(argument) = parser.next()? {
+        match argument {
+            lexopt::Arg::Long("device") => device = parser.value()?.to_string_lossy().parse()?,
+            lexopt::Arg::Value(path) => paths.push(path),
+            _ => return Err(argument.unexpected().into()),
+        }
+    }
+    let (images_path, labels_path) = match &paths[..] {
         [] => (Path::new(BUILT_IN).join("images.npy"), Path::new(BUILT_IN).join("labels.npy")),
         [images, labels] => (images.into(), labels.into()),
         _ => return Err("give two paths, IMAGES.npy and LABELS.npy, or none for the built-in digits".into()),
@@ -42,7 +50,7 @@ pub fn load(arguments: impl Iterator<Item = OsString>) -> Result<Images> {
     let (pixels, width) = read_pixels(&images_path)?;
     let labels = read_labels(&labels_path, pixels.shape()[0])?;
     let classes = labels.max() as usize + 1;
-    Ok(Images { pixels, labels, width, classes })
+    Ok(Images { pixels: pixels.to(device)?, labels: labels.to(device)?, width, classes })
 }
 
 fn read_pixels(path: &Path) -> Result<(Matrix, usize)> {

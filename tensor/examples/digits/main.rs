@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! cargo run --release --example digits
+//! cargo run --release --example digits -- --device cuda:0
 //! cargo run --release --example digits -- images.npy labels.npy
 //! ```
 
@@ -35,7 +36,8 @@ struct Layer {
 impl Layer {
     fn new(inputs: usize, outputs: usize, rng: &mut Rng) -> Self {
         let w = rng.normal([inputs, outputs], 0.0, (2.0 / inputs as f32).sqrt());
-        Self { w: w.require_grad(), b: Tensor::zeros(outputs).require_grad() }
+        let b = w.index_axis(0, 0).zeros_like();
+        Self { w: w.require_grad(), b: b.require_grad() }
     }
 }
 
@@ -92,7 +94,8 @@ fn train(images: &Images, rng: &mut Rng) -> Network {
 fn experiment(images: &Images) -> f64 {
     let (held_out, rest): (Vec<_>, Vec<_>) = (0..images.labels.len()).partition(|index| index % 5 == 0);
     println!("training on {} images of {} classes, testing on {}", rest.len(), images.classes, held_out.len());
-    let network = train(&images.take(&rest), &mut Rng::seed(0));
+    let mut rng = Rng::seed(0).on(images.pixels.device()).expect("the images are there already");
+    let network = train(&images.take(&rest), &mut rng);
 
     let test = images.take(&held_out);
     let predicted = network.predict(&test.pixels);

@@ -38,6 +38,7 @@ fn a_wrong_file_gets_one_line() {
     let (images, labels) = (tensor![[1u8; 4]; 5], tensor![0; 5]);
     let failures = [
         (load(["images.npy".into()].into_iter()), "two paths"),
+        (load(["--device=tpu".into()].into_iter()), "unknown device"),
         (load(["missing.npy".into(), "missing.npy".into()].into_iter()), "missing.npy"),
         (load_saved(&labels, &labels), "found [5]"),
         (load_saved(&tensor![[0u8; 0]; 5], &labels), "found [5, 0]"),

@@ -242,7 +242,8 @@ impl Launcher {
         let densest = (0..nest.axes.len())
             .filter(|&axis| nest.axes[axis].len > 1)
             .min_by_key(|&axis| nest.spread(&nest.axes[axis]));
-        let results = |work: &Work| work.nest.axes.iter().filter(|axis| !axis.reduced).map(|axis| axis.len).product::<usize>();
+        let results =
+            |work: &Work| work.nest.axes.iter().filter(|axis| !axis.reduced).map(|axis| axis.len).product::<usize>();
         volumes().all(|volume| volume > 0)
             && steps.iter().all(|(work, _)| !work.reduces() || results(work) / rows <= THREADS)
             && densest.is_some_and(|axis| !along.contains(&axis))
