@@ -25,6 +25,7 @@ pub(crate) type Handle = u64;
 
 /// The language that a driver compiles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(all(feature = "cuda", feature = "opencl")), allow(dead_code, reason = "each driver names its own"))]
 pub(crate) enum Dialect {
     Cuda,
     OpenCl,
