@@ -86,8 +86,8 @@ impl<'a> Strided<'a> {
     /// It is on that device or travels, and outlives the launcher.
     pub(crate) unsafe fn admit(&self, launcher: &mut Launcher) -> Result<(), Error> {
         let bytes = self.shape.iter().product::<usize>() * self.size;
-        // SAFETY: The caller's promise, and what travels is dense.
         if self.has_shape() {
+            // SAFETY: The caller's promise, and what travels is dense.
             unsafe { launcher.admit(self.residence, self.first, bytes, self.is_written()) }
         } else {
             Ok(())

@@ -46,6 +46,22 @@ fn scans_and_sorting() {
     ));
 }
 
+#[test]
+fn reductions_and_products() {
+    let (x, y) = (block(), block().cast::<f64>());
+    agree!(x, y => (
+        x.sum_axes([0, 2]), x.t().max_axis(1), x.argmin_axes([1, 2]), x.all_axis(0), y.mean_axis(2), y.std_axis(2, 1),
+        y.log_softmax(-1), x.matmul(&x.t()), x.index_axis(0, 0).matmul(&x.slice(s![1, 2, ..;-1])),
+    ));
+    agree!(x => {
+        let (halves, mut sums) = (x.cast::<bf16>(), Tensor::<bf16, R3>::ones_on([3, 5, 5], x.device()).unwrap());
+        sums.add_matmul(2.0, &halves, &halves.t());
+        let (row, mut squares) = (x.slice(s![0, 0, ..]), x.slice(s![.., .., ..5]).to_owned());
+        x.matmul_into(&x.t(), &mut squares.view_mut().into_t());
+        (sums, squares * row.dot(&row))
+    });
+}
+
 ufunc! {
     #[reduce(identity = 0)]
     fn either(a: i32, b: i32) -> i32 { a | b }
