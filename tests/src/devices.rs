@@ -8,7 +8,7 @@ use tensor::Device;
 pub fn skip(why: &str) {
     assert!(std::env::var_os("TENSOR_TEST_NO_SKIPS").is_none(), "{why}");
     // The harness hides what `eprintln!` writes.
-    writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap_or("a test")).unwrap();
+    _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap_or("a test"));
 }
 
 /// Every device but the CPU. If there is none, the test is skipped.

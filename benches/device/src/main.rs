@@ -38,7 +38,7 @@ fn main() -> Result<()> {
     let is_chosen = |name: &str| filters.is_empty() || filters.iter().any(|filter| name.contains(filter));
     let mut bench = Bench::new(device, shrink)?;
     for (name, target, run) in workloads::ALL.iter().filter(|(name, ..)| is_chosen(name)) {
-        bench.begin(name, *target);
+        bench.begin(name, target);
         run(&mut bench)?;
     }
     if is_chosen("first-call") {

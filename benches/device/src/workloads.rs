@@ -14,7 +14,7 @@ pub const ALL: &[Workload] = &[
     ("adam", STREAMING, adam_step),
     ("gelu", STREAMING, |bench| streaming(bench, 2, |x| my_gelu(x))),
     ("stencil", STREAMING, |bench| streaming(bench, 2, stencil)),
-    ("add-transposed", STREAMING, |bench| streaming(bench, 3, |x| x + &x.t())),
+    ("add-transposed", STREAMING, |bench| streaming(bench, 3, |x| x + x.t())),
     ("sum-axis0", STREAMING, |bench| streaming(bench, 1, |x| x.sum_axis(0))),
     ("sum-axis1", STREAMING, |bench| streaming(bench, 1, |x| x.sum_axis(1))),
     ("softmax", "1×", |bench| streaming(bench, 2, softmax)),

@@ -9,6 +9,8 @@ use crate::contest::Contest;
 use crate::input::Input;
 use crate::values::{Outcome, Values};
 
+type Forward<R, const N: usize> = fn(&[Var<f32, R>; N]) -> Var<f32, R>;
+
 pub fn workloads() -> Vec<Workload> {
     vec![
         Workload::new("train/digits", 3.0, digits),
@@ -84,7 +86,7 @@ fn both_passes<R: Rank, const N: usize>(
     contest: &mut Contest,
     gradient: Tensor<f32, R>,
     operands: [Tensor<f32, R>; N],
-    forward: fn(&[Var<f32, R>; N]) -> Var<f32, R>,
+    forward: Forward<R, N>,
 ) where
     Tensor<f32, R>: Outcome,
 {
@@ -115,7 +117,7 @@ fn convolution(contest: &mut Contest) {
     });
 }
 
-fn softmax(contest: &mut Contest, forward: fn(&[Var<f32, R2>; 1]) -> Var<f32, R2>) {
+fn softmax(contest: &mut Contest, forward: Forward<R2, 1>) {
     let [gradient, x] = [-1.0..1.0, -4.0..4.0].map(|range| contest.uniform::<f32, 2>([4096, 4096], range));
     contest.python("softmax_backward", &[&gradient, &x]);
     both_passes(contest, gradient.tensor(), [x.tensor()], forward);

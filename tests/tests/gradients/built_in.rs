@@ -12,7 +12,7 @@ fn operators() {
             (inputs.leaf([2, 1, 3]), inputs.within([2, 1], 0.3..0.6), inputs.put(tensor![1.0, 2.0, 3.0]));
         check!(a, b => (a + b) * (b - a) / -b);
         check!(a, b => a % b);
-        check!(a => &plain * (2.0 - a) / &plain.flip(0) + 1.0);
+        check!(a => &plain * (2.0 - a) / plain.flip(0) + 1.0);
         check!(a, b => {
             let mut total = a * b;
             total += a;

@@ -125,10 +125,10 @@ impl Ports {
                     edges.push(Edge { mode, gathered, site: may_miss.then_some((site.text, site.axis)) });
                 }
                 if !edges.is_empty() {
-                    // SAFETY: The caller's promise.
                     let fill = if port.fill.is_null() {
                         Value::zero(stored)
                     } else {
+                        // SAFETY: The caller's promise.
                         unsafe { Value::read(stored, port.fill) }
                     };
                     self.words.extend(fill.words());
@@ -162,12 +162,10 @@ impl Launcher {
         settings: &[usize],
     ) -> Result<Draft, Error> {
         let mut all = Ports::default();
-        // SAFETY: The caller's promise.
-        work.nest
-            .ports
-            .iter()
-            .zip(&work.types)
-            .try_for_each(|(port, &typing)| unsafe { all.add(self, work, port, typing) })?;
+        for (port, &typing) in work.nest.ports.iter().zip(&work.types) {
+            // SAFETY: The caller's promise.
+            unsafe { all.add(self, work, port, typing) }?;
+        }
         let Ports { ports, forms, words: extras, buffers, mut long } = all;
 
         let mut words: SmallVec<[u64; 64]> =
