@@ -73,7 +73,7 @@ fn main() -> Result<(), Error> {
     let (mut network, mut adam) = (Network::new(&mut rng, device)?, Adam::new(LEARNING_RATE));
     for epoch in 1..=EPOCHS {
         adam.set_learning_rate(LEARNING_RATE * (1.0 - (epoch - 1) as f64 / EPOCHS as f64));
-        let (order, mut total) = (rng.permutation(rest.len()).map(|&n| rest[n]).into_vec(), 0.0);
+        let (order, mut total) = (rng.permutation(rest.len()).map(|&n| rest[n as usize]).into_vec(), 0.0);
         for batch in order.chunks(BATCH) {
             let (score, label) =
                 (network.forward(images.take(0, batch).to(device)?), labels.take(0, batch).to(device)?);

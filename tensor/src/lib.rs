@@ -46,25 +46,25 @@ pub use math::bounds::{Bits, Float, Inexact, Int, Num, Ordered, Summable};
 pub use num_complex::Complex;
 pub use ops::{MatmulRank, Pad, PadWidths, concat, stack, ufuncs};
 pub use random::Rng;
-pub use tensor::{Nested, Tensor, TensorCow, TensorLike, TensorRef, TensorView, TensorViewMut};
+pub use tensor::{Nested, Tensor, TensorCow, TensorLike, TensorRef, TensorView, TensorViewMut, ToDevice};
 
 /// The iterators over a tensor's elements and views.
 pub mod iter {
     pub use crate::interop::{ParAxisIter, ParAxisIterMut};
-    pub use crate::tensor::{AxisIter, AxisIterMut, IndexedIter, IndexedIterMut, Iter, IterMut};
+    pub use crate::tensor::{AxisIter, AxisIterMut, IndexedIter, IndexedIterMut, IntoIter, Iter, IterMut};
 }
 
 /// Everything that a program usually needs: `use tensor::prelude::*;`.
 pub mod prelude {
     #[cfg(feature = "io")]
-    pub use crate::io::{AnyTensor, read_npy_any};
+    pub use crate::io::{AnyTensor, Npz, SafeTensors, read_npy, read_npy_any, write_npy};
     pub use crate::{Broadcast, Device, INFER, NewAxis, Order, Rank};
     pub use crate::{Complex, DType, Element, bf16, f16};
     pub use crate::{Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8};
     pub use crate::{Float, Int, Num};
     pub use crate::{Gradients, Params, Var, no_grad};
     pub use crate::{Pad, Rng, concat, stack};
-    pub use crate::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
+    pub use crate::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut, ToDevice};
     pub use crate::{assert_close, comprehend, explain, fuse, s, tensor, try_comprehend, ufunc};
 }
 
@@ -73,7 +73,6 @@ pub mod prelude {
 pub mod __private {
     pub use tensor_dsl_macros as macros;
 
-    pub use crate::autograd::generated as grad;
     pub use crate::backend::cpu::level::Level;
     pub use crate::backend::cpu::row::Body;
     pub use crate::backend::cpu::scatter::{By, Divide};
@@ -92,4 +91,8 @@ pub mod __private {
     pub use crate::math::{Isa, elementary, methods, monoid};
     pub use crate::tensor::{close, literal};
     pub use num_complex::Complex;
+
+    pub mod grad {
+        pub use crate::autograd::generated::*;
+    }
 }

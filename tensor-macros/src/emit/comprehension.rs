@@ -247,11 +247,11 @@ impl Emitter<'_> {
         let (on, waits) = (private("on"), form == Form::Try);
         let borrowed =
             self.model.operands.iter().enumerate().filter(|(_, operand)| operand.is_borrowed()).map(|(n, operand)| {
-                let view = numbered("o", n);
+                let (view, types) = (numbered("o", n), numbered("t", n));
                 if operand.written && form != Form::Explain {
-                    quote!(#rt::Strided::update(&mut #view))
+                    quote!(#rt::Strided::update_as(&mut #view, #types))
                 } else {
-                    quote!(#rt::Strided::read(&#view))
+                    quote!(#rt::Strided::read_as(&#view, #types))
                 }
             });
         let (types, members) =

@@ -27,7 +27,7 @@ pub struct Images {
 }
 
 impl Images {
-    pub fn take(&self, indices: &[usize]) -> Self {
+    pub fn take(&self, indices: &[i64]) -> Self {
         Self { pixels: self.pixels.take(0, indices), labels: self.labels.take(0, indices), ..*self }
     }
 }

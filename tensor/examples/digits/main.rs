@@ -92,7 +92,7 @@ fn train(images: &Images, rng: &mut Rng) -> Network {
 
 /// Trains on four images in five, and gives the accuracy on the fifth.
 fn experiment(images: &Images) -> f64 {
-    let (held_out, rest): (Vec<_>, Vec<_>) = (0..images.labels.len()).partition(|index| index % 5 == 0);
+    let (held_out, rest): (Vec<_>, Vec<_>) = (0..images.labels.len() as i64).partition(|index| index % 5 == 0);
     println!("training on {} images of {} classes, testing on {}", rest.len(), images.classes, held_out.len());
     let mut rng = Rng::seed(0).on(images.pixels.device()).expect("the images are there already");
     let network = train(&images.take(&rest), &mut rng);

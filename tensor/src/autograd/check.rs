@@ -8,13 +8,11 @@ use crate::{DType, Float, Rank, Rng, Tensor};
 
 /// How [`check_gradients`] compares. Each gradient must be within `atol + rtol * |estimate|` of its estimate.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[must_use]
 pub struct GradientCheck {
-    /// How far each element is moved either way, relative to its size if that is above 1. The default is `1e-6`.
-    pub step: f64,
-    /// The default is `1e-5`.
-    pub rtol: f64,
-    /// The default is `1e-7`.
-    pub atol: f64,
+    step: f64,
+    rtol: f64,
+    atol: f64,
 }
 
 impl Default for GradientCheck {
@@ -71,6 +69,21 @@ pub fn check_gradients<P: Params + ?Sized, R: Rank>(
 }
 
 impl GradientCheck {
+    /// How far each element is moved either way, relative to its size if that is above 1. The default is `1e-6`.
+    pub fn step(self, step: f64) -> Self {
+        Self { step, ..self }
+    }
+
+    /// The relative tolerance. The default is `1e-5`.
+    pub fn rtol(self, rtol: f64) -> Self {
+        Self { rtol, ..self }
+    }
+
+    /// The absolute tolerance. The default is `1e-7`.
+    pub fn atol(self, atol: f64) -> Self {
+        Self { atol, ..self }
+    }
+
     /// [`check_gradients`], with these settings.
     #[track_caller]
     pub fn run<P: Params + ?Sized, R: Rank>(

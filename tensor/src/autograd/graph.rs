@@ -1,7 +1,6 @@
 //! The record of what was computed from what, and the pass backwards through it.
 
 use std::any::Any;
-use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::{self, Debug};
 use std::sync::Arc;
@@ -12,11 +11,9 @@ use smallvec::SmallVec;
 use super::Var;
 use super::flow::{Flow, retyped, summed};
 use crate::base::OrPanic;
+pub(super) use crate::base::recording::is_recording;
+use crate::base::recording::recording;
 use crate::{Device, Dims, Float, Rank, Tensor};
-
-thread_local! {
-    static RECORDING: Cell<bool> = const { Cell::new(true) };
-}
 
 /// Runs `compute` without recording anything on this thread: every result in it is a constant.
 ///
@@ -27,20 +24,7 @@ thread_local! {
 /// assert!(!no_grad(|| w.exp()).requires_grad());
 /// ```
 pub fn no_grad<V>(compute: impl FnOnce() -> V) -> V {
-    struct Restore(bool);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            RECORDING.set(self.0);
-        }
-    }
-
-    let _restore = Restore(RECORDING.replace(false));
-    compute()
-}
-
-pub(super) fn is_recording() -> bool {
-    RECORDING.get()
+    recording(false, compute)
 }
 
 type Erased = Box<dyn Any + Send + Sync>;

@@ -27,8 +27,7 @@ pub use tensor_dsl_macros::Params;
 pub use var::Var;
 
 /// What the expansions of `#[grad]` and `#[derive(Params)]` call.
-#[doc(hidden)]
-pub mod generated {
+pub(crate) mod generated {
     pub use super::argument::{Differentiable, Gives, Lift, SavedArgument};
     pub use super::graph::{Edge, Link, Pass, record};
     pub use super::kind::{Kind, Need};

@@ -59,7 +59,7 @@ pub trait Visitor {
     fn var<T: Float, R: Rank>(&mut self, name: &str, var: &Var<T, R>);
 }
 
-/// What [`Params::visit_mut`] calls.
+/// What [`Params::visit_mut`] calls. It is not shown an optimiser's state, which only loading a file changes.
 pub trait VisitorMut {
     /// Sees one `Var`.
     fn var<T: Float, R: Rank>(&mut self, name: &str, var: &mut Var<T, R>);

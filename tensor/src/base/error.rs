@@ -40,6 +40,14 @@ pub enum Error {
         /// What could not be computed.
         detail: String,
     },
+    /// Some other argument cannot be used, such as a tensor of another type than was asked for.
+    #[non_exhaustive]
+    Argument {
+        /// The function that failed.
+        operation: &'static str,
+        /// What was wrong with it.
+        detail: String,
+    },
     /// The host refused an allocation.
     #[non_exhaustive]
     OutOfMemory {
@@ -84,6 +92,11 @@ impl Error {
     }
 
     #[cold]
+    pub(crate) fn argument(operation: &'static str, detail: impl Display) -> Self {
+        Self::Argument { operation, detail: detail.to_string() }
+    }
+
+    #[cold]
     pub(crate) fn device(detail: impl Display) -> Self {
         Self::Device { detail: detail.to_string() }
     }
@@ -100,6 +113,7 @@ impl Display for Error {
         match self {
             Self::Shape { operation, detail }
             | Self::Index { operation, detail }
+            | Self::Argument { operation, detail }
             | Self::Arithmetic { operation, detail } => write!(f, "{operation}: {detail}"),
             Self::OutOfMemory { bytes } => {
                 write!(f, "out of memory: cannot allocate {bytes} bytes")

@@ -7,6 +7,7 @@ mod element;
 mod error;
 pub mod formula;
 mod mode;
+pub(crate) mod recording;
 mod seal;
 
 pub use convert::Convert;

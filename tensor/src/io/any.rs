@@ -77,7 +77,7 @@ impl AnyTensor {
     /// The tensor itself, without a copy. It fails unless it has this element type and rank.
     pub fn into_tensor<T: Element, R: Rank>(self) -> Result<Tensor<T, R>, Error> {
         let wanted = Wanted::of::<T, R>().check(self.dtype, &self.shape);
-        wanted.map_err(|detail| Error::shape("into_tensor", format_args!("the tensor {detail}")))?;
+        wanted.map_err(|detail| Error::argument("into_tensor", format_args!("the tensor {detail}")))?;
         // SAFETY: the buffer is full of `T`s, or of integers with the same layout.
         let flat = unsafe { Tensor::<T, R>::from_raw_buffer(self.buffer, &self.shape) };
         Ok(flat.reinterpret(&self.shape, self.order))

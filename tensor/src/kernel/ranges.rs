@@ -89,13 +89,15 @@ impl<'a> Sized<'a> {
             return (spans[index].start.into(), (spans[index].end() - 1).into());
         }
         let offset = self.value(affine.offset) as i128;
-        let terms = affine.terms.iter().filter(|term| Some(term.0) != except);
-        terms.fold((offset, offset), |(low, high), &(index, coefficient)| {
+        let mut terms = affine.terms.iter().filter(|term| Some(term.0) != except);
+        let extremes = terms.try_fold((offset, offset), |(low, high), &(index, coefficient)| {
             let (coefficient, span) = (self.value(coefficient) as i128, spans[index]);
             let (first, last) = (coefficient * span.start as i128, coefficient * (span.end() as i128 - 1));
             let (least, greatest) = if coefficient < 0 { (last, first) } else { (first, last) };
-            (low.saturating_add(least), high.saturating_add(greatest))
-        })
+            low.checked_add(least).zip(high.checked_add(greatest))
+        });
+        // A sum that saturated could come back into range.
+        extremes.unwrap_or((-i128::MAX, i128::MAX))
     }
 
     /// Finds every index's range, or says why the call cannot run.

@@ -237,8 +237,8 @@ mark! {
 
 /// A stored type and its compute type.
 ///
-/// Kernels read an operand as the types that a method call gives. A trait of the user's can take that
-/// call over, but cannot make one of these.
+/// Kernels get these from a method call, which a trait of the user's can take over. So whatever reads an operand
+/// as them takes both together, and has rustc check that they agree.
 pub struct Types<S, C>(PhantomData<(S, C)>);
 
 impl<S, C> Clone for Types<S, C> {

@@ -155,6 +155,8 @@ targets!(Tensor<T, R>, TensorRef<T, R>, TensorViewMut<'_, T, R>, &mut Tensor<T, 
 /// A list of columns.
 #[allow(missing_docs)]
 pub trait Columns<'a> {
+    #[doc(hidden)]
+    const SEAL: Seal;
     /// A reference into each.
     type Items;
 
@@ -166,6 +168,7 @@ pub trait Columns<'a> {
 }
 
 impl<'a> Columns<'a> for () {
+    const SEAL: Seal = Seal;
     type Items = ();
 
     fn describe(&self, _: &mut SmallVec<[Strided<'a>; 8]>) {}
@@ -176,6 +179,7 @@ impl<'a> Columns<'a> for () {
 macro_rules! columns {
     ($($column:ident: $item:ty, $($mutable:ident)?;)*) => {$(
         impl<'a, T, Rest: Columns<'a>> Columns<'a> for ($column<'a, T>, Rest) {
+            const SEAL: Seal = Seal;
             type Items = ($item, Rest::Items);
 
             fn describe(&self, list: &mut SmallVec<[Strided<'a>; 8]>) {

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use super::capture::Averaged;
 use super::explain::Plan;
 use super::in_body::{self, Total};
+use crate::base::recording::in_pool;
 use crate::base::{Device, Element, Error};
 use crate::kernel::boundary::Mode;
 use crate::kernel::context::{Context, Fault, Miss, Report};
@@ -285,7 +286,8 @@ impl<'a> Host<'a> {
         function: impl Fn([i64; N]) -> T + Sync,
     ) -> Vec<T> {
         let mut values = Self::room(self.volume(indices));
-        values.par_extend((0..self.volume(indices)).into_par_iter().map(|flat| function(self.point(indices, flat))));
+        let points = (0..self.volume(indices)).into_par_iter().map(|flat| self.point(indices, flat));
+        in_pool(|| values.par_extend(points.map(&function)));
         values
     }
 

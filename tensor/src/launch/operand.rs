@@ -14,6 +14,8 @@ use crate::tensor::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
 
 /// Whether something is a scalar or a tensor, and of which rank.
 pub trait Form: 'static {
+    #[doc(hidden)]
+    const SEAL: Seal;
     /// A result of this form.
     type Of<T>;
     /// `Own` for a tensor, else `Other`.
@@ -48,6 +50,7 @@ pub enum Scalar {}
 pub struct Shaped<R>(PhantomData<R>);
 
 impl Form for Scalar {
+    const SEAL: Seal = Seal;
     type Of<T> = T;
     type Prefer<Own, Other> = Other;
     type Rank = R0;
@@ -60,6 +63,7 @@ impl Form for Scalar {
 }
 
 impl<R: Rank> Form for Shaped<R> {
+    const SEAL: Seal = Seal;
     type Of<T> = Tensor<T, R>;
     type Prefer<Own, Other> = Own;
     type Rank = R;

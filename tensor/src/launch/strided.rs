@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::capture::Types;
 use crate::backend::device::{Launcher, Typing};
 use crate::base::{DType, Element, Error};
 use crate::kernel::nest::{Flow, Nest};
@@ -42,15 +43,27 @@ pub struct Strided<'a> {
 impl<'a> Strided<'a> {
     /// For reading.
     #[inline]
-    pub fn read<T, R: Rank>(tensor: &'a TensorRef<T, R>) -> Self {
+    pub(crate) fn read<T, R: Rank>(tensor: &'a TensorRef<T, R>) -> Self {
         let ((first, shape, strides), residence) = (tensor.raw_parts(), tensor.residence());
         Self { first: first.cast(), shape, strides, size: size_of::<T>(), usage: Usage::Read, residence, dtype: None }
     }
 
     /// For reading and writing.
     #[inline]
-    pub fn update<T, R: Rank>(tensor: &'a mut TensorRef<T, R>) -> Self {
+    pub(crate) fn update<T, R: Rank>(tensor: &'a mut TensorRef<T, R>) -> Self {
         Self { usage: Usage::Update, ..Self::read(tensor) }
+    }
+
+    /// For reading as the given types, which are thereby the tensor's own.
+    #[inline]
+    pub fn read_as<S, C, R: Rank>(tensor: &'a TensorRef<S, R>, _: Types<S, C>) -> Self {
+        Self::read(tensor)
+    }
+
+    /// Likewise, for reading and writing.
+    #[inline]
+    pub fn update_as<S, C, R: Rank>(tensor: &'a mut TensorRef<S, R>, _: Types<S, C>) -> Self {
+        Self::update(tensor)
     }
 
     /// One value, or the place for one.
@@ -87,6 +100,7 @@ impl<'a> Strided<'a> {
     pub(crate) unsafe fn admit(&self, launcher: &mut Launcher) -> Result<(), Error> {
         let bytes = self.shape.iter().product::<usize>() * self.size;
         if self.has_shape() {
+            assert!(self.residence.is_mirrored() || self.is_dense_as(self.shape), "only dense elements travel");
             // SAFETY: The caller's promise, and what travels is dense.
             unsafe { launcher.admit(self.residence, self.first, bytes, self.is_written()) }
         } else {

@@ -12,7 +12,7 @@ use super::strided::{Shape, Strided, Usage};
 use crate::backend::cpu::row::Body;
 use crate::backend::cpu::stream::{Each, Input, Inputs, Output, Outputs, Put, Same, Update};
 use crate::base::formula::Formula;
-use crate::base::{Element, Error, OrPanic};
+use crate::base::{Element, Error, OrPanic, Seal};
 use crate::kernel::context::Context;
 use crate::layout::{MAX_RANK, Rank};
 use crate::math::Isa;
@@ -32,6 +32,8 @@ impl<'a> List<'a> {
 
 /// An argument, for the length of a call.
 pub trait Held: Sized {
+    #[doc(hidden)]
+    const SEAL: Seal;
     /// What the body gets.
     type Value;
     /// How it gets it.
@@ -50,6 +52,7 @@ pub trait Held: Sized {
 pub struct Lone<C>(pub C);
 
 impl<C: Element> Held for Lone<C> {
+    const SEAL: Seal = Seal;
     type Value = C;
     type Stream = Same<C>;
 
@@ -70,6 +73,7 @@ impl<O: Operand<Element = S>, S, C> Whole<O, S, C> {
 }
 
 impl<O: Tensorial<Element = S>, S: Element, C: Element> Held for Whole<O, S, C> {
+    const SEAL: Seal = Seal;
     type Value = C;
     type Stream = Each<S, C>;
 
@@ -87,12 +91,15 @@ impl<O: Tensorial<Element = S>, S: Element, C: Element> Held for Whole<O, S, C> 
 /// A list of [`Held`] arguments.
 #[allow(missing_docs)]
 pub trait Arguments {
+    #[doc(hidden)]
+    const SEAL: Seal;
     type Streams: Inputs;
     fn describe<'a>(&'a self, list: &mut List<'a>);
     fn into_buffer(self, n: usize) -> Buffer;
 }
 
 impl Arguments for () {
+    const SEAL: Seal = Seal;
     type Streams = ();
 
     #[inline]
@@ -104,6 +111,7 @@ impl Arguments for () {
 }
 
 impl<A: Held, Rest: Arguments> Arguments for (A, Rest) {
+    const SEAL: Seal = Seal;
     type Streams = (A::Stream, Rest::Streams);
 
     #[inline]
@@ -121,6 +129,8 @@ impl<A: Held, Rest: Arguments> Arguments for (A, Rest) {
 /// Where one of a body's results goes.
 #[allow(missing_docs)]
 pub trait Sink {
+    #[doc(hidden)]
+    const SEAL: Seal;
     type Stream: Output;
     /// What the caller gets.
     type Done;
@@ -152,6 +162,7 @@ impl<'a, S: Element, C> Existing<'a, Put<S, C>> {
 }
 
 impl<O: Output> Sink for Existing<'_, O> {
+    const SEAL: Seal = Seal;
     type Stream = O;
     type Done = ();
 
@@ -176,6 +187,7 @@ impl<S, C, F> Fresh<S, C, F> {
 }
 
 impl<S: Element, C: Element, F: Form> Sink for Fresh<S, C, F> {
+    const SEAL: Seal = Seal;
     type Stream = Put<S, C>;
     type Done = F::Of<S>;
 
@@ -204,6 +216,8 @@ impl<S: Element, C: Element, F: Form> Sink for Fresh<S, C, F> {
 /// A list of [`Sink`]s.
 #[allow(missing_docs, clippy::missing_safety_doc)]
 pub trait Sinks {
+    #[doc(hidden)]
+    const SEAL: Seal;
     type Streams: Outputs;
     type Done;
     fn describe<'a>(&'a mut self, list: &mut List<'a>);
@@ -211,6 +225,7 @@ pub trait Sinks {
 }
 
 impl Sinks for () {
+    const SEAL: Seal = Seal;
     type Streams = ();
     type Done = ();
 
@@ -221,6 +236,7 @@ impl Sinks for () {
 }
 
 impl<A: Sink, Rest: Sinks> Sinks for (A, Rest) {
+    const SEAL: Seal = Seal;
     type Streams = (A::Stream, Rest::Streams);
     type Done = (A::Done, Rest::Done);
 

@@ -9,6 +9,7 @@ use std::ops::{Bound, Range, RangeBounds, RangeFrom, RangeFull, RangeInclusive, 
 use super::axis::from_start;
 use super::{Axis, Geometry, Rank, Strided, checked_len, resolve_axis};
 use crate::Error;
+use crate::base::Seal;
 
 /// In [`s![]`](crate::s), inserts an axis of length 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -210,6 +211,8 @@ impl<R: Rank> Slicer<'_, R> {
 
 /// A list of parts.
 pub trait Parts: Copy {
+    #[doc(hidden)]
+    const SEAL: Seal;
     /// How many axes of the input it names.
     const TAKEN: usize;
     /// How many axes of the result it names.
@@ -224,6 +227,7 @@ pub trait Parts: Copy {
 }
 
 impl Parts for () {
+    const SEAL: Seal = Seal;
     const TAKEN: usize = 0;
     const MADE: usize = 0;
     type Shrunk<R: Rank> = R;
@@ -241,6 +245,7 @@ macro_rules! parts {
         $ty:ty: $taken:literal => $made:literal, $shrunk:ty, $grown:ty, |$part:pat_param, $slicer:ident| $body:block
     )*) => {$(
         impl<Rest: Parts> Parts for ($ty, Rest) {
+            const SEAL: Seal = Seal;
             const TAKEN: usize = $taken + Rest::TAKEN;
             const MADE: usize = $made + Rest::MADE;
             type Shrunk<R: Rank> = Rest::Shrunk<$shrunk>;

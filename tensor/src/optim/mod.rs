@@ -21,7 +21,6 @@ mod step;
 
 pub use adam::Adam;
 pub use sgd::Sgd;
-#[doc(hidden)]
-pub use state::State;
+pub(crate) use state::State;
 #[cfg(feature = "io")]
 pub(crate) use state::{Entry, Moment, STEPS};

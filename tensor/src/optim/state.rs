@@ -51,7 +51,7 @@ pub(crate) struct Entry {
     pub moments: Vec<Moment>,
 }
 
-/// An entry for each parameter that has had a step, by its name.
+/// An entry for each parameter, by its name. Those that have had a step are saved.
 #[derive(Clone, Debug)]
 pub struct State {
     /// The names of an entry's moments.
@@ -77,7 +77,7 @@ impl State {
     }
 
     pub(super) fn visit(&self, name: &str, visitor: &mut impl Visitor) {
-        for (key, entry) in &self.entries {
+        for (key, entry) in self.entries.iter().filter(|(_, entry)| entry.steps > 0) {
             let name = if key.is_empty() { name.to_owned() } else { child(name, key) };
             visitor.var(&child(&name, STEPS), &Tensor::scalar(entry.steps as f64).constant());
             for (moment, label) in entry.moments.iter().zip(self.moments) {

@@ -58,8 +58,10 @@ impl<U: Rule> Stepper<'_, U> {
                 "`{name}` was computed from other `Var`s, so it has no gradient; call `require_grad` last"
             ));
         }
+        // A leaf takes its entry even with no gradient, so that a resumed run numbers those of one name alike.
+        let entry = self.state.entry(name, node);
         let Some(gradient) = self.gradients.get(var) else { return Ok(()) };
-        let (shape, device, entry) = (gradient.axes().0, var.device(), self.state.entry(name, node));
+        let (shape, device) = (gradient.axes().0, var.device());
         while entry.moments.len() < self.rule.moments() {
             entry.moments.push(Moment::new(Tensor::<T::Compute>::zeros_on(shape, device).or_panic()));
         }

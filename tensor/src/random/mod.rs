@@ -9,7 +9,7 @@ use std::ops::{Bound, Range, RangeBounds};
 use self::distributions::{integer, normal, uniform, wide_integer};
 use crate::base::{Convert, OrPanic};
 use crate::layout::{IntoShape, R1, Rank, checked_len};
-use crate::{Device, Element, Error, Float, Int, Tensor, comprehend, try_comprehend};
+use crate::{Device, Element, Error, Float, Int, Tensor, try_comprehend};
 
 /// A seeded stream of random numbers. It is not for cryptography.
 ///
@@ -53,7 +53,7 @@ impl Rng {
     pub fn uniform<T: Float, R: Rank>(&mut self, shape: impl IntoShape<R>, range: Range<T>) -> Tensor<T, R> {
         let [start, end] = [range.start, range.end].map(T::convert::<f64>);
         if !(start < end && start.is_finite() && end.is_finite()) {
-            return Err(Error::shape("uniform", format_args!("range {range:?} is empty or not finite"))).or_panic();
+            return Err(Error::argument("uniform", format_args!("range {range:?} is empty or not finite"))).or_panic();
         }
         // Halving is exact, and keeps the difference of two large ends finite.
         let scale = if end - start <= Convert::convert(<T::Compute as Float>::MAX) { 1.0 } else { 2.0 };
@@ -74,7 +74,7 @@ impl Rng {
     pub fn normal<T: Float, R: Rank>(&mut self, shape: impl IntoShape<R>, mean: T, deviation: T) -> Tensor<T, R> {
         if deviation < T::ZERO || ![mean, deviation].iter().all(|&value| T::convert::<f64>(value).is_finite()) {
             let detail = format_args!("no distribution has mean {mean} and standard deviation {deviation}");
-            return Err(Error::shape("normal", detail)).or_panic();
+            return Err(Error::argument("normal", detail)).or_panic();
         }
         let [mean, deviation] = [mean, deviation].map(T::to_compute);
         self.draw("normal", shape.numbers(), |Draw { first, len, key, device }| {
@@ -105,10 +105,9 @@ impl Rng {
 
     /// The numbers `0..n` in a random order.
     #[track_caller]
-    pub fn permutation(&mut self, n: usize) -> Tensor<usize, R1> {
+    pub fn permutation(&mut self, n: usize) -> Tensor<i64, R1> {
         checked_len("permutation", &[n], size_of::<u64>()).or_panic();
-        let order = self.integers::<u64, R1>(n, ..).argsort(0);
-        comprehend!([i] = order[i] as usize)
+        self.integers::<u64, R1>(n, ..).argsort(0)
     }
 
     /// A tensor of `shape` from the next positions of the stream.
@@ -164,6 +163,6 @@ fn ends<T: Int>(range: &impl RangeBounds<T>) -> Result<[T; 2], Error> {
         };
         let dots = if matches!(range.end_bound(), Bound::Included(_)) { "..=" } else { ".." };
         let (start, end) = (shown(range.start_bound()), shown(range.end_bound()));
-        Error::shape("integers", format_args!("range {start}{dots}{end} is empty"))
+        Error::argument("integers", format_args!("range {start}{dots}{end} is empty"))
     })
 }

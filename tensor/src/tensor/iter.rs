@@ -236,11 +236,39 @@ by_reference!(Iter, iter, &'a T: &'a TensorView<'_, T, R>, &'a TensorViewMut<'_,
 by_reference!(IterMut, iter_mut, &'a mut T: &'a mut TensorRef<T, R>, &'a mut Tensor<T, R>);
 by_reference!(IterMut, iter_mut, &'a mut T: &'a mut TensorViewMut<'_, T, R>);
 
+/// The elements of an owned tensor, in logical row-major order.
+#[derive(Clone, Debug)]
+pub struct IntoIter<T>(std::vec::IntoIter<T>);
+
+impl<T> Iterator for IntoIter<T> {
+    type Item = T;
+
+    #[inline]
+    fn next(&mut self) -> Option<T> {
+        self.0.next()
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
+}
+
+impl<T> DoubleEndedIterator for IntoIter<T> {
+    #[inline]
+    fn next_back(&mut self) -> Option<T> {
+        self.0.next_back()
+    }
+}
+
+impl<T> ExactSizeIterator for IntoIter<T> {}
+impl<T> std::iter::FusedIterator for IntoIter<T> {}
+
 impl<T, R: Rank> IntoIterator for Tensor<T, R> {
     type Item = T;
-    type IntoIter = std::vec::IntoIter<T>;
+    type IntoIter = IntoIter<T>;
 
-    fn into_iter(self) -> Self::IntoIter {
-        self.into_vec().into_iter()
+    fn into_iter(self) -> IntoIter<T> {
+        IntoIter(self.into_vec().into_iter())
     }
 }

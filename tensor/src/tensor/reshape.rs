@@ -44,7 +44,7 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
 impl<T, R: Rank> TensorRef<T, R> {
     /// Like [`reshape`](Self::reshape), for writing. It fails if the shape does not fit, or would need a copy.
     pub fn reshape_mut<S: Rank>(&mut self, shape: impl IntoShape<S>) -> Result<TensorViewMut<'_, T, S>, Error> {
-        self.view_mut().into_shape(shape)
+        self.view_mut().try_into_shape(shape)
     }
 }
 
@@ -81,7 +81,7 @@ impl<'a, T: Clone, R: Rank> TensorView<'a, T, R> {
 
 impl<'a, T, R: Rank> TensorViewMut<'a, T, R> {
     /// [`TensorRef::reshape_mut`], for the view's own lifetime.
-    pub fn into_shape<S: Rank>(self, shape: impl IntoShape<S>) -> Result<TensorViewMut<'a, T, S>, Error> {
+    pub fn try_into_shape<S: Rank>(self, shape: impl IntoShape<S>) -> Result<TensorViewMut<'a, T, S>, Error> {
         let layout @ Strided { shape: old, strides } = self.header.layout();
         let shape = resolve_shape::<S>("reshape_mut", old, shape.numbers(), size_of::<T>())?;
         let geometry = layout.reshape(shape.as_ref()).ok_or_else(|| {

@@ -25,7 +25,7 @@ impl<T: Element + PartialOrd + Sub<Output = T>> Tensor<T, R1> {
         let reals @ [first, last, gap] = [start, stop, step].map(T::convert::<f64>);
         if step == T::ZERO || !reals.iter().all(|real| real.is_finite()) {
             let detail = format_args!("cannot count from {start} to {stop} in steps of {step}");
-            return Err(Error::shape("arange", detail)).or_panic();
+            return Err(Error::argument("arange", detail)).or_panic();
         }
         let rising = step > T::ZERO;
         let short_of_stop = |value: T| if rising { value < stop } else { value > stop };

@@ -91,7 +91,7 @@ fn the_checker_finds_a_wrong_gradient() {
     assert!(mismatch.to_string().starts_with("the gradient of `0[0]` is"), "{mismatch}");
     assert_close!(mismatch.estimate, 2.0 * mismatch.gradient);
     assert_eq!(params[0].value(), &tensor![1.0, 2.0]);
-    GradientCheck { rtol: 0.6, ..GradientCheck::default() }.run(&mut params, dropped).unwrap();
+    GradientCheck::default().rtol(0.6).run(&mut params, dropped).unwrap();
 }
 
 #[test]

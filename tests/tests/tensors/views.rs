@@ -141,7 +141,7 @@ fn mutable_views_write_through() {
     x.reshape_mut([INFER]).unwrap()[2] = 4;
     assert_eq!(x, tensor![[1, 0, 4], [2, 1, 0], [0, 3, 1]]);
 
-    let error = x.t_mut().into_shape([9]).unwrap_err();
+    let error = x.t_mut().try_into_shape([9]).unwrap_err();
     assert_eq!(error.to_string(), "reshape_mut: turning shape [3, 3] with strides [1, 3] into [9] needs a copy");
 }
 

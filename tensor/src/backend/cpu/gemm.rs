@@ -4,6 +4,7 @@ use gemm::Parallelism;
 use num_complex::Complex;
 
 use super::threads::{Cpu, share};
+use crate::base::recording::in_pool;
 use crate::base::{DType, Element};
 use crate::kernel::context::Fault;
 use crate::kernel::nest::{Axis, Forms, Nest, seek};
@@ -46,7 +47,7 @@ pub(super) unsafe fn run(
             let mut at = Forms::from_slice(&nest.origin);
             seek(&mut at, roles.axes(nest, Side::Batch), task);
             // SAFETY: The caller's promise, and each task has its own matrix of the destination.
-            unsafe { multiply(nest, roles, &at, accumulate, parallelism) };
+            in_pool(|| unsafe { multiply(nest, roles, &at, accumulate, parallelism) });
         }
         Ok(())
     })

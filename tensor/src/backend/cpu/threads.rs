@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::level::Level;
+use crate::base::recording::in_pool;
 use crate::kernel::context::Fault;
 
 /// Work is counted in units of one vector instruction on one element: about 12 ps with AVX-512.
@@ -118,9 +119,11 @@ pub(crate) fn share(
             }
         }
     };
-    rayon::in_place_scope(|scope| {
-        (1..threads).for_each(|_| scope.spawn(|_| work()));
-        work();
+    in_pool(|| {
+        rayon::in_place_scope(|scope| {
+            (1..threads).for_each(|_| scope.spawn(|_| work()));
+            work();
+        })
     });
     earliest.into_inner().expect("nothing panics under this lock").map_or(Ok(()), |(_, fault)| Err(fault))
 }

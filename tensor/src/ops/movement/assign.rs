@@ -4,6 +4,7 @@ use std::slice;
 
 use crate::base::OrPanic;
 use crate::layout::{R0, Rank};
+use crate::tensor::view_of;
 use crate::{Error, TensorLike, TensorRef, TensorView};
 
 impl<T: Clone, R: Rank> TensorRef<T, R> {
@@ -22,7 +23,7 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
     /// If `source` does not broadcast to this shape. As in NumPy, it may have extra leading axes of length 1.
     #[track_caller]
     pub fn assign(&mut self, source: impl TensorLike<Element = T>) {
-        let source = self.stretch("assign", "a source", TensorLike::view_of(&source)).or_panic();
+        let source = self.stretch("assign", "a source", view_of(&source)).or_panic();
         self.clone_elements(&source);
     }
 

@@ -6,6 +6,7 @@ use crate::backend::device::venue;
 use crate::base::OrPanic;
 use crate::layout::{Axis, Dims, MAX_RANK, PerAxis, Rank, from_start, resolve_axis};
 use crate::tensor::Assembly;
+use crate::tensor::view_of;
 use crate::{Error, Tensor, TensorLike, TensorView};
 
 /// Parts that give each row of the result fewer bytes than this share its cache lines.
@@ -36,7 +37,7 @@ pub fn concat<T: Clone, R: Rank>(
     parts: impl IntoIterator<Item: TensorLike<Element = T, Rank = R>>,
 ) -> Tensor<T, R> {
     let parts = Vec::from_iter(parts);
-    try_concat(axis.position(), &Vec::from_iter(parts.iter().map(TensorLike::view_of))).or_panic()
+    try_concat(axis.position(), &Vec::from_iter(parts.iter().map(view_of))).or_panic()
 }
 
 /// Joins tensors of one shape along a new axis. `axis` is its place in the result, so -1 appends it.
@@ -56,7 +57,7 @@ pub fn stack<T: Clone, R: Rank>(
     parts: impl IntoIterator<Item: TensorLike<Element = T, Rank = R>>,
 ) -> Tensor<T, R::Larger> {
     let parts = Vec::from_iter(parts);
-    try_stack(axis.position(), &Vec::from_iter(parts.iter().map(TensorLike::view_of))).or_panic()
+    try_stack(axis.position(), &Vec::from_iter(parts.iter().map(view_of))).or_panic()
 }
 
 fn try_concat<T: Clone, R: Rank>(axis: isize, parts: &[TensorView<'_, T, R>]) -> Result<Tensor<T, R>, Error> {

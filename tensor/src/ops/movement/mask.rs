@@ -6,6 +6,7 @@ use super::on_device::{true_positions, unravel};
 use crate::base::OrPanic;
 use crate::layout::{PerAxis, R1, Rank};
 use crate::storage::reserve_vec;
+use crate::tensor::view_of;
 use crate::{Element, Error, Tensor, TensorLike, TensorRef};
 
 impl<T: Clone, R: Rank> TensorRef<T, R> {
@@ -23,7 +24,7 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
     #[must_use]
     #[track_caller]
     pub fn masked_select(&self, mask: impl TensorLike<Element = bool>) -> Tensor<T, R1> {
-        let mask = self.stretch("masked_select", "a mask", TensorLike::view_of(&mask)).or_panic();
+        let mask = self.stretch("masked_select", "a mask", view_of(&mask)).or_panic();
         let mask = mask.beside("masked_select", self.residence()).or_panic();
         if self.mirror().is_some() {
             return self.flatten().take(0, true_positions(&mask.view().into_dyn()));
@@ -43,7 +44,7 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
     /// Overwrites the elements where `mask` is true with `value`. The mask is broadcast to this shape.
     #[track_caller]
     pub fn masked_fill(&mut self, mask: impl TensorLike<Element = bool>, value: T) {
-        let mask = self.stretch("masked_fill", "a mask", TensorLike::view_of(&mask)).or_panic();
+        let mask = self.stretch("masked_fill", "a mask", view_of(&mask)).or_panic();
         if self.mirror().or(mask.mirror()).is_some() {
             return self.fill_where(&mask, &value).or_panic();
         }

@@ -8,6 +8,7 @@ use crate::layout::{
     Axis, Dims, Dyn, Offsets, Order, Rank, Strided, checked_len, fill_dense_strides, is_dense, resolve_axis,
 };
 use crate::storage::{Filling, RawBuffer};
+use crate::tensor::view_of;
 use crate::{Error, Int, Tensor, TensorCow, TensorLike, TensorRef};
 
 /// The tiled copy moves about this many elements in the time of one read that misses the cache.
@@ -34,7 +35,7 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
         axis: impl Axis,
         indices: impl TensorLike<Element: Int, Rank = S>,
     ) -> Tensor<T, S::Spliced<R>> {
-        self.try_take(axis.position(), &TensorLike::view_of(&indices)).or_panic()
+        self.try_take(axis.position(), &view_of(&indices)).or_panic()
     }
 
     #[track_caller]
@@ -103,7 +104,7 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
     #[must_use]
     #[track_caller]
     pub fn take_along_axis(&self, axis: impl Axis, indices: impl TensorLike<Element: Int>) -> Tensor<T, R> {
-        self.try_take_along_axis(axis.position(), &TensorLike::view_of(&indices)).or_panic()
+        self.try_take_along_axis(axis.position(), &view_of(&indices)).or_panic()
     }
 
     #[track_caller]

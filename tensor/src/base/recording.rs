@@ -1,0 +1,31 @@
+//! Whether a thread records operations for their gradients.
+
+use std::cell::Cell;
+
+thread_local! {
+    static RECORDING: Cell<bool> = const { Cell::new(true) };
+}
+
+pub(crate) fn is_recording() -> bool {
+    RECORDING.get()
+}
+
+/// Runs `work` with recording on or off.
+pub(crate) fn recording<V>(on: bool, work: impl FnOnce() -> V) -> V {
+    struct Restore(bool);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            RECORDING.set(self.0);
+        }
+    }
+
+    let _restore = Restore(RECORDING.replace(on));
+    work()
+}
+
+/// Runs something that waits for rayon's threads. Meanwhile this one may take on any other job of the program,
+/// which is not inside this thread's `no_grad`.
+pub(crate) fn in_pool<V>(work: impl FnOnce() -> V) -> V {
+    recording(true, work)
+}
