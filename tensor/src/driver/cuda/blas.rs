@@ -15,6 +15,10 @@ pub(super) struct Blas {
     single: Compute,
 }
 
+/// The parts of a complex number, aligned as `cuDoubleComplex` is. A real scalar is its first part.
+#[repr(C, align(16))]
+struct Scalar<T>([T; 2]);
+
 fn checked(doing: &str, status: sys::cublasStatus_t) -> Result<(), String> {
     status.result().map_err(|error| format!("{doing} failed with {:?}", error.0))
 }
@@ -59,14 +63,13 @@ impl Blas {
     /// As for `Driver::gemm`, with the context current.
     pub unsafe fn gemm(&mut self, gemm: &Gemm) -> Result<(), String> {
         let Gemm { dtype, lens: [rows, columns, depth, batch], left, right, result, accumulate } = *gemm;
-        // As a complex number or as its first part, each of these is 1 or 0.
-        let (singles, doubles) = ([[0f32, 0.0], [1.0, 0.0]], [[0f64, 0.0], [1.0, 0.0]]);
+        let (singles, doubles) = ([0f32, 1.0].map(|re| Scalar([re, 0.0])), [0f64, 1.0].map(|re| Scalar([re, 0.0])));
         let is_double = matches!(dtype, DType::F64 | DType::Complex64);
         let scalar = |one: bool| -> *const c_void {
             if is_double {
-                doubles[usize::from(one)].as_ptr().cast()
+                doubles[usize::from(one)].0.as_ptr().cast()
             } else {
-                singles[usize::from(one)].as_ptr().cast()
+                singles[usize::from(one)].0.as_ptr().cast()
             }
         };
         let compute = match dtype {
