@@ -116,9 +116,11 @@ pub(crate) trait Driver: Send + Sync {
         false
     }
 
+    /// Queues a product, or gives `false` if the library has none for this case.
+    ///
     /// # Safety
     /// The matrices lie in this driver's memory, and the result's overlap nothing.
-    unsafe fn gemm(&self, _: &Gemm) -> Result<(), Error> {
+    unsafe fn gemm(&self, _: &Gemm) -> Result<bool, Error> {
         unreachable!("this driver has no BLAS")
     }
 

@@ -225,16 +225,19 @@ impl Launcher {
         faults::ledger(self.runtime)?.watch(suspect, |record, number| launch(Some(record), number))
     }
 
+    /// Gives whether the library has taken the product.
+    ///
     /// # Safety
     /// As for `Driver::gemm`.
-    pub(super) unsafe fn gemm(&mut self, gemm: &Gemm) -> Result<(), Error> {
+    pub(super) unsafe fn gemm(&mut self, gemm: &Gemm) -> Result<bool, Error> {
         if let Some(kernels) = &mut self.explained {
             kernels.push(("gemm", "// cublasGemmStridedBatchedEx\n".to_owned()));
-            return Ok(());
+            return Ok(true);
         }
-        self.runtime.launches.fetch_add(1, Relaxed);
         // SAFETY: The caller's promise.
-        unsafe { self.runtime.driver.gemm(gemm) }
+        let taken = unsafe { self.runtime.driver.gemm(gemm) }?;
+        self.runtime.launches.fetch_add(taken.into(), Relaxed);
+        Ok(taken)
     }
 
     /// Brings written slices back. If it `waits`, or has to for those, it reports a fault.

@@ -154,8 +154,10 @@ impl Launcher {
             if work.nest.volume() == 0 || !is_matrix_product(&work.nest) {
                 return self.reduce(&mut work);
             }
-            if let Some(gemm) = self.by_blas(&work, accumulate)? {
-                return self.gemm(&gemm);
+            if let Some(gemm) = self.by_blas(&work, accumulate)?
+                && self.gemm(&gemm)?
+            {
+                return Ok(());
             }
             // The lanes are where the destination is dense.
             work.nest.sort_axes();

@@ -3,7 +3,10 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use cudarc::cublas::sys::{self, cublasComputeType_t as Compute, cublasOperation_t as Operation, cudaDataType as Type};
+use cudarc::cublas::sys::{
+    self, cublasComputeType_t as Compute, cublasOperation_t as Operation, cublasStatus_t as Status,
+    cudaDataType as Type,
+};
 use cudarc::driver::sys::CUstream;
 
 use crate::base::DType;
@@ -19,7 +22,7 @@ pub(super) struct Blas {
 #[repr(C, align(16))]
 struct Scalar<T>([T; 2]);
 
-fn checked(doing: &str, status: sys::cublasStatus_t) -> Result<(), String> {
+fn checked(doing: &str, status: Status) -> Result<(), String> {
     status.result().map_err(|error| format!("{doing} failed with {:?}", error.0))
 }
 
@@ -49,7 +52,8 @@ impl Blas {
                         .to_owned(),
                 );
             }
-            checked("starting cuBLAS", sys::cublasCreate_v2(&raw mut handle))?;
+            checked("starting cuBLAS", sys::cublasCreate_v2(&raw mut handle))
+                .map_err(|why| format!("{why}; it may be newer than the driver, or the card may be full"))?;
             checked("starting cuBLAS", sys::cublasSetStream_v2(handle, stream.cast()))?;
         }
         let asked = std::env::var_os("TENSOR_TF32").is_some_and(|value| value == "1");
@@ -61,7 +65,7 @@ impl Blas {
 
     /// # Safety
     /// As for `Driver::gemm`, with the context current.
-    pub unsafe fn gemm(&mut self, gemm: &Gemm) -> Result<(), String> {
+    pub unsafe fn gemm(&mut self, gemm: &Gemm) -> Result<bool, String> {
         let Gemm { dtype, lens: [rows, columns, depth, batch], left, right, result, accumulate } = *gemm;
         let (singles, doubles) = ([0f32, 1.0].map(|re| Scalar([re, 0.0])), [0f64, 1.0].map(|re| Scalar([re, 0.0])));
         let is_double = matches!(dtype, DType::F64 | DType::Complex64);
@@ -83,7 +87,7 @@ impl Blas {
             ptr::without_provenance_mut(own.memory as usize + own.offset * dtype.size())
         };
         // SAFETY: The caller's promise. cuBLAS reads the scalars before it returns, and not the result unless it adds.
-        checked("a product", unsafe {
+        let status = unsafe {
             sys::cublasGemmStridedBatchedEx(
                 self.handle,
                 operation(left),
@@ -109,6 +113,11 @@ impl Blas {
                 compute,
                 sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
             )
-        })
+        };
+        match status {
+            // Such as `bf16` on a card from before it.
+            Status::CUBLAS_STATUS_NOT_SUPPORTED | Status::CUBLAS_STATUS_ARCH_MISMATCH => Ok(false),
+            _ => checked("a product", status).map(|()| true),
+        }
     }
 }

@@ -172,7 +172,7 @@ impl Driver for Cuda {
         true
     }
 
-    unsafe fn gemm(&self, gemm: &Gemm) -> Result<(), Error> {
+    unsafe fn gemm(&self, gemm: &Gemm) -> Result<bool, Error> {
         let (mut blas, failed) = (self.blas.lock().unwrap_or_else(PoisonError::into_inner), |why| {
             Error::device(format_args!("{}: {why}", self.name))
         });
