@@ -19,7 +19,19 @@ fn a_kernel_comes_from_disk_unless_its_entry_is_damaged() {
     let entry = std::fs::read_dir(folder.path()).unwrap().next().unwrap().unwrap().path();
     std::fs::write(entry, &image[..9]).unwrap();
     assert_eq!([build("sm_90"), build("sm_90"), build("sm_80")].map(|built| built.unwrap().1), [true, false, true]);
-    assert!(build("sm_9000").unwrap_err().to_string().contains("too old"));
+    assert!(build("sm_9000").unwrap_err().to_string().contains("could not compile a kernel for sm_9000"));
+}
+
+#[test]
+fn a_card_or_a_driver_that_does_not_suit_is_refused() {
+    let (major, _) = match nvrtc::version() {
+        Ok(version) => version,
+        Err(why) => return skip(why),
+    };
+    assert_eq!([nvrtc::serves(90, 1000 * major), nvrtc::serves(90, 1000 * major + 1000)], [Ok(()), Ok(())]);
+    assert!(nvrtc::serves(90, 1000 * major - 910).unwrap_err().contains("too new"));
+    assert!(nvrtc::serves(20, 1000 * major).unwrap_err().contains("an older"));
+    assert!(nvrtc::serves(9000, 1000 * major).unwrap_err().contains("a newer"));
 }
 
 #[test]

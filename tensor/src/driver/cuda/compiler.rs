@@ -23,9 +23,35 @@ pub fn version() -> Result<(i32, i32), &'static str> {
         found.then_some((major, minor))
     });
     version.filter(|&(major, _)| major >= 12).ok_or(
-        "NVRTC 12 or later (libnvrtc) was not found; install the CUDA toolkit or PyPI's `nvidia-cuda-nvrtc`, and put \
-        it on the library path",
+        "NVRTC 12 or later (libnvrtc) was not found, or an older one comes first; install the CUDA toolkit or PyPI's \
+        `nvidia-cuda-nvrtc`, and put it on the library path",
     )
+}
+
+/// Checks that a card can run what NVRTC makes. Its `capability` is such as 90, and its `driver` such as 12040.
+pub fn serves(capability: i32, driver: i32) -> Result<(), String> {
+    let ((major, minor), newest) = (version()?, driver / 1000);
+    // A driver loads the cubins of every release of its own major version, and none of a later one.
+    if major > newest {
+        return Err(format!(
+            "NVRTC {major}.{minor} is too new for a driver of CUDA {newest}; update the driver, or have only NVRTC \
+            and cuBLAS {newest} on the library path"
+        ));
+    }
+    let mut count = 0;
+    // SAFETY: The library is loaded, and the list has the length that it asked for.
+    let known = unsafe {
+        sys::nvrtcGetNumSupportedArchs(&raw mut count).result().and_then(|()| {
+            let mut known = vec![0; count as usize];
+            sys::nvrtcGetSupportedArchs(known.as_mut_ptr()).result().map(|()| known)
+        })
+    };
+    let known = known.map_err(|error| format!("NVRTC did not list its architectures ({:?})", error.0))?;
+    if known.contains(&capability) {
+        return Ok(());
+    }
+    let wanted = if known.iter().all(|&other| other > capability) { "an older" } else { "a newer" };
+    Err(format!("NVRTC {major}.{minor} cannot compile for sm_{capability}; install {wanted} one"))
 }
 
 /// The code for an architecture such as `sm_90`, and whether it had to be compiled because `folder` lacked it.
@@ -34,11 +60,8 @@ pub fn cubin(source: &str, architecture: &str, folder: Option<&Path>) -> Result<
     if let Some(image) = folder.and_then(|folder| cache::read(folder, &key)) {
         return Ok((image, false));
     }
-    let image = compile(source, architecture).map_err(|log| {
-        Error::device(format_args!(
-            "NVRTC could not compile a kernel for {architecture}; it may be too old for the card\n{log}"
-        ))
-    })?;
+    let image = compile(source, architecture)
+        .map_err(|log| Error::device(format_args!("NVRTC could not compile a kernel for {architecture}\n{log}")))?;
     // A cache that cannot be written costs only time.
     _ = folder.map(|folder| cache::write(folder, &key, &image));
     Ok((image, true))

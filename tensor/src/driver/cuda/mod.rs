@@ -65,25 +65,31 @@ impl Cuda {
                 "{name}: there is no such device; the driver has {count}, from 0 on"
             )));
         }
-        compiler::version().map_err(|why| Error::device(format_args!("{name}: {why}")))?;
-        // SAFETY: The driver is loaded, the card exists, and its context is current for the calls that need one.
-        let open = || unsafe {
-            let card = result::device::get(id as i32)?;
-            let context = result::primary_ctx::retain(card)?;
-            result::ctx::set_current(context)?;
+        let failed = |error| failure(name, "opening it", error);
+        // SAFETY: The driver is loaded, and the card exists.
+        let describe = || unsafe {
+            let (card, mut driver) = (result::device::get(id as i32)?, 0);
             let major = result::device::get_attribute(card, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
             let minor = result::device::get_attribute(card, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+            sys::cuDriverGetVersion(&raw mut driver).result().map(|()| (card, 10 * major + minor, driver))
+        };
+        let (card, capability, driver) = describe().map_err(failed)?;
+        compiler::serves(capability, driver).map_err(|why| Error::device(format_args!("{name}: {why}")))?;
+        // SAFETY: As above, and the card's context is current for the calls that need one.
+        let open = || unsafe {
+            let context = result::primary_ctx::retain(card)?;
+            result::ctx::set_current(context)?;
             Ok(Self {
                 name,
                 context,
                 stream: result::stream::create(result::stream::StreamKind::NonBlocking)?,
                 capacity: result::device::total_mem(card)?,
-                architecture: format!("sm_{major}{minor}"),
+                architecture: format!("sm_{capability}"),
                 staging: Mutex::new(Staging::new()?),
                 blas: Mutex::new(None),
             })
         };
-        open().map_err(|error| failure(name, "opening it", error))
+        open().map_err(failed)
     }
 
     /// Makes some calls in this card's context.
