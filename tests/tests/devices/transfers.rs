@@ -48,6 +48,15 @@ fn views_that_coexist_stay_on_the_device() {
 }
 
 #[test]
+fn a_tensor_beside_a_slice_of_itself() {
+    for device in devices() {
+        let x = tensor![1, 2, 3, 4].to(device).unwrap();
+        let (reversed, last) = (x.flip(0), &x.as_slice().unwrap()[3..]);
+        assert_eq!(comprehend!([i] = sum(reversed[i] * last[k] for k)), tensor![16, 12, 8, 4]);
+    }
+}
+
+#[test]
 fn threads_share_a_device() {
     for device in devices() {
         let x = Tensor::<i32, R1>::ones_on([1000], device).unwrap();

@@ -143,8 +143,9 @@ impl Launcher {
     /// The region that an operand's address is in. An empty operand is in none, and is never read.
     pub(super) fn region(&mut self, address: *const u8) -> Result<Region, Error> {
         // Two slices may overlap, and the one that goes on further has all that follows the address.
+        // A slice may also end where its tensor does, and a reversed view needs what comes before.
         let around = self.regions.iter().filter(|region| address.addr().wrapping_sub(region.start) < region.bytes);
-        match around.max_by_key(|region| region.start + region.bytes) {
+        match around.max_by_key(|region| (region.start + region.bytes, region.bytes)) {
             Some(&region) => Ok(region),
             None => Ok(Region { start: address.addr(), bytes: 0, memory: self.spare(0)? }),
         }
