@@ -17,7 +17,10 @@ struct Elements<'a, T, R: Rank>(&'a TensorRef<T, R>);
 
 impl<T: Serialize, R: Rank> Serialize for Elements<'_, T, R> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0)
+        match self.0.fetched() {
+            Some(elements) => serializer.collect_seq(elements),
+            None => serializer.collect_seq(self.0),
+        }
     }
 }
 

@@ -44,8 +44,10 @@ fn write_pieces<T: Element>(view: TensorView<'_, T>, output: &mut dyn Write) -> 
         return write_pieces(before, output).and_then(|()| write_pieces(after, output));
     }
     let piece = view.contiguous();
-    // SAFETY: the piece is contiguous, and no element type has padding.
-    let bytes = unsafe { slice::from_raw_parts(piece.as_ptr().cast::<u8>(), piece.len() * size_of::<T>()) };
+    let fetched = piece.fetched();
+    let elements = fetched.as_deref().or_else(|| piece.as_slice()).expect("the piece is contiguous");
+    // SAFETY: no element type has padding.
+    let bytes = unsafe { slice::from_raw_parts(elements.as_ptr().cast::<u8>(), size_of_val(elements)) };
     if cfg!(target_endian = "little") {
         return output.write_all(bytes);
     }

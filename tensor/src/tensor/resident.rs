@@ -135,7 +135,7 @@ impl<T, R: Rank> TensorRef<T, R> {
     /// Its elements in logical order, if it is on a device and should not bring its whole buffer to the host.
     #[inline]
     #[track_caller]
-    pub(super) fn fetched(&self) -> Option<Vec<T>> {
+    pub(crate) fn fetched(&self) -> Option<Vec<T>> {
         let mirror = self.mirror()?;
         let is_small_part = !mirror.is_on_host() && self.len() * size_of::<T>() < mirror.bytes / 2;
         (self.residence().is_parted() || is_small_part).then(|| self.fetch(mirror).or_panic())

@@ -74,9 +74,14 @@ fn threads_share_a_device() {
 #[test]
 fn files_hold_a_devices_elements() {
     for device in devices() {
-        let (x, folder) = (&tensor![[1, 2], [3, 4]].to(device).unwrap() * 2, tempfile::tempdir().unwrap());
+        let (mut x, folder) = (&tensor![[1, 2], [3, 4]].to(device).unwrap() * 2, tempfile::tempdir().unwrap());
         tensor::io::write_npy(folder.path().join("x.npy"), &x.t()).unwrap();
         assert_eq!(tensor::io::read_npy::<i32, R2>(folder.path().join("x.npy")).unwrap(), tensor![[2, 6], [4, 8]]);
+        for (axis, expected) in [(0, tensor![[6, 8]]), (1, tensor![[4], [8]])] {
+            let (_, half) = x.split_at_mut(axis, 1);
+            tensor::io::write_npy(folder.path().join("x.npy"), &half).unwrap();
+            assert_eq!(tensor::io::read_npy::<i32, R2>(folder.path().join("x.npy")).unwrap(), expected);
+        }
     }
 }
 
