@@ -42,7 +42,7 @@ fn scans_and_sorting() {
     agree!(x, long => (x.cumsum(0), x.t().cumsum(1), long.cumsum(1), long.t().cumsum(0), x.slice(s![.., .., ..0]).cumsum(2)));
     agree!(x, long, odd, wide => (
         x.sort(1), x.argsort(2), x.top_k(-1, 3), long.argsort(1), odd.argsort(0), odd.top_k(0, 5).1, wide.sort(0),
-        x.slice(s![.., ..0, ..]).sort(1),
+        x.slice(s![.., ..0, ..]).sort(1), odd.cast::<f16>().argsort(0), fuse!(x > 0).top_k(1, 5).1,
     ));
 }
 
