@@ -1,0 +1,59 @@
+//! Reductions that stay inside a body, as loops on one thread.
+
+use super::{Frame, Tree};
+use crate::backend::device::render::source::{Term, put};
+use crate::backend::device::render::total::Total;
+use crate::backend::device::render::values::Item;
+use crate::base::DType;
+use crate::base::formula::{Operator, Reducer};
+use crate::driver::faults::Hazard;
+
+/// A sum in a body is taken in runs of this many values, which keeps a long one accurate.
+const RUN: usize = 256;
+
+impl Frame<'_> {
+    /// Loops over the indices, whose ends are `bounds`, around `inside`.
+    fn over(
+        &mut self,
+        indices: &[usize],
+        bounds: &[Tree],
+        inside: &mut dyn FnMut(&mut Self) -> Option<()>,
+    ) -> Option<()> {
+        let Some((&index, indices)) = indices.split_first() else { return inside(self) };
+        let (start, end, at) = (self.term(&bounds[0])?, self.term(&bounds[1])?, self.source.fresh("index"));
+        self.indices.push((index, Term::new(DType::I64, &at)));
+        let header = format!("for (i64 {at} = {start}; {at} < {end} && !fault; {at}++) ");
+        self.scope(&header, |this| this.over(indices, &bounds[2..], inside));
+        self.indices.pop().map(drop)
+    }
+
+    pub(super) fn reduce(&mut self, reducer: Reducer, indices: &[usize], args: &[Tree]) -> Option<Item> {
+        let (total, count) = (Total::empty(self.source, &reducer), self.source.bind(DType::I64, 0));
+        let adds =
+            matches!(reducer.operator, Operator::Sum | Operator::Squares) && !reducer.identity.dtype.is_integer();
+        let run = if adds { Total::empty(self.source, &reducer) } else { total.clone() };
+        // Positions are counted from the first value, as a negative one stands for none.
+        let first = self.source.bind(DType::I64, 0);
+        self.over(indices, &args[2..], &mut |this| {
+            let filter = this.term(&args[1])?;
+            this.scope(&format!("if ({filter}) "), |this| {
+                let (value, at) = (this.term(&args[0])?, this.indices.last()?.1.clone());
+                put!(this.source, "if ({count}++ == 0) {first} = {at};");
+                run.absorb(this.source, &reducer, &[value], &format!("({at} - {first})"));
+                adds.then(|| {
+                    this.scope(&format!("if ({count} % {RUN} == 0) "), |this| {
+                        total.merge(this.source, &reducer, &run);
+                        let empty = Total::empty(this.source, &reducer);
+                        run.set(this.source, &empty);
+                    });
+                })
+            })
+        })?;
+        if adds {
+            total.merge(self.source, &reducer, &run);
+        }
+        let Some(position) = total.position else { return Some(Item::Scalar(total.value)) };
+        self.source.raise_if(format_args!("{position} < 0"), Hazard::NoCandidate);
+        Some(Item::Scalar(self.source.bind(DType::I64, format_args!("{position} < 0 ? 0 : {first} + {position}"))))
+    }
+}
