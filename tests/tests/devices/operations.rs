@@ -170,5 +170,6 @@ fn lowerings() {
         };
         assert_eq!(softmax.kernels(), ["rows"]);
         assert!(softmax.to_string().contains("KERNEL void run("));
+        assert_eq!(softmax.to_string().matches("LOCAL ALIGNED").count(), 1, "reductions share their local memory");
     }
 }

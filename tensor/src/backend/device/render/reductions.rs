@@ -37,10 +37,9 @@ impl Stepper<'_> {
     pub(super) fn reduce(&mut self, reducer: &Reducer) {
         let (results, count, dtype) = (self.len(0), self.len(1), reducer.identity.dtype);
         let [shift, neighbours, parts, part_len, waiting, adds] = [0, 1, 2, 3, 4, 5].map(|n| self.setting(n));
-        let lens = format!("[{THREADS}]");
         let shared = [
-            self.source.local(dtype, &lens),
-            if reducer.finds { self.source.local(DType::I64, &lens) } else { String::new() },
+            self.source.per_thread("values", dtype),
+            if reducer.finds { self.source.per_thread("positions", DType::I64) } else { String::new() },
         ];
         put!(self.source, "I lanes = 1 << {shift}, width = {THREADS} >> {shift}, apart = {neighbours} ? 1 : width;");
         put!(self.source, "I lane = {neighbours} ? THREAD & (lanes - 1) : THREAD / width;");

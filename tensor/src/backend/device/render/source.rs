@@ -6,6 +6,7 @@ use std::fmt::{self, Display};
 use super::types::{Class, class, complex, extremes, name, part};
 use crate::base::DType;
 use crate::base::formula::Value;
+use crate::driver::THREADS;
 use crate::driver::faults::Hazard;
 
 /// Adds a line of C.
@@ -49,8 +50,9 @@ const DIVISIONS: [&str; 7] =
 
 #[derive(Default)]
 pub(super) struct Source {
-    /// Types and functions, and the names of those.
+    /// Types and functions.
     pub functions: String,
+    /// The names of what is defined once, however often it is asked for.
     pub included: HashSet<String>,
     /// The start of the kernel: its local memory, and the variables that are assigned more than once.
     pub declarations: String,
@@ -105,8 +107,22 @@ impl Source {
     /// An array that a group shares.
     pub fn local(&mut self, dtype: DType, lens: impl Display) -> String {
         let own = self.fresh("shared");
-        self.declarations += &format!("  LOCAL ALIGNED(16) {} {own}{lens};\n", name(dtype));
+        self.declare_local(dtype, &own, lens);
         own
+    }
+
+    /// An array with an element for each thread. The steps of a kernel take turns with it, or a long row of them
+    /// would run out of local memory.
+    pub fn per_thread(&mut self, stem: &str, dtype: DType) -> String {
+        let own = format!("{stem}_{}", name(dtype));
+        if self.included.insert(own.clone()) {
+            self.declare_local(dtype, &own, format_args!("[{THREADS}]"));
+        }
+        own
+    }
+
+    fn declare_local(&mut self, dtype: DType, own: &str, lens: impl Display) {
+        self.declarations += &format!("  LOCAL ALIGNED(16) {} {own}{lens};\n", name(dtype));
     }
 
     pub fn constant(&mut self, value: Value) -> Term {
