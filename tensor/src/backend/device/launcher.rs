@@ -189,15 +189,18 @@ impl Launcher {
         let mut words: SmallVec<[u64; 128]> =
             [0].into_iter().chain(drafts.iter().flat_map(|own| own.words.iter().copied())).collect();
         let uses: SmallVec<[(Handle, bool); 16]> = drafts.iter().flat_map(|own| own.buffers.iter().copied()).collect();
-        let is_shared = |n: usize| uses[..n].iter().any(|other| other.0 == uses[n].0 && (other.1 || uses[n].1));
+        let is_shared = |&(memory, _): &(Handle, bool)| {
+            let mut same = uses.iter().filter(|other| other.0 == memory);
+            same.clone().count() > 1 && same.any(|other| other.1)
+        };
+        // These gain nothing from knowing otherwise, so they have one kernel for every case.
+        let assumes_so = matches!(drafts[0].step.scheme, Scheme::Dense(_) | Scheme::Scan(_));
         // CUDA has room for four times as many.
         let room = if driver.dialect() == Dialect::Cuda { 4 * MAX_ARGUMENT_WORDS } else { MAX_ARGUMENT_WORDS };
         let recipe = Recipe {
             steps: drafts.iter().map(|own| own.step.clone()).collect(),
             long: drafts.iter().any(|own| own.long),
-            // These gain nothing from knowing otherwise, so they have one kernel for both cases.
-            aliased: matches!(drafts[0].step.scheme, Scheme::Dense(_) | Scheme::Scan(_))
-                || (0..uses.len()).any(is_shared),
+            aliased: uses.iter().map(|own| assumes_so || is_shared(own)).collect(),
             spilled: words.len() + uses.len() + 1 > room,
         };
         if self.explained.is_some() {

@@ -8,7 +8,7 @@ use crate::base::{DType, Mode};
 /// Elements along each side of a contraction's tile, and of a transposed one.
 pub(super) const TILE: usize = 64;
 pub(super) const TRANSPOSED_TILE: usize = 32;
-/// The elements that each thread of a strided map takes.
+/// The elements that each thread of a strided map takes, and that one of a reduction takes at a time.
 pub(super) const PER_THREAD: usize = 4;
 /// The elements that each thread of a scan takes.
 pub(super) const SCAN_RUN: usize = 32;
@@ -23,8 +23,8 @@ pub(super) struct Recipe {
     pub steps: SmallVec<[Step; 1]>,
     /// Whether offsets need 64 bits.
     pub long: bool,
-    /// Whether two of its buffers may reach one element.
-    pub aliased: bool,
+    /// For each of its steps' buffers, whether another may reach an element that one of the two writes.
+    pub aliased: SmallVec<[bool; 16]>,
     /// Whether its words are too many to be an argument, and so are in a buffer.
     pub spilled: bool,
 }

@@ -58,7 +58,7 @@ impl Address {
         self.inside.as_deref().unwrap_or("1")
     }
 
-    /// The element of `buffer`, as a `fill`, or else that.
+    /// The element of `buffer`, in the type of `fill`, or else that.
     pub fn load(&self, source: &mut Source, buffer: &str, stored: DType, fill: &Term) -> Term {
         let element = format!("{buffer}[{}]", self.offset);
         let Some(inside) = &self.inside else {

@@ -68,10 +68,7 @@ impl Stepper<'_> {
         let (forms, mut parameters) = (self.walk(&corner, 0, "n"), Vec::new());
         for port in 0..self.step.ports.len() {
             match self.element(port) {
-                Some(element) if element.read => {
-                    let stored = self.source.bind(element.stored, format_args!("run{port}.all[n]"));
-                    parameters.push(Item::Scalar(self.source.convert(&stored, element.value)));
-                }
+                Some(element) if element.read => parameters.push(self.held(element, &format!("run{port}.all[n]"))),
                 Some(_) => {}
                 None => parameters.push(self.load(port, &forms)),
             }
@@ -96,7 +93,6 @@ impl Stepper<'_> {
         } else {
             self.open_tiles(&format!("pieces * (({rows} + height - 1) / height)"));
             put!(self.source, "I row = tile / pieces * height + (THREAD >> shift);");
-            put!(self.source, "I first = (tile % pieces * {PER_THREAD} << shift) + (THREAD & ((1 << shift) - 1));");
         }
         if let Ending::StoreIfSound(text) = ending {
             self.source.hazard(Hazard::Collision(text));
@@ -106,20 +102,20 @@ impl Stepper<'_> {
         let origin = self.origin();
         let corner = self.walk(&origin, 1, "row");
         match in_order {
-            true => put!(self.source, "for (I column = 0; column < {inner}; column++) {{"),
+            true => put!(self.source, "for (I first = 0; first < {inner}; first += {PER_THREAD}) {{"),
             false => {
-                put!(self.source, "UNROLL for (I n = 0; n < {PER_THREAD}; n++) if (first + (n << shift) < {inner}) {{");
-                put!(self.source, "I column = first + (n << shift);");
+                put!(self.source, "I first = (tile % pieces * {PER_THREAD} << shift) + (THREAD & ((1 << shift) - 1));")
             }
         }
-        let forms = self.walk(&corner, 0, "column");
-        let (parameters, port) = (self.inputs(&forms), self.outputs().start);
+        let (forms, parameters) =
+            self.open_batch(&corner, 0, ["first", if in_order { "1" } else { "(1 << shift)" }, &inner]);
+        let port = self.outputs().start;
         match ending {
             Ending::Store | Ending::StoreIfSound(_) => self.map(parameters, &forms),
             Ending::Claim(text) => {
                 let address = self.locate(port, &forms);
                 let (mark, inside) = (format!("{}[{}]", self.buffer(port), address.offset), address.inside());
-                put!(self.source, "i64 own = (i64)row * {inner} + column;");
+                put!(self.source, "i64 own = (i64)row * {inner} + position;");
                 put!(self.source, "if ({inside} && !{}) {mark} = own;", self.setting(2));
                 self.source.raise_if(
                     format_args!("{inside} && {} && {mark} != own", self.setting(2)),
@@ -137,7 +133,7 @@ impl Stepper<'_> {
                 put!(self.source, "}}");
             }
         }
-        (0..3).for_each(|_| put!(self.source, "}}"));
+        (0..3 + usize::from(in_order)).for_each(|_| put!(self.source, "}}"));
     }
 
     fn scatter(&mut self, operator: Operator, address: &Address, value: &Term, in_order: bool) {

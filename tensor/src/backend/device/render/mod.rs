@@ -62,8 +62,8 @@ pub(super) fn render(recipe: &Recipe) -> Option<Rendered> {
         words += step.words();
     }
 
-    let restrict = if recipe.aliased { "" } else { "RESTRICT " };
-    let parameter = |(n, (dtype, written))| {
+    let parameter = |(n, (dtype, written)): (usize, _)| {
+        let restrict = if recipe.aliased[n] { "" } else { "RESTRICT " };
         format!("GLOBAL {}{} *{restrict}buffer{n}", if written { "" } else { "const " }, types::name(dtype))
     };
     let mut parameters: Vec<String> = buffers.into_iter().enumerate().map(parameter).collect();

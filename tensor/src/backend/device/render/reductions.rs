@@ -5,7 +5,7 @@ use super::step::{Forms, Stepper};
 use super::total::{Total, combine};
 use super::types::name;
 use super::values::Item;
-use crate::backend::device::recipe::{SCAN_RUN, TILE};
+use crate::backend::device::recipe::{PER_THREAD, SCAN_RUN, TILE};
 use crate::base::DType;
 use crate::base::formula::Reducer;
 use crate::driver::THREADS;
@@ -60,12 +60,11 @@ impl Stepper<'_> {
         put!(self.source, "for (I first = part * {part_len} + lane; first < end; first += lanes * {RUN}) {{");
         let run = Total::empty(self.source, reducer);
         put!(self.source, "I stop = end - first < lanes * {RUN} ? end : first + lanes * {RUN};");
-        put!(self.source, "UNROLL_BY_4 for (I n = first; n < stop; n += lanes) {{");
-        let forms = self.walk(&corner, 1, "n");
-        let parameters = self.inputs(&forms);
+        put!(self.source, "for (I batch = first; batch < stop; batch += lanes * {PER_THREAD}) {{");
+        let (_, parameters) = self.open_batch(&corner, 1, ["batch", "lanes", "stop"]);
         let values = self.evaluate(parameters, [dtype]);
-        run.absorb(self.source, reducer, &values, "n");
-        put!(self.source, "}}");
+        run.absorb(self.source, reducer, &values, "position");
+        (0..2).for_each(|_| put!(self.source, "}}"));
         total.merge(self.source, reducer, &run);
         (0..2).for_each(|_| put!(self.source, "}}"));
 

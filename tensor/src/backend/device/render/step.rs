@@ -3,8 +3,9 @@
 use super::access::{Address, Extent};
 use super::body::apply;
 use super::source::{Source, Term, put};
+use super::types::name;
 use super::values::{Item, Table};
-use crate::backend::device::recipe::{Element, Port, SETTINGS, Step};
+use crate::backend::device::recipe::{Element, PER_THREAD, Port, SETTINGS, Step};
 use crate::base::DType;
 use crate::base::formula::Value;
 use crate::driver::faults::Hazard;
@@ -148,17 +149,20 @@ impl<'a> Stepper<'a> {
         address
     }
 
-    /// The value of a port's element, or its fill value.
-    pub fn load_at(&mut self, port: usize, address: &Address) -> Term {
-        let Element { stored, value, edges, .. } = self.element(port).expect("only an element has an address");
+    /// A port's element as it is stored, or its fill value.
+    fn stored_at(&mut self, port: usize, address: &Address) -> Term {
+        let Element { stored, edges, .. } = self.element(port).expect("only an element has an address");
         let fill = match edges.len() {
-            0 => self.source.constant(Value::zero(*value)),
-            count => {
-                let fill = self.unpack(*stored, self.step.port_start(port) + 3 * count);
-                self.source.convert(&fill, *value)
-            }
+            0 => self.source.constant(Value::zero(*stored)),
+            count => self.unpack(*stored, self.step.port_start(port) + 3 * count),
         };
         address.load(self.source, &self.buffer(port), *stored, &fill)
+    }
+
+    /// The same, as the body sees it.
+    pub fn load_at(&mut self, port: usize, address: &Address) -> Term {
+        let stored = self.stored_at(port, address);
+        self.source.convert(&stored, self.element(port).expect("only an element has an address").value)
     }
 
     /// An argument of the body.
@@ -182,8 +186,40 @@ impl<'a> Stepper<'a> {
         }
     }
 
-    pub fn inputs(&mut self, forms: &Forms) -> Vec<Item> {
-        (0..self.outputs().start).map(|port| self.load(port, forms)).collect()
+    /// Opens a loop in which `position` is each of a few on a side, from `first`, `apart` and before `end`. Gives
+    /// the forms there, and the body's arguments.
+    ///
+    /// A card stalls where a load is first used, so the elements of all those positions are asked for beforehand.
+    pub fn open_batch(&mut self, corner: &Forms, side: usize, [first, apart, end]: [&str; 3]) -> (Forms, Vec<Item>) {
+        let open = |this: &mut Self| {
+            put!(this.source, "UNROLL for (I n = 0; n < {PER_THREAD}; n++) if ({first} + n * {apart} < {end}) {{");
+            put!(this.source, "I position = {first} + n * {apart};");
+            this.walk(corner, side, "position")
+        };
+        let early: Vec<_> =
+            (0..self.outputs().start).map(|port| self.element(port).filter(|element| !element.guarded)).collect();
+        let arrays = || early.iter().enumerate().filter_map(|(port, element)| Some((port, element.as_ref()?.stored)));
+        arrays().for_each(|(port, stored)| put!(self.source, "{} early{port}[{PER_THREAD}];", name(stored)));
+        let forms = open(self);
+        for (port, _) in arrays() {
+            let address = self.locate(port, &forms);
+            let stored = self.stored_at(port, &address);
+            put!(self.source, "early{port}[n] = {stored};");
+        }
+        put!(self.source, "}}");
+        let forms = open(self);
+        let arguments = early.iter().enumerate().map(|(port, element)| match element {
+            Some(element) => self.held(element, &format!("early{port}[n]")),
+            None => self.load(port, &forms),
+        });
+        let arguments = arguments.collect();
+        (forms, arguments)
+    }
+
+    /// An argument of the body, from a variable that has the element as it is stored.
+    pub fn held(&mut self, element: &Element, variable: &str) -> Item {
+        let stored = self.source.bind(element.stored, variable);
+        Item::Scalar(self.source.convert(&stored, element.value))
     }
 
     /// Runs the body, and gives `count` values. One that never returns, or faults, gives zeros.
