@@ -218,10 +218,9 @@ impl Source {
         put!(self, "expected = seen;");
         let old = self.unpack(dtype, &["((u64)seen >> 8 * skipped)".to_owned(), String::new()]);
         let new = Self::pack(&combine(self, operator, &old, value));
-        put!(
-            self,
-            "seen = SWAP{wide}(word, expected, (u{wide})((seen & ~((u64){mask:#x} << 8 * skipped)) | {new} << 8 * skipped));"
-        );
+        put!(self, "u{wide} next = (u{wide})((seen & ~((u64){mask:#x} << 8 * skipped)) | {new} << 8 * skipped);");
+        // Most values leave a minimum or a maximum as it is, and need not queue for its word.
+        put!(self, "if (next != seen) seen = SWAP{wide}(word, expected, next);");
         put!(self, "}} while (seen != expected);");
         put!(self, "}}");
         if is_native {

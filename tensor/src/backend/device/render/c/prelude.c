@@ -5,10 +5,10 @@ typedef unsigned short u16;
 typedef int i32;
 typedef unsigned int u32;
 typedef float f32;
-typedef struct { f32 re, im; } c32;
+typedef struct ALIGNED(8) { f32 re, im; } c32;
 #if defined(CUDA) || defined(cl_khr_fp64)
 typedef double f64;
-typedef struct { f64 re, im; } c64;
+typedef struct ALIGNED(16) { f64 re, im; } c64;
 #endif
 #if defined(CUDA) || defined(__SIZEOF_INT128__)
 typedef __int128 i128;
