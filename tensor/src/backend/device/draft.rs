@@ -179,7 +179,11 @@ impl Launcher {
                 words.push(axis.len as u64);
                 words.extend(forms.iter().map(|form| step(form, axis) as u64));
             }
-            words.extend(std::iter::repeat_n(0, (side.room - side.axes.len()) * (1 + forms.len())));
+            // A kernel divides by an axis's length, so a spare one has one position.
+            for _ in side.axes.len()..side.room {
+                words.push(1);
+                words.extend(forms.iter().map(|_| 0));
+            }
             long |= side.len() > SHORT;
         }
         long |= forms.iter().any(|form| {
