@@ -40,6 +40,11 @@ impl<'a> Side<'a> {
         Self { axes, room: axes.len().next_power_of_two().max(2) }
     }
 
+    /// For an inner loop. Spare room would put a branch before each of its loads, so one axis gets none.
+    pub fn tight(axes: &'a [Axis]) -> Self {
+        Self { axes, room: axes.len().next_power_of_two() }
+    }
+
     pub fn len(&self) -> usize {
         self.axes.iter().fold(1, |len, axis| len.saturating_mul(axis.len))
     }

@@ -174,7 +174,7 @@ impl Launcher {
         let nest = &work.nest;
         let (kept, reduced) = nest.axes.split_at(nest.axes.partition_point(|axis| !axis.reduced));
         let spread = |axes: &[Axis]| axes.first().map_or(usize::MAX, |axis| nest.spread(axis));
-        let (neighbours, sides) = (spread(reduced) <= spread(kept), [Side::of(kept), Side::of(reduced)]);
+        let (neighbours, sides) = (spread(reduced) <= spread(kept), [Side::of(kept), Side::tight(reduced)]);
         let [results, count] = sides.map(|side| side.len());
         let lanes = match neighbours {
             true => covering(count.div_ceil(PER_THREAD).max(count.min(WARP)), THREADS),

@@ -99,7 +99,10 @@ impl Launcher {
             usize::from(pace(&sides[2][0]) < pace(&sides[side][0]))
         };
         let scheme = Scheme::Tile { reducer, wide, depth: 1 << (LOCAL_BYTES / bytes).min(DEPTH).ilog2() };
-        let (settings, sides) = ([along_steps(0), along_steps(1), accumulate.into()], sides.map(Side::of));
+        let settings = [along_steps(0), along_steps(1), accumulate.into()];
+        // Plain matrices have a kernel to themselves, and all other shapes share one.
+        let side = if sides[..3].iter().all(|axes| axes.len() == 1) { Side::tight } else { Side::of };
+        let sides = [side(sides[0]), side(sides[1]), side(sides[2]), Side::of(sides[3])];
         let groups = sides[0].len().div_ceil(TILE) * sides[1].len().div_ceil(TILE) * sides[3].len();
         // SAFETY: The caller's promise.
         unsafe {

@@ -74,7 +74,7 @@ impl Stepper<'_> {
         for (gap, end) in [(MEETING, "lanes".to_owned()), (1, format!("lanes && n < {MEETING}"))] {
             put!(self.source, "BARRIER;");
             put!(self.source, "if (lane < {gap}) {{");
-            put!(self.source, "for (I n = {gap}; n < {end}; n += {gap}) {{");
+            put!(self.source, "UNROLL_BY_4 for (I n = {gap}; n < {end}; n += {gap}) {{");
             total.merge(self.source, reducer, &Total::stored(reducer, &shared, "THREAD + n * apart"));
             put!(self.source, "}}");
             own.set(self.source, &total);
@@ -124,9 +124,10 @@ impl Stepper<'_> {
         put!(self.source, "I count = {steps} - done < {depth} ? {steps} - done : {depth};");
         for (side, len) in [&rows, &lanes].into_iter().enumerate() {
             let along = self.setting(side);
-            put!(self.source, "for (I n = THREAD; n < {depth} * {TILE}; n += {THREADS}) {{");
+            put!(self.source, "UNROLL for (I taken = 0; taken < {depth} * {TILE}; taken += {THREADS}) {{");
+            put!(self.source, "I n = taken + THREAD;");
             put!(self.source, "I step = {along} ? n % {depth} : n / {TILE}, x = {along} ? n / {depth} : n % {TILE};");
-            put!(self.source, "if (step < count) {{");
+            put!(self.source, "if (n < {depth} * {TILE} && step < count) {{");
             // Past the end, the last position is repeated, so that the body sees only values that it would have.
             let forms = self.walk(&corner, side, &format!("first{side} + x < {len} ? first{side} + x : {len} - 1"));
             let forms = self.walk(&forms, 2, "done + step");
