@@ -56,6 +56,18 @@ fn a_tensor_beside_a_slice_of_itself() {
     }
 }
 
+/// CUDA's transfers go through two pinned buffers of 4 MiB.
+#[test]
+fn long_transfers_arrive_whole() {
+    let x = Tensor::<i64, R1>::arange(0, (3 << 19) + 5, 1);
+    for device in devices() {
+        let [first, second] = [x.clone(), &x * 4].map(|own| own.to(device).unwrap());
+        let sum = &first + &second;
+        assert!(sum.slice_axis(0, 1 << 20..).to_vec() == (&x * 5).slice_axis(0, 1 << 20..).to_vec());
+        assert!(sum == &x * 5);
+    }
+}
+
 #[test]
 fn threads_share_a_device() {
     for device in devices() {
