@@ -139,12 +139,15 @@ impl Pass<'_> {
 
     /// Hands out the gradient of a step's tensor to what the step read.
     fn step(&mut self, step: &Step, analysis: Analysis, gradient: usize, demands: &BTreeMap<usize, Demand>) {
-        let Analysis { domain, body, sites, measures } = analysis;
+        let Analysis { mut domain, body, sites, measures } = analysis;
         let (calculus, span) = (self.calculus, body.span);
         self.backward.measures.extend(measures.into_iter().map(|measure| (self.demand.clone(), measure)));
         let (mut weights, mut winner) = (vec![step.target.redirected(gradient)], None);
         match (&step.work, &step.value.op) {
             (Work::Reduce { .. }, Op::Reduce(reduction)) => match reduction.reducer {
+                Reducer::Min | Reducer::Max if reduction.indices.len() > 1 => {
+                    domain.guard = self.is_first(step, &domain, &body, &reduction.indices);
+                }
                 Reducer::Min | Reducer::Max => winner = Some(self.winner(&reduction.reducer, &domain, &body)),
                 Reducer::Prod => weights.push(self.cofactor(step, &domain, calculus.like(body), None, gradient)),
                 Reducer::LogSumExp => {
@@ -212,6 +215,16 @@ impl Pass<'_> {
         (reduced, any, self.graph.at(operand, &over))
     }
 
+    /// Whether a point of a window is the first that holds its extreme. The body is an element, so it can be compared.
+    fn is_first(&mut self, step: &Step, domain: &Domain, body: &Expr, window: &[usize]) -> Expr {
+        let turn = ordinal(self.graph, window, body.span);
+        let entered = entry(body.clone(), step.target.clone(), turn.clone());
+        let first = reduce(Reducer::Min, window.to_vec(), entered, domain.guard.clone(), "the position of the extreme");
+        let operand = self.graph.tensor("winner", body.span, step.over.clone());
+        self.write(self.graph.definition(operand, step.over.clone(), first));
+        binary(self.graph.at(operand, &step.over), "==", turn)
+    }
+
     /// The product of the other values that are multiplied into the same element as `value`, even if some are zero.
     fn cofactor(&mut self, step: &Step, domain: &Domain, value: Expr, old: Option<usize>, gradient: usize) -> Expr {
         let (calculus, span) = (self.calculus, value.span);
@@ -241,10 +254,6 @@ impl Pass<'_> {
     /// One for the first write of `min=` or `max=` that left its value, and zero for the rest. The old value is first.
     fn contest(&mut self, step: &Step, old: usize, gradient: usize) -> Expr {
         let (calculus, span) = (self.calculus, step.value.span);
-        let entry = |value: Expr, result: Expr, turn: Expr| {
-            let won = binary(binary(value.clone(), "==", result), "||", binary(value.clone(), "!=", value));
-            branch(won, turn, Expr::integer(i64::MAX, span))
-        };
         let (turn, before) =
             (ordinal(self.graph, &step.over, span), exact(Expr::integer(0, span), "-", Expr::integer(1, span)));
         let first =
@@ -362,6 +371,13 @@ impl Pass<'_> {
     }
 }
 
+/// `turn` if `value` is the extreme `result`, and otherwise later than any.
+fn entry(value: Expr, result: Expr, turn: Expr) -> Expr {
+    let (span, won) =
+        (value.span, binary(binary(value.clone(), "==", result), "||", binary(value.clone(), "!=", value)));
+    branch(won, turn, Expr::integer(i64::MAX, span))
+}
+
 /// Whether the sum of a product reuses its factors, so that it runs faster as plain multiplications.
 fn is_contraction(factors: &[Factor]) -> bool {
     let sets: Vec<_> = factors.iter().map(|factor| factor.expr().indices()).collect();
@@ -370,8 +386,8 @@ fn is_contraction(factors: &[Factor]) -> bool {
     is_pair || (factors.len() > 1 && sets.iter().all(|own| *own != all))
 }
 
-/// The order in which to store the gradient of a convolution's weights. Their own ends in the window, which is too
-/// short for vectors, so this one ends in the indices that only the gradient has.
+/// The order in which to store the gradient of a convolution's weights, or of a strided one's image. Their own ends
+/// in the window or its phase, which is too short for vectors, so this one ends in the indices that only the gradient has.
 fn window_order(factors: &[Factor], summed: &[usize]) -> Option<Vec<usize>> {
     let [Factor::Ready(gradient), image] = factors else { return None };
     let kept = |expr: &Expr| Vec::from_iter(expr.indices().into_iter().filter(|own| !summed.contains(own)));
@@ -380,6 +396,6 @@ fn window_order(factors: &[Factor], summed: &[usize]) -> Option<Vec<usize>> {
     let (shared, own): (Vec<_>, Vec<_>) = kept(image).into_iter().partition(|own| outer.contains(own));
     let (window, own): (Vec<_>, Vec<_>) = own.into_iter().partition(|own| window.contains(own));
     let lanes = Vec::from_iter(outer.into_iter().filter(|own| !shared.contains(own)));
-    let is_plain = gradient.operand().is_some() && gradient.args.iter().all(|subscript| bare(subscript).is_some());
-    (is_plain && !window.is_empty() && !lanes.is_empty()).then(|| [shared, window, own, lanes].concat())
+    (gradient.operand().is_some() && !window.is_empty() && !lanes.is_empty())
+        .then(|| [shared, window, own, lanes].concat())
 }

@@ -6,7 +6,7 @@ use proc_macro2::{Ident, Span};
 use quote::{format_ident, quote};
 use syn::BinOp;
 
-use super::build::{branch, enclosed, exact, index};
+use super::build::{binary, branch, enclosed, exact, index};
 use super::graph::{Graph, Write};
 use crate::check::affine::Affine;
 use crate::check::model::{Index, Model, Origin, Range, Statement};
@@ -243,8 +243,12 @@ impl Steps {
     }
 
     fn reduction(&mut self, mut reduction: Reduction, mut args: Vec<Expr>, span: Span, guard: &Guard) -> Expr {
-        // An extreme is found again by `argmin` or `argmax`, which take one index.
-        if matches!(reduction.reducer, Reducer::Min | Reducer::Max) && reduction.indices.len() > 1 {
+        // An extreme is found again by `argmin` or `argmax`, which take one index, unless it is that of a window.
+        let is_pooling = reduction.varying.is_empty()
+            && args[0].operand().is_some()
+            && args[0].args.iter().all(|subscript| !subscript.any(|part| matches!(part.op, Op::Reduce(_))))
+            && args[0].args.iter().any(|subscript| subscript.indices().len() > 1);
+        if matches!(reduction.reducer, Reducer::Min | Reducer::Max) && reduction.indices.len() > 1 && !is_pooling {
             let own = usize::from(reduction.varying.contains(&reduction.indices[0]));
             let (indices, varying) = (reduction.indices.split_off(1), reduction.varying.split_off(own));
             let bounds: Vec<_> = args.drain(2..2 + 2 * own).collect();
@@ -303,6 +307,7 @@ pub fn bare(subscript: &Expr) -> Option<usize> {
 
 /// The position of a point among all those of some indices, in row-major order.
 pub fn ordinal(graph: &Graph, indices: &[usize], span: Span) -> Expr {
-    let next = |earlier, &own: &usize| exact(exact(earlier, "*", graph.lens[own].clone()), "+", index(own, span));
+    // The number of points has been checked, and checked arithmetic would not vectorise.
+    let next = |earlier, &own: &usize| binary(binary(earlier, "*", graph.lens[own].clone()), "+", index(own, span));
     indices.iter().fold(Expr::integer(0, span), next)
 }

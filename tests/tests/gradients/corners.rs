@@ -13,6 +13,10 @@ fn the_first_of_ties_gets_the_gradient() {
         assert_eq!(gradient(&x.min_axis(1), &x), [1.0, 0.0, 0.0, 0.0, 1.0, 0.0]);
         assert_eq!(gradient(&x.maximum(3.0), &x), [0.0, 1.0, 1.0, 1.0, 0.0, 0.0]);
         assert_eq!(gradient(&(&x - 1.0).relu(), &x), [0.0, 1.0, 1.0, 1.0, 0.0, 0.0]);
+        let pooled = comprehend!(#[grad] [w] = max(x[p, pad(w + q, 0.0)] for p, q in 0..2) for w in 0..3);
+        assert_eq!(gradient(&pooled, &x), [0.0, 2.0, 1.0, 0.0, 0.0, 0.0]);
+        let pooled = comprehend!(#[grad] [w] = min(x[p, w + q] for p, q in 0..2 if p + q > 0) for w in 0..2);
+        assert_eq!(gradient(&pooled, &x), [0.0, 0.0, 0.0, 0.0, 2.0, 0.0]);
         let least = comprehend!(#[grad] let least[j] = 3.0 for j in 0..2; least[j / 2] min= x[i, j] for i, j; least);
         assert_eq!(gradient(&least, &x), [1.0, 0.0, 0.0, 0.0, 0.0, 1.0]);
     }

@@ -1,0 +1,52 @@
+//! Asks for memory a little at a time while a tile computes, so that fetching and arithmetic overlap.
+//!
+//! Asking for a whole block at once stalls: a core has room for only a dozen lines in flight.
+
+use super::copy::{Grid, prefetch_line};
+
+/// The most bytes for each step. Processors fetch lines in pairs.
+const FASTEST: usize = 128;
+
+/// A place in some evenly spaced runs of memory, which need not be valid.
+#[derive(Clone, Copy)]
+pub(super) struct Lookahead {
+    next: *const u8,
+    /// The end of the current run.
+    end: *const u8,
+    run: usize,
+    pitch: isize,
+    pace: usize,
+}
+
+impl Lookahead {
+    /// It asks for nothing.
+    pub const IDLE: Self = Self { next: std::ptr::null(), end: std::ptr::null(), run: 0, pitch: 0, pace: 0 };
+
+    /// Covers a block of elements in about that many steps, if they are dense in either direction.
+    pub fn new(grid: Grid, [cols, rows]: [usize; 2], size: usize, steps: usize) -> Option<Self> {
+        let (run, pitch, count) = match size as isize {
+            dense if grid.col == dense => (cols * size, grid.row, rows),
+            dense if grid.row == dense => (rows * size, grid.col, cols),
+            _ => return None,
+        };
+        let (run, count) = if pitch == run as isize { (run * count, 1) } else { (run, count) };
+        // A run that starts inside a line may end inside one more.
+        let run = run + if (grid.first.addr() | pitch as usize).is_multiple_of(64) { 0 } else { 63 };
+        let pace = (run * count).div_ceil(steps.max(1)).min(FASTEST);
+        Some(Self { next: grid.first, end: grid.first.wrapping_add(run), run, pitch, pace })
+    }
+
+    #[inline(always)]
+    pub fn step(&mut self) {
+        if self.pace == 0 {
+            return;
+        }
+        prefetch_line(self.next);
+        self.next = self.next.wrapping_add(self.pace);
+        if self.next >= self.end {
+            std::hint::cold_path();
+            self.end = self.end.wrapping_offset(self.pitch);
+            self.next = self.end.wrapping_sub(self.run);
+        }
+    }
+}
