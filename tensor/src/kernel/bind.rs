@@ -97,7 +97,7 @@ impl Binder<'_> {
     ///
     /// The nest points into `self`.
     pub fn bind(&self, nest: &mut Nest, stage: &Stage, store: &Access, flow: Flow) {
-        let order: SmallVec<[usize; 16]> = stage.kept.iter().chain(stage.reduced).rev().copied().collect();
+        let order = axis_order(stage);
         for &index in &order {
             let shared = stage.kind == Kind::Scatter && !self.separates(store, index);
             nest.push_axis(self.spans[index].len, shared || stage.reduced.contains(&index));
@@ -189,7 +189,23 @@ impl Binder<'_> {
     }
 }
 
-fn axis_of(order: &[usize], index: usize) -> usize {
+/// A nest that writes one buffer, perhaps from another of its shape.
+pub(crate) fn filling(source: Option<&Buffer>, target: &Buffer) -> Nest {
+    let mut nest = Nest::default();
+    target.axes.iter().for_each(|extent| nest.push_axis(extent.span.len, false));
+    for (buffer, flow) in source.map(|source| (source, Flow::Read)).into_iter().chain([(target, Flow::Write)]) {
+        nest.push_port(flow, buffer.base, buffer.dtype.size(), |axis| buffer.axes[axis].stride);
+    }
+    nest
+}
+
+/// The index of each axis of a stage's nest.
+#[inline]
+pub(crate) fn axis_order(stage: &Stage) -> SmallVec<[usize; 16]> {
+    stage.kept.iter().chain(stage.reduced).rev().copied().collect()
+}
+
+pub(crate) fn axis_of(order: &[usize], index: usize) -> usize {
     order.iter().position(|&other| other == index).expect("a stage loops over the indices of its accesses")
 }
 

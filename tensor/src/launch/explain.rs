@@ -7,7 +7,7 @@ use super::schedule::{Home, Schedule};
 use super::stage::{Code, Job};
 use crate::backend::cpu::product::{self, Method};
 use crate::backend::cpu::scatter::{self, Split};
-use crate::backend::cpu::{Cpu, contract, map, reduce};
+use crate::backend::cpu::{Cpu, contract, leaves, map};
 use crate::backend::device::Launcher;
 use crate::base::Error;
 use crate::kernel::bind::Binder;
@@ -137,7 +137,7 @@ impl Plan {
                 contract::work(&nest, stage.cost)
             }
             (Code::Reduce(_, fold, _), None) => {
-                reduce::arrange(&mut nest, fold);
+                leaves::arrange(&mut nest, fold);
                 self.kernel(
                     "reduce",
                     if nest.axes[0].reduced {

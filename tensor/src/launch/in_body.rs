@@ -38,7 +38,7 @@ impl<S: Element, C: Element, const N: usize> Input for Table<S, C, N> {
     }
 
     #[inline(always)]
-    unsafe fn get(table: Self, _: usize) -> Self {
+    unsafe fn get<const WIDENED: bool>(table: Self, _: usize) -> Self {
         table
     }
 }

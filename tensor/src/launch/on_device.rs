@@ -2,15 +2,15 @@
 
 use smallvec::SmallVec;
 
-use super::program::{Call, Results, check_collisions, gathers, is_diagonal};
+use super::program::{Call, Results, gathers, is_diagonal};
 use super::schedule::{Home, Schedule};
 use super::stage::{Code, Job};
 use crate::backend::device::{Launcher, Task, Typing, Work};
 use crate::base::formula::{Formula, Operator, Value};
 use crate::base::{DType, Error};
-use crate::kernel::bind::{Binder, Buffer};
+use crate::kernel::bind::{Binder, Buffer, axis_of, axis_order, filling};
 use crate::kernel::fusion;
-use crate::kernel::nest::{Flow, Nest};
+use crate::kernel::nest::Nest;
 use crate::kernel::program::{Kind, Load, Role};
 use crate::kernel::ranges::Sized;
 
@@ -69,15 +69,10 @@ impl Job<'_> {
 
 /// Fills a buffer from one of the same shape, or with zeros.
 fn fill(source: Option<&Buffer>, target: &Buffer) -> Work {
-    let (mut nest, buffers) =
-        (Nest::default(), source.map(|own| (own, Flow::Read)).into_iter().chain([(target, Flow::Write)]));
-    target.axes.iter().for_each(|extent| nest.push_axis(extent.span.len, false));
-    for (buffer, flow) in buffers.clone() {
-        nest.push_port(flow, buffer.base, buffer.dtype.size(), |axis| buffer.axes[axis].stride);
-    }
     let formula =
         if source.is_some() { Formula::copy() } else { Formula::constant(Value::zero(target.dtype.compute())) };
-    Work { nest, types: buffers.map(|(buffer, _)| Typing::Element(buffer.dtype)).collect(), formula, task: Task::Map }
+    let types = source.into_iter().chain([target]).map(|buffer| Typing::Element(buffer.dtype)).collect();
+    Work { nest: filling(source, target), types, formula, task: Task::Map }
 }
 
 impl Call<'_> {
@@ -92,12 +87,7 @@ impl Call<'_> {
         results: &mut Results,
     ) -> Result<(), Error> {
         let (mut schedule, runs) = (Schedule::default(), launcher.explained.is_none());
-        schedule.plan(self, sized, false)?;
-        let binder = Binder { sized, spans: &sized.spans, buffers: &schedule.buffers, fills: self.fills };
-        for stage in self.program.stages.iter().filter(|stage| stage.kind == Kind::CheckedMap && !gathers(stage)) {
-            // SAFETY: The destination has no tables.
-            unsafe { check_collisions(binder, stage) }?;
-        }
+        self.schedule(&mut schedule, sized, false)?;
         // SAFETY: The caller's promise.
         unsafe {
             self.operands.iter().filter(|_| runs).try_for_each(|operand| operand.admit(launcher))?;
@@ -136,11 +126,7 @@ impl Call<'_> {
                 runs.find_map(|run| Some((run, fusion::rows(sized, first.start..run.last()?.0.end)?)))
             {
                 steps.extend(run.iter().map(|(own, job)| {
-                    let order: SmallVec<[usize; 16]> =
-                        job.stage.kept.iter().chain(job.stage.reduced).rev().copied().collect();
-                    let axis = |index: usize| {
-                        order.iter().position(|&other| other == index).expect("a row is along kept indices")
-                    };
+                    let axis = |index: usize| axis_of(&axis_order(job.stage), index);
                     (
                         job.work(&formulas[own.start]),
                         threads.iter().map(|thread| axis(thread[own.start - first.start])).collect(),

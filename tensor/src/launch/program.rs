@@ -120,12 +120,7 @@ impl<'a> Call<'a> {
             unsafe { self.queue(&mut launcher, &sized, &mut results) }?;
             return launcher.finish(self.waits).map(|()| results);
         }
-        schedule.plan(self, &sized, true)?;
-        let binder = Binder { sized: &sized, spans: &sized.spans, buffers: &schedule.buffers, fills: self.fills };
-        for stage in self.program.stages.iter().filter(|stage| stage.kind == Kind::CheckedMap && !gathers(stage)) {
-            // SAFETY: The destination has no tables.
-            unsafe { check_collisions(binder, stage) }?;
-        }
+        self.schedule(&mut schedule, &sized, true)?;
         for (operand, buffer) in
             self.program.operands.iter().zip(&mut schedule.buffers).filter(|(operand, _)| operand.role == Role::Result)
         {
@@ -154,6 +149,17 @@ impl<'a> Call<'a> {
             Ok(())
         });
         lent.map_err(|fault| sized.error(fault)).and(outcome).map(|()| results)
+    }
+
+    /// Plans the stages, and refuses each assignment that can already be seen to write an element twice.
+    pub(super) fn schedule(&self, schedule: &mut Schedule, sized: &Sized<'_>, chunks: bool) -> Result<(), Error> {
+        schedule.plan(self, sized, chunks)?;
+        let binder = Binder { sized, spans: &sized.spans, buffers: &schedule.buffers, fills: self.fills };
+        for stage in self.program.stages.iter().filter(|stage| stage.kind == Kind::CheckedMap && !gathers(stage)) {
+            // SAFETY: The destination has no tables.
+            unsafe { check_collisions(binder, stage) }?;
+        }
+        Ok(())
     }
 
     unsafe fn run_group(&self, cpu: Cpu, sized: &Sized<'_>, schedule: &Schedule, group: &Group) -> Result<(), Error> {
@@ -196,7 +202,7 @@ pub(super) fn gathers(stage: &Stage) -> bool {
 
 /// # Safety
 /// The tables of the stage's destination have been written.
-pub(super) unsafe fn check_collisions(binder: Binder<'_>, stage: &Stage) -> Result<(), Error> {
+unsafe fn check_collisions(binder: Binder<'_>, stage: &Stage) -> Result<(), Error> {
     let (sized, buffer, mut nest) = (binder.sized, &binder.buffers[stage.store.operand], Nest::default());
     binder.bind(&mut nest, stage, &stage.store, Flow::Write);
     // SAFETY: The caller's promise.

@@ -19,7 +19,7 @@ use crate::backend::cpu::stream::{Each, Put, Same, Update};
 use crate::backend::cpu::tile::Tiles;
 use crate::backend::cpu::{Cpu, map};
 use crate::base::{DType, Element};
-use crate::kernel::bind::{Binder, Buffer, Extent};
+use crate::kernel::bind::{Binder, Buffer, Extent, filling};
 use crate::kernel::context::{Context, Fault};
 use crate::kernel::nest::{Flow, Nest};
 use crate::kernel::program::{Access, Kind, Load, Stage, Subscript};
@@ -228,11 +228,6 @@ unsafe fn convert(cpu: Cpu, source: &Buffer, target: &Buffer) -> Result<(), Faul
             |_: &Context, value, _| value,
         )
     }
-    let mut nest = Nest::default();
-    source.axes.iter().for_each(|extent| nest.push_axis(extent.span.len, false));
-    for (buffer, flow) in [(source, Flow::Read), (target, Flow::Write)] {
-        nest.push_port(flow, buffer.base, buffer.dtype.size(), |axis| buffer.axes[axis].stride);
-    }
     let body: &dyn Rows = match (source.dtype, target.dtype) {
         (DType::F16, _) => &body::<f16, f32>(),
         (DType::Bf16, _) => &body::<bf16, f32>(),
@@ -240,5 +235,5 @@ unsafe fn convert(cpu: Cpu, source: &Buffer, target: &Buffer) -> Result<(), Faul
         _ => &body::<f32, bf16>(),
     };
     // SAFETY: The caller vouches for both buffers.
-    unsafe { map::run(cpu, &mut nest, body, 8) }
+    unsafe { map::run(cpu, &mut filling(Some(source), target), body, 8) }
 }

@@ -1,5 +1,8 @@
 //! What is recorded, kept and freed.
 
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use tensor::autograd::{GradientCheck, check_gradients};
 use tensor::optim::Adam;
 use tensor::prelude::*;
@@ -68,6 +71,31 @@ fn nothing_is_copied_or_computed_in_vain() {
     assert_eq!(tensors(&|| comprehend!(#[grad] sum(plain[i] + w[0] for i))), 0);
     assert_eq!(tensors(&|| comprehend!(#[grad] sum(plain[i] * w[0] for i))), 1);
     assert_eq!(tensors(&|| comprehend!(#[grad] sum(constant[i] * w[0] for i))), 0);
+}
+
+#[test]
+fn no_grad_does_not_reach_the_jobs_that_its_thread_runs_while_it_waits() {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    let (w, recorded) = (tensor![1.0].require_grad(), AtomicBool::new(false));
+    let (caller, has_run) = (Barrier::new(2), Barrier::new(2));
+    // The other thread stays inside the kernel until the job has run, so the caller has to take that as it waits.
+    pool.install(|| {
+        let home = std::thread::current().id();
+        rayon::in_place_scope(|scope| {
+            let hold = |_: i64| {
+                caller.wait();
+                if std::thread::current().id() != home {
+                    scope.spawn(|_| {
+                        recorded.store(w.exp().requires_grad(), Relaxed);
+                        has_run.wait();
+                    });
+                    has_run.wait();
+                }
+            };
+            no_grad(|| comprehend!(#[host(parallel)] [i] = hold(i) for i in 0..2));
+        });
+    });
+    assert!(recorded.into_inner());
 }
 
 #[test]

@@ -94,6 +94,15 @@ fn index_arithmetic_does_not_wrap() {
 }
 
 #[test]
+fn a_sum_of_subscripts_that_overflows_cannot_come_back_into_range() {
+    let (x, m, v, w) = ([0u8; 32], i64::MAX, (1i64 << 62) - 2, 4_392_081_922_311_798_003i64);
+    let outcome = try_comprehend!(max(x[m * a + m * b + m * c + m * d + m * e - m * f - m * g - m * h - m * i - 21 * j]
+        for a in v..=v, b in v..=v, c in v..=v, d in v..=v, e in v..=v,
+            f in v..=v, g in v..=v, h in v..=v, i in v..=v, j in w..=w));
+    assert_fails(outcome, "overflows");
+}
+
+#[test]
 fn conditional_accesses_are_checked_when_reached() {
     let x = Tensor::from_fn([100], |[i]| i as u32 + 1);
     assert_fails(

@@ -33,5 +33,6 @@ mod lifting;
 mod products;
 mod reductions;
 mod scatters;
+mod streaming;
 mod subscripts;
 mod windows;

@@ -1,8 +1,7 @@
 //! Drives a register tile over a contraction, packing its operands into blocks that stay in cache.
 //!
 //! A block of the wide operands stays in the second-level cache while every row passes over it, a few
-//! at a time, from the first. Blocks along the reduced axes depend on the sizes alone, so the result
-//! does not depend on the threads.
+//! at a time, from the first.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -10,27 +9,22 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::copy::{Grid, Transfer, prefetch};
+use super::cutting::{CACHED, Cutting, Operand, ROW_BLOCK};
 use super::fold::Fold;
 use super::level::Level;
+use super::lookahead::Lookahead;
 use super::pack::{Side, pack, patches};
-use super::scratch::{Carver, with_scratch};
+use super::scratch::with_scratch;
 use super::threads::{Cpu, share};
 use super::tile::{MAX_ROW_BYTES, MAX_ROWS, Tile, Tiles};
 use crate::kernel::context::{Fault, Report};
 use crate::kernel::nest::{Flow, Forms, Nest, Port, seek};
 use crate::kernel::roles::{Roles, Side as Role};
 
-/// The bytes of one row along a block of steps, and of a block of the wide operands.
-const STEP_BYTES: usize = 1536;
-const WIDE_BYTES: usize = 512 << 10;
-/// The rows that are packed at a time.
-const ROW_BLOCK: usize = 48;
 /// A tile of this many steps lasts long enough to hide a fetch from memory.
 const LONG: usize = 128;
 /// The macros give a tile no more arguments than this.
 const MAX_ARGUMENTS: usize = 8;
-/// An operand that spans no more than this is in cache however it is laid out.
-const COMPACT: usize = 32 << 10;
 
 /// What to contract, and how.
 #[derive(Clone, Copy)]
@@ -48,7 +42,9 @@ pub(crate) fn pays(nest: &Nest, roles: &Roles) -> bool {
     let [rows, lanes, steps] = [Role::Rows, Role::Lanes, Role::Steps].map(|side| roles.len(nest, side));
     // A batch of tiny matrices is better vectorised across the batch.
     let crowded = rows * lanes * steps <= 256 && roles.len(nest, Role::Batch) >= 16;
-    let gainful = !crowded && rows >= 2 && steps >= 2 && (lanes >= 8 || (lanes >= 2 && steps < 32 * lanes));
+    // Dot products use whole vectors, but would fetch large rows once for each lane.
+    let beats_dots = steps < 32 * lanes || (rows >= MAX_ROWS && rows.saturating_mul(steps) > CACHED / 4);
+    let gainful = !crowded && rows >= 2 && steps >= 2 && (lanes >= 8 || (lanes >= 2 && beats_dots));
     gainful && nest.ports.iter().all(|port| port.guard.is_none() && port.flow != Flow::Fixed)
 }
 
@@ -57,29 +53,12 @@ pub(crate) fn work(nest: &Nest, cost: usize) -> usize {
     (nest.volume() / 8).saturating_mul(cost * nest.destination().size.max(4))
 }
 
-#[derive(Clone, Copy)]
-struct Operand {
-    wide: bool,
-    /// The steps in bytes along its side and along the reduced axis, if whole tiles can be read in place.
-    direct: Option<(isize, isize)>,
-    /// Where it is packed, and the length in bytes of a packed row.
-    offset: usize,
-    pitch: usize,
-}
-
 struct Driver<'a> {
     level: Level,
     nest: &'a Nest,
     roles: &'a Roles,
     job: Contraction<'a>,
-    operands: SmallVec<[Operand; 8]>,
-    /// The steps in a block, and the lanes that are packed side by side.
-    depth: usize,
-    panel: usize,
-    /// For the rows and the lanes, how many positions are evenly spaced in the destination.
-    straight: [usize; 2],
-    /// Whether the rows are too many to be in cache.
-    far: bool,
+    cutting: Cutting,
 }
 
 /// One task's part of one block of steps.
@@ -97,7 +76,7 @@ impl Driver<'_> {
     }
 
     fn ports(&self, wide: bool) -> impl Iterator<Item = (usize, &Port, &Operand)> {
-        let all = self.nest.ports.iter().zip(&self.operands).enumerate();
+        let all = self.nest.ports.iter().zip(&self.cutting.operands).enumerate();
         all.map(|(n, (port, operand))| (n, port, operand)).filter(move |(_, _, operand)| operand.wide == wide)
     }
 
@@ -105,13 +84,19 @@ impl Driver<'_> {
     #[inline]
     fn grid(&self, part: &Part<'_>, port: &Port, operand: &Operand, position: usize, whole: bool) -> Grid {
         let (size, packed) = (port.value_size(), part.scratch.wrapping_add(operand.offset));
-        match operand.direct {
-            Some((col, row)) if whole => Grid { first: port.base.wrapping_offset(part.corner[port.form]), col, row }
-                .from(position, part.steps.start),
+        match operand.strides {
+            Some((col, row)) if whole && operand.direct => {
+                Grid { first: port.base.wrapping_offset(part.corner[port.form]), col, row }
+                    .from(position, part.steps.start)
+            }
             _ if operand.wide => {
                 let lane = position - part.lanes.start;
-                let (panel, lane) = if lane < self.panel { (0, lane) } else { (lane / self.panel, lane % self.panel) };
-                Grid::rows(packed, size, operand.pitch).from(lane, panel * self.depth)
+                let (panel, lane) = if lane < self.cutting.panel {
+                    (0, lane)
+                } else {
+                    (lane / self.cutting.panel, lane % self.cutting.panel)
+                };
+                Grid::rows(packed, size, operand.pitch).from(lane, panel * self.cutting.depth)
             }
             _ => Grid::rows(packed, size, operand.pitch).from(0, position - part.rows.start).transposed(),
         }
@@ -137,15 +122,15 @@ impl Driver<'_> {
         let steps = self.side(Role::Steps, part.steps.clone());
         for (_, port, operand) in self.ports(wide) {
             let first = match operand.direct {
-                Some(_) if used == size => continue,
-                Some(_) => last,
-                None => range.start,
+                true if used == size => continue,
+                true => last,
+                false => range.start,
             };
             let grid = |position: usize| self.grid(part, port, operand, position, false);
             // SAFETY: The part is in the nest, and the scratch memory was carved for the largest.
             unsafe {
                 if wide {
-                    for panel in patches(first - range.start..range.len(), self.panel, 1) {
+                    for panel in patches(first - range.start..range.len(), self.cutting.panel, 1) {
                         let start = range.start + panel.start;
                         pack(
                             self.level,
@@ -181,7 +166,7 @@ impl Driver<'_> {
     fn place(&self, role: Role, mut position: usize) -> (isize, isize) {
         let (axes, form) = (self.roles.axes(self.nest, role), self.nest.destination().form);
         let step = axes[0].steps[form];
-        if position < self.straight[role as usize] {
+        if position < self.cutting.straight[role as usize] {
             return (position as isize * step, step);
         }
         let offset = axes.iter().fold(0, |offset, axis| {
@@ -202,8 +187,8 @@ impl Driver<'_> {
         mut visit: impl FnMut(Grid, [usize; 4]),
     ) {
         let port = self.nest.destination();
-        for down in patches(rows.clone(), self.straight[Role::Rows as usize], 1) {
-            for along in patches(lanes.clone(), self.straight[Role::Lanes as usize], 1) {
+        for down in patches(rows.clone(), self.cutting.straight[Role::Rows as usize], 1) {
+            for along in patches(lanes.clone(), self.cutting.straight[Role::Lanes as usize], 1) {
                 let ((top, row), (left, col)) =
                     (self.place(Role::Rows, down.start), self.place(Role::Lanes, along.start));
                 let first = port.base.wrapping_offset(part.corner[port.form] + top + left);
@@ -241,7 +226,7 @@ impl Driver<'_> {
 
     /// Where a tile starts in the destination and its step there, if it is whole and evenly spaced.
     fn spaced(&self, role: Role, (start, size, used): (usize, usize, usize)) -> Option<(isize, isize)> {
-        let straight = self.straight[role as usize];
+        let straight = self.cutting.straight[role as usize];
         (used == size && (start + size <= straight || start % straight + size <= straight))
             .then(|| self.place(role, start))
     }
@@ -259,8 +244,17 @@ impl Driver<'_> {
         }
     }
 
-    /// Runs every tile of a part whose operands are packed.
-    unsafe fn sweep(&self, part: &Part<'_>, (columns, wide): &Columns) -> Result<(), Fault> {
+    /// Asks, over that many steps, for what a later part reads of one side's far operand.
+    fn lookahead(&self, part: &Part<'_>, wide: bool, steps: usize) -> Option<Lookahead> {
+        let (_, port, operand) = self.ports(wide).find(|(_, _, operand)| operand.far)?;
+        let ((col, row), side) = (operand.strides?, if wide { &part.lanes } else { &part.rows });
+        let grid = Grid { first: port.base.wrapping_offset(part.corner[port.form]), col, row };
+        Lookahead::new(grid.from(side.start, part.steps.start), [side.len(), part.steps.len()], port.size, steps)
+    }
+
+    /// Runs every tile of a part whose operands are packed. The tiles take turns to move on each of `ahead`.
+    unsafe fn sweep(&self, part: &Part<'_>, (columns, wide): &Columns, ahead: &mut [Lookahead]) -> Result<(), Fault> {
+        let mut turn = 0;
         let mut arguments = [Grid::rows(part.scratch, 0, 0); MAX_ARGUMENTS];
         let (mut report, fresh) = (Report::default(), part.steps.start == 0 && !self.job.accumulate);
         let (port, each) = (self.nest.destination(), self.roles.wide.count_ones() as usize);
@@ -269,25 +263,12 @@ impl Driver<'_> {
             self.ports(false)
                 .for_each(|(n, port, operand)| arguments[n] = self.grid(part, port, operand, row, used_rows == rows));
             let down = self.spaced(Role::Rows, cut);
-            for (column, (&((lane, lanes, used), left), wide)) in columns.iter().zip(wide.chunks(each)).enumerate() {
-                // Each tile asks for a share of the rows that come next, if those are read in place.
-                for (n, port, _) in self.ports(false).filter(|(_, _, operand)| self.far && operand.direct.is_some()) {
-                    let (next, share) = (
-                        arguments[n].from(rows * (1 + LONG / part.steps.len()), 0).transposed(),
-                        rows.div_ceil(columns.len()),
-                    );
-                    if next.col == port.size as isize {
-                        prefetch(
-                            next.from(0, column * share),
-                            part.steps.len() * port.size,
-                            share.min(rows.saturating_sub(column * share)),
-                        );
-                    }
-                }
+            for (&((lane, lanes, used), left), wide) in columns.iter().zip(wide.chunks(each)) {
                 wide.iter().for_each(|&(n, grid)| arguments[n] = grid);
                 let (steps, totals) = (part.steps.len(), arguments[0]);
-                let tile =
-                    Tile { arguments: arguments.as_ptr(), steps, rows, lanes, totals, fresh, report: &raw mut report };
+                turn = if turn + 1 < ahead.len() { turn + 1 } else { 0 };
+                let (arguments, report, ahead) = (arguments.as_ptr(), &raw mut report, &raw mut ahead[turn]);
+                let tile = Tile { arguments, steps, rows, lanes, totals, fresh, report, ahead };
                 // SAFETY: Each argument is whole in place, or packed and filled out.
                 unsafe {
                     match down.zip(left) {
@@ -305,120 +286,63 @@ impl Driver<'_> {
         }
         report.check()
     }
+
+    /// Runs a part's rows and lanes over all the steps, a block at a time.
+    unsafe fn area(&self, mut part: Part<'_>, columns: &mut Columns) -> Result<(), Fault> {
+        let Cutting { lens: [_, _, steps, _], depth, tile: (tile_rows, tile_lanes), .. } = self.cutting;
+        let (Range { start: top, end: bottom }, lanes) = (part.rows.clone(), part.lanes.clone());
+        let turns = [true, false].map(|wide| self.ports(wide).any(|(_, _, operand)| operand.far));
+        let turns = if turns == [true; 2] { 2 } else { 1 };
+        for step in (0..steps).step_by(depth) {
+            part.steps = step..steps.min(step + depth);
+            let each = lanes.len().div_ceil(tile_lanes) * part.steps.len() / turns;
+            // After the last block, this thread will probably go on to the next strip.
+            let (later, left) = if part.steps.end < steps { (part.steps.end, lanes.start) } else { (0, lanes.end) };
+            let mut next = Part { rows: 0..0, lanes: left..left + lanes.len(), steps: later..later + depth, ..part };
+            let wide = self.lookahead(&next, true, (bottom - top).div_ceil(tile_rows) * each);
+            let mut ahead = [wide.unwrap_or(Lookahead::IDLE); 2];
+            // SAFETY: The caller's promise, and each side is packed before it is swept.
+            unsafe {
+                self.pack(&part, true)?;
+                self.columns(&part, columns);
+                for row in (top..bottom).step_by(ROW_BLOCK) {
+                    part.rows = row..bottom.min(row + ROW_BLOCK);
+                    self.pack(&part, false)?;
+                    let (below, start) = if part.rows.end < bottom { (part.rows.end, step) } else { (top, later) };
+                    (next.rows, next.steps) = (below..bottom.min(below + ROW_BLOCK), start..start + depth);
+                    let narrow = self.lookahead(&next, false, part.rows.len().div_ceil(tile_rows) * each);
+                    ahead[turns - 1] = narrow.unwrap_or(ahead[turns - 1]);
+                    self.sweep(&part, columns, &mut ahead[..turns])?;
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 /// For each tile along the lanes: its start, size and used part, and its offset in the destination if
 /// it is dense there. Then the tiles' wide arguments, each with its position.
 type Columns = (SmallVec<[((usize, usize, usize), Option<isize>); 64]>, SmallVec<[(usize, Grid); 64]>);
 
-/// The length of each of the fewest equal blocks of at most `most` that cover `len`, as a multiple of `unit`.
-fn even(len: usize, most: usize, unit: usize) -> usize {
-    len.div_ceil(len.div_ceil((most / unit).max(1) * unit)).next_multiple_of(unit)
-}
-
 /// # Safety
 /// The nest is not empty, and has been given `roles`. Its ports are valid at every position and have the
 /// tile's types once widened. Its destination has no edges, and an element for each kept position.
 pub(crate) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, job: Contraction<'_>) -> Result<(), Fault> {
-    let [rows, lanes, steps, batches] =
-        [Role::Rows, Role::Lanes, Role::Steps, Role::Batch].map(|side| roles.len(nest, side));
-    let (sources, (tile_rows, tile_lanes)) =
-        (&nest.ports[..nest.ports.len() - 1], job.tiles.shape(cpu.level, 1 << 20, 1 << 20));
-    let is_wide = |n: usize| roles.wide >> n & 1 == 1;
-    let bytes = |wide: bool| {
-        sources
-            .iter()
-            .enumerate()
-            .filter(|(n, _)| is_wide(*n) == wide)
-            .map(|(_, port)| port.value_size())
-            .sum::<usize>()
-            .max(1)
-    };
-    let depth = even(steps, (STEP_BYTES / bytes(false).min(4)).min(4 * STEP_BYTES / bytes(true)), 1);
-
     let threads = cpu.threads(work(nest, job.cost));
-    let wanted = if threads > 1 { (2 * threads).div_ceil(batches) } else { 1 };
-    let mut width = even(
-        lanes,
-        (WIDE_BYTES / bytes(true) / depth).min(64 * tile_lanes / roles.wide.count_ones() as usize),
-        tile_lanes,
-    );
-    if threads > 1 && batches < 4 * threads && lanes >= rows / 4 {
-        width = lanes.div_ceil(lanes.div_ceil(width).next_multiple_of(threads)).next_multiple_of(tile_lanes);
-    }
-    let strips = lanes.div_ceil(width);
-    let bands = if threads > 1 && !(strips * batches).is_multiple_of(threads) {
-        wanted.div_ceil(strips).next_multiple_of(threads)
-    } else {
-        1
-    };
-    let height = rows.div_ceil(if strips * batches < 8 * threads { bands } else { 1 }).next_multiple_of(tile_rows);
-    let bands = rows.div_ceil(height);
-
-    let step_axes = roles.axes(nest, Role::Steps);
-    let panel = if roles.axes(nest, Role::Lanes).len() > 1 { width } else { tile_lanes };
-    let mut carver = Carver::default();
-    let operand = |(n, port): (usize, &Port)| {
-        let (wide, size) = (is_wide(n), port.value_size());
-        let direct = match (roles.axes(nest, if wide { Role::Lanes } else { Role::Rows }), step_axes) {
-            ([side], [step]) if port.edges.is_empty() && port.widen.is_none() && port.flow == Flow::Read => {
-                let (along, down) = (side.steps[port.form], step.steps[port.form]);
-                let compact = down.unsigned_abs().saturating_mul(depth) <= COMPACT;
-                let worthwhile =
-                    if wide { along == size as isize && (compact || rows <= 2 * tile_rows) } else { compact };
-                worthwhile.then_some((along, down))
-            }
-            _ => None,
-        };
-        let pitch = match wide {
-            true if panel == tile_lanes => panel * size,
-            _ => (if wide { panel } else { depth } * size).next_multiple_of(64) | 64,
-        };
-        let lines = if wide { depth * width.div_ceil(panel) } else { height.min(ROW_BLOCK) + MAX_ROWS };
-        Operand { wide, direct, offset: carver.take(pitch * lines), pitch }
-    };
-    let operands = sources.iter().enumerate().map(operand).collect();
-    let straight = [Role::Rows, Role::Lanes].map(|role| roles.straight(nest, role, nest.destination()));
-    let driver = Driver {
-        level: cpu.level,
-        nest,
-        roles,
-        job,
-        operands,
-        depth,
-        panel,
-        straight,
-        far: rows.saturating_mul(steps) >= WIDE_BYTES / 4,
-    };
-
+    let cutting = Cutting::new(nest, roles, job.tiles.shape(cpu.level, 1 << 20, 1 << 20), threads);
+    let driver = Driver { level: cpu.level, nest, roles, job, cutting };
+    let Cutting { lens: [rows, lanes, _, batches], height, width, bytes, .. } = driver.cutting;
+    let (bands, strips) = (rows.div_ceil(height), lanes.div_ceil(width));
     share(threads, batches * strips * bands, &|tasks| {
-        with_scratch(carver.bytes, &mut |scratch| {
+        with_scratch(bytes, &mut |scratch| {
             let (mut corner, mut columns) = (Forms::from_slice(&nest.origin), Columns::default());
             tasks.try_for_each(|task| {
                 let (top, left) = (task % bands * height, task / bands % strips * width);
                 corner.copy_from_slice(&nest.origin);
                 seek(&mut corner, roles.axes(nest, Role::Batch), task / bands / strips);
-                let (bottom, lanes) = (rows.min(top + height), left..lanes.min(left + width));
-                for step in (0..steps).step_by(depth) {
-                    let mut part = Part {
-                        corner: &corner,
-                        scratch,
-                        rows: top..bottom,
-                        lanes: lanes.clone(),
-                        steps: step..steps.min(step + depth),
-                    };
-                    // SAFETY: The caller's promise, and each task has its own area of the destination.
-                    unsafe {
-                        driver.pack(&part, true)?;
-                        driver.columns(&part, &mut columns);
-                        for row in (top..bottom).step_by(ROW_BLOCK) {
-                            part.rows = row..bottom.min(row + ROW_BLOCK);
-                            driver.pack(&part, false)?;
-                            driver.sweep(&part, &columns)?;
-                        }
-                    }
-                }
-                Ok(())
+                let (rows, lanes) = (top..rows.min(top + height), left..lanes.min(left + width));
+                // SAFETY: The caller's promise, and each task has its own area of the destination.
+                unsafe { driver.area(Part { corner: &corner, scratch, rows, lanes, steps: 0..0 }, &mut columns) }
             })
         })
     })

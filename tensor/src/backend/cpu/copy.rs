@@ -6,6 +6,7 @@ use std::ptr;
 use half::{bf16, f16};
 use num_complex::Complex;
 
+use super::halves;
 use super::level::{Lanes, Level, Loop};
 use super::transpose::transpose;
 use crate::base::{DType, Element};
@@ -263,23 +264,12 @@ impl<S: Element, C: Element> Loop for Widen<S, C> {
         let Transfer { source, target, cols, rows } = self.0;
         for row in 0..rows {
             let (source, target) = (source.at(0, row).cast::<S>(), target.at(0, row).cast::<C>());
-            #[allow(unused_mut)]
-            let mut done = 0;
-            #[cfg(target_arch = "x86_64")]
-            if const { L::BYTES >= 32 && matches!((S::DTYPE, C::DTYPE), (DType::F16, DType::F32)) } {
-                use std::arch::x86_64::{_mm_loadu_si128, _mm256_cvtph_ps, _mm256_storeu_ps};
-                while done + 8 <= cols {
-                    // SAFETY: These levels have F16C, and the eight elements are in the row.
-                    unsafe {
-                        _mm256_storeu_ps(
-                            target.add(done).cast(),
-                            _mm256_cvtph_ps(_mm_loadu_si128(source.add(done).cast())),
-                        )
-                    };
-                    done += 8;
-                }
+            if const { matches!((S::DTYPE, C::DTYPE), (DType::F16, DType::F32)) } {
+                // SAFETY: `Transfer::widen`'s caller vouches for the block.
+                unsafe { halves::widen::<L>(source.cast(), target.cast(), cols) };
+                continue;
             }
-            for col in done..cols {
+            for col in 0..cols {
                 // SAFETY: `Transfer::widen`'s caller vouches for the block.
                 unsafe { *target.add(col) = S::convert(*source.add(col)) };
             }

@@ -3,8 +3,9 @@
 //! A tile that would cross the edge of the result is moved back to overlap the one before it.
 
 use super::contract::work;
-use super::copy::{Grid, prefetch};
+use super::copy::Grid;
 use super::level::Level;
+use super::lookahead::Lookahead;
 use super::threads::{Cpu, share};
 use super::tile::{Tile, Tiles};
 use crate::kernel::context::{Fault, Report};
@@ -52,6 +53,10 @@ pub(super) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, tiles: &dyn Tiles
     let ([rows, lanes, steps], batch) =
         (sides(nest, roles).expect("the method applies"), roles.axes(nest, Side::Batch));
     let (level, count) = (cpu.level, roles.len(nest, Side::Batch));
+    let across = || cuts(lanes.len, |left| tiles.shape(level, 1, left).1);
+    let down = || cuts(rows.len, |left| tiles.shape(level, left, 1).0);
+    let is_far = count > 1;
+    let turns = if is_far { across().count() * down().count() * steps.len / 2 } else { 0 };
     share(cpu.threads(work(nest, cost)), count, &|tasks| {
         let (mut at, mut report) = (Forms::from_slice(&nest.origin), Report::default());
         for matrix in tasks {
@@ -66,19 +71,22 @@ pub(super) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, tiles: &dyn Tiles
                 }
             };
             let (narrow, wide, result) = (grid(0, rows, steps), grid(1, lanes, steps), grid(2, lanes, rows));
-            // A small matrix is used up before the processor would notice the pattern.
-            for port in nest.ports.iter().filter(|_| count > 1) {
-                let leap = batch[0].steps[port.form];
-                prefetch(
-                    Grid::rows(port.base.wrapping_offset(at[port.form].wrapping_add(leap)), 0, 0),
-                    leap.clamp(0, 8 << 10) as usize,
-                    1,
-                );
+            // A small matrix is used up before the processor would notice the pattern, so the tiles take
+            // turns to ask for the two factors that come next.
+            let next = |port: usize, grid: Grid, across: &Axis| {
+                let first = grid.first.wrapping_offset(batch[0].steps[nest.ports[port].form]);
+                Lookahead::new(Grid { first, ..grid }, [across.len, steps.len], nest.ports[port].size, turns)
+            };
+            let mut ahead = [Lookahead::IDLE; 2];
+            if is_far {
+                ahead = [next(0, narrow, rows), next(1, wide, lanes)].map(|next| next.unwrap_or(Lookahead::IDLE));
             }
-            for (lane, width) in cuts(lanes.len, |left| tiles.shape(level, 1, left).1) {
-                for (row, height) in cuts(rows.len, |left| tiles.shape(level, left, 1).0) {
+            let mut turn = 0;
+            for (lane, width) in across() {
+                for (row, height) in down() {
                     let (arguments, totals) = ([narrow.from(row, 0), wide.from(lane, 0)], result.from(lane, row));
                     let report = &raw mut report;
+                    turn ^= 1;
                     let tile = Tile {
                         arguments: arguments.as_ptr(),
                         steps: steps.len,
@@ -87,6 +95,7 @@ pub(super) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, tiles: &dyn Tiles
                         totals,
                         fresh: true,
                         report,
+                        ahead: &raw mut ahead[turn],
                     };
                     // SAFETY: The caller's promise; the whole tile is inside this task's matrices.
                     unsafe { tiles.run(level, &tile) };

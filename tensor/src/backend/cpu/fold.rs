@@ -12,6 +12,8 @@ use crate::math::monoid::{Monoid, Sum};
 
 /// How far ahead a row is asked for. The processor's own prefetcher stops at the end of each page.
 const AHEAD: usize = 8 << 10;
+/// Main memory serves four pages at once faster than one. A far row is asked for in windows of this size.
+pub(super) const WINDOW: usize = 16 << 10;
 
 /// Which way a block is folded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +37,8 @@ pub struct Folding {
     pub(super) fresh: bool,
     /// The reduced index's value at the corner.
     pub(super) position: i64,
+    /// A source that comes from main memory, and goes on beyond each row.
+    pub(super) far: Option<usize>,
 }
 
 /// A reduction, with its type erased.
@@ -66,6 +70,7 @@ pub trait Fold: Sync {
             accumulators: earlier,
             fresh: false,
             position: 0,
+            far: None,
         };
         // SAFETY: The caller's promise; `plain` folds results.
         unsafe { self.plain().fold(level, &folding) }
@@ -141,12 +146,12 @@ impl<C: Arithmetic> Term<C> for Scaled {
 /// # Safety
 /// The rows have `len` elements.
 #[inline(always)]
-pub(super) unsafe fn line<C: Element, T: Term<C>>(isa: Isa, rows: [*const C; 2], len: usize) -> C {
+pub(super) unsafe fn line<C: Element, T: Term<C>>(isa: Isa, rows: [*const C; 2], len: usize, far: Option<usize>) -> C {
     // SAFETY: The caller's promise.
     unsafe {
         match const { C::DTYPE } {
-            DType::F32 => in_lanes::<C, T, 16>(isa, rows, len),
-            DType::F64 | DType::Complex32 | DType::Complex64 => in_lanes::<C, T, 8>(isa, rows, len),
+            DType::F32 => in_lanes::<C, T, 16>(isa, rows, len, far),
+            DType::F64 | DType::Complex32 | DType::Complex64 => in_lanes::<C, T, 8>(isa, rows, len, far),
             // The compiler reorders integer operations by itself.
             _ => in_order::<C, T>(isa, T::Monoid::identity(), rows, 0, len),
         }
@@ -162,9 +167,23 @@ unsafe fn in_order<C: Element, T: Term<C>>(isa: Isa, mut total: C, rows: [*const
     total
 }
 
+/// Asks for a line from each quarter of the next window. Called for every fourth line, it covers them all.
+#[inline(always)]
+fn prefetch_window(at: *const u8) {
+    let first = at.map_addr(|at| (at | (WINDOW - 1)).wrapping_add(1 + at % WINDOW / 4));
+    for quarter in 0..4 {
+        prefetch_line(first.wrapping_add(quarter * WINDOW / 4));
+    }
+}
+
 /// Keeps four vectors of `V` totals, whatever the level, to hide the latency of each step.
 #[inline(always)]
-unsafe fn in_lanes<C: Element, T: Term<C>, const V: usize>(isa: Isa, rows: [*const C; 2], len: usize) -> C {
+unsafe fn in_lanes<C: Element, T: Term<C>, const V: usize>(
+    isa: Isa,
+    rows: [*const C; 2],
+    len: usize,
+    far: Option<usize>,
+) -> C {
     let (identity, combine) = (
         T::Monoid::identity(),
         #[inline(always)]
@@ -179,7 +198,10 @@ unsafe fn in_lanes<C: Element, T: Term<C>, const V: usize>(isa: Isa, rows: [*con
         if len >= 4 * V {
             let (mut b, mut c, mut d) = (a, a, a);
             while n + 4 * V <= len {
-                prefetch_line(rows[0].add(n).cast::<u8>().wrapping_add(AHEAD));
+                match far {
+                    Some(source) => prefetch_window(if source == 0 { rows[0] } else { rows[1] }.add(n).cast()),
+                    None => prefetch_line(rows[0].add(n).cast::<u8>().wrapping_add(AHEAD)),
+                }
                 for lane in 0..V {
                     a[lane] = T::step(isa, a[lane], rows, n + lane);
                     b[lane] = T::step(isa, b[lane], rows, n + V + lane);
@@ -239,7 +261,7 @@ impl<C: Element, T: Term<C>> Loop for Across<'_, C, T> {
             // SAFETY: The caller of `Fold::fold` vouches for the block and the accumulators.
             unsafe {
                 let (value, total) =
-                    (line::<C, T>(L::ISA, folding.row(row), folding.cols), totals.cast::<C>().add(row));
+                    (line::<C, T>(L::ISA, folding.row(row), folding.cols, folding.far), totals.cast::<C>().add(row));
                 *total = if folding.fresh { value } else { T::Monoid::combine(L::ISA, *total, value) };
             }
         }

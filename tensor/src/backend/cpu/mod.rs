@@ -7,12 +7,16 @@
 
 pub(crate) mod contract;
 mod copy;
+mod cutting;
 mod direct;
 mod feed;
 mod fetch;
 pub(crate) mod fold;
 mod gemm;
+mod halves;
+pub(crate) mod leaves;
 pub(crate) mod level;
+mod lookahead;
 pub(crate) mod map;
 mod pack;
 pub(crate) mod position;

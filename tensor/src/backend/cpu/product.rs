@@ -1,15 +1,17 @@
 //! Runs a sum of products: by gemm, by the library's own tile, or as dot products.
 
-use std::alloc::Layout;
+use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
 use super::contract::{self, Contraction};
+use super::cutting::CACHED;
 use super::fold::{Fold, dot_folder};
 use super::level::Level;
 use super::reduce::{self, Reduction};
+use super::scratch::Scratch;
 use super::threads::Cpu;
 use super::tile::{Multiplier, Tiles};
 use super::{direct, gemm, map, tiny};
@@ -19,7 +21,6 @@ use crate::kernel::nest::{Axis, Nest};
 use crate::kernel::pairing::in_pairs;
 use crate::kernel::roles::{self, Roles, Side};
 use crate::math::methods::Arithmetic;
-use crate::storage::RawBuffer;
 
 /// The loops that multiply one compute type.
 #[derive(Clone, Copy)]
@@ -57,9 +58,12 @@ fn double() -> Products {
     Products::compile::<f64>()
 }
 
-/// The gemm crate gets real matrices whose shortest side is in this range. Outside it, the library's own
-/// kernel measures faster: it starts sooner, and fetches ahead from main memory.
+/// The gemm crate gets real matrices that fit in cache, if their shortest side is in this range. Otherwise the
+/// library's own kernel measures faster: it starts sooner, and fetches ahead from main memory.
 const GEMM_SIDES: Range<usize> = 16..1024;
+
+/// A side of a result that two vectors cover.
+const SKINNY: usize = 32;
 
 /// How a product of two factors is run.
 #[derive(Clone, Debug)]
@@ -78,21 +82,23 @@ pub(crate) fn plan(level: Level, nest: &mut Nest, products: Products, accumulate
     }
     nest.sort_axes();
     let [first, second] = [0b01, 0b10].map(|wide| roles::extent(nest, wide, Side::Lanes));
-    if first.min(second) < 2 {
+    // Tiles would transpose both factors if they are dense along the sum, which a few results cannot repay.
+    let is_dense =
+        |axis: &Axis| axis.len >= 32 && nest.ports[..2].iter().all(|port| nest.pace(port, axis) == port.size as isize);
+    let is_few = first.min(second) <= 4 && first.max(second) <= 64;
+    if first.min(second) < 2 || (is_few && nest.axes.iter().any(|axis| axis.reduced && is_dense(axis))) {
         return Method::Dot;
     }
-    // The wide factor is the one that varies where the destination is densest, unless that wastes most lanes.
-    let alone = |axis: &&Axis| !axis.reduced && nest.varies(&nest.ports[0], axis) != nest.varies(&nest.ports[1], axis);
-    let dense_first = nest.axes.iter().find(alone).is_some_and(|axis| nest.varies(&nest.ports[0], axis));
-    let (lanes, rows) = if dense_first { (first, second) } else { (second, first) };
-    if dense_first != (lanes < 8 && rows > lanes) {
+    let steps = roles::extent(nest, 0b01, Side::Steps);
+    let streams = steps >= 64 && first.max(second).saturating_mul(steps).saturating_mul(products.dtype.size()) > CACHED;
+    if first_is_wide(nest, [first, second], streams) {
         nest.ports.swap(0, 1);
     }
     let roles = Roles::assign(nest, 0b10);
     let least = [Side::Rows, Side::Lanes, Side::Steps].map(|side| roles.axes(nest, side)[0].len).into_iter().min();
     let suits_gemm = match products.dtype {
         DType::Complex32 | DType::Complex64 => least >= Some(GEMM_SIDES.start / 2),
-        _ => least.is_some_and(|least| GEMM_SIDES.contains(&least)),
+        _ => !streams && least.is_some_and(|least| GEMM_SIDES.contains(&least)),
     };
     let is_real = !matches!(products.dtype, DType::Complex32 | DType::Complex64);
     match () {
@@ -101,6 +107,21 @@ pub(crate) fn plan(level: Level, nest: &mut Nest, products: Products, accumulate
         () if contract::pays(nest, &roles) => Method::Tile(roles),
         () => Method::Dot,
     }
+}
+
+/// Which factor to load as vectors, given the number of results along each, and whether the larger is out of cache.
+fn first_is_wide(nest: &Nest, [first, second]: [usize; 2], streams: bool) -> bool {
+    if streams && first.min(second) <= SKINNY {
+        // A skinny product reads its large factor where it lies, and transposes its small result instead.
+        let large = &nest.ports[usize::from(second > first)];
+        let is_dense = |axis: &Axis| !axis.reduced && nest.pace(large, axis) == large.size as isize;
+        return nest.axes.iter().any(is_dense) == (first >= second);
+    }
+    // It is the one that varies where the destination is densest, unless that wastes most lanes.
+    let alone = |axis: &&Axis| !axis.reduced && nest.varies(&nest.ports[0], axis) != nest.varies(&nest.ports[1], axis);
+    let dense_first = nest.axes.iter().find(alone).is_some_and(|axis| nest.varies(&nest.ports[0], axis));
+    let (lanes, rows) = if dense_first { (first, second) } else { (second, first) };
+    dense_first != (lanes < 8 && rows > lanes)
 }
 
 pub(crate) fn work(nest: &Nest, method: &Method) -> usize {
@@ -142,13 +163,18 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &mut Nest, products: Products, accumula
         if nest.ports.len() == 3 {
             return run_pair(cpu, nest, products, accumulate);
         }
-        let mut buffers: SmallVec<[RawBuffer; 8]> = SmallVec::new();
+        // Each intermediate result has one reader, after which its memory serves for another.
+        let held = RefCell::new(SmallVec::<[Scratch; 8]>::new());
         let mut allocate = |bytes: usize| {
-            buffers.push(RawBuffer::new(bytes, Layout::new::<u8>()).map_err(|_| Fault::OutOfMemory(bytes))?);
-            Ok(buffers[buffers.len() - 1].as_ptr())
+            let memory = Scratch::new(bytes)?;
+            let first = memory.as_ptr();
+            held.borrow_mut().push(memory);
+            Ok(first)
         };
         in_pairs(nest, products.dtype.size(), &mut allocate, &mut |pair, last| {
-            run_pair(cpu, pair, products, accumulate && last)
+            run_pair(cpu, pair, products, accumulate && last)?;
+            held.borrow_mut().retain(|memory| pair.ports[..2].iter().all(|port| port.base != memory.as_ptr()));
+            Ok(())
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Runs a reduction: a body's values go through scratch memory into shared vector loops.
 //!
-//! The reduced positions are cut into *leaves* by shape alone, and the leaves' totals are merged
-//! pairwise. That keeps float sums accurate, and gives the same result on any number of threads.
+//! The totals of its [leaves](super::leaves) are merged pairwise. That keeps float sums accurate, and gives the
+//! same result on any number of threads.
 
 use std::alloc::Layout;
 use std::ops::Range;
@@ -10,6 +10,7 @@ use super::copy::Grid;
 use super::feed::{Blocking, Feeder, SHORT};
 use super::fetch::Block;
 use super::fold::{Direction, Fold, Folding};
+use super::leaves::{Cuts, WIDEST, arrange, is_far, is_planar, sources, stacks};
 use super::level::Level;
 use super::map::{self, BLOCK};
 use super::row::Rows;
@@ -17,13 +18,8 @@ use super::scratch::{Carver, with_scratch};
 use super::threads::{Cpu, Partitioned, share};
 use crate::kernel::context::Fault;
 use crate::kernel::interior::peel;
-use crate::kernel::nest::{Axis, Flow, Forms, Nest, Port, advance, seek};
+use crate::kernel::nest::{Forms, Nest, Port};
 use crate::storage::RawBuffer;
-
-/// The most accumulators that are filled at once, and the most values that join one in a step.
-const WIDEST: usize = 4096;
-/// The most rows that are added in order.
-const LEAF: usize = 128;
 
 /// What to reduce, and how.
 #[derive(Clone, Copy)]
@@ -36,117 +32,6 @@ pub(crate) struct Reduction<'a> {
     /// The first value of the reduced index, for reductions that give one.
     pub start: i64,
     pub cost: usize,
-}
-
-fn sources(nest: &Nest) -> &[Port] {
-    &nest.ports[..nest.ports.len() - 1]
-}
-
-/// Merges the axes, and brings to the front the one that is cheapest to vectorise, then one to go with it.
-pub(crate) fn arrange(nest: &mut Nest, fold: &dyn Fold) {
-    let row_cost = if fold.sizes()[0] == fold.sizes()[2] { 4096 } else { 12288 };
-    nest.sort_by_sources();
-    nest.merge_axes();
-    let expense = |axis: &Axis| {
-        let staging = sources(nest).iter().map(|port| match nest.pace(port, axis).unsigned_abs() {
-            _ if port.flow == Flow::Fixed => 0,
-            pace if pace == port.size => 0,
-            0 => 16,
-            pace if pace <= 4 * port.size => 48,
-            _ => 96,
-        });
-        // Each row that is reduced ends in a horizontal step; a short one that is kept wastes lanes.
-        staging.sum::<usize>() + if axis.reduced { row_cost } else { 256 } / axis.len
-    };
-    let along = (0..nest.axes.len()).min_by_key(|&axis| expense(&nest.axes[axis]));
-    nest.bring(along, 0, true);
-    let (reduced, down) = (nest.axes[0].reduced, companion(nest));
-    nest.bring(down, 1, !reduced);
-}
-
-/// The axis for blocks to run down: of the other kind than the first if that makes blocks large enough.
-fn companion(nest: &Nest) -> Option<usize> {
-    let (reduced, width) = (nest.axes[0].reduced, nest.axes[0].len);
-    let others = |reduced: bool| (1..nest.axes.len()).filter(move |&axis| nest.axes[axis].reduced == reduced);
-    let roomy = |axis: &usize| nest.axes[*axis].len.saturating_mul(width) >= 8 * SHORT;
-    let longest = |reduced: bool| others(reduced).max_by_key(|&axis| nest.axes[axis].len);
-    let crossing =
-        others(!reduced).find(|&axis| sources(nest).iter().any(|port| super::feed::crosses(nest, port, axis)));
-    let down = crossing.filter(roomy).or(others(!reduced).find(roomy));
-    // A small window over short rows, as in pooling, is folded a position at a time into a block of results.
-    let window = longest(true).map_or(1, |axis| nest.axes[axis].len);
-    let planar = others(false)
-        .find(roomy)
-        .filter(|_| !reduced && width <= WIDEST / 8 && window * width < 16 * SHORT && window < 16);
-    planar.or(down).or(others(true).find(roomy)).or(longest(!reduced)).or(longest(true))
-}
-
-/// Whether both axes of a block are kept.
-fn is_planar(nest: &Nest) -> bool {
-    !nest.axes[0].reduced && !nest.axes[1].reduced
-}
-
-/// How an arranged nest is cut up. An *output* is a block of results; a *step* is a block of the values for one.
-struct Cuts<'a> {
-    nest: &'a Nest,
-    blocking: Blocking,
-    /// The number of blocks along each of the first two axes.
-    counts: [usize; 2],
-    outputs: usize,
-    steps: usize,
-    steps_per_leaf: usize,
-    /// The size of a list of accumulators.
-    bytes: usize,
-}
-
-impl<'a> Cuts<'a> {
-    fn new(nest: &'a Nest, ports: &[Port], job: &Reduction<'_>) -> Self {
-        let [value, _, accumulator] = job.fold.sizes();
-        let planar = is_planar(nest);
-        let (flat_below, limit) =
-            if planar { (usize::MAX, WIDEST / 2) } else { (job.body.map_or(0, |_| SHORT), 4 * BLOCK) };
-        let mut blocking = Blocking::new(nest, ports, job.body.map_or(0, |_| value), flat_below, limit);
-        blocking.cols = blocking.cols.min(WIDEST);
-        let narrow = blocking.cols < SHORT;
-        blocking.rows = blocking.rows.min(if nest.axes[0].reduced || narrow { WIDEST / 4 } else { LEAF });
-        let counts = [nest.axes[0].len.div_ceil(blocking.cols), nest.axes[1].len.div_ceil(blocking.rows)];
-        let count = |reduced: bool| {
-            let axes = nest.axes.iter().enumerate().filter(|(_, axis)| axis.reduced == reduced);
-            axes.map(|(n, axis)| counts.get(n).copied().unwrap_or(axis.len)).product()
-        };
-        let (width, steps_per_leaf) = match nest.axes[0].reduced {
-            true => (blocking.rows, 8),
-            false if planar => (blocking.cols * blocking.rows, LEAF),
-            false => (blocking.cols, (LEAF / blocking.rows).max(1)),
-        };
-        let bytes = (width * accumulator).next_multiple_of(64);
-        Self { nest, blocking, counts, outputs: count(false), steps: count(true), steps_per_leaf, bytes }
-    }
-
-    fn leaves(&self) -> usize {
-        self.steps.div_ceil(self.steps_per_leaf)
-    }
-
-    /// Moves `at` to the `n`th output or step, setting the block's lengths. Gives the position along the first such axis.
-    fn seek(&self, at: &mut [isize], lens: &mut [usize; 2], reduced: bool, mut n: usize) -> usize {
-        let (axes, sizes) = (&self.nest.axes, [self.blocking.cols, self.blocking.rows]);
-        let mut first = None;
-        for side in (0..2).filter(|&side| axes[side].reduced == reduced) {
-            let position = n % self.counts[side] * sizes[side];
-            advance(at, &axes[side], position);
-            (lens[side], n) = (sizes[side].min(axes[side].len - position), n / self.counts[side]);
-            first.get_or_insert(position);
-        }
-        seek(at, axes[2..].iter().filter(|axis| axis.reduced == reduced), n);
-        first.unwrap_or(n)
-    }
-
-    /// The corner and the lengths of an output, with 1 along reduced axes.
-    fn output(&self, n: usize) -> (Forms, [usize; 2]) {
-        let (mut at, mut lens) = (Forms::from_slice(&self.nest.origin), [1; 2]);
-        self.seek(&mut at, &mut lens, false, n);
-        (at, lens)
-    }
 }
 
 /// Merges a sequence of lists of accumulators pairwise, as a binary counter carries.
@@ -196,6 +81,7 @@ struct Reducer<'a> {
     values: usize,
     partials: usize,
     lists: usize,
+    far: Option<usize>,
 }
 
 impl Reducer<'_> {
@@ -223,7 +109,7 @@ impl Reducer<'_> {
                     let [cols, rows] = if is_planar(cuts.nest) { [lens[0] * lens[1], 1] } else { lens };
                     self.fold(
                         feeder.scratch,
-                        Folding { direction, sources, cols, rows, accumulators, fresh, position },
+                        Folding { direction, sources, cols, rows, accumulators, fresh, position, far: self.far },
                     );
                 }
             }
@@ -256,11 +142,11 @@ impl Reducer<'_> {
         // SAFETY: The caller's promise; `partials` has room for a list, or for the widened row below.
         unsafe {
             if axes[0].reduced && axes[1].reduced {
-                fold.fold(level, &first);
-                fold.plain().fold(
-                    level,
-                    &Folding { sources: [Grid::rows(partials, size, 0); 2], cols: rows, rows: 1, ..folding },
-                );
+                let (direction, cols) =
+                    if stacks(cols, rows) { (Direction::Down, cols) } else { (Direction::Across, rows) };
+                fold.fold(level, &Folding { direction, ..first });
+                fold.plain()
+                    .fold(level, &Folding { sources: [Grid::rows(partials, size, 0); 2], cols, rows: 1, ..folding });
             } else if !axes[0].reduced && cols < SHORT && rows >= 64 && gapless && size == accumulator {
                 // Short rows without gaps are folded sixteen at a time, as one that fills its vectors.
                 let wide = sources.map(|grid| Grid { row: 16 * grid.row, ..grid });
@@ -370,6 +256,7 @@ unsafe fn run_one_row(level: Level, nest: &mut Nest, job: &Reduction<'_>) -> boo
                 accumulators,
                 fresh: true,
                 position: job.start,
+                far: None,
             },
         );
         grid(destination).first.copy_from_nonoverlapping(accumulators, destination.size);
@@ -394,7 +281,8 @@ unsafe fn run_whole(cpu: Cpu, nest: &mut Nest, job: Reduction<'_>) -> Result<(),
         nest.ports.swap(scale, 1);
     }
     let ports = if scale.is_some() { &nest.ports[..1] } else { sources(nest) };
-    let (cuts, mut carver, size) = (Cuts::new(nest, ports, &job), Carver::default(), job.fold.sizes()[0]);
+    let (cuts, mut carver, size) =
+        (Cuts::new(nest, ports, job.fold, job.body.is_some()), Carver::default(), job.fold.sizes()[0]);
     let (leaves, outputs, bytes) = (cuts.leaves(), cuts.outputs, cuts.bytes);
     let reducer = Reducer {
         level: cpu.level,
@@ -403,6 +291,7 @@ unsafe fn run_whole(cpu: Cpu, nest: &mut Nest, job: Reduction<'_>) -> Result<(),
         values: carver.take(job.body.map_or(0, |_| cuts.blocking.cols * cuts.blocking.rows * size)),
         partials: carver.take(bytes.max(16 * cuts.blocking.cols.min(SHORT) * size)),
         lists: carver.take(bytes * (leaves.ilog2() as usize + 2)),
+        far: sources(nest).iter().position(|port| job.body.is_none() && is_far(nest, port)),
         cuts,
     };
 

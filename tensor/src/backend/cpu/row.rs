@@ -1,11 +1,19 @@
 //! The one loop that is compiled around every body: dense, and one-dimensional.
 
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::slice;
 
+use half::f16;
+
+use super::halves;
 use super::level::{Exclusive, Lanes, Level, Loop};
 use super::stream::{Inputs, Outputs};
 use crate::kernel::context::{Context, Report};
+
+/// The most ports of a body whose `f16` elements are converted apart from it, and how many are at a time.
+const WIDENED_PORTS: usize = 8;
+const PIECE: usize = 512;
 
 /// A compiled body, with its types erased.
 pub trait Rows: Sync {
@@ -47,17 +55,76 @@ where
 {
     #[inline(always)]
     unsafe fn run<L: Lanes>(&self, exclusive: [*mut u8; 4]) {
-        let (function, len, context) = (self.body.function, self.len, Context::new(L::ISA));
+        let context = Context::new(L::ISA);
         // SAFETY: `row`'s caller vouches for the ports, and `row` lends the report.
         unsafe {
-            let inputs = I::open(self.ports);
-            let outputs = O::open(self.ports.add(I::COUNT), exclusive, 4);
-            let mut n = 0;
-            while n < len {
-                O::set(outputs, n, function(&context, I::get(inputs, n), O::olds(outputs, n)));
-                n += 1;
+            if const { halves::are_native::<L>() && I::HALVES | O::HALVES != 0 && I::COUNT + O::COUNT <= WIDENED_PORTS }
+            {
+                self.widened::<L>(&context, exclusive);
+            } else {
+                self.part::<false>(&context, self.ports, O::open(self.ports.add(I::COUNT), exclusive, 4), 0, self.len);
             }
             context.close(&mut *self.report);
+        }
+    }
+}
+
+impl<I: Inputs, O: Outputs, F> Row<'_, Body<I, O, F>>
+where
+    F: Fn(&Context, I::Values, O::Olds) -> O::Values + Copy,
+{
+    #[inline(always)]
+    unsafe fn part<const WIDENED: bool>(
+        &self,
+        context: &Context,
+        ports: *const *mut u8,
+        outputs: O::Cursors,
+        mut n: usize,
+        end: usize,
+    ) {
+        // SAFETY: The caller's promise.
+        unsafe {
+            let (function, inputs) = (self.body.function, I::open(ports));
+            while n < end {
+                let values = function(context, I::get::<WIDENED>(inputs, n), O::olds::<WIDENED>(outputs, n));
+                O::set::<WIDENED>(outputs, n, values);
+                n += 1;
+            }
+        }
+    }
+
+    /// Runs the row in pieces, with a copy as `f32` in place of each port of `f16`.
+    #[inline(always)]
+    unsafe fn widened<L: Lanes>(&self, context: &Context, exclusive: [*mut u8; 4]) {
+        #[repr(align(64))]
+        struct Copies(#[allow(dead_code)] [[f32; PIECE]; WIDENED_PORTS]);
+        let mut copies = MaybeUninit::<Copies>::uninit();
+        let copies = copies.as_mut_ptr().cast::<f32>();
+        let (count, is_half) =
+            (I::COUNT + O::COUNT, |port: usize| (I::HALVES | O::HALVES << I::COUNT) >> port & 1 == 1);
+        // SAFETY: The caller's promise. A copy's address is moved back, so that its elements keep their positions.
+        unsafe {
+            let own =
+                |port: usize| exclusive.get(port.wrapping_sub(I::COUNT)).copied().unwrap_or(*self.ports.add(port));
+            let (mut ports, mut start) = ([std::ptr::null_mut(); WIDENED_PORTS], 0);
+            while start < self.len {
+                let len = PIECE.min(self.len - start);
+                for (port, address) in ports[..count].iter_mut().enumerate() {
+                    let copy = copies.add(port * PIECE);
+                    *address = if is_half(port) { copy.wrapping_sub(start).cast() } else { own(port) };
+                    if is_half(port) && (port < I::COUNT || O::READ >> (port - I::COUNT) & 1 == 1) {
+                        halves::widen::<L>(own(port).cast::<f16>().add(start), copy, len);
+                    }
+                }
+                let outputs = O::open(ports.as_ptr().add(I::COUNT), exclusive, 0);
+                self.part::<true>(context, ports.as_ptr(), outputs, start, start + len);
+                for port in I::COUNT..count {
+                    if is_half(port) {
+                        halves::narrow::<L>(copies.add(port * PIECE), own(port).cast::<f16>().add(start), len);
+                    }
+                }
+                start += len;
+            }
         }
     }
 }

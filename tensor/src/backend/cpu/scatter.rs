@@ -166,6 +166,13 @@ pub(crate) fn arrange(nest: &mut Nest, job: &Scatter<'_>) -> Split {
     nest.sort_axes();
     nest.merge_axes();
     (nest.axes.len()..2).for_each(|axis| nest.bring(None, axis, true));
+    // Blocks run along the first two axes. A short one, such as a window's, would make them too small to pay.
+    for place in 0..2 {
+        if nest.axes[place].len < 8 && nest.axes[0].len < 256 {
+            let longer = (place + 1..nest.axes.len()).find(|&axis| nest.axes[axis].len >= 8);
+            nest.bring(longer.or(Some(place)), place, true);
+        }
+    }
     let (volume, size) = (nest.volume(), nest.destination().size);
     let copies = job
         .dense

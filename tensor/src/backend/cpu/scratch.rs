@@ -60,17 +60,29 @@ fn on_stack<const BYTES: usize>(user: User<'_>) -> Result<(), Fault> {
 }
 
 fn on_heap(bytes: usize, user: User<'_>) -> Result<(), Fault> {
-    let allocate = || RawBuffer::new(bytes, Layout::new::<u8>()).map_err(|_| Fault::OutOfMemory(bytes));
-    if bytes > KEPT {
-        return user(allocate()?.as_ptr());
+    let memory = Scratch::new(bytes)?;
+    user(memory.as_ptr())
+}
+
+/// Uninitialised memory from the thread's spare buffers, to which it returns.
+pub(super) struct Scratch(Option<(RawBuffer, usize)>);
+
+impl Scratch {
+    pub fn new(bytes: usize) -> Result<Self, Fault> {
+        let spare = if bytes <= KEPT { SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten() } else { None };
+        Ok(Self(Some(match spare {
+            Some((buffer, size)) if size >= bytes => (buffer, size),
+            _ => (RawBuffer::new(bytes, Layout::new::<u8>()).map_err(|_| Fault::OutOfMemory(bytes))?, bytes),
+        })))
     }
-    // The buffer leaves the list while it is in use, since `user` may ask for another.
-    let spare = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten();
-    let (buffer, size) = match spare {
-        Some((buffer, size)) if size >= bytes => (buffer, size),
-        _ => (allocate()?, bytes),
-    };
-    let outcome = user(buffer.as_ptr());
-    let _ = SPARE.try_with(|spare| spare.borrow_mut().push((buffer, size)));
-    outcome
+
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.0.as_ref().expect("it has a buffer until it is dropped").0.as_ptr()
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = SPARE.try_with(|spare| spare.borrow_mut().extend(self.0.take().filter(|&(_, size)| size <= KEPT)));
+    }
 }

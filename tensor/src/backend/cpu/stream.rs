@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::copy::Grid;
-use crate::base::Element;
+use crate::base::{DType, Element};
 
 /// Marks a stream's types without owning any.
 type Types<T> = PhantomData<fn() -> T>;
@@ -14,14 +14,16 @@ pub trait Input {
     type Value: Copy;
     /// What a loop keeps in registers.
     type Cursor: Copy;
+    /// Whether its elements are `f16`.
+    const HALF: bool = false;
 
     /// # Safety
     /// `address` is the stream's port.
     unsafe fn open(address: *const u8) -> Self::Cursor;
 
     /// # Safety
-    /// The port has an `n`th element.
-    unsafe fn get(cursor: Self::Cursor, n: usize) -> Self::Value;
+    /// The port has an `n`th element. If `WIDENED`, one of `f16` has been replaced by one of `f32`.
+    unsafe fn get<const WIDENED: bool>(cursor: Self::Cursor, n: usize) -> Self::Value;
 }
 
 /// Consecutive elements of type `S`, whose compute type is `C`.
@@ -30,6 +32,7 @@ pub struct Each<S, C>(pub Types<(S, C)>);
 impl<S: Element, C: Element> Input for Each<S, C> {
     type Value = C;
     type Cursor = *const S;
+    const HALF: bool = matches!(S::DTYPE, DType::F16);
 
     #[inline(always)]
     unsafe fn open(address: *const u8) -> *const S {
@@ -37,9 +40,15 @@ impl<S: Element, C: Element> Input for Each<S, C> {
     }
 
     #[inline(always)]
-    unsafe fn get(cursor: *const S, n: usize) -> C {
+    unsafe fn get<const WIDENED: bool>(cursor: *const S, n: usize) -> C {
         // SAFETY: The caller's promise.
-        recast(S::to_compute(unsafe { *cursor.add(n) }))
+        unsafe {
+            if const { WIDENED && Self::HALF } {
+                *cursor.cast::<C>().wrapping_add(n)
+            } else {
+                recast(S::to_compute(*cursor.add(n)))
+            }
+        }
     }
 }
 
@@ -57,7 +66,7 @@ impl<V: Copy> Input for Same<V> {
     }
 
     #[inline(always)]
-    unsafe fn get(cursor: V, _: usize) -> V {
+    unsafe fn get<const WIDENED: bool>(cursor: V, _: usize) -> V {
         cursor
     }
 }
@@ -80,9 +89,12 @@ pub trait Output {
     /// What the body gives.
     type Value: Element;
 
+    /// Whether the body gets that.
+    const READS: bool;
+
     /// # Safety
-    /// `element` is in the stream's port.
-    unsafe fn old(element: *const Self::Stored) -> Self::Old;
+    /// As for [`Input::get`].
+    unsafe fn old<const WIDENED: bool>(first: *const Self::Stored, n: usize) -> Self::Old;
 }
 
 /// Elements that are overwritten.
@@ -92,9 +104,10 @@ impl<S: Element, C: Element> Output for Put<S, C> {
     type Stored = S;
     type Old = ();
     type Value = C;
+    const READS: bool = false;
 
     #[inline(always)]
-    unsafe fn old(_: *const S) {}
+    unsafe fn old<const WIDENED: bool>(_: *const S, _: usize) {}
 }
 
 /// Elements that are read, then overwritten.
@@ -104,11 +117,12 @@ impl<S: Element, C: Element> Output for Update<S, C> {
     type Stored = S;
     type Old = C;
     type Value = C;
+    const READS: bool = true;
 
     #[inline(always)]
-    unsafe fn old(element: *const S) -> C {
+    unsafe fn old<const WIDENED: bool>(first: *const S, n: usize) -> C {
         // SAFETY: The caller's promise.
-        unsafe { Each::<S, C>::get(element, 0) }
+        unsafe { Each::<S, C>::get::<WIDENED>(first, n) }
     }
 }
 
@@ -118,9 +132,11 @@ pub trait Inputs {
     type Values;
     type Cursors: Copy;
     const COUNT: usize;
+    /// Those of `f16`, as bits.
+    const HALVES: u64;
 
     unsafe fn open(ports: *const *mut u8) -> Self::Cursors;
-    unsafe fn get(cursors: Self::Cursors, n: usize) -> Self::Values;
+    unsafe fn get<const WIDENED: bool>(cursors: Self::Cursors, n: usize) -> Self::Values;
     /// Reads from a [`Tile`](super::tile::Tile)'s arguments. The bits of `wide` say which are.
     unsafe fn in_tile(arguments: *const Grid, wide: u64, step: usize, row: usize, lane: usize) -> Self::Values;
 }
@@ -129,11 +145,12 @@ impl Inputs for () {
     type Values = ();
     type Cursors = ();
     const COUNT: usize = 0;
+    const HALVES: u64 = 0;
 
     #[inline(always)]
     unsafe fn open(_: *const *mut u8) {}
     #[inline(always)]
-    unsafe fn get((): (), _: usize) {}
+    unsafe fn get<const WIDENED: bool>((): (), _: usize) {}
     #[inline(always)]
     unsafe fn in_tile(_: *const Grid, _: u64, _: usize, _: usize, _: usize) {}
 }
@@ -142,6 +159,7 @@ impl<A: Input, Rest: Inputs> Inputs for (A, Rest) {
     type Values = (A::Value, Rest::Values);
     type Cursors = (A::Cursor, Rest::Cursors);
     const COUNT: usize = 1 + Rest::COUNT;
+    const HALVES: u64 = A::HALF as u64 | Rest::HALVES << 1;
 
     #[inline(always)]
     unsafe fn open(ports: *const *mut u8) -> Self::Cursors {
@@ -150,9 +168,9 @@ impl<A: Input, Rest: Inputs> Inputs for (A, Rest) {
     }
 
     #[inline(always)]
-    unsafe fn get((first, rest): Self::Cursors, n: usize) -> Self::Values {
+    unsafe fn get<const WIDENED: bool>((first, rest): Self::Cursors, n: usize) -> Self::Values {
         // SAFETY: The caller's promise.
-        unsafe { (A::get(first, n), Rest::get(rest, n)) }
+        unsafe { (A::get::<WIDENED>(first, n), Rest::get::<WIDENED>(rest, n)) }
     }
 
     #[inline(always)]
@@ -173,13 +191,16 @@ pub trait Outputs {
     type Values;
     type Cursors: Copy;
     const COUNT: usize;
+    /// Those of `f16`, and those that are read, as bits.
+    const HALVES: u64;
+    const READ: u64;
     /// The element sizes of the first four.
     const SIZES: [usize; 4];
 
     /// The first `fresh` ports are reached through `exclusive`.
     unsafe fn open(ports: *const *mut u8, exclusive: [*mut u8; 4], fresh: usize) -> Self::Cursors;
-    unsafe fn olds(cursors: Self::Cursors, n: usize) -> Self::Olds;
-    unsafe fn set(cursors: Self::Cursors, n: usize, values: Self::Values);
+    unsafe fn olds<const WIDENED: bool>(cursors: Self::Cursors, n: usize) -> Self::Olds;
+    unsafe fn set<const WIDENED: bool>(cursors: Self::Cursors, n: usize, values: Self::Values);
 }
 
 impl Outputs for () {
@@ -187,14 +208,16 @@ impl Outputs for () {
     type Values = ();
     type Cursors = ();
     const COUNT: usize = 0;
+    const HALVES: u64 = 0;
+    const READ: u64 = 0;
     const SIZES: [usize; 4] = [0; 4];
 
     #[inline(always)]
     unsafe fn open(_: *const *mut u8, _: [*mut u8; 4], _: usize) {}
     #[inline(always)]
-    unsafe fn olds((): (), _: usize) {}
+    unsafe fn olds<const WIDENED: bool>((): (), _: usize) {}
     #[inline(always)]
-    unsafe fn set((): (), _: usize, (): ()) {}
+    unsafe fn set<const WIDENED: bool>((): (), _: usize, (): ()) {}
 }
 
 impl<A: Output, Rest: Outputs> Outputs for (A, Rest) {
@@ -202,6 +225,8 @@ impl<A: Output, Rest: Outputs> Outputs for (A, Rest) {
     type Values = (A::Value, Rest::Values);
     type Cursors = (*mut A::Stored, Rest::Cursors);
     const COUNT: usize = 1 + Rest::COUNT;
+    const HALVES: u64 = Each::<A::Stored, A::Value>::HALF as u64 | Rest::HALVES << 1;
+    const READ: u64 = A::READS as u64 | Rest::READ << 1;
     const SIZES: [usize; 4] = [size_of::<A::Stored>(), Rest::SIZES[0], Rest::SIZES[1], Rest::SIZES[2]];
 
     #[inline(always)]
@@ -214,17 +239,21 @@ impl<A: Output, Rest: Outputs> Outputs for (A, Rest) {
     }
 
     #[inline(always)]
-    unsafe fn olds((first, rest): Self::Cursors, n: usize) -> Self::Olds {
+    unsafe fn olds<const WIDENED: bool>((first, rest): Self::Cursors, n: usize) -> Self::Olds {
         // SAFETY: The caller's promise.
-        unsafe { (A::old(first.add(n)), Rest::olds(rest, n)) }
+        unsafe { (A::old::<WIDENED>(first, n), Rest::olds::<WIDENED>(rest, n)) }
     }
 
     #[inline(always)]
-    unsafe fn set((first, rest): Self::Cursors, n: usize, (value, values): Self::Values) {
+    unsafe fn set<const WIDENED: bool>((first, rest): Self::Cursors, n: usize, (value, values): Self::Values) {
         // SAFETY: The caller's promise.
         unsafe {
-            *first.add(n) = A::Stored::from_compute(recast(value));
-            Rest::set(rest, n, values);
+            if const { WIDENED && Self::HALVES & 1 == 1 } {
+                *first.cast::<A::Value>().wrapping_add(n) = value;
+            } else {
+                *first.add(n) = A::Stored::from_compute(recast(value));
+            }
+            Rest::set::<WIDENED>(rest, n, values);
         }
     }
 }

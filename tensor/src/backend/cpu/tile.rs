@@ -8,6 +8,7 @@ use std::mem::MaybeUninit;
 
 use super::copy::Grid;
 use super::level::{Lanes, Level, Loop};
+use super::lookahead::Lookahead;
 use super::row::Body;
 use super::stream::{Inputs, Put};
 use crate::base::{DType, Element};
@@ -32,6 +33,8 @@ pub struct Tile {
     /// Whether those are yet to be initialised.
     pub(super) fresh: bool,
     pub(super) report: *mut Report,
+    /// It moves on with each step.
+    pub(super) ahead: *mut Lookahead,
 }
 
 /// A compiled tile, with its types erased.
@@ -79,8 +82,9 @@ unsafe fn accumulate<C: Element, S: Step<C>, L: Lanes, const ROWS: usize, const 
     macro_rules! tile {
         ($($row:literal $name:ident)*) => {{
             $(let mut $name = [S::Monoid::identity(); LANES];)*
-            let mut step = 0;
+            let (mut step, mut ahead) = (0, *tile.ahead);
             while step < steps {
+                ahead.step();
                 if const { S::BY_ROW && L::REGISTERS < 32 } {
                     $(if const { $row < ROWS } {
                         each_lane!(lane => $name[lane] = kernel.step(&context, $name[lane], step, $row, lane));
@@ -94,6 +98,7 @@ unsafe fn accumulate<C: Element, S: Step<C>, L: Lanes, const ROWS: usize, const 
                 }
                 step += 1;
             }
+            *tile.ahead = ahead;
             $(if const { $row < ROWS } {
                 *target.at(0, $row).cast::<[C; LANES]>() = $name;
             })*

@@ -5,6 +5,7 @@ use std::mem;
 use rayon::slice::ParallelSliceMut;
 
 use super::key::Entry;
+use crate::base::recording::in_pool;
 
 /// With fewer entries for each byte of key, clearing and summing the counts costs more than comparing.
 const RADIX_ENTRIES_PER_BYTE: usize = 64;
@@ -69,7 +70,7 @@ impl<E: Entry> Sorter<E> {
                 self.radix_sort();
             }
         } else if self.threads > 1 {
-            self.entries.par_sort_unstable();
+            in_pool(|| self.entries.par_sort_unstable());
         } else {
             self.entries.sort_unstable();
         }

@@ -12,6 +12,7 @@ use self::key::{Entry, Packed, key_bytes, key_of, last_key, tying_key_of, value_
 use self::lane::Sorter;
 use crate::backend::cpu::Cpu;
 use crate::base::OrPanic;
+use crate::base::recording::in_pool;
 use crate::layout::{Axis, Rank, resolve_axis};
 use crate::{Element, Error, Ordered, Tensor, TensorRef};
 
@@ -125,7 +126,7 @@ impl<T: Ordered, R: Rank> TensorRef<T, R> {
                 run((input, output));
             } else {
                 let batch = lanes.div_ceil(threads * BATCHES);
-                input.par_chunks(batch * len).zip(output.par_chunks_mut(batch * count)).for_each(run);
+                in_pool(|| input.par_chunks(batch * len).zip(output.par_chunks_mut(batch * count)).for_each(run));
             }
         }
         if axis == last { Ok(reports) } else { reports.swap_axes(axis, -1).copy_with(|&value| value) }

@@ -1,0 +1,152 @@
+//! Cuts a contraction into blocks that stay in cache and tasks for threads, and decides what is packed.
+//!
+//! Blocks along the reduced axes depend on the sizes alone, so the result does not depend on the threads.
+
+use smallvec::SmallVec;
+
+use super::scratch::Carver;
+use super::tile::MAX_ROWS;
+use crate::kernel::nest::{Flow, Nest, Port};
+use crate::kernel::roles::{Roles, Side};
+
+/// An operand of more bytes than this comes from beyond the second-level cache.
+pub(super) const CACHED: usize = 512 << 10;
+/// An operand that spans no more than this is in the first-level cache however it is laid out.
+const COMPACT: usize = 32 << 10;
+/// The rows that are packed at a time.
+pub(super) const ROW_BLOCK: usize = 48;
+
+/// How the wide operands reach the tiles.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Supply {
+    /// They are in cache, or so many rows use each block that fetching it hardly counts.
+    Reused,
+    /// Fetching them takes much of the time. Smaller blocks leave room for the next to arrive.
+    Streamed,
+    /// So would packing them. They are read in place, a few long runs at a time.
+    Skimmed,
+}
+
+impl Supply {
+    /// The bytes of one row along a block of steps, and of a block of the wide operands.
+    fn bytes(self) -> (usize, usize) {
+        match self {
+            Self::Reused => (1536, CACHED),
+            Self::Streamed => (1024, CACHED / 2),
+            Self::Skimmed => (128, CACHED / 4),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Operand {
+    pub wide: bool,
+    /// The steps in bytes along its side and along the reduced axis, if it is a plain matrix.
+    pub strides: Option<(isize, isize)>,
+    /// Whether whole tiles of that are read in place.
+    pub direct: bool,
+    /// Whether it is too large to be in cache.
+    pub far: bool,
+    /// Where it is packed, and the length in bytes of a packed row.
+    pub offset: usize,
+    pub pitch: usize,
+}
+
+pub(super) struct Cutting {
+    /// The number of rows, lanes, steps and batches.
+    pub lens: [usize; 4],
+    /// The rows and lanes of a whole tile.
+    pub tile: (usize, usize),
+    /// The rows and lanes of a task, and the steps in a block.
+    pub height: usize,
+    pub width: usize,
+    pub depth: usize,
+    /// The lanes that are packed side by side.
+    pub panel: usize,
+    /// For the rows and the lanes, how many positions are evenly spaced in the destination.
+    pub straight: [usize; 2],
+    pub operands: SmallVec<[Operand; 8]>,
+    /// The scratch memory of one thread.
+    pub bytes: usize,
+}
+
+/// The length of each of the fewest equal blocks of at most `most` that cover `len`, as a multiple of `unit`.
+fn even(len: usize, most: usize, unit: usize) -> usize {
+    len.div_ceil(len.div_ceil((most / unit).max(1) * unit)).next_multiple_of(unit)
+}
+
+impl Cutting {
+    pub fn new(nest: &Nest, roles: &Roles, tile: (usize, usize), threads: usize) -> Self {
+        let lens = [Side::Rows, Side::Lanes, Side::Steps, Side::Batch].map(|side| roles.len(nest, side));
+        let ([rows, lanes, steps, batches], (tile_rows, tile_lanes)) = (lens, tile);
+        let sources =
+            || nest.ports[..nest.ports.len() - 1].iter().zip(0..).map(|(port, n)| (port, roles.wide >> n & 1 == 1));
+        let side = |wide: bool| sources().filter(move |source| source.1 == wide).map(|source| source.0);
+        let [narrow_size, wide_size] = [false, true].map(|wide| side(wide).map(Port::value_size).sum::<usize>().max(1));
+
+        let is_dense = |port: &Port| {
+            port.edges.is_empty()
+                && port.widen.is_none()
+                && roles.axes(nest, Side::Lanes)[0].steps[port.form] == port.size as isize
+        };
+        let supply = match () {
+            () if rows > 256 || lanes.saturating_mul(steps).saturating_mul(wide_size) <= CACHED => Supply::Reused,
+            () if rows <= 4 * tile_rows && side(true).chain([nest.destination()]).all(is_dense) => Supply::Skimmed,
+            () => Supply::Streamed,
+        };
+        let (mut step_bytes, wide_bytes) = supply.bytes();
+        // With one tile across, no row is used twice, so it need not stay in cache. Long runs arrive faster.
+        if lanes <= tile_lanes / 2 && rows > 256 {
+            step_bytes = 4096;
+        }
+        let depth = even(steps, (step_bytes / narrow_size.min(4)).min(4 * step_bytes / wide_size).max(32), 1);
+        let widest = (wide_bytes / wide_size / depth).min(64 * tile_lanes / roles.wide.count_ones() as usize);
+        let (height, width) = tasks(lens, tile, even(lanes, widest, tile_lanes), threads);
+
+        let panel = if roles.axes(nest, Side::Lanes).len() > 1 { width } else { tile_lanes };
+        let mut carver = Carver::default();
+        let operand = |(port, wide): (&Port, bool)| {
+            let (size, own) = (port.value_size(), if wide { Side::Lanes } else { Side::Rows });
+            let strides = match (roles.axes(nest, own), roles.axes(nest, Side::Steps)) {
+                ([side], [step]) if port.edges.is_empty() && port.flow == Flow::Read => {
+                    Some((side.steps[port.form], step.steps[port.form]))
+                }
+                _ => None,
+            };
+            let direct = strides.filter(|_| port.widen.is_none()).is_some_and(|(along, down)| {
+                let compact = down.unsigned_abs().saturating_mul(depth) <= COMPACT;
+                let is_brief = supply == Supply::Skimmed || rows <= 2 * tile_rows;
+                if wide { along == size as isize && (compact || is_brief) } else { compact }
+            });
+            let far = [roles.len(nest, own), steps, batches].into_iter().fold(port.size, usize::saturating_mul)
+                > CACHED
+                && strides.is_some_and(|(along, down)| along != 0 && down != 0)
+                && !(wide && supply == Supply::Reused);
+            let pitch = match wide {
+                true if panel == tile_lanes => panel * size,
+                _ => (if wide { panel } else { depth } * size).next_multiple_of(64) | 64,
+            };
+            let lines = if wide { depth * width.div_ceil(panel) } else { height.min(ROW_BLOCK) + MAX_ROWS };
+            Operand { wide, strides, direct, far, offset: carver.take(pitch * lines), pitch }
+        };
+        let operands = sources().map(operand).collect();
+        let straight = [Side::Rows, Side::Lanes].map(|side| roles.straight(nest, side, nest.destination()));
+        Self { lens, tile, height, width, depth, panel, straight, operands, bytes: carver.bytes }
+    }
+}
+
+/// The rows and lanes of a task, so that the threads get equal shares. It has at most `width` lanes.
+fn tasks(
+    [rows, lanes, _, batches]: [usize; 4],
+    (tile_rows, tile_lanes): (usize, usize),
+    mut width: usize,
+    threads: usize,
+) -> (usize, usize) {
+    if threads > 1 && batches < 4 * threads && lanes >= rows / 4 {
+        width = lanes.div_ceil(lanes.div_ceil(width).next_multiple_of(threads)).next_multiple_of(tile_lanes);
+    }
+    let strips = lanes.div_ceil(width);
+    let is_even = (strips * batches).is_multiple_of(threads) || strips * batches >= 8 * threads;
+    let bands = if is_even { 1 } else { (2 * threads).div_ceil(batches).div_ceil(strips).next_multiple_of(threads) };
+    (rows.div_ceil(bands).next_multiple_of(tile_rows), width)
+}
