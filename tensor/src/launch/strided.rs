@@ -6,7 +6,7 @@ use super::capture::Types;
 use crate::backend::device::{Launcher, Typing};
 use crate::base::{DType, Element, Error};
 use crate::kernel::nest::{Flow, Nest};
-use crate::layout::{Order, Rank, is_dense};
+use crate::layout::Rank;
 use crate::storage::Residence;
 use crate::tensor::TensorRef;
 
@@ -121,9 +121,11 @@ impl<'a> Strided<'a> {
     /// Whether it has this shape, and is row-major without gaps.
     #[inline]
     pub(crate) fn is_dense_as(&self, shape: &[usize]) -> bool {
-        self.shape.len() == shape.len()
-            && self.shape.iter().zip(shape).all(|(a, b)| a == b)
-            && is_dense(self.shape, self.strides, Order::RowMajor)
+        let mut axes = self.shape.iter().zip(self.strides).zip(shape).rev();
+        let follows = |dense: usize, ((&own, &stride), &len): ((&usize, &isize), &usize)| {
+            (own == len && (len <= 1 || stride as usize == dense)).then_some(dense.wrapping_mul(len))
+        };
+        self.shape.len() == shape.len() && axes.try_fold(1, follows).is_some()
     }
 
     /// Its step in bytes along the axis that is `back` from the last, which is zero if it is broadcast there.

@@ -201,7 +201,7 @@ impl<S: Element, C: Element, F: Form> Sink for Fresh<S, C, F> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn finish(self, made: &mut Made) -> F::Of<S> {
         // SAFETY: The caller's promise.
         unsafe {
@@ -246,7 +246,7 @@ impl<A: Sink, Rest: Sinks> Sinks for (A, Rest) {
         self.1.describe(list);
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn finish(self, made: &mut Made) -> Self::Done {
         // SAFETY: The caller's promise.
         unsafe { (self.0.finish(made), self.1.finish(made)) }

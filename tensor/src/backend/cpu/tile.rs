@@ -199,7 +199,10 @@ pub(super) struct Multiplier<C>(pub PhantomData<fn() -> C>);
 
 struct Multiplying<'a, C, const ROWS: usize, const VECTORS: usize>(&'a Tile, PhantomData<C>);
 
-impl<C: Arithmetic> Step<C> for [Grid; 2] {
+/// The two factors, and the offset of each row in the first.
+struct Factors([Grid; 2], [isize; MAX_ROWS]);
+
+impl<C: Arithmetic> Step<C> for Factors {
     type Monoid = Sum;
     const BY_ROW: bool = !C::DTYPE.is_integer();
 
@@ -207,7 +210,9 @@ impl<C: Arithmetic> Step<C> for [Grid; 2] {
     unsafe fn step(&self, context: &Context, total: C, step: usize, row: usize, lane: usize) -> C {
         // SAFETY: The caller of `Tiles::run` vouches for the arguments.
         unsafe {
-            C::accumulate(context.isa, *self[0].at(row, step).cast(), *self[1].at(0, step).cast::<C>().add(lane), total)
+            let Self([narrow, wide], offsets) = self;
+            let value = *narrow.at(0, step).wrapping_offset(offsets[row]).cast();
+            C::accumulate(context.isa, value, *wide.at(0, step).cast::<C>().add(lane), total)
         }
     }
 }
@@ -217,7 +222,13 @@ impl<C: Arithmetic, const ROWS: usize, const VECTORS: usize> Loop for Multiplyin
     unsafe fn run<L: Lanes>(&self, _: [*mut u8; 4]) {
         if const { VECTORS <= Multiplier::<C>::widest(L::REGISTERS) } {
             // SAFETY: The caller's promise.
-            unsafe { in_vectors::<C, _, L, ROWS, VECTORS>(self.0, &[*self.0.arguments, *self.0.arguments.add(1)]) }
+            unsafe {
+                let factors = [*self.0.arguments, *self.0.arguments.add(1)];
+                // Knowing that these are multiples, the compiler would add them up again at every step.
+                let offset = |row: isize| std::hint::black_box(factors[0].col.wrapping_mul(row));
+                let offsets = [0, factors[0].col, offset(2), offset(3), offset(4), offset(5)];
+                in_vectors::<C, _, L, ROWS, VECTORS>(self.0, &Factors(factors, offsets))
+            }
         }
     }
 }
