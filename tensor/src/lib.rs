@@ -58,6 +58,7 @@ pub mod iter {
 pub mod prelude {
     #[cfg(feature = "io")]
     pub use crate::io::{AnyTensor, Npz, SafeTensors, read_npy, read_npy_any, write_npy};
+    pub use crate::macros::literal::tensor;
     pub use crate::{Broadcast, Device, INFER, NewAxis, Order, Rank};
     pub use crate::{Complex, DType, Element, bf16, f16};
     pub use crate::{Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8};
@@ -65,7 +66,7 @@ pub mod prelude {
     pub use crate::{Gradients, Params, Var, no_grad};
     pub use crate::{Pad, Rng, concat, stack};
     pub use crate::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut, ToDevice};
-    pub use crate::{assert_close, comprehend, explain, fuse, s, tensor, try_comprehend, ufunc};
+    pub use crate::{assert_close, comprehend, explain, fuse, s, try_comprehend, ufunc};
 }
 
 /// What generated code calls. It is not part of the public API, and changes without notice.

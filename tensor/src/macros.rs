@@ -183,3 +183,8 @@ macro_rules! try_comprehend {
 macro_rules! explain {
     ($($formula:tt)*) => { $crate::__private::macros::explain!($crate; $($formula)*) };
 }
+
+/// The macro alone. At the crate's root, its name is also a private module's.
+pub(crate) mod literal {
+    pub use tensor;
+}
