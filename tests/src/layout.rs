@@ -8,11 +8,17 @@ use crate::Value;
 /// A family of layouts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
+    /// Row-major, with no gaps.
     Dense,
+    /// The first axis is the dense one.
     ColumnMajor,
+    /// With a margin around some axes.
     Offset,
+    /// With gaps between the elements.
     Stepped,
+    /// Every stride is negative.
     Reversed,
+    /// Some strides are zero.
     Broadcast,
     /// Some of the others, chosen anew for each operand.
     Mixed,
@@ -20,6 +26,7 @@ pub enum Kind {
 
 use Kind::*;
 
+/// Every family.
 pub const KINDS: [Kind; 7] = [Dense, ColumnMajor, Offset, Stepped, Reversed, Broadcast, Mixed];
 
 #[derive(Clone, Debug)]

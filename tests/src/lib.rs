@@ -2,7 +2,7 @@
 
 mod devices;
 pub mod exported;
-mod layout;
+pub mod layout;
 pub mod oracle;
 mod panics;
 mod trial;

@@ -1,0 +1,164 @@
+//! The statements of a comprehension.
+
+use crate::case::{Case, Check, Index, Known};
+use crate::code::{Code, list};
+use crate::types::{COMPUTED, Class, Type, class, computed};
+
+impl Case {
+    pub fn comprehension(&mut self) -> Check {
+        self.indexed = true;
+        let (mut statements, mut temporaries, mut results) = (Vec::new(), Vec::new(), Vec::new());
+        let ty = self.pick(&COMPUTED);
+        for _ in 0..self.pick(&[0, 0, 0, 0, 1, 1, 2]) {
+            let (name, ty) = (self.name("u"), if self.one_in(4) { self.pick(&COMPUTED) } else { ty });
+            let (known, statement) = self.definition(&name, ty, temporaries.last(), false);
+            statements.push(Code::new(&format!("let {name}$0;"), "$0", &[statement]));
+            if self.one_in(3) {
+                statements.push(self.update(&known));
+            }
+            self.known.push(known.clone());
+            temporaries.push(known);
+        }
+        let mut observed = Vec::new();
+        match self.rng.u32(..10) {
+            0..=3 => {
+                let (name, statement) = self.assignment(ty, temporaries.last());
+                statements.push(statement);
+                observed.push(Code::new(&format!("{name}_all.observed()"), &format!("{name}.observed()"), &[]));
+            }
+            4 if temporaries.len() > 1 => {
+                statements.push(Code::new(&format!("({})", list(temporaries.iter().map(|own| &own.name))), "", &[]));
+                results = temporaries;
+            }
+            _ => {
+                let (known, mut statement) = self.definition("result", ty, temporaries.last(), true);
+                if let (Some(value), true) = (statement.kernel.strip_prefix("[] = "), self.one_in(2)) {
+                    statement.kernel = value.to_owned();
+                    observed.push(Code::new(&format!("observe_scalar::<{}>(result)", known.stored), "result.observed()", &[]));
+                } else {
+                    results.push(known);
+                }
+                statements.push(statement);
+            }
+        }
+        observed.extend(results.iter().map(|Known { name, stored, axes }| {
+            Code::new(&format!("observe::<{stored}, R{}>(&{name})", axes.len()), &format!("{name}.observed()"), &[])
+        }));
+        let pattern = if results.len() > 1 { list(results.iter().map(|own| &own.name)) } else { "result".to_owned() };
+        let kernel = format!("let ({pattern}) = try_comprehend! {{\n$0\n}}?;\nOk(vec![$1])");
+        Code::new(&kernel, "$0\nvec![$1]", &[Code::join(&statements, "\n"), Code::join(&observed, ", ")])
+    }
+
+    /// The right side of a statement, which reads `earlier`.
+    fn right_side(&mut self, ty: Type, earlier: Option<&Known>) -> Code {
+        let depth = self.rng.u32(1..4);
+        let Some(earlier) = earlier.filter(|earlier| !self.indices.is_empty() || earlier.axes.is_empty()) else {
+            return if self.one_in(3) { self.reduction(ty, depth - 1) } else { self.expression(ty, depth) };
+        };
+        let read = self.revisit(earlier);
+        let read = if computed(earlier.stored) == ty { read } else { self.cast(read, ty) };
+        let rest = self.with(&[(ty, read.clone())], |this| this.expression(ty, depth.min(2)));
+        match class(ty) {
+            Class::Bool | Class::Integer => Code::same("($0 ^ $1)", &[read, rest]),
+            _ => Code::new("($0 - $1)", "sub($0, $1)", &[read, rest]),
+        }
+    }
+
+    /// `[i, j] = ...`, which makes a tensor.
+    fn definition(&mut self, name: &str, ty: Type, earlier: Option<&Known>, is_last: bool) -> (Known, Code) {
+        for _ in 0..self.pick(&[0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4]) {
+            self.declare();
+        }
+        let mut axes = self.indices.clone();
+        if !axes.is_empty() && self.one_in(12) {
+            let repeated = self.pick(&axes);
+            axes.insert(self.rng.usize(..=axes.len()), repeated);
+            self.nests.push(axes.iter().map(|index| index.len).collect());
+        }
+        let rounds = is_last && earlier.is_none() && class(ty) == Class::Float && self.one_in(3);
+        let (stored, value) =
+            if rounds { (ty, self.rounded(ty, 2)) } else { (self.stored(ty), self.right_side(ty, earlier)) };
+        let value = if stored == ty { value } else { Code::new(&format!("$0 as {stored}"), "$0", &[value]) };
+        let (mut declarations, loops) = self.leave(0);
+        declarations.retain(|declaration| declaration.contains(" in "));
+        let clause = if declarations.is_empty() { String::new() } else { format!(" for {}", list(declarations)) };
+        let each = |spell: fn(&Index) -> String| list(axes.iter().map(spell));
+        let plain = format!(
+            "let mut {name} = Array::<{ty}>::new(&[{}]); {} {name}.round::<{stored}>();",
+            each(|index| format!("({}, n{})", index.start, index.len)),
+            loops.replace("$0", &format!("{name}.set(&[{}], $0);", each(|index| format!("At({})", index.name)))),
+        );
+        let statement = Code::new(&format!("[{}] = $0{clause}", each(|index| index.name.clone())), &plain, &[value]);
+        let axes = axes.iter().map(|index| (index.start, index.len)).collect();
+        (Known { name: name.to_owned(), stored, axes }, statement)
+    }
+
+    fn operator(&mut self, ty: Type) -> &'static str {
+        self.pick(match class(ty) {
+            Class::Bool => &["=", "min=", "max="][..],
+            Class::Integer => &["=", "=", "+=", "+=", "+=", "-=", "*=", "min=", "max="],
+            Class::Float => &["=", "=", "=", "+=", "+=", "+=", "+=", "-=", "*=", "/=", "min=", "max="],
+            Class::Complex => &["=", "+=", "+=", "-=", "*=", "/="],
+        })
+    }
+
+    /// Writes to a temporary again.
+    fn update(&mut self, temporary: &Known) -> Code {
+        let ty = computed(temporary.stored);
+        let operator = std::iter::repeat_with(|| self.operator(ty)).find(|&operator| operator != "=").unwrap();
+        for &(start, len) in &temporary.axes {
+            self.enter(start, len, start != 0, None);
+        }
+        if self.indices.is_empty() || self.one_in(2) {
+            self.declare();
+        }
+        let subscripts = self.subscripts_of(temporary);
+        self.write(&temporary.name, temporary.stored, &subscripts, operator, None)
+    }
+
+    /// Writes to an operand, and gives its name.
+    fn assignment(&mut self, ty: Type, earlier: Option<&Known>) -> (String, Code) {
+        let (stored, operator, plainly) = (self.stored(ty), self.operator(ty), self.one_in(3));
+        for _ in 0..self.pick(&[1, 1, 2, 2, 2, 3, 3]) {
+            self.declare();
+        }
+        let mut written: Vec<usize> = (0..self.indices.len()).collect();
+        self.rng.shuffle(&mut written);
+        if operator != "=" && self.one_in(3) {
+            written.pop();
+        }
+        let mut subscript = |&index: &usize| match self.rng.u32(..5) {
+            _ if plainly => self.alone(index),
+            0 => self.subscript(index),
+            _ if operator != "=" => self.subscript(index),
+            1 | 2 => self.affine(&[index]),
+            _ => self.alone(index),
+        };
+        let subscripts: Vec<_> = written.iter().map(&mut subscript).collect();
+        let shape = list(subscripts.iter().map(|subscript| &subscript.extent));
+        let name = self.variable("y", &format!("t.destination::<{stored}>(&[{shape}])"));
+        let rank = if self.one_in(6) { "Dyn".to_owned() } else { format!("R{}", subscripts.len()) };
+        let kernel = format!("let mut {name}_all = {name}.placed(); let mut {name} = {name}_all.view_mut::<{rank}>();");
+        self.bindings.push(Code::new(&kernel, &format!("let mut {name} = {name}.array();"), &[]));
+        let subscripts: Vec<Code> = subscripts.into_iter().map(|subscript| subscript.code).collect();
+        if plainly && written.len() == self.indices.len() {
+            let old = Code::new(&format!("{name}[$0]"), &format!("{name}.at(&[$0])"), &[Code::join(&subscripts, ", ")]);
+            self.values.push((ty, old));
+        }
+        self.fallible |= operator == "=" && !plainly;
+        let statement = self.write(&name, stored, &subscripts, operator, earlier);
+        (name, statement)
+    }
+
+    fn write(&mut self, name: &str, stored: Type, subscripts: &[Code], operator: &str, earlier: Option<&Known>) -> Code {
+        let ty = computed(stored);
+        let needs_fill = std::mem::replace(&mut self.needs_fill, operator.starts_with('m'));
+        let value = if matches!(operator, "*=" | "/=") { self.sign(ty) } else { self.right_side(ty, earlier) };
+        self.needs_fill = needs_fill;
+        let (declarations, loops) = self.leave(0);
+        let step = format!("let value = $1; {name}.update(&[$0], {operator:?}, value);");
+        let plain = format!("{} {name}.round::<{stored}>();", loops.replace("$0", &step));
+        let kernel = format!("{name}[$0] {operator} $1 for {};", list(declarations));
+        Code::new(&kernel, &plain, &[Code::join(subscripts, ", "), value])
+    }
+}
