@@ -106,7 +106,7 @@ impl Case {
                 Some(&index) if !self.one_in(8) => {
                     taken.push(index);
                     self.indices[index].alone = true;
- Code::new("$0", "At($0)", &[Code::word(&self.indices[index].name)])
+                    Code::new("$0", "At($0)", &[Code::word(&self.indices[index].name)])
                 }
                 _ => {
                     let index = self.rng.usize(..self.indices.len());
@@ -166,7 +166,8 @@ impl Case {
 
     /// An element of a new operand of integers. In `maker`, `$` stands for their type and `#` for the shape.
     fn gathered(&mut self, index: usize, maker: &str) -> Code {
-        let (ty, other) = (self.pick(&["u8", "i32", "i64", "usize", "u32", "i8"]), self.rng.usize(..self.indices.len()));
+        let (ty, other) =
+            (self.pick(&["u8", "i32", "i64", "usize", "u32", "i8"]), self.rng.usize(..self.indices.len()));
         let mut subscripts = vec![self.alone(index)];
         if other != index && self.one_in(3) {
             subscripts.push(self.alone(other));

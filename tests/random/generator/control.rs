@@ -34,8 +34,8 @@ impl Case {
         let integer = self.pick(&["i32", "i64", "u8", "i16"]);
         let integer = if self.generic == Some(integer) { "i8" } else { integer };
         let scrutinee = self.expression(integer, depth.min(1));
-        let parts =
-            self.perhaps(|this| [scrutinee, this.expression(ty, depth), this.leaf(ty), this.leaf(ty), this.condition(0)]);
+        let parts = self
+            .perhaps(|this| [scrutinee, this.expression(ty, depth), this.leaf(ty), this.leaf(ty), this.condition(0)]);
         let templates = [
             "(match $0 { 0 => $1, 1 | 3 if $4 => $2, _ => $3 })",
             "(match $0 { 1..=2 => $2, other if other > 2 || $4 => $1, _ => $3 })",
@@ -60,13 +60,14 @@ impl Case {
         } else {
             (self.name("v"), "3i64".to_owned())
         };
-        let (step, stop) = self.perhaps(|this| {
-            (this.expression(ty, depth), this.with(&[(ty, total.clone())], |this| this.condition(0)))
-        });
+        let (step, stop) = self
+            .perhaps(|this| (this.expression(ty, depth), this.with(&[(ty, total.clone())], |this| this.condition(0))));
         self.indices.truncate(first);
         let (kernel, plain) = match class(ty) {
             Class::Bool => ("$0 ^= $1;", "$0 ^= $1;"),
-            Class::Integer => ("$0 = $0.wrapping_mul(3).wrapping_add($1);", "$0 = $0.wrapping_mul(3).wrapping_add($1);"),
+            Class::Integer => {
+                ("$0 = $0.wrapping_mul(3).wrapping_add($1);", "$0 = $0.wrapping_mul(3).wrapping_add($1);")
+            }
             _ => self.pick(&[("$0 += $1;", "$0 = add($0, $1);"), ("$0 = $1 - $0;", "$0 = sub($1, $0);")]),
         };
         let step = Code::new(kernel, plain, &[total.clone(), step]);

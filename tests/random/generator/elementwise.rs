@@ -46,8 +46,11 @@ impl Case {
         let types: Vec<Type> = (0..count).map(|n| if n == 0 { ty } else { self.any_type() }).collect();
         let (body, results) = self.function_body(&arguments, &types, fused);
         let writes = count > 0 && !(fused && count > 1) && self.one_in(3);
-        let outs: Vec<Argument> =
-            results.iter().filter(|_| writes).map(|&stored| self.declare_argument(stored, Passing::Out, &axes)).collect();
+        let outs: Vec<Argument> = results
+            .iter()
+            .filter(|_| writes)
+            .map(|&stored| self.declare_argument(stored, Passing::Out, &axes))
+            .collect();
         let call = if fused { fuse(&body, &outs) } else { self.ufunc(&body, &arguments, &results, &outs) };
         check(&call, &body, &arguments, &results, &outs)
     }
@@ -61,7 +64,8 @@ impl Case {
         let is_written = matches!(passing, Passing::Mutable | Passing::Out);
         let is_whole = is_written || self.values.is_empty() || self.rng.bool();
         let axes = &axes[if is_whole { 0 } else { self.rng.usize(..=axes.len()) }..];
-        let shape = list(axes.iter().map(|len| if is_whole || self.rng.bool() { format!("n{len}") } else { "1".into() }));
+        let shape =
+            list(axes.iter().map(|len| if is_whole || self.rng.bool() { format!("n{len}") } else { "1".into() }));
         let maker = match passing {
             Passing::Scalar => format!("t.scalar::<{stored}>()"),
             _ if is_written => format!("t.destination::<{stored}>(&[{shape}])"),
@@ -93,8 +97,13 @@ impl Case {
         let (mut values, mut results) = (Vec::new(), Vec::new());
         for &ty in types {
             let rounds = types.len() == 1 && class(ty) == Class::Float && self.one_in(4);
-            let (stored, value) = if rounds { (ty, self.rounded(ty, 3)) } else { (self.stored(ty), self.expression(ty, 3)) };
-            values.push(if fused && stored != ty { Code::new(&format!("$0 as {stored}"), "$0", &[value]) } else { value });
+            let (stored, value) =
+                if rounds { (ty, self.rounded(ty, 3)) } else { (self.stored(ty), self.expression(ty, 3)) };
+            values.push(if fused && stored != ty {
+                Code::new(&format!("$0 as {stored}"), "$0", &[value])
+            } else {
+                value
+            });
             results.push(stored);
         }
         ([Code::join(&statements, " "), Code::same("($0)", &[Code::join(&values, ", ")])], results)
@@ -112,7 +121,8 @@ impl Case {
             _ => format!("-> ({})", list(results.iter().map(|ty| self.spelt(ty)))),
         };
         let [statements, value] = body.each_ref().map(|part| &part.kernel);
-        self.items += &format!("ufunc! {{ fn function{generics}({parameters}) {returned} {{ {statements} {value} }} }}\n");
+        self.items +=
+            &format!("ufunc! {{ fn function{generics}({parameters}) {returned} {{ {statements} {value} }} }}\n");
         let pass = |Argument { name, passing, .. }: &Argument| match passing {
             Passing::Scalar | Passing::Owned => name.clone(),
             Passing::Borrowed => format!("&{name}"),
@@ -130,7 +140,13 @@ fn fuse([statements, value]: &[Code; 2], outs: &[Argument]) -> String {
     format!("fuse!({} {assignment}{})", statements.kernel, value.kernel)
 }
 
-fn check(call: &str, [statements, value]: &[Code; 2], arguments: &[Argument], results: &[Type], outs: &[Argument]) -> Check {
+fn check(
+    call: &str,
+    [statements, value]: &[Code; 2],
+    arguments: &[Argument],
+    results: &[Type],
+    outs: &[Argument],
+) -> Check {
     let (mut before, mut loads, mut stores, mut after) = (String::new(), String::new(), String::new(), String::new());
     let mut observed = Vec::new();
     for Argument { name, stored, passing } in arguments.iter().filter(|own| own.passing != Passing::Scalar) {
@@ -149,12 +165,14 @@ fn check(call: &str, [statements, value]: &[Code; 2], arguments: &[Argument], re
         before += &format!("let mut r{n} = Array::<{}>::new(&{whole}.axes()); ", computed(stored));
         stores += &format!("r{n}.set(&at, v{n}); ");
         after += &format!("r{n}.round::<{stored}>(); ");
-        let kernel = outs.get(n).map_or(format!("observe::<{stored}, _>(&r{n})"), |out| format!("{}_all.observed()", out.name));
+        let kernel =
+            outs.get(n).map_or(format!("observe::<{stored}, _>(&r{n})"), |out| format!("{}_all.observed()", out.name));
         observed.push(Code::new(&kernel, &format!("r{n}.observed()"), &[]));
     }
     let names = |prefix: &str, count: usize| list((0..count).map(|n| format!("{prefix}{n}")));
     let kernel = format!("let ({}) = {call};\nOk(vec![$0])", names("r", results.len() - outs.len()));
-    let step = format!("{loads}let ({}) = {{ {} {} }}; {stores}", names("v", results.len()), statements.plain, value.plain);
+    let step =
+        format!("{loads}let ({}) = {{ {} {} }}; {stores}", names("v", results.len()), statements.plain, value.plain);
     let plain = format!("{before}for at in {whole}.points() {{ {step} }} {after}\nvec![$0]");
     Code::new(&kernel, &plain, &[Code::join(&observed, ", ")])
 }

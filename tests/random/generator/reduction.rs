@@ -47,8 +47,10 @@ impl Case {
         }
         let filtered = self.one_in(5);
         let is_extreme = name.ends_with("min") || name.ends_with("max") || self.needs_fill;
-        let outer =
-            (mem::replace(&mut self.conditional, conditional || filtered), mem::replace(&mut self.needs_fill, is_extreme));
+        let outer = (
+            mem::replace(&mut self.conditional, conditional || filtered),
+            mem::replace(&mut self.needs_fill, is_extreme),
+        );
         let mut body = self.body(name, ty, first, depth);
         let filter = filtered.then(|| self.condition(1));
         (self.conditional, self.needs_fill) = outer;
@@ -85,7 +87,9 @@ impl Case {
         };
         let mut factors: Vec<Code> = (0..count).map(&mut factor).collect();
         match self.rng.u32(..4) {
-            0 if class(ty) == Class::Float && count == 2 => Code::new("($0 - $1).powi(2)", "square(sub($0, $1))", &factors),
+            0 if class(ty) == Class::Float && count == 2 => {
+                Code::new("($0 - $1).powi(2)", "square(sub($0, $1))", &factors)
+            }
             _ if name != "sum" && !is_unsigned(ty) => Code::new("$0 + $1", "add($0, $1)", &factors),
             scaled => {
                 if scaled == 1 {

@@ -34,7 +34,11 @@ impl Case {
                 let (known, mut statement) = self.definition("result", ty, temporaries.last(), true);
                 if let (Some(value), true) = (statement.kernel.strip_prefix("[] = "), self.one_in(2)) {
                     statement.kernel = value.to_owned();
-                    observed.push(Code::new(&format!("observe_scalar::<{}>(result)", known.stored), "result.observed()", &[]));
+                    observed.push(Code::new(
+                        &format!("observe_scalar::<{}>(result)", known.stored),
+                        "result.observed()",
+                        &[],
+                    ));
                 } else {
                     results.push(known);
                 }
@@ -150,7 +154,14 @@ impl Case {
         (name, statement)
     }
 
-    fn write(&mut self, name: &str, stored: Type, subscripts: &[Code], operator: &str, earlier: Option<&Known>) -> Code {
+    fn write(
+        &mut self,
+        name: &str,
+        stored: Type,
+        subscripts: &[Code],
+        operator: &str,
+        earlier: Option<&Known>,
+    ) -> Code {
         let ty = computed(stored);
         let needs_fill = std::mem::replace(&mut self.needs_fill, operator.starts_with('m'));
         let value = if matches!(operator, "*=" | "/=") { self.sign(ty) } else { self.right_side(ty, earlier) };

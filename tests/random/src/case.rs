@@ -11,8 +11,8 @@ use crate::{Trial, Verdict};
 
 /// Small lengths, primes, and lengths beside those at which vectors, tiles, blocks and threads set in.
 const LENGTHS: [i64; 30] = [
-    1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 31, 33, 48, 49, 64, 67, 97, 127, 129, 193, 257, 385, 513, 1031, 2049, 4099, 8209,
-    16411, 70001,
+    1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 31, 33, 48, 49, 64, 67, 97, 127, 129, 193, 257, 385, 513, 1031, 2049, 4099,
+    8209, 16411, 70001,
 ];
 
 /// What is special about a round.
@@ -94,9 +94,13 @@ impl Case {
             _ if rng.bool() => Kind::Mixed,
             _ => KINDS[rng.usize(..KINDS.len())],
         };
-        let trial = Trial { case: self, lengths, kind, device, hostile: twist == Twist::Hostile, rng: RefCell::new(rng) };
+        let trial =
+            Trial { case: self, lengths, kind, device, hostile: twist == Twist::Hostile, rng: RefCell::new(rng) };
         (self.run)(&trial).unwrap_or_else(|why| {
-            panic!("case {} on {device}, {kind:?}, {twist:?}, lengths {:?}: {why}\n{}", self.seed, trial.lengths, self.text)
+            panic!(
+                "case {} on {device}, {kind:?}, {twist:?}, lengths {:?}: {why}\n{}",
+                self.seed, trial.lengths, self.text
+            )
         })
     }
 

@@ -20,7 +20,8 @@ impl<T: Number + Value> Operand<T> {
         let mut buffer = layout.buffer();
         layout.select(&mut buffer).iter_mut().for_each(|element| *element = make());
         let mut array = Array::new(&shape.iter().map(|&len| (0, len as i64)).collect::<Vec<_>>());
-        array.values = layout.select(&mut buffer).into_view().broadcast_to(&shape[..]).iter().map(|&x| cast(x)).collect();
+        array.values =
+            layout.select(&mut buffer).into_view().broadcast_to(&shape[..]).iter().map(|&x| cast(x)).collect();
         Self { layout, shape, buffer, device, array }
     }
 
@@ -47,7 +48,13 @@ impl<T: Number + Value> Placed<'_, T> {
     /// The elements.
     #[inline(never)]
     pub fn view<R: Rank>(&mut self) -> TensorView<'_, T, R> {
-        self.operand.layout.select(&mut self.buffer).into_view().broadcast_to(&self.operand.shape[..]).into_rank().unwrap()
+        self.operand
+            .layout
+            .select(&mut self.buffer)
+            .into_view()
+            .broadcast_to(&self.operand.shape[..])
+            .into_rank()
+            .unwrap()
     }
 
     /// Those of a destination.
@@ -76,7 +83,10 @@ impl<T: Number + Value> Placed<'_, T> {
 /// What a tensor holds.
 #[inline(never)]
 pub fn observe<T: Number + Value, R: Rank>(tensor: &TensorRef<T, R>) -> Observed {
-    Observed { shape: tensor.shape().as_ref().to_vec(), values: tensor.to_vec().into_iter().map(Number::wide).collect() }
+    Observed {
+        shape: tensor.shape().as_ref().to_vec(),
+        values: tensor.to_vec().into_iter().map(Number::wide).collect(),
+    }
 }
 
 /// A scalar, as a result of rank 0.

@@ -76,7 +76,9 @@ impl Trial<'_> {
     /// An operand of small values.
     pub fn operand<T: Number + Value>(&self, shape: &[i64]) -> Operand<T> {
         let is_float = Number::wide(T::of(Parts(Complex::new(0.5, 1.0)))) == Parts(0.5.into());
-        self.make(shape, false, &|rng| if is_float && self.hostile && rng.u8(..40) == 0 { T::GUARD } else { small(rng) })
+        self.make(shape, false, &|rng| {
+            if is_float && self.hostile && rng.u8(..40) == 0 { T::GUARD } else { small(rng) }
+        })
     }
 
     /// One that is written, and so is never broadcast.
@@ -109,7 +111,8 @@ impl Trial<'_> {
         if self.device == Device::Cpu {
             let level = self.rng.borrow_mut().choice(Level::available().collect::<Vec<_>>()).unwrap();
             let shared = || POOL.install(|| level.force(|| eagerly(kernel)));
-            self.compare(&shared, &expected, outcome).map_err(|why| format!("{why}, with {} on threads", level.name()))?;
+            self.compare(&shared, &expected, outcome)
+                .map_err(|why| format!("{why}, with {} on threads", level.name()))?;
         }
         Ok(outcome)
     }

@@ -129,7 +129,8 @@ pub fn mean<T: Number>(all: Vec<T>) -> T {
 pub fn logsumexp<T: Number + PartialOrd>(all: Vec<T>) -> T {
     let real = |value: T| value.wide().parts().re;
     let top = real(max(all.clone()));
-    let rest = if top.is_finite() { all.into_iter().map(|value| (real(value) - top).exp()).sum::<f64>().ln() } else { 0.0 };
+    let rest =
+        if top.is_finite() { all.into_iter().map(|value| (real(value) - top).exp()).sum::<f64>().ln() } else { 0.0 };
     T::of(Parts((top + rest).into()))
 }
 

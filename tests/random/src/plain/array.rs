@@ -55,7 +55,10 @@ impl<T: Number> Array<T> {
     #[inline(never)]
     pub fn points(&self) -> Vec<Vec<Position>> {
         self.axes.iter().fold(vec![Vec::new()], |points, &(start, len)| {
-            points.iter().flat_map(|point| (start..start + len).map(move |at| [&point[..], &[At(at)]].concat())).collect()
+            points
+                .iter()
+                .flat_map(|point| (start..start + len).map(move |at| [&point[..], &[At(at)]].concat()))
+                .collect()
         })
     }
 
