@@ -10,11 +10,13 @@ pub struct Subscript {
     pub extent: String,
     /// The length that it covers, if it is an index alone from 0.
     pub whole: Option<usize>,
+    /// The lengths that its axis grows with.
+    pub lens: Vec<usize>,
 }
 
 impl Subscript {
     fn checked(position: Code, extent: String) -> Self {
-        Self { code: Code::new("$0", "At($0)", &[position]), extent, whole: None }
+        Self { code: Code::new("$0", "At($0)", &[position]), extent, whole: None, lens: Vec::new() }
     }
 }
 
@@ -67,7 +69,7 @@ impl Case {
             let position = Code::new(&position, &format!("{position} as i64"), &[]);
             subscripts.insert(self.rng.usize(..=subscripts.len()), Subscript::checked(position, "3".to_owned()));
         }
-        let shape = list(subscripts.iter().map(|subscript| &subscript.extent));
+        let shape = self.shape(&subscripts);
         let name = self.operand(&format!("operand::<{stored}>(&[{shape}])"), subscripts.len());
         if let Some(axes) = subscripts.iter().map(|subscript| Some((0, subscript.whole?))).collect() {
             self.known.push(Known { name: name.clone(), stored, axes });
@@ -121,11 +123,18 @@ impl Case {
     pub fn alone(&mut self, index: usize) -> Subscript {
         self.indices[index].alone = true;
         let Index { name, start, len, .. } = self.indices[index].clone();
-        match start {
+        let subscript = match start {
             0 => Subscript { whole: Some(len), ..Subscript::checked(Code::word(name), format!("n{len}")) },
             1.. => Subscript::checked(Code::word(name), format!("n{len} + {start} + 1")),
             _ => Subscript::checked(Code::word(format!("{name} + {}", -start)), format!("n{len}")),
-        }
+        };
+        Subscript { lens: vec![len], ..subscript }
+    }
+
+    /// The lengths of an operand's axes. One index may add to several, so its size is bounded like a loop nest's.
+    pub fn shape(&mut self, subscripts: &[Subscript]) -> String {
+        self.nests.push(subscripts.iter().flat_map(|subscript| subscript.lens.clone()).collect());
+        list(subscripts.iter().map(|subscript| &subscript.extent))
     }
 
     pub fn subscript(&mut self, index: usize) -> Subscript {
@@ -139,10 +148,15 @@ impl Case {
             5..=7 => {
                 let (own, spare) = (self.one_in(2), self.rng.i64(1..8));
                 if own {
-                    return Subscript { code: self.bounded(index, len), extent: format!("n{len}"), whole: None };
+                    return Subscript {
+                        code: self.bounded(index, len),
+                        extent: format!("n{len}"),
+                        whole: None,
+                        lens: vec![len],
+                    };
                 }
                 let extent = self.variable("e", &format!("t.integer({spare}..{spare} + 9)"));
-                Subscript { code: self.mode(index).0, extent, whole: None }
+                Subscript { code: self.mode(index).0, extent, whole: None, lens: Vec::new() }
             }
             8 | 9 => {
                 let extent = self.variable("e", "t.integer(1..12)");
@@ -151,7 +165,10 @@ impl Case {
             10 => {
                 let (divisor, position) = (self.variable("d", "t.integer(1..5)"), format!("({name} - {start})"));
                 match self.rng.bool() {
-                    true => Subscript::checked(Code::word(format!("{position} / {divisor}")), format!("n{len}")),
+                    true => Subscript {
+                        lens: vec![len],
+                        ..Subscript::checked(Code::word(format!("{position} / {divisor}")), format!("n{len}"))
+                    },
                     false => Subscript::checked(Code::word(format!("{position} % {divisor}")), divisor),
                 }
             }
@@ -172,7 +189,7 @@ impl Case {
         if other != index && self.one_in(3) {
             subscripts.push(self.alone(other));
         }
-        let shape = list(subscripts.iter().map(|subscript| &subscript.extent));
+        let shape = self.shape(&subscripts);
         let name = self.operand(&maker.replace('$', ty).replace('#', &shape), subscripts.len());
         let element = self.read(&name, ty, subscripts.into_iter().map(|subscript| subscript.code).collect());
         Code::new("$0", "($0 as i64)", &[element])
@@ -204,11 +221,12 @@ impl Case {
             indices.iter().for_each(|&index| self.least[self.indices[index].len] = 1);
         }
         let sum = terms.join(" + ");
-        match grows {
+        let subscript = match grows {
             true if indices.len() > 1 => Subscript::checked(Code::word(sum), extent),
             true => Subscript::checked(Code::word(format!("{sum} + 1")), format!("{extent} + 1")),
             false => Subscript::checked(Code::word(format!("{sum} + {offset}")), extent),
-        }
+        };
+        Subscript { lens: indices.iter().map(|&index| self.indices[index].len).collect(), ..subscript }
     }
 
     /// A subscript with a boundary mode, for an axis that has one of the case's lengths.

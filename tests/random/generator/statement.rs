@@ -139,7 +139,7 @@ impl Case {
             _ => self.alone(index),
         };
         let subscripts: Vec<_> = written.iter().map(&mut subscript).collect();
-        let shape = list(subscripts.iter().map(|subscript| &subscript.extent));
+        let shape = self.shape(&subscripts);
         let name = self.variable("y", &format!("t.destination::<{stored}>(&[{shape}])"));
         let rank = if self.one_in(6) { "Dyn".to_owned() } else { format!("R{}", subscripts.len()) };
         let kernel = format!("let mut {name}_all = {name}.placed(); let mut {name} = {name}_all.view_mut::<{rank}>();");
