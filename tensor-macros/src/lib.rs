@@ -2,6 +2,9 @@
 
 mod check;
 mod emit;
+mod expand;
+#[cfg(test)]
+mod fuzz;
 mod grad;
 mod lower;
 mod syntax;
@@ -9,68 +12,55 @@ mod syntax;
 use proc_macro::TokenStream;
 
 use crate::emit::comprehension::Form;
-use crate::syntax::Invocation;
-use crate::syntax::attributes::Venue;
+use crate::expand::Macro;
 
 /// Expands `tensor::tensor!`.
 #[doc(hidden)]
 #[proc_macro]
 pub fn tensor(input: TokenStream) -> TokenStream {
-    let Invocation { library, body } = syn::parse_macro_input!(input);
-    emit::literal::literal(&library, &body).into()
+    Macro::Tensor.expand(input.into()).into()
 }
 
 /// Expands `tensor::s!`.
 #[doc(hidden)]
 #[proc_macro]
 pub fn s(input: TokenStream) -> TokenStream {
-    let Invocation { library, body } = syn::parse_macro_input!(input);
-    emit::slice::slice(&library, &body).into()
+    Macro::Slice.expand(input.into()).into()
 }
 
 /// Expands `tensor::ufunc!`.
 #[doc(hidden)]
 #[proc_macro]
 pub fn ufunc(input: TokenStream) -> TokenStream {
-    let Invocation { library, body } = syn::parse_macro_input!(input);
-    emit::ufunc::ufuncs(&library, &body).into()
+    Macro::Ufunc.expand(input.into()).into()
 }
 
 /// Expands `tensor::fuse!`.
 #[doc(hidden)]
 #[proc_macro]
 pub fn fuse(input: TokenStream) -> TokenStream {
-    expression(syn::parse(input).and_then(|Invocation::<syntax::ufunc::Fuse> { library, body }| {
-        if body.attributes.venue != Venue::Portable {
-            return Ok(emit::host_fuse::host_fuse(&library, &body));
-        }
-        let (model, expr) = check::ufunc::check_fuse(&body)?;
-        if body.attributes.grad.is_some() {
-            return grad::fuse::fuse(&library, &body, model, expr);
-        }
-        Ok(emit::fuse::fuse(&library, &body, &model, &expr))
-    }))
+    Macro::Fuse.expand(input.into()).into()
 }
 
 /// Expands `tensor::comprehend!`.
 #[doc(hidden)]
 #[proc_macro]
 pub fn comprehend(input: TokenStream) -> TokenStream {
-    comprehension(input, Form::Run)
+    Macro::Comprehend(Form::Run).expand(input.into()).into()
 }
 
 /// Expands `tensor::try_comprehend!`.
 #[doc(hidden)]
 #[proc_macro]
 pub fn try_comprehend(input: TokenStream) -> TokenStream {
-    comprehension(input, Form::Try)
+    Macro::Comprehend(Form::Try).expand(input.into()).into()
 }
 
 /// Expands `tensor::explain!`.
 #[doc(hidden)]
 #[proc_macro]
 pub fn explain(input: TokenStream) -> TokenStream {
-    comprehension(input, Form::Explain)
+    Macro::Comprehend(Form::Explain).expand(input.into()).into()
 }
 
 /// Implements `Params` for a struct or an enum, naming each `Var` in it by the path of fields that leads there.
@@ -78,25 +68,5 @@ pub fn explain(input: TokenStream) -> TokenStream {
 /// Every field implements `Params`, or is marked `#[params(skip)]`.
 #[proc_macro_derive(Params, attributes(params))]
 pub fn params(input: TokenStream) -> TokenStream {
-    emit::params::params(&syn::parse_macro_input!(input)).unwrap_or_else(syn::Error::into_compile_error).into()
-}
-
-fn comprehension(input: TokenStream, form: Form) -> TokenStream {
-    expression(syn::parse(input).and_then(|Invocation { library, body }| {
-        let (mut model, outcome) = check::comprehension::check(&body)?;
-        if body.attributes.grad.is_some() {
-            return grad::comprehension::comprehension(&library, &body.attributes, model, &outcome, form);
-        }
-        let stages = if body.attributes.venue == Venue::Portable { lower::lower(&mut model) } else { Vec::new() };
-        Ok(emit::comprehension::comprehension(&library, &body.attributes, &model, &stages, &outcome, form))
-    }))
-}
-
-/// Several errors are one expression only inside a block.
-fn expression(expansion: syn::Result<proc_macro2::TokenStream>) -> TokenStream {
-    let errors = |error: syn::Error| {
-        let errors = error.into_compile_error();
-        quote::quote!({ #errors })
-    };
-    expansion.unwrap_or_else(errors).into()
+    Macro::Params.expand(input.into()).into()
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use proc_macro2::Span;
 use syn::{BinOp, Lit};
 
+use super::budget;
 use super::tree::{Expr, Op};
 
 /// `offset + Σ coefficient · index`. Its numbers are expressions that can be evaluated before the kernel runs.
@@ -48,6 +49,7 @@ impl Expr {
 
     /// A text that two expressions share only if they are the same, where that is easy to tell.
     pub fn key(&self) -> Option<String> {
+        budget::spend(budget::MAKE);
         let head = match &self.op {
             Op::Literal(literal) => quote::quote!(#literal).to_string(),
             Op::Constant(path) => path.to_string(),

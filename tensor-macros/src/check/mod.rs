@@ -2,6 +2,7 @@
 
 pub mod affine;
 pub mod body;
+pub mod budget;
 mod calls;
 pub mod comprehension;
 mod control;

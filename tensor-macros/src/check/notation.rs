@@ -361,6 +361,7 @@ impl Resolver {
             })
         };
         if self.host
+            || !self.errors.is_empty()
             || reduction.reducer.gives_position()
             || !args[2..].iter().all(|bound| Affine::of(bound).is_some() && own(bound, self))
         {

@@ -5,14 +5,20 @@ use std::collections::BTreeSet;
 use proc_macro2::{Ident, Span, TokenStream};
 use syn::{BinOp, Lifetime, Lit, Path, Type};
 
+use super::budget;
 use super::methods::Method;
 
 /// An operation on `args`.
-#[derive(Clone)]
 pub struct Expr {
     pub op: Op,
     pub args: Vec<Expr>,
     pub span: Span,
+}
+
+impl Clone for Expr {
+    fn clone(&self) -> Self {
+        Self::new(self.op.clone(), self.args.clone(), self.span)
+    }
 }
 
 /// A variable of the body. Its number tells it from others of its name.
@@ -202,6 +208,7 @@ impl Pattern {
 
 impl Expr {
     pub fn new(op: Op, args: impl Into<Vec<Self>>, span: Span) -> Self {
+        budget::spend(budget::MAKE);
         Self { op, args: args.into(), span }
     }
 
@@ -239,6 +246,7 @@ impl Expr {
 
     /// Visits it and everything in it, outermost first.
     pub fn visit<'a>(&'a self, visitor: &mut impl FnMut(&'a Self)) {
+        budget::spend(budget::VISIT);
         visitor(self);
         self.args.iter().for_each(|arg| arg.visit(visitor));
     }

@@ -1,9 +1,11 @@
 //! The nested lists of `tensor!`.
 
-use proc_macro2::{Delimiter, Group, TokenStream};
+use proc_macro2::{Delimiter, Group, Span, TokenStream};
 use quote::ToTokens;
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, ExprLit, Lit};
+
+use super::limits::MAX_RANK;
 
 /// A literal, or one of its rows. It is not ragged in any length that the text shows.
 pub struct Literal {
@@ -22,7 +24,14 @@ impl Parse for Literal {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         // The macro's own brackets are the outermost list.
         let list = Group::new(Delimiter::Bracket, input.parse::<TokenStream>()?);
-        Self::new(&syn::parse2(list.into_token_stream())?)
+        let literal = Self::new(&syn::parse2(list.into_token_stream())?)?;
+        match literal.shape.len() {
+            ..=MAX_RANK => Ok(literal),
+            rank => Err(Error::new(
+                Span::call_site(),
+                format!("tensor!: this has {rank} axes, above the limit of {MAX_RANK}"),
+            )),
+        }
     }
 }
 

@@ -4,6 +4,7 @@ pub mod attributes;
 pub mod comprehension;
 pub mod hygiene;
 mod invocation;
+pub mod limits;
 pub mod literal;
 pub mod slice;
 pub mod tokens;

@@ -3,6 +3,7 @@
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, ExprLit, Lit, Token};
 
+use super::limits::MAX_RANK;
 use super::literal::ungrouped;
 
 /// The parts in order, of which at most one is an ellipsis.
@@ -21,6 +22,10 @@ impl Parse for Slice {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         let mut parts = Vec::new();
         while !input.is_empty() {
+            // Each part but the ellipsis takes an axis or makes one.
+            if parts.len() > 2 * MAX_RANK {
+                return Err(input.error(format!("s!: too many parts for a tensor, which has at most {MAX_RANK} axes")));
+            }
             if let Some(dots) = input.parse::<Option<Token![...]>>()? {
                 if parts.iter().any(|part| matches!(part, Part::Ellipsis)) {
                     return Err(Error::new_spanned(

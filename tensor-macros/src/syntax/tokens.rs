@@ -5,16 +5,11 @@
 
 use proc_macro2::{Delimiter, Group, Ident, Spacing, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote_spanned};
+use syn::Result;
 use syn::parse::{ParseStream, Parser};
-use syn::{Error, Result};
 
 pub const SUBSCRIPTS: &str = "__subscripts";
 pub const OVER: &str = "__over";
-
-/// Deeper nesting would overflow the compiler's stack.
-const MAX_DEPTH: usize = 96;
-/// So would a longer chain of operators.
-const MAX_OPERATORS: usize = 512;
 
 pub fn is_word(token: &TokenTree, word: &str) -> bool {
     matches!(token, TokenTree::Ident(ident) if ident == word)
@@ -55,38 +50,9 @@ pub fn trailing_for(tokens: &[TokenTree]) -> Option<usize> {
         .find(|&at| is_word(&tokens[at], "for") && (ends_value(&tokens[at - 1]) || is_punct(&tokens[at - 1], '>')))
 }
 
-/// Takes all of a macro's input, unless it is too deep or too long to expand.
+/// Takes all of a macro's input.
 pub fn take(input: ParseStream<'_>) -> Result<TokenStream> {
-    let all: TokenStream = input.parse()?;
-    let mut pending = vec![(all.clone(), 0, 0)];
-    while let Some((tokens, depth, around)) = pending.pop() {
-        let (mut chain, mut follows_group) = (around, false);
-        for token in tokens {
-            match &token {
-                TokenTree::Group(group) if depth == MAX_DEPTH => {
-                    let message = format!("brackets in a kernel nest at most {MAX_DEPTH} deep; split this with `let`");
-                    return Err(Error::new(group.span_open(), message));
-                }
-                TokenTree::Group(group) => {
-                    // Calls and subscripts chain too.
-                    chain += usize::from(follows_group);
-                    pending.push((group.stream(), depth + 1, chain));
-                }
-                // These end an expression, start an item, or start an attribute.
-                _ if ";,#".chars().any(|end| is_punct(&token, end)) || is_word(&token, "fn") => chain = around,
-                TokenTree::Punct(punct) if punct.as_char() != ':' => chain += 1,
-                TokenTree::Ident(_) if !ends_value(&token) => chain += 1,
-                _ => {}
-            }
-            follows_group = matches!(token, TokenTree::Group(_));
-            if chain > MAX_OPERATORS {
-                let message =
-                    format!("an expression in a kernel has at most {MAX_OPERATORS} operators; split it with `let`");
-                return Err(Error::new(token.span(), message));
-            }
-        }
-    }
-    Ok(super::hygiene::reveal(all))
+    input.parse().map(super::hygiene::reveal)
 }
 
 /// The tokens of a macro that is an expression, which may end in a comma as a call may.

@@ -1,0 +1,70 @@
+//! The passes of each macro, in order. They need no compiler around them, so tests can run them.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::{Error, Result};
+
+use crate::check::budget;
+use crate::emit::comprehension::Form;
+use crate::syntax::attributes::Venue;
+use crate::syntax::{Invocation, limits};
+use crate::{check, emit, grad, lower, syntax};
+
+#[derive(Clone, Copy)]
+pub enum Macro {
+    Tensor,
+    Slice,
+    Ufunc,
+    Fuse,
+    Comprehend(Form),
+    Params,
+}
+
+impl Macro {
+    pub fn gives_items(self) -> bool {
+        matches!(self, Self::Ufunc | Self::Params)
+    }
+
+    /// The expansion, or the errors.
+    pub fn expand(self, input: TokenStream) -> TokenStream {
+        let expansion = limits::check(&input).and_then(|tokens| budget::within(tokens, || self.passes(input)));
+        expansion.map_err(Error::into_compile_error).unwrap_or_else(|errors| {
+            // Several errors are one expression only inside a block.
+            if self.gives_items() { errors } else { quote!({ #errors }) }
+        })
+    }
+
+    fn passes(self, input: TokenStream) -> Result<TokenStream> {
+        match self {
+            Self::Tensor => {
+                syn::parse2(input).map(|Invocation { library, body }| emit::literal::literal(&library, &body))
+            }
+            Self::Slice => syn::parse2(input).map(|Invocation { library, body }| emit::slice::slice(&library, &body)),
+            Self::Ufunc => syn::parse2(input).map(|Invocation { library, body }| emit::ufunc::ufuncs(&library, &body)),
+            Self::Fuse => fuse(syn::parse2(input)?),
+            Self::Comprehend(form) => comprehension(syn::parse2(input)?, form),
+            Self::Params => emit::params::params(&syn::parse2(input)?),
+        }
+    }
+}
+
+fn fuse(Invocation { library, body }: Invocation<syntax::ufunc::Fuse>) -> Result<TokenStream> {
+    if body.attributes.venue != Venue::Portable {
+        return Ok(emit::host_fuse::host_fuse(&library, &body));
+    }
+    let (model, expr) = check::ufunc::check_fuse(&body)?;
+    if body.attributes.grad.is_some() {
+        return grad::fuse::fuse(&library, &body, model, expr);
+    }
+    Ok(emit::fuse::fuse(&library, &body, &model, &expr))
+}
+
+fn comprehension(input: Invocation<syntax::comprehension::Comprehension>, form: Form) -> Result<TokenStream> {
+    let Invocation { library, body } = input;
+    let (mut model, outcome) = check::comprehension::check(&body)?;
+    if body.attributes.grad.is_some() {
+        return grad::comprehension::comprehension(&library, &body.attributes, model, &outcome, form);
+    }
+    let stages = if body.attributes.venue == Venue::Portable { lower::lower(&mut model) } else { Vec::new() };
+    Ok(emit::comprehension::comprehension(&library, &body.attributes, &model, &stages, &outcome, form))
+}
