@@ -264,5 +264,12 @@ pub fn check_fuse(fuse: &Fuse) -> Result<(Model, Expr)> {
     if matches!(body.tail().op, Op::Tuple) && body.tail().args.len() > 8 {
         resolver.report(Error::new(body.tail().span, "`fuse!` has at most 8 results"));
     }
+    // What stands in for a mistake is an empty tuple too.
+    if matches!(body.tail().op, Op::Tuple) && body.tail().args.is_empty() && resolver.errors.is_empty() {
+        resolver.report(Error::new(
+            body.tail().span,
+            "this `fuse!` has no value: end it with a number, or a tuple of them",
+        ));
+    }
     resolver.verdict().map(|()| (resolver.model, body))
 }

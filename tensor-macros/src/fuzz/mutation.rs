@@ -13,7 +13,7 @@ use quote::quote;
 
 use super::corpus::{Call, calls};
 use super::{STACK, expand, first_error, named};
-use crate::syntax::tokens::{is_word, names, regroup, stream, trees};
+use crate::syntax::tokens::{names, regroup, stream, trees};
 
 /// What the corpus has little of. Each `@` stands for the tokens that are replaced.
 const PHRASES: &str = "0 ~ -1 ~ 1.5 ~ 1f32 ~ 1u8 ~ 1é ~ 9223372036854775807 ~ -9223372036854775808 ~ 1e999 ~ 0xffu128 \
@@ -131,9 +131,10 @@ fn examine((name, input): &Call) -> Result<bool, String> {
         false => syn::parse2::<syn::Expr>(expansion).map(drop),
     };
     // The compiler itself parses `#[host]` code, and reports its mistakes where they are.
-    let is_host = names(input.clone()).into_iter().any(|name| is_word(&name.into(), "host"));
+    // It also refuses a field called `_`, which syn accepts.
+    let is_excused = names(input.clone()).iter().any(|word| word == "host" || (name == "Params" && word == "_"));
     match parsed {
-        Err(error) if !is_host => Err(format!("its expansion is not Rust: {error}")),
+        Err(error) if !is_excused => Err(format!("its expansion is not Rust: {error}")),
         _ => Ok(is_accepted),
     }
 }
@@ -159,13 +160,25 @@ fn mutated_inputs_give_rust_or_errors() {
                     Ok(true) => (input, accepted) = (call.1, accepted + 1),
                     Ok(false) if mutator.rng.u8(..16) == 0 => input = call.1,
                     Ok(false) => {}
-                    Err(why) => failures.push(format!("seed {seed}: {why}: {}! {{ {} }}", call.0, call.1)),
+                    Err(why) => {
+                        println!("seed {seed}: {why}: {}! {{ {} }}", call.0, call.1);
+                        failures.push(seed);
+                    }
                 }
             }
         }
         println!("{accepted} of {} inputs were accepted, from {} calls", rounds * STEPS, corpus.len());
-        assert!(failures.is_empty(), "{}", failures.join("\n"));
+        assert!(failures.is_empty(), "these seeds failed: {failures:?}");
         assert!(rounds < 100 || accepted > rounds, "too few inputs reach the later passes");
     };
     thread::Builder::new().stack_size(STACK).spawn(walks).unwrap().join().unwrap();
+}
+
+#[test]
+fn inputs_that_mutation_found() {
+    for (name, input, cause) in [("fuse", "#[grad] ()", "has no value"), ("fuse", "#[grad] y = { () }", "has no value")]
+    {
+        let error = first_error(expand(name, input.parse().unwrap())).unwrap_or_default();
+        assert!(error.contains(cause), "{name}!({input}) gives {error:?}");
+    }
 }
