@@ -79,13 +79,13 @@ impl Case {
 
     fn read(&mut self, name: &str, ty: Type, mut subscripts: Vec<Code>) -> Code {
         let mut fill = None;
-        if let Some(padded) = subscripts.iter_mut().find(|subscript| subscript.kernel.starts_with("pad(")) {
-            if self.needs_fill || self.rng.bool() {
-                let value = self.rng.i64(-3..4);
-                let value = self.number(ty, value);
-                padded.kernel.insert_str(padded.kernel.len() - 1, &format!(", {}", value.kernel));
-                fill = Some(value.plain);
-            }
+        if let Some(padded) = subscripts.iter_mut().find(|subscript| subscript.kernel.starts_with("pad("))
+            && (self.needs_fill || self.rng.bool())
+        {
+            let value = self.rng.i64(-3..4);
+            let value = self.number(ty, value);
+            padded.kernel.insert_str(padded.kernel.len() - 1, &format!(", {}", value.kernel));
+            fill = Some(value.plain);
         }
         let plain = fill.map_or(format!("{name}.at(&[$0])"), |fill| format!("{name}.at_or(&[$0], {fill})"));
         Code::new(&format!("{name}[$0]"), &plain, &[Code::join(&subscripts, ", ")])

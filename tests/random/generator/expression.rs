@@ -95,7 +95,7 @@ impl Case {
                 let value = self.rng.i64(-3..4);
                 self.number(ty, value)
             }
-            _ if !fitting.is_empty() && !(self.indexed && self.one_in(2)) => self.pick(&fitting),
+            _ if !(fitting.is_empty() || (self.indexed && self.one_in(2))) => self.pick(&fitting),
             _ if !self.indexed => {
                 let (_, value) = self.pick(&self.values.clone());
                 self.cast(value, ty)
