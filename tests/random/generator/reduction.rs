@@ -59,11 +59,11 @@ impl Case {
         }
         let (declarations, loops) = self.leave(first);
         let step = match filter {
-            Some(filter) => Code::new("$0 for # if $1", "if $1 { all.push($0); }", &[body, filter]),
-            None => Code::new("$0 for #", "all.push($0);", &[body]),
+            Some(filter) => Code::new("$0 for # if $1", "if $1 { terms.push($0); }", &[body, filter]),
+            None => Code::new("$0 for #", "terms.push($0);", &[body]),
         };
         let step = Code { kernel: step.kernel.replace('#', &list(declarations)), ..step };
-        Code::new(&format!("{name}($0)"), &format!("{plain}({{ let mut all = Vec::new(); {loops} all }})"), &[step])
+        Code::new(&format!("{name}($0)"), &format!("{plain}({{ let mut terms = Vec::new(); {loops} terms }})"), &[step])
     }
 
     fn body(&mut self, name: &str, ty: Type, first: usize, depth: u32) -> Code {
