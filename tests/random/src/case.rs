@@ -78,7 +78,7 @@ impl Case {
             outcomes.push(tries.find(|&outcome| outcome != Outcome::Unspecified).unwrap_or(Outcome::Unspecified));
         }
         println!("case {} on {device}: {outcomes:?}", self.seed);
-        let further = (0..1000).map(|_| self.round(device, 4, Twist::None, rng.fork()));
+        let further = (0..1000).map(|_| self.round(device, 4, Twist::Empty, rng.fork()));
         let is_compared = outcomes.into_iter().chain(further).any(|outcome| outcome != Outcome::Unspecified);
         assert!(is_compared, "case {} checks nothing: it overflows on all the data that was tried", self.seed);
     }
