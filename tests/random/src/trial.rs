@@ -126,7 +126,9 @@ impl Trial<'_> {
                 _ => return Err("it panicked".to_owned()),
             },
         };
-        let actual = match (actual, outcome) {
+        // Nothing waits for a kernel whose results are empty, and PoCL can crash if the process ends under one.
+        let waited = self.device.synchronize().map_err(|error| error.to_string());
+        let actual = match (actual.and_then(|actual| waited.map(|()| actual)), outcome) {
             (Err(_), Outcome::Fault) => return Ok(()),
             (Err(_), _) if self.case.fallible && self.lengths.contains(&0) => return Ok(()),
             (Err(error), _) => return Err(format!("it failed: {error}")),
