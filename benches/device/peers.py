@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
+import torch_gpt2
 
 try:
     import cupy
@@ -83,6 +84,8 @@ class Worker:
         """Makes each peer ready, and stops unless its result is ours."""
         self.peers: list[tuple[str, Function, list[Any]]] = []
         ours, is_half = np.load(result), workload.endswith("bf16")
+        if workload == "gpt2-decode":
+            return self.load_gpt2(inputs, ours)
         for name, function in WORKLOADS[workload].items():
             arguments: list[Any] = [np.load(path) for path in inputs]
             if name != "CuPy":
@@ -102,6 +105,13 @@ class Worker:
             tolerance = 0 if ours.dtype.kind == "i" else 2e-2 if is_half else 1e-4
             np.testing.assert_allclose(ours, theirs, tolerance, tolerance * float(abs(theirs).mean()), err_msg=workload)
             self.peers.append((name, function, arguments))
+
+    def load_gpt2(self, inputs: list[str], ours: Any) -> None:
+        (heads, steps), tokens = np.load(inputs[1]).tolist(), np.load(inputs[2])
+        with torch.device("cpu" if self.card is None else "cuda"):
+            arguments = list(torch_gpt2.before_decode(inputs[0], heads, torch.tensor(tokens), steps))
+        np.testing.assert_array_equal(ours, torch_gpt2.decode(*arguments).cpu().numpy())
+        self.peers.append(("PyTorch", torch_gpt2.decode, arguments))
 
     def time(self, function: Function, arguments: list[Any], count: int) -> float:
         self.wait()

@@ -63,6 +63,11 @@ impl Bench {
         Ok(tensor)
     }
 
+    /// The next argument, as a file that the peers read themselves.
+    pub fn file(&mut self, path: PathBuf) {
+        self.inputs.push(path);
+    }
+
     pub fn side(&self, full: usize) -> usize {
         (full / self.shrink).max(4)
     }

@@ -16,6 +16,7 @@ impl Peers {
     pub fn start(folder: &std::path::Path, card: Option<usize>) -> Result<(Self, String)> {
         // `torch.compile` reads the source of what it compiles, so the script has to be a file.
         std::fs::write(folder.join("peers.py"), include_str!("../peers.py"))?;
+        std::fs::write(folder.join("torch_gpt2.py"), include_str!("../../torch_gpt2.py"))?;
         let mut command = Command::new(std::env::var_os("PYTHON").unwrap_or_else(|| "python3".into()));
         let mut child = command.arg(folder.join("peers.py")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let replies = BufReader::new(child.stdout.take().context("its output is piped")?);

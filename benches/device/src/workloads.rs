@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use tensor::prelude::*;
+use tensor_gpt2::{DISTILGPT2, Gpt2, Sampler, Source};
 
 use crate::bench::Bench;
 
@@ -36,6 +37,7 @@ pub const ALL: &[Workload] = &[
         let x = bench.input(|rng| rng.uniform([1024], -4.0f32..4.0))?;
         bench.run(None, || my_gelu(&x))
     }),
+    ("gpt2-decode", "2×", decode),
 ];
 
 ufunc! {
@@ -92,4 +94,31 @@ fn layer_norm(bench: &mut Bench) -> Result<()> {
             [n, d] = (x[n, d] - mu[n]) * scale[n] * gain[d] + bias[d]
         }
     })
+}
+
+/// With all but the last of 128 tokens in DistilGPT-2's cache, chooses 64 more, one pass each.
+fn decode(bench: &mut Bench) -> Result<()> {
+    let source = Source::new(std::env::var_os("GPT2_MODEL").unwrap_or(DISTILGPT2.into()))?;
+    let weights = source.file("model.safetensors");
+    let Ok(weights) =
+        weights.inspect_err(|error| eprintln!("skipping GPT-2: {error:#}; $GPT2_MODEL can name a folder"))
+    else {
+        return Ok(());
+    };
+    let (model, len, steps) = (Gpt2::load(&source, bench.device)?, bench.side(128), bench.side(64));
+    bench.file(weights);
+    bench.input(|_| tensor![model.config().heads as i64, steps as i64])?;
+    let prompt = bench.input(|rng| rng.integers([len], 0..model.config().vocabulary as i64))?.cast::<u32>().into_vec();
+    let (mut cache, mut sampler) = (model.cache()?, Sampler::new(0.0, 0, bench.device)?);
+    model.read(&prompt[..len - 1], &mut cache)?;
+    let mut call = || {
+        cache.truncate(len - 1);
+        let mut token = prompt[len - 1];
+        Tensor::from_fn([steps], |_| {
+            token = sampler.choose(&model.read(&[token], &mut cache).expect("the text fits the context"));
+            token as i32
+        })
+    };
+    bench.check(&call())?;
+    bench.race(None, &mut || _ = call()).map(drop)
 }

@@ -1,5 +1,6 @@
 //! The OpenCL driver. It needs version 1.2, and loads the system's library when it is first used.
 
+use std::cell::RefCell;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::{Mutex, PoisonError};
@@ -29,6 +30,21 @@ pub(super) struct OpenCl {
 unsafe impl Send for OpenCl {}
 // SAFETY: As for `Send`.
 unsafe impl Sync for OpenCl {}
+
+/// The queues that a thread has launched on. It waits for them as it ends: a platform that computes in this process,
+/// as PoCL does, can crash if the process exits under a kernel.
+struct Launched(Vec<*mut c_void>);
+
+thread_local! {
+    static LAUNCHED: RefCell<Launched> = const { RefCell::new(Launched(Vec::new())) };
+}
+
+impl Drop for Launched {
+    fn drop(&mut self) {
+        // A queue is never released, and no one is left to hear of an error.
+        self.0.iter().for_each(|&own| _ = queue::finish(own));
+    }
+}
 
 /// The devices of each platform. Some platforms cannot list theirs on two threads at once.
 fn platforms() -> &'static [Vec<usize>] {
@@ -182,6 +198,10 @@ impl Driver for OpenCl {
             )
         };
         self.queued("a launch", launch())?;
+        _ = LAUNCHED.try_with(|launched| {
+            let Launched(queues) = &mut *launched.borrow_mut();
+            queues.extend((!queues.contains(&self.queue)).then_some(self.queue));
+        });
         *queued = (*queued + 1) % QUEUE_DEPTH;
         let submitted = if *queued == 0 { queue::finish(self.queue) } else { queue::flush(self.queue) };
         submitted.map_err(|code| failure(self.name, "a launch", code))

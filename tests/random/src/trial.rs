@@ -126,7 +126,7 @@ impl Trial<'_> {
                 _ => return Err("it panicked".to_owned()),
             },
         };
-        // Nothing waits for a kernel whose results are empty, and PoCL can crash if the process ends under one.
+        // Reading empty results waits for nothing, so a fault would surface in the next trial.
         let waited = self.device.synchronize().map_err(|error| error.to_string());
         let actual = match (actual.and_then(|actual| waited.map(|()| actual)), outcome) {
             (Err(_), Outcome::Fault) => return Ok(()),

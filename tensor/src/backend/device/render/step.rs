@@ -103,7 +103,9 @@ impl<'a> Stepper<'a> {
         for axis in 0..axes {
             let start = self.step.side_start(side) + 1 + axis * (1 + count);
             let len = self.number(start);
-            let split = format!("if (at < {len}) {rest} = 0; else {{ {rest} = at / {len}; at -= {rest} * {len}; }} ");
+            // An empty side is walked to its corner, where nothing is read.
+            let split =
+                format!("if (at < {len} || !{len}) {rest} = 0; else {{ {rest} = at / {len}; at -= {rest} * {len}; }} ");
             let moves: String =
                 (0..count).map(|n| format!("{}_{n} += at * {}; ", forms.0, self.number(start + 1 + n))).collect();
             let guard = if axis == 0 { String::new() } else { format!("if ({rest}) ") };
