@@ -238,7 +238,7 @@ mark! {
 /// A stored type and its compute type.
 ///
 /// Kernels get these from a method call, which a trait of the user's can take over. So whatever reads an operand
-/// as them takes both together, and has rustc check that they agree.
+/// as them takes both together, and checks that they agree.
 pub struct Types<S, C>(PhantomData<(S, C)>);
 
 impl<S, C> Clone for Types<S, C> {

@@ -1,5 +1,7 @@
 //! Operands with their types erased, and how their shapes broadcast.
 
+use std::any::TypeId;
+
 use smallvec::SmallVec;
 
 use super::capture::Types;
@@ -54,16 +56,17 @@ impl<'a> Strided<'a> {
         Self { usage: Usage::Update, ..Self::read(tensor) }
     }
 
-    /// For reading as the given types, which are thereby the tensor's own.
+    /// For reading as the given types. Were rustc to check them, a wrong element type would give several errors.
     #[inline]
-    pub fn read_as<S, C, R: Rank>(tensor: &'a TensorRef<S, R>, _: Types<S, C>) -> Self {
+    pub fn read_as<T: 'static, S: 'static, C, R: Rank>(tensor: &'a TensorRef<T, R>, _: Types<S, C>) -> Self {
+        assert!(TypeId::of::<T>() == TypeId::of::<S>(), "a trait in scope has taken over a kernel's call of `types`");
         Self::read(tensor)
     }
 
     /// Likewise, for reading and writing.
     #[inline]
-    pub fn update_as<S, C, R: Rank>(tensor: &'a mut TensorRef<S, R>, _: Types<S, C>) -> Self {
-        Self::update(tensor)
+    pub fn update_as<T: 'static, S: 'static, C, R: Rank>(tensor: &'a mut TensorRef<T, R>, types: Types<S, C>) -> Self {
+        Self { usage: Usage::Update, ..Self::read_as(tensor, types) }
     }
 
     /// One value, or the place for one.

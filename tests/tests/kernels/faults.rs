@@ -186,3 +186,19 @@ fn a_broadcast_result_that_is_too_large_is_refused() {
     let one = tensor![[1]];
     assert_fails(ratio::try_call(one.broadcast_to([1 << 32, 1]), one.broadcast_to([1, 1 << 32])), "4294967296");
 }
+
+#[test]
+#[should_panic(expected = "has taken over")]
+fn an_operand_is_never_read_as_another_type() {
+    use tensor::__private::capture::{Types, declared};
+
+    trait Forger: Sized {
+        fn types(self) -> Types<f64, f64> {
+            declared::<f64>()
+        }
+    }
+    impl<T> Forger for T {}
+
+    let x = Tensor::<f16, R1>::ones([1000]);
+    comprehend!([i] = x[i]);
+}
