@@ -8,6 +8,7 @@ mod error;
 pub mod formula;
 mod mode;
 pub(crate) mod recording;
+pub(crate) mod scoped;
 mod seal;
 
 pub use convert::Convert;

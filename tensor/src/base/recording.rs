@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use super::scoped::with_setting;
+
 thread_local! {
     static RECORDING: Cell<bool> = const { Cell::new(true) };
 }
@@ -12,16 +14,7 @@ pub(crate) fn is_recording() -> bool {
 
 /// Runs `work` with recording on or off.
 pub(crate) fn recording<V>(on: bool, work: impl FnOnce() -> V) -> V {
-    struct Restore(bool);
-
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            RECORDING.set(self.0);
-        }
-    }
-
-    let _restore = Restore(RECORDING.replace(on));
-    work()
+    with_setting(&RECORDING, on, work)
 }
 
 /// Runs something that waits for rayon's threads. Meanwhile this one may take on any other job of the program,

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::sync::LazyLock;
 
+use crate::base::scoped::with_setting;
 use crate::math::Isa;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,14 +56,7 @@ impl Level {
 
     /// Launches the kernels in `work` at this level, so that one process can test them all.
     pub fn force<R>(self, work: impl FnOnce() -> R) -> R {
-        struct Restore(Option<Level>);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                FORCED.set(self.0);
-            }
-        }
-        let _restore = Restore(FORCED.replace(Some(self)));
-        work()
+        with_setting(&FORCED, Some(self), work)
     }
 
     /// As `TENSOR_SIMD` and `explain!` spell it.

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::level::Level;
 use crate::base::recording::in_pool;
+use crate::base::scoped::with_setting;
 use crate::kernel::context::Fault;
 
 /// Work is counted in units of one vector instruction on one element: about 12 ps with AVX-512.
@@ -23,14 +24,7 @@ thread_local! {
 /// Shares even the smallest kernels that `work` launches among the pool's threads, so that quick tests
 /// reach the code that large ones run.
 pub fn eagerly<R>(work: impl FnOnce() -> R) -> R {
-    struct Restore(bool);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            EAGER.set(self.0);
-        }
-    }
-    let _restore = Restore(EAGER.replace(true));
-    work()
+    with_setting(&EAGER, true, work)
 }
 
 /// How a nest may be run.
