@@ -97,8 +97,8 @@ impl Binder<'_> {
     ///
     /// The nest points into `self`.
     pub fn bind(&self, nest: &mut Nest, stage: &Stage, store: &Access, flow: Flow) {
-        let order = axis_order(stage);
-        for &index in &order {
+        let order = &axis_order(stage)[..];
+        for &index in order {
             let shared = stage.kind == Kind::Scatter && !self.separates(store, index);
             nest.push_axis(self.spans[index].len, shared || stage.reduced.contains(&index));
         }
@@ -107,7 +107,7 @@ impl Binder<'_> {
             match *load {
                 Load::Element(ref access) => {
                     let guard = if access.conditional { guards.next() } else { None };
-                    self.bind_access(nest, &order, access, Flow::Read, guard);
+                    self.bind_access(nest, order, access, Flow::Read, guard);
                 }
                 Load::Index(index) => {
                     let step = |axis: usize| (order[axis] == index) as isize;
@@ -118,7 +118,7 @@ impl Binder<'_> {
                 Load::Table(operand) => fixed(nest, &self.buffers[operand]),
             }
         }
-        self.bind_access(nest, &order, store, flow, None);
+        self.bind_access(nest, order, store, flow, None);
     }
 
     /// Whether two values of `index` can never name the same element of `store`.
@@ -202,7 +202,9 @@ pub(crate) fn filling(source: Option<&Buffer>, target: &Buffer) -> Nest {
 /// The index of each axis of a stage's nest.
 #[inline]
 pub(crate) fn axis_order(stage: &Stage) -> SmallVec<[usize; 16]> {
-    stage.kept.iter().chain(stage.reduced).rev().copied().collect()
+    let mut order = SmallVec::new();
+    stage.indices().rev().for_each(|index| order.push(index));
+    order
 }
 
 pub(crate) fn axis_of(order: &[usize], index: usize) -> usize {

@@ -5,9 +5,10 @@
 //! subscript that may leave its axis. Axes can then be reordered, merged and tiled with no regard to
 //! what the forms mean.
 
+use std::mem::swap;
 use std::ops::Range;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::boundary::Mode;
 use super::context::Miss;
@@ -126,10 +127,14 @@ impl Nest {
     /// Adds an axis along which nothing varies yet.
     pub fn push_axis(&mut self, len: usize, reduced: bool) {
         let indices = 1u64.unbounded_shl(self.axes.len() as u32);
-        self.axes.push(Axis { len, steps: smallvec![0; self.origin.len()], reduced, indices });
+        // An axis is too large to move cheaply, so it is filled where it lies.
+        self.axes.push(Axis { len, steps: Forms::new(), reduced, indices });
+        let steps = &mut self.axes.last_mut().expect("an axis was just added").steps;
+        self.origin.iter().for_each(|_| steps.push(0));
     }
 
     /// Adds a form, given its step along each axis.
+    #[inline]
     pub fn push_form(&mut self, origin: isize, mut step: impl FnMut(usize) -> isize) -> usize {
         for (n, axis) in self.axes.iter_mut().enumerate() {
             axis.steps.push(step(n));
@@ -139,6 +144,7 @@ impl Nest {
     }
 
     /// Adds a port without edges, given its step along each axis in bytes.
+    #[inline]
     pub fn push_port(&mut self, flow: Flow, base: *mut u8, size: usize, step: impl FnMut(usize) -> isize) -> &mut Port {
         let form = self.push_form(0, step);
         let fill = std::ptr::null();
@@ -147,12 +153,14 @@ impl Nest {
     }
 
     /// The last port, which is the destination of a reduction or a scatter.
+    #[inline]
     pub fn destination(&self) -> &Port {
         self.ports.last().expect("every nest has a destination")
     }
 
+    #[inline]
     pub fn edges_of(&self, port: &Port) -> &[Edge] {
-        &self.edges[port.edges.clone()]
+        if port.edges.is_empty() { &[] } else { &self.edges[port.edges.clone()] }
     }
 
     /// The number of positions.
@@ -162,6 +170,7 @@ impl Nest {
 
     /// How many bytes apart a port's elements lie along `axis`, away from any boundary.
     /// Gathered ones count as very far apart.
+    #[inline]
     pub fn pace(&self, port: &Port, axis: &Axis) -> isize {
         self.edges_of(port).iter().fold(axis.steps[port.form], |pace, edge| match axis.steps[edge.form] {
             0 => pace,
@@ -170,18 +179,19 @@ impl Nest {
         })
     }
 
+    #[inline]
     pub fn varies(&self, port: &Port, axis: &Axis) -> bool {
         axis.steps[port.form] != 0 || self.edges_of(port).iter().any(|edge| axis.steps[edge.form] != 0)
     }
 
     /// Puts the axes in the destination's memory order, densest first, and the sources' where that ties.
     pub fn sort_axes(&mut self) {
-        self.sort_by(|nest, axis| (nest.pace(nest.destination(), axis).unsigned_abs(), nest.spread(axis)));
+        self.sort_by(|nest, axis| nest.pace(nest.destination(), axis).unsigned_abs());
     }
 
     /// Puts the kept axes before the reduced ones, each in the operands' memory order.
     pub fn sort_by_sources(&mut self) {
-        self.sort_by(|nest, axis| (axis.reduced as usize, nest.spread(axis)));
+        self.sort_by(|_, axis| axis.reduced);
     }
 
     /// How far all the operands move along an axis.
@@ -190,26 +200,43 @@ impl Nest {
         stored.fold(0, |spread, port| spread.saturating_add(self.pace(port, axis).unsigned_abs()))
     }
 
-    fn sort_by(&mut self, key: impl Fn(&Self, &Axis) -> (usize, usize)) {
-        self.axes.retain(|axis| axis.len != 1);
-        if self.axes.len() < 2 {
-            return;
-        }
-        let mut keys: SmallVec<[(usize, usize); 8]> = self.axes.iter().map(|axis| key(self, axis)).collect();
-        for next in 1..keys.len() {
+    /// Drops the axes of length 1, and sorts the others by `key` and then by their spread. Gives the keys.
+    pub fn sort_by<K: Ord>(&mut self, key: impl Fn(&Self, &Axis) -> K) -> SmallVec<[K; 8]> {
+        self.drop_single_axes();
+        let mut keys = SmallVec::<[K; 8]>::new();
+        for next in 0..self.axes.len() {
+            keys.push(key(self, &self.axes[next]));
             for at in (0..next).rev() {
-                if keys[at] <= keys[at + 1] {
+                let spread = |at: usize| self.spread(&self.axes[at]);
+                if keys[at].cmp(&keys[at + 1]).then_with(|| spread(at).cmp(&spread(at + 1))).is_le() {
                     break;
                 }
                 keys.swap(at, at + 1);
-                self.axes.swap(at, at + 1);
+                self.swap_with_next(at);
             }
         }
+        keys
+    }
+
+    #[inline]
+    fn drop_single_axes(&mut self) {
+        if self.axes.iter().any(|axis| axis.len == 1) {
+            self.axes.retain(|axis| axis.len != 1);
+        }
+    }
+
+    /// Moves only the steps that are in use.
+    fn swap_with_next(&mut self, axis: usize) {
+        let [inner, outer] = &mut self.axes[axis..=axis + 1] else { unreachable!("the range has two axes") };
+        inner.steps.swap_with_slice(&mut outer.steps);
+        swap(&mut inner.len, &mut outer.len);
+        swap(&mut inner.reduced, &mut outer.reduced);
+        swap(&mut inner.indices, &mut outer.indices);
     }
 
     /// Joins each axis to the one inside it wherever every form runs straight across the two.
     pub fn merge_axes(&mut self) {
-        self.axes.retain(|axis| axis.len != 1);
+        self.drop_single_axes();
         (1..self.axes.len()).rev().for_each(|axis| _ = self.merge_into_inner(axis));
     }
 
@@ -239,13 +266,12 @@ impl Nest {
     /// Moves an axis to position `to`, at or before where it is. With none, puts an axis of length 1 there.
     pub fn bring(&mut self, axis: Option<usize>, to: usize, reduced: bool) {
         let from = axis.unwrap_or_else(|| {
-            let steps = smallvec![0; self.origin.len()];
-            self.axes.push(Axis { len: 1, steps, reduced, indices: 0 });
-            self.axes.len() - 1
+            let last = self.axes.len();
+            self.push_axis(1, reduced);
+            self.axes[last].indices = 0;
+            last
         });
-        for at in (to..from).rev() {
-            self.axes.swap(at, at + 1);
-        }
+        (to..from).rev().for_each(|at| self.swap_with_next(at));
     }
 }
 

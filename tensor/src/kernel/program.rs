@@ -208,7 +208,7 @@ pub enum Kind {
 }
 
 impl Stage {
-    pub(crate) fn indices(&self) -> impl Iterator<Item = usize> + Clone {
+    pub(crate) fn indices(&self) -> impl DoubleEndedIterator<Item = usize> + Clone {
         self.kept.iter().chain(self.reduced).copied()
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::boundary::Mode;
 use super::context::{Fault, Miss};
@@ -65,6 +65,7 @@ impl<'a> Sized<'a> {
         }
     }
 
+    #[inline]
     pub fn rank(&self, operand: usize) -> usize {
         self.shapes.get(operand).map_or(self.program.operands[operand].axes.len(), |shape| shape.len())
     }
@@ -78,8 +79,11 @@ impl<'a> Sized<'a> {
         }
     }
 
+    #[inline]
     pub fn shape(&self, operand: usize) -> SmallVec<[usize; 8]> {
-        (0..self.rank(operand)).map(|axis| self.axis(operand, axis).len).collect()
+        let mut shape = SmallVec::new();
+        (0..self.rank(operand)).for_each(|axis| shape.push(self.axis(operand, axis).len));
+        shape
     }
 
     /// The least and greatest values of `affine` over `spans`, leaving out the index `except`.
@@ -102,7 +106,7 @@ impl<'a> Sized<'a> {
 
     /// Finds every index's range, or says why the call cannot run.
     pub fn solve(&mut self) -> Result<(), Error> {
-        self.spans = smallvec![Span::default(); self.program.indices.len()];
+        self.program.indices.iter().for_each(|_| self.spans.push(Span::default()));
         let mut plain = true;
         for statement in self.program.statements {
             self.check_ranks(statement)?;

@@ -26,10 +26,12 @@ pub(crate) struct Roles {
 }
 
 fn side_of(nest: &Nest, wide: u64, axis: &Axis) -> Side {
+    if axis.reduced {
+        return Side::Steps;
+    }
     let sources = nest.ports[..nest.ports.len() - 1].iter().enumerate();
-    let varying = sources.filter(|(_, port)| nest.varies(port, axis)).fold(0u64, |set, (n, _)| set | 1 << n);
+    let varying = sources.fold(0u64, |set, (n, port)| set | u64::from(nest.varies(port, axis)) << n);
     match (varying & !wide != 0, varying & wide != 0) {
-        _ if axis.reduced => Side::Steps,
         (_, false) => Side::Rows,
         (false, true) => Side::Lanes,
         (true, true) => Side::Batch,
@@ -41,20 +43,28 @@ pub(crate) fn extent(nest: &Nest, wide: u64, side: Side) -> usize {
     nest.axes.iter().filter(|axis| side_of(nest, wide, axis) == side).map(|axis| axis.len).product()
 }
 
+/// For a product of two factors: the results along which only the first varies, the same for the second, and the steps.
+pub(crate) fn extents(nest: &Nest) -> [usize; 3] {
+    let (first, second, mut extents) = (&nest.ports[0], &nest.ports[1], [1; 3]);
+    for axis in &nest.axes {
+        match (axis.reduced, nest.varies(first, axis), nest.varies(second, axis)) {
+            (true, ..) => extents[2] *= axis.len,
+            (_, true, false) => extents[0] *= axis.len,
+            (_, false, true) => extents[1] *= axis.len,
+            _ => {}
+        }
+    }
+    extents
+}
+
 impl Roles {
     /// Groups the axes by side, each in memory order, and gives every side at least one.
     pub fn assign(nest: &mut Nest, wide: u64) -> Self {
-        nest.sort_axes();
-        let mut start = 0;
-        let sides = [Side::Rows, Side::Lanes, Side::Steps, Side::Batch].map(|side| {
-            let mut end = start;
-            for axis in start..nest.axes.len() {
-                if side_of(nest, wide, &nest.axes[axis]) != side {
-                    continue;
-                }
-                nest.bring(Some(axis), end, false);
-                end += 1;
-            }
+        let keys =
+            nest.sort_by(|nest, axis| (side_of(nest, wide, axis), nest.pace(nest.destination(), axis).unsigned_abs()));
+        let (mut start, mut sides) = (0, [const { 0..0 }; 4]);
+        for side in [Side::Rows, Side::Lanes, Side::Steps, Side::Batch] {
+            let mut end = start + keys.iter().filter(|key| key.0 == side).count();
             for axis in (start + 1..end).rev() {
                 if nest.merge_into_inner(axis) {
                     end -= 1;
@@ -64,8 +74,8 @@ impl Roles {
                 nest.bring(None, end, side == Side::Steps);
                 end += 1;
             }
-            std::mem::replace(&mut start, end)..end
-        });
+            sides[side as usize] = std::mem::replace(&mut start, end)..end;
+        }
         // Packing copies runs of the first reduced axis, so a convolution's channels go before its window.
         let steps = sides[Side::Steps as usize].clone();
         let longest = steps.clone().max_by_key(|&axis| nest.axes[axis].len).filter(|&axis| nest.axes[axis].len >= 16);
@@ -75,10 +85,12 @@ impl Roles {
         Self { wide, sides }
     }
 
+    #[inline]
     pub fn axes<'a>(&self, nest: &'a Nest, side: Side) -> &'a [Axis] {
         &nest.axes[self.sides[side as usize].clone()]
     }
 
+    #[inline]
     pub fn len(&self, nest: &Nest, side: Side) -> usize {
         self.axes(nest, side).iter().map(|axis| axis.len).product()
     }

@@ -69,21 +69,16 @@ pub(super) unsafe fn launch(
     formula: &dyn Fn() -> Formula,
     made: &mut Made,
 ) -> Result<(), Error> {
-    if operands.iter().any(|operand| operand.residence.is_mirrored()) {
-        // SAFETY: The caller's promise.
-        return unsafe { queue(site, operands, formula(), made) };
-    }
     // Small dense operands need no plan.
-    let shape = operands.iter().find(|operand| operand.has_shape()).map_or(&[][..], |operand| operand.shape);
-    let len: usize = shape.iter().product();
-    let plain = |operand: &Strided<'_>| {
-        !operand.has_shape() || (operand.is_dense_as(shape) && !matches!(operand.usage, Usage::Spare(_)))
-    };
-    if len == 0 || !Cpu::is_small(len.saturating_mul(site.cost + 8 * operands.len())) || !operands.iter().all(plain) {
+    let is_small = |len: usize| len > 0 && Cpu::is_small(len.saturating_mul(site.cost + 8 * operands.len()));
+    let Some((shape, len)) = dense_shape(operands).filter(|&(_, len)| is_small(len)) else {
+        let on_device = operands.iter().any(|operand| operand.residence.is_mirrored());
         // SAFETY: The caller's promise.
-        return unsafe { plan(site, operands, body, made) };
-    }
-    made.shape = Shape::from_slice(shape);
+        return unsafe {
+            if on_device { queue(site, operands, formula(), made) } else { plan(site, operands, body, made) }
+        };
+    };
+    shape.iter().for_each(|&len| made.shape.push(len));
     made.allocate(operands, len)?;
     let mut ports = [const { MaybeUninit::<*mut u8>::uninit() }; MAX_PORTS];
     operands.iter().enumerate().for_each(|(n, operand)| _ = ports[n].write(operand.first));
@@ -91,6 +86,18 @@ pub(super) unsafe fn launch(
     // SAFETY: The caller's promise, and every operand is a scalar or has `len` dense elements.
     unsafe { body.row(Level::current(), ports.as_ptr().cast(), len, &mut report) };
     report.check().map_err(|fault| fault.into_error(site.name))
+}
+
+/// The shape and its number of elements, if every tensor has that shape, is dense on the host, and is not spare.
+#[inline(always)]
+fn dense_shape<'a>(operands: &[Strided<'a>]) -> Option<(&'a [usize], usize)> {
+    let mut found = None;
+    for operand in operands.iter().filter(|operand| operand.has_shape()) {
+        let shape = found.map_or(operand.shape, |(shape, _)| shape);
+        let is_plain = !operand.residence.is_mirrored() && !matches!(operand.usage, Usage::Spare(_));
+        found = Some((shape, operand.dense_len(shape).filter(|_| is_plain)?));
+    }
+    found.or(Some((&[], 1)))
 }
 
 /// Runs a few elements as one row, copying each argument that is not dense, or that a result overwrites.

@@ -15,7 +15,7 @@ use crate::kernel::nest::{Axis, Nest};
 use crate::kernel::pairing::{in_pairs, members};
 use crate::kernel::program::{Range, Role, Stage};
 use crate::kernel::ranges::{OPERATION, Sized};
-use crate::kernel::roles::{self, Side};
+use crate::kernel::roles;
 
 /// How a comprehension would run, as [`explain!`](crate::explain) gives it.
 ///
@@ -84,7 +84,7 @@ impl Plan {
             }
             Method::Tile(_) if float => self.kernel("gemm", ", by the library's packed kernel"),
             Method::Tile(_) => self.kernel("tile", ", packed, with exact integer products"),
-            Method::Tiny if roles::extent(nest, 0b01, Side::Lanes).min(roles::extent(nest, 0b10, Side::Lanes)) > 1 => {
+            Method::Tiny if roles::extents(nest)[..2].iter().all(|&results| results > 1) => {
                 self.kernel(if float { "gemm" } else { "tile" }, ", by plain loops at this size");
             }
             Method::Tiny => self.kernel("dot", ", by plain loops at this size"),

@@ -69,7 +69,7 @@ impl<R: Rank> Form for Shaped<R> {
     type Rank = R;
     const SCALAR: bool = false;
 
-    #[inline]
+    #[inline(always)]
     fn make<T>(_: impl FnOnce() -> T, tensor: impl FnOnce() -> Tensor<T, R>) -> Tensor<T, R> {
         tensor()
     }

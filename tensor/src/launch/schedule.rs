@@ -44,20 +44,16 @@ impl Schedule {
         let stages = call.program.stages;
         for (operand, &dtype) in call.types.iter().enumerate() {
             let borrowed = call.operands.get(operand);
-            let stride =
-                |axis: usize| borrowed.map_or(0, |tensor| tensor.strides[axis].wrapping_mul(dtype.size() as isize));
-            let axes = (0..sized.rank(operand))
-                .map(|axis| Extent { span: sized.axis(operand, axis), stride: stride(axis) })
-                .collect();
-            self.buffers.push(Buffer {
-                operand,
-                base: borrowed.map_or(std::ptr::null_mut(), |tensor| tensor.first),
-                dtype,
-                axes,
-            });
+            let base = borrowed.map_or(std::ptr::null_mut(), |tensor| tensor.first);
+            self.buffers.push(Buffer { operand, base, dtype, axes: SmallVec::new() });
+            let buffer = &mut self.buffers[operand];
+            for axis in 0..sized.rank(operand) {
+                let stride = borrowed.map_or(0, |tensor| tensor.strides[axis].wrapping_mul(dtype.size() as isize));
+                buffer.axes.push(Extent { span: sized.axis(operand, axis), stride });
+            }
             if borrowed.is_none() {
                 checked_len(OPERATION, &sized.shape(operand), dtype.size())?;
-                self.buffers[operand].pack();
+                buffer.pack();
             }
             self.homes.push(if call.program.operands[operand].role == Role::Temporary {
                 Home::Whole(0)

@@ -124,11 +124,19 @@ impl<'a> Strided<'a> {
     /// Whether it has this shape, and is row-major without gaps.
     #[inline]
     pub(crate) fn is_dense_as(&self, shape: &[usize]) -> bool {
-        let mut axes = self.shape.iter().zip(self.strides).zip(shape).rev();
-        let follows = |dense: usize, ((&own, &stride), &len): ((&usize, &isize), &usize)| {
-            (own == len && (len <= 1 || stride as usize == dense)).then_some(dense.wrapping_mul(len))
-        };
-        self.shape.len() == shape.len() && axes.try_fold(1, follows).is_some()
+        self.dense_len(shape).is_some()
+    }
+
+    /// The number of elements, if so.
+    #[inline(always)]
+    pub(crate) fn dense_len(&self, shape: &[usize]) -> Option<usize> {
+        if self.shape.len() != shape.len() || self.strides.len() != shape.len() {
+            return None;
+        }
+        (0..shape.len()).try_rfold(1usize, |dense, axis| {
+            let len = self.shape[axis];
+            (len == shape[axis] && (self.strides[axis] as usize == dense || len <= 1)).then(|| dense.wrapping_mul(len))
+        })
     }
 
     /// Its step in bytes along the axis that is `back` from the last, which is zero if it is broadcast there.

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::copy::Grid;
+use super::copy::{Grid, Transfer};
 use super::fetch::{Block, Piece, Place};
 use super::level::Level;
 use super::row::Rows;
@@ -12,6 +12,8 @@ use crate::kernel::nest::{Flow, Nest, Port};
 
 /// Rows shorter than this are run end to end, as one long row.
 pub(super) const SHORT: usize = 48;
+/// A body runs this many positions at a time where one value stands for a whole row, so that few copies of it serve.
+const PIECE: usize = 256;
 /// The scratch memory of a block, which has to stay in the first-level cache.
 const STAGING: usize = 20 << 10;
 /// The same for transposed operands, whose long runs from main memory matter more.
@@ -26,6 +28,8 @@ pub(super) struct Blocking {
     pub flat: bool,
     /// Whether some operand is denser down the block than along it.
     pub transposing: bool,
+    /// Whether rows may be run in pieces.
+    in_pieces: bool,
 }
 
 /// Whether a port is denser along axis `down` than along the first, where it is not dense.
@@ -43,18 +47,25 @@ fn is_staged(nest: &Nest, port: &Port, flat: bool) -> bool {
     port.flow != Flow::Fixed && !(dense && port.edges.is_empty() && is_lendable(port))
 }
 
+/// Whether a port has one value for each row, which is found in place.
+fn is_repeated(nest: &Nest, port: &Port) -> bool {
+    port.flow == Flow::Read && port.edges.is_empty() && port.widen.is_none() && nest.axes[0].steps[port.form] == 0
+}
+
 fn is_lendable(port: &Port) -> bool {
     port.widen.is_none() && !matches!(port.flow, Flow::Index | Flow::Recycle)
 }
 
 impl Blocking {
     /// `sink` is the size of a value that is kept in scratch memory for each position, if any.
-    /// Rows of under `flat_below` positions are run end to end. A block has at most `limit` positions.
+    /// Rows of under `flat_below` positions are run end to end; it is 0 if there is no body to run.
+    /// A block has at most `limit` positions.
     pub fn new(nest: &Nest, ports: &[Port], sink: usize, flat_below: usize, limit: usize) -> Self {
         let (width, height) = (nest.axes[0].len, nest.axes[1].len);
         let (flat, mut bytes, mut transposing) = (width < flat_below, sink, false);
+        let in_pieces = flat_below > 0 && !flat && width >= 2 * PIECE && ports.iter().all(|port| port.guard.is_none());
         let mut padding = 0;
-        for port in ports.iter().filter(|port| is_staged(nest, port, flat)) {
+        for port in ports.iter().filter(|port| is_staged(nest, port, flat) && !(in_pieces && is_repeated(nest, port))) {
             bytes += port.value_size();
             padding += 128;
             transposing |= height > 1 && crosses(nest, port, 1);
@@ -65,7 +76,7 @@ impl Blocking {
         // Each staged row is padded by up to two cache lines, and the block still has to fit the stack.
         let tallest = |cols: usize| if square { (STACK / (cols * bytes + padding)).max(1) } else { height };
         if width.saturating_mul(height) <= area && height <= tallest(width) {
-            return Self { cols: width, rows: height, flat, transposing };
+            return Self { cols: width, rows: height, flat, transposing, in_pieces };
         }
         let most = match (square, transposing) {
             _ if flat => width,
@@ -79,7 +90,7 @@ impl Blocking {
             rows if rows > 16 && rows < height => rows / 16 * 16,
             rows => rows,
         };
-        Self { cols, rows, flat, transposing }
+        Self { cols, rows, flat, transposing, in_pieces }
     }
 
     /// The distance between staged rows. Transposing writes down a column, which must not stay in one cache set.
@@ -100,6 +111,8 @@ struct Slot {
     /// The form, columns and rows of what that memory holds, if it can be used again.
     holds: Option<(isize, usize, usize)>,
     staged: bool,
+    /// Whether that memory holds a piece's copies of the value that a row has.
+    repeated: bool,
 }
 
 /// One thread's means of running a body on blocks.
@@ -134,12 +147,14 @@ impl<'a> Feeder<'a> {
         let Blocking { cols, rows, flat, .. } = blocking;
         let mut slots = SmallVec::new();
         for (n, port) in ports.iter().enumerate() {
-            let pitch = match port.value_size() {
-                size if scaled && n + 1 == ports.len() => size,
-                size if is_staged(nest, port, flat) => blocking.pitch(cols, size),
+            let repeated = blocking.in_pieces && is_repeated(nest, port);
+            let bytes = match port.value_size() {
+                size if scaled && n + 1 == ports.len() => size * rows,
+                size if repeated => size * PIECE,
+                size if is_staged(nest, port, flat) => blocking.pitch(cols, size) * rows,
                 _ => 0,
             };
-            slots.push(Slot { offset: carver.take(pitch * rows), holds: None, staged: false });
+            slots.push(Slot { offset: carver.take(bytes), holds: None, staged: false, repeated });
         }
         let misses = ports.iter().any(|port| port.guard.is_some()).then(|| carver.take(cols * rows * size_of::<u32>()));
         Self {
@@ -184,6 +199,7 @@ impl<'a> Feeder<'a> {
             };
             let lent = match port.flow {
                 Flow::Fixed => Some(Grid::rows(port.base, 0, 0)),
+                _ if slot.repeated => Some(block.grid(port)),
                 _ if is_lendable(port) => {
                     // SAFETY: The caller's promise.
                     unsafe { block.regular(port) }.filter(dense).map(|grid| Grid { col: size as isize, ..grid })
@@ -245,6 +261,9 @@ impl<'a> Feeder<'a> {
         if self.missed {
             // SAFETY: The block is staged.
             unsafe { self.run_guarded(body, block) }?;
+        } else if self.blocking.in_pieces && self.slots.iter().any(|slot| slot.repeated) {
+            // SAFETY: As above.
+            unsafe { self.run_in_pieces(body, block) }?;
         } else {
             let (len, rows) = if self.blocking.flat { (block.cols * block.rows, 1) } else { (block.cols, block.rows) };
             let mut addresses: SmallVec<[*mut u8; 20]> = self.grids.iter().map(|grid| grid.first).collect();
@@ -266,6 +285,31 @@ impl<'a> Feeder<'a> {
             }
         }
         Ok(())
+    }
+
+    unsafe fn run_in_pieces(&self, body: &dyn Rows, block: &Block<'_>) -> Result<(), Fault> {
+        let (grids, mut report) = (&self.grids[..], Report::default());
+        let mut addresses: SmallVec<[*mut u8; 20]> = grids.iter().map(|grid| grid.first).collect();
+        for row in 0..block.rows {
+            addresses.iter_mut().zip(grids).for_each(|(address, grid)| *address = grid.at(0, row));
+            for (n, slot) in self.slots.iter().enumerate().filter(|(_, slot)| slot.repeated) {
+                let (size, source) = (self.ports[n].size, grids[n].from(0, row));
+                let target = Grid::rows(self.scratch.wrapping_add(slot.offset), size, 0);
+                if row == 0 || source.row != 0 {
+                    // SAFETY: The source is an element of the block, and `new` set aside room for a piece.
+                    unsafe { Transfer { source, target, cols: PIECE, rows: 1 }.run(self.level, size) };
+                }
+                addresses[n] = target.first;
+            }
+            for col in (0..block.cols).step_by(PIECE) {
+                // SAFETY: Each address leads to that many of the block's elements, or to copies of a row's one.
+                unsafe { body.row(self.level, addresses.as_ptr(), PIECE.min(block.cols - col), &mut report) };
+                for (address, grid) in addresses.iter_mut().zip(grids) {
+                    *address = address.wrapping_offset(grid.col * PIECE as isize);
+                }
+            }
+        }
+        report.check()
     }
 
     /// Runs each stretch in which the same guarded loads are outside, and checks that the body used none of them.

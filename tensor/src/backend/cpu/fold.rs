@@ -1,19 +1,17 @@
 //! The vector loops of reductions. They are compiled once for each operation and type, not for each body.
+//!
+//! Main memory serves four distant places at once faster than one, and faster than it follows prefetches. So
+//! the loops read a row from each quarter of a block together.
 
 use std::marker::PhantomData;
 
-use super::copy::{Grid, prefetch_line};
+use super::copy::Grid;
 use super::level::{Lanes, Level, Loop};
 use crate::base::formula::Reducer;
 use crate::base::{DType, Element};
 use crate::math::Isa;
 use crate::math::methods::Arithmetic;
 use crate::math::monoid::{Monoid, Sum};
-
-/// How far ahead a row is asked for. The processor's own prefetcher stops at the end of each page.
-const AHEAD: usize = 8 << 10;
-/// Main memory serves four pages at once faster than one. A far row is asked for in windows of this size.
-pub(super) const WINDOW: usize = 16 << 10;
 
 /// Which way a block is folded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,8 +35,8 @@ pub struct Folding {
     pub(super) fresh: bool,
     /// The reduced index's value at the corner.
     pub(super) position: i64,
-    /// A source that comes from main memory, and goes on beyond each row.
-    pub(super) far: Option<usize>,
+    /// Whether rows that are folded across are read four at a time. That changes the order of their values.
+    pub(super) abreast: bool,
 }
 
 /// A reduction, with its type erased.
@@ -70,7 +68,7 @@ pub trait Fold: Sync {
             accumulators: earlier,
             fresh: false,
             position: 0,
-            far: None,
+            abreast: false,
         };
         // SAFETY: The caller's promise; `plain` folds results.
         unsafe { self.plain().fold(level, &folding) }
@@ -146,12 +144,12 @@ impl<C: Arithmetic> Term<C> for Scaled {
 /// # Safety
 /// The rows have `len` elements.
 #[inline(always)]
-pub(super) unsafe fn line<C: Element, T: Term<C>>(isa: Isa, rows: [*const C; 2], len: usize, far: Option<usize>) -> C {
+pub(super) unsafe fn line<C: Element, T: Term<C>>(isa: Isa, rows: [*const C; 2], len: usize) -> C {
     // SAFETY: The caller's promise.
     unsafe {
         match const { C::DTYPE } {
-            DType::F32 => in_lanes::<C, T, 16>(isa, rows, len, far),
-            DType::F64 | DType::Complex32 | DType::Complex64 => in_lanes::<C, T, 8>(isa, rows, len, far),
+            DType::F32 => in_lanes::<C, T, 16>(isa, rows, len),
+            DType::F64 | DType::Complex32 | DType::Complex64 => in_lanes::<C, T, 8>(isa, rows, len),
             // The compiler reorders integer operations by itself.
             _ => in_order::<C, T>(isa, T::Monoid::identity(), rows, 0, len),
         }
@@ -167,23 +165,9 @@ unsafe fn in_order<C: Element, T: Term<C>>(isa: Isa, mut total: C, rows: [*const
     total
 }
 
-/// Asks for a line from each quarter of the next window. Called for every fourth line, it covers them all.
-#[inline(always)]
-fn prefetch_window(at: *const u8) {
-    let first = at.map_addr(|at| (at | (WINDOW - 1)).wrapping_add(1 + at % WINDOW / 4));
-    for quarter in 0..4 {
-        prefetch_line(first.wrapping_add(quarter * WINDOW / 4));
-    }
-}
-
 /// Keeps four vectors of `V` totals, whatever the level, to hide the latency of each step.
 #[inline(always)]
-unsafe fn in_lanes<C: Element, T: Term<C>, const V: usize>(
-    isa: Isa,
-    rows: [*const C; 2],
-    len: usize,
-    far: Option<usize>,
-) -> C {
+unsafe fn in_lanes<C: Element, T: Term<C>, const V: usize>(isa: Isa, rows: [*const C; 2], len: usize) -> C {
     let (identity, combine) = (
         T::Monoid::identity(),
         #[inline(always)]
@@ -198,10 +182,6 @@ unsafe fn in_lanes<C: Element, T: Term<C>, const V: usize>(
         if len >= 4 * V {
             let (mut b, mut c, mut d) = (a, a, a);
             while n + 4 * V <= len {
-                match far {
-                    Some(source) => prefetch_window(if source == 0 { rows[0] } else { rows[1] }.add(n).cast()),
-                    None => prefetch_line(rows[0].add(n).cast::<u8>().wrapping_add(AHEAD)),
-                }
                 for lane in 0..V {
                     a[lane] = T::step(isa, a[lane], rows, n + lane);
                     b[lane] = T::step(isa, b[lane], rows, n + V + lane);
@@ -220,16 +200,48 @@ unsafe fn in_lanes<C: Element, T: Term<C>, const V: usize>(
             }
             n += V;
         }
-        // Seeing the halving below, the compiler would split the loops above into narrower vectors.
-        let mut a = std::hint::black_box(a);
-        let mut width = V / 2;
-        while width > 0 {
-            for lane in 0..width {
-                a[lane] = combine(a[lane], a[lane + width]);
-            }
-            width /= 2;
+        in_order::<C, T>(isa, horizontal::<C, T::Monoid, V>(isa, a), rows, n, len)
+    }
+}
+
+/// Combines the lanes of a vector.
+#[inline(always)]
+pub(super) fn horizontal<C: Element, M: Monoid<C>, const V: usize>(isa: Isa, lanes: [C; V]) -> C {
+    // Seeing the halving, the compiler would split the loop that fills the lanes into narrower vectors.
+    let (mut lanes, mut width) = (std::hint::black_box(lanes), V / 2);
+    while width > 0 {
+        for lane in 0..width {
+            lanes[lane] = M::combine(isa, lanes[lane], lanes[lane + width]);
         }
-        in_order::<C, T>(isa, a[0], rows, n, len)
+        width /= 2;
+    }
+    lanes[0]
+}
+
+/// Folds a row from each quarter of the block at a time, with one vector of `V` totals for each.
+#[inline(always)]
+unsafe fn abreast<C: Element, T: Term<C>, const V: usize>(isa: Isa, folding: &Folding, totals: *mut C) {
+    let (Folding { cols, rows, .. }, quarter) = (*folding, folding.rows.div_ceil(4));
+    for first in 0..quarter {
+        let row = |n: usize| folding.row::<C>((first + n * quarter).min(rows - 1));
+        let (lines, [mut a, mut b, mut c, mut d]) = ([row(0), row(1), row(2), row(3)], [[T::Monoid::identity(); V]; 4]);
+        let mut n = 0;
+        // SAFETY: The caller vouches for the block and the accumulators.
+        unsafe {
+            while n + V <= cols {
+                for lane in 0..V {
+                    a[lane] = T::step(isa, a[lane], lines[0], n + lane);
+                    b[lane] = T::step(isa, b[lane], lines[1], n + lane);
+                    c[lane] = T::step(isa, c[lane], lines[2], n + lane);
+                    d[lane] = T::step(isa, d[lane], lines[3], n + lane);
+                }
+                n += V;
+            }
+            for (lanes, row) in std::hint::black_box([a, b, c, d]).into_iter().zip((first..rows).step_by(quarter)) {
+                let value = horizontal::<C, T::Monoid, V>(isa, lanes);
+                folding.keep::<C, T>(isa, totals.add(row), in_order::<C, T>(isa, value, folding.row(row), n, cols));
+            }
+        }
     }
 }
 
@@ -237,6 +249,13 @@ impl Folding {
     #[inline(always)]
     pub(super) fn row<C>(&self, row: usize) -> [*const C; 2] {
         [self.sources[0].at(0, row).cast(), self.sources[1].at(0, row).cast()]
+    }
+
+    /// Gives an accumulator the value of its row.
+    #[inline(always)]
+    unsafe fn keep<C: Element, T: Term<C>>(&self, isa: Isa, total: *mut C, value: C) {
+        // SAFETY: The caller vouches for the accumulator, which is initialised unless it is fresh.
+        unsafe { *total = if self.fresh { value } else { T::Monoid::combine(isa, *total, value) } }
     }
 
     /// Runs a loop with the accumulators, of `size` bytes each, as its exclusive memory.
@@ -256,13 +275,18 @@ struct Across<'a, C, T>(&'a Folding, PhantomData<(C, T)>);
 impl<C: Element, T: Term<C>> Loop for Across<'_, C, T> {
     #[inline(always)]
     unsafe fn run<L: Lanes>(&self, [totals, ..]: [*mut u8; 4]) {
-        let folding = *self.0;
-        for row in 0..folding.rows {
-            // SAFETY: The caller of `Fold::fold` vouches for the block and the accumulators.
-            unsafe {
-                let (value, total) =
-                    (line::<C, T>(L::ISA, folding.row(row), folding.cols, folding.far), totals.cast::<C>().add(row));
-                *total = if folding.fresh { value } else { T::Monoid::combine(L::ISA, *total, value) };
+        let (folding, totals) = (*self.0, totals.cast::<C>());
+        // SAFETY: The caller of `Fold::fold` vouches for the block and the accumulators.
+        unsafe {
+            match const { C::DTYPE } {
+                DType::F32 if folding.abreast => abreast::<C, T, 16>(L::ISA, &folding, totals),
+                DType::F64 if folding.abreast => abreast::<C, T, 8>(L::ISA, &folding, totals),
+                _ => {
+                    for row in 0..folding.rows {
+                        let value = line::<C, T>(L::ISA, folding.row(row), folding.cols);
+                        folding.keep::<C, T>(L::ISA, totals.add(row), value);
+                    }
+                }
             }
         }
     }
@@ -280,9 +304,10 @@ impl<C: Element, T: Term<C>> Loop for Down<'_, C, T> {
             if folding.fresh {
                 (0..cols).for_each(|col| *totals.add(col) = T::Monoid::identity());
             }
-            // Four rows at a time load and store the totals a quarter as often.
-            for row in (0..rows / 4 * 4).step_by(4) {
-                let (a, b, c, d) = (folding.row(row), folding.row(row + 1), folding.row(row + 2), folding.row(row + 3));
+            // Four rows at a time also load and store the totals a quarter as often.
+            for first in 0..rows / 4 {
+                let row = |quarter: usize| folding.row(first + quarter * (rows / 4));
+                let (a, b, c, d) = (row(0), row(1), row(2), row(3));
                 for col in 0..cols {
                     let total = T::step(L::ISA, T::step(L::ISA, *totals.add(col), a, col), b, col);
                     *totals.add(col) = T::step(L::ISA, T::step(L::ISA, total, c, col), d, col);

@@ -1,8 +1,7 @@
 //! Chooses the axes that a reduction's blocks run along, and cuts its positions into *leaves* by shape alone.
 
-use super::cutting::CACHED;
 use super::feed::{Blocking, SHORT};
-use super::fold::{Fold, WINDOW};
+use super::fold::Fold;
 use super::map::BLOCK;
 use crate::kernel::nest::{Axis, Flow, Forms, Nest, Port, advance, seek};
 
@@ -64,17 +63,9 @@ pub(super) fn stacks(cols: usize, rows: usize) -> bool {
     (16..=STACKED).contains(&cols) && rows >= 8
 }
 
-/// Whether a port of an arranged nest is read in place, in long runs, from well beyond the cache.
-pub(super) fn is_far(nest: &Nest, port: &Port) -> bool {
-    let (row, down) = (nest.axes[0].len.saturating_mul(port.size), &nest.axes[1]);
-    let run = if down.steps[port.form] == row as isize { row.saturating_mul(down.len) } else { row };
-    let bytes = nest
-        .axes
-        .iter()
-        .filter(|axis| nest.varies(port, axis))
-        .fold(port.size, |bytes, axis| bytes.saturating_mul(axis.len));
-    let is_lent = port.edges.is_empty() && port.widen.is_none() && nest.axes[0].steps[port.form] == port.size as isize;
-    is_lent && run >= 16 * WINDOW && bytes > 8 * CACHED
+/// Whether an arranged nest's rows are long and many enough to be folded four at a time.
+pub(super) fn is_abreast(nest: &Nest) -> bool {
+    nest.axes[0].len >= 64 && (nest.axes[1].len == 4 || nest.axes[1].len >= 7)
 }
 
 /// Whether both axes of a block are kept.
@@ -99,8 +90,10 @@ impl<'a> Cuts<'a> {
     pub fn new(nest: &'a Nest, ports: &[Port], fold: &dyn Fold, has_body: bool) -> Self {
         let [value, _, accumulator] = fold.sizes();
         let planar = is_planar(nest);
+        // The quarters of a larger block are longer runs of memory.
+        let largest = (nest.volume() / 16).clamp(4 * BLOCK, 64 * BLOCK);
         let (flat_below, limit) =
-            if planar { (usize::MAX, WIDEST / 2) } else { (if has_body { SHORT } else { 0 }, 4 * BLOCK) };
+            if planar { (usize::MAX, WIDEST / 2) } else { (if has_body { SHORT } else { 0 }, largest) };
         let mut blocking = Blocking::new(nest, ports, if has_body { value } else { 0 }, flat_below, limit);
         blocking.cols = blocking.cols.min(WIDEST);
         let narrow = blocking.cols < SHORT;

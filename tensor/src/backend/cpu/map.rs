@@ -11,6 +11,9 @@ use crate::kernel::nest::{Forms, Nest, advance, seek};
 
 /// The most positions in a block: enough to hide the cost of starting one.
 pub(super) const BLOCK: usize = 1 << 14;
+/// A body of this cost, over this many bytes, waits for memory and not for arithmetic.
+const LIGHT: usize = 8;
+const FAR: usize = 8 << 20;
 
 /// The work of running a body of this `cost` over a nest.
 pub(crate) fn work(nest: &Nest, cost: usize) -> usize {
@@ -93,7 +96,9 @@ unsafe fn run_whole(cpu: Cpu, nest: &mut Nest, body: &dyn Rows, cost: usize) -> 
     let guarded = nest.ports.iter().any(|port| port.guard.is_some());
     let blocking = Blocking::new(nest, &nest.ports, if guarded { size_of::<u32>() } else { 0 }, SHORT, limit);
     let (blocks, mut carver) = (Blocks::new(nest, blocking), Carver::default());
-    let feeder = Feeder::new(cpu.level, nest, &nest.ports, blocking, false, &mut carver);
+    let streams = cost <= LIGHT && work(nest, 0) > FAR * WORK_PER_BYTE;
+    let level = if streams { cpu.level.for_streaming() } else { cpu.level };
+    let feeder = Feeder::new(level, nest, &nest.ports, blocking, false, &mut carver);
     share(threads, blocks.count, &|tasks| {
         with_scratch(carver.bytes, &mut |scratch| {
             let (mut feeder, mut at) = (feeder.clone(), Forms::from_slice(&nest.origin));

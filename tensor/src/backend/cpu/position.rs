@@ -81,7 +81,7 @@ impl<C: Compare, M: Extreme<C>> Loop for Search<'_, C, M> {
                 let (positions, values) = split::<C>(accumulators, rows);
                 for row in 0..rows {
                     let source = folding.row::<C>(row);
-                    let best = line::<C, Plain<M>>(L::ISA, source, cols, folding.far);
+                    let best = line::<C, Plain<M>>(L::ISA, source, cols);
                     if fresh || M::displaces(L::ISA, (*values.add(row)).0, best) {
                         let mut first = u32::MAX;
                         for col in 0..cols {

@@ -80,8 +80,7 @@ pub(crate) fn plan(level: Level, nest: &mut Nest, products: Products, accumulate
     if tiny::applies(nest) {
         return Method::Tiny;
     }
-    nest.sort_axes();
-    let [first, second] = [0b01, 0b10].map(|wide| roles::extent(nest, wide, Side::Lanes));
+    let [first, second, steps] = roles::extents(nest);
     // Tiles would transpose both factors if they are dense along the sum, which a few results cannot repay.
     let is_dense =
         |axis: &Axis| axis.len >= 32 && nest.ports[..2].iter().all(|port| nest.pace(port, axis) == port.size as isize);
@@ -89,7 +88,6 @@ pub(crate) fn plan(level: Level, nest: &mut Nest, products: Products, accumulate
     if first.min(second) < 2 || (is_few && nest.axes.iter().any(|axis| axis.reduced && is_dense(axis))) {
         return Method::Dot;
     }
-    let steps = roles::extent(nest, 0b01, Side::Steps);
     let streams = steps >= 64 && first.max(second).saturating_mul(steps).saturating_mul(products.dtype.size()) > CACHED;
     if first_is_wide(nest, [first, second], streams) {
         nest.ports.swap(0, 1);
@@ -114,12 +112,14 @@ fn first_is_wide(nest: &Nest, [first, second]: [usize; 2], streams: bool) -> boo
     if streams && first.min(second) <= SKINNY {
         // A skinny product reads its large factor where it lies, and transposes its small result instead.
         let large = &nest.ports[usize::from(second > first)];
-        let is_dense = |axis: &Axis| !axis.reduced && nest.pace(large, axis) == large.size as isize;
+        let is_dense = |axis: &Axis| !axis.reduced && axis.len > 1 && nest.pace(large, axis) == large.size as isize;
         return nest.axes.iter().any(is_dense) == (first >= second);
     }
     // It is the one that varies where the destination is densest, unless that wastes most lanes.
-    let alone = |axis: &&Axis| !axis.reduced && nest.varies(&nest.ports[0], axis) != nest.varies(&nest.ports[1], axis);
-    let dense_first = nest.axes.iter().find(alone).is_some_and(|axis| nest.varies(&nest.ports[0], axis));
+    let varies = |port: usize, axis: &Axis| nest.varies(&nest.ports[port], axis);
+    let alone = nest.axes.iter().filter(|axis| !axis.reduced && axis.len > 1 && varies(0, axis) != varies(1, axis));
+    let densest = alone.min_by_key(|axis| nest.pace(nest.destination(), axis).unsigned_abs());
+    let dense_first = densest.is_some_and(|axis| varies(0, axis));
     let (lanes, rows) = if dense_first { (first, second) } else { (second, first) };
     dense_first != (lanes < 8 && rows > lanes)
 }

@@ -10,7 +10,7 @@ use super::copy::Grid;
 use super::feed::{Blocking, Feeder, SHORT};
 use super::fetch::Block;
 use super::fold::{Direction, Fold, Folding};
-use super::leaves::{Cuts, WIDEST, arrange, is_far, is_planar, sources, stacks};
+use super::leaves::{Cuts, WIDEST, arrange, is_abreast, is_planar, sources, stacks};
 use super::level::Level;
 use super::map::{self, BLOCK};
 use super::row::Rows;
@@ -81,7 +81,7 @@ struct Reducer<'a> {
     values: usize,
     partials: usize,
     lists: usize,
-    far: Option<usize>,
+    abreast: bool,
 }
 
 impl Reducer<'_> {
@@ -109,7 +109,16 @@ impl Reducer<'_> {
                     let [cols, rows] = if is_planar(cuts.nest) { [lens[0] * lens[1], 1] } else { lens };
                     self.fold(
                         feeder.scratch,
-                        Folding { direction, sources, cols, rows, accumulators, fresh, position, far: self.far },
+                        Folding {
+                            direction,
+                            sources,
+                            cols,
+                            rows,
+                            accumulators,
+                            fresh,
+                            position,
+                            abreast: self.abreast,
+                        },
                     );
                 }
             }
@@ -145,8 +154,8 @@ impl Reducer<'_> {
                 let (direction, cols) =
                     if stacks(cols, rows) { (Direction::Down, cols) } else { (Direction::Across, rows) };
                 fold.fold(level, &Folding { direction, ..first });
-                fold.plain()
-                    .fold(level, &Folding { sources: [Grid::rows(partials, size, 0); 2], cols, rows: 1, ..folding });
+                let sources = [Grid::rows(partials, size, 0); 2];
+                fold.plain().fold(level, &Folding { sources, cols, rows: 1, abreast: false, ..folding });
             } else if !axes[0].reduced && cols < SHORT && rows >= 64 && gapless && size == accumulator {
                 // Short rows without gaps are folded sixteen at a time, as one that fills its vectors.
                 let wide = sources.map(|grid| Grid { row: 16 * grid.row, ..grid });
@@ -256,7 +265,7 @@ unsafe fn run_one_row(level: Level, nest: &mut Nest, job: &Reduction<'_>) -> boo
                 accumulators,
                 fresh: true,
                 position: job.start,
-                far: None,
+                abreast: false,
             },
         );
         grid(destination).first.copy_from_nonoverlapping(accumulators, destination.size);
@@ -291,7 +300,7 @@ unsafe fn run_whole(cpu: Cpu, nest: &mut Nest, job: Reduction<'_>) -> Result<(),
         values: carver.take(job.body.map_or(0, |_| cuts.blocking.cols * cuts.blocking.rows * size)),
         partials: carver.take(bytes.max(16 * cuts.blocking.cols.min(SHORT) * size)),
         lists: carver.take(bytes * (leaves.ilog2() as usize + 2)),
-        far: sources(nest).iter().position(|port| job.body.is_none() && is_far(nest, port)),
+        abreast: is_abreast(nest) && cuts.blocking.rows >= 4,
         cuts,
     };
 

@@ -18,7 +18,7 @@ const LONG_REDUCTION: usize = 4096;
 const DEPTH: usize = 16;
 
 pub(super) fn is_matrix_product(nest: &Nest) -> bool {
-    [0b01, 0b10].into_iter().all(|wide| roles::extent(nest, wide, Role::Lanes) > 1)
+    roles::extents(nest)[..2].iter().all(|&results| results > 1)
 }
 
 pub(super) fn suits_tile(nest: &Nest, wide: u64) -> bool {
