@@ -6,7 +6,7 @@ use super::context::Fault;
 use super::nest::{Edge, Nest, advance};
 
 /// Below these lengths, of the innermost axis and of any other, slabs cost more than the interior saves.
-const SHORTEST: [usize; 2] = [192, 16];
+pub(crate) const SHORTEST: [usize; 2] = [192, 16];
 
 /// The least and greatest value of a form, leaving out one axis.
 fn extremes(nest: &Nest, form: usize, except: Option<usize>) -> (i128, i128) {

@@ -254,6 +254,15 @@ impl Nest {
         joins
     }
 
+    /// Cuts the last axis into runs of `len`, which divides it, and adds an axis for the runs.
+    pub fn split_last(&mut self, len: usize) {
+        let inner = self.axes.last_mut().expect("there is an axis to split");
+        let steps = inner.steps.iter().map(|step| step.wrapping_mul(len as isize)).collect();
+        let outer = Axis { len: inner.len / len, steps, ..*inner };
+        inner.len = len;
+        self.axes.push(outer);
+    }
+
     /// Walks the other way along each axis where the destination runs backwards.
     pub fn face_forwards(&mut self) {
         let destination = self.destination().form;

@@ -57,6 +57,11 @@ pub(crate) fn extents(nest: &Nest) -> [usize; 3] {
     extents
 }
 
+/// Whether each of two factors has several results to itself.
+pub(crate) fn is_matrix_product(nest: &Nest) -> bool {
+    extents(nest)[..2].iter().all(|&results| results > 1)
+}
+
 impl Roles {
     /// Groups the axes by side, each in memory order, and gives every side at least one.
     pub fn assign(nest: &mut Nest, wide: u64) -> Self {
@@ -86,8 +91,13 @@ impl Roles {
     }
 
     #[inline]
+    pub fn range(&self, side: Side) -> Range<usize> {
+        self.sides[side as usize].clone()
+    }
+
+    #[inline]
     pub fn axes<'a>(&self, nest: &'a Nest, side: Side) -> &'a [Axis] {
-        &nest.axes[self.sides[side as usize].clone()]
+        &nest.axes[self.range(side)]
     }
 
     #[inline]

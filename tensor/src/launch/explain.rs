@@ -76,7 +76,7 @@ impl Plan {
 
     fn pair(&mut self, nest: &mut Nest, products: product::Products, accumulate: bool) -> usize {
         let method = product::plan(Cpu::current().level, nest, products, accumulate);
-        let float = !products.dtype.is_integer();
+        let (float, is_matrix) = (!products.dtype.is_integer(), roles::is_matrix_product(nest));
         match method {
             Method::Gemm(_) => self.kernel("gemm", ", by the gemm crate"),
             Method::Direct(_) => {
@@ -84,7 +84,10 @@ impl Plan {
             }
             Method::Tile(_) if float => self.kernel("gemm", ", by the library's packed kernel"),
             Method::Tile(_) => self.kernel("tile", ", packed, with exact integer products"),
-            Method::Tiny if roles::extents(nest)[..2].iter().all(|&results| results > 1) => {
+            Method::Window(_) => {
+                self.kernel(if is_matrix { "gemm" } else { "dot" }, ", over shifted copies of the window")
+            }
+            Method::Tiny if is_matrix => {
                 self.kernel(if float { "gemm" } else { "tile" }, ", by plain loops at this size");
             }
             Method::Tiny => self.kernel("dot", ", by plain loops at this size"),

@@ -33,6 +33,7 @@ mod lifting;
 mod products;
 mod reductions;
 mod scatters;
+mod slabs;
 mod streaming;
 mod subscripts;
 mod windows;

@@ -42,6 +42,30 @@ fn rows_from_main_memory() {
 }
 
 #[test]
+fn one_long_run() {
+    for len in [1 << 19, 530_000, 524_309] {
+        let mut x = matrix(&mut Rng::seed(3), 1, len).flatten().to_owned();
+        x[[len - 5000]] = 9.0;
+        let weighted = x.iter().enumerate().map(|(n, x)| n as f64 * x).sum::<f64>();
+        assert_eq!((x.sum(), x.dot(&x)), (x.iter().sum(), x.iter().map(|x| x * x).sum()));
+        assert_eq!(comprehend!(sum(n as f64 * x[n] for n)), weighted);
+        assert_eq!(comprehend!(argmax(x[n] for n)), len as i64 - 5000);
+    }
+}
+
+#[test]
+fn long_rows_with_a_value_each() {
+    let mut rng = Rng::seed(4);
+    for [rows, cols] in [[3, 512], [5, 1000], [2, 20_001]] {
+        let (x, shift) = (matrix(&mut rng, rows, cols), matrix(&mut rng, 1, rows));
+        let expected = Tensor::from_fn([rows, cols], |[i, j]| x[[i, j]] * shift[[0, i]] - shift[[0, 0]]);
+        assert_eq!(comprehend!([i, j] = x[i, j] * shift[0, i] - shift[0, 0]), expected);
+        let totals = Tensor::from_fn([rows], |[i]| (0..cols).map(|j| (x[[i, j]] - shift[[0, i]]).abs()).sum::<f64>());
+        assert_eq!(comprehend!([i] = sum((x[i, j] - shift[0, i]).abs() for j)), totals);
+    }
+}
+
+#[test]
 fn one_total_of_short_rows() {
     let x = matrix(&mut Rng::seed(2), 1100, 300);
     for (rows, cols) in [(8, 16), (9, 57), (1100, 17), (131, 256), (20, 257)] {

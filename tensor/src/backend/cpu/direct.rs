@@ -39,7 +39,7 @@ pub(super) fn applies(level: Level, nest: &Nest, roles: &Roles, tiles: &dyn Tile
 
 /// The start and the size of each tile along a side, given the best size for what is left. A tile that is larger
 /// than the side starts with it.
-fn cuts(len: usize, best: impl Fn(usize) -> usize) -> impl Iterator<Item = (usize, usize)> {
+pub(super) fn cuts(len: usize, best: impl Fn(usize) -> usize) -> impl Iterator<Item = (usize, usize)> {
     let mut done = 0;
     std::iter::from_fn(move || {
         let size = best((len > done).then(|| len - done)?);

@@ -11,6 +11,8 @@ pub(super) const WIDEST: usize = 4096;
 const LEAF: usize = 128;
 /// The longest rows that are added to each other before any is totalled.
 const STACKED: usize = 256;
+/// A run of this many values comes from beyond the cache.
+const LONG: usize = 1 << 19;
 
 pub(super) fn sources(nest: &Nest) -> &[Port] {
     &nest.ports[..nest.ports.len() - 1]
@@ -18,9 +20,17 @@ pub(super) fn sources(nest: &Nest) -> &[Port] {
 
 /// Merges the axes, and brings to the front the one that is cheapest to vectorise, then one to go with it.
 pub(crate) fn arrange(nest: &mut Nest, fold: &dyn Fold) {
-    let row_cost = if fold.sizes()[0] == fold.sizes()[2] { 4096 } else { 12288 };
+    let gives_position = fold.sizes()[0] != fold.sizes()[2];
+    let row_cost = if gives_position { 12288 } else { 4096 };
     nest.sort_by_sources();
     nest.merge_axes();
+    // One long run is cut into rows, so that they can be read abreast.
+    if let [Axis { len: len @ LONG.., reduced: true, .. }] = nest.axes[..]
+        && let Some(cols) = (16..=WIDEST / 16).rev().map(|n| 16 * n).find(|cols| len % cols == 0)
+        && !gives_position
+    {
+        nest.split_last(cols);
+    }
     let expense = |axis: &Axis| {
         let staging = sources(nest).iter().map(|port| match nest.pace(port, axis).unsigned_abs() {
             _ if port.flow == Flow::Fixed => 0,

@@ -6,9 +6,12 @@
 //! in cache. So every layout and boundary mode gets the same vector loop.
 
 pub(crate) mod contract;
+mod convolve;
 mod copy;
+mod correlate;
 mod cutting;
 mod direct;
+mod dots;
 mod feed;
 mod fetch;
 pub(crate) mod fold;
@@ -26,11 +29,13 @@ pub(crate) mod row;
 pub(crate) mod scan;
 pub(crate) mod scatter;
 pub(crate) mod scratch;
+mod slab;
 pub(crate) mod stream;
 pub(crate) mod threads;
 pub(crate) mod tile;
 mod tiny;
 mod transpose;
+mod window;
 
 pub(crate) use copy::by_size;
 pub(crate) use threads::Cpu;

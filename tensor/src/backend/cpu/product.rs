@@ -8,13 +8,15 @@ use smallvec::SmallVec;
 
 use super::contract::{self, Contraction};
 use super::cutting::CACHED;
+use super::dots::{self, Dots};
 use super::fold::{Fold, dot_folder};
 use super::level::Level;
 use super::reduce::{self, Reduction};
 use super::scratch::Scratch;
 use super::threads::Cpu;
-use super::tile::{Multiplier, Tiles};
-use super::{direct, gemm, map, tiny};
+use super::tile::{Multiplier, Slider, Tiles};
+use super::window::Window;
+use super::{convolve, correlate, direct, gemm, map, tiny};
 use crate::base::DType;
 use crate::kernel::context::Fault;
 use crate::kernel::nest::{Axis, Nest};
@@ -27,6 +29,8 @@ use crate::math::methods::Arithmetic;
 pub struct Products {
     pub(crate) dtype: DType,
     tiles: &'static dyn Tiles,
+    /// The loops for windows, which only `f32` and `f64` have.
+    sliding: Option<(&'static dyn Tiles, unsafe fn(Level, &Dots<'_>))>,
     fold: &'static dyn Fold,
     tiny: unsafe fn(&Nest, bool),
 }
@@ -44,18 +48,23 @@ impl Products {
 
     #[inline]
     fn compile<C: Arithmetic>() -> Self {
-        Self { dtype: C::DTYPE, tiles: &Multiplier::<C>(PhantomData), fold: dot_folder::<C>(), tiny: tiny::run::<C> }
+        let tiles = &Multiplier::<C>(PhantomData);
+        Self { dtype: C::DTYPE, tiles, sliding: None, fold: dot_folder::<C>(), tiny: tiny::run::<C> }
+    }
+
+    fn with_windows<C: Arithmetic>() -> Self {
+        Self { sliding: Some((&Slider::<C>(PhantomData), dots::run::<C>)), ..Self::compile::<C>() }
     }
 }
 
 #[inline(never)]
 fn single() -> Products {
-    Products::compile::<f32>()
+    Products::with_windows::<f32>()
 }
 
 #[inline(never)]
 fn double() -> Products {
-    Products::compile::<f64>()
+    Products::with_windows::<f64>()
 }
 
 /// The gemm crate gets real matrices that fit in cache, if their shortest side is in this range. Otherwise the
@@ -71,6 +80,7 @@ pub(crate) enum Method {
     Direct(Roles),
     Gemm(Roles),
     Tile(Roles),
+    Window(Window),
     Dot,
     Tiny,
 }
@@ -79,6 +89,9 @@ pub(crate) enum Method {
 pub(crate) fn plan(level: Level, nest: &mut Nest, products: Products, accumulate: bool) -> Method {
     if tiny::applies(nest) {
         return Method::Tiny;
+    }
+    if let Some(window) = products.sliding.and_then(|_| Window::find(nest)) {
+        return Method::Window(window);
     }
     let [first, second, steps] = roles::extents(nest);
     // Tiles would transpose both factors if they are dense along the sum, which a few results cannot repay.
@@ -135,13 +148,19 @@ pub(crate) fn work(nest: &Nest, method: &Method) -> usize {
 const COST: usize = 2;
 
 unsafe fn run_pair(cpu: Cpu, nest: &mut Nest, products: Products, accumulate: bool) -> Result<(), Fault> {
-    let (Products { dtype, tiles, fold, tiny }, method) = (products, plan(cpu.level, nest, products, accumulate));
+    let Products { dtype, tiles, sliding, fold, tiny } = products;
+    let method = plan(cpu.level, nest, products, accumulate);
+    let job = Contraction { tiles, fold, accumulate, cost: COST };
     // SAFETY: The caller's promise.
     unsafe {
         match &method {
             Method::Direct(roles) => direct::run(cpu, nest, roles, tiles, COST),
             Method::Gemm(roles) => gemm::run(cpu, nest, roles, dtype, accumulate, work(nest, &method)),
-            Method::Tile(roles) => contract::run(cpu, nest, roles, Contraction { tiles, fold, accumulate, cost: COST }),
+            Method::Tile(roles) => contract::run(cpu, nest, roles, job),
+            Method::Window(window) => match sliding.expect("no window is planned without its loops") {
+                (_, dots) if window.positions == Side::Steps => correlate::run(cpu, nest, window, job, dots),
+                (tiles, _) => convolve::run(cpu, nest, window.clone(), Contraction { tiles, ..job }),
+            },
             Method::Tiny => {
                 tiny(nest, accumulate);
                 Ok(())

@@ -197,12 +197,16 @@ where
 /// The sum of products. Its second argument is wide.
 pub(super) struct Multiplier<C>(pub PhantomData<fn() -> C>);
 
-struct Multiplying<'a, C, const ROWS: usize, const VECTORS: usize>(&'a Tile, PhantomData<C>);
+/// The same where each step's vectors are somewhere of their own. The wide argument is a list of those addresses,
+/// and its `col` is added to each. Its shapes never exceed the rows.
+pub(super) struct Slider<C>(pub PhantomData<fn() -> C>);
+
+struct Multiplying<'a, C, const ROWS: usize, const VECTORS: usize, const LISTED: bool>(&'a Tile, PhantomData<C>);
 
 /// The two factors, and the offset of each row in the first.
-struct Factors([Grid; 2], [isize; MAX_ROWS]);
+struct Factors<const LISTED: bool>([Grid; 2], [isize; MAX_ROWS]);
 
-impl<C: Arithmetic> Step<C> for Factors {
+impl<C: Arithmetic, const LISTED: bool> Step<C> for Factors<LISTED> {
     type Monoid = Sum;
     const BY_ROW: bool = !C::DTYPE.is_integer();
 
@@ -212,25 +216,48 @@ impl<C: Arithmetic> Step<C> for Factors {
         unsafe {
             let Self([narrow, wide], offsets) = self;
             let value = *narrow.at(0, step).wrapping_offset(offsets[row]).cast();
-            C::accumulate(context.isa, value, *wide.at(0, step).cast::<C>().add(lane), total)
+            let vector = if LISTED {
+                (*wide.first.cast::<*mut u8>().add(step)).wrapping_offset(wide.col)
+            } else {
+                wide.at(0, step)
+            };
+            C::accumulate(context.isa, value, *vector.cast::<C>().add(lane), total)
         }
     }
 }
 
-impl<C: Arithmetic, const ROWS: usize, const VECTORS: usize> Loop for Multiplying<'_, C, ROWS, VECTORS> {
+impl<C: Arithmetic, const ROWS: usize, const VECTORS: usize, const LISTED: bool> Loop
+    for Multiplying<'_, C, ROWS, VECTORS, LISTED>
+{
     #[inline(always)]
     unsafe fn run<L: Lanes>(&self, _: [*mut u8; 4]) {
-        if const { VECTORS <= Multiplier::<C>::widest(L::REGISTERS) } {
+        if const {
+            if LISTED {
+                VECTORS == 1 || VECTORS == Slider::<C>::widest(L::REGISTERS, ROWS)
+            } else {
+                VECTORS <= Multiplier::<C>::widest(L::REGISTERS)
+            }
+        } {
             // SAFETY: The caller's promise.
             unsafe {
                 let factors = [*self.0.arguments, *self.0.arguments.add(1)];
                 // Knowing that these are multiples, the compiler would add them up again at every step.
                 let offset = |row: isize| std::hint::black_box(factors[0].col.wrapping_mul(row));
                 let offsets = [0, factors[0].col, offset(2), offset(3), offset(4), offset(5)];
-                in_vectors::<C, _, L, ROWS, VECTORS>(self.0, &Factors(factors, offsets))
+                in_vectors::<C, _, L, ROWS, VECTORS>(self.0, &Factors::<LISTED>(factors, offsets))
             }
         }
     }
+}
+
+/// Runs a tile of `C` with the loop for its shape, which is one of these rows and vectors.
+macro_rules! by_shape {
+    ($level:ident, $tile:ident, $listed:literal: $($rows:literal $vectors:literal),*) => {
+        match ($tile.rows, $tile.lanes >> lanes::<C>($level.registers().0).ilog2()) {
+            $(($rows, $vectors) => $level.run(&Multiplying::<C, $rows, $vectors, $listed>($tile, PhantomData)),)*
+            shape => unreachable!("there is no tile of shape {shape:?}"),
+        }
+    };
 }
 
 impl<C: Arithmetic> Multiplier<C> {
@@ -248,15 +275,26 @@ impl<C: Arithmetic> Tiles for Multiplier<C> {
     }
 
     unsafe fn run(&self, level: Level, tile: &Tile) {
-        macro_rules! shapes {
-            ($($rows:literal $vectors:literal),*) => {
-                match (tile.rows, tile.lanes >> lanes::<C>(level.registers().0).ilog2()) {
-                    $(($rows, $vectors) => level.run(&Multiplying::<C, $rows, $vectors>(tile, PhantomData)),)*
-                    shape => unreachable!("there is no tile of shape {shape:?}"),
-                }
-            };
-        }
         // SAFETY: The caller's promise.
-        unsafe { shapes!(6 4, 6 2, 6 1, 4 4, 4 2, 4 1, 2 4, 2 2, 2 1) }
+        unsafe { by_shape!(level, tile, false: 6 4, 6 2, 6 1, 4 4, 4 2, 4 1, 2 4, 2 2, 2 1) }
+    }
+}
+
+impl<C> Slider<C> {
+    const fn widest(registers: usize, rows: usize) -> usize {
+        if registers < 32 && rows > 2 { 2 } else { 4 }
+    }
+}
+
+impl<C: Arithmetic> Tiles for Slider<C> {
+    fn shape(&self, level: Level, rows: usize, wanted: usize) -> (usize, usize) {
+        let (bytes, registers) = level.registers();
+        let rows = if rows == 8 { 4 } else { (rows.min(MAX_ROWS) & !1).max(1) };
+        (rows, lanes::<C>(bytes) * if wanted > lanes::<C>(bytes) { Self::widest(registers, rows) } else { 1 })
+    }
+
+    unsafe fn run(&self, level: Level, tile: &Tile) {
+        // SAFETY: The caller's promise.
+        unsafe { by_shape!(level, tile, true: 6 4, 6 2, 6 1, 4 4, 4 2, 4 1, 2 4, 2 1, 1 4, 1 1) }
     }
 }

@@ -12,6 +12,7 @@ use crate::base::{DType, Error};
 use crate::driver::THREADS;
 use crate::kernel::context::Fault;
 use crate::kernel::nest::{Axis, Flow, Nest};
+use crate::kernel::roles::is_matrix_product;
 
 /// This many groups keep a large card busy.
 const GROUPS: usize = 1024;
@@ -286,7 +287,7 @@ impl Work {
     pub fn can_fuse(&self) -> bool {
         match self.task {
             Task::Map | Task::Reduce { wide: None, .. } => true,
-            Task::Product { .. } => self.nest.ports.len() == 3 && !super::product::is_matrix_product(&self.nest),
+            Task::Product { .. } => self.nest.ports.len() == 3 && !is_matrix_product(&self.nest),
             _ => false,
         }
     }

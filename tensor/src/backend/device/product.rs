@@ -9,17 +9,13 @@ use crate::driver::{Gemm, Handle, Matrices};
 use crate::kernel::context::Fault;
 use crate::kernel::nest::{Axis, Nest};
 use crate::kernel::pairing::in_pairs;
-use crate::kernel::roles::{self, Roles, Side as Role};
+use crate::kernel::roles::{self, Roles, Side as Role, is_matrix_product};
 
 /// A tile's sides are at least this long, or nearly all of its work would be wasted.
 const SHORTEST_SIDE: usize = 4;
 /// With no more results than one tile has, a reduction as long as this is better cut into parts.
 const LONG_REDUCTION: usize = 4096;
 const DEPTH: usize = 16;
-
-pub(super) fn is_matrix_product(nest: &Nest) -> bool {
-    roles::extents(nest)[..2].iter().all(|&results| results > 1)
-}
 
 pub(super) fn suits_tile(nest: &Nest, wide: u64) -> bool {
     let [rows, lanes, steps, batch] =

@@ -1,0 +1,96 @@
+//! The dot products of a few rows with each of a list of others, which share their loads.
+
+use std::marker::PhantomData;
+
+use super::copy::Grid;
+use super::fold::horizontal;
+use super::level::{Lanes, Level, Loop};
+use crate::math::Isa;
+use crate::math::methods::Arithmetic;
+use crate::math::monoid::{Monoid, Sum};
+
+/// The most rows at a time.
+pub(super) const ROWS: usize = 4;
+
+/// Every product of one of `count` dense rows with one of the listed ones.
+#[derive(Clone, Copy)]
+pub struct Dots<'a> {
+    pub(super) rows: Grid,
+    pub(super) count: usize,
+    pub(super) listed: &'a [*const u8],
+    pub(super) len: usize,
+    /// A dense row of totals for each of `rows`, and whether they are yet to be initialised.
+    pub(super) totals: Grid,
+    pub(super) fresh: bool,
+}
+
+/// # Safety
+/// All the rows have `len` elements of `C`, and the totals are valid. `count` is from 1 to [`ROWS`].
+pub(super) unsafe fn run<C: Arithmetic>(level: Level, dots: &Dots<'_>) {
+    // SAFETY: The caller's promise.
+    unsafe {
+        match dots.count {
+            1 => level.run(&Block::<C, 1>(dots, PhantomData)),
+            _ => level.run(&Block::<C, ROWS>(dots, PhantomData)),
+        }
+    }
+}
+
+struct Block<'a, C, const COUNT: usize>(&'a Dots<'a>, PhantomData<C>);
+
+impl<C: Arithmetic, const COUNT: usize> Loop for Block<'_, C, COUNT> {
+    #[inline(always)]
+    unsafe fn run<L: Lanes>(&self, _: [*mut u8; 4]) {
+        // SAFETY: The caller's promise.
+        unsafe {
+            match const { L::BYTES / size_of::<C>() } {
+                16 => self.in_lanes::<16>(L::ISA),
+                8 => self.in_lanes::<8>(L::ISA),
+                4 => self.in_lanes::<4>(L::ISA),
+                _ => self.in_lanes::<2>(L::ISA),
+            }
+        }
+    }
+}
+
+impl<C: Arithmetic, const COUNT: usize> Block<'_, C, COUNT> {
+    /// Takes three of the listed rows at a time, with a vector of `V` totals for each product. Where rows run out,
+    /// the last is repeated.
+    #[inline(always)]
+    unsafe fn in_lanes<const V: usize>(&self, isa: Isa) {
+        let Dots { rows, count, listed, len, totals, fresh } = *self.0;
+        let left = [0, 1, 2, 3].map(|row: usize| rows.at(0, row.min(count - 1)).cast::<C>());
+        for (group, listed) in listed.chunks(3).enumerate() {
+            let (right, mut n) = ([0, 1, 2].map(|col: usize| listed[col.min(listed.len() - 1)].cast::<C>()), 0);
+            macro_rules! vectors {
+                ($($row:literal $col:literal $name:ident)*) => {{
+                    $(let mut $name = [<Sum as Monoid<C>>::identity(); V];)*
+                    while n + V <= len {
+                        for lane in 0..V {
+                            $(if const { $row < COUNT } {
+                                let factors = (*left[$row].add(n + lane), *right[$col].add(n + lane));
+                                $name[lane] = C::accumulate(isa, factors.0, factors.1, $name[lane]);
+                            })*
+                        }
+                        n += V;
+                    }
+                    std::hint::black_box([$($name),*])
+                }};
+            }
+            // SAFETY: The caller of `run` vouches for the rows and the totals.
+            unsafe {
+                let vectors = vectors!(0 0 a 0 1 b 0 2 c 1 0 d 1 1 e 1 2 f 2 0 g 2 1 h 2 2 i 3 0 j 3 1 k 3 2 l);
+                for row in 0..count {
+                    for col in 0..listed.len() {
+                        let mut value = horizontal::<C, Sum, V>(isa, vectors[3 * row + col]);
+                        for n in n..len {
+                            value = C::accumulate(isa, *left[row].add(n), *right[col].add(n), value);
+                        }
+                        let total = totals.at(3 * group + col, row).cast::<C>();
+                        *total = if fresh { value } else { Sum::combine(isa, *total, value) };
+                    }
+                }
+            }
+        }
+    }
+}
