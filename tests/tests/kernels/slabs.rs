@@ -19,7 +19,8 @@ fn windows_that_overlap_get_shifted_copies() {
 #[test]
 fn any_stride_and_dilation() {
     every_layout(&[[2, 7, 9, 11, 4], [1, 3, 70, 200, 3], [70, 2, 20, 40, 3]], |t, [inner, outer, rows, cols, side]| {
-        let (stride, dilation) = (t.rng().i64(-2..=3), t.rng().i64(-3..=3));
+        let stride = t.rng().i64(-2..=3);
+        let dilation = t.rng().i64(-3..=3);
         let origin = if stride < 0 { 2 * rows } else { 0 };
         inputs!(t, f32: x[2, inner, 2 * rows + 1, cols], kernel[outer, inner, side, 2]);
         let expected = table([2, outer, rows, cols], |[n, f, h, w]| {
