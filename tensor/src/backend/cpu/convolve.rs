@@ -34,7 +34,7 @@ impl Worker<'_> {
         // SAFETY: The caller's promise. There is room for all the weights.
         unsafe {
             slab.load(level, group, n)?;
-            if self.group.replace(group) != self.group {
+            if self.group.replace(group) != Some(group) {
                 let (taps, rows) = (slab.whole(Side::Steps), slab.whole(Side::Rows));
                 pack(level, (nest, &nest.ports[0]), &slab.at, &taps, &rows, self.weights)?;
             }
@@ -92,7 +92,8 @@ impl Worker<'_> {
 }
 
 /// # Safety
-/// As for [`contract::run`](super::contract::run). The window's positions are kept, and the tiles are a [`Slider`](super::tile::Slider).
+/// As for [`contract::run`](super::contract::run). The window's positions are kept, and the tiles are a
+/// [`Slider`](super::tile::Slider).
 pub(super) unsafe fn run(cpu: Cpu, nest: &Nest, mut window: Window, job: Contraction<'_>) -> Result<(), Fault> {
     let (threads, size) = (cpu.threads(work(nest, job.cost)), nest.destination().size);
     if threads > 1 {

@@ -4,8 +4,7 @@ use smallvec::SmallVec;
 
 use super::contract::{Contraction, work};
 use super::copy::Grid;
-use super::dots::{Dots, ROWS};
-use super::level::Level;
+use super::dots::{self, Dots, ROWS};
 use super::pack::{self, pack};
 use super::reduce::{self, Reduction};
 use super::scratch::{Carver, with_scratch, with_shared_scratch};
@@ -40,7 +39,7 @@ pub(super) unsafe fn run(
     nest: &Nest,
     window: &Window,
     job: Contraction<'_>,
-    multiply: unsafe fn(Level, &Dots<'_>),
+    multiply: dots::Run,
 ) -> Result<(), Fault> {
     let (level, size, mut carver) = (cpu.level, nest.destination().size, Carver::default());
     let ([groups, slabs], [rows, taps]) =

@@ -24,6 +24,9 @@ pub struct Dots<'a> {
     pub(super) fresh: bool,
 }
 
+/// [`run`], with its type erased.
+pub(super) type Run = unsafe fn(Level, &Dots<'_>);
+
 /// # Safety
 /// All the rows have `len` elements of `C`, and the totals are valid. `count` is from 1 to [`ROWS`].
 pub(super) unsafe fn run<C: Arithmetic>(level: Level, dots: &Dots<'_>) {

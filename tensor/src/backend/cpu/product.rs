@@ -8,7 +8,6 @@ use smallvec::SmallVec;
 
 use super::contract::{self, Contraction};
 use super::cutting::CACHED;
-use super::dots::{self, Dots};
 use super::fold::{Fold, dot_folder};
 use super::level::Level;
 use super::reduce::{self, Reduction};
@@ -16,7 +15,7 @@ use super::scratch::Scratch;
 use super::threads::Cpu;
 use super::tile::{Multiplier, Slider, Tiles};
 use super::window::Window;
-use super::{convolve, correlate, direct, gemm, map, tiny};
+use super::{convolve, correlate, direct, dots, gemm, map, tiny};
 use crate::base::DType;
 use crate::kernel::context::Fault;
 use crate::kernel::nest::{Axis, Nest};
@@ -30,7 +29,7 @@ pub struct Products {
     pub(crate) dtype: DType,
     tiles: &'static dyn Tiles,
     /// The loops for windows, which only `f32` and `f64` have.
-    sliding: Option<(&'static dyn Tiles, unsafe fn(Level, &Dots<'_>))>,
+    sliding: Option<(&'static dyn Tiles, dots::Run)>,
     fold: &'static dyn Fold,
     tiny: unsafe fn(&Nest, bool),
 }

@@ -226,18 +226,25 @@ impl<C: Arithmetic, const LISTED: bool> Step<C> for Factors<LISTED> {
     }
 }
 
+impl<C: Arithmetic, const ROWS: usize, const VECTORS: usize, const LISTED: bool>
+    Multiplying<'_, C, ROWS, VECTORS, LISTED>
+{
+    /// Whether a level ever asks for this shape. No other is compiled for it.
+    const fn is_used(registers: usize) -> bool {
+        if LISTED {
+            VECTORS == 1 || VECTORS == Slider::<C>::widest(registers, ROWS)
+        } else {
+            VECTORS <= Multiplier::<C>::widest(registers)
+        }
+    }
+}
+
 impl<C: Arithmetic, const ROWS: usize, const VECTORS: usize, const LISTED: bool> Loop
     for Multiplying<'_, C, ROWS, VECTORS, LISTED>
 {
     #[inline(always)]
     unsafe fn run<L: Lanes>(&self, _: [*mut u8; 4]) {
-        if const {
-            if LISTED {
-                VECTORS == 1 || VECTORS == Slider::<C>::widest(L::REGISTERS, ROWS)
-            } else {
-                VECTORS <= Multiplier::<C>::widest(L::REGISTERS)
-            }
-        } {
+        if const { Self::is_used(L::REGISTERS) } {
             // SAFETY: The caller's promise.
             unsafe {
                 let factors = [*self.0.arguments, *self.0.arguments.add(1)];
