@@ -39,6 +39,57 @@ fn any_stride_and_dilation() {
 }
 
 #[test]
+fn every_small_stride_dilation_and_window() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for [stride, dilation, side] in points([8, 8, 4]).map(|[s, d, side]| [s - 3, d - 3, side + 1]) {
+        let lens @ [outer, inner, _, _, rows, cols] =
+            [rng.i64(1..4), rng.i64(1..3), side, 2, rng.i64(4..14), rng.i64(5..20)];
+        let [top, height] = [3 * (rows + side), 7 * (rows + side) + rng.i64(0..2)];
+        let (across, width) = (rng.i64(1..3), 2 * cols + rng.i64(0..2));
+        let mut whole = |lens: &[i64]| {
+            let shape: Vec<usize> = lens.iter().map(|&len| len as usize).collect();
+            let values: Vec<f32> = (0..lens.iter().product()).map(|_: i64| f32::from(rng.i8(-9..10))).collect();
+            Tensor::from(values).into_shape(&shape[..])
+        };
+        let [x, y] = [[inner, height, width], [outer, rows, cols]].map(|lens| whole(&lens).into_rank::<R3>().unwrap());
+        let kernel = whole(&lens[..4]).into_rank::<R4>().unwrap();
+
+        let (mut result, mut gradient) =
+            (Tensor::<f32, R3>::zeros(y.shape()), Tensor::<f32, R4>::zeros(kernel.shape()));
+        for [f, c, p, q, h, w] in points(lens) {
+            let value = x[[c, top + stride * h + dilation * p, across * w + q].map(|at| at as usize)];
+            let (position, tap) = ([f, h, w].map(|at| at as usize), [f, c, p, q].map(|at| at as usize));
+            result[position] += value * kernel[tap];
+            gradient[tap] += value * y[position];
+        }
+        let ours = comprehend!([f, h, w] =
+            sum(x[c, top + stride * h + dilation * p, across * w + q] * kernel[f, c, p, q] for c, p, q)
+            for h in 0..rows, w in 0..cols);
+        assert_eq!(ours, result, "stride {stride}, dilation {dilation}, {lens:?}");
+        let ours = comprehend!([f, c, p, q] =
+            sum(x[c, top + stride * h + dilation * p, across * w + q] * y[f, h, w] for h, w)
+            for p in 0..side, q in 0..2);
+        assert_eq!(ours, gradient, "stride {stride}, dilation {dilation}, {lens:?}");
+    }
+}
+
+#[test]
+fn rows_that_interleave_with_a_stepped_axis_are_no_window() {
+    every_layout(&[[40, 21]], |t, [rows, steps]| {
+        inputs!(t, f32: a[rows, (2 * steps - 1).max(0)], v[steps]);
+        check!(t, "dot", { [i] = sum(a[i, 2 * k] * v[k] for k in 0..steps) },
+            table([rows], |[i]| sum([steps], |[k]| a.at([i, 2 * k]) * v.at([k]))));
+    });
+}
+
+#[test]
+fn the_gradient_of_weights_keeps_its_accuracy_over_many_images() {
+    let (x, y) = (Tensor::<f32, R4>::full([1000, 32, 5, 5], 0.1), Tensor::<f32, R4>::ones([1000, 32, 4, 4]));
+    let gradient = comprehend!([g, p, q] = sum(x[n, g, h + p, w + q] * y[n, g, h, w] for n, h, w));
+    assert!(gradient.iter().all(|total| (total / 1600.0 - 1.0).abs() < 2e-6), "{gradient}");
+}
+
+#[test]
 fn groups_of_halves_added_to_an_existing_tensor() {
     every_layout(&[[2, 3, 8, 10, 3], [1, 2, 40, 300, 3]], |t, [groups, outer, rows, cols, side]| {
         inputs!(t, f16: x[groups, 2, rows + side, cols + 1], kernel[groups, outer, 2, 2, side + 1, 2]);

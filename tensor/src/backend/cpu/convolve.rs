@@ -6,7 +6,7 @@ use super::direct::cuts;
 use super::level::Level;
 use super::lookahead::Lookahead;
 use super::pack::pack;
-use super::scratch::{Carver, with_scratch};
+use super::scratch::{Carver, odd_lines, with_scratch};
 use super::slab::Slab;
 use super::threads::{Cpu, share};
 use super::tile::{MAX_ROWS, Tile};
@@ -101,7 +101,7 @@ pub(super) unsafe fn run(cpu: Cpu, nest: &Nest, mut window: Window, job: Contrac
     }
     let ([groups, slabs], [rows, taps]) =
         (window.len(nest), [Side::Rows, Side::Steps].map(|side| window.roles.len(nest, side)));
-    let (pitch, mut carver) = ((window.area * size).next_multiple_of(64) | 64, Carver::default());
+    let (pitch, mut carver) = (odd_lines(window.area * size), Carver::default());
     let sizes = [Slab::bytes(nest, &window), rows * taps * size, (MAX_ROWS + 1) * pitch];
     let parts = sizes.map(|bytes| carver.take(bytes));
     share(threads, groups * slabs, &|tasks| {

@@ -7,7 +7,7 @@ use super::copy::Grid;
 use super::dots::{self, Dots, ROWS};
 use super::pack::{self, pack};
 use super::reduce::{self, Reduction};
-use super::scratch::{Carver, with_scratch, with_shared_scratch};
+use super::scratch::{Carver, odd_lines, with_scratch, with_shared_scratch};
 use super::slab::Slab;
 use super::threads::{Cpu, Partitioned, share};
 use super::window::{Window, part};
@@ -44,8 +44,9 @@ pub(super) unsafe fn run(
     let (level, size, mut carver) = (cpu.level, nest.destination().size, Carver::default());
     let ([groups, slabs], [rows, taps]) =
         (window.len(nest), [Side::Rows, Side::Lanes].map(|side| window.roles.len(nest, side)));
-    let (parts, list) = (slabs.min(TASKS.div_ceil(groups)), rows * taps * size);
-    let pitch = (window.area * size).next_multiple_of(64) | 64;
+    // A part's slabs are added in order, so many slabs need more parts to keep their accuracy.
+    let (parts, list) = (TASKS.div_ceil(groups).clamp(slabs.isqrt(), slabs), rows * taps * size);
+    let pitch = odd_lines(window.area * size);
     let [planes, image] = [Slab::bytes(nest, window), ROWS * pitch].map(|bytes| carver.take(bytes));
 
     // Adds a slab's products to a list of totals, copying a few rows of the other factor to `image` at a time.

@@ -4,7 +4,7 @@
 
 use smallvec::SmallVec;
 
-use super::scratch::Carver;
+use super::scratch::{Carver, odd_lines};
 use super::tile::MAX_ROWS;
 use crate::kernel::nest::{Flow, Nest, Port};
 use crate::kernel::roles::{Roles, Side};
@@ -124,7 +124,7 @@ impl Cutting {
                 && !(wide && supply == Supply::Reused);
             let pitch = match wide {
                 true if panel == tile_lanes => panel * size,
-                _ => (if wide { panel } else { depth } * size).next_multiple_of(64) | 64,
+                _ => odd_lines(if wide { panel } else { depth } * size),
             };
             let lines = if wide { depth * width.div_ceil(panel) } else { height.min(ROW_BLOCK) + MAX_ROWS };
             Operand { wide, strides, direct, far, offset: carver.take(pitch * lines), pitch }

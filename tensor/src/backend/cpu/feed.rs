@@ -6,7 +6,7 @@ use super::copy::{Grid, Transfer};
 use super::fetch::{Block, Piece, Place};
 use super::level::Level;
 use super::row::Rows;
-use super::scratch::{Carver, STACK};
+use super::scratch::{Carver, STACK, odd_lines};
 use crate::kernel::context::{Fault, Report};
 use crate::kernel::nest::{Flow, Nest, Port};
 
@@ -97,7 +97,7 @@ impl Blocking {
     fn pitch(self, cols: usize, size: usize) -> usize {
         match if self.flat { cols } else { self.cols } * size {
             bytes if self.flat || self.rows == 1 => bytes,
-            bytes if self.transposing => bytes.next_multiple_of(64) | 64,
+            bytes if self.transposing => odd_lines(bytes),
             bytes if cols < SHORT => bytes,
             bytes => bytes.next_multiple_of(64),
         }

@@ -34,6 +34,11 @@ impl Carver {
     }
 }
 
+/// A pitch for rows of that many bytes. An odd number of cache lines spreads the rows over the cache's sets.
+pub(super) fn odd_lines(bytes: usize) -> usize {
+    bytes.next_multiple_of(ALIGN) | ALIGN
+}
+
 /// Lends `user` that many uninitialised bytes, aligned to a cache line.
 pub(crate) fn with_scratch(bytes: usize, user: User<'_>) -> Result<(), Fault> {
     match bytes {

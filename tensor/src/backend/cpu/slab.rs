@@ -57,8 +57,8 @@ impl<'a> Slab<'a> {
     /// Moves to the `n`th slab of a group, and copies it.
     ///
     /// # Safety
-    /// The nest's ports are valid at every position, and the window has such a slab.
-    /// The memory is aligned to a cache line, and is the slab's alone for as long as that lives.
+    /// The nest's ports are valid at every position, and the window was found in it and has such a slab.
+    /// The memory has [`Self::bytes`], is aligned to a cache line, and is the slab's alone for as long as that lives.
     pub unsafe fn load(&mut self, level: Level, group: usize, mut n: usize) -> Result<(), Fault> {
         let (nest, window @ &Window { slide, rank, .. }) = (self.nest, self.window);
         let (positions, taps) = (window.roles.axes(nest, window.positions), self.whole(window.taps));
@@ -87,7 +87,8 @@ impl<'a> Slab<'a> {
             self.plane[rank - 1].len = height + reach;
             let taps = pack::Side { range: first * others..(first + 1) * others, ..taps };
             let target = self.planes.from(0, taps.range.start);
-            // SAFETY: The caller's promise. Each row beyond the slab is one that another tap reads from within it.
+            // SAFETY: The caller's promise; a window has no guards. A period's taps all exist, and the slab is no
+            // lower than the shift, so each row beyond it is one that another tap reads from within it.
             unsafe { pack(level, (nest, &nest.ports[1]), &corner, &self.positions(), &taps, target) }
         });
         self.plane[rank - 1].len = height;

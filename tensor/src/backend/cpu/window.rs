@@ -10,6 +10,7 @@ use std::iter::once;
 use std::ops::Range;
 
 use super::cutting::CACHED;
+use super::scratch::odd_lines;
 use crate::kernel::interior::SHORTEST;
 use crate::kernel::nest::{Axis, Nest, Port};
 use crate::kernel::roles::{Roles, Side};
@@ -24,8 +25,11 @@ const MOST_TAPS: usize = 4096;
 const MOST_ROWS: usize = 128;
 /// The same for a sum over positions, whose loops are slower than tiles.
 const MOST_CORRELATED: usize = 32;
+/// The most results that it has for a group. Each of its tasks keeps a copy of them.
+const MOST_TOTALS: usize = 1 << 16;
 
 /// Moving on by `period` taps reaches the elements that are `shift` rows of positions away.
+/// There are more taps than that, and the shift is not zero.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Slide {
     pub period: usize,
@@ -39,10 +43,12 @@ impl Slide {
         let mut steps = forms.map(|form| (down.steps[form] as i128, tap.steps[form] as i128));
         let (along, within) = steps.clone().find(|&(along, _)| along != 0)?;
         let overlaps = along.abs() < within.abs() * tap.len as i128 && within.abs() < along.abs() * down.len as i128;
-        (overlaps && steps.all(|(a, b)| a * within == b * along)).then(|| {
+        let slide = (overlaps && steps.all(|(a, b)| a * within == b * along)).then(|| {
             let unit = gcd(along.abs(), within.abs()) * along.signum();
             Self { period: (along / unit) as usize, shift: (within / unit) as isize }
-        })
+        });
+        // Windows may interleave and still have no element in common.
+        slide.filter(|slide| slide.period < tap.len)
     }
 
     /// How many rows the taps that share a plane with `tap`, and come after it, reach beyond it.
@@ -78,6 +84,7 @@ pub(crate) struct Window {
 
 impl Window {
     /// Arranges a product of two factors around its window, if it has one that is worth it.
+    /// Otherwise the nest means the same, but its factors and axes may have changed places.
     pub(super) fn find(nest: &mut Nest) -> Option<Self> {
         let axes = |reduced: bool| nest.axes.iter().filter(move |axis| axis.reduced == reduced);
         let slides = |port: &Port| {
@@ -106,6 +113,7 @@ impl Window {
             Side::Lanes if rows == 1 && self.rank == 1 => taps >= 8 && self.area >= 4 * TILE,
             Side::Lanes if rows == 1 => !is_in_place,
             Side::Lanes => rows <= MOST_ROWS,
+            _ if rows.saturating_mul(taps) > MOST_TOTALS => false,
             _ if rows == 1 => self.rank == 2,
             _ => rows.min(taps / 2) <= MOST_CORRELATED && (self.area >= 3 * TILE || rows <= 4),
         }
@@ -140,7 +148,7 @@ impl Window {
         let lowest = AREAS.start.div_ceil(width / strips).max(slide.shift.unsigned_abs());
         let bands = len.div_ceil(height.max(1));
         let tallest = len.div_ceil(bands);
-        let pitch = ((tallest + halo) * cols * size).next_multiple_of(64) | 64;
+        let pitch = odd_lines((tallest + halo) * cols * size);
         (len / bands >= lowest && height >= halo.min(len)).then(|| Self {
             roles: roles.clone(),
             positions,
