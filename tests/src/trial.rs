@@ -15,7 +15,8 @@ use crate::layout::{KINDS, Kind, Layout};
 use crate::oracle::{Point, Table, shape};
 
 /// Lengths at which the loops change: vectors, tiles, short rows, leaves, packed depths and blocks.
-const THRESHOLDS: [i64; 19] = [2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 1024, 4096, 8192, 16384];
+const THRESHOLDS: [i64; 20] =
+    [2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 1024, 4096, 8192, 16384];
 
 /// The number of random sizes, and the bound on the product of their lengths.
 const ROUNDS: u64 = 8;

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::copy::{Grid, Transfer, prefetch};
+use super::copy::{Grid, Transfer};
 use super::cutting::{CACHED, Cutting, Operand, ROW_BLOCK};
 use super::fold::Fold;
 use super::level::Level;
@@ -21,8 +21,6 @@ use crate::kernel::context::{Fault, Report};
 use crate::kernel::nest::{Flow, Forms, Nest, Port, seek};
 use crate::kernel::roles::{Roles, Side as Role};
 
-/// A tile of this many steps lasts long enough to hide a fetch from memory.
-const LONG: usize = 128;
 /// The macros give a tile no more arguments than this.
 const MAX_ARGUMENTS: usize = 8;
 
@@ -252,6 +250,15 @@ impl Driver<'_> {
         Lookahead::new(grid.from(side.start, part.steps.start), [side.len(), part.steps.len()], port.size, steps)
     }
 
+    /// The same for a later part's totals, which are taken to be evenly spaced.
+    fn totals_ahead(&self, part: &Part<'_>, steps: usize) -> Option<Lookahead> {
+        let ((top, row), (left, col)) =
+            (self.place(Role::Rows, part.rows.start), self.place(Role::Lanes, part.lanes.start));
+        let port = self.nest.destination();
+        let first = port.base.wrapping_offset(part.corner[port.form] + top + left);
+        Lookahead::new(Grid { first, col, row }, [part.lanes.len(), part.rows.len()], port.size, steps)
+    }
+
     /// Runs every tile of a part whose operands are packed. The tiles take turns to move on each of `ahead`.
     unsafe fn sweep(&self, part: &Part<'_>, (columns, wide): &Columns, ahead: &mut [Lookahead]) -> Result<(), Fault> {
         let mut turn = 0;
@@ -274,9 +281,6 @@ impl Driver<'_> {
                     match down.zip(left) {
                         Some(((top, pitch), left)) => {
                             let totals = Grid { first: corner.offset(top + left), col: port.size as isize, row: pitch };
-                            if steps >= LONG {
-                                prefetch(totals, lanes * port.size, rows);
-                            }
                             self.job.tiles.run(self.level, &Tile { totals, ..tile });
                         }
                         None => self.uneven_tile(part, tile, row..row + used_rows, lane..lane + used),
@@ -289,10 +293,10 @@ impl Driver<'_> {
 
     /// Runs a part's rows and lanes over all the steps, a block at a time.
     unsafe fn area(&self, mut part: Part<'_>, columns: &mut Columns) -> Result<(), Fault> {
-        let Cutting { lens: [_, _, steps, _], depth, tile: (tile_rows, tile_lanes), .. } = self.cutting;
+        let Cutting { lens: [_, _, steps, _], depth, tile: (tile_rows, tile_lanes), far_totals, .. } = self.cutting;
         let (Range { start: top, end: bottom }, lanes) = (part.rows.clone(), part.lanes.clone());
-        let turns = [true, false].map(|wide| self.ports(wide).any(|(_, _, operand)| operand.far));
-        let turns = if turns == [true; 2] { 2 } else { 1 };
+        let [far_wide, far_narrow] = [true, false].map(|wide| self.ports(wide).any(|(_, _, operand)| operand.far));
+        let turns = [far_wide, far_narrow, far_totals].into_iter().filter(|&far| far).count().max(1);
         for step in (0..steps).step_by(depth) {
             part.steps = step..steps.min(step + depth);
             let each = lanes.len().div_ceil(tile_lanes) * part.steps.len() / turns;
@@ -300,7 +304,7 @@ impl Driver<'_> {
             let (later, left) = if part.steps.end < steps { (part.steps.end, lanes.start) } else { (0, lanes.end) };
             let mut next = Part { rows: 0..0, lanes: left..left + lanes.len(), steps: later..later + depth, ..part };
             let wide = self.lookahead(&next, true, (bottom - top).div_ceil(tile_rows) * each);
-            let mut ahead = [wide.unwrap_or(Lookahead::IDLE); 2];
+            let mut ahead = [wide.unwrap_or(Lookahead::IDLE); 3];
             // SAFETY: The caller's promise, and each side is packed before it is swept.
             unsafe {
                 self.pack(&part, true)?;
@@ -310,8 +314,11 @@ impl Driver<'_> {
                     self.pack(&part, false)?;
                     let (below, start) = if part.rows.end < bottom { (part.rows.end, step) } else { (top, later) };
                     (next.rows, next.steps) = (below..bottom.min(below + ROW_BLOCK), start..start + depth);
-                    let narrow = self.lookahead(&next, false, part.rows.len().div_ceil(tile_rows) * each);
-                    ahead[turns - 1] = narrow.unwrap_or(ahead[turns - 1]);
+                    next.lanes = if below == top { left..left + lanes.len() } else { lanes.clone() };
+                    let during = part.rows.len().div_ceil(tile_rows) * each;
+                    let totals = far_totals.then(|| self.totals_ahead(&next, during)).flatten();
+                    let others = self.lookahead(&next, false, during).into_iter().chain(totals);
+                    ahead[..turns].iter_mut().rev().zip(others).for_each(|(turn, other)| *turn = other);
                     self.sweep(&part, columns, &mut ahead[..turns])?;
                 }
             }

@@ -31,7 +31,7 @@ impl Supply {
     /// The bytes of one row along a block of steps, and of a block of the wide operands.
     fn bytes(self) -> (usize, usize) {
         match self {
-            Self::Reused => (1536, CACHED),
+            Self::Reused => (2048, CACHED),
             Self::Streamed => (1024, CACHED / 2),
             Self::Skimmed => (128, CACHED / 4),
         }
@@ -65,6 +65,8 @@ pub(super) struct Cutting {
     pub panel: usize,
     /// For the rows and the lanes, how many positions are evenly spaced in the destination.
     pub straight: [usize; 2],
+    /// Whether the destination is too large to be in cache.
+    pub far_totals: bool,
     pub operands: SmallVec<[Operand; 8]>,
     /// The scratch memory of one thread.
     pub bytes: usize,
@@ -131,7 +133,8 @@ impl Cutting {
         };
         let operands = sources().map(operand).collect();
         let straight = [Side::Rows, Side::Lanes].map(|side| roles.straight(nest, side, nest.destination()));
-        Self { lens, tile, height, width, depth, panel, straight, operands, bytes: carver.bytes }
+        let far_totals = rows * lanes * batches * nest.destination().size > CACHED;
+        Self { lens, tile, height, width, depth, panel, straight, far_totals, operands, bytes: carver.bytes }
     }
 }
 

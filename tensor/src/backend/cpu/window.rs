@@ -38,17 +38,22 @@ pub(super) struct Slide {
 
 impl Slide {
     /// How a port's elements repeat along two axes, if they do.
+    #[inline]
     fn between(nest: &Nest, port: &Port, down: &Axis, tap: &Axis) -> Option<Self> {
+        // Every plain product comes this way, and leaves here.
+        let [along, within] = [down, tap].map(|axis| axis.steps[port.form].unsigned_abs());
+        let interleaves = along < within.saturating_mul(tap.len) && within < along.saturating_mul(down.len);
+        if port.edges.is_empty() && !interleaves {
+            return None;
+        }
         let forms = once(port.form).chain(nest.edges_of(port).iter().map(|edge| edge.form));
         let mut steps = forms.map(|form| (down.steps[form] as i128, tap.steps[form] as i128));
         let (along, within) = steps.clone().find(|&(along, _)| along != 0)?;
-        let overlaps = along.abs() < within.abs() * tap.len as i128 && within.abs() < along.abs() * down.len as i128;
-        let slide = (overlaps && steps.all(|(a, b)| a * within == b * along)).then(|| {
-            let unit = gcd(along.abs(), within.abs()) * along.signum();
-            Self { period: (along / unit) as usize, shift: (within / unit) as isize }
-        });
-        // Windows may interleave and still have no element in common.
-        slide.filter(|slide| slide.period < tap.len)
+        let unit = gcd(along.abs(), within.abs()) * along.signum();
+        let (period, shift) = (along / unit, within / unit);
+        let repeats = period < tap.len as i128 && (1..down.len as i128).contains(&shift.abs());
+        (repeats && steps.all(|(a, b)| a * within == b * along))
+            .then_some(Self { period: period as usize, shift: shift as isize })
     }
 
     /// How many rows the taps that share a plane with `tap`, and come after it, reach beyond it.
