@@ -89,6 +89,11 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &mut Nest, body: &dyn Rows, cost: usize
     peel(nest, &mut part).and_then(|()| part(nest))
 }
 
+/// Whether a body of this cost waits for memory and not for arithmetic.
+pub(super) fn streams(nest: &Nest, cost: usize) -> bool {
+    cost <= LIGHT && work(nest, 0) > FAR * WORK_PER_BYTE
+}
+
 unsafe fn run_whole(cpu: Cpu, nest: &mut Nest, body: &dyn Rows, cost: usize) -> Result<(), Fault> {
     arrange(nest);
     let threads = cpu.threads(work(nest, cost));
@@ -96,8 +101,7 @@ unsafe fn run_whole(cpu: Cpu, nest: &mut Nest, body: &dyn Rows, cost: usize) -> 
     let guarded = nest.ports.iter().any(|port| port.guard.is_some());
     let blocking = Blocking::new(nest, &nest.ports, if guarded { size_of::<u32>() } else { 0 }, SHORT, limit);
     let (blocks, mut carver) = (Blocks::new(nest, blocking), Carver::default());
-    let streams = cost <= LIGHT && work(nest, 0) > FAR * WORK_PER_BYTE;
-    let level = if streams { cpu.level.for_streaming() } else { cpu.level };
+    let level = if streams(nest, cost) { cpu.level.for_streaming() } else { cpu.level };
     let feeder = Feeder::new(level, nest, &nest.ports, blocking, false, &mut carver);
     share(threads, blocks.count, &|tasks| {
         with_scratch(carver.bytes, &mut |scratch| {

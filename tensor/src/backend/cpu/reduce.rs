@@ -16,6 +16,7 @@ use super::map::{self, BLOCK};
 use super::row::Rows;
 use super::scratch::{Carver, with_scratch};
 use super::threads::{Cpu, Partitioned, share};
+use crate::base::formula::Operator;
 use crate::kernel::context::Fault;
 use crate::kernel::interior::peel;
 use crate::kernel::nest::{Forms, Nest, Port};
@@ -293,8 +294,10 @@ unsafe fn run_whole(cpu: Cpu, nest: &mut Nest, job: Reduction<'_>) -> Result<(),
     let (cuts, mut carver, size) =
         (Cuts::new(nest, ports, job.fold, job.body.is_some()), Carver::default(), job.fold.sizes()[0]);
     let (leaves, outputs, bytes) = (cuts.leaves(), cuts.outputs, cuts.bytes);
+    let adds = || matches!(job.fold.reducer().operator, Operator::Sum | Operator::Dot);
+    let streams = job.body.is_none() && !nest.axes[0].reduced && map::streams(nest, job.cost) && adds();
     let reducer = Reducer {
-        level: cpu.level,
+        level: if streams { cpu.level.for_streaming() } else { cpu.level },
         job,
         feeder: Feeder::new(cpu.level, nest, sources(nest), cuts.blocking, scale.is_some(), &mut carver),
         values: carver.take(job.body.map_or(0, |_| cuts.blocking.cols * cuts.blocking.rows * size)),
