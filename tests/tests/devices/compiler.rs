@@ -34,15 +34,18 @@ fn a_card_or_a_driver_that_does_not_suit_is_refused() {
     assert!(nvrtc::serves(9000, 1000 * major).unwrap_err().contains("a newer"));
 }
 
+/// With `TENSOR_TEST_STRIDE=n`, only every `n`th.
 #[test]
 #[ignore = "it compiles what an earlier run has written to `TENSOR_DUMP_DIR`"]
 fn the_cuda_source_of_every_kernel_compiles() {
     let folder = std::env::var_os("TENSOR_DUMP_DIR").expect("the folder of sources");
-    let paths: Vec<_> = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let stride = std::env::var("TENSOR_TEST_STRIDE").map_or(1, |stride| stride.parse().expect("a stride"));
+    let mut paths: Vec<_> = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(!paths.is_empty());
-    paths.par_iter().for_each(|path| {
+    paths.sort();
+    paths.par_iter().step_by(stride).for_each(|path| {
         let built = nvrtc::cubin(&std::fs::read_to_string(path).unwrap(), "sm_90", None);
         built.unwrap_or_else(|error| panic!("{}: {error}", path.display()));
     });
-    println!("{} kernels compile for sm_90", paths.len());
+    println!("{} of {} kernels were compiled for sm_90", paths.len().div_ceil(stride), paths.len());
 }
