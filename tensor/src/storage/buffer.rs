@@ -1,6 +1,7 @@
 //! One untyped allocation.
 
 use std::alloc::{self, Layout};
+use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
 use std::num::NonZero;
 use std::ptr::NonNull;
@@ -10,15 +11,19 @@ use crate::base::{DType, Error};
 use crate::driver::Runtime;
 
 const CACHE_LINE: usize = 64;
+const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
+/// From this size on, a spare page is cheap enough to [`stagger`] a buffer.
+const MEDIUM: usize = 4 * PAGE;
 /// From this size on, saved page faults outweigh the address space spent on alignment.
 const LARGE: usize = 2 * HUGE_PAGE;
 
 const LOG_ALIGN: u64 = 0x3f;
 const ADOPTED: u64 = 0x40;
 const MIRRORED: u64 = 0x80;
-const SIZE_SHIFT: u32 = 8;
-/// More than any processor can address.
+const STAGGER: u64 = 0xf00;
+const SIZE_SHIFT: u32 = 12;
+/// More memory than any machine has.
 const MAX_SIZE: u64 = u64::MAX >> SIZE_SHIFT;
 
 /// Memory for elements. Dropping it frees the memory, and drops no element.
@@ -28,8 +33,8 @@ const MAX_SIZE: u64 = u64::MAX >> SIZE_SHIFT;
 pub struct RawBuffer {
     /// The allocation, or an aligned dangling pointer if its size is zero; if `MIRRORED`, a boxed [`Mirror`].
     base: NonNull<u8>,
-    /// The allocation's size, `ADOPTED` if a `Vec` made it, and the logarithm of the elements'
-    /// alignment. They share a word to keep tensors small.
+    /// The allocation's size, `ADOPTED` if a `Vec` made it, the logarithm of an alignment, and as `STAGGER` how far
+    /// past a multiple of that the elements start. They share a word to keep tensors small.
     packed: u64,
 }
 
@@ -55,7 +60,11 @@ impl RawBuffer {
     fn allocate(len: usize, element: Layout, zeroed: bool) -> Result<Self, Error> {
         let bytes = len.saturating_mul(element.size());
         let large = bytes >= LARGE;
-        let align = element.align().max(if large { HUGE_PAGE } else { CACHE_LINE });
+        let (align, offset) = if (MEDIUM..LARGE).contains(&bytes) && element.align() <= CACHE_LINE {
+            (PAGE, stagger())
+        } else {
+            (element.align().max(if large { HUGE_PAGE } else { CACHE_LINE }), 0)
+        };
         if bytes == 0 {
             let address = NonZero::new(align).expect("an alignment is not zero");
             return Ok(Self::from_parts(NonNull::without_provenance(address), 0, align, 0));
@@ -65,7 +74,7 @@ impl RawBuffer {
         let layout = Layout::from_size_align(size, 1).ok().filter(|_| size as u64 <= MAX_SIZE).ok_or_else(refused)?;
         // SAFETY: the size is not zero.
         let base = unsafe { if zeroed { alloc::alloc_zeroed(layout) } else { alloc::alloc(layout) } };
-        let buffer = Self::from_parts(NonNull::new(base).ok_or_else(refused)?, size, align, 0);
+        let buffer = Self::from_parts(NonNull::new(base).ok_or_else(refused)?, size, align, offset);
         if large {
             advise_huge_pages(buffer.as_ptr(), bytes);
         }
@@ -116,7 +125,7 @@ impl RawBuffer {
         let residence = self.residence();
         let own = residence.mirror().map_or(self, |mirror| &mirror.host);
         let base = own.base.as_ptr();
-        base.wrapping_add(base.addr().wrapping_neg() & (own.align() - 1))
+        base.wrapping_add(((own.packed & STAGGER) as usize).wrapping_sub(base.addr()) & (own.align() - 1))
     }
 
     #[inline]
@@ -187,6 +196,16 @@ impl Drop for RawBuffer {
             unsafe { drop_mirror(self.base.cast()) }
         }
     }
+}
+
+/// Where in a page the next buffer starts. Left to the allocator, buffers of one size often start a cache line apart
+/// in their pages. A loop's loads from one then seem to the processor to depend on its stores to another, which makes
+/// it up to four times slower.
+fn stagger() -> u64 {
+    thread_local! {
+        static NEXT: Cell<u64> = const { Cell::new(0) };
+    }
+    NEXT.replace((NEXT.get() + 0x500) & STAGGER)
 }
 
 #[cold]

@@ -21,8 +21,16 @@ fn constant_tensors() {
 }
 
 #[test]
+fn buffers_of_one_size_start_far_apart_in_their_pages() {
+    let tensors: [_; 8] = std::array::from_fn(|_| Tensor::<f32, R1>::zeros(1 << 14));
+    let mut starts = tensors.each_ref().map(|x| x.as_ptr().addr() % 4096);
+    starts.sort();
+    assert!(starts.is_sorted_by(|a, b| a + 256 <= *b), "{starts:?}");
+}
+
+#[test]
 fn own_buffers_are_aligned() {
-    for len in [0, 1, 17, 5 << 20] {
+    for len in [0, 1, 17, 20_000, 5 << 20] {
         let x = Tensor::<u8, R1>::zeros(len);
         assert_eq!((x.as_ptr().addr() % 64, x.clone().as_ptr().addr() % 64), (0, 0));
     }
