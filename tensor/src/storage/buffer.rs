@@ -28,8 +28,8 @@ const MAX_SIZE: u64 = u64::MAX >> SIZE_SHIFT;
 
 /// Memory for elements. Dropping it frees the memory, and drops no element.
 ///
-/// The library's own buffers ask for spare bytes with no alignment and start at the first aligned
-/// address: aligned allocation is several times slower, and cannot get lazily zeroed pages.
+/// The library's own buffers ask for spare bytes with no alignment and start at the first address
+/// that suits: aligned allocation is several times slower, and cannot get lazily zeroed pages.
 pub struct RawBuffer {
     /// The allocation, or an aligned dangling pointer if its size is zero; if `MIRRORED`, a boxed [`Mirror`].
     base: NonNull<u8>,
@@ -59,12 +59,12 @@ impl RawBuffer {
     #[inline]
     fn allocate(len: usize, element: Layout, zeroed: bool) -> Result<Self, Error> {
         let bytes = len.saturating_mul(element.size());
-        let large = bytes >= LARGE;
-        let (align, offset) = if (MEDIUM..LARGE).contains(&bytes) && element.align() <= CACHE_LINE {
-            (PAGE, stagger())
-        } else {
-            (element.align().max(if large { HUGE_PAGE } else { CACHE_LINE }), 0)
+        let (align, offset) = match bytes {
+            ..MEDIUM => (CACHE_LINE, 0),
+            MEDIUM..LARGE => (PAGE, stagger()),
+            LARGE.. => (HUGE_PAGE, stagger()),
         };
+        let (align, offset) = (align.max(element.align()), offset & !(element.align() - 1));
         if bytes == 0 {
             let address = NonZero::new(align).expect("an alignment is not zero");
             return Ok(Self::from_parts(NonNull::without_provenance(address), 0, align, 0));
@@ -74,9 +74,9 @@ impl RawBuffer {
         let layout = Layout::from_size_align(size, 1).ok().filter(|_| size as u64 <= MAX_SIZE).ok_or_else(refused)?;
         // SAFETY: the size is not zero.
         let base = unsafe { if zeroed { alloc::alloc_zeroed(layout) } else { alloc::alloc(layout) } };
-        let buffer = Self::from_parts(NonNull::new(base).ok_or_else(refused)?, size, align, offset);
-        if large {
-            advise_huge_pages(buffer.as_ptr(), bytes);
+        let buffer = Self::from_parts(NonNull::new(base).ok_or_else(refused)?, size, align, offset as u64);
+        if bytes >= LARGE {
+            advise_huge_pages(buffer.as_ptr().wrapping_sub(offset), offset + bytes);
         }
         Ok(buffer)
     }
@@ -201,11 +201,11 @@ impl Drop for RawBuffer {
 /// Where in a page the next buffer starts. Left to the allocator, buffers of one size often start a cache line apart
 /// in their pages. A loop's loads from one then seem to the processor to depend on its stores to another, which makes
 /// it up to four times slower.
-fn stagger() -> u64 {
+fn stagger() -> usize {
     thread_local! {
-        static NEXT: Cell<u64> = const { Cell::new(0) };
+        static NEXT: Cell<usize> = const { Cell::new(0) };
     }
-    NEXT.replace((NEXT.get() + 0x500) & STAGGER)
+    NEXT.replace((NEXT.get() + 0x500) & STAGGER as usize)
 }
 
 #[cold]
@@ -230,7 +230,7 @@ pub(crate) fn reserve_vec<T>(len: usize) -> Result<Vec<T>, Error> {
 /// Page faults dominate the first write to a large buffer, and a huge page takes one in place of 512.
 #[cfg(all(target_os = "linux", not(miri)))]
 fn advise_huge_pages(start: *mut u8, bytes: usize) {
-    // SAFETY: the range is ours, and this advice changes no contents. A refusal costs only speed.
+    // SAFETY: each page holds bytes of ours, and this advice changes no contents. A refusal costs only speed.
     unsafe { libc::madvise(start.cast(), bytes, libc::MADV_HUGEPAGE) };
 }
 

@@ -38,6 +38,10 @@ fn own_buffers_are_aligned() {
     #[repr(align(256))]
     struct Wide;
     assert_eq!(Tensor::full([3], (Wide, 1u8)).as_ptr().addr() % 256, 0);
+    #[derive(Clone)]
+    #[repr(align(2048))]
+    struct Wider;
+    assert!((0..4).all(|_| Tensor::full([20], (Wider, 1u8)).as_ptr().addr().is_multiple_of(2048)));
     assert!(size_of::<Tensor<f32, R2>>() <= 64);
 }
 
