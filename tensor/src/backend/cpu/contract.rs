@@ -9,7 +9,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::copy::{Grid, Transfer};
-use super::cutting::{CACHED, Cutting, Operand, ROW_BLOCK};
+use super::cutting::{CACHED, Cutting, Operand};
 use super::fold::Fold;
 use super::level::Level;
 use super::lookahead::Lookahead;
@@ -293,7 +293,8 @@ impl Driver<'_> {
 
     /// Runs a part's rows and lanes over all the steps, a block at a time.
     unsafe fn area(&self, mut part: Part<'_>, columns: &mut Columns) -> Result<(), Fault> {
-        let Cutting { lens: [_, _, steps, _], depth, tile: (tile_rows, tile_lanes), far_totals, .. } = self.cutting;
+        let Cutting { lens: [_, _, steps, _], depth, band, tile: (tile_rows, tile_lanes), far_totals, .. } =
+            self.cutting;
         let (Range { start: top, end: bottom }, lanes) = (part.rows.clone(), part.lanes.clone());
         let [far_wide, far_narrow] = [true, false].map(|wide| self.ports(wide).any(|(_, _, operand)| operand.far));
         let turns = [far_wide, far_narrow, far_totals].into_iter().filter(|&far| far).count().max(1);
@@ -309,11 +310,11 @@ impl Driver<'_> {
             unsafe {
                 self.pack(&part, true)?;
                 self.columns(&part, columns);
-                for row in (top..bottom).step_by(ROW_BLOCK) {
-                    part.rows = row..bottom.min(row + ROW_BLOCK);
+                for row in (top..bottom).step_by(band) {
+                    part.rows = row..bottom.min(row + band);
                     self.pack(&part, false)?;
                     let (below, start) = if part.rows.end < bottom { (part.rows.end, step) } else { (top, later) };
-                    (next.rows, next.steps) = (below..bottom.min(below + ROW_BLOCK), start..start + depth);
+                    (next.rows, next.steps) = (below..bottom.min(below + band), start..start + depth);
                     next.lanes = if below == top { left..left + lanes.len() } else { lanes.clone() };
                     let during = part.rows.len().div_ceil(tile_rows) * each;
                     let totals = far_totals.then(|| self.totals_ahead(&next, during)).flatten();

@@ -13,8 +13,9 @@ use crate::kernel::roles::{Roles, Side};
 pub(super) const CACHED: usize = 512 << 10;
 /// An operand that spans no more than this is in the first-level cache however it is laid out.
 const COMPACT: usize = 32 << 10;
-/// The rows that are packed at a time.
-pub(super) const ROW_BLOCK: usize = 48;
+/// The rows that are packed, or else only fetched, at a time. What is fetched early crowds the wide operands.
+const PACKED_ROWS: usize = 48;
+const FETCHED_ROWS: usize = 12;
 
 /// How the wide operands reach the tiles.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,6 +62,8 @@ pub(super) struct Cutting {
     pub height: usize,
     pub width: usize,
     pub depth: usize,
+    /// The rows of a task that are run at a time.
+    pub band: usize,
     /// The lanes that are packed side by side.
     pub panel: usize,
     /// For the rows and the lanes, how many positions are evenly spaced in the destination.
@@ -128,13 +131,15 @@ impl Cutting {
                 true if panel == tile_lanes => panel * size,
                 _ => odd_lines(if wide { panel } else { depth } * size),
             };
-            let lines = if wide { depth * width.div_ceil(panel) } else { height.min(ROW_BLOCK) + MAX_ROWS };
+            let lines = if wide { depth * width.div_ceil(panel) } else { height.min(PACKED_ROWS) + MAX_ROWS };
             Operand { wide, strides, direct, far, offset: carver.take(pitch * lines), pitch }
         };
-        let operands = sources().map(operand).collect();
+        let operands: SmallVec<_> = sources().map(operand).collect();
+        let in_place = operands.iter().all(|operand: &Operand| operand.wide || operand.direct);
+        let band = if in_place && supply == Supply::Reused { FETCHED_ROWS } else { PACKED_ROWS };
         let straight = [Side::Rows, Side::Lanes].map(|side| roles.straight(nest, side, nest.destination()));
         let far_totals = rows * lanes * batches * nest.destination().size > CACHED;
-        Self { lens, tile, height, width, depth, panel, straight, far_totals, operands, bytes: carver.bytes }
+        Self { lens, tile, height, width, depth, band, panel, straight, far_totals, operands, bytes: carver.bytes }
     }
 }
 

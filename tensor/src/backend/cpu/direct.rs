@@ -54,8 +54,14 @@ pub(super) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, tiles: &dyn Tiles
     let ([rows, lanes, steps], batch) =
         (sides(nest, roles).expect("the method applies"), roles.axes(nest, Side::Batch));
     let (level, count, size) = (cpu.level, roles.len(nest, Side::Batch), nest.destination().size);
-    let across = || cuts(lanes.len, |left| tiles.shape(level, 1, left).1);
-    let down = || cuts(rows.len, |left| tiles.shape(level, left.min(rows.len & !1), 1).0);
+    let (tallest, widest) = tiles.shape(level, 1 << 20, 1 << 20);
+    let across = || cuts(lanes.len, |left| if left >= widest { widest } else { tiles.shape(level, 1, left).1 });
+    let down = || {
+        cuts(
+            rows.len,
+            |left| if left >= 2 * tallest { tallest } else { tiles.shape(level, left.min(rows.len & !1), 1).0 },
+        )
+    };
     let turns = if count > 1 { across().count() * down().count() * steps.len / 2 } else { 0 };
 
     // The wide factor and the result each go through dense rows of scratch memory, unless they have whole vectors.

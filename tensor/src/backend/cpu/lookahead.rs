@@ -10,12 +10,12 @@ const FASTEST: usize = 128;
 /// A place in some evenly spaced runs of memory, which need not be valid.
 #[derive(Clone, Copy)]
 pub(super) struct Lookahead {
-    next: *const u8,
+    pub next: *const u8,
     /// The end of the current run.
-    end: *const u8,
-    run: usize,
-    pitch: isize,
-    pace: usize,
+    pub end: *const u8,
+    pub run: usize,
+    pub pitch: isize,
+    pub pace: usize,
 }
 
 impl Lookahead {
@@ -34,6 +34,26 @@ impl Lookahead {
         let run = run + if (grid.first.addr() | pitch as usize).is_multiple_of(64) { 0 } else { 63 };
         let pace = (run * count).div_ceil(steps.max(1)).min(FASTEST);
         Some(Self { next: grid.first, end: grid.first.wrapping_add(run), run, pitch, pace })
+    }
+
+    /// A copy for a loop that moves it on once in that many steps, and does not test whether it is idle.
+    /// There is none if that would skip lines.
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    #[inline(always)]
+    pub fn in_leaps(&self, steps: usize) -> Option<Self> {
+        // Asking for an address that is not mapped is slow.
+        let here = std::ptr::from_ref(self).cast::<u8>();
+        match self.pace * steps {
+            0 => Some(Self { next: here, end: here.wrapping_add(1), ..*self }),
+            pace => (pace <= FASTEST).then_some(Self { pace, ..*self }),
+        }
+    }
+
+    /// Goes on from where that copy stopped.
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    #[inline(always)]
+    pub fn catch_up(&mut self, copy: &Self) {
+        (self.next, self.end) = (copy.next, copy.end);
     }
 
     #[inline(always)]

@@ -35,6 +35,8 @@ pub(crate) mod threads;
 pub(crate) mod tile;
 mod tiny;
 mod transpose;
+#[cfg(all(target_arch = "x86_64", not(miri)))]
+mod unrolled;
 mod window;
 
 pub(crate) use copy::by_size;

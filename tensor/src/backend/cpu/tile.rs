@@ -282,6 +282,11 @@ impl<C: Arithmetic> Tiles for Multiplier<C> {
     }
 
     unsafe fn run(&self, level: Level, tile: &Tile) {
+        #[cfg(all(target_arch = "x86_64", not(miri)))]
+        // SAFETY: The caller's promise.
+        if unsafe { super::unrolled::try_run(level, C::DTYPE, tile) } {
+            return;
+        }
         // SAFETY: The caller's promise.
         unsafe { by_shape!(level, tile, false: 6 4, 6 2, 6 1, 4 4, 4 2, 4 1, 2 4, 2 2, 2 1) }
     }

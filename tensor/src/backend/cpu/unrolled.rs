@@ -1,0 +1,263 @@
+//! The largest tile of a product of floats, in x86 assembly. It gives the same bits as the one in [`super::tile`].
+//!
+//! A core can barely issue a step's loads and multiplications in the time that its arithmetic takes. So the loop has
+//! to be unrolled to hide its own instructions, and the compiler cannot do that without spilling totals.
+
+use std::arch::asm;
+use std::mem::offset_of;
+
+use super::level::Level;
+use super::lookahead::Lookahead;
+use super::tile::{MAX_ROWS, Tile};
+use crate::base::DType;
+
+/// The steps in a turn of the loop.
+const TURN: usize = 4;
+
+/// Runs a product's tile if it suits these loops, and says whether it did.
+///
+/// # Safety
+/// As for [`Tiles::run`](super::tile::Tiles::run), with elements of this type.
+#[inline(always)]
+pub(super) unsafe fn try_run(level: Level, dtype: DType, tile: &Tile) -> bool {
+    // SAFETY: The caller's promise. A level with vectors of these sizes has the loops' instructions.
+    unsafe {
+        let run = match (dtype, level.registers().0, tile.lanes) {
+            (DType::F32, 64, 64) => single_avx512,
+            (DType::F64, 64, 32) => double_avx512,
+            (DType::F32, 32, 16) => single_avx2,
+            (DType::F64, 32, 8) => double_avx2,
+            _ => return false,
+        };
+        let suits = tile.rows == MAX_ROWS && (*tile.arguments).row == dtype.size() as isize;
+        let Some(mut ahead) = (*tile.ahead).in_leaps(TURN).filter(|_| suits) else { return false };
+        run(tile, &mut ahead);
+        (*tile.ahead).catch_up(&ahead);
+        true
+    }
+}
+
+/// Defines the loop for a float type, given the numbers of the registers that hold a step's vectors. Each row has the
+/// address of its narrow value, a register for that, and each total's register with that of the vector that it adds.
+macro_rules! tile_loop {
+    ($name:ident: $float:ty, $suffix:literal, $features:literal, $r:literal, $bytes:literal, [$($wide:literal)*]
+        $($address:literal $value:literal [$($total:literal $factor:literal)*])*) => {
+        /// # Safety
+        /// The tile is valid and has this shape, and its narrow factor is dense along the steps.
+        #[target_feature(enable = $features)]
+        unsafe fn $name(tile: &Tile, ahead: &mut Lookahead) {
+            const VECTORS: usize = [$($wide),*].len();
+            // SAFETY: The caller's promise. Only the tile's elements are read and only its totals written.
+            unsafe {
+                let (narrow, wide) = (*tile.arguments, *tile.arguments.add(1));
+                asm!(
+                    // A step, whose narrow values are `at` bytes on. It asks for a later step's vectors, which
+                    // would otherwise arrive late from the second-level cache.
+                    ".macro tensor_step at",
+                    $(concat!("vmovups ", $r, $wide, ", [r8 + (", $wide, " % {vectors}) * {bytes}]"),)*
+                    ".irp line, 0, 64, 128, 192",
+                    ".if \\line < {vectors} * {bytes}",
+                    "prefetcht0 [r8 + {lead} * r9 + \\line]",
+                    ".endif",
+                    ".endr",
+                    "add r8, r9",
+                    $(
+                        concat!("vbroadcasts", $suffix, " ", $r, $value, ", [", $address, " + \\at]"),
+                        $(concat!("vfmadd231p", $suffix, " ", $r, $total, ", ", $r, $factor, ", ", $r, $value),)*
+                    )*
+                    ".endm",
+
+                    // The totals start at zero, and their place is asked for.
+                    "mov rax, [r12 + {totals}]",
+                    $(
+                        $(concat!("vxorps xmm", $total, ", xmm", $total, ", xmm", $total),)*
+                        $(concat!("prefetcht1 [rax + (", $total, " % {vectors}) * {bytes}]"),)*
+                        "add rax, [r12 + {totals_pitch}]",
+                    )*
+
+                    // Whole turns, each of which moves the lookahead on.
+                    "mov rax, [r11 + {next}]",
+                    "sub rcx, {turn}",
+                    "jb 4f",
+                    ".p2align 6",
+                    "2:",
+                    "prefetcht1 [rax]",
+                    "add rax, [r11 + {pace}]",
+                    "cmp rax, [r11 + {end}]",
+                    "jae 9f",
+                    "3:",
+                    ".irp step, 0, 1, 2, 3",
+                    "tensor_step \\step*{size}",
+                    ".endr",
+                    "add rsi, {turn} * {size}",
+                    "add rdi, {turn} * {size}",
+                    "sub rcx, {turn}",
+                    "jae 2b",
+
+                    // The steps that are left.
+                    "4:",
+                    "mov [r11 + {next}], rax",
+                    "add rcx, {turn}",
+                    "jz 6f",
+                    "5:",
+                    "tensor_step 0",
+                    "add rsi, {size}",
+                    "add rdi, {size}",
+                    "dec rcx",
+                    "jnz 5b",
+                    "jmp 6f",
+
+                    // The lookahead's next run.
+                    "9:",
+                    "mov rax, [r11 + {pitch}]",
+                    "add rax, [r11 + {end}]",
+                    "mov [r11 + {end}], rax",
+                    "sub rax, [r11 + {run}]",
+                    "jmp 3b",
+
+                    // The totals gain the old ones, unless they are fresh, and are stored.
+                    "6:",
+                    "cmp byte ptr [r12 + {fresh}], 0",
+                    "jne 7f",
+                    "mov rax, [r12 + {totals}]",
+                    $(
+                        $(concat!("vaddp", $suffix, " ", $r, $total, ", ", $r, $total,
+                            ", [rax + (", $total, " % {vectors}) * {bytes}]"),)*
+                        "add rax, [r12 + {totals_pitch}]",
+                    )*
+                    "7:",
+                    "mov rax, [r12 + {totals}]",
+                    $(
+                        $(concat!("vmovups [rax + (", $total, " % {vectors}) * {bytes}], ", $r, $total),)*
+                        "add rax, [r12 + {totals_pitch}]",
+                    )*
+                    "vzeroupper",
+                    ".purgem tensor_step",
+
+                    size = const size_of::<$float>(),
+                    bytes = const $bytes,
+                    vectors = const VECTORS,
+                    lead = const 16 / VECTORS,
+                    turn = const TURN,
+                    totals = const offset_of!(Tile, totals.first),
+                    totals_pitch = const offset_of!(Tile, totals.row),
+                    fresh = const offset_of!(Tile, fresh),
+                    next = const offset_of!(Lookahead, next),
+                    end = const offset_of!(Lookahead, end),
+                    run = const offset_of!(Lookahead, run),
+                    pitch = const offset_of!(Lookahead, pitch),
+                    pace = const offset_of!(Lookahead, pace),
+                    in("rsi") narrow.first,
+                    in("rdi") narrow.at(3, 0),
+                    in("rdx") narrow.col,
+                    in("r8") wide.first,
+                    in("r9") wide.row,
+                    in("rcx") tile.steps,
+                    in("r11") ahead,
+                    in("r12") tile,
+                    clobber_abi("sysv64"),
+                    options(nostack),
+                );
+            }
+        }
+    };
+}
+
+macro_rules! tile_loops {
+    ($float:ty, $suffix:literal, $avx512:ident, $avx2:ident) => {
+        tile_loop!($avx512: $float, $suffix, "avx512f,avx512dq,avx512vl", "zmm", 64, [24 25 26 27]
+            "rsi"           28 [ 0 24   1 25   2 26   3 27]
+            "rsi + rdx"     29 [ 4 24   5 25   6 26   7 27]
+            "rsi + 2 * rdx" 28 [ 8 24   9 25  10 26  11 27]
+            "rdi"           29 [12 24  13 25  14 26  15 27]
+            "rdi + rdx"     28 [16 24  17 25  18 26  19 27]
+            "rdi + 2 * rdx" 29 [20 24  21 25  22 26  23 27]);
+        tile_loop!($avx2: $float, $suffix, "avx2,fma", "ymm", 32, [12 13]
+            "rsi"           14 [ 0 12   1 13]
+            "rsi + rdx"     15 [ 2 12   3 13]
+            "rsi + 2 * rdx" 14 [ 4 12   5 13]
+            "rdi"           15 [ 6 12   7 13]
+            "rdi + rdx"     14 [ 8 12   9 13]
+            "rdi + 2 * rdx" 15 [10 12  11 13]);
+    };
+}
+
+tile_loops!(f32, "s", single_avx512, single_avx2);
+tile_loops!(f64, "d", double_avx512, double_avx2);
+
+#[cfg(test)]
+mod tests {
+    use std::marker::PhantomData;
+
+    use super::super::copy::Grid;
+    use super::super::tile::{Multiplier, Tiles};
+    use super::*;
+    use crate::kernel::context::Report;
+    use crate::math::methods::Arithmetic;
+
+    /// Runs the largest tile, with its rows in either order, and gives the totals with the margins between their rows.
+    /// Its narrow values are `gap` apart, and what it should not read is NaN.
+    fn totals<C: Arithmetic + From<f32>>(
+        level: Level,
+        steps: usize,
+        fresh: bool,
+        reversed: bool,
+        gap: usize,
+    ) -> Vec<C> {
+        let (kernel, size) = (Multiplier::<C>(PhantomData), size_of::<C>());
+        let (rows, lanes) = kernel.shape(level, MAX_ROWS, 1 << 10);
+        let matrix = |cols: usize, rows: usize, gap: usize| {
+            let pitch = cols * gap + 3;
+            let value = |col: usize, row: usize| ((col * 31 + row * 17 + cols) as f32).sin();
+            let is_used = |at: usize| at.is_multiple_of(gap) && at < cols * gap;
+            let element = |n: usize| if is_used(n % pitch) { value(n % pitch / gap, n / pitch) } else { f32::NAN };
+            let mut data: Vec<C> = (0..pitch * rows).map(|n| element(n).into()).collect();
+            let grid = Grid::rows(data.as_mut_ptr().cast(), gap * size, pitch * size);
+            (data, if reversed { Grid { row: -grid.row, ..grid.from(0, rows.saturating_sub(1)) } } else { grid })
+        };
+        let (narrow, wide, result) = (matrix(steps, rows, gap), matrix(lanes, steps, 1), matrix(lanes, rows, 1));
+        let (arguments, mut report) = ([narrow.1.transposed(), wide.1], Report::default());
+        let fetching = Lookahead::new(result.1, [lanes, rows], size, 1 << 7).filter(|_| reversed);
+        let ahead = &mut fetching.unwrap_or(Lookahead::IDLE);
+        let tile = Tile {
+            arguments: arguments.as_ptr(),
+            steps,
+            rows,
+            lanes,
+            totals: result.1,
+            fresh,
+            report: &mut report,
+            ahead,
+        };
+        // SAFETY: The grids cover the tile, which has one of the kernel's shapes.
+        unsafe {
+            if gap == 1 {
+                assert!(try_run(level, C::DTYPE, &tile));
+            } else {
+                assert!(!try_run(level, C::DTYPE, &tile));
+                kernel.run(level, &tile);
+            }
+        }
+        result.0
+    }
+
+    fn agrees<C: Arithmetic + From<f32> + Into<f64>>() {
+        for level in Level::available().filter(|level| level.registers().0 >= 32) {
+            for steps in (0..14).chain([127, 384]) {
+                for (fresh, reversed) in [(true, false), (true, true), (false, false), (false, true)] {
+                    let bits = |gap: usize| {
+                        let totals = totals::<C>(level, steps, fresh, reversed, gap);
+                        totals.into_iter().map(|total| total.into().to_bits()).collect::<Vec<_>>()
+                    };
+                    assert_eq!(bits(1), bits(2), "{level:?}, {steps} steps, fresh: {fresh}, reversed: {reversed}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn it_gives_the_bits_of_the_compiled_tile() {
+        agrees::<f32>();
+        agrees::<f64>();
+    }
+}
