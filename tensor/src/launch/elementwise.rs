@@ -60,7 +60,6 @@ impl Made {
 ///
 /// # Safety
 /// The operands are the body's arguments and then its results, and those that are written are exclusive.
-#[inline]
 #[track_caller]
 pub(super) unsafe fn launch(
     site: Site,
@@ -69,35 +68,9 @@ pub(super) unsafe fn launch(
     formula: &dyn Fn() -> Formula,
     made: &mut Made,
 ) -> Result<(), Error> {
-    // Small dense operands need no plan.
-    let is_small = |len: usize| len > 0 && Cpu::is_small(len.saturating_mul(site.cost + 8 * operands.len()));
-    let Some((shape, len)) = dense_shape(operands).filter(|&(_, len)| is_small(len)) else {
-        let on_device = operands.iter().any(|operand| operand.residence.is_mirrored());
-        // SAFETY: The caller's promise.
-        return unsafe {
-            if on_device { queue(site, operands, formula(), made) } else { plan(site, operands, body, made) }
-        };
-    };
-    shape.iter().for_each(|&len| made.shape.push(len));
-    made.allocate(operands, len)?;
-    let mut ports = [const { MaybeUninit::<*mut u8>::uninit() }; MAX_PORTS];
-    operands.iter().enumerate().for_each(|(n, operand)| _ = ports[n].write(operand.first));
-    let mut report = Report::default();
-    // SAFETY: The caller's promise, and every operand is a scalar or has `len` dense elements.
-    unsafe { body.row(Level::current(), ports.as_ptr().cast(), len, &mut report) };
-    report.check().map_err(|fault| fault.into_error(site.name))
-}
-
-/// The shape and its number of elements, if every tensor has that shape, is dense on the host, and is not spare.
-#[inline(always)]
-fn dense_shape<'a>(operands: &[Strided<'a>]) -> Option<(&'a [usize], usize)> {
-    let mut found = None;
-    for operand in operands.iter().filter(|operand| operand.has_shape()) {
-        let shape = found.map_or(operand.shape, |(shape, _)| shape);
-        let is_plain = !operand.residence.is_mirrored() && !matches!(operand.usage, Usage::Spare(_));
-        found = Some((shape, operand.dense_len(shape).filter(|_| is_plain)?));
-    }
-    found.or(Some((&[], 1)))
+    let on_device = operands.iter().any(|operand| operand.residence.is_mirrored());
+    // SAFETY: The caller's promise.
+    unsafe { if on_device { queue(site, operands, formula(), made) } else { plan(site, operands, body, made) } }
 }
 
 /// Runs a few elements as one row, copying each argument that is not dense, or that a result overwrites.
@@ -198,7 +171,6 @@ unsafe fn queue(site: Site, operands: &mut [Strided<'_>], formula: Formula, made
     launcher.finish(site.waits)
 }
 
-#[inline(never)]
 unsafe fn plan(site: Site, operands: &mut [Strided<'_>], body: &dyn Rows, made: &mut Made) -> Result<(), Error> {
     let len = size_up(site, operands, made)?;
     made.allocate(operands, len)?;

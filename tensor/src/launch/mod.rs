@@ -12,6 +12,7 @@ pub mod operand;
 pub(crate) mod program;
 pub mod reduction;
 mod schedule;
+mod small;
 pub mod stage;
 pub(crate) mod strided;
 pub mod ufunc;

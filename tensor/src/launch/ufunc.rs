@@ -1,5 +1,6 @@
 //! The typed side of an elementwise call. Lists are nested pairs: `(A, (B, ()))`.
 
+use std::alloc::Layout;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
@@ -8,15 +9,30 @@ use smallvec::SmallVec;
 use super::capture::Types;
 use super::elementwise::{MAX_PORTS, Made, Site, launch};
 use super::operand::{Buffer, Concat, Form, Forms, Operand, Target, Tensorial};
+use super::small::{self, Dense};
 use super::strided::{Shape, Strided, Usage};
-use crate::backend::cpu::row::Body;
+use crate::backend::cpu::row::{Body, Rows};
 use crate::backend::cpu::stream::{Each, Input, Inputs, Output, Outputs, Put, Same, Update};
 use crate::base::formula::Formula;
 use crate::base::{Element, Error, OrPanic, Seal};
 use crate::kernel::context::Context;
 use crate::layout::{MAX_RANK, Rank};
 use crate::math::Isa;
+use crate::storage::RawBuffer;
 use crate::tensor::{Tensor, TensorView};
+
+/// What is told of each operand of a call in turn.
+pub trait Survey<'a> {
+    /// Takes the next.
+    fn add(&mut self, operand: Strided<'a>);
+}
+
+impl<'a> Survey<'a> for List<'a> {
+    #[inline]
+    fn add(&mut self, operand: Strided<'a>) {
+        self.0.push(operand);
+    }
+}
 
 /// The operands of one call.
 pub struct List<'a>(pub(super) SmallVec<[Strided<'a>; MAX_PORTS]>);
@@ -94,7 +110,7 @@ pub trait Arguments {
     #[doc(hidden)]
     const SEAL: Seal;
     type Streams: Inputs;
-    fn describe<'a>(&'a self, list: &mut List<'a>);
+    fn describe<'a>(&'a self, survey: &mut impl Survey<'a>);
     fn into_buffer(self, n: usize) -> Buffer;
 }
 
@@ -102,8 +118,8 @@ impl Arguments for () {
     const SEAL: Seal = Seal;
     type Streams = ();
 
-    #[inline]
-    fn describe(&self, _: &mut List<'_>) {}
+    #[inline(always)]
+    fn describe<'a>(&'a self, _: &mut impl Survey<'a>) {}
 
     fn into_buffer(self, _: usize) -> Buffer {
         unreachable!("the list has that many arguments")
@@ -114,10 +130,10 @@ impl<A: Held, Rest: Arguments> Arguments for (A, Rest) {
     const SEAL: Seal = Seal;
     type Streams = (A::Stream, Rest::Streams);
 
-    #[inline]
-    fn describe<'a>(&'a self, list: &mut List<'a>) {
-        list.0.push(self.0.strided());
-        self.1.describe(list);
+    #[inline(always)]
+    fn describe<'a>(&'a self, survey: &mut impl Survey<'a>) {
+        survey.add(self.0.strided());
+        self.1.describe(survey);
     }
 
     #[inline]
@@ -137,9 +153,15 @@ pub trait Sink {
 
     fn strided(&mut self) -> Strided<'_>;
 
+    /// If it is new, gives it room for `len` elements, and `port` their address.
+    #[inline(always)]
+    fn allocate(&mut self, _len: usize, _port: &mut MaybeUninit<*mut u8>) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// # Safety
-    /// The call has filled it, and the last of the buffers is its own if it asked for one.
-    unsafe fn finish(self, made: &mut Made) -> Self::Done;
+    /// The call has filled it, and had this shape. If it is a new tensor that was not allocated, `made` gives its buffer.
+    unsafe fn finish(self, shape: &[usize], made: &mut impl FnMut() -> RawBuffer) -> Self::Done;
 }
 
 /// Existing elements, which the stream `O` writes.
@@ -172,17 +194,17 @@ impl<O: Output> Sink for Existing<'_, O> {
     }
 
     #[inline]
-    unsafe fn finish(self, _: &mut Made) {}
+    unsafe fn finish(self, _: &[usize], _: &mut impl FnMut() -> RawBuffer) {}
 }
 
 /// A new result of form `F`.
-pub struct Fresh<S, C, F>(MaybeUninit<S>, PhantomData<(C, F)>);
+pub struct Fresh<S, C, F>(MaybeUninit<S>, Option<RawBuffer>, PhantomData<(C, F)>);
 
 impl<S, C, F> Fresh<S, C, F> {
     /// The result for arguments with the list of forms `L`.
     #[inline]
     pub fn new<L: Forms<Form = F>>(_: PhantomData<L>, _: Types<S, C>) -> Self {
-        Self(MaybeUninit::uninit(), PhantomData)
+        Self(MaybeUninit::uninit(), None, PhantomData)
     }
 }
 
@@ -202,12 +224,24 @@ impl<S: Element, C: Element, F: Form> Sink for Fresh<S, C, F> {
     }
 
     #[inline(always)]
-    unsafe fn finish(self, made: &mut Made) -> F::Of<S> {
+    fn allocate(&mut self, len: usize, port: &mut MaybeUninit<*mut u8>) -> Result<(), Error> {
+        let Self(value, buffer, _) = self;
+        port.write(match F::SCALAR {
+            true => value.as_mut_ptr().cast(),
+            false => buffer.insert(RawBuffer::new(len, Layout::new::<S>())?).as_ptr(),
+        });
+        Ok(())
+    }
+
+    #[inline(always)]
+    unsafe fn finish(self, shape: &[usize], made: &mut impl FnMut() -> RawBuffer) -> F::Of<S> {
+        let Self(value, buffer, _) = self;
         // SAFETY: The caller's promise.
         unsafe {
             F::make(
-                || self.0.assume_init(),
-                || Tensor::from_raw_buffer(made.buffers.pop().expect("each new tensor has a buffer"), &made.shape),
+                || value.assume_init(),
+                #[inline(always)]
+                || Tensor::from_raw_buffer(buffer.unwrap_or_else(made), shape),
             )
         }
     }
@@ -220,8 +254,9 @@ pub trait Sinks {
     const SEAL: Seal;
     type Streams: Outputs;
     type Done;
-    fn describe<'a>(&'a mut self, list: &mut List<'a>);
-    unsafe fn finish(self, made: &mut Made) -> Self::Done;
+    fn describe<'a>(&'a mut self, survey: &mut impl Survey<'a>);
+    fn allocate(&mut self, len: usize, ports: &mut [MaybeUninit<*mut u8>]) -> Result<(), Error>;
+    unsafe fn finish(self, shape: &[usize], made: &mut impl FnMut() -> RawBuffer) -> Self::Done;
 }
 
 impl Sinks for () {
@@ -229,10 +264,14 @@ impl Sinks for () {
     type Streams = ();
     type Done = ();
 
+    #[inline(always)]
+    fn describe<'a>(&'a mut self, _: &mut impl Survey<'a>) {}
     #[inline]
-    fn describe(&mut self, _: &mut List<'_>) {}
+    fn allocate(&mut self, _: usize, _: &mut [MaybeUninit<*mut u8>]) -> Result<(), Error> {
+        Ok(())
+    }
     #[inline]
-    unsafe fn finish(self, _: &mut Made) {}
+    unsafe fn finish(self, _: &[usize], _: &mut impl FnMut() -> RawBuffer) {}
 }
 
 impl<A: Sink, Rest: Sinks> Sinks for (A, Rest) {
@@ -240,16 +279,22 @@ impl<A: Sink, Rest: Sinks> Sinks for (A, Rest) {
     type Streams = (A::Stream, Rest::Streams);
     type Done = (A::Done, Rest::Done);
 
-    #[inline]
-    fn describe<'a>(&'a mut self, list: &mut List<'a>) {
-        list.0.push(self.0.strided());
-        self.1.describe(list);
+    #[inline(always)]
+    fn describe<'a>(&'a mut self, survey: &mut impl Survey<'a>) {
+        survey.add(self.0.strided());
+        self.1.describe(survey);
     }
 
     #[inline(always)]
-    unsafe fn finish(self, made: &mut Made) -> Self::Done {
+    fn allocate(&mut self, len: usize, ports: &mut [MaybeUninit<*mut u8>]) -> Result<(), Error> {
+        self.0.allocate(len, &mut ports[0])?;
+        self.1.allocate(len, &mut ports[1..])
+    }
+
+    #[inline(always)]
+    unsafe fn finish(self, shape: &[usize], made: &mut impl FnMut() -> RawBuffer) -> Self::Done {
         // SAFETY: The caller's promise.
-        unsafe { (self.0.finish(made), self.1.finish(made)) }
+        unsafe { (self.0.finish(shape, made), self.1.finish(shape, made)) }
     }
 }
 
@@ -269,18 +314,48 @@ where
         + Copy
         + Sync,
 {
-    let (body, mut made) = (Body::<A::Streams, S::Streams, F>::new(PhantomData, function), Made::default());
-    let mut list = List(SmallVec::new());
+    let body = Body::<A::Streams, S::Streams, F>::new(PhantomData, function);
+    let mut ports = [const { MaybeUninit::uninit() }; MAX_PORTS];
+    let mut dense = Dense::new(&mut ports);
+    arguments.describe(&mut dense);
+    sinks.describe(&mut dense);
+    // SAFETY: Each operand describes the memory of its own stream, and a written one is borrowed mutably. The shape
+    // is that of a tensor which `arguments` holds or the caller lends, so it outlives `sinks`.
+    unsafe {
+        let Some((shape, len)) = dense.extent(site) else {
+            return call_planned(site, arguments, sinks, &body, formula);
+        };
+        let shape = std::ptr::from_ref(shape);
+        sinks.allocate(len, &mut ports[<A::Streams as Inputs>::COUNT..])?;
+        small::run(site, &body, &ports, len)?;
+        Ok(sinks.finish(&*shape, &mut || unreachable!("each new tensor has been allocated")))
+    }
+}
+
+/// [`call`], for any operands.
+///
+/// # Safety
+/// The body has their streams.
+#[inline(never)]
+#[track_caller]
+unsafe fn call_planned<A: Arguments, S: Sinks>(
+    site: Site,
+    arguments: A,
+    mut sinks: S,
+    body: &dyn Rows,
+    formula: &dyn Fn() -> Formula,
+) -> Result<S::Done, Error> {
+    let (mut list, mut made) = (List(SmallVec::new()), Made::default());
     arguments.describe(&mut list);
     sinks.describe(&mut list);
     // SAFETY: Each operand describes the memory of its own stream, and a written one is borrowed mutably.
-    unsafe { launch(site, &mut list.0, &body, formula, &mut made) }?;
+    unsafe { launch(site, &mut list.0, body, formula, &mut made) }?;
     drop(list);
     if let Some(n) = made.recycled {
         made.buffers.push(arguments.into_buffer(n).0);
     }
     // SAFETY: The launch filled every result, and the buffers are in reverse order.
-    Ok(unsafe { sinks.finish(&mut made) })
+    Ok(unsafe { sinks.finish(&made.shape, &mut || made.buffers.pop().expect("each new tensor has a buffer")) })
 }
 
 /// Gives a closure the signature of a body, in a place where it can be marked `#[inline(always)]`.

@@ -45,9 +45,14 @@ unsafe impl Sync for RawBuffer {}
 
 impl RawBuffer {
     /// Uninitialised room for `len` elements, aligned to at least 64 bytes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(len: usize, element: Layout) -> Result<Self, Error> {
-        Self::allocate(len, element, false)
+        let bytes = len.saturating_mul(element.size());
+        if (1..MEDIUM).contains(&bytes) && element.align() <= CACHE_LINE {
+            Self::request(bytes, CACHE_LINE, 0, false)
+        } else {
+            Self::allocate(len, element, false)
+        }
     }
 
     /// Like [`new`](Self::new), with every byte zero.
@@ -56,7 +61,6 @@ impl RawBuffer {
         Self::allocate(len, element, true)
     }
 
-    #[inline]
     fn allocate(len: usize, element: Layout, zeroed: bool) -> Result<Self, Error> {
         let bytes = len.saturating_mul(element.size());
         let (align, offset) = match bytes {
@@ -69,16 +73,22 @@ impl RawBuffer {
             let address = NonZero::new(align).expect("an alignment is not zero");
             return Ok(Self::from_parts(NonNull::without_provenance(address), 0, align, 0));
         }
+        let buffer = Self::request(bytes, align, offset, zeroed)?;
+        if bytes >= LARGE {
+            advise_huge_pages(buffer.as_ptr().wrapping_sub(offset), offset + bytes);
+        }
+        Ok(buffer)
+    }
+
+    /// Asks the allocator for some bytes, not none, that start `offset` past a multiple of `align`.
+    #[inline(always)]
+    fn request(bytes: usize, align: usize, offset: usize, zeroed: bool) -> Result<Self, Error> {
         let size = bytes.saturating_add(align - 1);
         let refused = || Error::OutOfMemory { bytes };
         let layout = Layout::from_size_align(size, 1).ok().filter(|_| size as u64 <= MAX_SIZE).ok_or_else(refused)?;
         // SAFETY: the size is not zero.
         let base = unsafe { if zeroed { alloc::alloc_zeroed(layout) } else { alloc::alloc(layout) } };
-        let buffer = Self::from_parts(NonNull::new(base).ok_or_else(refused)?, size, align, offset as u64);
-        if bytes >= LARGE {
-            advise_huge_pages(buffer.as_ptr().wrapping_sub(offset), offset + bytes);
-        }
-        Ok(buffer)
+        Ok(Self::from_parts(NonNull::new(base).ok_or_else(refused)?, size, align, offset as u64))
     }
 
     #[inline]
