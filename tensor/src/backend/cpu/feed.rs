@@ -39,7 +39,7 @@ pub(super) fn crosses(nest: &Nest, port: &Port, down: usize) -> bool {
 }
 
 /// Whether a port might have to be copied.
-fn is_staged(nest: &Nest, port: &Port, flat: bool) -> bool {
+pub(super) fn is_staged(nest: &Nest, port: &Port, flat: bool) -> bool {
     let [along, down] = [&nest.axes[0], &nest.axes[1]];
     let size = port.size as isize;
     let dense = (along.len == 1 || along.steps[port.form] == size)

@@ -1,13 +1,15 @@
 //! Runs a body once for each element of its results.
 
-use super::feed::{Blocking, Feeder, SHORT, crosses};
+use smallvec::SmallVec;
+
+use super::feed::{Blocking, Feeder, SHORT, crosses, is_staged};
 use super::fetch::Block;
 use super::row::Rows;
 use super::scratch::{Carver, with_scratch};
 use super::threads::{Cpu, WORK_PER_BYTE, share};
-use crate::kernel::context::Fault;
+use crate::kernel::context::{Fault, Report};
 use crate::kernel::interior::peel;
-use crate::kernel::nest::{Forms, Nest, advance, seek};
+use crate::kernel::nest::{Forms, Nest, Port, advance, seek};
 
 /// The most positions in a block: enough to hide the cost of starting one.
 pub(super) const BLOCK: usize = 1 << 14;
@@ -81,9 +83,11 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &mut Nest, body: &dyn Rows, cost: usize
     if nest.volume() == 0 {
         return Ok(());
     }
-    if !nest.edges.is_empty() {
-        nest.sort_axes();
+    if nest.edges.is_empty() {
+        // SAFETY: The caller's promise.
+        return unsafe { run_whole(cpu, nest, body, cost) };
     }
+    nest.sort_axes();
     // SAFETY: The caller's promise, for parts of the nest.
     let mut part = |part: &mut Nest| unsafe { run_whole(cpu, part, body, cost) };
     peel(nest, &mut part).and_then(|()| part(nest))
@@ -97,11 +101,20 @@ pub(super) fn streams(nest: &Nest, cost: usize) -> bool {
 unsafe fn run_whole(cpu: Cpu, nest: &mut Nest, body: &dyn Rows, cost: usize) -> Result<(), Fault> {
     arrange(nest);
     let threads = cpu.threads(work(nest, cost));
+    let level = if streams(nest, cost) { cpu.level.for_streaming() } else { cpu.level };
+    if threads == 1 && nest.volume() == nest.axes[0].len && nest.ports.iter().all(|port| !is_staged(nest, port, false))
+    {
+        let first = |port: &Port| port.base.wrapping_offset(nest.origin[port.form]);
+        let (mut ports, mut report) = (SmallVec::<[*mut u8; 20]>::new(), Report::default());
+        nest.ports.iter().for_each(|port| ports.push(first(port)));
+        // SAFETY: The caller's promise, and each port is one dense row or one value.
+        unsafe { body.row(level, ports.as_ptr(), nest.axes[0].len, &mut report) };
+        return report.check();
+    }
     let limit = if threads > 1 { (nest.volume() / (8 * threads)).clamp(2 * SHORT, 2 * BLOCK) } else { 4 * BLOCK };
     let guarded = nest.ports.iter().any(|port| port.guard.is_some());
     let blocking = Blocking::new(nest, &nest.ports, if guarded { size_of::<u32>() } else { 0 }, SHORT, limit);
     let (blocks, mut carver) = (Blocks::new(nest, blocking), Carver::default());
-    let level = if streams(nest, cost) { cpu.level.for_streaming() } else { cpu.level };
     let feeder = Feeder::new(level, nest, &nest.ports, blocking, false, &mut carver);
     share(threads, blocks.count, &|tasks| {
         with_scratch(carver.bytes, &mut |scratch| {
