@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 use smallvec::SmallVec;
 
 use super::strided::{Shape, Strided, Usage};
-use crate::backend::cpu::Cpu;
 use crate::backend::cpu::product::{self, Products};
 use crate::backend::cpu::scratch::with_shared_scratch;
+use crate::backend::cpu::{Cpu, Matrices};
 use crate::backend::device::{Launcher, Task, Typing, Work, venue};
 use crate::base::formula::Formula;
 use crate::base::{DType, Element, Error};
@@ -68,6 +68,17 @@ impl<'a> Factors<'a> {
     /// which has the product's shape, and is exclusive.
     unsafe fn run(&self, result: Strided<'_>, dtype: DType, products: Products, accumulate: bool) -> Result<(), Error> {
         let Self { left, right, .. } = self;
+        let operands = [left, right, &result];
+        let is_plain = |operand: &&Strided<'_>| operand.shape.len() == 2 && !operand.residence.is_mirrored();
+        if dtype == products.dtype && operands.iter().all(is_plain) {
+            let placements = operands.map(|operand| (operand.first, [operand.step(1), operand.step(0)]));
+            let matrices = Matrices::new([left.shape[0], right.shape[1], right.shape[0]], placements);
+            // SAFETY: The caller's promise, and `new` has checked the shapes.
+            let outcome = unsafe { product::run_unplanned(Cpu::current().level, &matrices, products, accumulate) };
+            if let Some(outcome) = outcome {
+                return outcome.map_err(|fault| fault.into_error(self.name));
+            }
+        }
         let (rows, columns) = (usize::from(left.shape.len() > 1), usize::from(right.shape.len() > 1));
         // The nest's axes are the summed one, and then the result's from its last.
         let mut nest = Nest::default();
@@ -91,7 +102,6 @@ impl<'a> Factors<'a> {
         nest.push_port(flow, result.first, result.size, |axis| axis.checked_sub(1).map_or(0, |back| result.step(back)));
         // SAFETY: The caller's promise, and `new` has checked that each factor covers the nest.
         unsafe {
-            let operands = [left, right, &result];
             let Some(runtime) = venue(self.name, operands.iter().map(|operand| operand.residence), None)? else {
                 return product::run(Cpu::current(), &mut nest, products, accumulate)
                     .map_err(|fault| fault.into_error(self.name));

@@ -17,7 +17,7 @@ use crate::backend::cpu::scatter::{self, Combine, Operator, Scatter, combiner};
 use crate::backend::cpu::scratch::with_shared_scratch;
 use crate::backend::cpu::stream::{Each, Put, Same, Update};
 use crate::backend::cpu::tile::Tiles;
-use crate::backend::cpu::{Cpu, map};
+use crate::backend::cpu::{Cpu, Matrices, map};
 use crate::base::{DType, Element};
 use crate::kernel::bind::{Binder, Buffer, Extent, filling};
 use crate::kernel::context::{Context, Fault};
@@ -146,6 +146,32 @@ impl Job<'_> {
         self.widen(nest, |from| if is_half(from) { DType::F32 } else { from });
     }
 
+    /// Its operands, if it is the product of two whole matrices of this type.
+    fn matrices(&self, dtype: DType) -> Option<Matrices> {
+        let [Load::Element(first), Load::Element(second)] = self.stage.loads else { return None };
+        let (&[_, _], &[step]) = (self.stage.kept, self.stage.reduced) else { return None };
+        let Binder { spans, buffers, .. } = self.binder;
+        // A matrix's two indices, each with its stride.
+        let whole = |access: &Access| {
+            let buffer = &buffers[access.operand];
+            let ([first, second], true) = (access.subscripts, buffer.dtype == dtype) else { return None };
+            let axis = |subscript: &Subscript, extent: &Extent| {
+                subscript.bare().filter(|&index| spans[index] == extent.span).map(|index| (index, extent.stride))
+            };
+            Some((buffer.base, [axis(first, &buffer.axes[0])?, axis(second, &buffer.axes[1])?]))
+        };
+        let (first, second, (result, [(row, row_step), (lane, lane_step)])) =
+            (whole(first)?, whole(second)?, whole(self.store)?);
+        let place = |(base, [a, b]): (*mut u8, [(usize, isize); 2]), indices: [usize; 2]| match indices {
+            _ if indices == [a.0, b.0] => Some((base, [a.1, b.1])),
+            _ if indices == [b.0, a.0] => Some((base, [b.1, a.1])),
+            _ => None,
+        };
+        let (left, right) = if place(first, [row, step]).is_some() { (first, second) } else { (second, first) };
+        let placements = [place(left, [row, step])?, place(right, [step, lane])?, (result, [row_step, lane_step])];
+        (row != lane).then(|| Matrices::new([row, lane, step].map(|index| spans[index].len), placements))
+    }
+
     /// Arranges the nest for a tile, if there is one and it pays.
     pub fn tiled(&self, nest: &mut Nest) -> Option<Roles> {
         let Code::Reduce(_, _, Some((_, wide))) = self.code else { return None };
@@ -174,6 +200,13 @@ impl Job<'_> {
         if stage.kind == Kind::Scatter && is_half(self.binder.buffers[self.store.operand].dtype) {
             // SAFETY: The caller's promise.
             return unsafe { self.scatter_halves(cpu) };
+        }
+        if let Code::Product(products) = self.code
+            && let Some(matrices) = self.matrices(products.dtype)
+            // SAFETY: The caller's promise, and each subscript covers exactly its axis.
+            && let Some(outcome) = unsafe { product::run_unplanned(cpu.level, &matrices, products, accumulate) }
+        {
+            return outcome;
         }
         let mut nest = Nest::default();
         self.bind(&mut nest);

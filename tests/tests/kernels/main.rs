@@ -34,6 +34,7 @@ mod products;
 mod reductions;
 mod scatters;
 mod slabs;
+mod small_products;
 mod streaming;
 mod subscripts;
 mod windows;

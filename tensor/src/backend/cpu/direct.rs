@@ -6,11 +6,12 @@ use super::contract::{pays, work};
 use super::copy::{Grid, Transfer};
 use super::level::Level;
 use super::lookahead::Lookahead;
+use super::matrices::Matrices;
 use super::scratch::{Carver, with_scratch};
 use super::threads::{Cpu, share};
 use super::tile::{Tile, Tiles};
 use crate::kernel::context::{Fault, Report};
-use crate::kernel::nest::{Axis, Forms, Nest, seek};
+use crate::kernel::nest::Nest;
 use crate::kernel::roles::{Roles, Side};
 
 /// The most bytes that the wide factor spans, so that it stays in the first-level cache.
@@ -18,23 +19,29 @@ const COMPACT: usize = 36 << 10;
 /// The most rows, so that one thread is enough for a matrix, and the most values that are added in order.
 const MOST: usize = 384;
 
-fn sides<'a>(nest: &'a Nest, roles: &Roles) -> Option<[&'a Axis; 3]> {
+/// The first of a batch, if each side is one axis.
+fn first(nest: &Nest, roles: &Roles) -> Option<Matrices> {
     match [Side::Rows, Side::Lanes, Side::Steps].map(|side| roles.axes(nest, side)) {
-        [[rows], [lanes], [steps]] => Some([rows, lanes, steps]),
+        [[rows], [lanes], [steps]] => Some(Matrices::at_corner(nest, [rows, lanes, steps])),
         _ => None,
     }
 }
 
+/// Whether matrices with elements of this size are small enough.
+#[inline]
+pub(super) fn fits(&Matrices { rows, lanes, steps, grids: [_, wide, _] }: &Matrices, size: usize) -> bool {
+    let leap = if wide.col == size as isize { wide.row.unsigned_abs() } else { 0 };
+    rows <= MOST && steps <= MOST && leap.max(lanes.saturating_mul(size)).saturating_mul(steps) <= COMPACT
+}
+
 /// Whether a product that overwrites its result can be run this way.
 pub(super) fn applies(level: Level, nest: &Nest, roles: &Roles, tiles: &dyn Tiles) -> bool {
-    let Some([rows, lanes, steps]) = sides(nest, roles) else { return false };
-    let ((least_rows, least_lanes), wide) = (tiles.shape(level, 1, 1), &nest.ports[1]);
-    let leap = if lanes.steps[wide.form] == wide.size as isize { steps.steps[wide.form].unsigned_abs() } else { 0 };
+    let Some(matrices) = first(nest, roles) else { return false };
+    let (least_rows, least_lanes) = tiles.shape(level, 1, 1);
     nest.ports.iter().all(|port| port.edges.is_empty() && port.widen.is_none())
-        && (least_rows..=MOST).contains(&rows.len)
-        && steps.len <= MOST
-        && leap.max(lanes.len * wide.size).saturating_mul(steps.len) <= COMPACT
-        && (lanes.len >= least_lanes || pays(nest, roles))
+        && fits(&matrices, nest.destination().size)
+        && matrices.rows >= least_rows
+        && (matrices.lanes >= least_lanes || pays(nest, roles))
 }
 
 /// The start and the size of each tile along a side, given the best size for what is left. A tile that is larger
@@ -48,89 +55,136 @@ pub(super) fn cuts(len: usize, best: impl Fn(usize) -> usize) -> impl Iterator<I
     })
 }
 
-/// # Safety
-/// As for [`contract::run`](super::contract::run), and the method [`applies`].
-pub(super) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, tiles: &dyn Tiles, cost: usize) -> Result<(), Fault> {
-    let ([rows, lanes, steps], batch) =
-        (sides(nest, roles).expect("the method applies"), roles.axes(nest, Side::Batch));
-    let (level, count, size) = (cpu.level, roles.len(nest, Side::Batch), nest.destination().size);
-    let (tallest, widest) = tiles.shape(level, 1 << 20, 1 << 20);
-    let across = || cuts(lanes.len, |left| if left >= widest { widest } else { tiles.shape(level, 1, left).1 });
-    let down = || {
-        cuts(
-            rows.len,
-            |left| if left >= 2 * tallest { tallest } else { tiles.shape(level, left.min(rows.len & !1), 1).0 },
-        )
-    };
-    let turns = if count > 1 { across().count() * down().count() * steps.len / 2 } else { 0 };
+/// How products of one shape and layout are covered with tiles.
+struct Tiling<'a> {
+    level: Level,
+    tiles: &'a dyn Tiles,
+    size: usize,
+    /// The rows and lanes of the largest tile.
+    largest: (usize, usize),
+    /// The wide factor and the result each go through dense rows of scratch memory, unless they have whole vectors.
+    /// These are their offsets there, the length of a row, and the size of both.
+    copies: [Option<usize>; 2],
+    pitch: usize,
+    bytes: usize,
+}
 
-    // The wide factor and the result each go through dense rows of scratch memory, unless they have whole vectors.
-    let (pitch, mut carver) = (tiles.shape(level, 1, lanes.len).1 * size, Carver::default());
-    let is_padded = pitch > lanes.len * size;
-    let [packed, staged] = [(1, steps), (2, rows)].map(|(port, lines)| {
-        (is_padded || lanes.steps[nest.ports[port].form] != size as isize).then(|| carver.take(lines.len * pitch))
-    });
-    let worker = |tasks: &mut dyn Iterator<Item = usize>, scratch: *mut u8| {
-        let [packed, staged] =
-            [packed, staged].map(|at| at.map(|at| Grid::rows(scratch.wrapping_add(at), size, pitch)));
-        if let Some(packed) = packed.filter(|_| is_padded) {
-            // SAFETY: These bytes were carved for it. The lanes beyond the matrix stay zero.
-            unsafe { packed.first.write_bytes(0, steps.len * pitch) };
+impl<'a> Tiling<'a> {
+    #[inline]
+    fn new(level: Level, tiles: &'a dyn Tiles, size: usize, matrices: &Matrices) -> Self {
+        let Matrices { rows, lanes, steps, grids: [_, wide, result] } = *matrices;
+        let (pitch, mut carver) = (tiles.shape(level, 1, lanes).1 * size, Carver::default());
+        let copies = [(wide, steps), (result, rows)].map(|(grid, lines)| {
+            (pitch > lanes * size || grid.col != size as isize).then(|| carver.take(lines * pitch))
+        });
+        Self { level, tiles, size, largest: tiles.shape(level, 1 << 20, 1 << 20), copies, pitch, bytes: carver.bytes }
+    }
+
+    fn across(&self, lanes: usize) -> impl Iterator<Item = (usize, usize)> {
+        let widest = self.largest.1;
+        cuts(lanes, move |left| if left >= widest { widest } else { self.tiles.shape(self.level, 1, left).1 })
+    }
+
+    fn down(&self, rows: usize) -> impl Iterator<Item = (usize, usize)> {
+        let tallest = self.largest.0;
+        cuts(
+            rows,
+            move |left| {
+                if left >= 2 * tallest { tallest } else { self.tiles.shape(self.level, left.min(rows & !1), 1).0 }
+            },
+        )
+    }
+
+    /// Lends `work` the scratch memory for these matrices.
+    #[inline]
+    fn lend(&self, matrices: &Matrices, mut work: impl FnMut(*mut u8) -> Result<(), Fault>) -> Result<(), Fault> {
+        if self.bytes == 0 {
+            return work(std::ptr::null_mut());
         }
-        let (mut at, mut report) = (Forms::from_slice(&nest.origin), Report::default());
-        for matrix in tasks {
-            at.copy_from_slice(&nest.origin);
-            seek(&mut at, batch, matrix);
-            let grid = |port: usize, col: &Axis, row: &Axis| {
-                let port = &nest.ports[port];
-                Grid {
-                    first: port.base.wrapping_offset(at[port.form]),
-                    col: col.steps[port.form],
-                    row: row.steps[port.form],
+        with_scratch(self.bytes, &mut |scratch| {
+            if let Some(offset) = self.copies[0].filter(|_| self.pitch > matrices.lanes * self.size) {
+                // SAFETY: These bytes were carved for the wide factor. The lanes beyond the matrix stay zero.
+                unsafe { scratch.add(offset).write_bytes(0, matrices.steps * self.pitch) };
+            }
+            work(scratch)
+        })
+    }
+
+    /// Runs one product. Its tiles take turns to move on each of `ahead`.
+    ///
+    /// # Safety
+    /// As for [`run_one`], and the scratch memory is what [`lend`](Self::lend) gave.
+    unsafe fn run(&self, matrices: &Matrices, scratch: *mut u8, mut ahead: [Lookahead; 2]) -> Result<(), Fault> {
+        let Self { level, size, pitch, .. } = *self;
+        let Matrices { rows, lanes, steps, grids: [left, wide, result] } = *matrices;
+        let [packed, staged] = self.copies.map(|at| at.map(|at| Grid::rows(scratch.wrapping_add(at), size, pitch)));
+        let (mut turn, mut report) = (0, Report::default());
+        for (lane, width) in self.across(lanes) {
+            let (wide, result, cols) = (wide.from(lane, 0), result.from(lane, 0), width.min(lanes));
+            // SAFETY: The caller's promise. Each tile is inside the matrices, or their copies.
+            unsafe {
+                if let Some(target) = packed {
+                    Transfer { source: wide, target, cols, rows: steps }.run(level, size);
                 }
-            };
-            let (narrow, wide, result) = (grid(0, rows, steps), grid(1, lanes, steps), grid(2, lanes, rows));
-            // A small matrix is used up before the processor would notice the pattern, so the tiles take
-            // turns to ask for the two factors that come next.
-            let next = |port: usize, grid: Grid, side: &Axis| {
-                let first = grid.first.wrapping_offset(batch[0].steps[nest.ports[port].form]);
-                Lookahead::new(Grid { first, ..grid }, [side.len, steps.len], size, turns).unwrap_or(Lookahead::IDLE)
-            };
-            let mut ahead =
-                if count > 1 { [next(0, narrow, rows), next(1, wide, lanes)] } else { [Lookahead::IDLE; 2] };
-            let mut turn = 0;
-            for (lane, width) in across() {
-                let (wide, result, cols) = (wide.from(lane, 0), result.from(lane, 0), width.min(lanes.len));
-                // SAFETY: The caller's promise. Each tile is inside this task's matrices, or their copies.
-                unsafe {
-                    if let Some(target) = packed {
-                        Transfer { source: wide, target, cols, rows: steps.len }.run(level, size);
-                    }
-                    for (row, height) in down() {
-                        let arguments = [narrow.from(row, 0), packed.unwrap_or(wide)];
-                        turn ^= 1;
-                        let tile = Tile {
-                            arguments: arguments.as_ptr(),
-                            steps: steps.len,
-                            rows: height,
-                            lanes: width,
-                            totals: staged.unwrap_or(result).from(0, row),
-                            fresh: true,
-                            report: &raw mut report,
-                            ahead: &raw mut ahead[turn],
-                        };
-                        tiles.run(level, &tile);
-                    }
-                    if let Some(source) = staged {
-                        Transfer { source, target: result, cols, rows: rows.len }.run(level, size);
-                    }
+                let (wide, totals) = (packed.unwrap_or(wide), staged.unwrap_or(result));
+                for (row, height) in self.down(rows) {
+                    let arguments = [left.from(0, row).transposed(), wide];
+                    turn ^= 1;
+                    let tile = Tile {
+                        arguments: arguments.as_ptr(),
+                        steps,
+                        rows: height,
+                        lanes: width,
+                        totals: totals.from(0, row),
+                        fresh: true,
+                        report: &raw mut report,
+                        ahead: &raw mut ahead[turn],
+                    };
+                    self.tiles.run(level, &tile);
+                }
+                if let Some(source) = staged {
+                    Transfer { source, target: result, cols, rows }.run(level, size);
                 }
             }
         }
         report.check()
-    };
-    share(cpu.threads(work(nest, cost)), count, &|tasks| match carver.bytes {
-        0 => worker(tasks, std::ptr::null_mut()),
-        bytes => with_scratch(bytes, &mut |scratch| worker(tasks, scratch)),
+    }
+}
+
+/// # Safety
+/// The matrices are valid, have the tiles' type of this size and at least two rows, and are small enough for [`fits`].
+/// Nothing else uses the result.
+pub(super) unsafe fn run_one(level: Level, matrices: &Matrices, tiles: &dyn Tiles, size: usize) -> Result<(), Fault> {
+    let tiling = Tiling::new(level, tiles, size, matrices);
+    // SAFETY: The caller's promise.
+    tiling.lend(matrices, |scratch| unsafe { tiling.run(matrices, scratch, [Lookahead::IDLE; 2]) })
+}
+
+/// # Safety
+/// As for [`contract::run`](super::contract::run), and the method [`applies`].
+pub(super) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, tiles: &dyn Tiles, cost: usize) -> Result<(), Fault> {
+    let (first, size) = (first(nest, roles).expect("the method applies"), nest.destination().size);
+    let (batch, count) = (roles.axes(nest, Side::Batch), roles.len(nest, Side::Batch));
+    if count == 1 {
+        // SAFETY: The caller's promise.
+        return unsafe { run_one(cpu.level, &first, tiles, size) };
+    }
+    let (Matrices { rows, lanes, steps, .. }, tiling) = (first, Tiling::new(cpu.level, tiles, size, &first));
+    let (turns, first) = (tiling.across(lanes).count() * tiling.down(rows).count() * steps / 2, &first);
+    share(cpu.threads(work(nest, cost)), count, &|tasks| {
+        tiling.lend(first, |scratch| {
+            tasks.try_for_each(|n| {
+                let matrices = first.nth(nest, batch, n);
+                // A small matrix is used up before the processor would notice the pattern, so the tiles ask
+                // for the two factors that come next.
+                let ahead = [(0, [steps, rows]), (1, [lanes, steps])].map(|(port, lens)| {
+                    let grid = matrices.grids[port];
+                    let first = grid.first.wrapping_offset(batch[0].steps[nest.ports[port].form]);
+                    Lookahead::new(Grid { first, ..grid }, lens, size, turns).unwrap_or(Lookahead::IDLE)
+                });
+                // SAFETY: The caller's promise, and each product is one task's.
+                unsafe { tiling.run(&matrices, scratch, ahead) }
+            })
+        })
     })
 }

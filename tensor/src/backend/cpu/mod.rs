@@ -21,6 +21,7 @@ pub(crate) mod leaves;
 pub(crate) mod level;
 mod lookahead;
 pub(crate) mod map;
+mod matrices;
 mod pack;
 pub(crate) mod position;
 pub(crate) mod product;
@@ -40,4 +41,5 @@ mod unrolled;
 mod window;
 
 pub(crate) use copy::by_size;
+pub(crate) use matrices::Matrices;
 pub(crate) use threads::Cpu;

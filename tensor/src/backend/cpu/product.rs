@@ -10,6 +10,7 @@ use super::contract::{self, Contraction};
 use super::cutting::CACHED;
 use super::fold::{Fold, dot_folder};
 use super::level::Level;
+use super::matrices::Matrices;
 use super::reduce::{self, Reduction};
 use super::scratch::Scratch;
 use super::threads::Cpu;
@@ -31,7 +32,7 @@ pub struct Products {
     /// The loops for windows, which only `f32` and `f64` have.
     sliding: Option<(&'static dyn Tiles, dots::Run)>,
     fold: &'static dyn Fold,
-    tiny: unsafe fn(&Nest, bool),
+    tiny: tiny::Loops,
 }
 
 impl Products {
@@ -48,7 +49,7 @@ impl Products {
     #[inline]
     fn compile<C: Arithmetic>() -> Self {
         let tiles = &Multiplier::<C>(PhantomData);
-        Self { dtype: C::DTYPE, tiles, sliding: None, fold: dot_folder::<C>(), tiny: tiny::run::<C> }
+        Self { dtype: C::DTYPE, tiles, sliding: None, fold: dot_folder::<C>(), tiny: tiny::multiply::<C> }
     }
 
     fn with_windows<C: Arithmetic>() -> Self {
@@ -74,6 +75,11 @@ const UNROLLED_SIDE: usize = 192;
 
 /// A side of a result that two vectors cover.
 const SKINNY: usize = 32;
+/// A side of a result that may not repay transposing the factors, and the least that fills enough lanes.
+const FEW: usize = 4;
+const NARROW: usize = 8;
+/// The longest side of a product that is run without a plan.
+const UNPLANNED_SIDE: usize = 128;
 
 /// How a product of two factors is run.
 #[derive(Clone, Debug)]
@@ -98,7 +104,7 @@ pub(crate) fn plan(level: Level, nest: &mut Nest, products: Products, accumulate
     // Tiles would transpose both factors if they are dense along the sum, which a few results cannot repay.
     let is_dense =
         |axis: &Axis| axis.len >= 32 && nest.ports[..2].iter().all(|port| nest.pace(port, axis) == port.size as isize);
-    let is_few = first.min(second) <= 4 && first.max(second) <= 64;
+    let is_few = first.min(second) <= FEW && first.max(second) <= 64;
     if first.min(second) < 2 || (is_few && nest.axes.iter().any(|axis| axis.reduced && is_dense(axis))) {
         return Method::Dot;
     }
@@ -122,6 +128,32 @@ pub(crate) fn plan(level: Level, nest: &mut Nest, products: Products, accumulate
     }
 }
 
+/// Runs a product at once if it is so small that planning would count, and [`plan`] is sure to choose as this does.
+///
+/// # Safety
+/// The matrices are valid and have the loops' type. Nothing else uses the result.
+pub(crate) unsafe fn run_unplanned(
+    level: Level,
+    matrices: &Matrices,
+    products: Products,
+    accumulate: bool,
+) -> Option<Result<(), Fault>> {
+    let (Matrices { rows, lanes, steps, grids: [.., result] }, size) = (*matrices, products.dtype.size());
+    if [rows, lanes, steps].iter().any(|len| !(1..=UNPLANNED_SIDE).contains(len)) {
+        return None;
+    }
+    if rows * lanes * steps <= tiny::MOST {
+        // SAFETY: The caller's promise.
+        unsafe { tiny::run_one(matrices, products.tiny, accumulate) };
+        return Some(Ok(()));
+    }
+    let is_real = !matches!(products.dtype, DType::Complex32 | DType::Complex64);
+    let is_tiled = rows > FEW && lanes >= NARROW && steps >= 2 && result.col == size as isize;
+    // SAFETY: The caller's promise.
+    (is_real && !accumulate && is_tiled && direct::fits(matrices, size))
+        .then(|| unsafe { direct::run_one(level, matrices, products.tiles, size) })
+}
+
 /// Which factor to load as vectors, given the number of results along each, and whether the larger is out of cache.
 fn first_is_wide(nest: &Nest, [first, second]: [usize; 2], streams: bool) -> bool {
     if streams && first.min(second) <= SKINNY {
@@ -136,7 +168,7 @@ fn first_is_wide(nest: &Nest, [first, second]: [usize; 2], streams: bool) -> boo
     let densest = alone.min_by_key(|axis| nest.pace(nest.destination(), axis).unsigned_abs());
     let dense_first = densest.is_some_and(|axis| varies(0, axis));
     let (lanes, rows) = if dense_first { (first, second) } else { (second, first) };
-    dense_first != (lanes < 8 && rows > lanes)
+    dense_first != (lanes < NARROW && rows > lanes)
 }
 
 pub(crate) fn work(nest: &Nest, method: &Method) -> usize {
@@ -164,7 +196,7 @@ unsafe fn run_pair(cpu: Cpu, nest: &mut Nest, products: Products, accumulate: bo
                 (tiles, _) => convolve::run(cpu, nest, window.clone(), Contraction { tiles, ..job }),
             },
             Method::Tiny => {
-                tiny(nest, accumulate);
+                tiny::run(nest, tiny, accumulate);
                 Ok(())
             }
             Method::Dot => reduce::run(cpu, nest, Reduction { body: None, fold, accumulate, start: 0, cost: 1 }),
