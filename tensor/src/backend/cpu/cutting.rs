@@ -99,7 +99,11 @@ impl Cutting {
             () if rows <= 4 * tile_rows && side(true).chain([nest.destination()]).all(is_dense) => Supply::Skimmed,
             () => Supply::Streamed,
         };
-        let (mut step_bytes, wide_bytes) = supply.bytes();
+        let (mut step_bytes, mut wide_bytes) = supply.bytes();
+        // The third-level cache keeps up with a tile that reads one line a step. Wider blocks mean fewer passes.
+        if supply == Supply::Reused && tile_lanes * wide_size <= 64 {
+            wide_bytes *= 4;
+        }
         // With one tile across, no row is used twice, so it need not stay in cache. Long runs arrive faster.
         if lanes <= tile_lanes / 2 && rows > 256 {
             step_bytes = 4096;
