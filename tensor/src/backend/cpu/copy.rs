@@ -44,15 +44,7 @@ impl Grid {
     }
 }
 
-/// Asks for dense rows of `bytes` to be brought into cache. They need not be valid.
-#[inline(always)]
-pub(super) fn prefetch(grid: Grid, bytes: usize, rows: usize) {
-    for row in 0..rows {
-        (0..bytes.div_ceil(64)).for_each(|line| prefetch_line(grid.at(0, row).wrapping_add(64 * line)));
-    }
-}
-
-/// The same for one cache line.
+/// Asks for a cache line, which need not be valid.
 #[inline(always)]
 pub(super) fn prefetch_line(line: *const u8) {
     #[cfg(target_arch = "x86_64")]

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use super::copy::{Grid, Transfer};
 use super::fetch::{Block, Piece, Place};
 use super::level::Level;
+use super::lookahead::Lookahead;
 use super::row::Rows;
 use super::scratch::{Carver, STACK, odd_lines};
 use crate::kernel::context::{Fault, Report};
@@ -14,6 +15,8 @@ use crate::kernel::nest::{Flow, Nest, Port};
 pub(super) const SHORT: usize = 48;
 /// A body runs this many positions at a time where one value stands for a whole row, so that few copies of it serve.
 const PIECE: usize = 256;
+/// The most cache lines that are asked for between two pieces.
+const MOST_LINES: usize = 16;
 /// The scratch memory of a block, which has to stay in the first-level cache.
 const STAGING: usize = 20 << 10;
 /// The same for transposed operands, whose long runs from main memory matter more.
@@ -130,6 +133,8 @@ pub(super) struct Feeder<'a> {
     pub scratch: *mut u8,
     /// Whether the last port is constant along each row, and is wanted as one value for the row.
     scaled: bool,
+    /// Where the last block that was run in pieces had the first operand that it copied.
+    previous: *mut u8,
 }
 
 // SAFETY: A shared feeder is only cloned; each thread gives its clone its own scratch memory.
@@ -167,6 +172,7 @@ impl<'a> Feeder<'a> {
             missed: false,
             scratch: std::ptr::null_mut(),
             scaled,
+            previous: std::ptr::null_mut(),
         }
     }
 
@@ -287,7 +293,23 @@ impl<'a> Feeder<'a> {
         Ok(())
     }
 
-    unsafe fn run_in_pieces(&self, body: &dyn Rows, block: &Block<'_>) -> Result<(), Fault> {
+    /// The memory that the next block will copy for its first such operand, if the blocks are evenly spaced,
+    /// and the number of cache lines that it has for each of `turns`.
+    fn next_copy(&mut self, block: &Block<'_>, turns: usize) -> Option<(Lookahead, usize)> {
+        let is_copied = |(port, slot): &(&Port, &Slot)| slot.staged && port.flow == Flow::Read && port.edges.is_empty();
+        let (port, _) = self.ports.iter().zip(&self.slots).find(is_copied)?;
+        let grid = block.grid(port);
+        let previous = std::mem::replace(&mut self.previous, grid.first);
+        let bytes = grid.at(block.cols - 1, block.rows - 1).addr().wrapping_sub(grid.first.addr());
+        let first = grid.first.wrapping_add(grid.first.addr().wrapping_sub(previous.addr()));
+        let lines = (bytes / 64 + 2).div_ceil(turns);
+        (lines <= MOST_LINES && first != grid.first && !previous.is_null())
+            .then(|| (Lookahead::by_line(first, bytes + port.size, 0), lines))
+    }
+
+    unsafe fn run_in_pieces(&mut self, body: &dyn Rows, block: &Block<'_>) -> Result<(), Fault> {
+        let turns = block.rows * block.cols.div_ceil(PIECE);
+        let (mut ahead, lines) = self.next_copy(block, turns).unwrap_or((Lookahead::IDLE, 0));
         let (grids, mut report) = (&self.grids[..], Report::default());
         let mut addresses: SmallVec<[*mut u8; 20]> = grids.iter().map(|grid| grid.first).collect();
         for row in 0..block.rows {
@@ -302,6 +324,7 @@ impl<'a> Feeder<'a> {
                 addresses[n] = target.first;
             }
             for col in (0..block.cols).step_by(PIECE) {
+                (0..lines).for_each(|_| ahead.step());
                 // SAFETY: Each address leads to that many of the block's elements, or to copies of a row's one.
                 unsafe { body.row(self.level, addresses.as_ptr(), PIECE.min(block.cols - col), &mut report) };
                 for (address, grid) in addresses.iter_mut().zip(grids) {

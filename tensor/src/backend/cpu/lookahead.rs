@@ -18,6 +18,12 @@ pub(super) struct Lookahead {
     pub pace: usize,
 }
 
+/// The bytes to ask for in each run. One that starts inside a line may end inside one more.
+#[inline(always)]
+fn covering(first: *const u8, run: usize, pitch: isize) -> usize {
+    run + if (first.addr() | pitch as usize).is_multiple_of(64) { 0 } else { 63 }
+}
+
 impl Lookahead {
     /// It asks for nothing.
     pub const IDLE: Self = Self { next: std::ptr::null(), end: std::ptr::null(), run: 0, pitch: 0, pace: 0 };
@@ -30,10 +36,16 @@ impl Lookahead {
             _ => return None,
         };
         let (run, count) = if pitch == run as isize { (run * count, 1) } else { (run, count) };
-        // A run that starts inside a line may end inside one more.
-        let run = run + if (grid.first.addr() | pitch as usize).is_multiple_of(64) { 0 } else { 63 };
+        let run = covering(grid.first, run, pitch);
         let pace = (run * count).div_ceil(steps.max(1)).min(FASTEST);
         Some(Self { next: grid.first, end: grid.first.wrapping_add(run), run, pitch, pace })
+    }
+
+    /// Covers runs of that many bytes, a cache line at each step.
+    #[inline(always)]
+    pub fn by_line(first: *const u8, bytes: usize, pitch: isize) -> Self {
+        let run = covering(first, bytes, pitch);
+        Self { next: first, end: first.wrapping_add(run), run, pitch, pace: 64 }
     }
 
     /// A copy for a loop that moves it on once in that many steps, and does not test whether it is idle.

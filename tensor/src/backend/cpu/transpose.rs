@@ -1,7 +1,8 @@
 //! Copies a block whose source is dense down its columns, and whose target is dense along its rows.
 
-use super::copy::{Transfer, prefetch};
+use super::copy::Transfer;
 use super::level::Lanes;
+use super::lookahead::Lookahead;
 
 /// # Safety
 /// As for [`Transfer::run`], with `source.row` and `target.col` the size of `W`.
@@ -13,15 +14,16 @@ pub(super) unsafe fn transpose<W: Copy, L: Lanes>(transfer: Transfer) {
         // SAFETY: The caller's promise.
         return unsafe { transfer.plain::<W>() };
     }
-    let is_far = transfer.source.col.unsigned_abs() >= 2048;
-    // The source is read along a few of its lines at a time. The last square of each direction overlaps the one before.
+    let (source, size) = (transfer.source, size_of::<W>());
+    let is_far = source.col.unsigned_abs() >= 2048;
+    let each = if is_far { (side * (rows * size + 63).div_ceil(64)).div_ceil(rows.div_ceil(side)) } else { 0 };
+    let lead = if rows * size >= 256 { side } else { 2 * side };
+    // The source is read along a few of its lines at a time. If those are far apart, later ones are asked for meanwhile.
+    // The last square of each direction overlaps the one before.
     for col in (0..cols).step_by(side) {
-        prefetch(
-            transfer.source.from(col + 2 * side, 0).transposed(),
-            rows * size_of::<W>(),
-            if is_far { side } else { 0 },
-        );
+        let mut ahead = Lookahead::by_line(source.at(col + lead, 0), rows * size, source.col);
         for row in (0..rows).step_by(side) {
+            (0..each).for_each(|_| ahead.step());
             // SAFETY: The square is part of the block.
             unsafe { square::<W, L>(transfer.part(col.min(cols - side), row.min(rows - side), side, side)) }
         }
