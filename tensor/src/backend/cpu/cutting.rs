@@ -110,7 +110,11 @@ impl Cutting {
         }
         let depth = even(steps, (step_bytes / narrow_size.min(4)).min(4 * step_bytes / wide_size).max(32), 1);
         let widest = (wide_bytes / wide_size / depth).min(64 * tile_lanes / roles.wide.count_ones() as usize);
-        let (height, width) = tasks(lens, tile, even(lanes, widest, tile_lanes), threads);
+        // Each strip is a pass over the rows, which costs little if they are in cache.
+        let is_cached = rows.saturating_mul(steps).saturating_mul(narrow_size) <= CACHED;
+        let least_bytes = if is_cached { 128 } else { 1024 };
+        let narrowest = if supply == Supply::Reused { least_bytes / wide_size } else { lanes };
+        let (height, width) = tasks(lens, tile, [narrowest, even(lanes, widest, tile_lanes)], threads);
 
         let panel = if roles.axes(nest, Side::Lanes).len() > 1 { width } else { tile_lanes };
         let mut carver = Carver::default();
@@ -148,13 +152,15 @@ impl Cutting {
 }
 
 /// The rows and lanes of a task, so that the threads get equal shares. It has at most `width` lanes.
+/// Cores are not equally fast, so each gets several strips if those have about the `narrowest` lanes or more.
 fn tasks(
     [rows, lanes, _, batches]: [usize; 4],
     (tile_rows, tile_lanes): (usize, usize),
-    mut width: usize,
+    [narrowest, mut width]: [usize; 2],
     threads: usize,
 ) -> (usize, usize) {
     if threads > 1 && batches < 4 * threads && lanes >= rows / 4 {
+        width = width.min((lanes / (4 * threads)).max(narrowest).max(tile_lanes));
         width = lanes.div_ceil(lanes.div_ceil(width).next_multiple_of(threads)).next_multiple_of(tile_lanes);
     }
     let strips = lanes.div_ceil(width);
