@@ -52,6 +52,11 @@ impl Products {
         Self { dtype: C::DTYPE, tiles, sliding: None, fold: dot_folder::<C>(), tiny: tiny::multiply::<C> }
     }
 
+    /// Whether the tiles are as fast as gemm's. Those of complex numbers are unrolled only for 32-byte vectors.
+    fn is_tuned(self, level: Level) -> bool {
+        !matches!(self.dtype, DType::Complex32 | DType::Complex64) || level.registers().0 == 32
+    }
+
     fn with_windows<C: Arithmetic>() -> Self {
         Self { sliding: Some((&Slider::<C>(PhantomData), dots::run::<C>)), ..Self::compile::<C>() }
     }
@@ -70,8 +75,9 @@ fn double() -> Products {
 /// The gemm crate gets real matrices that fit in cache, if their shortest side is in this range. Otherwise the
 /// library's own kernel measures faster: it starts sooner, and fetches ahead from main memory.
 const GEMM_SIDES: Range<usize> = 16..1024;
-/// Where that kernel is unrolled, with vectors of 32 bytes and more, it overtakes at this side.
+/// Where that kernel is unrolled, with vectors of 32 bytes and more, it overtakes at these sides.
 const UNROLLED_SIDE: usize = 192;
+const UNROLLED_COMPLEX_SIDE: usize = 768;
 
 /// A side of a result that two vectors cover.
 const SKINNY: usize = 32;
@@ -114,14 +120,16 @@ pub(crate) fn plan(level: Level, nest: &mut Nest, products: Products, accumulate
     }
     let roles = Roles::assign(nest, 0b10);
     let least = [Side::Rows, Side::Lanes, Side::Steps].map(|side| roles.axes(nest, side)[0].len).into_iter().min();
+    let is_tuned = products.is_tuned(level);
     let suits_gemm = match products.dtype {
-        DType::Complex32 | DType::Complex64 => least >= Some(GEMM_SIDES.start / 2),
+        DType::Complex32 | DType::Complex64 => {
+            least >= Some(GEMM_SIDES.start / 2) && !(is_tuned && least >= Some(UNROLLED_COMPLEX_SIDE))
+        }
         _ if level.registers().0 >= 32 && least >= Some(UNROLLED_SIDE) => false,
         _ => !streams && least.is_some_and(|least| GEMM_SIDES.contains(&least)),
     };
-    let is_real = !matches!(products.dtype, DType::Complex32 | DType::Complex64);
     match () {
-        () if is_real && !accumulate && direct::applies(level, nest, &roles, products.tiles) => Method::Direct(roles),
+        () if is_tuned && !accumulate && direct::applies(level, nest, &roles, products.tiles) => Method::Direct(roles),
         () if suits_gemm && gemm::applies(nest, &roles, products.dtype) => Method::Gemm(roles),
         () if contract::pays(nest, &roles) => Method::Tile(roles),
         () => Method::Dot,
@@ -147,10 +155,9 @@ pub(crate) unsafe fn run_unplanned(
         unsafe { tiny::run_one(matrices, products.tiny, accumulate) };
         return Some(Ok(()));
     }
-    let is_real = !matches!(products.dtype, DType::Complex32 | DType::Complex64);
     let is_tiled = rows > FEW && lanes >= NARROW && steps >= 2 && result.col == size as isize;
     // SAFETY: The caller's promise.
-    (is_real && !accumulate && is_tiled && direct::fits(matrices, size))
+    (products.is_tuned(level) && !accumulate && is_tiled && direct::fits(matrices, size))
         .then(|| unsafe { direct::run_one(level, matrices, products.tiles, size) })
 }
 

@@ -1,4 +1,4 @@
-//! The largest tile of a product of floats, in x86 assembly. It gives the same bits as the one in [`super::tile`].
+//! The largest tile of a product of real or complex floats, in x86 assembly. It gives the same bits as the one in [`super::tile`].
 //!
 //! A core can barely issue a step's loads and multiplications in the time that its arithmetic takes. So the loop has
 //! to be unrolled to hide its own instructions, and the compiler cannot do that without spilling totals.
@@ -14,6 +14,10 @@ use crate::base::DType;
 /// The steps in a turn of the loop.
 const TURN: usize = 4;
 
+/// The sign bit of each real part in a vector of complex numbers.
+static SINGLE_SIGNS: [[f32; 2]; 4] = [[-0.0, 0.0]; 4];
+static DOUBLE_SIGNS: [[f64; 2]; 2] = [[-0.0, 0.0]; 2];
+
 /// Runs a product's tile if it suits these loops, and says whether it did.
 ///
 /// # Safety
@@ -27,6 +31,8 @@ pub(super) unsafe fn try_run(level: Level, dtype: DType, tile: &Tile) -> bool {
             (DType::F64, 64, 32) => double_avx512,
             (DType::F32, 32, 16) => single_avx2,
             (DType::F64, 32, 8) => double_avx2,
+            (DType::Complex32, 32, 8) => complex_single_avx2,
+            (DType::Complex64, 32, 4) => complex_double_avx2,
             _ => return false,
         };
         let suits = tile.rows == MAX_ROWS && (*tile.arguments).row == dtype.size() as isize;
@@ -37,10 +43,11 @@ pub(super) unsafe fn try_run(level: Level, dtype: DType, tile: &Tile) -> bool {
     }
 }
 
-/// Defines the loop for a float type, given the numbers of the registers that hold a step's vectors. Each row has the
+/// Defines the loop for one or two parts of a float type, given the numbers of the registers that hold a step's vectors. Each row has the
 /// address of its narrow value, a register for that, and each total's register with that of the vector that it adds.
 macro_rules! tile_loop {
-    ($name:ident: $float:ty, $suffix:literal, $features:literal, $r:literal, $bytes:literal, [$($wide:literal)*]
+    ($name:ident: [$float:ty; $parts:literal], $suffix:literal, $signs:ident,
+        $features:literal, $r:literal, $bytes:literal, [$($wide:literal)*]
         $($address:literal $value:literal [$($total:literal $factor:literal)*])*) => {
         /// # Safety
         /// The tile is valid and has this shape, and its narrow factor is dense along the steps.
@@ -51,8 +58,16 @@ macro_rules! tile_loop {
             unsafe {
                 let (narrow, wide) = (*tile.arguments, *tile.arguments.add(1));
                 asm!(
-                    // A step, whose narrow values are `at` bytes on. It asks for a later step's vectors, which
-                    // would otherwise arrive late from the second-level cache.
+                    // Adds the vectors to each row, times its float that is `at` bytes on.
+                    ".macro tensor_rows at",
+                    $(
+                        concat!("vbroadcasts", $suffix, " ", $r, $value, ", [", $address, " + \\at]"),
+                        $(concat!("vfmadd231p", $suffix, " ", $r, $total, ", ", $r, $factor, ", ", $r, $value),)*
+                    )*
+                    ".endm",
+
+                    // A step. It asks for a later step's vectors, which would otherwise arrive late from the
+                    // second-level cache. Complex vectors are then multiplied by i, for the imaginary parts.
                     ".macro tensor_step at",
                     $(concat!("vmovups ", $r, $wide, ", [r8 + (", $wide, " % {vectors}) * {bytes}]"),)*
                     ".irp line, 0, 64, 128, 192",
@@ -61,10 +76,14 @@ macro_rules! tile_loop {
                     ".endif",
                     ".endr",
                     "add r8, r9",
+                    "tensor_rows \\at",
+                    ".if {parts} == 2",
                     $(
-                        concat!("vbroadcasts", $suffix, " ", $r, $value, ", [", $address, " + \\at]"),
-                        $(concat!("vfmadd231p", $suffix, " ", $r, $total, ", ", $r, $factor, ", ", $r, $value),)*
+                        concat!("vpermilp", $suffix, " ", $r, $wide, ", ", $r, $wide, ", {swap}"),
+                        concat!("vxorps ", $r, $wide, ", ", $r, $wide, ", [r10]"),
                     )*
+                    "tensor_rows \\at+{part}",
+                    ".endif",
                     ".endm",
 
                     // The totals start at zero, and their place is asked for.
@@ -133,8 +152,12 @@ macro_rules! tile_loop {
                     )*
                     "vzeroupper",
                     ".purgem tensor_step",
+                    ".purgem tensor_rows",
 
-                    size = const size_of::<$float>(),
+                    parts = const $parts,
+                    part = const size_of::<$float>(),
+                    size = const size_of::<[$float; $parts]>(),
+                    swap = const if size_of::<$float>() == 4 { 0b10_11_00_01 } else { 0b0101 },
                     bytes = const $bytes,
                     vectors = const VECTORS,
                     lead = const 16 / VECTORS,
@@ -153,6 +176,7 @@ macro_rules! tile_loop {
                     in("r8") wide.first,
                     in("r9") wide.row,
                     in("rcx") tile.steps,
+                    in("r10") $signs.as_ptr(),
                     in("r11") ahead,
                     in("r12") tile,
                     clobber_abi("sysv64"),
@@ -163,16 +187,21 @@ macro_rules! tile_loop {
     };
 }
 
-macro_rules! tile_loops {
-    ($float:ty, $suffix:literal, $avx512:ident, $avx2:ident) => {
-        tile_loop!($avx512: $float, $suffix, "avx512f,avx512dq,avx512vl", "zmm", 64, [24 25 26 27]
+macro_rules! avx512_loop {
+    ($($head:tt)*) => {
+        tile_loop!($($head)*, "avx512f,avx512dq,avx512vl", "zmm", 64, [24 25 26 27]
             "rsi"           28 [ 0 24   1 25   2 26   3 27]
             "rsi + rdx"     29 [ 4 24   5 25   6 26   7 27]
             "rsi + 2 * rdx" 28 [ 8 24   9 25  10 26  11 27]
             "rdi"           29 [12 24  13 25  14 26  15 27]
             "rdi + rdx"     28 [16 24  17 25  18 26  19 27]
             "rdi + 2 * rdx" 29 [20 24  21 25  22 26  23 27]);
-        tile_loop!($avx2: $float, $suffix, "avx2,fma", "ymm", 32, [12 13]
+    };
+}
+
+macro_rules! avx2_loop {
+    ($($head:tt)*) => {
+        tile_loop!($($head)*, "avx2,fma", "ymm", 32, [12 13]
             "rsi"           14 [ 0 12   1 13]
             "rsi + rdx"     15 [ 2 12   3 13]
             "rsi + 2 * rdx" 14 [ 4 12   5 13]
@@ -182,12 +211,20 @@ macro_rules! tile_loops {
     };
 }
 
-tile_loops!(f32, "s", single_avx512, single_avx2);
-tile_loops!(f64, "d", double_avx512, double_avx2);
+avx512_loop!(single_avx512: [f32; 1], "s", SINGLE_SIGNS);
+avx512_loop!(double_avx512: [f64; 1], "d", DOUBLE_SIGNS);
+avx2_loop!(single_avx2: [f32; 1], "s", SINGLE_SIGNS);
+avx2_loop!(double_avx2: [f64; 1], "d", DOUBLE_SIGNS);
+// With AVX-512, multiplying by i would take a port that Intel's cores need for arithmetic.
+avx2_loop!(complex_single_avx2: [f32; 2], "s", SINGLE_SIGNS);
+avx2_loop!(complex_double_avx2: [f64; 2], "d", DOUBLE_SIGNS);
 
 #[cfg(test)]
 mod tests {
+    use std::fmt::Debug;
     use std::marker::PhantomData;
+
+    use num_complex::Complex;
 
     use super::super::copy::Grid;
     use super::super::tile::{Multiplier, Tiles};
@@ -197,7 +234,8 @@ mod tests {
 
     /// Runs the largest tile, with its rows in either order, and gives the totals with the margins between their rows.
     /// Its narrow values are `gap` apart, and what it should not read is NaN.
-    fn totals<C: Arithmetic + From<f32>>(
+    fn totals<C: Arithmetic>(
+        make: fn(f32) -> C,
         level: Level,
         steps: usize,
         fresh: bool,
@@ -211,7 +249,7 @@ mod tests {
             let value = |col: usize, row: usize| ((col * 31 + row * 17 + cols) as f32).sin();
             let is_used = |at: usize| at.is_multiple_of(gap) && at < cols * gap;
             let element = |n: usize| if is_used(n % pitch) { value(n % pitch / gap, n / pitch) } else { f32::NAN };
-            let mut data: Vec<C> = (0..pitch * rows).map(|n| element(n).into()).collect();
+            let mut data: Vec<C> = (0..pitch * rows).map(|n| make(element(n))).collect();
             let grid = Grid::rows(data.as_mut_ptr().cast(), gap * size, pitch * size);
             (data, if reversed { Grid { row: -grid.row, ..grid.from(0, rows.saturating_sub(1)) } } else { grid })
         };
@@ -241,15 +279,13 @@ mod tests {
         result.0
     }
 
-    fn agrees<C: Arithmetic + From<f32> + Into<f64>>() {
-        for level in Level::available().filter(|level| level.registers().0 >= 32) {
+    fn agrees<C: Arithmetic + Debug>(vector_bytes: &[usize], make: fn(f32) -> C) {
+        for level in Level::available().filter(|level| vector_bytes.contains(&level.registers().0)) {
             for steps in (0..14).chain([127, 384]) {
                 for (fresh, reversed) in [(true, false), (true, true), (false, false), (false, true)] {
-                    let bits = |gap: usize| {
-                        let totals = totals::<C>(level, steps, fresh, reversed, gap);
-                        totals.into_iter().map(|total| total.into().to_bits()).collect::<Vec<_>>()
-                    };
-                    assert_eq!(bits(1), bits(2), "{level:?}, {steps} steps, fresh: {fresh}, reversed: {reversed}");
+                    // The text tells any two floats apart, unless both are NaN.
+                    let text = |gap: usize| format!("{:?}", totals(make, level, steps, fresh, reversed, gap));
+                    assert_eq!(text(1), text(2), "{level:?}, {steps} steps, fresh: {fresh}, reversed: {reversed}");
                 }
             }
         }
@@ -257,7 +293,9 @@ mod tests {
 
     #[test]
     fn it_gives_the_bits_of_the_compiled_tile() {
-        agrees::<f32>();
-        agrees::<f64>();
+        agrees(&[32, 64], |x| x);
+        agrees(&[32, 64], |x| f64::from(x).exp_m1());
+        agrees(&[32], |x| Complex::new(x, 0.3 - x * x));
+        agrees(&[32], |x| Complex::new(f64::from(x).exp_m1(), f64::from(x).cos()));
     }
 }
