@@ -145,7 +145,7 @@ impl<'a> Contest<'a> {
         let checked = sides.iter().any(|side| !matches!(side.role, Role::Ours | Role::Forward));
         ensure!(checked || !self.options.peers, "no peer could check our result; `--ours` times it unchecked");
 
-        let medians = timing::medians(&mut sides, &first_calls)?;
+        let medians = timing::medians(&mut sides, &first_calls, self.options.longer)?;
         let timings = sides.into_iter().zip(medians);
         Ok(Measurement {
             workload: workload.name.clone(),

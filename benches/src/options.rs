@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU16, NonZeroUsize};
 use std::{process, thread};
 
 use anyhow::{Context, Result};
@@ -12,6 +12,7 @@ Usage: cargo run --release -p tensor-benches -- [FILTER]... [OPTION]...
 Runs the workloads whose names contain any FILTER, or all of them.
 
   --threads 1,2  Thread counts (default: one, then all)
+  --longer 5     Take that many times the samples, for a machine whose speed wanders
   --all          Show every peer's time, and also run the peers that take many seconds
   --no-python    Leave out NumPy and PyTorch
   --ours         Time this library alone, without checking its results
@@ -22,6 +23,7 @@ NumPy and PyTorch run under $PYTHON (default: python3).";
 pub struct Options {
     pub filters: Vec<String>,
     pub threads: Vec<usize>,
+    pub longer: usize,
     pub all: bool,
     pub peers: bool,
     pub python: bool,
@@ -35,6 +37,7 @@ impl Options {
         let mut options = Options {
             filters: Vec::new(),
             threads: vec![1, thread::available_parallelism()?.get()],
+            longer: 1,
             all: false,
             peers: true,
             python: true,
@@ -46,6 +49,7 @@ impl Options {
             match argument {
                 Value(filter) => options.filters.push(filter.string()?),
                 Long("threads") => options.threads = thread_counts(&parser.value()?.string()?)?,
+                Long("longer") => options.longer = parser.value()?.parse::<NonZeroU16>()?.get().into(),
                 Long("all") => options.all = true,
                 Long("no-python") => options.python = false,
                 Long("ours") => (options.peers, options.python) = (false, false),

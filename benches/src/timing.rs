@@ -19,12 +19,13 @@ struct Pace {
 }
 
 /// The median time of one call of each side. `first_calls` holds the times of the calls that were checked.
-pub fn medians(sides: &mut [Side], first_calls: &[Option<f64>]) -> Result<Vec<f64>> {
+/// The sides that are not far behind take `longer` times their usual samples.
+pub fn medians(sides: &mut [Side], first_calls: &[Option<f64>], longer: usize) -> Result<Vec<f64>> {
     let paces = sides.iter_mut().zip(first_calls).map(|(side, &first)| warm_up(side, first));
     let paces = paces.collect::<Result<Vec<_>>>()?;
     let peers = sides.iter().zip(&paces).filter(|(side, _)| side.role == Role::Peer);
     let best = peers.map(|(_, pace)| pace.per_call).fold(f64::INFINITY, f64::min);
-    let quotas: Vec<_> = sides.iter().zip(&paces).map(|(side, pace)| quota(side.role, pace, best)).collect();
+    let quotas: Vec<_> = sides.iter().zip(&paces).map(|(side, pace)| quota(side.role, pace, best, longer)).collect();
 
     let mut samples: Vec<_> =
         paces.iter().map(|pace| if pace.per_call < LONG_CALL { vec![] } else { vec![pace.per_call] }).collect();
@@ -63,13 +64,13 @@ fn warm_up(side: &mut Side, first_call: Option<f64>) -> Result<Pace> {
 }
 
 /// How many samples a side takes after warming up.
-fn quota(role: Role, pace: &Pace, best_peer: f64) -> usize {
+fn quota(role: Role, pace: &Pace, best_peer: f64, longer: usize) -> usize {
     let far_behind = role != Role::Ours && pace.per_call > FAR_BEHIND * best_peer;
     match (far_behind, pace.per_call < LONG_CALL) {
         (true, true) => 1,
         (true, false) => 0,
-        (false, true) => ((BUDGET / (pace.per_call * f64::from(pace.batch))) as usize).clamp(5, 31),
-        (false, false) => 2,
+        (false, true) => ((BUDGET / (pace.per_call * f64::from(pace.batch))) as usize).clamp(5, 31) * longer,
+        (false, false) => 3 * longer - 1,
     }
 }
 
