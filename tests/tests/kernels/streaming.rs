@@ -19,7 +19,7 @@ fn assert_product(rng: &mut Rng, [a, b, c]: [TensorView<'_, f64, R2>; 3]) {
 #[test]
 fn skinny_products_in_every_order() {
     let mut rng = Rng::seed(1);
-    for [m, depth, n] in [[2, 131, 521], [13, 67, 1031], [35, 263, 257], [263, 521, 3], [1031, 67, 11]] {
+    for [m, depth, n] in [[2, 131, 521], [13, 67, 1031], [35, 263, 257], [263, 521, 3], [1031, 67, 11], [29, 19, 259]] {
         let [a, b] = [[m, depth], [depth, n]].map(|[rows, cols]| matrix(&mut rng, rows, cols));
         for (left, right) in [Order::RowMajor, Order::ColumnMajor]
             .into_iter()

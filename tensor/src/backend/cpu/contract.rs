@@ -13,7 +13,7 @@ use super::cutting::{CACHED, Cutting, Operand};
 use super::fold::Fold;
 use super::level::Level;
 use super::lookahead::Lookahead;
-use super::pack::{Side, pack, patches};
+use super::pack::{DISTANT, Side, pack, pack_panels, patches};
 use super::scratch::with_scratch;
 use super::threads::{Cpu, share};
 use super::tile::{MAX_ROW_BYTES, MAX_ROWS, Tile, Tiles};
@@ -68,6 +68,15 @@ struct Part<'a> {
     steps: Range<usize>,
 }
 
+impl Part<'_> {
+    /// An operand where it lies, from one of its side's positions on, if it is a plain matrix.
+    #[inline]
+    fn in_place(&self, port: &Port, operand: &Operand, position: usize) -> Option<Grid> {
+        let (first, (col, row)) = (port.base.wrapping_offset(self.corner[port.form]), operand.strides?);
+        Some(Grid { first, col, row }.from(position, self.steps.start))
+    }
+}
+
 impl Driver<'_> {
     fn side(&self, role: Role, range: Range<usize>) -> Side<'_> {
         Side { axes: self.roles.axes(self.nest, role), range }
@@ -82,11 +91,8 @@ impl Driver<'_> {
     #[inline]
     fn grid(&self, part: &Part<'_>, port: &Port, operand: &Operand, position: usize, whole: bool) -> Grid {
         let (size, packed) = (port.value_size(), part.scratch.wrapping_add(operand.offset));
-        match operand.strides {
-            Some((col, row)) if whole && operand.direct => {
-                Grid { first: port.base.wrapping_offset(part.corner[port.form]), col, row }
-                    .from(position, part.steps.start)
-            }
+        match part.in_place(port, operand, position) {
+            Some(grid) if whole && operand.direct => grid,
             _ if operand.wide => {
                 let lane = position - part.lanes.start;
                 let (panel, lane) = if lane < self.cutting.panel {
@@ -125,9 +131,16 @@ impl Driver<'_> {
                 false => range.start,
             };
             let grid = |position: usize| self.grid(part, port, operand, position, false);
+            let has_distant_rows = |source: &Grid| {
+                let is_dense = port.widen.is_none() && source.col == port.size as isize;
+                wide && !operand.direct && is_dense && source.row.unsigned_abs() >= DISTANT
+            };
             // SAFETY: The part is in the nest, and the scratch memory was carved for the largest.
             unsafe {
-                if wide {
+                if let Some(source) = part.in_place(port, operand, first).filter(has_distant_rows) {
+                    let transfer = Transfer { source, target: grid(first), cols: range.len(), rows: part.steps.len() };
+                    pack_panels(self.level, transfer, [self.cutting.panel, self.cutting.depth], port.size);
+                } else if wide {
                     for panel in patches(first - range.start..range.len(), self.cutting.panel, 1) {
                         let start = range.start + panel.start;
                         pack(
@@ -245,9 +258,8 @@ impl Driver<'_> {
     /// Asks, over that many steps, for what a later part reads of one side's far operand.
     fn lookahead(&self, part: &Part<'_>, wide: bool, steps: usize) -> Option<Lookahead> {
         let (_, port, operand) = self.ports(wide).find(|(_, _, operand)| operand.far)?;
-        let ((col, row), side) = (operand.strides?, if wide { &part.lanes } else { &part.rows });
-        let grid = Grid { first: port.base.wrapping_offset(part.corner[port.form]), col, row };
-        Lookahead::new(grid.from(side.start, part.steps.start), [side.len(), part.steps.len()], port.size, steps)
+        let side = if wide { &part.lanes } else { &part.rows };
+        Lookahead::new(part.in_place(port, operand, side.start)?, [side.len(), part.steps.len()], port.size, steps)
     }
 
     /// The same for a later part's totals, which are taken to be evenly spaced.

@@ -112,7 +112,7 @@ impl Cutting {
         let widest = (wide_bytes / wide_size / depth).min(64 * tile_lanes / roles.wide.count_ones() as usize);
         // Each strip is a pass over the rows, which costs little if they are in cache.
         let is_cached = rows.saturating_mul(steps).saturating_mul(narrow_size) <= CACHED;
-        let least_bytes = if is_cached { 128 } else { 1024 };
+        let least_bytes = if is_cached { 128 } else { 2048 };
         let narrowest = if supply == Supply::Reused { least_bytes / wide_size } else { lanes };
         let (height, width) = tasks(lens, tile, [narrowest, even(lanes, widest, tile_lanes)], threads);
 

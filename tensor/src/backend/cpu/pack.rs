@@ -1,12 +1,17 @@
-//! Copies part of a contraction's operand to dense rows, when its rows and columns each span several axes.
+//! Copies part of a contraction's operand to dense rows, even when its rows and columns each span several axes.
 
 use std::ops::Range;
 
-use super::copy::Grid;
+use super::copy::{Grid, Transfer};
 use super::fetch::Block;
 use super::level::Level;
 use crate::kernel::context::Fault;
 use crate::kernel::nest::{Axis, Forms, Nest, Port, advance, seek};
+
+/// Going down rows that are this many bytes apart waits for memory at each one.
+pub(super) const DISTANT: usize = 2048;
+/// The number of such rows that are read along together.
+const ABREAST: usize = 8;
 
 /// Consecutive positions of some axes, which are innermost first and at least one.
 #[derive(Clone)]
@@ -80,4 +85,18 @@ pub(super) unsafe fn pack(
         }
     }
     Ok(())
+}
+
+/// Copies distant rows in the order of their addresses, to panels of `width` columns that start `depth` rows apart.
+///
+/// # Safety
+/// As for [`Transfer::run`], except that the target is the first of the panels.
+pub(super) unsafe fn pack_panels(level: Level, transfer: Transfer, [width, depth]: [usize; 2], size: usize) {
+    for row in (0..transfer.rows).step_by(ABREAST) {
+        for (panel, col) in (0..transfer.cols).step_by(width).enumerate() {
+            let part = transfer.part(col, row, width.min(transfer.cols - col), ABREAST.min(transfer.rows - row));
+            // SAFETY: The caller's promise, for a part of one panel.
+            unsafe { Transfer { target: transfer.target.from(0, panel * depth + row), ..part }.run(level, size) };
+        }
+    }
 }
