@@ -284,9 +284,9 @@ class Worker:
         return {"shape": result.shape, "dtype": result.dtype.name, "seconds": seconds}
 
     def time(self, position, count):
-        """Replies with the seconds that `count` calls take. A batch follows one untimed call, as in Rust."""
+        """Replies with the seconds that `count` calls take. A batch follows half as many, untimed, as in Rust."""
         call = self.calls[position]
-        if count > 1:
+        for _ in range(count // 2):
             call()
         start = perf_counter()
         for _ in range(count):

@@ -30,7 +30,8 @@ pub trait Calls {
     /// Makes the first call. Gives its result, and its seconds unless it also had to compile.
     fn first(&mut self) -> Result<(Values, Option<f64>)>;
 
-    /// The seconds that `count` calls take in all. A batch follows one more call, untimed, which refills the caches.
+    /// The seconds that `count` calls take in all. A batch follows half as many, untimed, which refill the caches
+    /// and wake the cores.
     fn time(&mut self, count: u32) -> Result<f64>;
 }
 
@@ -65,7 +66,7 @@ impl<O: Outcome, F: FnMut(&mut O)> Calls for InPlace<O, F> {
 }
 
 fn repeat<O>(count: u32, mut call: impl FnMut() -> O) -> f64 {
-    if count > 1 {
+    for _ in 0..count / 2 {
         black_box(call());
     }
     let start = Instant::now();
