@@ -8,12 +8,12 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::copy::{Grid, Transfer};
+use super::copy::{DISTANT, Grid, Transfer};
 use super::cutting::{CACHED, Cutting, Operand};
 use super::fold::Fold;
 use super::level::Level;
 use super::lookahead::Lookahead;
-use super::pack::{DISTANT, Side, pack, pack_panels, patches};
+use super::pack::{Side, pack, pack_panels, patches};
 use super::scratch::with_scratch;
 use super::threads::{Cpu, share};
 use super::tile::{MAX_ROW_BYTES, MAX_ROWS, Tile, Tiles};
@@ -23,6 +23,8 @@ use crate::kernel::roles::{Roles, Side as Role};
 
 /// The macros give a tile no more arguments than this.
 const MAX_ARGUMENTS: usize = 8;
+/// The least side of a result that fills enough lanes.
+pub(super) const NARROW: usize = 8;
 
 /// What to contract, and how.
 #[derive(Clone, Copy)]
@@ -42,7 +44,7 @@ pub(crate) fn pays(nest: &Nest, roles: &Roles) -> bool {
     let crowded = rows * lanes * steps <= 256 && roles.len(nest, Role::Batch) >= 16;
     // Dot products use whole vectors, but would fetch large rows once for each lane.
     let beats_dots = steps < 32 * lanes || (rows >= MAX_ROWS && rows.saturating_mul(steps) > CACHED / 4);
-    let gainful = !crowded && rows >= 2 && steps >= 2 && (lanes >= 8 || (lanes >= 2 && beats_dots));
+    let gainful = !crowded && rows >= 2 && steps >= 2 && (lanes >= NARROW || (lanes >= 2 && beats_dots));
     gainful && nest.ports.iter().all(|port| port.guard.is_none() && port.flow != Flow::Fixed)
 }
 

@@ -11,6 +11,9 @@ use super::level::{Lanes, Level, Loop};
 use super::transpose::transpose;
 use crate::base::{DType, Element};
 
+/// Going down rows that are this many bytes apart waits for memory at each one.
+pub(super) const DISTANT: usize = 2048;
+
 /// Where a block's elements are. The steps are in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Grid {

@@ -11,7 +11,7 @@ use super::scratch::{Carver, with_scratch};
 use super::threads::{Cpu, share};
 use super::tile::{Tile, Tiles};
 use crate::kernel::context::{Fault, Report};
-use crate::kernel::nest::Nest;
+use crate::kernel::nest::{Forms, Nest, seek};
 use crate::kernel::roles::{Roles, Side};
 
 /// The most bytes that the wide factor spans, so that it stays in the first-level cache.
@@ -19,10 +19,10 @@ const COMPACT: usize = 36 << 10;
 /// The most rows, so that one thread is enough for a matrix, and the most values that are added in order.
 const MOST: usize = 384;
 
-/// The first of a batch, if each side is one axis.
-fn first(nest: &Nest, roles: &Roles) -> Option<Matrices> {
+/// The product of a batch that starts where the forms are `at`, if each side is one axis.
+fn matrices(nest: &Nest, roles: &Roles, at: &[isize]) -> Option<Matrices> {
     match [Side::Rows, Side::Lanes, Side::Steps].map(|side| roles.axes(nest, side)) {
-        [[rows], [lanes], [steps]] => Some(Matrices::at_corner(nest, [rows, lanes, steps])),
+        [[rows], [lanes], [steps]] => Some(Matrices::in_nest(nest, at, [rows, lanes, steps])),
         _ => None,
     }
 }
@@ -36,7 +36,7 @@ pub(super) fn fits(&Matrices { rows, lanes, steps, grids: [_, wide, _] }: &Matri
 
 /// Whether a product that overwrites its result can be run this way.
 pub(super) fn applies(level: Level, nest: &Nest, roles: &Roles, tiles: &dyn Tiles) -> bool {
-    let Some(matrices) = first(nest, roles) else { return false };
+    let Some(matrices) = matrices(nest, roles, &nest.origin) else { return false };
     let (least_rows, least_lanes) = tiles.shape(level, 1, 1);
     nest.ports.iter().all(|port| port.edges.is_empty() && port.widen.is_none())
         && fits(&matrices, nest.destination().size)
@@ -163,18 +163,22 @@ pub(super) unsafe fn run_one(level: Level, matrices: &Matrices, tiles: &dyn Tile
 /// # Safety
 /// As for [`contract::run`](super::contract::run), and the method [`applies`].
 pub(super) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, tiles: &dyn Tiles, cost: usize) -> Result<(), Fault> {
-    let (first, size) = (first(nest, roles).expect("the method applies"), nest.destination().size);
+    let product = |at: &[isize]| matrices(nest, roles, at).expect("the method applies");
+    let (first, size) = (product(&nest.origin), nest.destination().size);
     let (batch, count) = (roles.axes(nest, Side::Batch), roles.len(nest, Side::Batch));
     if count == 1 {
         // SAFETY: The caller's promise.
         return unsafe { run_one(cpu.level, &first, tiles, size) };
     }
     let (Matrices { rows, lanes, steps, .. }, tiling) = (first, Tiling::new(cpu.level, tiles, size, &first));
-    let (turns, first) = (tiling.across(lanes).count() * tiling.down(rows).count() * steps / 2, &first);
+    let turns = tiling.across(lanes).count() * tiling.down(rows).count() * steps / 2;
     share(cpu.threads(work(nest, cost)), count, &|tasks| {
-        tiling.lend(first, |scratch| {
+        tiling.lend(&product(&nest.origin), |scratch| {
+            let mut at = Forms::from_slice(&nest.origin);
             tasks.try_for_each(|n| {
-                let matrices = first.nth(nest, batch, n);
+                at.copy_from_slice(&nest.origin);
+                seek(&mut at, batch, n);
+                let matrices = product(&at);
                 // A small matrix is used up before the processor would notice the pattern, so the tiles ask
                 // for the two factors that come next.
                 let ahead = [(0, [steps, rows]), (1, [lanes, steps])].map(|(port, lens)| {

@@ -8,9 +8,7 @@ use super::level::Level;
 use crate::kernel::context::Fault;
 use crate::kernel::nest::{Axis, Forms, Nest, Port, advance, seek};
 
-/// Going down rows that are this many bytes apart waits for memory at each one.
-pub(super) const DISTANT: usize = 2048;
-/// The number of such rows that are read along together.
+/// The number of distant rows that are read along together.
 const ABREAST: usize = 8;
 
 /// Consecutive positions of some axes, which are innermost first and at least one.

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::contract::{self, Contraction};
+use super::contract::{self, Contraction, NARROW};
 use super::cutting::CACHED;
 use super::fold::{Fold, dot_folder};
 use super::level::Level;
@@ -81,9 +81,8 @@ const UNROLLED_COMPLEX_SIDE: usize = 768;
 
 /// A side of a result that two vectors cover.
 const SKINNY: usize = 32;
-/// A side of a result that may not repay transposing the factors, and the least that fills enough lanes.
+/// A side of a result that may not repay transposing the factors.
 const FEW: usize = 4;
-const NARROW: usize = 8;
 /// The longest side of a product that is run without a plan.
 const UNPLANNED_SIDE: usize = 128;
 

@@ -1,6 +1,6 @@
 //! Copies a block whose source is dense down its columns, and whose target is dense along its rows.
 
-use super::copy::Transfer;
+use super::copy::{DISTANT, Transfer};
 use super::level::Lanes;
 use super::lookahead::Lookahead;
 
@@ -15,7 +15,7 @@ pub(super) unsafe fn transpose<W: Copy, L: Lanes>(transfer: Transfer) {
         return unsafe { transfer.plain::<W>() };
     }
     let (source, size) = (transfer.source, size_of::<W>());
-    let is_far = source.col.unsigned_abs() >= 2048;
+    let is_far = source.col.unsigned_abs() >= DISTANT;
     let each = if is_far { (side * (rows * size + 63).div_ceil(64)).div_ceil(rows.div_ceil(side)) } else { 0 };
     let lead = if rows * size >= 256 { side } else { 2 * side };
     // The source is read along a few of its lines at a time. If those are far apart, later ones are asked for meanwhile.
