@@ -1,6 +1,7 @@
 //! Warms the sides up, samples them in turn, and takes medians. Every time is in seconds.
 
 use anyhow::{Context, Result};
+use tensor::prelude::Rng;
 
 use crate::side::{Role, Side};
 
@@ -29,11 +30,11 @@ pub fn medians(sides: &mut [Side], first_calls: &[Option<f64>], longer: usize) -
 
     let mut samples: Vec<_> =
         paces.iter().map(|pace| if pace.per_call < LONG_CALL { vec![] } else { vec![pace.per_call] }).collect();
-    let rounds = quotas.iter().copied().max().unwrap_or(0);
+    let (rounds, mut rng) = (quotas.iter().copied().max().unwrap_or(0), Rng::seed(0));
     for round in 0..rounds {
-        // A different side starts each round, and a small quota is spread evenly, so that drift favours nobody.
-        for turn in 0..sides.len() {
-            let i = (turn + round) % sides.len();
+        // The order is shuffled, so that no side always starts on the cores that another leaves asleep.
+        // A small quota is spread evenly, so that drift favours nobody.
+        for i in rng.permutation(sides.len()).iter().map(|&i| i as usize) {
             if (round + 1) * quotas[i] / rounds > round * quotas[i] / rounds {
                 samples[i].push(sample(&mut sides[i], paces[i].batch)?);
             }
