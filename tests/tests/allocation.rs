@@ -42,6 +42,14 @@ fn ufuncs_into_existing_tensors() {
 }
 
 #[test]
+fn a_transposed_operand_from_main_memory() {
+    let (x, t) = (Tensor::<f64, R2>::ones([300, 2000]), Tensor::<f64, R2>::ones([2000, 300]));
+    let mut out = x.clone();
+    assert_eq!(allocations(|| blend::call_into(&mut out, &x, t.t(), 1.0)), 0);
+    assert_eq!(allocations(|| comprehend!(out[i, j] = x[i, j] + t[j, i] for i, j)), 0);
+}
+
+#[test]
 fn fuse_assignments() {
     for [m, n] in SHAPES {
         let (mut y, x) = (Tensor::<f32>::ones(vec![m, n]), Tensor::<f16, R2>::ones([n, m]));

@@ -186,6 +186,7 @@ unsafe fn plan(site: Site, operands: &mut [Strided<'_>], body: &dyn Rows, made: 
     if let Some(spare) = made.recycled {
         nest.ports[spare].flow = Flow::Recycle;
     }
+    let cpu = Cpu { may_allocate: !made.buffers.is_empty(), ..Cpu::current() };
     // SAFETY: The caller's promise. No written operand is broadcast, so each position has its own results.
-    unsafe { map::run(Cpu::current(), &mut nest, body, site.cost) }.map_err(|fault| fault.into_error(site.name))
+    unsafe { map::run(cpu, &mut nest, body, site.cost) }.map_err(|fault| fault.into_error(site.name))
 }

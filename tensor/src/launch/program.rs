@@ -129,7 +129,7 @@ impl<'a> Call<'a> {
             buffer.base = memory.as_ptr();
             results.0.push((buffer.operand, buffer.dtype, memory, sized.shape(buffer.operand)));
         }
-        let cpu = Cpu::current();
+        let cpu = Cpu { may_allocate: !results.0.is_empty(), ..Cpu::current() };
         let threaded = schedule.bytes > 0 && schedule.groups.iter().any(|group| Schedule::may_wait(cpu, &sized, group));
         let mut outcome = Ok(());
         let lent = if threaded { with_shared_scratch } else { with_scratch }(schedule.bytes, &mut |memory| {

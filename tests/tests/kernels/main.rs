@@ -33,6 +33,7 @@ mod lifting;
 mod products;
 mod reductions;
 mod scatters;
+mod sharing;
 mod slabs;
 mod small_products;
 mod streaming;

@@ -1,28 +1,22 @@
-//! Drives a register tile over a contraction, packing its operands into blocks that stay in cache.
+//! Runs a contraction in register tiles, a block at a time, and shares the work among threads.
 //!
-//! A block of the wide operands stays in the second-level cache while every row passes over it, a few
-//! at a time, from the first.
+//! Either each thread has its own areas of the result and packs what they need, or the threads take on each block together.
 
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
-use super::copy::{DISTANT, Grid, Transfer};
-use super::cutting::{CACHED, Cutting, Operand};
+use super::cutting::{CACHED, Cutting};
 use super::fold::Fold;
-use super::level::Level;
-use super::lookahead::Lookahead;
-use super::pack::{Side, pack, pack_panels, patches};
-use super::scratch::with_scratch;
-use super::threads::{Cpu, share};
-use super::tile::{MAX_ROW_BYTES, MAX_ROWS, Tile, Tiles};
-use crate::kernel::context::{Fault, Report};
-use crate::kernel::nest::{Flow, Forms, Nest, Port, seek};
+use super::scratch::{with_scratch, with_shared_scratch};
+use super::sweep::{Columns, Driver, Part};
+use super::threads::{Cpu, Tasks, share};
+use super::tile::{MAX_ROWS, Tiles};
+use crate::kernel::context::Fault;
+use crate::kernel::nest::{Flow, Forms, Nest, seek};
 use crate::kernel::roles::{Roles, Side as Role};
 
-/// The macros give a tile no more arguments than this.
-const MAX_ARGUMENTS: usize = 8;
+/// A thread packs at least this many steps of a block, and this many bytes.
+const PACKED_STEPS: usize = 32;
+const PACKED_BYTES: usize = 32 << 10;
 /// The least side of a result that fills enough lanes.
 pub(super) const NARROW: usize = 8;
 
@@ -50,322 +44,78 @@ pub(crate) fn pays(nest: &Nest, roles: &Roles) -> bool {
 
 /// The work of running tiles of this `cost` over a nest. They keep every arithmetic unit busy.
 pub(crate) fn work(nest: &Nest, cost: usize) -> usize {
-    (nest.volume() / 8).saturating_mul(cost * nest.destination().size.max(4))
+    work_of(nest.volume(), nest, cost)
 }
 
-struct Driver<'a> {
-    level: Level,
-    nest: &'a Nest,
-    roles: &'a Roles,
-    job: Contraction<'a>,
-    cutting: Cutting,
+fn work_of(positions: usize, nest: &Nest, cost: usize) -> usize {
+    (positions / 8).saturating_mul(cost * nest.destination().size.max(4))
 }
 
-/// One task's part of one block of steps.
-struct Part<'a> {
-    corner: &'a [isize],
-    scratch: *mut u8,
-    rows: Range<usize>,
-    lanes: Range<usize>,
-    steps: Range<usize>,
+/// The pieces of `whole` that a thread takes, where each task is `unit` long.
+fn pieces(tasks: &mut Tasks<'_>, whole: &Range<usize>, unit: usize) -> impl Iterator<Item = Range<usize>> {
+    tasks.batches().map(move |batch| whole.start + batch.start * unit..whole.end.min(whole.start + batch.end * unit))
 }
 
-impl Part<'_> {
-    /// An operand where it lies, from one of its side's positions on, if it is a plain matrix.
-    #[inline]
-    fn in_place(&self, port: &Port, operand: &Operand, position: usize) -> Option<Grid> {
-        let (first, (col, row)) = (port.base.wrapping_offset(self.corner[port.form]), operand.strides?);
-        Some(Grid { first, col, row }.from(position, self.steps.start))
-    }
-}
-
-impl Driver<'_> {
-    fn side(&self, role: Role, range: Range<usize>) -> Side<'_> {
-        Side { axes: self.roles.axes(self.nest, role), range }
-    }
-
-    fn ports(&self, wide: bool) -> impl Iterator<Item = (usize, &Port, &Operand)> {
-        let all = self.nest.ports.iter().zip(&self.cutting.operands).enumerate();
-        all.map(|(n, (port, operand))| (n, port, operand)).filter(move |(_, _, operand)| operand.wide == wide)
-    }
-
-    /// An operand from one of its side's positions on, as a tile reads it. `whole` tiles may be read in place.
-    #[inline]
-    fn grid(&self, part: &Part<'_>, port: &Port, operand: &Operand, position: usize, whole: bool) -> Grid {
-        let (size, packed) = (port.value_size(), part.scratch.wrapping_add(operand.offset));
-        match part.in_place(port, operand, position) {
-            Some(grid) if whole && operand.direct => grid,
-            _ if operand.wide => {
-                let lane = position - part.lanes.start;
-                let (panel, lane) = if lane < self.cutting.panel {
-                    (0, lane)
-                } else {
-                    (lane / self.cutting.panel, lane % self.cutting.panel)
-                };
-                Grid::rows(packed, size, operand.pitch).from(lane, panel * self.cutting.depth)
-            }
-            _ => Grid::rows(packed, size, operand.pitch).from(0, position - part.rows.start).transposed(),
-        }
-    }
-
-    /// The tiles along a side: where each starts, its size, and how much of it is in `range`.
-    fn cuts(&self, wide: bool, range: Range<usize>) -> impl Iterator<Item = (usize, usize, usize)> {
-        let Range { mut start, end } = range;
-        std::iter::from_fn(move || {
-            let left = (end > start).then(|| end - start)?;
-            let (rows, lanes) = self.job.tiles.shape(self.level, left, left);
-            let size = if wide { lanes } else { rows };
-            start += size;
-            Some((start - size, size, size.min(left)))
+/// Shares out the packing of a block's wide operands, which take `wide_bytes`, and then its rows.
+unsafe fn jointly(
+    driver: &Driver<'_>,
+    block: &Part<'_>,
+    columns: &Columns,
+    threads: usize,
+    wide_bytes: usize,
+) -> Result<(), Fault> {
+    let Cutting { tile: (tile_rows, _), depth, bytes, .. } = driver.cutting;
+    let unit = (PACKED_BYTES * depth / wide_bytes.max(1)).max(PACKED_STEPS);
+    share(threads, block.steps.len().div_ceil(unit), &|tasks| {
+        // SAFETY: The caller's promise, and each step has its own packed memory.
+        pieces(tasks, &block.steps, unit)
+            .try_for_each(|steps| unsafe { driver.pack(&Part { steps, ..block.clone() }, true) })
+    })?;
+    share(threads, block.rows.len().div_ceil(tile_rows), &|tasks| {
+        with_scratch(bytes, &mut |own| {
+            pieces(tasks, &block.rows, tile_rows).try_for_each(|rows| {
+                // SAFETY: The caller's promise. The wide operands are now only read, and each row is one thread's.
+                unsafe { driver.bands(&Part { rows, scratch: [own, block.scratch[1]], ..block.clone() }, columns) }
+            })
         })
-    }
-
-    /// Packs one side's operands. A partial tile is filled with copies of its last position, on which
-    /// the body can do nothing that it would not do anyway.
-    unsafe fn pack(&self, part: &Part<'_>, wide: bool) -> Result<(), Fault> {
-        let range = if wide { part.lanes.clone() } else { part.rows.clone() };
-        let (last, size, used) = self.cuts(wide, range.clone()).last().expect("a part is not empty");
-        let steps = self.side(Role::Steps, part.steps.clone());
-        for (_, port, operand) in self.ports(wide) {
-            let first = match operand.direct {
-                true if used == size => continue,
-                true => last,
-                false => range.start,
-            };
-            let grid = |position: usize| self.grid(part, port, operand, position, false);
-            let has_distant_rows = |source: &Grid| {
-                let is_dense = port.widen.is_none() && source.col == port.size as isize;
-                wide && !operand.direct && is_dense && source.row.unsigned_abs() >= DISTANT
-            };
-            // SAFETY: The part is in the nest, and the scratch memory was carved for the largest.
-            unsafe {
-                if let Some(source) = part.in_place(port, operand, first).filter(has_distant_rows) {
-                    let transfer = Transfer { source, target: grid(first), cols: range.len(), rows: part.steps.len() };
-                    pack_panels(self.level, transfer, [self.cutting.panel, self.cutting.depth], port.size);
-                } else if wide {
-                    for panel in patches(first - range.start..range.len(), self.cutting.panel, 1) {
-                        let start = range.start + panel.start;
-                        pack(
-                            self.level,
-                            (self.nest, port),
-                            part.corner,
-                            &self.side(Role::Lanes, start..start + panel.len),
-                            &steps,
-                            grid(start),
-                        )?;
-                    }
-                } else {
-                    pack(
-                        self.level,
-                        (self.nest, port),
-                        part.corner,
-                        &steps,
-                        &self.side(Role::Rows, first..range.end),
-                        grid(first).transposed(),
-                    )?;
-                }
-                if used < size {
-                    let (source, target) = (Grid { col: 0, ..grid(last).from(used - 1, 0) }, grid(last).from(used, 0));
-                    Transfer { source, target, cols: size - used, rows: part.steps.len() }
-                        .run(self.level, port.value_size());
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// The destination's offset at a position of a side, and its step there.
-    #[inline]
-    fn place(&self, role: Role, mut position: usize) -> (isize, isize) {
-        let (axes, form) = (self.roles.axes(self.nest, role), self.nest.destination().form);
-        let step = axes[0].steps[form];
-        if position < self.cutting.straight[role as usize] {
-            return (position as isize * step, step);
-        }
-        let offset = axes.iter().fold(0, |offset, axis| {
-            let along = position % axis.len;
-            position /= axis.len;
-            offset + along as isize * axis.steps[form]
-        });
-        (offset, step)
-    }
-
-    /// Calls `visit` with each evenly spaced piece of an area of the destination, and where the piece starts in it.
-    #[inline]
-    fn pieces(
-        &self,
-        part: &Part<'_>,
-        rows: Range<usize>,
-        lanes: Range<usize>,
-        mut visit: impl FnMut(Grid, [usize; 4]),
-    ) {
-        let port = self.nest.destination();
-        for down in patches(rows.clone(), self.cutting.straight[Role::Rows as usize], 1) {
-            for along in patches(lanes.clone(), self.cutting.straight[Role::Lanes as usize], 1) {
-                let ((top, row), (left, col)) =
-                    (self.place(Role::Rows, down.start), self.place(Role::Lanes, along.start));
-                let first = port.base.wrapping_offset(part.corner[port.form] + top + left);
-                visit(
-                    Grid { first, col, row },
-                    [along.start - lanes.start, down.start - rows.start, along.len, down.len],
-                );
-            }
-        }
-    }
-
-    /// Runs a tile whose totals belong to an area of the destination that is not simply dense rows.
-    #[inline(never)]
-    unsafe fn uneven_tile(&self, part: &Part<'_>, tile: Tile, rows: Range<usize>, lanes: Range<usize>) {
-        #[repr(align(64))]
-        struct Totals(#[allow(dead_code)] [u8; MAX_ROWS * MAX_ROW_BYTES]);
-        let (level, size) = (self.level, self.nest.destination().size);
-        let (mut new, mut old) = (MaybeUninit::<Totals>::uninit(), MaybeUninit::<Totals>::uninit());
-        let [new, old] =
-            [&mut new, &mut old].map(|totals| Grid::rows(totals.as_mut_ptr().cast(), size, tile.lanes * size));
-        let mut computed = false;
-        // SAFETY: The caller vouches for the tile and the area; either buffer holds any tile.
-        self.pieces(part, rows, lanes, |target, [col, row, cols, rows]| unsafe {
-            if !std::mem::replace(&mut computed, true) {
-                self.job.tiles.run(level, &Tile { totals: new, fresh: true, ..tile });
-            }
-            let source = new.from(col, row);
-            if !tile.fresh {
-                Transfer { source: target, target: old, cols, rows }.run(level, size);
-                (0..rows).for_each(|row| self.job.fold.merge(level, source.at(0, row), old.at(0, row), cols));
-            }
-            Transfer { source, target, cols, rows }.run(level, size);
-        });
-    }
-
-    /// Where a tile starts in the destination and its step there, if it is whole and evenly spaced.
-    fn spaced(&self, role: Role, (start, size, used): (usize, usize, usize)) -> Option<(isize, isize)> {
-        let straight = self.cutting.straight[role as usize];
-        (used == size && (start + size <= straight || start % straight + size <= straight))
-            .then(|| self.place(role, start))
-    }
-
-    /// Lists the tiles along a part's lanes, and then the wide arguments of each.
-    fn columns(&self, part: &Part<'_>, columns: &mut Columns) {
-        let size = self.nest.destination().size as isize;
-        columns.0.clear();
-        columns.1.clear();
-        for cut in self.cuts(true, part.lanes.clone()) {
-            columns.0.push((cut, self.spaced(Role::Lanes, cut).filter(|place| place.1 == size).map(|place| place.0)));
-            self.ports(true).for_each(|(n, port, operand)| {
-                columns.1.push((n, self.grid(part, port, operand, cut.0, cut.1 == cut.2)))
-            });
-        }
-    }
-
-    /// Asks, over that many steps, for what a later part reads of one side's far operand.
-    fn lookahead(&self, part: &Part<'_>, wide: bool, steps: usize) -> Option<Lookahead> {
-        let (_, port, operand) = self.ports(wide).find(|(_, _, operand)| operand.far)?;
-        let side = if wide { &part.lanes } else { &part.rows };
-        Lookahead::new(part.in_place(port, operand, side.start)?, [side.len(), part.steps.len()], port.size, steps)
-    }
-
-    /// The same for a later part's totals, which are taken to be evenly spaced.
-    fn totals_ahead(&self, part: &Part<'_>, steps: usize) -> Option<Lookahead> {
-        let ((top, row), (left, col)) =
-            (self.place(Role::Rows, part.rows.start), self.place(Role::Lanes, part.lanes.start));
-        let port = self.nest.destination();
-        let first = port.base.wrapping_offset(part.corner[port.form] + top + left);
-        Lookahead::new(Grid { first, col, row }, [part.lanes.len(), part.rows.len()], port.size, steps)
-    }
-
-    /// Runs every tile of a part whose operands are packed. The tiles take turns to move on each of `ahead`.
-    unsafe fn sweep(&self, part: &Part<'_>, (columns, wide): &Columns, ahead: &mut [Lookahead]) -> Result<(), Fault> {
-        let mut turn = 0;
-        let mut arguments = [Grid::rows(part.scratch, 0, 0); MAX_ARGUMENTS];
-        let (mut report, fresh) = (Report::default(), part.steps.start == 0 && !self.job.accumulate);
-        let (port, each) = (self.nest.destination(), self.roles.wide.count_ones() as usize);
-        let corner = port.base.wrapping_offset(part.corner[port.form]);
-        for cut @ (row, rows, used_rows) in self.cuts(false, part.rows.clone()) {
-            self.ports(false)
-                .for_each(|(n, port, operand)| arguments[n] = self.grid(part, port, operand, row, used_rows == rows));
-            let down = self.spaced(Role::Rows, cut);
-            for (&((lane, lanes, used), left), wide) in columns.iter().zip(wide.chunks(each)) {
-                wide.iter().for_each(|&(n, grid)| arguments[n] = grid);
-                let (steps, totals) = (part.steps.len(), arguments[0]);
-                turn = if turn + 1 < ahead.len() { turn + 1 } else { 0 };
-                let (arguments, report, ahead) = (arguments.as_ptr(), &raw mut report, &raw mut ahead[turn]);
-                let tile = Tile { arguments, steps, rows, lanes, totals, fresh, report, ahead };
-                // SAFETY: Each argument is whole in place, or packed and filled out.
-                unsafe {
-                    match down.zip(left) {
-                        Some(((top, pitch), left)) => {
-                            let totals = Grid { first: corner.offset(top + left), col: port.size as isize, row: pitch };
-                            self.job.tiles.run(self.level, &Tile { totals, ..tile });
-                        }
-                        None => self.uneven_tile(part, tile, row..row + used_rows, lane..lane + used),
-                    }
-                }
-            }
-        }
-        report.check()
-    }
-
-    /// Runs a part's rows and lanes over all the steps, a block at a time.
-    unsafe fn area(&self, mut part: Part<'_>, columns: &mut Columns) -> Result<(), Fault> {
-        let Cutting { lens: [_, _, steps, _], depth, band, tile: (tile_rows, tile_lanes), far_totals, .. } =
-            self.cutting;
-        let (Range { start: top, end: bottom }, lanes) = (part.rows.clone(), part.lanes.clone());
-        let [far_wide, far_narrow] = [true, false].map(|wide| self.ports(wide).any(|(_, _, operand)| operand.far));
-        let turns = [far_wide, far_narrow, far_totals].into_iter().filter(|&far| far).count().max(1);
-        for step in (0..steps).step_by(depth) {
-            part.steps = step..steps.min(step + depth);
-            let each = lanes.len().div_ceil(tile_lanes) * part.steps.len() / turns;
-            // After the last block, this thread will probably go on to the next strip.
-            let (later, left) = if part.steps.end < steps { (part.steps.end, lanes.start) } else { (0, lanes.end) };
-            let mut next = Part { rows: 0..0, lanes: left..left + lanes.len(), steps: later..later + depth, ..part };
-            let wide = self.lookahead(&next, true, (bottom - top).div_ceil(tile_rows) * each);
-            let mut ahead = [wide.unwrap_or(Lookahead::IDLE); 3];
-            // SAFETY: The caller's promise, and each side is packed before it is swept.
-            unsafe {
-                self.pack(&part, true)?;
-                self.columns(&part, columns);
-                for row in (top..bottom).step_by(band) {
-                    part.rows = row..bottom.min(row + band);
-                    self.pack(&part, false)?;
-                    let (below, start) = if part.rows.end < bottom { (part.rows.end, step) } else { (top, later) };
-                    (next.rows, next.steps) = (below..bottom.min(below + band), start..start + depth);
-                    next.lanes = if below == top { left..left + lanes.len() } else { lanes.clone() };
-                    let during = part.rows.len().div_ceil(tile_rows) * each;
-                    let totals = far_totals.then(|| self.totals_ahead(&next, during)).flatten();
-                    let others = self.lookahead(&next, false, during).into_iter().chain(totals);
-                    ahead[..turns].iter_mut().rev().zip(others).for_each(|(turn, other)| *turn = other);
-                    self.sweep(&part, columns, &mut ahead[..turns])?;
-                }
-            }
-        }
-        Ok(())
-    }
+    })
 }
-
-/// For each tile along the lanes: its start, size and used part, and its offset in the destination if
-/// it is dense there. Then the tiles' wide arguments, each with its position.
-type Columns = (SmallVec<[((usize, usize, usize), Option<isize>); 64]>, SmallVec<[(usize, Grid); 64]>);
 
 /// # Safety
 /// The nest is not empty, and has been given `roles`. Its ports are valid at every position and have the
 /// tile's types once widened. Its destination has no edges, and an element for each kept position.
 pub(crate) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, job: Contraction<'_>) -> Result<(), Fault> {
     let threads = cpu.threads(work(nest, job.cost));
-    let cutting = Cutting::new(nest, roles, job.tiles.shape(cpu.level, 1 << 20, 1 << 20), threads);
+    let is_worth_sharing = |positions: usize| cpu.threads(work_of(positions, nest, job.cost)) == threads;
+    let cutting = Cutting::new(nest, roles, job.tiles.shape(cpu.level, 1 << 20, 1 << 20), threads, is_worth_sharing);
     let driver = Driver { level: cpu.level, nest, roles, job, cutting };
-    let Cutting { lens: [rows, lanes, _, batches], height, width, bytes, .. } = driver.cutting;
+    let Cutting { lens: [rows, lanes, steps, batches], height, width, depth, bytes, joint_bytes, .. } = driver.cutting;
     let (bands, strips) = (rows.div_ceil(height), lanes.div_ceil(width));
-    share(threads, batches * strips * bands, &|tasks| {
-        with_scratch(bytes, &mut |scratch| {
-            let (mut corner, mut columns) = (Forms::from_slice(&nest.origin), Columns::default());
-            tasks.try_for_each(|task| {
-                let (top, left) = (task % bands * height, task / bands % strips * width);
-                corner.copy_from_slice(&nest.origin);
-                seek(&mut corner, roles.axes(nest, Role::Batch), task / bands / strips);
+    let areas = |tasks: &mut dyn Iterator<Item = usize>, scratch: *mut u8| {
+        let (mut corner, mut columns) = (Forms::from_slice(&nest.origin), Columns::default());
+        for task in tasks {
+            let (top, left) = (task % bands * height, task / bands % strips * width);
+            corner.copy_from_slice(&nest.origin);
+            seek(&mut corner, roles.axes(nest, Role::Batch), task / bands / strips);
+            for first_step in (0..steps).step_by(depth) {
                 let (rows, lanes) = (top..rows.min(top + height), left..lanes.min(left + width));
+                let steps = first_step..steps.min(first_step + depth);
+                let block = Part { corner: &corner, scratch: [scratch; 2], rows, lanes, steps, first_step };
+                driver.columns(&block, &mut columns);
                 // SAFETY: The caller's promise, and each task has its own area of the destination.
-                unsafe { driver.area(Part { corner: &corner, scratch, rows, lanes, steps: 0..0 }, &mut columns) }
-            })
-        })
-    })
+                unsafe {
+                    match joint_bytes {
+                        Some(wide_bytes) => jointly(&driver, &block, &columns, threads, wide_bytes),
+                        None => driver.pack(&block, true).and_then(|()| driver.bands(&block, &columns)),
+                    }
+                }?;
+            }
+        }
+        Ok(())
+    };
+    let count = batches * strips * bands;
+    match joint_bytes {
+        Some(bytes) => with_shared_scratch(bytes, &mut |scratch| areas(&mut (0..count), scratch)),
+        None => share(threads, count, &|tasks| with_scratch(bytes, &mut |scratch| areas(tasks, scratch))),
+    }
 }

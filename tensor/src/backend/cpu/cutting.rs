@@ -13,9 +13,15 @@ use crate::kernel::roles::{Roles, Side};
 pub(super) const CACHED: usize = 512 << 10;
 /// An operand that spans no more than this is in the first-level cache however it is laid out.
 const COMPACT: usize = 32 << 10;
-/// The rows that are packed, or else only fetched, at a time. What is fetched early crowds the wide operands.
+/// The rows that are run at a time, and fewer if each is compact. What is fetched early crowds the wide operands.
 const PACKED_ROWS: usize = 48;
-const FETCHED_ROWS: usize = 12;
+const COMPACT_ROWS: usize = 12;
+/// Rows that are a multiple of this many bytes apart compete for the same sets of the first-level cache.
+const ALIASED: isize = 2048;
+/// That repays packing them, if they are used by this many tiles.
+const ALIASED_TILES: usize = 32;
+/// Threads share out the rows of each block if there are this many tiles down it for each.
+const JOINT_TILES: usize = 16;
 
 /// How the wide operands reach the tiles.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,6 +79,8 @@ pub(super) struct Cutting {
     pub operands: SmallVec<[Operand; 8]>,
     /// The scratch memory of one thread.
     pub bytes: usize,
+    /// That of the wide operands, if the threads take on each block together. There is then one task for each strip.
+    pub joint_bytes: Option<usize>,
 }
 
 /// The length of each of the fewest equal blocks of at most `most` that cover `len`, as a multiple of `unit`.
@@ -81,7 +89,14 @@ fn even(len: usize, most: usize, unit: usize) -> usize {
 }
 
 impl Cutting {
-    pub fn new(nest: &Nest, roles: &Roles, tile: (usize, usize), threads: usize) -> Self {
+    /// `is_worth_sharing` says whether that many of the nest's positions are work enough for all the threads.
+    pub fn new(
+        nest: &Nest,
+        roles: &Roles,
+        tile: (usize, usize),
+        threads: usize,
+        is_worth_sharing: impl Fn(usize) -> bool,
+    ) -> Self {
         let lens = [Side::Rows, Side::Lanes, Side::Steps, Side::Batch].map(|side| roles.len(nest, side));
         let ([rows, lanes, steps, batches], (tile_rows, tile_lanes)) = (lens, tile);
         let sources =
@@ -114,10 +129,17 @@ impl Cutting {
         let is_cached = rows.saturating_mul(steps).saturating_mul(narrow_size) <= CACHED;
         let least_bytes = if is_cached { 128 } else { 2048 };
         let narrowest = if supply == Supply::Reused { least_bytes / wide_size } else { lanes };
-        let (height, width) = tasks(lens, tile, [narrowest, even(lanes, widest, tile_lanes)], threads);
+        let widest = even(lanes, widest, tile_lanes);
+        // Tasks of a few rows each keep every thread busy to the end, and nothing is packed twice.
+        let joint = threads > 1
+            && supply == Supply::Reused
+            && batches < 4 * threads
+            && rows >= JOINT_TILES * tile_rows * threads
+            && is_worth_sharing(rows * widest.min(lanes) * depth);
+        let (height, width) = tasks(lens, tile, [narrowest, widest], if joint { 1 } else { threads });
 
         let panel = if roles.axes(nest, Side::Lanes).len() > 1 { width } else { tile_lanes };
-        let mut carver = Carver::default();
+        let (mut private, mut common, mut has_compact_rows) = (Carver::default(), Carver::default(), true);
         let operand = |(port, wide): (&Port, bool)| {
             let (size, own) = (port.value_size(), if wide { Side::Lanes } else { Side::Rows });
             let strides = match (roles.axes(nest, own), roles.axes(nest, Side::Steps)) {
@@ -131,6 +153,9 @@ impl Cutting {
                 let is_brief = supply == Supply::Skimmed || rows <= 2 * tile_rows;
                 if wide { along == size as isize && (compact || is_brief) } else { compact }
             });
+            has_compact_rows &= wide || direct;
+            let is_aliased = !wide && strides.is_some_and(|(along, _)| along != 0 && along % ALIASED == 0);
+            let direct = direct && !(is_aliased && width >= ALIASED_TILES * tile_lanes);
             let far = [roles.len(nest, own), steps, batches].into_iter().fold(port.size, usize::saturating_mul)
                 > CACHED
                 && strides.is_some_and(|(along, down)| along != 0 && down != 0)
@@ -140,14 +165,15 @@ impl Cutting {
                 _ => odd_lines(if wide { panel } else { depth } * size),
             };
             let lines = if wide { depth * width.div_ceil(panel) } else { height.min(PACKED_ROWS) + MAX_ROWS };
+            let carver = if wide && joint { &mut common } else { &mut private };
             Operand { wide, strides, direct, far, offset: carver.take(pitch * lines), pitch }
         };
         let operands: SmallVec<_> = sources().map(operand).collect();
-        let in_place = operands.iter().all(|operand: &Operand| operand.wide || operand.direct);
-        let band = if in_place && supply == Supply::Reused { FETCHED_ROWS } else { PACKED_ROWS };
+        let band = if has_compact_rows && supply == Supply::Reused { COMPACT_ROWS } else { PACKED_ROWS };
         let straight = [Side::Rows, Side::Lanes].map(|side| roles.straight(nest, side, nest.destination()));
         let far_totals = rows * lanes * batches * nest.destination().size > CACHED;
-        Self { lens, tile, height, width, depth, band, panel, straight, far_totals, operands, bytes: carver.bytes }
+        let (bytes, joint_bytes) = (private.bytes, joint.then_some(common.bytes));
+        Self { lens, tile, height, width, depth, band, panel, straight, far_totals, operands, bytes, joint_bytes }
     }
 }
 

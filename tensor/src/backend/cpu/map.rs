@@ -95,7 +95,11 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &mut Nest, body: &dyn Rows, cost: usize
 
 /// Whether a body of this cost waits for memory and not for arithmetic.
 pub(super) fn streams(nest: &Nest, cost: usize) -> bool {
-    cost <= LIGHT && work(nest, 0) > FAR * WORK_PER_BYTE
+    cost <= LIGHT && is_far(nest)
+}
+
+fn is_far(nest: &Nest) -> bool {
+    work(nest, 0) > FAR * WORK_PER_BYTE
 }
 
 unsafe fn run_whole(cpu: Cpu, nest: &mut Nest, body: &dyn Rows, cost: usize) -> Result<(), Fault> {
@@ -111,9 +115,11 @@ unsafe fn run_whole(cpu: Cpu, nest: &mut Nest, body: &dyn Rows, cost: usize) -> 
         unsafe { body.row(level, ports.as_ptr(), nest.axes[0].len, &mut report) };
         return report.check();
     }
-    let limit = if threads > 1 { (nest.volume() / (8 * threads)).clamp(2 * SHORT, 2 * BLOCK) } else { 4 * BLOCK };
+    let portion = nest.volume() / (8 * threads);
+    let limit = if threads > 1 { portion.clamp(2 * SHORT, 2 * BLOCK) } else { 4 * BLOCK };
     let guarded = nest.ports.iter().any(|port| port.guard.is_some());
     let blocking = Blocking::new(nest, &nest.ports, if guarded { size_of::<u32>() } else { 0 }, SHORT, limit);
+    let blocking = if cpu.may_allocate && is_far(nest) { blocking.in_bands(nest, portion) } else { blocking };
     let (blocks, mut carver) = (Blocks::new(nest, blocking), Carver::default());
     let feeder = Feeder::new(level, nest, &nest.ports, blocking, false, &mut carver);
     share(threads, blocks.count, &|tasks| {

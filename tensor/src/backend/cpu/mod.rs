@@ -32,6 +32,7 @@ pub(crate) mod scatter;
 pub(crate) mod scratch;
 mod slab;
 pub(crate) mod stream;
+mod sweep;
 pub(crate) mod threads;
 pub(crate) mod tile;
 mod tiny;

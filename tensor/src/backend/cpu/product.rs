@@ -75,9 +75,8 @@ fn double() -> Products {
 /// The gemm crate gets real matrices that fit in cache, if their shortest side is in this range. Otherwise the
 /// library's own kernel measures faster: it starts sooner, and fetches ahead from main memory.
 const GEMM_SIDES: Range<usize> = 16..1024;
-/// Where that kernel is unrolled, with vectors of 32 bytes and more, it overtakes at these sides.
+/// Where that kernel is unrolled, with vectors of 32 bytes and more, it overtakes at this side.
 const UNROLLED_SIDE: usize = 192;
-const UNROLLED_COMPLEX_SIDE: usize = 768;
 
 /// A side of a result that two vectors cover.
 const SKINNY: usize = 32;
@@ -121,10 +120,8 @@ pub(crate) fn plan(level: Level, nest: &mut Nest, products: Products, accumulate
     let least = [Side::Rows, Side::Lanes, Side::Steps].map(|side| roles.axes(nest, side)[0].len).into_iter().min();
     let is_tuned = products.is_tuned(level);
     let suits_gemm = match products.dtype {
-        DType::Complex32 | DType::Complex64 => {
-            least >= Some(GEMM_SIDES.start / 2) && !(is_tuned && least >= Some(UNROLLED_COMPLEX_SIDE))
-        }
-        _ if level.registers().0 >= 32 && least >= Some(UNROLLED_SIDE) => false,
+        _ if is_tuned && level.registers().0 >= 32 && least >= Some(UNROLLED_SIDE) => false,
+        DType::Complex32 | DType::Complex64 => least >= Some(GEMM_SIDES.start / 2),
         _ => !streams && least.is_some_and(|least| GEMM_SIDES.contains(&least)),
     };
     match () {

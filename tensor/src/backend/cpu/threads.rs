@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use super::level::Level;
 use crate::base::recording::in_pool;
@@ -16,6 +17,9 @@ const WORK_PER_THREAD: usize = 5_000_000;
 
 /// The work of moving one byte to or from the second-level cache.
 pub(crate) const WORK_PER_BYTE: usize = 1;
+
+/// A thread outside the pool waits awake for this long after its last task, because waking it would delay the result.
+const AWAKE: Duration = Duration::from_micros(50);
 
 thread_local! {
     static EAGER: Cell<bool> = const { Cell::new(false) };
@@ -33,12 +37,14 @@ pub(crate) struct Cpu {
     pub level: Level,
     /// False inside a task, where the other threads are busy already.
     pub parallel: bool,
+    /// Whether it may take memory from the heap only to be faster, because the call allocates anyway.
+    pub may_allocate: bool,
 }
 
 impl Cpu {
     #[inline]
     pub fn current() -> Self {
-        Self { level: Level::current(), parallel: true }
+        Self { level: Level::current(), parallel: true, may_allocate: false }
     }
 
     pub fn serial(self) -> Self {
@@ -72,7 +78,27 @@ pub(crate) struct Tasks<'a> {
 struct Shared {
     next: AtomicUsize,
     count: usize,
-    batch: usize,
+    threads: usize,
+}
+
+impl Shared {
+    /// Takes up to `most` tasks. Batches get shorter, so that the threads finish together however fast each is.
+    fn take(&self, most: usize) -> Option<Range<usize>> {
+        let end = |start: usize| start + ((self.count - start) / (2 * self.threads)).min(most).max(1);
+        let start = self.next.fetch_update(Relaxed, Relaxed, |start| (start < self.count).then(|| end(start))).ok()?;
+        Some(start..end(start))
+    }
+}
+
+impl Tasks<'_> {
+    /// The tasks in batches that are as long as may be. They should all cost about the same.
+    pub fn batches(&mut self) -> impl Iterator<Item = Range<usize>> {
+        std::iter::from_fn(|| {
+            let batch = if self.batch.is_empty() { self.shared?.take(usize::MAX)? } else { self.batch.clone() };
+            self.batch = batch.end..batch.end;
+            Some(batch)
+        })
+    }
 }
 
 impl Iterator for Tasks<'_> {
@@ -82,8 +108,8 @@ impl Iterator for Tasks<'_> {
     fn next(&mut self) -> Option<usize> {
         self.batch.next().or_else(|| {
             let shared = self.shared?;
-            let start = shared.next.fetch_add(shared.batch, Relaxed);
-            self.batch = start..start.saturating_add(shared.batch).min(shared.count);
+            // Long batches keep threads out of each other's pages, but some tasks may cost far more than others.
+            self.batch = shared.take(shared.count / (8 * shared.threads))?;
             self.batch.next()
         })
     }
@@ -100,8 +126,7 @@ pub(crate) fn share(
     if threads <= 1 {
         return worker(&mut Tasks { batch: 0..count, shared: None });
     }
-    // A thread that wakes late takes fewer batches; long ones keep threads out of each other's pages.
-    let shared = Shared { next: AtomicUsize::new(0), count, batch: (count / (threads * 8)).max(1) };
+    let (shared, working) = (Shared { next: AtomicUsize::new(0), count, threads }, AtomicUsize::new(threads));
     let earliest = Mutex::new(None::<(usize, Fault)>);
     let work = || {
         let mut tasks = Tasks { batch: 0..0, shared: Some(&shared) };
@@ -112,11 +137,16 @@ pub(crate) fn share(
                 *earliest = Some((tasks.batch.start, fault));
             }
         }
+        working.fetch_sub(1, Relaxed);
     };
     in_pool(|| {
         rayon::in_place_scope(|scope| {
             (1..threads).for_each(|_| scope.spawn(|_| work()));
             work();
+            let since = Instant::now();
+            while working.load(Relaxed) > 0 && rayon::current_thread_index().is_none() && since.elapsed() < AWAKE {
+                std::hint::spin_loop();
+            }
         })
     });
     earliest.into_inner().expect("nothing panics under this lock").map_or(Ok(()), |(_, fault)| Err(fault))

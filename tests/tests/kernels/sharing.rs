@@ -1,0 +1,94 @@
+//! Work that is tall or large enough for threads to share in ways of their own.
+
+use rayon::ThreadPoolBuilder;
+use tensor::__private::eagerly;
+use tensor::prelude::*;
+use tensor_tests::every_layout;
+use tensor_tests::oracle::*;
+
+/// What `work` gives on one thread, having checked that two and three give the same.
+fn on_any_threads<V: PartialEq + Send>(work: impl Fn() -> V + Sync) -> V {
+    let [one, two, three] = [1, 2, 3]
+        .map(|threads| ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| eagerly(&work)));
+    assert!(one == two && one == three, "the threads changed a result");
+    one
+}
+
+/// Small integers, so that every order of summing gives the same result.
+fn matrix(rng: &mut Rng, rows: usize, cols: usize) -> Tensor<f32, R2> {
+    rng.integers([rows, cols], -3i32..4).cast()
+}
+
+/// Checks `c = a·b` by a weighted sum of each row.
+fn assert_product(a: &TensorRef<f32, R2>, b: &TensorRef<f32, R2>, c: &TensorRef<f32, R2>) {
+    let times = |matrix: &TensorRef<f32, R2>, vector: &[f64]| -> Vec<f64> {
+        let dot = |row: &[f32]| row.iter().zip(vector).map(|(&a, b)| f64::from(a) * b).sum();
+        matrix.to_vec().chunks(vector.len()).map(dot).collect()
+    };
+    let probe: Vec<f64> = (0..c.shape()[1]).map(|n| (n * n % 997 + 1) as f64).collect();
+    assert_eq!(times(c, &probe), times(a, &times(b, &probe)), "{:?} by {:?}", a.strides(), b.strides());
+}
+
+#[test]
+fn threads_pack_each_block_together() {
+    let mut rng = Rng::seed(1);
+    // The first has two blocks of steps, and the second several strips of lanes.
+    for [m, depth, n] in [[293, 531, 259], [301, 11, 4099]] {
+        for order in [Order::RowMajor, Order::ColumnMajor] {
+            let (a, b) = (matrix(&mut rng, m, depth), matrix(&mut rng, depth, n).to_order(order).to_owned());
+            assert_product(&a, &b, &on_any_threads(|| a.matmul(&b)));
+        }
+    }
+}
+
+#[test]
+fn rows_that_share_cache_sets_are_packed() {
+    let mut rng = Rng::seed(2);
+    let (whole, b) = (matrix(&mut rng, 293, 512), matrix(&mut rng, 13, 2051));
+    for a in [whole.slice(s![.., 3..16]), whole.slice(s![..;-1, 3..16])] {
+        assert_product(&a, &b, &on_any_threads(|| a.matmul(&b)));
+    }
+}
+
+#[test]
+fn a_short_batch_of_tall_products_is_added_to_a_destination() {
+    every_layout(&[[2, 290, 9, 5], [3, 299, 35, 3]], |t, [batch, m, n, depth]| {
+        inputs!(t, f16: a[batch, m, depth], b[batch, depth, n]);
+        check!(t, "gemm", f32: c[batch, m, n], { c[s, i, j] += a[s, i, k] * b[s, k, j] for s, i, j, k },
+            points([batch, m, n, depth]).for_each(|[s, i, j, k]| c[[s, i, j]] += a.at([s, i, k]) * b.at([s, k, j])));
+    });
+}
+
+#[test]
+fn a_body_has_several_wide_operands() {
+    let mut rng = Rng::seed(3);
+    let (x, [y, w]) = (matrix(&mut rng, 291, 150), [(); 2].map(|()| matrix(&mut rng, 67, 150)));
+    let distances = on_any_threads(|| comprehend!([i, j] = sum(w[j, d] * (x[i, d] - y[j, d]).abs() for d)));
+    for (i, j) in (0..291).map(|i| (i, i % 67)) {
+        assert_eq!(distances[[i, j]], (0..150).map(|d| w[[j, d]] * (x[[i, d]] - y[[j, d]]).abs()).sum::<f32>());
+    }
+}
+
+#[test]
+fn a_fault_in_either_half_of_a_block_is_reported() {
+    let (a, mut b) = (Tensor::<i32, R2>::ones([290, 300]), Tensor::<i32, R2>::ones([300, 70]));
+    let mut steps = Tensor::from_fn([300], |[k]| k as i64);
+    (b[[299, 69]], steps[[298]]) = (0, 300);
+    let messages = on_any_threads(|| {
+        let packing = try_comprehend!([i, j] = sum(a[i, k] * b[steps[k], j] for k));
+        let sweeping = try_comprehend!([i, j] = sum(a[i, k] / b[k, j] for k));
+        [packing, sweeping].map(|outcome| outcome.unwrap_err().to_string())
+    });
+    assert!(messages[0].contains("300") && messages[1].contains("zero"), "{messages:?}");
+}
+
+#[test]
+fn transposed_operands_from_main_memory() {
+    for [m, n] in [[331, 1103], [75, 4999]] {
+        let a = Tensor::from_fn([m, n], |[i, j]| (i * n + j) as f64);
+        let b = Tensor::from_fn([n, m], |[j, i]| (3 * i + 7 * j) as f64);
+        let expected = Tensor::from_fn([m, n], |[i, j]| a[[i, j]] - b[[j, i]]);
+        assert_eq!(on_any_threads(|| &a - b.t()), expected);
+        assert_eq!(on_any_threads(|| comprehend!([i, j] = a[i, j] - b[j, i])), expected);
+    }
+}
