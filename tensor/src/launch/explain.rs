@@ -75,7 +75,8 @@ impl Plan {
     }
 
     fn pair(&mut self, nest: &mut Nest, products: product::Products, accumulate: bool) -> usize {
-        let method = product::plan(Cpu::current().level, nest, products, accumulate);
+        let level = Cpu::current().level;
+        let method = product::plan(level, nest, products, accumulate);
         let (float, is_matrix) = (!products.dtype.is_integer(), roles::is_matrix_product(nest));
         match method {
             Method::Gemm(_) => self.kernel("gemm", ", by the gemm crate"),
@@ -93,7 +94,7 @@ impl Plan {
             Method::Tiny => self.kernel("dot", ", by plain loops at this size"),
             Method::Dot => self.kernel("dot", ", with vector accumulators"),
         }
-        product::work(nest, &method)
+        product::work(level, nest, products, &method)
     }
 
     /// `threads` is given if they share out chunks instead.

@@ -159,7 +159,7 @@ impl Schedule {
 
     /// Whether a stage of a group might be shared among threads, and so have to wait for them.
     pub fn may_wait(cpu: Cpu, sized: &Sized<'_>, group: &Group) -> bool {
-        cpu.threads(Self::work(sized, group).saturating_mul(16)) > 1
+        cpu.threads(Self::work(sized, group).saturating_mul(64)) > 1
     }
 
     /// A rough measure of a group's work.

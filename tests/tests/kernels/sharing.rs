@@ -42,9 +42,27 @@ fn threads_pack_each_block_together() {
 }
 
 #[test]
+fn middling_products_are_shared_in_strips_and_bands() {
+    let mut rng = Rng::seed(4);
+    for [m, depth, n] in [[64, 140, 131], [67, 31, 4301], [203, 512, 41], [383, 9, 19], [133, 20, 7], [7, 5, 70]] {
+        for order in [Order::RowMajor, Order::ColumnMajor] {
+            let (a, b) = (matrix(&mut rng, 2 * m, depth), matrix(&mut rng, depth, n).to_order(order).to_owned());
+            let batch = a.reshape([2, m, depth]);
+            assert_product(&a, &b, &on_any_threads(|| a.matmul(&b)));
+            // Each product of this batch has its own wide factor.
+            let scaled = comprehend!([s, k, j] = b[k, j] * (s + 1) as f32 for s in 0..2);
+            let c = on_any_threads(|| batch.matmul(&scaled));
+            for s in 0..2 {
+                assert_product(&batch.slice(s![s, .., ..]), &scaled.slice(s![s, .., ..]), &c.slice(s![s, .., ..]));
+            }
+        }
+    }
+}
+
+#[test]
 fn rows_that_share_cache_sets_are_packed() {
     let mut rng = Rng::seed(2);
-    let (whole, b) = (matrix(&mut rng, 293, 512), matrix(&mut rng, 13, 2051));
+    let (whole, b) = (matrix(&mut rng, 521, 512), matrix(&mut rng, 13, 2051));
     for a in [whole.slice(s![.., 3..16]), whole.slice(s![..;-1, 3..16])] {
         assert_product(&a, &b, &on_any_threads(|| a.matmul(&b)));
     }

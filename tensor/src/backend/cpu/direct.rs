@@ -1,9 +1,13 @@
 //! Runs products of small matrices with next to no planning, straight from their memory where that suits the tiles.
 //!
+//! One strip of the wide factor stays in the first-level cache while every row passes over it.
 //! A tile that would cross the edge of the result is moved back to overlap the one before it.
 
-use super::contract::{pays, work};
+use std::ops::Range;
+
+use super::contract::pays;
 use super::copy::{Grid, Transfer};
+use super::cutting::CACHED;
 use super::level::Level;
 use super::lookahead::Lookahead;
 use super::matrices::Matrices;
@@ -18,6 +22,11 @@ use crate::kernel::roles::{Roles, Side};
 const COMPACT: usize = 36 << 10;
 /// The most rows, so that one thread is enough for a matrix, and the most values that are added in order.
 const MOST: usize = 384;
+/// A wide factor that spans more is packed a strip at a time, which this many rows repay.
+const FEWEST_ROWS: usize = 64;
+/// The most steps in that case. Each strip passes over the other factor and the result, which have at most these bytes.
+const MOST_STEPS: usize = 512;
+const NEAR: [usize; 2] = [1 << 20, 4 << 20];
 
 /// The product of a batch that starts where the forms are `at`, if each side is one axis.
 fn matrices(nest: &Nest, roles: &Roles, at: &[isize]) -> Option<Matrices> {
@@ -34,12 +43,28 @@ pub(super) fn fits(&Matrices { rows, lanes, steps, grids: [_, wide, _] }: &Matri
     rows <= MOST && steps <= MOST && leap.max(lanes.saturating_mul(size)).saturating_mul(steps) <= COMPACT
 }
 
+/// Whether they are small enough if the wide factor is packed, in strips of that many lanes.
+fn fits_packed(
+    &Matrices { rows, lanes, steps, grids: [left, _, result] }: &Matrices,
+    size: usize,
+    strip: usize,
+) -> bool {
+    [left.col, result.col] == [size as isize; 2]
+        && rows >= FEWEST_ROWS
+        && lanes >= 2 * strip
+        && steps <= MOST_STEPS.min(COMPACT / (strip * size))
+        && [steps, lanes].into_iter().zip(NEAR).all(|(cols, most)| rows.saturating_mul(cols) <= most / size)
+}
+
 /// Whether a product that overwrites its result can be run this way.
 pub(super) fn applies(level: Level, nest: &Nest, roles: &Roles, tiles: &dyn Tiles) -> bool {
     let Some(matrices) = matrices(nest, roles, &nest.origin) else { return false };
     let (least_rows, least_lanes) = tiles.shape(level, 1, 1);
+    let (size, strip) = (nest.destination().size, tiles.shape(level, 1 << 20, 1 << 20).1);
+    // Narrower vectors have no unrolled tile, and the gemm crate is faster.
+    let may_pack = level.registers().0 >= 32;
     nest.ports.iter().all(|port| port.edges.is_empty() && port.widen.is_none())
-        && fits(&matrices, nest.destination().size)
+        && (fits(&matrices, size) || (may_pack && fits_packed(&matrices, size, strip)))
         && matrices.rows >= least_rows
         && (matrices.lanes >= least_lanes || pays(nest, roles))
 }
@@ -70,12 +95,13 @@ struct Tiling<'a> {
 }
 
 impl<'a> Tiling<'a> {
+    /// If it `packs`, the wide factor is always copied.
     #[inline]
-    fn new(level: Level, tiles: &'a dyn Tiles, size: usize, matrices: &Matrices) -> Self {
+    fn new(level: Level, tiles: &'a dyn Tiles, size: usize, matrices: &Matrices, packs: bool) -> Self {
         let Matrices { rows, lanes, steps, grids: [_, wide, result] } = *matrices;
         let (pitch, mut carver) = (tiles.shape(level, 1, lanes).1 * size, Carver::default());
-        let copies = [(wide, steps), (result, rows)].map(|(grid, lines)| {
-            (pitch > lanes * size || grid.col != size as isize).then(|| carver.take(lines * pitch))
+        let copies = [(wide, steps, packs), (result, rows, false)].map(|(grid, lines, always)| {
+            (always || pitch > lanes * size || grid.col != size as isize).then(|| carver.take(lines * pitch))
         });
         Self { level, tiles, size, largest: tiles.shape(level, 1 << 20, 1 << 20), copies, pitch, bytes: carver.bytes }
     }
@@ -155,38 +181,53 @@ impl<'a> Tiling<'a> {
 /// The matrices are valid, have the tiles' type of this size and at least two rows, and are small enough for [`fits`].
 /// Nothing else uses the result.
 pub(super) unsafe fn run_one(level: Level, matrices: &Matrices, tiles: &dyn Tiles, size: usize) -> Result<(), Fault> {
-    let tiling = Tiling::new(level, tiles, size, matrices);
+    let tiling = Tiling::new(level, tiles, size, matrices, false);
     // SAFETY: The caller's promise.
     tiling.lend(matrices, |scratch| unsafe { tiling.run(matrices, scratch, [Lookahead::IDLE; 2]) })
 }
 
+/// The `n`th whole piece of a side. The last takes what is left over, so that its tiles overlap no other piece.
+fn piece(n: usize, unit: usize, len: usize) -> Range<usize> {
+    n * unit..if (n + 2) * unit <= len { (n + 1) * unit } else { len }
+}
+
 /// # Safety
 /// As for [`contract::run`](super::contract::run), and the method [`applies`].
-pub(super) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, tiles: &dyn Tiles, cost: usize) -> Result<(), Fault> {
+pub(super) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, tiles: &dyn Tiles, work: usize) -> Result<(), Fault> {
     let product = |at: &[isize]| matrices(nest, roles, at).expect("the method applies");
     let (first, size) = (product(&nest.origin), nest.destination().size);
     let (batch, count) = (roles.axes(nest, Side::Batch), roles.len(nest, Side::Batch));
-    if count == 1 {
-        // SAFETY: The caller's promise.
-        return unsafe { run_one(cpu.level, &first, tiles, size) };
-    }
-    let (Matrices { rows, lanes, steps, .. }, tiling) = (first, Tiling::new(cpu.level, tiles, size, &first));
-    let turns = tiling.across(lanes).count() * tiling.down(rows).count() * steps / 2;
-    share(cpu.threads(work(nest, cost)), count, &|tasks| {
+    let (threads, packs) = (cpu.threads(work), !fits(&first, size));
+    let (Matrices { rows, lanes, steps, .. }, tiling) = (first, Tiling::new(cpu.level, tiles, size, &first, packs));
+    // A task is a product of the batch. If there are too few of those it is a strip of one, or else a band of that.
+    let wanted = if threads > 1 { (8 * threads).div_ceil(count) } else { 1 };
+    let width = if packs || wanted > 1 { tiling.largest.1.min(lanes) } else { lanes };
+    let height = (rows / wanted.div_ceil(lanes / width)).max(FEWEST_ROWS).next_multiple_of(tiling.largest.0).min(rows);
+    let (strips, bands) = (lanes / width, rows / height);
+    let turns = tiling.across(width).count() * tiling.down(height).count() * steps / 2;
+    let is_far = count.saturating_mul(lanes * steps * size) > CACHED;
+    share(threads, count * bands * strips, &|tasks| {
         tiling.lend(&product(&nest.origin), |scratch| {
             let mut at = Forms::from_slice(&nest.origin);
-            tasks.try_for_each(|n| {
+            tasks.try_for_each(|task| {
                 at.copy_from_slice(&nest.origin);
-                seek(&mut at, batch, n);
-                let matrices = product(&at);
-                // A small matrix is used up before the processor would notice the pattern, so the tiles ask
-                // for the two factors that come next.
-                let ahead = [(0, [steps, rows]), (1, [lanes, steps])].map(|(port, lens)| {
-                    let grid = matrices.grids[port];
-                    let first = grid.first.wrapping_offset(batch[0].steps[nest.ports[port].form]);
-                    Lookahead::new(Grid { first, ..grid }, lens, size, turns).unwrap_or(Lookahead::IDLE)
-                });
-                // SAFETY: The caller's promise, and each product is one task's.
+                seek(&mut at, batch, task / strips / bands);
+                let matrices =
+                    product(&at).part(piece(task / strips % bands, height, rows), piece(task % strips, width, lanes));
+                let mut ahead = [Lookahead::IDLE; 2];
+                if bands * strips == 1 && count > 1 {
+                    // A small matrix is used up before the processor would notice the pattern, so the tiles ask
+                    // for the two factors that come next.
+                    ahead = [(0, [steps, rows]), (1, [lanes, steps])].map(|(port, lens)| {
+                        let grid = matrices.grids[port];
+                        let first = grid.first.wrapping_offset(batch[0].steps[nest.ports[port].form]);
+                        Lookahead::new(Grid { first, ..grid }, lens, size, turns).unwrap_or(Lookahead::IDLE)
+                    });
+                } else if is_far {
+                    let next = matrices.grids[1].from(width, 0);
+                    ahead[0] = Lookahead::new(next, [width, steps], size, turns).unwrap_or(Lookahead::IDLE);
+                }
+                // SAFETY: The caller's promise, and each part of each result is one task's.
                 unsafe { tiling.run(&matrices, scratch, ahead) }
             })
         })

@@ -1,5 +1,7 @@
 //! A product of two plain matrices, which is all that the loops for small products need to know.
 
+use std::ops::Range;
+
 use super::copy::Grid;
 use crate::kernel::nest::{Axis, Nest};
 
@@ -21,6 +23,13 @@ impl Matrices {
     #[inline]
     pub fn new([rows, lanes, steps]: [usize; 3], placements: [Placement; 3]) -> Self {
         Self { rows, lanes, steps, grids: placements.map(|(first, [row, col])| Grid { first, col, row }) }
+    }
+
+    /// The product that gives a part of the result.
+    pub(super) fn part(self, rows: Range<usize>, lanes: Range<usize>) -> Self {
+        let [left, right, result] = self.grids;
+        let grids = [left.from(0, rows.start), right.from(lanes.start, 0), result.from(lanes.start, rows.start)];
+        Self { rows: rows.len(), lanes: lanes.len(), grids, ..self }
     }
 
     /// The product along three axes of a nest of two factors, from where its forms are `at`.

@@ -54,7 +54,11 @@ impl Products {
 
     /// Whether the tiles are as fast as gemm's. Those of complex numbers are unrolled only for 32-byte vectors.
     fn is_tuned(self, level: Level) -> bool {
-        !matches!(self.dtype, DType::Complex32 | DType::Complex64) || level.registers().0 == 32
+        !self.is_complex() || level.registers().0 == 32
+    }
+
+    fn is_complex(self) -> bool {
+        matches!(self.dtype, DType::Complex32 | DType::Complex64)
     }
 
     fn with_windows<C: Arithmetic>() -> Self {
@@ -119,10 +123,10 @@ pub(crate) fn plan(level: Level, nest: &mut Nest, products: Products, accumulate
     let roles = Roles::assign(nest, 0b10);
     let least = [Side::Rows, Side::Lanes, Side::Steps].map(|side| roles.axes(nest, side)[0].len).into_iter().min();
     let is_tuned = products.is_tuned(level);
-    let suits_gemm = match products.dtype {
-        _ if is_tuned && level.registers().0 >= 32 && least >= Some(UNROLLED_SIDE) => false,
-        DType::Complex32 | DType::Complex64 => least >= Some(GEMM_SIDES.start / 2),
-        _ => !streams && least.is_some_and(|least| GEMM_SIDES.contains(&least)),
+    let suits_gemm = match () {
+        () if is_tuned && level.registers().0 >= 32 && least >= Some(UNROLLED_SIDE) => false,
+        () if products.is_complex() => least >= Some(GEMM_SIDES.start / 2),
+        () => !streams && least.is_some_and(|least| GEMM_SIDES.contains(&least)),
     };
     match () {
         () if is_tuned && !accumulate && direct::applies(level, nest, &roles, products.tiles) => Method::Direct(roles),
@@ -174,9 +178,14 @@ fn first_is_wide(nest: &Nest, [first, second]: [usize; 2], streams: bool) -> boo
     dense_first != (lanes < NARROW && rows > lanes)
 }
 
-pub(crate) fn work(nest: &Nest, method: &Method) -> usize {
+pub(crate) fn work(level: Level, nest: &Nest, products: Products, method: &Method) -> usize {
     match method {
         Method::Dot | Method::Tiny => map::work(nest, 1),
+        // Its threads share no packing, so a second one pays sooner: from about 50 µs, which is a side of 128 with AVX2.
+        Method::Direct(_) => {
+            let parts = if products.is_complex() { 2 } else { 1 };
+            contract::work(nest, COST * parts * if level.registers().0 == 64 { 2 } else { 5 })
+        }
         _ => contract::work(nest, COST),
     }
 }
@@ -188,11 +197,12 @@ unsafe fn run_pair(cpu: Cpu, nest: &mut Nest, products: Products, accumulate: bo
     let Products { dtype, tiles, sliding, fold, tiny } = products;
     let method = plan(cpu.level, nest, products, accumulate);
     let job = Contraction { tiles, fold, accumulate, cost: COST };
+    let work = work(cpu.level, nest, products, &method);
     // SAFETY: The caller's promise.
     unsafe {
         match &method {
-            Method::Direct(roles) => direct::run(cpu, nest, roles, tiles, COST),
-            Method::Gemm(roles) => gemm::run(cpu, nest, roles, dtype, accumulate, work(nest, &method)),
+            Method::Direct(roles) => direct::run(cpu, nest, roles, tiles, work),
+            Method::Gemm(roles) => gemm::run(cpu, nest, roles, dtype, accumulate, work),
             Method::Tile(roles) => contract::run(cpu, nest, roles, job),
             Method::Window(window) => match sliding.expect("no window is planned without its loops") {
                 (_, dots) if window.positions == Side::Steps => correlate::run(cpu, nest, window, job, dots),
