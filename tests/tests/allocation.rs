@@ -50,6 +50,13 @@ fn a_transposed_operand_from_main_memory() {
 }
 
 #[test]
+fn a_reduction_with_a_transposed_operand() {
+    let (a, b) = (Tensor::<Complex<f64>, R2>::ones([1024, 256]), Tensor::<Complex<f64>, R2>::ones([256, 1024]));
+    let mut out = Tensor::<Complex<f64>, R1>::zeros([256]);
+    assert_eq!(allocations(|| comprehend!(out[j] = sum(a[k, j] * b[j, k] for k) for j)), 0);
+}
+
+#[test]
 fn fuse_assignments() {
     for [m, n] in SHAPES {
         let (mut y, x) = (Tensor::<f32>::ones(vec![m, n]), Tensor::<f16, R2>::ones([n, m]));

@@ -81,7 +81,7 @@ impl Plan {
         match method {
             Method::Gemm(_) => self.kernel("gemm", ", by the gemm crate"),
             Method::Direct(_) => {
-                self.kernel(if float { "gemm" } else { "tile" }, ", by the library's kernel, for small matrices")
+                self.kernel(if float { "gemm" } else { "tile" }, ", by the library's kernel, a strip at a time")
             }
             Method::Tile(_) if float => self.kernel("gemm", ", by the library's packed kernel"),
             Method::Tile(_) => self.kernel("tile", ", packed, with exact integer products"),

@@ -44,7 +44,7 @@ fn threads_pack_each_block_together() {
 #[test]
 fn middling_products_are_shared_in_strips_and_bands() {
     let mut rng = Rng::seed(4);
-    for [m, depth, n] in [[64, 140, 131], [67, 31, 4301], [203, 512, 41], [383, 9, 19], [133, 20, 7], [7, 5, 70]] {
+    for [m, depth, n] in [[64, 140, 131], [67, 33, 4301], [203, 512, 41], [383, 9, 19], [133, 20, 7], [7, 5, 70]] {
         for order in [Order::RowMajor, Order::ColumnMajor] {
             let (a, b) = (matrix(&mut rng, 2 * m, depth), matrix(&mut rng, depth, n).to_order(order).to_owned());
             let batch = a.reshape([2, m, depth]);
@@ -56,6 +56,17 @@ fn middling_products_are_shared_in_strips_and_bands() {
                 assert_product(&batch.slice(s![s, .., ..]), &scaled.slice(s![s, .., ..]), &c.slice(s![s, .., ..]));
             }
         }
+    }
+}
+
+#[test]
+fn rounding_does_not_depend_on_how_a_product_is_shared() {
+    let mut rng = Rng::seed(5);
+    for [m, depth, n] in [[293, 531, 193], [203, 130, 141], [133, 20, 7]] {
+        let [a, b] = [[m, depth], [depth, n]].map(|shape| rng.uniform::<f32, _>(shape, -1.0..1.0));
+        on_any_threads(|| a.matmul(&b));
+        let [a, b] = [a, b].map(|real| real.map(|&x| Complex::new(x, 0.3 - x * x)));
+        on_any_threads(|| a.matmul(&b));
     }
 }
 

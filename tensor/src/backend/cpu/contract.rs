@@ -51,12 +51,16 @@ fn work_of(positions: usize, nest: &Nest, cost: usize) -> usize {
     (positions / 8).saturating_mul(cost * nest.destination().size.max(4))
 }
 
-/// The pieces of `whole` that a thread takes, where each task is `unit` long.
-fn pieces(tasks: &mut Tasks<'_>, whole: &Range<usize>, unit: usize) -> impl Iterator<Item = Range<usize>> {
+/// The portions of `whole` that a thread takes, where each task is `unit` long.
+fn portions(tasks: &mut Tasks<'_>, whole: &Range<usize>, unit: usize) -> impl Iterator<Item = Range<usize>> {
     tasks.batches().map(move |batch| whole.start + batch.start * unit..whole.end.min(whole.start + batch.end * unit))
 }
 
 /// Shares out the packing of a block's wide operands, which take `wide_bytes`, and then its rows.
+///
+/// # Safety
+/// As for [`run`]. The block has that much scratch memory for those operands, and `columns` lists its tiles.
+/// Each thread brings its own for the narrow ones.
 unsafe fn jointly(
     driver: &Driver<'_>,
     block: &Part<'_>,
@@ -68,12 +72,12 @@ unsafe fn jointly(
     let unit = (PACKED_BYTES * depth / wide_bytes.max(1)).max(PACKED_STEPS);
     share(threads, block.steps.len().div_ceil(unit), &|tasks| {
         // SAFETY: The caller's promise, and each step has its own packed memory.
-        pieces(tasks, &block.steps, unit)
+        portions(tasks, &block.steps, unit)
             .try_for_each(|steps| unsafe { driver.pack(&Part { steps, ..block.clone() }, true) })
     })?;
     share(threads, block.rows.len().div_ceil(tile_rows), &|tasks| {
         with_scratch(bytes, &mut |own| {
-            pieces(tasks, &block.rows, tile_rows).try_for_each(|rows| {
+            portions(tasks, &block.rows, tile_rows).try_for_each(|rows| {
                 // SAFETY: The caller's promise. The wide operands are now only read, and each row is one thread's.
                 unsafe { driver.bands(&Part { rows, scratch: [own, block.scratch[1]], ..block.clone() }, columns) }
             })

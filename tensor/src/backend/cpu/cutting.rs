@@ -22,6 +22,8 @@ const ALIASED: isize = 2048;
 const ALIASED_TILES: usize = 32;
 /// Threads share out the rows of each block if there are this many tiles down it for each.
 const JOINT_TILES: usize = 16;
+/// They meet twice for each block, and its packing has work for no more than this many.
+const JOINT_THREADS: usize = 16;
 
 /// How the wide operands reach the tiles.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,7 +86,7 @@ pub(super) struct Cutting {
 }
 
 /// The length of each of the fewest equal blocks of at most `most` that cover `len`, as a multiple of `unit`.
-fn even(len: usize, most: usize, unit: usize) -> usize {
+pub(super) fn even(len: usize, most: usize, unit: usize) -> usize {
     len.div_ceil(len.div_ceil((most / unit).max(1) * unit)).next_multiple_of(unit)
 }
 
@@ -131,7 +133,7 @@ impl Cutting {
         let narrowest = if supply == Supply::Reused { least_bytes / wide_size } else { lanes };
         let widest = even(lanes, widest, tile_lanes);
         // Tasks of a few rows each keep every thread busy to the end, and nothing is packed twice.
-        let joint = threads > 1
+        let joint = (2..=JOINT_THREADS).contains(&threads)
             && supply == Supply::Reused
             && batches < 4 * threads
             && rows >= JOINT_TILES * tile_rows * threads

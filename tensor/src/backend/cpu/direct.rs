@@ -1,9 +1,9 @@
-//! Runs products of small matrices with next to no planning, straight from their memory where that suits the tiles.
+//! Runs products with a short sum and next to no planning, straight from their memory where that suits the tiles.
 //!
 //! One strip of the wide factor stays in the first-level cache while every row passes over it.
 //! A tile that would cross the edge of the result is moved back to overlap the one before it.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::contract::pays;
 use super::copy::{Grid, Transfer};
@@ -20,12 +20,13 @@ use crate::kernel::roles::{Roles, Side};
 
 /// The most bytes that the wide factor spans, so that it stays in the first-level cache.
 const COMPACT: usize = 36 << 10;
-/// The most rows, so that one thread is enough for a matrix, and the most values that are added in order.
+/// The most rows and steps in that case.
 const MOST: usize = 384;
 /// A wide factor that spans more is packed a strip at a time, which this many rows repay.
 const FEWEST_ROWS: usize = 64;
-/// The most steps in that case. Each strip passes over the other factor and the result, which have at most these bytes.
-const MOST_STEPS: usize = 512;
+/// The steps in that case. They are added in order, and with fewer the result is better written along its rows.
+const PACKED_STEPS: RangeInclusive<usize> = 32..=512;
+/// Each strip passes over the narrow factor and the result, which have at most these bytes.
 const NEAR: [usize; 2] = [1 << 20, 4 << 20];
 
 /// The product of a batch that starts where the forms are `at`, if each side is one axis.
@@ -52,7 +53,8 @@ fn fits_packed(
     [left.col, result.col] == [size as isize; 2]
         && rows >= FEWEST_ROWS
         && lanes >= 2 * strip
-        && steps <= MOST_STEPS.min(COMPACT / (strip * size))
+        && PACKED_STEPS.contains(&steps)
+        && strip * size * steps <= COMPACT
         && [steps, lanes].into_iter().zip(NEAR).all(|(cols, most)| rows.saturating_mul(cols) <= most / size)
 }
 
@@ -199,9 +201,10 @@ pub(super) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, tiles: &dyn Tiles
     let (batch, count) = (roles.axes(nest, Side::Batch), roles.len(nest, Side::Batch));
     let (threads, packs) = (cpu.threads(work), !fits(&first, size));
     let (Matrices { rows, lanes, steps, .. }, tiling) = (first, Tiling::new(cpu.level, tiles, size, &first, packs));
-    // A task is a product of the batch. If there are too few of those it is a strip of one, or else a band of that.
+    // A task is a product of the batch. If there are too few of those it is a strip of one, at least a cache
+    // line wide, or else some of that strip's rows.
     let wanted = if threads > 1 { (8 * threads).div_ceil(count) } else { 1 };
-    let width = if packs || wanted > 1 { tiling.largest.1.min(lanes) } else { lanes };
+    let width = if packs || wanted > 1 { tiling.largest.1.max(64 / size).min(lanes) } else { lanes };
     let height = (rows / wanted.div_ceil(lanes / width)).max(FEWEST_ROWS).next_multiple_of(tiling.largest.0).min(rows);
     let (strips, bands) = (lanes / width, rows / height);
     let turns = tiling.across(width).count() * tiling.down(height).count() * steps / 2;

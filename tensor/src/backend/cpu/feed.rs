@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::copy::{Grid, Transfer};
+use super::cutting::even;
 use super::fetch::{Block, Piece, Place};
 use super::level::Level;
 use super::lookahead::Lookahead;
@@ -21,8 +22,8 @@ const MOST_LINES: usize = 16;
 const STAGING: usize = 20 << 10;
 /// The same for transposed operands, whose long runs from main memory matter more.
 const TRANSPOSING: usize = STACK - (32 << 10);
-/// The number of such blocks that a band takes in.
-const BAND_BLOCKS: usize = 8;
+/// How many times that may be taken from the heap.
+const WIDENING: usize = 10;
 
 /// How a nest's first two axes are cut into blocks.
 #[derive(Clone, Copy, Debug)]
@@ -61,11 +62,6 @@ fn is_lendable(port: &Port) -> bool {
     port.widen.is_none() && !matches!(port.flow, Flow::Index | Flow::Recycle)
 }
 
-/// The width of each of the fewest equal blocks of about `most` columns or fewer.
-fn even_cols(width: usize, most: usize) -> usize {
-    if most < width { width.div_ceil(width.div_ceil(most)).next_multiple_of(16) } else { width }
-}
-
 impl Blocking {
     /// `sink` is the size of a value that is kept in scratch memory for each position, if any.
     /// Rows of under `flat_below` positions are run end to end; it is 0 if there is no body to run.
@@ -90,12 +86,11 @@ impl Blocking {
         }
         let most = match (square, transposing) {
             _ if flat => width,
-            // A height that is a power of two makes transposed runs start and end where cache lines do.
-            (true, _) => (area / (1 << (area.isqrt() / 2).ilog2()).min(height)) / 16 * 16,
+            (true, _) => (2 * area.isqrt()).max(area / height) / 16 * 16,
             (_, true) => (area / height).max(64) / 16 * 16,
             _ => area / 16 * 16,
         };
-        let cols = even_cols(width, most);
+        let cols = if most < width { width.div_ceil(width.div_ceil(most)).next_multiple_of(16) } else { width };
         let rows = match (area / cols).min(tallest(cols)).clamp(1, height) {
             _ if transposing && !square && !flat => height,
             rows if rows > 16 && rows < height => rows / 16 * 16,
@@ -106,10 +101,14 @@ impl Blocking {
 
     /// Widens square blocks beyond what the stack holds, to at most `limit` positions. The operands that are not
     /// transposed then arrive from main memory in long runs too.
-    pub fn in_bands(self, nest: &Nest, limit: usize) -> Self {
-        let most = (self.cols * BAND_BLOCKS).min(limit / self.rows);
-        let is_square = self.transposing && !self.flat && self.rows >= 32;
-        if is_square && most > self.cols { Self { cols: even_cols(nest.axes[0].len, most), ..self } } else { self }
+    pub fn widened(self, nest: &Nest, limit: usize) -> Self {
+        let (width, height, area) = (nest.axes[0].len, nest.axes[1].len, self.cols * self.rows);
+        if !self.transposing || self.flat || self.rows < 32 || self.cols == width || limit <= area {
+            return self;
+        }
+        // With a power of two, the transposed runs start and end where cache lines do.
+        let rows = if self.rows < height { 1 << self.rows.ilog2() } else { height };
+        Self { cols: even(width, limit.min(WIDENING * area) / rows, 16).min(width), rows, ..self }
     }
 
     /// The distance between staged rows. Transposing writes down a column, which must not stay in one cache set.

@@ -119,7 +119,7 @@ unsafe fn run_whole(cpu: Cpu, nest: &mut Nest, body: &dyn Rows, cost: usize) -> 
     let limit = if threads > 1 { portion.clamp(2 * SHORT, 2 * BLOCK) } else { 4 * BLOCK };
     let guarded = nest.ports.iter().any(|port| port.guard.is_some());
     let blocking = Blocking::new(nest, &nest.ports, if guarded { size_of::<u32>() } else { 0 }, SHORT, limit);
-    let blocking = if cpu.may_allocate && is_far(nest) { blocking.in_bands(nest, portion) } else { blocking };
+    let blocking = if cpu.may_allocate && is_far(nest) { blocking.widened(nest, portion) } else { blocking };
     let (blocks, mut carver) = (Blocks::new(nest, blocking), Carver::default());
     let feeder = Feeder::new(level, nest, &nest.ports, blocking, false, &mut carver);
     share(threads, blocks.count, &|tasks| {

@@ -181,10 +181,10 @@ fn first_is_wide(nest: &Nest, [first, second]: [usize; 2], streams: bool) -> boo
 pub(crate) fn work(level: Level, nest: &Nest, products: Products, method: &Method) -> usize {
     match method {
         Method::Dot | Method::Tiny => map::work(nest, 1),
-        // Its threads share no packing, so a second one pays sooner: from about 50 µs, which is a side of 128 with AVX2.
+        // Its threads share no packing, so a few pay sooner: from about 50 µs, which is a side of 128 with AVX2.
         Method::Direct(_) => {
-            let parts = if products.is_complex() { 2 } else { 1 };
-            contract::work(nest, COST * parts * if level.registers().0 == 64 { 2 } else { 5 })
+            let work = contract::work(nest, if products.is_complex() { 2 * COST } else { COST });
+            Cpu::hastened(work, if level.registers().0 == 64 { 2 } else { 5 })
         }
         _ => contract::work(nest, COST),
     }

@@ -42,11 +42,14 @@ pub(super) struct Part<'a> {
     pub first_step: usize,
 }
 
+/// Where a tile starts along a side, its size there, and how much of that is used.
+type Cut = (usize, usize, usize);
+
 /// The tiles along a part's lanes.
 #[derive(Default)]
 pub(super) struct Columns {
-    /// The start, size and used part of each, and its offset in the destination if it is dense there.
-    cuts: SmallVec<[((usize, usize, usize), Option<isize>); 64]>,
+    /// Each has its offset in the destination, if it is dense there.
+    cuts: SmallVec<[(Cut, Option<isize>); 64]>,
     /// Their wide arguments, each with its position.
     wide: SmallVec<[(usize, Grid); 64]>,
 }
@@ -95,8 +98,8 @@ impl Driver<'_> {
         }
     }
 
-    /// The tiles along a side: where each starts, its size, and how much of it is in `range`.
-    fn cuts(&self, wide: bool, range: Range<usize>) -> impl Iterator<Item = (usize, usize, usize)> {
+    /// The tiles that cover `range` of a side.
+    fn cuts(&self, wide: bool, range: Range<usize>) -> impl Iterator<Item = Cut> {
         let Range { mut start, end } = range;
         std::iter::from_fn(move || {
             let left = (end > start).then(|| end - start)?;
@@ -229,7 +232,7 @@ impl Driver<'_> {
     }
 
     /// Where a tile starts in the destination and its step there, if it is whole and evenly spaced.
-    fn spaced(&self, role: Role, (start, size, used): (usize, usize, usize)) -> Option<(isize, isize)> {
+    fn spaced(&self, role: Role, (start, size, used): Cut) -> Option<(isize, isize)> {
         let straight = self.cutting.straight[role as usize];
         (used == size && (start + size <= straight || start % straight + size <= straight))
             .then(|| self.place(role, start))

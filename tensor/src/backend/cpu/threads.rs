@@ -57,6 +57,11 @@ impl Cpu {
         work < 2 * WORK_PER_THREAD
     }
 
+    /// What `work` counts as, if its first four threads each need that many times less.
+    pub fn hastened(work: usize, times: usize) -> usize {
+        work.saturating_mul(times).min(4 * WORK_PER_THREAD).max(work)
+    }
+
     /// How many threads `work` is worth.
     pub fn threads(self, work: usize) -> usize {
         if self.parallel && !Self::is_small(work) {
