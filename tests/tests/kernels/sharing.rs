@@ -49,6 +49,8 @@ fn middling_products_are_shared_in_strips_and_bands() {
             let (a, b) = (matrix(&mut rng, 2 * m, depth), matrix(&mut rng, depth, n).to_order(order).to_owned());
             let batch = a.reshape([2, m, depth]);
             assert_product(&a, &b, &on_any_threads(|| a.matmul(&b)));
+            let turned = a.to_order(Order::ColumnMajor);
+            assert_product(&a, &b, &on_any_threads(|| turned.matmul(&b)));
             // Each product of this batch has its own wide factor.
             let scaled = comprehend!([s, k, j] = b[k, j] * (s + 1) as f32 for s in 0..2);
             let c = on_any_threads(|| batch.matmul(&scaled));

@@ -50,7 +50,10 @@ fn fits_packed(
     size: usize,
     strip: usize,
 ) -> bool {
-    [left.col, result.col] == [size as isize; 2]
+    // A tile reads a line for each step of a transposed factor, which has to be well within the second-level cache.
+    let is_near = left.row == size as isize && left.col.unsigned_abs().saturating_mul(steps) < CACHED / 2;
+    (left.col == size as isize || is_near)
+        && result.col == size as isize
         && rows >= FEWEST_ROWS
         && lanes >= 2 * strip
         && PACKED_STEPS.contains(&steps)
