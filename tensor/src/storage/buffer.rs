@@ -13,7 +13,7 @@ use crate::driver::Runtime;
 const CACHE_LINE: usize = 64;
 const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
-/// From this size on, a spare page is cheap enough to [`stagger`] a buffer.
+/// From this size on, up to two spare pages are a fair price to [`stagger`] a buffer.
 const MEDIUM: usize = 4 * PAGE;
 /// From this size on, saved page faults outweigh the address space spent on alignment.
 const LARGE: usize = 2 * HUGE_PAGE;
@@ -28,8 +28,8 @@ const MAX_SIZE: u64 = u64::MAX >> SIZE_SHIFT;
 
 /// Memory for elements. Dropping it frees the memory, and drops no element.
 ///
-/// The library's own buffers ask for spare bytes with no alignment and start at the first address
-/// that suits: aligned allocation is several times slower, and cannot get lazily zeroed pages.
+/// The library's own buffers ask for spare bytes with no alignment and align themselves
+/// within those: aligned allocation is several times slower, and cannot get lazily zeroed pages.
 pub struct RawBuffer {
     /// The allocation, or an aligned dangling pointer if its size is zero; if `MIRRORED`, a boxed [`Mirror`].
     base: NonNull<u8>,
@@ -49,7 +49,7 @@ impl RawBuffer {
     pub(crate) fn new(len: usize, element: Layout) -> Result<Self, Error> {
         let bytes = len.saturating_mul(element.size());
         if (1..MEDIUM).contains(&bytes) && element.align() <= CACHE_LINE {
-            Self::request(bytes, CACHE_LINE, 0, false)
+            Self::request(bytes, bytes, CACHE_LINE, 0, false)
         } else {
             Self::allocate(len, element, false)
         }
@@ -73,17 +73,20 @@ impl RawBuffer {
             let address = NonZero::new(align).expect("an alignment is not zero");
             return Ok(Self::from_parts(NonNull::without_provenance(address), 0, align, 0));
         }
-        let buffer = Self::request(bytes, align, offset, zeroed)?;
+        let span = page_span(bytes.saturating_add(offset));
+        let buffer = Self::request(bytes, span, align, offset, zeroed)?;
         if bytes >= LARGE {
-            advise_huge_pages(buffer.as_ptr().wrapping_sub(offset), offset + bytes);
+            advise_huge_pages(buffer.as_ptr().wrapping_sub(offset), span);
         }
         Ok(buffer)
     }
 
-    /// Asks the allocator for some bytes, not none, that start `offset` past a multiple of `align`.
+    /// Asks the allocator for a span that starts at a multiple of `align`, to hold some bytes, not none, from `offset` on.
+    /// The span's first page has to be wholly ours: the allocator writes just before its block, and a page that has
+    /// been touched does not become huge.
     #[inline(always)]
-    fn request(bytes: usize, align: usize, offset: usize, zeroed: bool) -> Result<Self, Error> {
-        let size = bytes.saturating_add(align - 1);
+    fn request(bytes: usize, span: usize, align: usize, offset: usize, zeroed: bool) -> Result<Self, Error> {
+        let size = span.saturating_add(align - 1);
         let refused = || Error::OutOfMemory { bytes };
         let layout = Layout::from_size_align(size, 1).ok().filter(|_| size as u64 <= MAX_SIZE).ok_or_else(refused)?;
         // SAFETY: the size is not zero.
@@ -135,7 +138,7 @@ impl RawBuffer {
         let residence = self.residence();
         let own = residence.mirror().map_or(self, |mirror| &mirror.host);
         let base = own.base.as_ptr();
-        base.wrapping_add(((own.packed & STAGGER) as usize).wrapping_sub(base.addr()) & (own.align() - 1))
+        base.wrapping_add((base.addr().wrapping_neg() & (own.align() - 1)) + (own.packed & STAGGER) as usize)
     }
 
     #[inline]
@@ -208,6 +211,15 @@ impl Drop for RawBuffer {
     }
 }
 
+/// The room for that many bytes. A large buffer that would fill half of its last huge page takes all of it.
+fn page_span(bytes: usize) -> usize {
+    if bytes >= LARGE && bytes % HUGE_PAGE >= HUGE_PAGE / 2 {
+        bytes.checked_next_multiple_of(HUGE_PAGE).unwrap_or(bytes)
+    } else {
+        bytes
+    }
+}
+
 /// Where in a page the next buffer starts. Left to the allocator, buffers of one size often start a cache line apart
 /// in their pages. A loop's loads from one then seem to the processor to depend on its stores to another, which makes
 /// it up to four times slower.
@@ -246,3 +258,29 @@ fn advise_huge_pages(start: *mut u8, bytes: usize) {
 
 #[cfg(not(all(target_os = "linux", not(miri))))]
 fn advise_huge_pages(_start: *mut u8, _bytes: usize) {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_huge_page_is_inside_the_allocation() {
+        for (past, offset) in [(0, 0), (0, 0xf00), (16, 0), (16, 0x100), (64, 0xf00), (HUGE_PAGE - 1, 0xf00)] {
+            let base = NonNull::without_provenance(NonZero::new(8 * HUGE_PAGE + past).unwrap());
+            let start = RawBuffer::from_parts(base, 0, HUGE_PAGE, offset as u64).as_ptr().addr();
+            assert_eq!(start, base.addr().get().next_multiple_of(HUGE_PAGE) + offset);
+        }
+    }
+
+    #[test]
+    fn elements_fit_with_bounded_waste() {
+        for bytes in [1, MEDIUM - 1, MEDIUM, LARGE - 1, LARGE, LARGE + HUGE_PAGE / 2, LARGE + HUGE_PAGE - 1] {
+            // Every stagger comes up in turn.
+            for _ in 0..16 {
+                let buffer = RawBuffer::new(bytes, Layout::new::<u8>()).unwrap();
+                assert!(buffer.as_ptr().addr() + bytes <= buffer.base.addr().get() + buffer.size());
+                assert!(buffer.size() < bytes + buffer.align() + PAGE + if bytes < LARGE { 0 } else { HUGE_PAGE / 2 });
+            }
+        }
+    }
+}
