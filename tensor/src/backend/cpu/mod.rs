@@ -33,6 +33,7 @@ pub(crate) mod scratch;
 mod slab;
 pub(crate) mod stream;
 mod sweep;
+mod tasks;
 pub(crate) mod threads;
 pub(crate) mod tile;
 mod tiny;

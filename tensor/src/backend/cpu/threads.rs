@@ -1,12 +1,12 @@
 //! Shares tasks among the threads of the caller's rayon pool.
 
 use std::cell::Cell;
-use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::level::Level;
+use super::tasks::{Dealer, Tasks};
 use crate::base::recording::in_pool;
 use crate::base::scoped::with_setting;
 use crate::kernel::context::Fault;
@@ -74,52 +74,6 @@ impl Cpu {
     }
 }
 
-/// One thread's supply of task numbers.
-pub(crate) struct Tasks<'a> {
-    batch: Range<usize>,
-    shared: Option<&'a Shared>,
-}
-
-struct Shared {
-    next: AtomicUsize,
-    count: usize,
-    threads: usize,
-}
-
-impl Shared {
-    /// Takes up to `most` tasks. Batches get shorter, so that the threads finish together however fast each is.
-    fn take(&self, most: usize) -> Option<Range<usize>> {
-        let end = |start: usize| start + ((self.count - start) / (2 * self.threads)).min(most).max(1);
-        let start = self.next.fetch_update(Relaxed, Relaxed, |start| (start < self.count).then(|| end(start))).ok()?;
-        Some(start..end(start))
-    }
-}
-
-impl Tasks<'_> {
-    /// The tasks in batches that are as long as may be. They should all cost about the same.
-    pub fn batches(&mut self) -> impl Iterator<Item = Range<usize>> {
-        std::iter::from_fn(|| {
-            let batch = if self.batch.is_empty() { self.shared?.take(usize::MAX)? } else { self.batch.clone() };
-            self.batch = batch.end..batch.end;
-            Some(batch)
-        })
-    }
-}
-
-impl Iterator for Tasks<'_> {
-    type Item = usize;
-
-    #[inline]
-    fn next(&mut self) -> Option<usize> {
-        self.batch.next().or_else(|| {
-            let shared = self.shared?;
-            // Long batches keep threads out of each other's pages, but some tasks may cost far more than others.
-            self.batch = shared.take(shared.count / (8 * shared.threads))?;
-            self.batch.next()
-        })
-    }
-}
-
 /// Runs `worker` on up to `threads` threads, this one included, until the tasks `0..count` are done.
 /// If several fail, the fault is the earliest task's, as it is on one thread.
 pub(crate) fn share(
@@ -129,25 +83,25 @@ pub(crate) fn share(
 ) -> Result<(), Fault> {
     let threads = threads.min(count);
     if threads <= 1 {
-        return worker(&mut Tasks { batch: 0..count, shared: None });
+        return worker(&mut Tasks::all(count));
     }
-    let (shared, working) = (Shared { next: AtomicUsize::new(0), count, threads }, AtomicUsize::new(threads));
+    let (dealer, working) = (Dealer::new(count, threads), AtomicUsize::new(threads));
     let earliest = Mutex::new(None::<(usize, Fault)>);
-    let work = || {
-        let mut tasks = Tasks { batch: 0..0, shared: Some(&shared) };
+    let work = &|thread: usize| {
+        let mut tasks = dealer.tasks(thread);
         if let Err(fault) = worker(&mut tasks) {
-            shared.next.fetch_max(count, Relaxed);
+            let reached = tasks.abandon();
             let mut earliest = earliest.lock().expect("nothing panics under this lock");
-            if earliest.is_none_or(|(task, _)| tasks.batch.start < task) {
-                *earliest = Some((tasks.batch.start, fault));
+            if earliest.is_none_or(|(task, _)| reached < task) {
+                *earliest = Some((reached, fault));
             }
         }
         working.fetch_sub(1, Relaxed);
     };
     in_pool(|| {
         rayon::in_place_scope(|scope| {
-            (1..threads).for_each(|_| scope.spawn(|_| work()));
-            work();
+            (1..threads).for_each(|thread| scope.spawn(move |_| work(thread)));
+            work(0);
             let since = Instant::now();
             while working.load(Relaxed) > 0 && rayon::current_thread_index().is_none() && since.elapsed() < AWAKE {
                 std::hint::spin_loop();
