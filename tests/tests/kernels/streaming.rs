@@ -66,6 +66,27 @@ fn long_rows_with_a_value_each() {
 }
 
 #[test]
+fn channels_keep_their_own_values_from_block_to_block() {
+    let mut rng = Rng::seed(5);
+    for [images, height, width, channels] in
+        [[2, 3, 520, 3], [3, 2, 777, 2], [3, 1, 2100, 4], [2, 2, 513, 5], [3, 2, 600, 1]]
+    {
+        let whole = rng.integers([images, height, width + 1, channels], -9i32..10).cast::<f64>();
+        let (x, scale) = (whole.slice(s![.., .., 1.., ..]), matrix(&mut rng, images, channels));
+        let (shift, lift) = (matrix(&mut rng, 1, channels), matrix(&mut rng, 1, height));
+        let expected = Tensor::from_fn([images, channels, height, width], |[n, c, h, w]| {
+            x[[n, h, w, c]] * scale[[n, c]] - shift[[0, c]] + lift[[0, h]]
+        });
+        assert_eq!(comprehend!([n, c, h, w] = x[n, h, w, c] * scale[n, c] - shift[0, c] + lift[0, h]), expected);
+    }
+    // The last block has fewer rows than the others.
+    for rows in 5..12 {
+        let (x, shift) = (matrix(&mut rng, rows, 16_001), matrix(&mut rng, rows, 1));
+        assert_eq!(&x - &shift, Tensor::from_fn([rows, 16_001], |[i, j]| x[[i, j]] - shift[[i, 0]]));
+    }
+}
+
+#[test]
 fn one_total_of_short_rows() {
     let x = matrix(&mut Rng::seed(2), 1100, 300);
     for (rows, cols) in [(8, 16), (9, 57), (1100, 17), (131, 256), (20, 257)] {

@@ -16,6 +16,8 @@ use crate::kernel::nest::{Flow, Nest, Port};
 pub(super) const SHORT: usize = 48;
 /// A body runs this many positions at a time where one value stands for a whole row, so that few copies of it serve.
 const PIECE: usize = 256;
+/// The most rows whose copies are kept for later blocks, as suits an image's channels.
+const FEW_ROWS: usize = 4;
 /// The most cache lines that are asked for between two pieces.
 const MOST_LINES: usize = 16;
 /// The scratch memory of a block, which has to stay in the first-level cache.
@@ -129,7 +131,7 @@ struct Slot {
     /// The form, columns and rows of what that memory holds, if it can be used again.
     holds: Option<(isize, usize, usize)>,
     staged: bool,
-    /// Whether that memory holds a piece's copies of the value that a row has.
+    /// Whether that memory holds a piece's copies of the value that a row has, for one row or a few.
     repeated: bool,
 }
 
@@ -148,6 +150,8 @@ pub(super) struct Feeder<'a> {
     pub scratch: *mut u8,
     /// Whether the last port is constant along each row, and is wanted as one value for the row.
     scaled: bool,
+    /// Whether a repeated port has room for a piece of each row.
+    keeps_rows: bool,
     /// Where the last block that was run in pieces had the first operand that it copied.
     previous: *mut u8,
 }
@@ -165,12 +169,13 @@ impl<'a> Feeder<'a> {
         carver: &mut Carver,
     ) -> Self {
         let Blocking { cols, rows, flat, .. } = blocking;
-        let mut slots = SmallVec::new();
+        let repeated_size: usize = ports.iter().filter(|port| is_repeated(nest, port)).map(|port| port.size).sum();
+        let (mut slots, keeps_rows) = (SmallVec::new(), rows <= FEW_ROWS && rows * PIECE * repeated_size <= STAGING);
         for (n, port) in ports.iter().enumerate() {
             let repeated = blocking.in_pieces && is_repeated(nest, port);
             let bytes = match port.value_size() {
                 size if scaled && n + 1 == ports.len() => size * rows,
-                size if repeated => size * PIECE,
+                size if repeated => size * PIECE * if keeps_rows { rows } else { 1 },
                 size if is_staged(nest, port, flat) => blocking.pitch(cols, size) * rows,
                 _ => 0,
             };
@@ -187,6 +192,7 @@ impl<'a> Feeder<'a> {
             missed: false,
             scratch: std::ptr::null_mut(),
             scaled,
+            keeps_rows,
             previous: std::ptr::null_mut(),
         }
     }
@@ -329,14 +335,23 @@ impl<'a> Feeder<'a> {
         let mut addresses: SmallVec<[*mut u8; 20]> = grids.iter().map(|grid| grid.first).collect();
         for row in 0..block.rows {
             addresses.iter_mut().zip(grids).for_each(|(address, grid)| *address = grid.at(0, row));
-            for (n, slot) in self.slots.iter().enumerate().filter(|(_, slot)| slot.repeated) {
-                let (size, source) = (self.ports[n].size, grids[n].from(0, row));
-                let target = Grid::rows(self.scratch.wrapping_add(slot.offset), size, 0);
-                if row == 0 || source.row != 0 {
-                    // SAFETY: The source is an element of the block, and `new` set aside room for a piece.
-                    unsafe { Transfer { source, target, cols: PIECE, rows: 1 }.run(self.level, size) };
+            for (n, slot) in self.slots.iter_mut().enumerate().filter(|(_, slot)| slot.repeated) {
+                let (size, source) = (self.ports[n].size, grids[n]);
+                // The rows whose copies are kept together with this one's.
+                let (top, rows) = match source.row {
+                    0 => (0, 1),
+                    _ if self.keeps_rows => (0, block.rows),
+                    _ => (row, 1),
+                };
+                let target = Grid::rows(self.scratch.wrapping_add(slot.offset), size, size * PIECE);
+                let wanted = (block.form(self.ports[n].form, 0, top), PIECE, rows);
+                if slot.holds.replace(wanted) != Some(wanted) {
+                    // SAFETY: The source is a column of the block, and `new` set aside room for that many pieces.
+                    unsafe {
+                        Transfer { source: source.from(0, top), target, cols: PIECE, rows }.run(self.level, size)
+                    };
                 }
-                addresses[n] = target.first;
+                addresses[n] = target.at(0, (row - top).min(rows - 1));
             }
             for col in (0..block.cols).step_by(PIECE) {
                 (0..lines).for_each(|_| ahead.step());
