@@ -63,8 +63,7 @@ impl Worker<'_> {
             let wide = job.tiles.shape(level, rows, area).1;
             let totals =
                 if in_place { Grid { row: all.axes[0].steps[port.form], ..first }.from(0, row) } else { staged };
-            let listed = Grid::rows(slab.taps().as_ptr().cast_mut().cast(), 0, 0);
-            let mut arguments = [self.weights.transposed().from(row, 0), listed];
+            let mut arguments = [self.weights.transposed().from(row, 0), slab.listed()];
             for (lane, lanes) in cuts(area, |left| if 2 * left > wide && area >= wide { wide } else { narrow }) {
                 arguments[1].col = (lane * size) as isize;
                 let (arguments, report, ahead) = (arguments.as_ptr(), &raw mut report, &raw mut ahead);

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use super::copy::Grid;
 use super::level::Level;
 use super::pack::{self, pack};
+use super::tile::LISTED_LEAD;
 use super::window::{Window, part};
 use crate::kernel::context::Fault;
 use crate::kernel::nest::{Axis, Forms, Nest, advance, seek};
@@ -26,7 +27,7 @@ pub(super) struct Slab<'a> {
 impl<'a> Slab<'a> {
     /// The size of its memory.
     pub fn bytes(nest: &Nest, window: &Window) -> usize {
-        window.planes * window.pitch + window.roles.len(nest, window.taps) * size_of::<*const u8>()
+        window.planes * window.pitch + (window.roles.len(nest, window.taps) + LISTED_LEAD) * size_of::<*const u8>()
     }
 
     pub fn new(nest: &'a Nest, window: &'a Window, memory: *mut u8) -> Self {
@@ -54,6 +55,11 @@ impl<'a> Slab<'a> {
             .map_or(&[], |_| unsafe { std::slice::from_raw_parts(self.starts, self.whole(self.window.taps).range.end) })
     }
 
+    /// The same as the wide argument of a [`Slider`](super::tile::Slider), once the slab is loaded.
+    pub fn listed(&self) -> Grid {
+        Grid::rows(self.starts.cast(), 0, 0)
+    }
+
     /// Moves to the `n`th slab of a group, and copies it.
     ///
     /// # Safety
@@ -78,6 +84,10 @@ impl<'a> Slab<'a> {
             let planes = self.planes.from(row * cols, tap % slide.period * others);
             // SAFETY: The memory has room for every tap.
             (0..others).for_each(|n| unsafe { self.starts.add(tap * others + n).write(planes.at(0, n)) });
+        }
+        for n in 0..LISTED_LEAD {
+            // SAFETY: Every tap is listed, and there is room for this many more. They lead to what the next tile reads first.
+            unsafe { self.starts.add(taps.range.end + n).write((*self.starts.add(n)).wrapping_add(64)) };
         }
         let outcome = (0..slide.period).try_for_each(|first| {
             let (reach, mut corner) = (slide.reach(first, shared.len), Forms::from_slice(&self.at));

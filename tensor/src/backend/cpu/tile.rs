@@ -19,6 +19,8 @@ use crate::math::monoid::{Monoid, Sum};
 /// The most rows in a tile, and the most bytes in one of them.
 pub(super) const MAX_ROWS: usize = 6;
 pub(super) const MAX_ROW_BYTES: usize = 256;
+/// How many steps ahead a tile looks in a list of addresses, to ask for their memory.
+pub(super) const LISTED_LEAD: usize = 8;
 
 /// One run of a tile.
 #[derive(Clone, Copy)]
@@ -198,7 +200,7 @@ where
 pub(super) struct Multiplier<C>(pub PhantomData<fn() -> C>);
 
 /// The same where each step's vectors are somewhere of their own. The wide argument is a list of those addresses,
-/// and its `col` is added to each. Its shapes never exceed the rows.
+/// and its `col` is added to each. The list goes on for [`LISTED_LEAD`] more, which need not be valid. Its shapes never exceed the rows.
 pub(super) struct Slider<C>(pub PhantomData<fn() -> C>);
 
 struct Multiplying<'a, C, const ROWS: usize, const VECTORS: usize, const LISTED: bool>(&'a Tile, PhantomData<C>);
@@ -284,7 +286,7 @@ impl<C: Arithmetic> Tiles for Multiplier<C> {
     unsafe fn run(&self, level: Level, tile: &Tile) {
         #[cfg(all(target_arch = "x86_64", not(miri)))]
         // SAFETY: The caller's promise.
-        if unsafe { super::unrolled::try_run(level, C::DTYPE, tile) } {
+        if unsafe { super::unrolled::try_run(level, C::DTYPE, false, tile) } {
             return;
         }
         // SAFETY: The caller's promise.
@@ -306,6 +308,11 @@ impl<C: Arithmetic> Tiles for Slider<C> {
     }
 
     unsafe fn run(&self, level: Level, tile: &Tile) {
+        #[cfg(all(target_arch = "x86_64", not(miri)))]
+        // SAFETY: The caller's promise.
+        if unsafe { super::unrolled::try_run(level, C::DTYPE, true, tile) } {
+            return;
+        }
         // SAFETY: The caller's promise.
         unsafe { by_shape!(level, tile, true: 6 4, 6 2, 6 1, 4 4, 4 2, 4 1, 2 4, 2 1, 1 4, 1 1) }
     }

@@ -1,4 +1,4 @@
-//! The largest tile of a product of real or complex floats, in x86 assembly. It gives the same bits as the one in [`super::tile`].
+//! The largest tiles of a product of real or complex floats, in x86 assembly. They give the same bits as those in [`super::tile`].
 //!
 //! A core can barely issue a step's loads and multiplications in the time that its arithmetic takes. So the loop has
 //! to be unrolled to hide its own instructions, and the compiler cannot do that without spilling totals.
@@ -8,7 +8,7 @@ use std::mem::offset_of;
 
 use super::level::Level;
 use super::lookahead::Lookahead;
-use super::tile::{MAX_ROWS, Tile};
+use super::tile::{LISTED_LEAD, Tile};
 use crate::base::DType;
 
 /// The steps in a turn of the loop.
@@ -18,24 +18,29 @@ const TURN: usize = 4;
 static SINGLE_SIGNS: [[f32; 2]; 4] = [[-0.0, 0.0]; 4];
 static DOUBLE_SIGNS: [[f64; 2]; 2] = [[-0.0, 0.0]; 2];
 
-/// Runs a product's tile if it suits these loops, and says whether it did.
+/// Runs a product's tile if it suits these loops, and says whether it did. It is `listed` if it is a [`Slider`](super::tile::Slider)'s.
 ///
 /// # Safety
 /// As for [`Tiles::run`](super::tile::Tiles::run), with elements of this type.
 #[inline(always)]
-pub(super) unsafe fn try_run(level: Level, dtype: DType, tile: &Tile) -> bool {
+pub(super) unsafe fn try_run(level: Level, dtype: DType, listed: bool, tile: &Tile) -> bool {
     // SAFETY: The caller's promise. A level with vectors of these sizes has the loops' instructions.
     unsafe {
-        let run = match (dtype, level.registers().0, tile.lanes) {
-            (DType::F32, 64, 64) => single_avx512,
-            (DType::F64, 64, 32) => double_avx512,
-            (DType::F32, 32, 16) => single_avx2,
-            (DType::F64, 32, 8) => double_avx2,
-            (DType::Complex32, 32, 8) => complex_single_avx2,
-            (DType::Complex64, 32, 4) => complex_double_avx2,
+        let run = match (dtype, level.registers().0, tile.rows, tile.lanes) {
+            (DType::F32, 32, 6, 16) if listed => listed_single_avx2,
+            (DType::F64, 32, 6, 8) if listed => listed_double_avx2,
+            _ if listed => return false,
+            (DType::F32, 64, 6, 64) => single_avx512,
+            (DType::F64, 64, 6, 32) => double_avx512,
+            (DType::F32, 32, 6, 16) => single_avx2,
+            (DType::F64, 32, 6, 8) => double_avx2,
+            (DType::Complex32, 32, 6, 8) => complex_single_avx2,
+            (DType::Complex64, 32, 6, 4) => complex_double_avx2,
+            (DType::Complex32, 32, 4, 8) => short_complex_single_avx2,
+            (DType::Complex64, 32, 4, 4) => short_complex_double_avx2,
             _ => return false,
         };
-        let suits = tile.rows == MAX_ROWS && (*tile.arguments).row == dtype.size() as isize;
+        let suits = (*tile.arguments).row == dtype.size() as isize;
         let Some(mut ahead) = (*tile.ahead).in_leaps(TURN).filter(|_| suits) else { return false };
         run(tile, &mut ahead);
         (*tile.ahead).catch_up(&ahead);
@@ -46,7 +51,7 @@ pub(super) unsafe fn try_run(level: Level, dtype: DType, tile: &Tile) -> bool {
 /// Defines the loop for one or two parts of a float type, given the numbers of the registers that hold a step's vectors. Each row has the
 /// address of its narrow value, a register for that, and each total's register with that of the vector that it adds.
 macro_rules! tile_loop {
-    ($name:ident: [$float:ty; $parts:literal], $suffix:literal, $signs:ident,
+    ($name:ident: [$float:ty; $parts:literal], $suffix:literal, $signs:ident, $listed:literal,
         $features:literal, $r:literal, $bytes:literal, [$($wide:literal)*]
         $($address:literal $value:literal [$($total:literal $factor:literal)*])*) => {
         /// # Safety
@@ -69,6 +74,14 @@ macro_rules! tile_loop {
                     // A step. It asks for a later step's vectors, which would otherwise arrive late from the
                     // second-level cache. Complex vectors are then multiplied by i, for the imaginary parts.
                     ".macro tensor_step at",
+                    ".if {listed}",
+                    "mov r10, [r8]",
+                    $(concat!("vmovups ", $r, $wide, ", [r10 + r9 + (", $wide, " % {vectors}) * {bytes}]"),)*
+                    "mov r10, [r8 + 8 * {listed_lead}]",
+                    "prefetcht0 [r10 + r9]",
+                    "prefetcht0 [r10 + r9 + {vectors} * {bytes} - 1]",
+                    "add r8, 8",
+                    ".else",
                     $(concat!("vmovups ", $r, $wide, ", [r8 + (", $wide, " % {vectors}) * {bytes}]"),)*
                     ".irp line, 0, 64, 128, 192",
                     ".if \\line < {vectors} * {bytes}",
@@ -76,6 +89,7 @@ macro_rules! tile_loop {
                     ".endif",
                     ".endr",
                     "add r8, r9",
+                    ".endif",
                     "tensor_rows \\at",
                     ".if {parts} == 2",
                     $(
@@ -161,6 +175,8 @@ macro_rules! tile_loop {
                     bytes = const $bytes,
                     vectors = const VECTORS,
                     lead = const 16 / VECTORS,
+                    listed = const $listed as u8,
+                    listed_lead = const LISTED_LEAD,
                     turn = const TURN,
                     totals = const offset_of!(Tile, totals.first),
                     totals_pitch = const offset_of!(Tile, totals.row),
@@ -174,7 +190,7 @@ macro_rules! tile_loop {
                     in("rdi") narrow.at(3, 0),
                     in("rdx") narrow.col,
                     in("r8") wide.first,
-                    in("r9") wide.row,
+                    in("r9") if $listed { wide.col } else { wide.row },
                     in("rcx") tile.steps,
                     in("r10") $signs.as_ptr(),
                     in("r11") ahead,
@@ -211,13 +227,28 @@ macro_rules! avx2_loop {
     };
 }
 
-avx512_loop!(single_avx512: [f32; 1], "s", SINGLE_SIGNS);
-avx512_loop!(double_avx512: [f64; 1], "d", DOUBLE_SIGNS);
-avx2_loop!(single_avx2: [f32; 1], "s", SINGLE_SIGNS);
-avx2_loop!(double_avx2: [f64; 1], "d", DOUBLE_SIGNS);
+macro_rules! short_avx2_loop {
+    ($($head:tt)*) => {
+        tile_loop!($($head)*, "avx2,fma", "ymm", 32, [12 13]
+            "rsi"           14 [0 12  1 13]
+            "rsi + rdx"     15 [2 12  3 13]
+            "rsi + 2 * rdx" 14 [4 12  5 13]
+            "rdi"           15 [6 12  7 13]);
+    };
+}
+
+avx512_loop!(single_avx512: [f32; 1], "s", SINGLE_SIGNS, false);
+avx512_loop!(double_avx512: [f64; 1], "d", DOUBLE_SIGNS, false);
+avx2_loop!(single_avx2: [f32; 1], "s", SINGLE_SIGNS, false);
+avx2_loop!(double_avx2: [f64; 1], "d", DOUBLE_SIGNS, false);
+avx2_loop!(listed_single_avx2: [f32; 1], "s", SINGLE_SIGNS, true);
+avx2_loop!(listed_double_avx2: [f64; 1], "d", DOUBLE_SIGNS, true);
 // With AVX-512, multiplying by i would take a port that Intel's cores need for arithmetic.
-avx2_loop!(complex_single_avx2: [f32; 2], "s", SINGLE_SIGNS);
-avx2_loop!(complex_double_avx2: [f64; 2], "d", DOUBLE_SIGNS);
+avx2_loop!(complex_single_avx2: [f32; 2], "s", SINGLE_SIGNS, false);
+avx2_loop!(complex_double_avx2: [f64; 2], "d", DOUBLE_SIGNS, false);
+// A complex tile of four rows, as the compiler makes it, takes longer than these of six.
+short_avx2_loop!(short_complex_single_avx2: [f32; 2], "s", SINGLE_SIGNS, false);
+short_avx2_loop!(short_complex_double_avx2: [f64; 2], "d", DOUBLE_SIGNS, false);
 
 #[cfg(test)]
 mod tests {
@@ -227,23 +258,25 @@ mod tests {
     use num_complex::Complex;
 
     use super::super::copy::Grid;
-    use super::super::tile::{Multiplier, Tiles};
+    use super::super::tile::{Multiplier, Slider, Tiles};
     use super::*;
     use crate::kernel::context::Report;
     use crate::math::methods::Arithmetic;
 
-    /// Runs the largest tile, with its rows in either order, and gives the totals with the margins between their rows.
+    /// Runs the widest tile, with its rows in either order, and gives the totals with the margins between their rows.
     /// Its narrow values are `gap` apart, and what it should not read is NaN.
     fn totals<C: Arithmetic>(
         make: fn(f32) -> C,
+        listed: bool,
         level: Level,
-        steps: usize,
+        [rows, steps]: [usize; 2],
         fresh: bool,
         reversed: bool,
         gap: usize,
     ) -> Vec<C> {
-        let (kernel, size) = (Multiplier::<C>(PhantomData), size_of::<C>());
-        let (rows, lanes) = kernel.shape(level, MAX_ROWS, 1 << 10);
+        let kernel: &dyn Tiles = if listed { &Slider::<C>(PhantomData) } else { &Multiplier::<C>(PhantomData) };
+        let size = size_of::<C>();
+        let (rows, lanes) = kernel.shape(level, rows, 1 << 10);
         let matrix = |cols: usize, rows: usize, gap: usize| {
             let pitch = cols * gap + 3;
             let value = |col: usize, row: usize| ((col * 31 + row * 17 + cols) as f32).sin();
@@ -254,7 +287,10 @@ mod tests {
             (data, if reversed { Grid { row: -grid.row, ..grid.from(0, rows.saturating_sub(1)) } } else { grid })
         };
         let (narrow, wide, result) = (matrix(steps, rows, gap), matrix(lanes, steps, 1), matrix(lanes, rows, 1));
-        let (arguments, mut report) = ([narrow.1.transposed(), wide.1], Report::default());
+        let mut list: Vec<_> = (0..steps).map(|step| wide.1.at(0, step).wrapping_sub(size)).collect();
+        list.extend([std::ptr::null_mut(); LISTED_LEAD]);
+        let vectors = if listed { Grid::rows(list.as_mut_ptr().cast(), size, 0) } else { wide.1 };
+        let (arguments, mut report) = ([narrow.1.transposed(), vectors], Report::default());
         let fetching = Lookahead::new(result.1, [lanes, rows], size, 1 << 7).filter(|_| reversed);
         let ahead = &mut fetching.unwrap_or(Lookahead::IDLE);
         let tile = Tile {
@@ -270,21 +306,22 @@ mod tests {
         // SAFETY: The grids cover the tile, which has one of the kernel's shapes.
         unsafe {
             if gap == 1 {
-                assert!(try_run(level, C::DTYPE, &tile));
+                assert!(try_run(level, C::DTYPE, listed, &tile));
             } else {
-                assert!(!try_run(level, C::DTYPE, &tile));
+                assert!(!try_run(level, C::DTYPE, listed, &tile));
                 kernel.run(level, &tile);
             }
         }
         result.0
     }
 
-    fn agrees<C: Arithmetic + Debug>(vector_bytes: &[usize], make: fn(f32) -> C) {
+    fn agrees<C: Arithmetic + Debug>(vector_bytes: &[usize], rows: usize, listed: bool, make: fn(f32) -> C) {
         for level in Level::available().filter(|level| vector_bytes.contains(&level.registers().0)) {
             for steps in (0..14).chain([127, 384]) {
                 for (fresh, reversed) in [(true, false), (true, true), (false, false), (false, true)] {
                     // The text tells any two floats apart, unless both are NaN.
-                    let text = |gap: usize| format!("{:?}", totals(make, level, steps, fresh, reversed, gap));
+                    let text =
+                        |gap: usize| format!("{:?}", totals(make, listed, level, [rows, steps], fresh, reversed, gap));
                     assert_eq!(text(1), text(2), "{level:?}, {steps} steps, fresh: {fresh}, reversed: {reversed}");
                 }
             }
@@ -293,9 +330,13 @@ mod tests {
 
     #[test]
     fn it_gives_the_bits_of_the_compiled_tile() {
-        agrees(&[32, 64], |x| x);
-        agrees(&[32, 64], |x| f64::from(x).exp_m1());
-        agrees(&[32], |x| Complex::new(x, 0.3 - x * x));
-        agrees(&[32], |x| Complex::new(f64::from(x).exp_m1(), f64::from(x).cos()));
+        agrees(&[32, 64], 6, false, |x| x);
+        agrees(&[32, 64], 6, false, |x| f64::from(x).exp_m1());
+        agrees(&[32], 6, true, |x| x);
+        agrees(&[32], 6, true, |x| f64::from(x).exp_m1());
+        for rows in [4, 6] {
+            agrees(&[32], rows, false, |x| Complex::new(x, 0.3 - x * x));
+            agrees(&[32], rows, false, |x| Complex::new(f64::from(x).exp_m1(), f64::from(x).cos()));
+        }
     }
 }
