@@ -40,6 +40,7 @@ mod tiny;
 mod transpose;
 #[cfg(all(target_arch = "x86_64", not(miri)))]
 mod unrolled;
+mod veil;
 mod window;
 
 pub(crate) use copy::by_size;

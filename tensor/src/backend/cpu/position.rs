@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 
 use super::fold::{Direction, Fold, Folding, Plain, line};
 use super::level::{Lanes, Level, Loop};
+use super::veil::Veil;
 use crate::base::formula::Reducer;
 use crate::math::Isa;
 use crate::math::methods::Compare;
@@ -97,7 +98,7 @@ impl<C: Compare, M: Extreme<C>> Loop for Search<'_, C, M> {
                 }
                 return;
             }
-            let (positions, values) = split::<C>(accumulators, cols);
+            let ((positions, values), veil) = (split::<C>(accumulators, cols), Veil::new::<L>());
             // A strip's rows are counted in 32 bits, so that its loop is as wide as one over the values alone.
             for start in (0..cols).step_by(STRIP) {
                 let (width, line) = (STRIP.min(cols - start), |row: usize| folding.row::<C>(row)[0].add(start));
@@ -107,15 +108,17 @@ impl<C: Compare, M: Extreme<C>> Loop for Search<'_, C, M> {
                     let source = line(row);
                     for col in 0..width {
                         let (value, held, place) = (*source.add(col), best[col], found[col]);
-                        (best[col], found[col]) =
+                        let (value, place) =
                             if M::displaces(L::ISA, held, value) { (value, row as u32) } else { (held, place) };
+                        (best[col], found[col]) = (veil.over(value), veil.over(place));
                     }
                 }
                 let (positions, values) = (positions.add(start), values.add(start));
                 for col in 0..width {
-                    if fresh || M::displaces(L::ISA, (*values.add(col)).0, best[col]) {
-                        (*positions.add(col), (*values.add(col)).0) = (position + i64::from(found[col]), best[col]);
-                    }
+                    let new = (position + i64::from(found[col]), best[col]);
+                    let held = if fresh { new } else { (*positions.add(col), (*values.add(col)).0) };
+                    let (place, value) = if M::displaces(L::ISA, held.1, new.1) { new } else { held };
+                    (*positions.add(col), (*values.add(col)).0) = (veil.over(place), veil.over(value));
                 }
             }
         }

@@ -9,6 +9,7 @@ use half::f16;
 use super::halves;
 use super::level::{Exclusive, Lanes, Level, Loop};
 use super::stream::{Inputs, Outputs};
+use super::veil::Veil;
 use crate::kernel::context::{Context, Report};
 
 /// The most ports of a body whose `f16` elements are converted apart from it, and how many are at a time.
@@ -62,7 +63,13 @@ where
             {
                 self.widened::<L>(&context, exclusive);
             } else {
-                self.part::<false>(&context, self.ports, O::open(self.ports.add(I::COUNT), exclusive, 4), 0, self.len);
+                self.part::<L, false>(
+                    &context,
+                    self.ports,
+                    O::open(self.ports.add(I::COUNT), exclusive, 4),
+                    0,
+                    self.len,
+                );
             }
             context.close(&mut *self.report);
         }
@@ -74,7 +81,7 @@ where
     F: Fn(&Context, I::Values, O::Olds) -> O::Values + Copy,
 {
     #[inline(always)]
-    unsafe fn part<const WIDENED: bool>(
+    unsafe fn part<L: Lanes, const WIDENED: bool>(
         &self,
         context: &Context,
         ports: *const *mut u8,
@@ -85,9 +92,10 @@ where
         // SAFETY: The caller's promise.
         unsafe {
             let (function, inputs) = (self.body.function, I::open(ports));
+            let veil = if const { O::READ != 0 } { Veil::new::<L>() } else { Veil::NONE };
             while n < end {
                 let values = function(context, I::get::<WIDENED>(inputs, n), O::olds::<WIDENED>(outputs, n));
-                O::set::<WIDENED>(outputs, n, values);
+                O::set::<WIDENED>(outputs, n, values, veil);
                 n += 1;
             }
         }
@@ -117,7 +125,7 @@ where
                     }
                 }
                 let outputs = O::open(ports.as_ptr().add(I::COUNT), exclusive, 0);
-                self.part::<true>(context, ports.as_ptr(), outputs, start, start + len);
+                self.part::<L, true>(context, ports.as_ptr(), outputs, start, start + len);
                 for port in I::COUNT..count {
                     if is_half(port) {
                         halves::narrow::<L>(copies.add(port * PIECE), own(port).cast::<f16>().add(start), len);

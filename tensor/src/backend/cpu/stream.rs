@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use super::copy::Grid;
+use super::veil::Veil;
 use crate::base::{DType, Element};
 
 /// Marks a stream's types without owning any.
@@ -200,7 +201,7 @@ pub trait Outputs {
     /// The first `fresh` ports are reached through `exclusive`.
     unsafe fn open(ports: *const *mut u8, exclusive: [*mut u8; 4], fresh: usize) -> Self::Cursors;
     unsafe fn olds<const WIDENED: bool>(cursors: Self::Cursors, n: usize) -> Self::Olds;
-    unsafe fn set<const WIDENED: bool>(cursors: Self::Cursors, n: usize, values: Self::Values);
+    unsafe fn set<const WIDENED: bool>(cursors: Self::Cursors, n: usize, values: Self::Values, veil: Veil);
 }
 
 impl Outputs for () {
@@ -217,7 +218,7 @@ impl Outputs for () {
     #[inline(always)]
     unsafe fn olds<const WIDENED: bool>((): (), _: usize) {}
     #[inline(always)]
-    unsafe fn set<const WIDENED: bool>((): (), _: usize, (): ()) {}
+    unsafe fn set<const WIDENED: bool>((): (), _: usize, (): (), _: Veil) {}
 }
 
 impl<A: Output, Rest: Outputs> Outputs for (A, Rest) {
@@ -245,7 +246,13 @@ impl<A: Output, Rest: Outputs> Outputs for (A, Rest) {
     }
 
     #[inline(always)]
-    unsafe fn set<const WIDENED: bool>((first, rest): Self::Cursors, n: usize, (value, values): Self::Values) {
+    unsafe fn set<const WIDENED: bool>(
+        (first, rest): Self::Cursors,
+        n: usize,
+        (value, values): Self::Values,
+        veil: Veil,
+    ) {
+        let value = if const { A::READS } { veil.over(value) } else { value };
         // SAFETY: The caller's promise.
         unsafe {
             if const { WIDENED && Self::HALVES & 1 == 1 } {
@@ -253,7 +260,7 @@ impl<A: Output, Rest: Outputs> Outputs for (A, Rest) {
             } else {
                 *first.add(n) = A::Stored::from_compute(recast(value));
             }
-            Rest::set::<WIDENED>(rest, n, values);
+            Rest::set::<WIDENED>(rest, n, values, veil);
         }
     }
 }
