@@ -8,6 +8,7 @@ use half::f16;
 
 use super::halves;
 use super::level::{Exclusive, Lanes, Level, Loop};
+use super::scratch::Aligned;
 use super::stream::{Inputs, Outputs};
 use super::veil::Veil;
 use crate::kernel::context::{Context, Report};
@@ -104,9 +105,7 @@ where
     /// Runs the row in pieces, with a copy as `f32` in place of each port of `f16`.
     #[inline(always)]
     unsafe fn widened<L: Lanes>(&self, context: &Context, exclusive: [*mut u8; 4]) {
-        #[repr(align(64))]
-        struct Copies(#[allow(dead_code)] [[f32; PIECE]; WIDENED_PORTS]);
-        let mut copies = MaybeUninit::<Copies>::uninit();
+        let mut copies = MaybeUninit::<Aligned<[[f32; PIECE]; WIDENED_PORTS]>>::uninit();
         let copies = copies.as_mut_ptr().cast::<f32>();
         let (count, is_half) =
             (I::COUNT + O::COUNT, |port: usize| (I::HALVES | O::HALVES << I::COUNT) >> port & 1 == 1);

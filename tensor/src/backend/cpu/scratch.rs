@@ -20,6 +20,10 @@ thread_local! {
 
 type User<'a> = &'a mut dyn FnMut(*mut u8) -> Result<(), Fault>;
 
+/// Room for a `T` that starts a cache line, and is reached through a pointer.
+#[repr(C, align(64))]
+pub(super) struct Aligned<T>(T);
+
 /// Hands out aligned parts of a scratch buffer, as offsets.
 #[derive(Default)]
 pub(crate) struct Carver {
@@ -58,9 +62,7 @@ pub(crate) fn with_shared_scratch(bytes: usize, user: User<'_>) -> Result<(), Fa
 /// Never inlined, so that a small request does not probe the pages of a large frame.
 #[inline(never)]
 fn on_stack<const BYTES: usize>(user: User<'_>) -> Result<(), Fault> {
-    #[repr(C, align(64))]
-    struct Aligned<const BYTES: usize>([u8; BYTES]);
-    let mut memory = MaybeUninit::<Aligned<BYTES>>::uninit();
+    let mut memory = MaybeUninit::<Aligned<[u8; BYTES]>>::uninit();
     user(memory.as_mut_ptr().cast())
 }
 

@@ -13,6 +13,7 @@ use super::cutting::{Cutting, Operand};
 use super::level::Level;
 use super::lookahead::Lookahead;
 use super::pack::{Side, pack, pack_panels, patches};
+use super::scratch::Aligned;
 use super::tile::{MAX_ROW_BYTES, MAX_ROWS, Tile};
 use crate::kernel::context::{Fault, Report};
 use crate::kernel::nest::{Nest, Port};
@@ -210,8 +211,7 @@ impl Driver<'_> {
     /// Runs a tile whose totals belong to an area of the destination that is not simply dense rows.
     #[inline(never)]
     unsafe fn uneven_tile(&self, part: &Part<'_>, tile: Tile, rows: Range<usize>, lanes: Range<usize>) {
-        #[repr(align(64))]
-        struct Totals(#[allow(dead_code)] [u8; MAX_ROWS * MAX_ROW_BYTES]);
+        type Totals = Aligned<[u8; MAX_ROWS * MAX_ROW_BYTES]>;
         let (level, size) = (self.level, self.nest.destination().size);
         let (mut new, mut old) = (MaybeUninit::<Totals>::uninit(), MaybeUninit::<Totals>::uninit());
         let [new, old] =

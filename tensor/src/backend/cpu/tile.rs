@@ -10,6 +10,7 @@ use super::copy::Grid;
 use super::level::{Lanes, Level, Loop};
 use super::lookahead::Lookahead;
 use super::row::Body;
+use super::scratch::Aligned;
 use super::stream::{Inputs, Put};
 use crate::base::{DType, Element};
 use crate::kernel::context::{Context, Report};
@@ -63,17 +64,13 @@ trait Step<C: Element> {
     unsafe fn step(&self, context: &Context, total: C, step: usize, row: usize, lane: usize) -> C;
 }
 
-/// A local of this type aligns its whole frame. A vector that the compiler spills could otherwise straddle two pages,
-/// which is slow, at some depths of the stack.
-#[repr(align(64))]
-struct Aligned<T>(#[allow(dead_code)] T);
-
 /// Each row is its own array: an array of arrays would not be kept in registers.
 #[inline(always)]
 unsafe fn accumulate<C: Element, S: Step<C>, L: Lanes, const ROWS: usize, const LANES: usize>(tile: &Tile, kernel: &S) {
     let (context, Tile { steps, totals, fresh, .. }) = (Context::new(L::ISA), *tile);
     // The rows leave their arrays whole, through an address that the compiler cannot follow. With a use for
     // each lane, it would lose track of which memory they are, and never make them registers.
+    // Aligning this aligns the whole frame. A spilled vector could otherwise straddle two pages, which is slow.
     let mut spare = MaybeUninit::<Aligned<[[C; LANES]; ROWS]>>::uninit();
     let spare = Grid::rows(std::hint::black_box(spare.as_mut_ptr()).cast(), size_of::<C>(), size_of::<[C; LANES]>());
     let target = if fresh { totals } else { spare };

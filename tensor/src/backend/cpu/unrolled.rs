@@ -215,25 +215,23 @@ macro_rules! avx512_loop {
     };
 }
 
-macro_rules! avx2_loop {
-    ($($head:tt)*) => {
-        tile_loop!($($head)*, "avx2,fma", "ymm", 32, [12 13]
-            "rsi"           14 [ 0 12   1 13]
-            "rsi + rdx"     15 [ 2 12   3 13]
-            "rsi + 2 * rdx" 14 [ 4 12   5 13]
-            "rdi"           15 [ 6 12   7 13]
-            "rdi + rdx"     14 [ 8 12   9 13]
-            "rdi + 2 * rdx" 15 [10 12  11 13]);
-    };
-}
-
+/// A loop of four rows, and any more that are given.
 macro_rules! short_avx2_loop {
-    ($($head:tt)*) => {
+    ([$($head:tt)*] $($more:tt)*) => {
         tile_loop!($($head)*, "avx2,fma", "ymm", 32, [12 13]
             "rsi"           14 [0 12  1 13]
             "rsi + rdx"     15 [2 12  3 13]
             "rsi + 2 * rdx" 14 [4 12  5 13]
-            "rdi"           15 [6 12  7 13]);
+            "rdi"           15 [6 12  7 13]
+            $($more)*);
+    };
+}
+
+macro_rules! avx2_loop {
+    ($($head:tt)*) => {
+        short_avx2_loop!([$($head)*]
+            "rdi + rdx"     14 [ 8 12   9 13]
+            "rdi + 2 * rdx" 15 [10 12  11 13]);
     };
 }
 
@@ -247,8 +245,8 @@ avx2_loop!(listed_double_avx2: [f64; 1], "d", DOUBLE_SIGNS, true);
 avx2_loop!(complex_single_avx2: [f32; 2], "s", SINGLE_SIGNS, false);
 avx2_loop!(complex_double_avx2: [f64; 2], "d", DOUBLE_SIGNS, false);
 // A complex tile of four rows, as the compiler makes it, takes longer than these of six.
-short_avx2_loop!(short_complex_single_avx2: [f32; 2], "s", SINGLE_SIGNS, false);
-short_avx2_loop!(short_complex_double_avx2: [f64; 2], "d", DOUBLE_SIGNS, false);
+short_avx2_loop!([short_complex_single_avx2: [f32; 2], "s", SINGLE_SIGNS, false]);
+short_avx2_loop!([short_complex_double_avx2: [f64; 2], "d", DOUBLE_SIGNS, false]);
 
 #[cfg(test)]
 mod tests {
