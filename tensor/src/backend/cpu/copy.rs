@@ -88,7 +88,7 @@ pub(crate) use by_size;
 
 impl Transfer {
     #[inline(always)]
-    fn transposed(self) -> Self {
+    pub fn transposed(self) -> Self {
         Self { source: self.source.transposed(), target: self.target.transposed(), cols: self.rows, rows: self.cols }
     }
 
@@ -100,6 +100,11 @@ impl Transfer {
     /// # Safety
     /// Both grids hold the block's elements of `size` bytes, and they do not overlap.
     pub unsafe fn run(self, level: Level, size: usize) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: The caller's promise, and a level with such vectors has AVX2.
+        if level.registers().0 >= 32 && unsafe { super::channels::regroup(self, size) } {
+            return;
+        }
         let dense = size as isize;
         let turn = self.cols == 1 || (self.rows > 1 && self.target.col != dense && self.target.row == dense);
         let transfer = if turn { self.transposed() } else { self };

@@ -2,127 +2,19 @@
 
 use smallvec::SmallVec;
 
-use super::copy::{Grid, Transfer};
-use super::cutting::even;
+use super::blocking::{Blocking, PIECE, STAGING, is_lendable, is_repeated, is_staged};
+use super::copy::{Grid, Transfer, prefetch_line};
 use super::fetch::{Block, Piece, Place};
 use super::level::Level;
-use super::lookahead::Lookahead;
 use super::row::Rows;
-use super::scratch::{Carver, STACK, odd_lines};
+use super::scratch::Carver;
 use crate::kernel::context::{Fault, Report};
-use crate::kernel::nest::{Flow, Nest, Port};
+use crate::kernel::nest::{Flow, Forms, Nest, Port, advance};
 
-/// Rows shorter than this are run end to end, as one long row.
-pub(super) const SHORT: usize = 48;
-/// A body runs this many positions at a time where one value stands for a whole row, so that few copies of it serve.
-const PIECE: usize = 256;
 /// The most rows whose copies are kept for later blocks, as suits an image's channels.
 const FEW_ROWS: usize = 4;
 /// The most cache lines that are asked for between two pieces.
 const MOST_LINES: usize = 16;
-/// The scratch memory of a block, which has to stay in the first-level cache.
-const STAGING: usize = 20 << 10;
-/// The same for transposed operands, whose long runs from main memory matter more.
-const TRANSPOSING: usize = STACK - (32 << 10);
-/// How many times that may be taken from the heap.
-const WIDENING: usize = 10;
-
-/// How a nest's first two axes are cut into blocks.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Blocking {
-    pub cols: usize,
-    pub rows: usize,
-    /// Whether a block's rows follow each other without gaps.
-    pub flat: bool,
-    /// Whether some operand is denser down the block than along it.
-    pub transposing: bool,
-    /// Whether rows may be run in pieces.
-    in_pieces: bool,
-}
-
-/// Whether a port is denser along axis `down` than along the first, where it is not dense.
-pub(super) fn crosses(nest: &Nest, port: &Port, down: usize) -> bool {
-    let [along, down] = [0, down].map(|axis| nest.pace(port, &nest.axes[axis]).unsigned_abs());
-    port.flow != Flow::Index && down != 0 && down < along && along > port.size
-}
-
-/// Whether a port might have to be copied.
-pub(super) fn is_staged(nest: &Nest, port: &Port, flat: bool) -> bool {
-    let [along, down] = [&nest.axes[0], &nest.axes[1]];
-    let size = port.size as isize;
-    let dense = (along.len == 1 || along.steps[port.form] == size)
-        && (!flat || down.len == 1 || down.steps[port.form] == size.wrapping_mul(along.len as isize));
-    port.flow != Flow::Fixed && !(dense && port.edges.is_empty() && is_lendable(port))
-}
-
-/// Whether a port has one value for each row, which is found in place.
-fn is_repeated(nest: &Nest, port: &Port) -> bool {
-    port.flow == Flow::Read && port.edges.is_empty() && port.widen.is_none() && nest.axes[0].steps[port.form] == 0
-}
-
-fn is_lendable(port: &Port) -> bool {
-    port.widen.is_none() && !matches!(port.flow, Flow::Index | Flow::Recycle)
-}
-
-impl Blocking {
-    /// `sink` is the size of a value that is kept in scratch memory for each position, if any.
-    /// Rows of under `flat_below` positions are run end to end; it is 0 if there is no body to run.
-    /// A block has at most `limit` positions.
-    pub fn new(nest: &Nest, ports: &[Port], sink: usize, flat_below: usize, limit: usize) -> Self {
-        let (width, height) = (nest.axes[0].len, nest.axes[1].len);
-        let (flat, mut bytes, mut transposing) = (width < flat_below, sink, false);
-        let in_pieces = flat_below > 0 && !flat && width >= 2 * PIECE && ports.iter().all(|port| port.guard.is_none());
-        let mut padding = 0;
-        for port in ports.iter().filter(|port| is_staged(nest, port, flat) && !(in_pieces && is_repeated(nest, port))) {
-            bytes += port.value_size();
-            padding += 128;
-            transposing |= height > 1 && crosses(nest, port, 1);
-        }
-        let square = transposing && !flat && height > 8;
-        let budget = if square { TRANSPOSING } else { STAGING };
-        let area = budget.checked_div(bytes).map_or(limit, |area| area.clamp(2 * SHORT, limit));
-        // Each staged row is padded by up to two cache lines, and the block still has to fit the stack.
-        let tallest = |cols: usize| if square { (STACK / (cols * bytes + padding)).max(1) } else { height };
-        if width.saturating_mul(height) <= area && height <= tallest(width) {
-            return Self { cols: width, rows: height, flat, transposing, in_pieces };
-        }
-        let most = match (square, transposing) {
-            _ if flat => width,
-            (true, _) => (2 * area.isqrt()).max(area / height) / 16 * 16,
-            (_, true) => (area / height).max(64) / 16 * 16,
-            _ => area / 16 * 16,
-        };
-        let cols = if most < width { width.div_ceil(width.div_ceil(most)).next_multiple_of(16) } else { width };
-        let rows = match (area / cols).min(tallest(cols)).clamp(1, height) {
-            _ if transposing && !square && !flat => height,
-            rows if rows > 16 && rows < height => rows / 16 * 16,
-            rows => rows,
-        };
-        Self { cols, rows, flat, transposing, in_pieces }
-    }
-
-    /// Widens square blocks beyond what the stack holds, to at most `limit` positions. The operands that are not
-    /// transposed then arrive from main memory in long runs too.
-    pub fn widened(self, nest: &Nest, limit: usize) -> Self {
-        let (width, height, area) = (nest.axes[0].len, nest.axes[1].len, self.cols * self.rows);
-        if !self.transposing || self.flat || self.rows < 32 || self.cols == width || limit <= area {
-            return self;
-        }
-        // With a power of two, the transposed runs start and end where cache lines do.
-        let rows = if self.rows < height { 1 << self.rows.ilog2() } else { height };
-        Self { cols: even(width, limit.min(WIDENING * area) / rows, 16).min(width), rows, ..self }
-    }
-
-    /// The distance between staged rows. Transposing writes down a column, which must not stay in one cache set.
-    fn pitch(self, cols: usize, size: usize) -> usize {
-        match if self.flat { cols } else { self.cols } * size {
-            bytes if self.flat || self.rows == 1 => bytes,
-            bytes if self.transposing => odd_lines(bytes),
-            bytes if cols < SHORT => bytes,
-            bytes => bytes.next_multiple_of(64),
-        }
-    }
-}
 
 #[derive(Clone, Copy)]
 struct Slot {
@@ -135,6 +27,22 @@ struct Slot {
     repeated: bool,
 }
 
+impl Slot {
+    /// Fills `target`, which is a repeated port's memory, for the rows from `top` on, unless it holds those.
+    /// It has a piece for each of the block's rows, or else one for that row.
+    #[inline(always)]
+    unsafe fn repeat(&mut self, level: Level, port: &Port, block: &Block<'_>, top: usize, target: Grid) {
+        let rows = if target.row == 0 { 1 } else { block.rows };
+        let wanted = Some((block.form(port.form, 0, top), PIECE, rows));
+        if self.holds != wanted {
+            self.holds = wanted;
+            let (source, target) = (block.grid(port).from(0, top), Grid { col: port.size as isize, ..target });
+            // SAFETY: The source is a column of the block, and the caller vouches for the target.
+            unsafe { Transfer { source, target, cols: PIECE, rows }.run(level, port.size) };
+        }
+    }
+}
+
 /// One thread's means of running a body on blocks.
 #[derive(Clone)]
 pub(super) struct Feeder<'a> {
@@ -144,13 +52,16 @@ pub(super) struct Feeder<'a> {
     slots: SmallVec<[Slot; 20]>,
     /// Where each port's rows are, for the current block.
     pub grids: SmallVec<[Grid; 20]>,
+    /// Room for the address of a row of each port, and of a sink.
+    addresses: SmallVec<[*mut u8; 21]>,
     /// Where the guarded loads that are outside at each position are noted, one bit each.
     misses: Option<usize>,
     missed: bool,
     pub scratch: *mut u8,
     /// Whether the last port is constant along each row, and is wanted as one value for the row.
     scaled: bool,
-    /// Whether a repeated port has room for a piece of each row.
+    /// Whether any port is repeated, and whether those have room for a piece of each row.
+    repeats: bool,
     keeps_rows: bool,
     /// Where the last block that was run in pieces had the first operand that it copied.
     previous: *mut u8,
@@ -170,7 +81,8 @@ impl<'a> Feeder<'a> {
     ) -> Self {
         let Blocking { cols, rows, flat, .. } = blocking;
         let repeated_size: usize = ports.iter().filter(|port| is_repeated(nest, port)).map(|port| port.size).sum();
-        let (mut slots, keeps_rows) = (SmallVec::new(), rows <= FEW_ROWS && rows * PIECE * repeated_size <= STAGING);
+        let (mut slots, keeps_rows) =
+            (SmallVec::<[Slot; 20]>::new(), rows <= FEW_ROWS && rows * PIECE * repeated_size <= STAGING);
         for (n, port) in ports.iter().enumerate() {
             let repeated = blocking.in_pieces && is_repeated(nest, port);
             let bytes = match port.value_size() {
@@ -186,8 +98,10 @@ impl<'a> Feeder<'a> {
             level,
             ports,
             blocking,
+            repeats: slots.iter().any(|slot| slot.repeated),
             slots,
             grids: SmallVec::new(),
+            addresses: SmallVec::from_elem(std::ptr::null_mut(), ports.len() + 1),
             misses,
             missed: false,
             scratch: std::ptr::null_mut(),
@@ -226,7 +140,13 @@ impl<'a> Feeder<'a> {
             };
             let lent = match port.flow {
                 Flow::Fixed => Some(Grid::rows(port.base, 0, 0)),
-                _ if slot.repeated => Some(block.grid(port)),
+                _ if slot.repeated => {
+                    let pitch = if self.keeps_rows && block.row_steps[port.form] != 0 { size * PIECE } else { 0 };
+                    let grid = Grid::rows(self.scratch.wrapping_add(slot.offset), 0, pitch);
+                    // SAFETY: The caller's promise; `new` set aside room for that many pieces.
+                    unsafe { slot.repeat(self.level, port, block, 0, grid) };
+                    Some(grid)
+                }
                 _ if is_lendable(port) => {
                     // SAFETY: The caller's promise.
                     unsafe { block.regular(port) }.filter(dense).map(|grid| Grid { col: size as isize, ..grid })
@@ -283,28 +203,60 @@ impl<'a> Feeder<'a> {
     /// As for [`stage`](Self::stage). The ports and the sink are the body's, and no other thread uses what it writes.
     pub unsafe fn run(&mut self, body: &dyn Rows, block: &Block<'_>, sink: Option<Grid>) -> Result<(), Fault> {
         // SAFETY: The caller's promise.
-        unsafe { self.stage(block) }?;
-        self.grids.extend(sink);
-        if self.missed {
-            // SAFETY: The block is staged.
-            unsafe { self.run_guarded(body, block) }?;
-        } else if self.blocking.in_pieces && self.slots.iter().any(|slot| slot.repeated) {
-            // SAFETY: As above.
-            unsafe { self.run_in_pieces(body, block) }?;
-        } else {
-            let (len, rows) = if self.blocking.flat { (block.cols * block.rows, 1) } else { (block.cols, block.rows) };
-            let mut addresses: SmallVec<[*mut u8; 20]> = self.grids.iter().map(|grid| grid.first).collect();
-            let mut report = Report::default();
-            for _ in 0..rows {
-                // SAFETY: Each grid has dense rows of the block's elements.
-                unsafe { body.row(self.level, addresses.as_ptr(), len, &mut report) };
-                addresses
-                    .iter_mut()
-                    .zip(&self.grids)
-                    .for_each(|(address, grid)| *address = address.wrapping_offset(grid.row));
-            }
-            report.check()?;
+        unsafe {
+            self.stage(block)?;
+            self.grids.extend(sink);
+            self.run_staged(body, block)
         }
+    }
+
+    /// Runs `body` on a block and on those that follow it along the third axis, `layers` in all.
+    /// They are all staged alike, so that is decided once.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run), for each layer. If there are several, the nest has no edges.
+    pub unsafe fn run_layers(&mut self, body: &dyn Rows, block: &Block<'_>, layers: usize) -> Result<(), Fault> {
+        // SAFETY: The caller's promise.
+        unsafe { self.run(body, block, None) }?;
+        if layers == 1 {
+            return Ok(());
+        }
+        let (axis, mut at) = (&block.nest.axes[2], Forms::from_slice(block.at));
+        let moving: SmallVec<[(usize, isize); 20]> =
+            self.ports.iter().map(|port| axis.steps[port.form]).enumerate().filter(|&(_, step)| step != 0).collect();
+        for _ in 1..layers {
+            advance(&mut at, axis, 1);
+            let block = Block { at: &at, ..*block };
+            for &(n, step) in &moving {
+                let (port, slot, grid) = (&self.ports[n], &mut self.slots[n], &mut self.grids[n]);
+                if slot.repeated {
+                    // SAFETY: The caller's promise.
+                    unsafe { slot.repeat(self.level, port, &block, 0, *grid) };
+                } else if !slot.staged {
+                    grid.first = grid.first.wrapping_offset(step);
+                } else if port.flow != Flow::Write {
+                    let rows = if grid.row == 0 { 1 } else { block.rows };
+                    slot.holds = None;
+                    // SAFETY: The caller's promise, and the first layer had this room.
+                    unsafe { Block { rows, ..block }.fetch(self.level, port, *grid, &mut |_| {}) }?;
+                }
+            }
+            // SAFETY: The layer is staged.
+            unsafe { self.run_staged(body, &block) }?;
+        }
+        Ok(())
+    }
+
+    /// Runs a block that is staged, and copies its results to their places.
+    unsafe fn run_staged(&mut self, body: &dyn Rows, block: &Block<'_>) -> Result<(), Fault> {
+        // SAFETY: The caller's promise.
+        unsafe {
+            match () {
+                () if self.missed => self.run_guarded(body, block),
+                () if self.repeats => self.run_in_pieces(body, block),
+                () => self.run_rows(body, block),
+            }
+        }?;
         for ((port, slot), &grid) in self.ports.iter().zip(&self.slots).zip(&self.grids) {
             if slot.staged && port.flow.writes() {
                 // SAFETY: The body has written the whole block.
@@ -314,52 +266,57 @@ impl<'a> Feeder<'a> {
         Ok(())
     }
 
-    /// The memory that the next block will copy for its first such operand, if the blocks are evenly spaced,
+    #[inline]
+    unsafe fn run_rows(&mut self, body: &dyn Rows, block: &Block<'_>) -> Result<(), Fault> {
+        let (len, rows) = if self.blocking.flat { (block.cols * block.rows, 1) } else { (block.cols, block.rows) };
+        let (grids, mut report) = (&self.grids[..], Report::default());
+        let addresses = &mut self.addresses[..grids.len()];
+        for row in 0..rows {
+            addresses.iter_mut().zip(grids).for_each(|(address, grid)| *address = grid.at(0, row));
+            // SAFETY: Each grid has dense rows of the block's elements.
+            unsafe { body.row(self.level, addresses.as_ptr(), len, &mut report) };
+        }
+        report.check()
+    }
+
+    /// Where the next block will copy its first such operand from, if the blocks are evenly spaced,
     /// and the number of cache lines that it has for each of `turns`.
-    fn next_copy(&mut self, block: &Block<'_>, turns: usize) -> Option<(Lookahead, usize)> {
+    fn next_copy(&mut self, block: &Block<'_>, turns: usize) -> Option<(*mut u8, usize)> {
         let is_copied = |(port, slot): &(&Port, &Slot)| slot.staged && port.flow == Flow::Read && port.edges.is_empty();
         let (port, _) = self.ports.iter().zip(&self.slots).find(is_copied)?;
         let grid = block.grid(port);
         let previous = std::mem::replace(&mut self.previous, grid.first);
-        let bytes = grid.at(block.cols - 1, block.rows - 1).addr().wrapping_sub(grid.first.addr());
-        let first = grid.first.wrapping_add(grid.first.addr().wrapping_sub(previous.addr()));
-        let lines = (bytes / 64 + 2).div_ceil(turns);
-        (lines <= MOST_LINES && first != grid.first && !previous.is_null())
-            .then(|| (Lookahead::by_line(first, bytes + port.size, 0), lines))
+        let [along, down] = [grid.col * (block.cols as isize - 1), grid.row * (block.rows as isize - 1)];
+        let leap = grid.first.addr().wrapping_sub(previous.addr());
+        let lowest = grid.first.wrapping_offset(along.min(0) + down.min(0)).wrapping_add(leap);
+        let lines = ((along.unsigned_abs() + down.unsigned_abs()) / 64 + 2).div_ceil(turns);
+        (lines <= MOST_LINES && leap != 0 && !previous.is_null()).then_some((lowest, lines))
     }
 
     unsafe fn run_in_pieces(&mut self, body: &dyn Rows, block: &Block<'_>) -> Result<(), Fault> {
         let turns = block.rows * block.cols.div_ceil(PIECE);
-        let (mut ahead, lines) = self.next_copy(block, turns).unwrap_or((Lookahead::IDLE, 0));
+        let (mut ahead, lines) = self.next_copy(block, turns).unwrap_or((std::ptr::null_mut(), 0));
         let (grids, mut report) = (&self.grids[..], Report::default());
-        let mut addresses: SmallVec<[*mut u8; 20]> = grids.iter().map(|grid| grid.first).collect();
+        let (addresses, result) = (&mut self.addresses[..grids.len()], grids[grids.len() - 1]);
+        // The processor does not follow results that are written to a few planes by turns.
+        let result_bytes = if lines > 0 && block.rows > 1 { result.col as usize * PIECE } else { 0 };
         for row in 0..block.rows {
-            addresses.iter_mut().zip(grids).for_each(|(address, grid)| *address = grid.at(0, row));
-            for (n, slot) in self.slots.iter_mut().enumerate().filter(|(_, slot)| slot.repeated) {
-                let (size, source) = (self.ports[n].size, grids[n]);
-                // The rows whose copies are kept together with this one's.
-                let (top, rows) = match source.row {
-                    0 => (0, 1),
-                    _ if self.keeps_rows => (0, block.rows),
-                    _ => (row, 1),
-                };
-                let target = Grid::rows(self.scratch.wrapping_add(slot.offset), size, size * PIECE);
-                let wanted = (block.form(self.ports[n].form, 0, top), PIECE, rows);
-                if slot.holds.replace(wanted) != Some(wanted) {
-                    // SAFETY: The source is a column of the block, and `new` set aside room for that many pieces.
-                    unsafe {
-                        Transfer { source: source.from(0, top), target, cols: PIECE, rows }.run(self.level, size)
-                    };
+            if !self.keeps_rows {
+                for ((port, slot), &grid) in self.ports.iter().zip(&mut self.slots).zip(grids) {
+                    if slot.repeated {
+                        // SAFETY: The caller's promise.
+                        unsafe { slot.repeat(self.level, port, block, row, grid) };
+                    }
                 }
-                addresses[n] = target.at(0, (row - top).min(rows - 1));
             }
-            for col in (0..block.cols).step_by(PIECE) {
-                (0..lines).for_each(|_| ahead.step());
+            let mut col = 0;
+            while col < block.cols {
+                addresses.iter_mut().zip(grids).for_each(|(address, grid)| *address = grid.at(col, row));
+                ahead = prefetch(ahead, 64 * lines);
+                prefetch(result.at(col + block.cols, row), result_bytes);
                 // SAFETY: Each address leads to that many of the block's elements, or to copies of a row's one.
                 unsafe { body.row(self.level, addresses.as_ptr(), PIECE.min(block.cols - col), &mut report) };
-                for (address, grid) in addresses.iter_mut().zip(grids) {
-                    *address = address.wrapping_offset(grid.col * PIECE as isize);
-                }
+                col += PIECE;
             }
         }
         report.check()
@@ -399,4 +356,15 @@ impl<'a> Feeder<'a> {
         }
         Ok(())
     }
+}
+
+/// Asks for that many bytes, four cache lines at a time, and says where it stopped.
+#[inline(always)]
+fn prefetch(mut next: *mut u8, bytes: usize) -> *mut u8 {
+    let end = next.wrapping_add(bytes);
+    while next < end {
+        (0..4).for_each(|line| prefetch_line(next.wrapping_add(64 * line)));
+        next = next.wrapping_add(256);
+    }
+    next
 }

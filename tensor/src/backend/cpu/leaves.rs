@@ -1,6 +1,6 @@
 //! Chooses the axes that a reduction's blocks run along, and cuts its positions into *leaves* by shape alone.
 
-use super::feed::{Blocking, SHORT};
+use super::blocking::{Blocking, SHORT};
 use super::fold::Fold;
 use super::map::BLOCK;
 use crate::kernel::nest::{Axis, Flow, Forms, Nest, Port, advance, seek};
@@ -55,7 +55,7 @@ fn companion(nest: &Nest) -> Option<usize> {
     let roomy = |axis: &usize| nest.axes[*axis].len.saturating_mul(width) >= 8 * SHORT;
     let longest = |reduced: bool| others(reduced).max_by_key(|&axis| nest.axes[axis].len);
     let crossing =
-        others(!reduced).find(|&axis| sources(nest).iter().any(|port| super::feed::crosses(nest, port, axis)));
+        others(!reduced).find(|&axis| sources(nest).iter().any(|port| super::blocking::crosses(nest, port, axis)));
     let down = crossing.filter(roomy).or(others(!reduced).find(roomy));
     // A small window over short rows, as in pooling, is folded a position at a time into a block of results.
     let window = longest(true).map_or(1, |axis| nest.axes[axis].len);

@@ -2,14 +2,15 @@
 
 use smallvec::SmallVec;
 
-use super::feed::{Blocking, Feeder, SHORT, crosses, is_staged};
+use super::blocking::{Blocking, SHORT, crosses, is_staged};
+use super::feed::Feeder;
 use super::fetch::Block;
 use super::row::Rows;
 use super::scratch::{Carver, with_scratch};
 use super::threads::{Cpu, WORK_PER_BYTE, share};
 use crate::kernel::context::{Fault, Report};
 use crate::kernel::interior::peel;
-use crate::kernel::nest::{Forms, Nest, Port, advance, seek};
+use crate::kernel::nest::{Forms, Nest, Port, seek};
 
 /// The most positions in a block: enough to hide the cost of starting one.
 pub(super) const BLOCK: usize = 1 << 14;
@@ -69,9 +70,11 @@ impl<'a> Blocks<'a> {
     pub fn get<'b>(&'b self, n: usize, at: &'b mut [isize]) -> Block<'b> {
         let Self { nest, blocking, across, down, .. } = *self;
         let (col, row) = (n % across * blocking.cols, n / across % down * blocking.rows);
-        at.copy_from_slice(&nest.origin);
-        advance(at, &nest.axes[0], col);
-        advance(at, &nest.axes[1], row);
+        let steps = nest.axes[0].steps.iter().zip(&nest.axes[1].steps);
+        for ((value, &origin), (along, down)) in at.iter_mut().zip(&nest.origin).zip(steps) {
+            *value =
+                origin.wrapping_add(along.wrapping_mul(col as isize)).wrapping_add(down.wrapping_mul(row as isize));
+        }
         seek(at, &nest.axes[2..], n / across / down);
         Block::new(nest, at, blocking.cols.min(nest.axes[0].len - col), blocking.rows.min(nest.axes[1].len - row))
     }
@@ -122,12 +125,21 @@ unsafe fn run_whole(cpu: Cpu, nest: &mut Nest, body: &dyn Rows, cost: usize) -> 
     let blocking = if cpu.may_allocate && is_far(nest) { blocking.widened(nest, portion) } else { blocking };
     let (blocks, mut carver) = (Blocks::new(nest, blocking), Carver::default());
     let feeder = Feeder::new(level, nest, &nest.ports, blocking, false, &mut carver);
-    share(threads, blocks.count, &|tasks| {
+    // Where a block is a whole plane, and small, a task is several layers of them.
+    let is_plane = blocks.across * blocks.down == 1 && nest.edges.is_empty();
+    let depth = nest.axes.get(2).filter(|_| is_plane).map_or(1, |axis| axis.len);
+    let layers = (limit / (blocking.cols * blocking.rows)).clamp(1, depth);
+    let stacks = depth.div_ceil(layers);
+    share(threads, blocks.count / depth * stacks, &|tasks| {
         with_scratch(carver.bytes, &mut |scratch| {
             let (mut feeder, mut at) = (feeder.clone(), Forms::from_slice(&nest.origin));
             feeder.scratch = scratch;
-            // SAFETY: The caller's promise, and each block is one task's.
-            tasks.try_for_each(|n| unsafe { feeder.run(body, &blocks.get(n, &mut at), None) })
+            tasks.try_for_each(|n| {
+                let (pile, layer) = if depth == 1 { (n, 0) } else { (n / stacks, n % stacks * layers) };
+                let block = blocks.get(pile * depth + layer, &mut at);
+                // SAFETY: The caller's promise, and each block is one task's.
+                unsafe { feeder.run_layers(body, &block, layers.min(depth - layer)) }
+            })
         })
     })
 }

@@ -5,6 +5,9 @@
 //! nest into blocks, and [`feed`] copies whichever operands are not dense into scratch memory that stays
 //! in cache. So every layout and boundary mode gets the same vector loop.
 
+mod blocking;
+#[cfg(target_arch = "x86_64")]
+mod channels;
 pub(crate) mod contract;
 mod convolve;
 mod copy;

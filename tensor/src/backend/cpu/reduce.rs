@@ -6,8 +6,9 @@
 use std::alloc::Layout;
 use std::ops::Range;
 
+use super::blocking::{Blocking, SHORT};
 use super::copy::Grid;
-use super::feed::{Blocking, Feeder, SHORT};
+use super::feed::Feeder;
 use super::fetch::Block;
 use super::fold::{Direction, Fold, Folding};
 use super::leaves::{Cuts, WIDEST, arrange, is_abreast, is_planar, sources, stacks};

@@ -6,8 +6,9 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use super::blocking::{Blocking, SHORT};
 use super::copy::Grid;
-use super::feed::{Blocking, Feeder, SHORT};
+use super::feed::Feeder;
 use super::fetch::{PADDED, Piece, Place};
 use super::fold::{Fold, folder};
 use super::level::{Lanes, Level, Loop};
