@@ -283,10 +283,10 @@ class Worker:
         result.tofile(file)
         return {"shape": result.shape, "dtype": result.dtype.name, "seconds": seconds}
 
-    def time(self, position, count):
-        """Replies with the seconds that `count` calls take. A batch follows half as many, untimed, as in Rust."""
+    def time(self, position, untimed, count):
+        """Replies with the seconds that `count` calls take, straight after some `untimed` ones."""
         call = self.calls[position]
-        for _ in range(count // 2):
+        for _ in range(untimed):
             call()
         start = perf_counter()
         for _ in range(count):

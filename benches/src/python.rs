@@ -139,8 +139,8 @@ impl Calls for Remote<'_> {
         Ok((Values { shape, numbers }, seconds))
     }
 
-    fn time(&mut self, count: u32) -> Result<f64> {
-        self.python.request("time", json!([self.position, count]))
+    fn time(&mut self, untimed: u32, count: u32) -> Result<f64> {
+        self.python.request("time", json!([self.position, untimed, count]))
     }
 }
 

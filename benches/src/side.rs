@@ -30,9 +30,8 @@ pub trait Calls {
     /// Makes the first call. Gives its result, and its seconds unless it also had to compile.
     fn first(&mut self) -> Result<(Values, Option<f64>)>;
 
-    /// The seconds that `count` calls take in all. A batch follows half as many, untimed, which refill the caches
-    /// and wake the cores.
-    fn time(&mut self, count: u32) -> Result<f64>;
+    /// The seconds that `count` calls take in all, straight after some `untimed` ones.
+    fn time(&mut self, untimed: u32, count: u32) -> Result<f64>;
 }
 
 /// Each call makes a new result. Freeing it is timed too, as it is in Python.
@@ -46,8 +45,8 @@ impl<O: Outcome, F: FnMut() -> O> Calls for Allocating<F> {
         Ok((outcome.values()?, Some(seconds)))
     }
 
-    fn time(&mut self, count: u32) -> Result<f64> {
-        Ok(repeat(count, &mut self.0))
+    fn time(&mut self, untimed: u32, count: u32) -> Result<f64> {
+        Ok(repeat(untimed, count, &mut self.0))
     }
 }
 
@@ -56,17 +55,17 @@ pub struct InPlace<O, F>(pub O, pub F);
 
 impl<O: Outcome, F: FnMut(&mut O)> Calls for InPlace<O, F> {
     fn first(&mut self) -> Result<(Values, Option<f64>)> {
-        let seconds = self.time(1)?;
+        let seconds = self.time(0, 1)?;
         Ok((self.0.values()?, Some(seconds)))
     }
 
-    fn time(&mut self, count: u32) -> Result<f64> {
-        Ok(repeat(count, || self.1(&mut self.0)))
+    fn time(&mut self, untimed: u32, count: u32) -> Result<f64> {
+        Ok(repeat(untimed, count, || self.1(&mut self.0)))
     }
 }
 
-fn repeat<O>(count: u32, mut call: impl FnMut() -> O) -> f64 {
-    for _ in 0..count / 2 {
+fn repeat<O>(untimed: u32, count: u32, mut call: impl FnMut() -> O) -> f64 {
+    for _ in 0..untimed {
         black_box(call());
     }
     let start = Instant::now();
