@@ -4,6 +4,7 @@ use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{BinOp, Lifetime, Lit, Path, Type};
 
+use super::quotient::by_reciprocal;
 use crate::check::body::PRIMITIVES;
 use crate::check::model::Model;
 use crate::check::tree::{Access, Expr, Local, Mode, Op, Pattern, Reducer, Reduction};
@@ -151,7 +152,7 @@ impl Emitter<'_> {
         if self.host && matches!(expr.op, Op::Access(_) | Op::Reduce(_) | Op::Host(_)) {
             return self.host_expr(expr);
         }
-        if let Some(block) = split_chain(expr) {
+        if let Some(block) = split_chain(expr).or_else(|| by_reciprocal(expr).filter(|_| !self.host)) {
             return self.expr(&block);
         }
         if let (Op::Witnessed(witness), [Expr { op: Op::Call(path), args, .. }]) = (&expr.op, &expr.args[..]) {

@@ -9,6 +9,7 @@ mod host;
 pub mod host_fuse;
 pub mod literal;
 pub mod params;
+mod quotient;
 pub mod signature;
 pub mod slice;
 pub mod ufunc;

@@ -13,6 +13,7 @@ use crate::kernel::boundary::Mode;
 use crate::kernel::context::{Context, Miss, Report};
 use crate::kernel::ranges::Span;
 use crate::math::Isa;
+use crate::math::elementary::by_reciprocal;
 use crate::math::methods::{Arithmetic, Compare, Floating, Real};
 use crate::math::monoid::Extreme;
 
@@ -211,6 +212,30 @@ impl<C> OtherAbs<C> for Stored<C> {}
 #[inline(always)]
 pub fn cast<V: Element, S: Element>(value: V) -> S::Compute {
     S::to_compute(V::convert(value))
+}
+
+/// [`cast`], which also says whether it is from an integer of up to 64 bits to a type that holds any such.
+#[inline(always)]
+pub fn cast_noting_whole<V: Element, S: Element>(value: V, whole: &mut bool) -> S::Compute {
+    *whole = const { V::DTYPE.is_integer() && V::DTYPE.size() <= 8 && matches!(S::DTYPE, DType::F32 | DType::F64) };
+    cast::<V, S>(value)
+}
+
+/// `quotient`, which is `dividend / divisor`, found without dividing if the dividend comes from a `whole` number.
+/// It is then zero, or from 2⁻⁶⁰ to 2¹⁰⁰ in magnitude.
+#[inline(always)]
+pub fn over_constant<Q: Element, A: Element, B: Element>(
+    isa: Isa,
+    quotient: Q,
+    whole: bool,
+    dividend: A,
+    divisor: B,
+) -> Q {
+    match Q::DTYPE {
+        DType::F32 if whole && isa.fma => Q::of_f32(by_reciprocal(A::convert(dividend), B::convert(divisor))),
+        DType::F64 if whole && isa.fma => Q::of_f64(by_reciprocal(A::convert(dividend), B::convert(divisor))),
+        _ => quotient,
+    }
 }
 
 /// A computed value in the stored type `S`.

@@ -24,6 +24,7 @@ macro_rules! check {
 }
 
 mod blocks;
+mod channels;
 mod checker;
 mod elementwise;
 mod extremes;
@@ -31,6 +32,7 @@ mod faults;
 mod host;
 mod lifting;
 mod products;
+mod quotients;
 mod reductions;
 mod scatters;
 mod sharing;
