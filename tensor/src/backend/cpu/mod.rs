@@ -12,6 +12,7 @@ pub(crate) mod contract;
 mod convolve;
 mod copy;
 mod correlate;
+mod crew;
 mod cutting;
 mod direct;
 mod dots;

@@ -2,12 +2,10 @@
 
 use std::cell::Cell;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
 
+use super::crew::with_helpers;
 use super::level::Level;
 use super::tasks::{Dealer, Tasks};
-use crate::base::recording::in_pool;
 use crate::base::scoped::with_setting;
 use crate::kernel::context::Fault;
 
@@ -17,9 +15,6 @@ const WORK_PER_THREAD: usize = 5_000_000;
 
 /// The work of moving one byte to or from the second-level cache.
 pub(crate) const WORK_PER_BYTE: usize = 1;
-
-/// A thread outside the pool waits awake for this long after its last task, because waking it would delay the result.
-const AWAKE: Duration = Duration::from_micros(50);
 
 thread_local! {
     static EAGER: Cell<bool> = const { Cell::new(false) };
@@ -85,8 +80,7 @@ pub(crate) fn share(
     if threads <= 1 {
         return worker(&mut Tasks::all(count));
     }
-    let (dealer, working) = (Dealer::new(count, threads), AtomicUsize::new(threads));
-    let earliest = Mutex::new(None::<(usize, Fault)>);
+    let (dealer, earliest) = (Dealer::new(count, threads), Mutex::new(None::<(usize, Fault)>));
     let work = &|thread: usize| {
         let mut tasks = dealer.tasks(thread);
         if let Err(fault) = worker(&mut tasks) {
@@ -96,18 +90,12 @@ pub(crate) fn share(
                 *earliest = Some((reached, fault));
             }
         }
-        working.fetch_sub(1, Relaxed);
     };
-    in_pool(|| {
-        rayon::in_place_scope(|scope| {
-            (1..threads).for_each(|thread| scope.spawn(move |_| work(thread)));
-            work(0);
-            let since = Instant::now();
-            while working.load(Relaxed) > 0 && rayon::current_thread_index().is_none() && since.elapsed() < AWAKE {
-                std::hint::spin_loop();
-            }
-        })
-    });
+    let absent = with_helpers(threads, work);
+    // Threads take the tasks of those that are absent, unless a fault stops them.
+    if earliest.lock().expect("nothing panics under this lock").is_some() {
+        absent.for_each(work);
+    }
     earliest.into_inner().expect("nothing panics under this lock").map_or(Ok(()), |(_, fault)| Err(fault))
 }
 
@@ -123,5 +111,20 @@ impl<T> Partitioned<T> {
     #[inline]
     pub fn at(&self, count: usize) -> *mut T {
         self.0.wrapping_add(count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_earliest_fault_is_found_among_the_tasks_of_an_absent_thread() {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+        for first in 0..60 {
+            let fail = |task: usize| if task >= first { Err(Fault::OutOfMemory(task)) } else { Ok(()) };
+            let outcome = pool.install(|| share(3, 60, &|tasks| tasks.try_for_each(fail)));
+            assert!(matches!(outcome, Err(Fault::OutOfMemory(task)) if task == first), "{outcome:?}, not {first}");
+        }
     }
 }

@@ -5,14 +5,13 @@ mod lane;
 mod on_device;
 
 use std::mem;
-
-use rayon::prelude::*;
+use std::sync::Mutex;
 
 use self::key::{Entry, Packed, key_bytes, key_of, last_key, tying_key_of, value_of};
 use self::lane::Sorter;
 use crate::backend::cpu::Cpu;
+use crate::backend::cpu::threads::share;
 use crate::base::OrPanic;
-use crate::base::recording::in_pool;
 use crate::layout::{Axis, Rank, resolve_axis};
 use crate::{Element, Error, Ordered, Tensor, TensorRef};
 
@@ -126,7 +125,13 @@ impl<T: Ordered, R: Rank> TensorRef<T, R> {
                 run((input, output));
             } else {
                 let batch = lanes.div_ceil(threads * BATCHES);
-                in_pool(|| input.par_chunks(batch * len).zip(output.par_chunks_mut(batch * count)).for_each(run));
+                let batches = Mutex::new(input.chunks(batch * len).zip(output.chunks_mut(batch * count)));
+                let next = |_| batches.lock().expect("nothing panics under this lock").next();
+                let sorted = share(threads, lanes.div_ceil(batch), &|tasks| {
+                    tasks.filter_map(next).for_each(run);
+                    Ok(())
+                });
+                sorted.expect("sorting has no faults");
             }
         }
         if axis == last { Ok(reports) } else { reports.swap_axes(axis, -1).copy_with(|&value| value) }
