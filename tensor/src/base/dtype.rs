@@ -1,5 +1,6 @@
 //! Element types as run-time values.
 
+use std::any::TypeId;
 use std::fmt::{self, Display};
 
 use half::{bf16, f16};
@@ -27,6 +28,13 @@ macro_rules! dtypes {
                 match self {
                     $(Self::$variant => size_of::<$ty>(),)*
                 }
+            }
+
+            /// Whether `T`, which may be any type, is one of them.
+            #[inline(always)]
+            pub(crate) fn includes<T>() -> bool {
+                // This ignores lifetimes, and none of them has one.
+                $(typeid::of::<T>() == TypeId::of::<$ty>())||*
             }
 
             /// The type's name in Rust.

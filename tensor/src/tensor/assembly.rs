@@ -4,7 +4,7 @@ use std::alloc::Layout;
 use std::mem;
 
 use super::resident::{Lattice, copy};
-use super::transfer::{Written, write_along};
+use super::transfer::{Written, copy_numbers, write_along};
 use super::{Tensor, TensorRef};
 use crate::Error;
 use crate::base::OrPanic;
@@ -51,6 +51,10 @@ impl<T: Clone, R: Rank> Assembly<T, R> {
             let target = Lattice { residence, first: target.cast(), strides: whole.strides, dtype };
             // SAFETY: the box lies in the buffer, and has the piece's shape and type.
             return unsafe { copy(self.operation, part.shape, [piece.lattice(dtype), target]) }.or_panic();
+        }
+        // SAFETY: the box lies in the buffer.
+        if unsafe { copy_numbers(piece.as_ptr(), part, target, Some(whole.strides)) } {
+            return;
         }
         // SAFETY: the box lies in the buffer, which outlives `pieces`, and nothing else has been written there.
         let written = unsafe { write_along(piece.as_ptr(), Route::new(part, whole.strides), target, T::clone) };

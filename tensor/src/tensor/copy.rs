@@ -1,9 +1,9 @@
-//! Dense copies of any layout. All of them run [`copy_to`].
+//! Dense copies of any layout.
 
 use std::alloc::Layout;
 use std::{mem, ptr, slice};
 
-use super::transfer::{row, write_along};
+use super::transfer::{copy_numbers, row, write_along};
 use super::{Tensor, TensorCow, TensorRef, TensorView};
 use crate::Error;
 use crate::base::OrPanic;
@@ -28,24 +28,48 @@ unsafe fn copy_to<T, U>(source: *const T, layout: Strided<'_>, target: *mut U, m
     row(from, to, &mut |slot, element| _ = slot.write(make(element)));
 }
 
-impl<T, R: Rank> TensorRef<T, R> {
-    /// A row-major tensor, on the host, of `make` of each element, called in any order.
-    pub(crate) fn copy_with<U>(&self, make: impl Fn(&T) -> U) -> Result<Tensor<U, R>, Error> {
-        let layout = self.header.layout();
-        let buffer = RawBuffer::new(checked_len("copy", layout.shape, size_of::<U>())?, Layout::new::<U>())?;
-        // SAFETY: the buffer is new and has room for every element, and the copy fills it.
-        unsafe {
-            copy_to(self.as_ptr(), layout, buffer.as_ptr().cast(), make);
-            Ok(Tensor::from_raw_buffer(buffer, layout.shape))
+/// [`copy_to`], where `make` of a number is that number.
+#[inline]
+unsafe fn duplicate_to<T>(source: *const T, layout: Strided<'_>, target: *mut T, make: impl Fn(&T) -> T) {
+    // SAFETY: the conditions are the same.
+    unsafe {
+        if !copy_numbers(source, layout, target, None) {
+            copy_to(source, layout, target, make);
         }
     }
+}
 
-    /// Like [`copy_with`](Self::copy_with), into a `Vec`.
+impl<T, R: Rank> TensorRef<T, R> {
+    /// A row-major tensor of this shape, on the host.
+    ///
+    /// # Safety
+    /// Given room for its elements, `fill` writes them all.
+    unsafe fn filled<U>(&self, fill: impl FnOnce(*mut U)) -> Result<Tensor<U, R>, Error> {
+        let shape = self.axes().0;
+        let buffer = RawBuffer::new(checked_len("copy", shape, size_of::<U>())?, Layout::new::<U>())?;
+        fill(buffer.as_ptr().cast());
+        // SAFETY: the caller's promise.
+        Ok(unsafe { Tensor::from_raw_buffer(buffer, shape) })
+    }
+
+    /// A row-major tensor, on the host, of `make` of each element, called in any order.
+    pub(crate) fn copy_with<U>(&self, make: impl Fn(&T) -> U) -> Result<Tensor<U, R>, Error> {
+        // SAFETY: the room is new, and the copy fills it.
+        unsafe { self.filled(|target| copy_to(self.as_ptr(), self.header.layout(), target, make)) }
+    }
+
+    /// The same where `make` clones or moves an element, which numbers can do without.
+    pub(crate) fn duplicate_with(&self, make: impl Fn(&T) -> T) -> Result<Tensor<T, R>, Error> {
+        // SAFETY: as above.
+        unsafe { self.filled(|target| duplicate_to(self.as_ptr(), self.header.layout(), target, make)) }
+    }
+
+    /// Like [`duplicate_with`](Self::duplicate_with), into a `Vec`.
     fn vec_with(&self, make: impl Fn(&T) -> T) -> Result<Vec<T>, Error> {
         let mut elements = reserve_vec(self.len())?;
         // SAFETY: the `Vec` is new and has room for every element, and the copy fills it.
         unsafe {
-            copy_to(self.as_ptr(), self.header.layout(), elements.as_mut_ptr(), make);
+            duplicate_to(self.as_ptr(), self.header.layout(), elements.as_mut_ptr(), make);
             elements.set_len(self.len());
         }
         Ok(elements)
@@ -61,7 +85,7 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
 
     #[track_caller]
     pub(crate) fn try_to_owned(&self) -> Result<Tensor<T, R>, Error> {
-        self.mirror().map_or_else(|| self.copy_with(T::clone), |mirror| self.copy_on_device(mirror))
+        self.mirror().map_or_else(|| self.duplicate_with(T::clone), |mirror| self.copy_on_device(mirror))
     }
 
     /// A copy that is laid out in `order`. Its shape and the element at each position are the same.
@@ -163,7 +187,7 @@ impl<T, R: Rank> Tensor<T, R> {
         let moved = unsafe {
             let view = TensorView::new(self.header.select(geometry));
             self.mirror()
-                .map_or_else(|| view.copy_with(|element| ptr::read(element)), |mirror| view.copy_on_device(mirror))
+                .map_or_else(|| view.duplicate_with(|element| ptr::read(element)), |mirror| view.copy_on_device(mirror))
         };
         let moved = moved.or_panic();
         drop(self.into_buffer());

@@ -5,13 +5,65 @@ use std::{ptr, slice};
 
 use super::TensorRef;
 use super::resident::copy;
-use crate::base::OrPanic;
+use crate::backend::cpu::threads::WORK_PER_BYTE;
+use crate::backend::cpu::{Cpu, relayout};
+use crate::base::{DType, OrPanic};
+use crate::kernel::nest::{Flow, Nest};
 use crate::layout::{Block, Rank, Route, Strided, TILE_BYTES};
 use crate::storage::Mirror;
 
 /// Room for one tile.
 #[repr(align(64))]
 struct Stage(#[expect(dead_code, reason = "it is reached through a pointer")] [u8; TILE_BYTES]);
+
+/// With fewer elements, planning a copy for the CPU back end takes longer than it saves.
+const FEWEST_PLANNED: usize = 1 << 11;
+
+/// Copies numbers with the CPU back end, which has vector shuffles and threads, and says whether it did.
+/// It leaves other types, small copies, and long dense rows that are not worth threads.
+///
+/// # Safety
+/// `source` and `layout` describe shared elements. With the same shape and `strides`, or else row-major, `target` leads
+/// to other memory, to no place twice.
+#[inline]
+pub(super) unsafe fn copy_numbers<T>(
+    source: *const T,
+    layout: Strided<'_>,
+    target: *mut T,
+    strides: Option<&[isize]>,
+) -> bool {
+    DType::includes::<T>()
+        && layout.shape.iter().product::<usize>() >= FEWEST_PLANNED
+        // SAFETY: The caller's promise, and a number's clone is its bytes.
+        && unsafe { copy_bytes(source.cast(), layout, target.cast(), strides, size_of::<T>()) }
+}
+
+unsafe fn copy_bytes(
+    source: *const u8,
+    layout: Strided<'_>,
+    target: *mut u8,
+    strides: Option<&[isize]>,
+    size: usize,
+) -> bool {
+    let (shape, last) = (layout.shape, layout.shape.len() - 1);
+    let has_long_rows = shape[last] * size >= 64
+        && matches!(layout.strides[last], 0 | 1)
+        && strides.is_none_or(|strides| strides[last] == 1);
+    if has_long_rows
+        && Cpu::current().threads(shape.iter().product::<usize>().saturating_mul(2 * size * WORK_PER_BYTE)) == 1
+    {
+        return false;
+    }
+    let mut nest = Nest::default();
+    shape.iter().for_each(|&len| nest.push_axis(len, false));
+    let dense = |axis: usize| shape[axis + 1..].iter().product::<usize>() as isize;
+    nest.push_port(Flow::Read, source.cast_mut(), size, |axis| layout.strides[axis].wrapping_mul(size as isize));
+    nest.push_port(Flow::Write, target, size, |axis| {
+        strides.map_or_else(|| dense(axis), |strides| strides[axis]).wrapping_mul(size as isize)
+    });
+    // SAFETY: The caller's promise.
+    unsafe { relayout::run(Cpu { may_allocate: strides.is_none(), ..Cpu::current() }, &mut nest) }
+}
 
 /// Writes `make` of each element to its place, calling it in whatever order suits the cache.
 /// What was there is not dropped.
@@ -156,7 +208,12 @@ impl<T, R: Rank> TensorRef<T, R> {
         if mem::needs_drop::<T>() {
             return self.update_with(source, T::clone_from);
         }
-        // SAFETY: the route leads to the elements of the two tensors, and the target is borrowed exclusively.
-        unsafe { write_along(source.as_ptr(), self.route_from(source), self.as_mut_ptr(), T::clone).keep() }
+        let (route, from, to) = (self.route_from(source), source.as_ptr(), self.as_mut_ptr());
+        // SAFETY: the two tensors have one shape, the route leads to their elements, and the target is borrowed exclusively.
+        unsafe {
+            if !copy_numbers(from, source.header.layout(), to, Some(self.axes().1)) {
+                write_along(from, route, to, T::clone).keep();
+            }
+        }
     }
 }

@@ -47,16 +47,20 @@ impl Side {
 /// # Safety
 /// As for [`Transfer::run`], and the processor has AVX2.
 #[inline]
-pub(super) unsafe fn regroup(transfer: Transfer, size: usize) -> bool {
-    let Transfer { source, target, cols: pixels, rows: channels } =
-        if transfer.cols < transfer.rows { transfer.transposed() } else { transfer };
-    if !(2..=8).contains(&channels) || pixels < FEWEST || channels * size > WIDEST || target.col < 0 || target.row < 0 {
+pub(super) unsafe fn regroup(transfer: &Transfer, size: usize) -> bool {
+    let (pixels, channels) = (transfer.cols.max(transfer.rows), transfer.cols.min(transfer.rows));
+    if !(2..=8).contains(&channels) || pixels < FEWEST || channels * size > WIDEST {
+        return false;
+    }
+    let turned = |grid: Grid| if transfer.cols == pixels { grid } else { grid.transposed() };
+    let (source, target) = (turned(transfer.source), turned(transfer.target));
+    if target.col < 0 || target.row < 0 || (source.col == target.col && source.row > 0) {
         return false;
     }
     let (Some(from), Some(to)) = (Side::new(source, channels, size), Side::new(target, channels, size)) else {
         return false;
     };
-    if from.steps == to.steps || !(from.packed || to.packed) {
+    if !(from.packed || to.packed) {
         return false;
     }
     let shuffle = [shuffle::<2>, shuffle::<3>, shuffle::<4>, shuffle::<5>, shuffle::<6>, shuffle::<7>, shuffle::<8>];

@@ -88,7 +88,7 @@ pub(crate) use by_size;
 
 impl Transfer {
     #[inline(always)]
-    pub fn transposed(self) -> Self {
+    fn transposed(self) -> Self {
         Self { source: self.source.transposed(), target: self.target.transposed(), cols: self.rows, rows: self.cols }
     }
 
@@ -99,7 +99,7 @@ impl Transfer {
 
     /// # Safety
     /// Both grids hold the block's elements of `size` bytes, and they do not overlap.
-    pub unsafe fn run(self, level: Level, size: usize) {
+    pub unsafe fn run(&self, level: Level, size: usize) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: The caller's promise, and a level with such vectors has AVX2.
         if level.registers().0 >= 32 && unsafe { super::channels::regroup(self, size) } {
@@ -107,7 +107,8 @@ impl Transfer {
         }
         let dense = size as isize;
         let turn = self.cols == 1 || (self.rows > 1 && self.target.col != dense && self.target.row == dense);
-        let transfer = if turn { self.transposed() } else { self };
+        // Copying what the caller has only just stored would stall the processor.
+        let transfer = if turn { &self.transposed() } else { self };
         // SAFETY: The caller's promise.
         unsafe { by_size!(size, Word => level.run(&Typed::<Word>(transfer, []))) }
     }
@@ -224,12 +225,12 @@ impl Transfer {
     }
 }
 
-struct Typed<W>(Transfer, [W; 0]);
+struct Typed<'a, W>(&'a Transfer, [W; 0]);
 
-impl<W: Copy> Loop for Typed<W> {
+impl<W: Copy> Loop for Typed<'_, W> {
     #[inline(always)]
     unsafe fn run<L: Lanes>(&self, _: [*mut u8; 4]) {
-        let (transfer, size) = (self.0, size_of::<W>() as isize);
+        let (transfer, size) = (*self.0, size_of::<W>() as isize);
         let Transfer { source, target, cols, rows } = transfer;
         let bytes = cols * size_of::<W>();
         let straight = source.col == size || source.col == 0;
@@ -245,6 +246,8 @@ impl<W: Copy> Loop for Typed<W> {
                 }
                 _ if straight && bytes >= 64 => transfer.stepwise::<W, 64>(),
                 _ if straight && bytes >= 16 => transfer.stepwise::<W, 16>(),
+                // A loop along so short a row would take longer to start than to run.
+                ..8 if rows > cols => transfer.transposed().plain::<W>(),
                 _ if source.col == -size => transfer.spaced::<W, -1>(),
                 _ if source.col == 2 * size => transfer.spaced::<W, 2>(),
                 _ if source.col == 3 * size => transfer.spaced::<W, 3>(),

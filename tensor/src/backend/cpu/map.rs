@@ -80,6 +80,35 @@ impl<'a> Blocks<'a> {
     }
 }
 
+/// The blocks as tasks. Where each is a whole plane, and small, a task is several *layers* of them along the third axis.
+pub(super) struct Stacks<'a> {
+    blocks: Blocks<'a>,
+    /// The blocks along that axis, or 1 if they are not stacked; the most in a task; and the tasks along it.
+    depth: usize,
+    layers: usize,
+    along: usize,
+    pub count: usize,
+}
+
+impl<'a> Stacks<'a> {
+    /// A task of several blocks has at most `limit` positions.
+    pub fn new(blocks: Blocks<'a>, limit: usize) -> Self {
+        let is_plane = blocks.across * blocks.down == 1 && blocks.nest.edges.is_empty();
+        let Some(depth) = blocks.nest.axes.get(2).filter(|_| is_plane).map(|axis| axis.len) else {
+            return Self { count: blocks.count, blocks, depth: 1, layers: 1, along: 1 };
+        };
+        let layers = (limit / (blocks.blocking.cols * blocks.blocking.rows)).max(1);
+        let along = depth.div_ceil(layers);
+        Self { count: blocks.count / depth * along, blocks, depth, layers, along }
+    }
+
+    /// The first block of the `n`th task, whose corner is kept in `at`, and its number of layers.
+    pub fn get<'b>(&'b self, n: usize, at: &'b mut [isize]) -> (Block<'b>, usize) {
+        let (pile, layer) = if self.along == 1 { (n, 0) } else { (n / self.along, n % self.along * self.layers) };
+        (self.blocks.get(pile * self.depth + layer, at), self.layers.min(self.depth - layer))
+    }
+}
+
 /// # Safety
 /// The nest's ports are the body's, valid at every position, and no two positions share a result.
 pub(crate) unsafe fn run(cpu: Cpu, nest: &mut Nest, body: &dyn Rows, cost: usize) -> Result<(), Fault> {
@@ -123,22 +152,16 @@ unsafe fn run_whole(cpu: Cpu, nest: &mut Nest, body: &dyn Rows, cost: usize) -> 
     let guarded = nest.ports.iter().any(|port| port.guard.is_some());
     let blocking = Blocking::new(nest, &nest.ports, if guarded { size_of::<u32>() } else { 0 }, SHORT, limit);
     let blocking = if cpu.may_allocate && is_far(nest) { blocking.widened(nest, portion) } else { blocking };
-    let (blocks, mut carver) = (Blocks::new(nest, blocking), Carver::default());
+    let (stacks, mut carver) = (Stacks::new(Blocks::new(nest, blocking), limit), Carver::default());
     let feeder = Feeder::new(level, nest, &nest.ports, blocking, false, &mut carver);
-    // Where a block is a whole plane, and small, a task is several layers of them.
-    let is_plane = blocks.across * blocks.down == 1 && nest.edges.is_empty();
-    let depth = nest.axes.get(2).filter(|_| is_plane).map_or(1, |axis| axis.len);
-    let layers = (limit / (blocking.cols * blocking.rows)).clamp(1, depth);
-    let stacks = depth.div_ceil(layers);
-    share(threads, blocks.count / depth * stacks, &|tasks| {
+    share(threads, stacks.count, &|tasks| {
         with_scratch(carver.bytes, &mut |scratch| {
             let (mut feeder, mut at) = (feeder.clone(), Forms::from_slice(&nest.origin));
             feeder.scratch = scratch;
             tasks.try_for_each(|n| {
-                let (pile, layer) = if depth == 1 { (n, 0) } else { (n / stacks, n % stacks * layers) };
-                let block = blocks.get(pile * depth + layer, &mut at);
+                let (block, layers) = stacks.get(n, &mut at);
                 // SAFETY: The caller's promise, and each block is one task's.
-                unsafe { feeder.run_layers(body, &block, layers.min(depth - layer)) }
+                unsafe { feeder.run_layers(body, &block, layers) }
             })
         })
     })

@@ -30,6 +30,7 @@ mod pack;
 pub(crate) mod position;
 pub(crate) mod product;
 pub(crate) mod reduce;
+pub(crate) mod relayout;
 pub(crate) mod row;
 pub(crate) mod scan;
 pub(crate) mod scatter;

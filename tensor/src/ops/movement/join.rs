@@ -3,7 +3,7 @@
 use std::mem;
 
 use crate::backend::device::venue;
-use crate::base::OrPanic;
+use crate::base::{DType, OrPanic};
 use crate::layout::{Axis, Dims, MAX_RANK, PerAxis, Rank, from_start, resolve_axis};
 use crate::tensor::Assembly;
 use crate::tensor::view_of;
@@ -17,6 +17,9 @@ const BAND_BYTES: usize = 128 << 10;
 const LEAST_PIECE: usize = 256;
 /// Parts that give each row fewer bytes than this would write each cache line many times.
 const THIN_BYTES: usize = 32;
+/// So would planes of numbers this small, which vector shuffles interleave faster if they have this many elements.
+const CHANNEL_BYTES: usize = 4;
+const LEAST_PLANE: usize = 4096;
 
 /// Joins tensors end to end along `axis`. `parts` is an array, a `Vec`, a slice or an iterator of tensors,
 /// views or references.
@@ -114,11 +117,12 @@ fn join<T: Clone, R: Rank>(
     let mut joined =
         Assembly::new(operation, shape, parts.iter().find(|part| part.mirror().is_some()).unwrap_or(&parts[0]))?;
     let row_bytes = shape[axis..].iter().product::<usize>() * size_of::<T>();
-    let thin = is_on_host
-        && axis != 0
-        && row_bytes >= NARROW_BYTES
-        && row_bytes / parts.len() < THIN_BYTES
-        && !mem::needs_drop::<T>();
+    let are_channels = DType::includes::<T>()
+        && row_bytes == parts.len() * size_of::<T>()
+        && size_of::<T>() <= CHANNEL_BYTES
+        && parts[0].len() >= LEAST_PLANE;
+    let are_many = row_bytes >= NARROW_BYTES && row_bytes / parts.len() < THIN_BYTES && !mem::needs_drop::<T>();
+    let thin = is_on_host && axis != 0 && (are_channels || are_many);
     let mut place = |mut corner: R::Shape, pieces: &[TensorView<'_, T, R>]| {
         let merged = thin.then(|| join_in_front(operation, axis, pieces)).transpose()?;
         let merged = merged.as_ref().map(|(merged, axes)| [merged.permute(axes)]);

@@ -159,7 +159,7 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
         let steps = shape.iter().zip(strides).filter(|&(&len, &stride)| len > 1 && stride != 0);
         let in_order = steps.rev().is_sorted_by_key(|(_, stride)| stride.unsigned_abs());
         let pays = !in_order && !mem::needs_drop::<T>() && self.len() / COPIES_PER_MISS <= reads;
-        pays.then(|| self.copy_with(T::clone).ok()).flatten().map_or_else(|| self.into(), TensorCow::Owned)
+        pays.then(|| self.duplicate_with(T::clone).ok()).flatten().map_or_else(|| self.into(), TensorCow::Owned)
     }
 }
 

@@ -107,7 +107,7 @@ impl<T: Ordered, R: Rank> TensorRef<T, R> {
         let len = mem::replace(&mut shape[last], count);
         let mut reports = Tensor::<U, R>::try_zeros(shape)?;
         if !reports.is_empty() {
-            let copy = if lanes.is_contiguous() { None } else { Some(lanes.copy_with(|&value| value)?) };
+            let copy = if lanes.is_contiguous() { None } else { Some(lanes.duplicate_with(|&value| value)?) };
             let input = copy.as_ref().map_or(lanes.as_slice(), |copy| copy.as_slice()).expect("it is contiguous");
             let output = reports.as_mut_slice().expect("it is contiguous");
             let work = input.len().saturating_mul(SELECT_WORK).saturating_add(output.len().saturating_mul(SORT_WORK));
@@ -134,6 +134,6 @@ impl<T: Ordered, R: Rank> TensorRef<T, R> {
                 sorted.expect("sorting has no faults");
             }
         }
-        if axis == last { Ok(reports) } else { reports.swap_axes(axis, -1).copy_with(|&value| value) }
+        if axis == last { Ok(reports) } else { reports.swap_axes(axis, -1).duplicate_with(|&value| value) }
     }
 }
