@@ -31,8 +31,6 @@ pub(crate) struct Axis {
 pub(crate) enum Flow {
     /// Elements are read.
     Read,
-    /// Elements are read, from the memory that the results overwrite.
-    Recycle,
     /// Elements are written, and may be uninitialised before.
     Write,
     /// Elements are read and written.

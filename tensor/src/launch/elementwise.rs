@@ -6,13 +6,14 @@ use std::mem::MaybeUninit;
 use smallvec::SmallVec;
 
 use super::strided::{Shape, Strided, Usage, broadcast, fill_nest};
+use crate::backend::cpu::recycle::Recycling;
 use crate::backend::cpu::row::Rows;
 use crate::backend::cpu::{Cpu, by_size, level::Level, map};
 use crate::backend::device::{Launcher, Task, Work, venue};
 use crate::base::Error;
 use crate::base::formula::Formula;
 use crate::kernel::context::Report;
-use crate::kernel::nest::{Flow, Nest};
+use crate::kernel::nest::Nest;
 use crate::layout::checked_len;
 use crate::storage::RawBuffer;
 
@@ -32,6 +33,14 @@ pub struct Site {
     pub cost: usize,
     /// Whether a fault on a device is waited for.
     pub waits: bool,
+}
+
+impl Site {
+    /// Whether a call is too little work to share, given its number of elements and of operands.
+    #[inline(always)]
+    pub(super) fn is_small(self, len: usize, operands: usize) -> bool {
+        Cpu::is_small(len.saturating_mul(self.cost + 8 * operands))
+    }
 }
 
 /// The results of a call.
@@ -73,16 +82,16 @@ pub(super) unsafe fn launch(
     unsafe { if on_device { queue(site, operands, formula(), made) } else { plan(site, operands, body, made) } }
 }
 
-/// Runs a few elements as one row, copying each argument that is not dense, or that a result overwrites.
+/// Runs the elements as one row, copying each argument that is not dense.
 ///
 /// # Safety
-/// As for [`launch`], with the results allocated. There are `len` elements, and the call [`is_tiny`].
-unsafe fn run_tiny(operands: &[Strided<'_>], body: &dyn Rows, made: &Made, len: usize) -> Report {
+/// As for [`launch`], with the results allocated. There are `len` elements, and the call [`is_one_row`].
+unsafe fn run_one_row(operands: &[Strided<'_>], body: &dyn Rows, made: &Made, len: usize) -> Report {
     let mut copies = [const { MaybeUninit::<[u128; TINY]>::uninit() }; TINY_PORTS];
     let (mut ports, mut report) = ([std::ptr::null_mut(); TINY_PORTS], Report::default());
     for (n, operand) in operands.iter().enumerate() {
         ports[n] = operand.first;
-        if made.recycled == Some(n) || (operand.has_shape() && !operand.is_dense_as(&made.shape)) {
+        if operand.has_shape() && !operand.is_dense_as(&made.shape) {
             ports[n] = copies[n].as_mut_ptr().cast();
             // SAFETY: The operand broadcasts to the shape, and no element is larger than the copy's.
             unsafe {
@@ -113,10 +122,13 @@ unsafe fn spread<W: Copy>(operand: &Strided<'_>, shape: &[usize], first: *const 
     }
 }
 
-fn is_tiny(operands: &[Strided<'_>], shape: &[usize], len: usize) -> bool {
-    (1..=TINY).contains(&len)
+/// Whether a call needs no plan: it is small, and any operand that is not dense is a tiny argument.
+fn is_one_row(site: Site, operands: &[Strided<'_>], shape: &[usize], len: usize) -> bool {
+    let is_copied = |operand: &Strided<'_>| len <= TINY && !operand.is_written();
+    len > 0
         && operands.len() <= TINY_PORTS
-        && operands.iter().all(|operand| !operand.is_written() || operand.is_dense_as(shape))
+        && (len <= TINY || site.is_small(len, operands.len()))
+        && operands.iter().all(|operand| !operand.has_shape() || is_copied(operand) || operand.is_dense_as(shape))
 }
 
 /// Finds the shape, and an argument whose buffer can hold the first new result. Gives the number of elements.
@@ -177,15 +189,21 @@ unsafe fn plan(site: Site, operands: &mut [Strided<'_>], body: &dyn Rows, made: 
     if !has_results(operands) {
         return Ok(());
     }
-    if is_tiny(operands, &made.shape, len) {
+    let mut sizes = SmallVec::<[usize; 20]>::new();
+    let body = match made.recycled {
+        Some(argument) => {
+            let size = |operand: &Strided<'_>| if operand.usage == Usage::Scalar { 0 } else { operand.size };
+            operands.iter().for_each(|operand| sizes.push(size(operand)));
+            &Recycling { body, argument, sizes: &sizes }
+        }
+        None => body,
+    };
+    if is_one_row(site, operands, &made.shape, len) {
         // SAFETY: The caller's promise.
-        return unsafe { run_tiny(operands, body, made, len) }.check().map_err(|fault| fault.into_error(site.name));
+        return unsafe { run_one_row(operands, body, made, len) }.check().map_err(|fault| fault.into_error(site.name));
     }
     let mut nest = Nest::default();
     fill_nest(&mut nest, &made.shape, &*operands);
-    if let Some(spare) = made.recycled {
-        nest.ports[spare].flow = Flow::Recycle;
-    }
     let cpu = Cpu { may_allocate: !made.buffers.is_empty(), ..Cpu::current() };
     // SAFETY: The caller's promise. No written operand is broadcast, so each position has its own results.
     unsafe { map::run(cpu, &mut nest, body, site.cost) }.map_err(|fault| fault.into_error(site.name))

@@ -7,7 +7,6 @@ use std::mem::MaybeUninit;
 use super::elementwise::{MAX_PORTS, Site};
 use super::strided::{Strided, Usage};
 use super::ufunc::Survey;
-use crate::backend::cpu::Cpu;
 use crate::backend::cpu::level::Level;
 use crate::backend::cpu::row::Rows;
 use crate::base::Error;
@@ -49,7 +48,7 @@ impl<'a> Dense<'a> {
     /// The shape and its number of elements, if the call needs no plan.
     #[inline(always)]
     pub fn extent(self, site: Site) -> Option<(&'a [usize], usize)> {
-        let is_small = self.len > 0 && Cpu::is_small(self.len.saturating_mul(site.cost + 8 * self.count));
+        let is_small = self.len > 0 && site.is_small(self.len, self.count);
         if is_small { Some((self.shape.unwrap_or(&[]), self.len)) } else { None }
     }
 }

@@ -49,7 +49,7 @@ pub(super) fn is_repeated(nest: &Nest, port: &Port) -> bool {
 }
 
 pub(super) fn is_lendable(port: &Port) -> bool {
-    port.widen.is_none() && !matches!(port.flow, Flow::Index | Flow::Recycle)
+    port.widen.is_none() && port.flow != Flow::Index
 }
 
 impl Blocking {

@@ -29,6 +29,7 @@ mod matrices;
 mod pack;
 pub(crate) mod position;
 pub(crate) mod product;
+pub(crate) mod recycle;
 pub(crate) mod reduce;
 pub(crate) mod relayout;
 pub(crate) mod row;

@@ -1,0 +1,44 @@
+//! Lets a body's result overwrite one of its arguments.
+//!
+//! A body is compiled to know that its results overlap nothing. So it reads that argument from a copy, which is made
+//! a little at a time: the copy then stays in the first-level cache, and the other operands keep arriving meanwhile.
+
+use std::mem::MaybeUninit;
+use std::ptr;
+
+use smallvec::SmallVec;
+
+use super::level::Level;
+use super::row::Rows;
+use super::scratch::Aligned;
+use crate::kernel::context::Report;
+
+const PIECE_BYTES: usize = 2048;
+
+/// A body, one of whose results may be the very elements of one argument.
+pub(crate) struct Recycling<'a> {
+    pub body: &'a dyn Rows,
+    pub argument: usize,
+    /// The size of each port's elements, or zero for one that has one value.
+    pub sizes: &'a [usize],
+}
+
+impl Rows for Recycling<'_> {
+    unsafe fn row(&self, level: Level, ports: *const *mut u8, mut len: usize, report: &mut Report) {
+        let (mut copy, size) = (MaybeUninit::<Aligned<[u8; PIECE_BYTES]>>::uninit(), self.sizes[self.argument]);
+        // SAFETY: The caller's promise, but for that overlap. Each piece is copied before its results are written.
+        unsafe {
+            let mut own: SmallVec<[*mut u8; 20]> = SmallVec::new();
+            (0..self.sizes.len()).for_each(|n| own.push(*ports.add(n)));
+            let (own, copy, mut source) = (&mut own[..], copy.as_mut_ptr().cast(), *ports.add(self.argument));
+            while len > 0 {
+                let piece = len.min(PIECE_BYTES >> size.trailing_zeros());
+                ptr::copy_nonoverlapping(source, copy, piece * size);
+                own[self.argument] = copy;
+                self.body.row(level, own.as_ptr(), piece, report);
+                own.iter_mut().zip(self.sizes).for_each(|(port, size)| *port = port.wrapping_add(piece * size));
+                (source, len) = (source.wrapping_add(piece * size), len - piece);
+            }
+        }
+    }
+}
