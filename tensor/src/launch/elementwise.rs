@@ -133,7 +133,11 @@ fn is_one_row(site: Site, operands: &[Strided<'_>], shape: &[usize], len: usize)
 
 /// Finds the shape, and an argument whose buffer can hold the first new result. Gives the number of elements.
 fn size_up(site: Site, operands: &mut [Strided<'_>], made: &mut Made) -> Result<usize, Error> {
-    made.shape = broadcast(site.name, operands)?;
+    let mut shapes = operands.iter().filter(|operand| operand.has_shape()).map(|operand| operand.shape);
+    match shapes.next().filter(|&first| shapes.all(|shape| shape.iter().eq(first))) {
+        Some(shape) => made.shape.extend_from_slice(shape),
+        None => made.shape = broadcast(site.name, operands)?,
+    }
     let largest = operands.iter().filter(|operand| operand.first.is_null()).map(|operand| operand.size).max();
     let len = checked_len(site.name, &made.shape, largest.unwrap_or(1))?;
     if let Some(result) = operands.iter().position(|operand| operand.first.is_null()) {
@@ -189,12 +193,14 @@ unsafe fn plan(site: Site, operands: &mut [Strided<'_>], body: &dyn Rows, made: 
     if !has_results(operands) {
         return Ok(());
     }
-    let mut sizes = SmallVec::<[usize; 20]>::new();
+    let mut sizes;
     let body = match made.recycled {
         Some(argument) => {
-            let size = |operand: &Strided<'_>| if operand.usage == Usage::Scalar { 0 } else { operand.size };
-            operands.iter().for_each(|operand| sizes.push(size(operand)));
-            &Recycling { body, argument, sizes: &sizes }
+            sizes = [0; MAX_PORTS];
+            for (size, operand) in sizes.iter_mut().zip(&*operands) {
+                *size = if operand.usage == Usage::Scalar { 0 } else { operand.size };
+            }
+            &Recycling { body, argument, sizes: &sizes[..operands.len()] }
         }
         None => body,
     };

@@ -4,7 +4,7 @@
 //! a little at a time: the copy then stays in the first-level cache, and the other operands keep arriving meanwhile.
 
 use std::mem::MaybeUninit;
-use std::ptr;
+use std::{ptr, slice};
 
 use smallvec::SmallVec;
 
@@ -28,8 +28,7 @@ impl Rows for Recycling<'_> {
         let (mut copy, size) = (MaybeUninit::<Aligned<[u8; PIECE_BYTES]>>::uninit(), self.sizes[self.argument]);
         // SAFETY: The caller's promise, but for that overlap. Each piece is copied before its results are written.
         unsafe {
-            let mut own: SmallVec<[*mut u8; 20]> = SmallVec::new();
-            (0..self.sizes.len()).for_each(|n| own.push(*ports.add(n)));
+            let mut own = SmallVec::<[*mut u8; 20]>::from_slice(slice::from_raw_parts(ports, self.sizes.len()));
             let (own, copy, mut source) = (&mut own[..], copy.as_mut_ptr().cast(), *ports.add(self.argument));
             while len > 0 {
                 let piece = len.min(PIECE_BYTES >> size.trailing_zeros());
