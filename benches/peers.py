@@ -181,6 +181,10 @@ WORKLOADS = {
     "adam": [numpy(adam), Peer("PyTorch fused", "PyTorch", fused_adam), compiled(adam)],
     "gelu": [numpy(numpy_gelu), eager(torch_gelu), compiled(torch_gelu)],
     "add": both(lambda a, b: a + b),
+    "copy_planes": [
+        numpy(lambda image: np.ascontiguousarray(image.transpose(2, 0, 1))),
+        eager(lambda image: image.permute(2, 0, 1).contiguous()),
+    ],
     "add_transposed": [*both(add_transposed), compiled(add_transposed)],
     "normalise_image": [numpy(numpy_image), eager(torch_image), compiled(torch_image)],
     "sum_axis": [*both(lambda x, axis: x.sum(axis)), compiled(lambda x, axis: x.sum(axis))],

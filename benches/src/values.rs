@@ -92,6 +92,7 @@ numbers! {
     Complex<f32> => Single(|z| [z.re, z.im]),
     Complex<f64> => Double(|z| [z.re, z.im]),
     i32 => Integer(|n| [i64::from(n)]),
+    u8 => Integer(|n| [i64::from(n)]),
     u32 => Integer(|n| [i64::from(n)]),
     i64 => Integer(|n| [n]),
 }
@@ -149,6 +150,7 @@ impl Outcome for candle_core::Result<candle_core::Tensor> {
         let flat = tensor.flatten_all()?;
         Ok(match tensor.dtype() {
             DType::F64 => Values::new(tensor.dims(), flat.to_vec1::<f64>()?),
+            DType::U8 => Values::new(tensor.dims(), flat.to_vec1::<u8>()?),
             DType::U32 => Values::new(tensor.dims(), flat.to_vec1::<u32>()?),
             _ => Values::new(tensor.dims(), flat.to_vec1::<f32>()?),
         })

@@ -15,7 +15,11 @@ pub fn workloads() -> Vec<Workload> {
         Workload::new("add/16M", 1.0, |contest| addition(contest, 4096)),
         Workload::new("add/4x4", 1.0, |contest| addition(contest, 4)),
         Workload::new("add/transposed", 4.0, add_transposed),
-        Workload::new("normalise-image", 3.0, normalise_image),
+        Workload::new("add/chained", 1.0, chained),
+        Workload::new("relu/in-place", 1.0, relu_in_place),
+        Workload::new("copy/planes", 1.0, copy_planes),
+        Workload::new("normalise-image", 3.0, |contest| normalise_image(contest, None)),
+        Workload::new("normalise-image/variable", 3.0, |contest| normalise_image(contest, Some(255.0))),
     ]
 }
 
@@ -108,8 +112,45 @@ fn add_transposed(contest: &mut Contest) {
     contest.ours(move || &a + a.t());
 }
 
+/// The second and third operators reuse the buffer that the first makes.
+fn chained(contest: &mut Contest) {
+    let [a, b] = [(); 2].map(|()| contest.uniform::<f32, 1>([1 << 14], -1.0..1.0));
+
+    contest.peer("ndarray", || (a.ndarray(), b.ndarray()), |(a, b)| (a + b) * b + a);
+
+    let (a, b) = (a.tensor(), b.tensor());
+    contest.ours(move || (&a + &b) * &b + &a);
+}
+
+/// An update that keeps some elements as they were, which a compiler may make into slow masked stores.
+fn relu_in_place(contest: &mut Contest) {
+    let x = contest.uniform::<f32, 1>([1 << 14], -1.0..1.0);
+
+    contest.peer_into("ndarray", || ((), x.ndarray()), |(), x| x.mapv_inplace(|x| if x < 0.0 { 0.0 } else { x }));
+
+    contest.ours_into(x.tensor(), |x| fuse!(x = if x < 0.0 { 0.0 } else { x }));
+}
+
+/// Copies a 1080p image's pixels to dense colour planes.
+fn copy_planes(contest: &mut Contest) {
+    let image = contest.uniform::<u8, 3>([1080, 1920, 3], 1.0..256.0);
+
+    contest.peer(
+        "ndarray",
+        || image.ndarray(),
+        |image| image.view().permuted_axes([2, 0, 1]).as_standard_layout().into_owned(),
+    );
+    #[cfg(feature = "peers")]
+    contest.peer("candle", || image.candle(), |image| image.permute((2, 0, 1))?.contiguous());
+    contest.python("copy_planes", &[&image]);
+
+    let image = image.tensor();
+    contest.ours(move || image.permute([2, 0, 1]).to_owned());
+}
+
 /// Crops a 1080p image to 1000×1800 and makes dense, normalised colour planes.
-fn normalise_image(contest: &mut Contest) {
+/// Its levels are divided by a constant, or by a `variable`, which takes a real division.
+fn normalise_image(contest: &mut Contest, variable: Option<f32>) {
     let image = contest.uniform::<u8, 3>([1080, 1920, 3], 1.0..256.0);
     let [centre, spread] = [0.4..0.5, 0.2..0.3].map(|range| contest.uniform::<f32, 1>([3], range));
 
@@ -140,6 +181,9 @@ fn normalise_image(contest: &mut Contest) {
     let (image, centre, spread) = (image.tensor(), centre.tensor(), spread.tensor());
     contest.ours(move || {
         let crop = image.slice(s![40..1040, 60..1860, ..]);
-        comprehend!([c, h, w] = (crop[h, w, c] as f32 / 255.0 - centre[c]) / spread[c])
+        match variable {
+            None => comprehend!([c, h, w] = (crop[h, w, c] as f32 / 255.0 - centre[c]) / spread[c]),
+            Some(white) => comprehend!([c, h, w] = (crop[h, w, c] as f32 / white - centre[c]) / spread[c]),
+        }
     });
 }

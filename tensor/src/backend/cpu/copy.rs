@@ -188,6 +188,15 @@ impl Transfer {
         }
     }
 
+    /// Copies dense rows of that many bytes as a first and a last word, which may overlap.
+    #[inline(always)]
+    unsafe fn by_ends<E: Copy>(self, bytes: usize) {
+        let col = (bytes - size_of::<E>()) as isize;
+        let (source, target) = (Grid { col, ..self.source }, Grid { col, ..self.target });
+        // SAFETY: The caller vouches for the rows, which are one or two words long.
+        unsafe { Self { source, target, cols: 2, ..self }.plain::<E>() }
+    }
+
     /// Fills each row in steps of `N` bytes, the last of which overlaps the one before.
     #[inline(always)]
     unsafe fn stepwise<W: Copy, const N: usize>(self) {
@@ -238,6 +247,9 @@ impl<W: Copy> Loop for Typed<'_, W> {
         unsafe {
             match cols {
                 _ if target.col != size => transfer.plain::<W>(),
+                _ if source.col == size && (8..16).contains(&bytes) => transfer.by_ends::<u64>(bytes),
+                _ if source.col == size && (4..8).contains(&bytes) => transfer.by_ends::<u32>(bytes),
+                _ if source.col == size && (2..4).contains(&bytes) => transfer.by_ends::<u16>(bytes),
                 2 if target.row == 2 * size => transfer.interleave::<W, 2>(),
                 3 if target.row == 3 * size => transfer.interleave::<W, 3>(),
                 4 if target.row == 4 * size && source.col != size => transfer.interleave::<W, 4>(),
