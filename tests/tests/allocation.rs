@@ -66,6 +66,15 @@ fn fuse_assignments() {
 }
 
 #[test]
+fn assigning_and_filling() {
+    for [m, n] in SHAPES.into_iter().chain([[1024, 1024]]) {
+        let (mut y, x) = (Tensor::<f32, R2>::ones([m, n]), Tensor::<f32, R2>::ones([n, m]));
+        assert_eq!(allocations(|| y.assign(x.t())), 0, "{m}×{n}");
+        assert_eq!(allocations(|| y.slice_mut(s![.., ..;2]).fill(2.0)), 0, "{m}×{n}");
+    }
+}
+
+#[test]
 fn comprehensions_into_existing_tensors() {
     for [m, n] in SHAPES {
         let (x, w, bin) = (Tensor::<f32, R2>::ones([m, n]), vec![1.0f32; n], vec![2u8; m]);

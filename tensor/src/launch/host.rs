@@ -11,6 +11,7 @@ use super::operand::{Form, Forms, Scalar, Shaped, borrowed_tensors};
 use super::strided::{Shape, Strided, Usage, broadcast, fill_nest};
 use super::ufunc::or_panic;
 use crate::backend::cpu::threads::{Partitioned, share};
+use crate::base::recording::{is_recording, recording};
 use crate::base::{Device, Error, Seal};
 use crate::kernel::nest::{self, Nest};
 use crate::layout::{Axis, R0, Rank, checked_len, resolve_axis};
@@ -358,13 +359,15 @@ pub fn call_parallel<'a, L: Forms, C: Columns<'a, Items: Send>, V: Values + Send
     let walk = Walk::new::<V>(name, &columns)?;
     let (len, threads, columns) = (walk.nest.volume(), rayon::current_num_threads(), Partitioned(&raw mut columns));
     let piece = len.div_ceil(64 * threads).max(1);
-    let made = Mutex::new(Vec::new());
+    let (made, records) = (Mutex::new(Vec::new()), is_recording());
     let outcome = share(threads, len.div_ceil(piece), &|tasks| {
         // SAFETY: Each task has its own positions, and the references and results that cross threads are `Send`.
         let run = |task: usize| unsafe {
             Sent::<V>(walk.run(&*columns.at(0), task * piece..len.min((task + 1) * piece), &function))
         };
-        tasks.map(run).for_each(|writers| made.lock().expect("nothing panics under this lock").push(writers));
+        let keep = |writers| made.lock().expect("nothing panics under this lock").push(writers);
+        // Every thread is inside the caller's `no_grad`, or none is.
+        recording(records, || tasks.map(run).for_each(keep));
         Ok(())
     });
     outcome.map_err(|fault| fault.into_error(name))?;

@@ -99,6 +99,20 @@ fn no_grad_does_not_reach_the_jobs_that_its_thread_runs_while_it_waits() {
 }
 
 #[test]
+fn no_grad_covers_every_thread_of_a_host_ufunc() {
+    ufunc! {
+        #[host(parallel)]
+        fn records(both: &Barrier) -> bool {
+            both.wait();
+            tensor![1.0].require_grad().exp().requires_grad()
+        }
+    }
+    let (pool, both) = (rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap(), tensor![Barrier::new(2)]);
+    assert_eq!(pool.install(|| no_grad(|| records(both.broadcast_to([2])))), tensor![false; 2]);
+    assert_eq!(pool.install(|| records(both.broadcast_to([2]))), tensor![true; 2]);
+}
+
+#[test]
 fn memory_stays_flat_while_training() {
     let (mut w, mut adam) = (tensor![1.0, 2.0].require_grad(), Adam::new(1e-3));
     let mut train = |steps: usize| {

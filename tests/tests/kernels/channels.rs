@@ -19,7 +19,7 @@ fn rearrange<T: Num + Debug>(make: impl Fn(usize) -> T) {
                 let expected = Tensor::from_fn(x.shape(), |at| x[at]);
                 for level in Level::available() {
                     let case = format!("{:?} by {:?}, with {}", x.shape(), x.strides(), level.name());
-                    assert!(level.force(|| &x + T::ZERO) == expected, "{case}");
+                    assert!(level.force(|| x.view() + T::ZERO) == expected, "{case}");
                     assert!(level.force(|| eagerly(|| x.to_owned())) == expected, "{case}");
                 }
             }

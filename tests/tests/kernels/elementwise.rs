@@ -13,6 +13,8 @@ ufunc! {
         (x as f64 * 2.0, n < 0, n * n, x as f16, Complex::new(x, n as f32))
     }
 
+    fn beside(k: i16, scale: f32, x: f32) -> (f32, f64) { (scale * x + k as f32, x as f64) }
+
     fn step(g: bf16, w: &mut f32, m: &mut f32, rate: f32) -> f32 {
         *m = 0.5 * *m + g;
         *w -= rate * *m;
@@ -89,6 +91,16 @@ fn an_owned_operand_may_hold_the_result() {
         let expected = table([m, n], |[i, j]| a.at([i, j]) * b.at([j]) + c.at([i, j]));
         t.check(|| blend(a.to_owned(), &b, &c), expected.clone());
         t.check(|| blend(a.to_order(Order::ColumnMajor), b.to_owned(), c.to_owned()), expected);
+    });
+}
+
+#[test]
+fn a_long_owned_operand_is_overwritten_beside_ports_of_other_sizes() {
+    every_layout(&[[2, 1300]], |t, [m, n]| {
+        inputs!(t, f32: x[m, n]);
+        inputs!(t, i16: k[m, n]);
+        t.check(|| beside(&k, 0.5, x.to_owned()).0, table([m, n], |at| 0.5 * x.at(at) + k.at(at)));
+        t.check(|| beside(&k, 0.5, x.to_owned()).1, table([m, n], |at| x.at(at)));
     });
 }
 

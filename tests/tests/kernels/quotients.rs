@@ -19,8 +19,15 @@ macro_rules! as_in_rust {
 #[test]
 fn every_short_integer() {
     let x = Tensor::from_fn([1 << 16], |[n]| n as i16);
-    as_in_rust!(x: x as f32 / 255.0, x as f32 / FULL_SCALE, x as u16 as f32 / u16::MAX as f32, x as f64 / 0.1);
+    as_in_rust!(x: x as f32 / 255.0, x as u16 as f32 / u16::MAX as f32, x as f64 / 0.1);
     as_in_rust!(x: (x as f32 - 127.5) / 127.5, (0.5 - 3.0 * x as f32) / -(1.0 / 3.0), (x as f32 / 7.0) as i32 as f32 / 3.0);
+}
+
+#[test]
+fn a_named_constant() {
+    let x = Tensor::from_fn([1 << 16], |[n]| n as i16);
+    let found = comprehend!([n] = x[n] as f32 / FULL_SCALE);
+    assert!(found.map(|value| value.to_bits()) == x.map(|&x| (x as f32 / FULL_SCALE).to_bits()));
 }
 
 #[test]

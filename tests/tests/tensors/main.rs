@@ -3,6 +3,7 @@
 
 mod chains;
 mod construction;
+mod copies;
 mod iteration;
 mod literals;
 mod model;

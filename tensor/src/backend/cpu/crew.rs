@@ -92,7 +92,8 @@ pub(super) fn with_helpers(seats: usize, work: Work<'_>) -> Range<usize> {
         let wanted = (seats - 1).saturating_sub(board.expected);
         board.expected += wanted;
         drop(board);
-        for crew in std::iter::repeat_n(&crew, wanted).cloned() {
+        for _ in 0..wanted {
+            let crew = Arc::clone(&crew);
             rayon::spawn(move || crew.help());
         }
         work(0);

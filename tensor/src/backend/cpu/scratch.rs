@@ -53,8 +53,8 @@ pub(crate) fn with_scratch(bytes: usize, user: User<'_>) -> Result<(), Fault> {
     }
 }
 
-/// Like [`with_scratch`], for memory that is held while waiting for other threads. A waiting thread
-/// takes on further jobs, whose frames pile up on its stack.
+/// Like [`with_scratch`], for memory that is held while waiting for other threads. A thread that waits
+/// in the gemm crate takes on further jobs, whose frames pile up on its stack.
 pub(crate) fn with_shared_scratch(bytes: usize, user: User<'_>) -> Result<(), Fault> {
     if bytes <= SMALL { on_stack::<SMALL>(user) } else { on_heap(bytes, user) }
 }

@@ -33,7 +33,7 @@ mod tests {
         let misses = [1u128, 3, 5].into_iter().flat_map(|miss| [miss, miss.wrapping_neg()]);
         let dividends = misses.flat_map(move |miss| {
             [bits, bits + 1].map(|shift| {
-                let tie = miss.wrapping_mul(inverse) % (1 << shift) | 1 << bits;
+                let tie = (miss.wrapping_mul(inverse) % (1 << shift)) | (1 << bits);
                 (tie * divisor + (1 << (shift - 1))) >> shift
             })
         });
