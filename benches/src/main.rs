@@ -50,7 +50,9 @@ fn run() -> Result<ExitCode> {
     }
     ensure!(!cfg!(debug_assertions), "timings of a debug build mean nothing: run with `--release`");
     if let Some(threads) = options.child {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
+        // The sides run on the main thread, as Python's do. On another, whether glibc keeps a large freed block
+        // depends on what earlier workloads left in that thread's heap.
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build()?;
         return pool.install(|| measure(&workloads, &options, threads));
     }
 
