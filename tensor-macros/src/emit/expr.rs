@@ -152,7 +152,7 @@ impl Emitter<'_> {
         if self.host && matches!(expr.op, Op::Access(_) | Op::Reduce(_) | Op::Host(_)) {
             return self.host_expr(expr);
         }
-        if let Some(block) = split_chain(expr).or_else(|| by_reciprocal(expr).filter(|_| !self.host)) {
+        if let Some(block) = split_chain(expr).or_else(|| if self.host { None } else { by_reciprocal(expr) }) {
             return self.expr(&block);
         }
         if let (Op::Witnessed(witness), [Expr { op: Op::Call(path), args, .. }]) = (&expr.op, &expr.args[..]) {

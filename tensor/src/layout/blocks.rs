@@ -10,7 +10,7 @@ const GRAIN: usize = 16;
 const SHORT: usize = 8;
 const CACHE_LINE: usize = 64;
 /// Rows that are a multiple of this many bytes apart share too few cache sets to hold a tile.
-const COLLIDING: usize = 512;
+pub(crate) const COLLIDING: usize = 512;
 
 /// An axis of a copy, with its stride on each side.
 #[derive(Clone, Copy)]

@@ -16,7 +16,7 @@ mod transform;
 
 pub use axis::{Axes, Axis};
 pub(crate) use axis::{from_start, resolve_axis};
-pub(crate) use blocks::{Block, Route, TILE_BYTES};
+pub(crate) use blocks::{Block, COLLIDING, Route, TILE_BYTES};
 pub use dims::Dims;
 pub(crate) use foreign::place_in_slice;
 pub(crate) use geometry::{Geometry, Strided};

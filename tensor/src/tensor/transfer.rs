@@ -5,6 +5,7 @@ use std::{ptr, slice};
 
 use super::TensorRef;
 use super::resident::copy;
+use crate::backend::cpu::scratch::Aligned;
 use crate::backend::cpu::threads::WORK_PER_BYTE;
 use crate::backend::cpu::{Cpu, relayout};
 use crate::base::{DType, OrPanic};
@@ -13,8 +14,7 @@ use crate::layout::{Block, Rank, Route, Strided, TILE_BYTES};
 use crate::storage::Mirror;
 
 /// Room for one tile.
-#[repr(align(64))]
-struct Stage(#[expect(dead_code, reason = "it is reached through a pointer")] [u8; TILE_BYTES]);
+type Stage = Aligned<[u8; TILE_BYTES]>;
 
 /// With fewer elements, planning a copy for the CPU back end takes longer than it saves.
 const FEWEST_PLANNED: usize = 1 << 11;
@@ -200,19 +200,19 @@ impl<T, R: Rank> TensorRef<T, R> {
     where
         T: Clone,
     {
+        assert_eq!(self.axes().0, source.axes().0, "the two sides of a copy have one shape");
         if let Some(&Mirror { dtype, .. }) = self.mirror().or(source.mirror()) {
-            assert_eq!(self.axes().0, source.axes().0, "the two sides of a copy have one shape");
             // SAFETY: the two have one shape and one type, and the target is borrowed exclusively.
             return unsafe { copy("assign", self.axes().0, [source.lattice(dtype), self.lattice(dtype)]) }.or_panic();
         }
         if mem::needs_drop::<T>() {
             return self.update_with(source, T::clone_from);
         }
-        let (route, from, to) = (self.route_from(source), source.as_ptr(), self.as_mut_ptr());
+        let (from, to) = (source.as_ptr(), self.as_mut_ptr());
         // SAFETY: the two tensors have one shape, the route leads to their elements, and the target is borrowed exclusively.
         unsafe {
             if !copy_numbers(from, source.header.layout(), to, Some(self.axes().1)) {
-                write_along(from, route, to, T::clone).keep();
+                write_along(from, self.route_from(source), to, T::clone).keep();
             }
         }
     }

@@ -10,12 +10,11 @@ use super::row::Rows;
 use super::threads::{Cpu, share};
 use crate::kernel::context::Report;
 use crate::kernel::nest::{Forms, Nest};
+use crate::layout::COLLIDING;
 
 /// Blocks no wider or higher than this have no vector transposes.
 const NARROW: usize = 8;
-/// Rows that are a multiple of this many bytes apart share too few cache sets for a tile to be transposed into them.
-const COLLIDING: isize = 512;
-/// Nor is that quick beyond this many bytes, where each of their cache lines has to be waited for.
+/// A tile is transposed straight into the target only within this many bytes. Beyond, each cache line is waited for.
 const NEAR: usize = 1 << 20;
 
 /// A body that gives its argument, which has this many bytes.
@@ -44,7 +43,7 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &mut Nest) -> bool {
     let limit = if threads == 1 { nest.volume() } else { nest.volume() / (4 * threads) }.max(2 * SHORT);
     let blocking = Blocking::new(nest, &nest.ports, 0, SHORT, limit);
     let is_square = blocking.transposing && !blocking.flat && blocking.rows > NARROW;
-    if is_square && (pitch % COLLIDING == 0 || width * height * size > NEAR) {
+    if is_square && (pitch.unsigned_abs().is_multiple_of(COLLIDING) || width * height * size > NEAR) {
         // SAFETY: The caller's promise.
         return unsafe { map::run(cpu, nest, &Identity(size), 0) }.is_ok();
     }

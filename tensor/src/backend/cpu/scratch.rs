@@ -22,7 +22,7 @@ type User<'a> = &'a mut dyn FnMut(*mut u8) -> Result<(), Fault>;
 
 /// Room for a `T` that starts a cache line, and is reached through a pointer.
 #[repr(C, align(64))]
-pub(super) struct Aligned<T>(T);
+pub(crate) struct Aligned<T>(T);
 
 /// Hands out aligned parts of a scratch buffer, as offsets.
 #[derive(Default)]
