@@ -74,9 +74,9 @@ pub mod prelude {
 pub mod __private {
     pub use tensor_dsl_macros as macros;
 
+    pub use crate::backend::cpu::combine::{Add, By, Divide};
     pub use crate::backend::cpu::level::Level;
     pub use crate::backend::cpu::row::Body;
-    pub use crate::backend::cpu::scatter::{By, Divide};
     pub use crate::backend::cpu::threads::eagerly;
     pub use crate::backend::cpu::tile::Tiled;
     pub use crate::base::{Convert, Element, formula};
@@ -85,9 +85,9 @@ pub mod __private {
     pub use crate::kernel::context::Context;
     pub use crate::kernel::program;
     pub use crate::launch::elementwise::Site;
-    pub use crate::launch::program::{Call, Results, prepare};
+    pub use crate::launch::program::{Call, Results, prepare, unchecked};
     pub use crate::launch::strided::Strided;
-    pub use crate::launch::{capture, host, host_comprehension, in_body, operand, reduction, stage, ufunc};
+    pub use crate::launch::{capture, host, host_comprehension, host_sums, in_body, operand, reduction, stage, ufunc};
     pub use crate::layout::slice;
     pub use crate::math::{Isa, elementary, methods, monoid};
     pub use crate::tensor::{close, literal};

@@ -11,6 +11,11 @@ pub fn skip(why: &str) {
     _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap_or("a test"));
 }
 
+/// The CPU, and then the [`devices`].
+pub fn everywhere() -> Vec<Device> {
+    [Device::Cpu].into_iter().chain(devices()).collect()
+}
+
 /// Every device but the CPU. If there is none, the test is skipped.
 pub fn devices() -> Vec<Device> {
     let devices = Device::all().split_off(1);

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use fastrand::Rng;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use tensor::__private::{Level, eagerly};
+use tensor::__private::{Level, eagerly, unchecked};
 use tensor::Plan;
 use tensor::prelude::*;
 
@@ -129,7 +129,7 @@ impl Trial {
     #[track_caller]
     pub fn lowers_to(&self, kernel: &str, explain: impl FnOnce() -> Plan) {
         // Every other plan has at least to be made.
-        let plan = explain();
+        let plan = unchecked(explain);
         if self.round == 0 && self.device == Device::Cpu {
             assert!(plan.kernels().contains(&kernel), "no step is a {kernel}:\n{plan}");
         }
@@ -171,7 +171,8 @@ impl Trial {
         for level in Level::available().filter(|&level| !self.large || Some(level) == best) {
             let (alone, pool) = (POOLS[0].install(|| level.force(run)), &POOLS[1 + self.round % 2]);
             assert_near(&alone, &expected, tolerance, level.name());
-            let shared = pool.install(|| level.force(|| eagerly(run)));
+            // Overflow checks send integers to other loops than an optimised build runs. Both have to agree.
+            let shared = pool.install(|| level.force(|| eagerly(|| unchecked(run))));
             assert_near(&shared, &alone, 0.0, &format!("{} on {} threads", level.name(), pool.current_num_threads()));
         }
     }

@@ -63,6 +63,7 @@ impl Expr {
             Op::Cast(ty) => format!("as {}", quote::quote!(#ty)),
             Op::Method(method) => format!(".{}", method.name),
             Op::Library(function, _) => function.to_string(),
+            Op::Block(true) if self.args.len() == 1 => return self.args[0].key(),
             Op::Negate => "negate".to_owned(),
             Op::Not => "not".to_owned(),
             Op::Widen => "widen".to_owned(),
@@ -102,6 +103,7 @@ impl Affine {
                 }
                 Self { terms: left.terms, offset: combine(op, left.offset, right.offset) }
             }
+            (Op::Block(true), [only]) => Self::of(only)?,
             (&Op::Exact(op @ BinOp::Mul(_)), [left, right]) => {
                 let (left, right) = (Self::of(left)?, Self::of(right)?);
                 let (scale, other) = if left.terms.is_empty() { (left, right) } else { (right, left) };

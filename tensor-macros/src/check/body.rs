@@ -150,6 +150,14 @@ impl Resolver {
                 if compares(&binary.op) && args.iter().any(Expr::is_index_typed) {
                     args = args.into_iter().map(|arg| self.widened(arg)).collect();
                 }
+                if matches!(binary.op, BinOp::Mul(_)) && self.context == Context::Comprehension {
+                    // Lowering regroups factors, but not those in brackets, which it knows as a block.
+                    for (arg, side) in args.iter_mut().zip([&binary.left, &binary.right]) {
+                        if matches!((&arg.op, &**side), (Op::Binary(BinOp::Mul(_)), E::Paren(_) | E::Group(_))) {
+                            *arg = Expr::new(Op::Block(true), [arg.clone()], arg.span);
+                        }
+                    }
+                }
                 Expr::new(Op::Binary(binary.op), args, binary.op.span())
             }
             E::Cast(cast) if !may_be_number(&cast.ty) => {

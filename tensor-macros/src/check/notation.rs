@@ -24,6 +24,17 @@ fn is_arithmetic(op: &BinOp) -> bool {
     matches!(op, Add(_) | Sub(_) | Mul(_) | Div(_) | Rem(_) | Shl(_) | Shr(_) | BitAnd(_) | BitOr(_) | BitXor(_))
 }
 
+/// The value of an integer literal, which may be negated.
+fn literal(expr: &syn::Expr) -> Option<i64> {
+    match peel(expr) {
+        syn::Expr::Lit(syn::ExprLit { lit: Lit::Int(value), .. }) if !value.suffix().starts_with('f') => {
+            value.base10_parse().ok()
+        }
+        syn::Expr::Unary(syn::ExprUnary { op: syn::UnOp::Neg(_), expr, .. }) => literal(expr)?.checked_neg(),
+        _ => None,
+    }
+}
+
 impl Expr {
     /// The arguments that have its own type, if it is integer arithmetic.
     fn arithmetic_args(&self) -> std::ops::Range<usize> {
@@ -274,7 +285,19 @@ impl Resolver {
     /// The start of a declared range, and its end, which is excluded.
     pub fn range(&mut self, declaration: &Declaration) -> Option<[Expr; 2]> {
         let (start, end, inclusive) = declaration.range.as_ref()?;
-        let [start, end] = [start, end].map(|bound| self.position(bound, true));
+        if let (Some(first @ 0..), Some(last @ ..0)) = (literal(start), literal(end)) {
+            let (dots, name) = (if *inclusive { "..=" } else { ".." }, &declaration.name);
+            let message = format!(
+                "`{first}{dots}{last}` is empty: unlike in `s![]`, a negative bound does not count from the end. \
+                With `n` as the axis's length, write `for {name} in {first}{dots}n - {}`",
+                last.unsigned_abs()
+            );
+            self.fail(end, message);
+        }
+        let [start, end] = [start, end].map(|bound| match literal(bound) {
+            Some(value) => Expr::integer(value, bound.span()),
+            None => self.position(bound, true),
+        });
         let one = Expr::integer(1, end.span);
         Some([
             start,

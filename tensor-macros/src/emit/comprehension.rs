@@ -7,9 +7,9 @@ use syn::spanned::Spanned;
 use super::description::Describer;
 use super::expr::{Emitter, list, numbered, private};
 use super::formula::{Described, Inputs};
-use crate::check::methods::Method;
+use super::overflow::overflow_checks;
 use crate::check::model::{Model, Origin, Outcome};
-use crate::check::tree::{Expr, Op, Reducer};
+use crate::check::tree::Reducer;
 use crate::lower::stage::{Load, Stage, Work};
 use crate::syntax::attributes::{Attributes, Venue};
 use crate::syntax::comprehension::Assignment;
@@ -114,11 +114,8 @@ impl Emitter<'_> {
             Work::Reduce(_) => !stage.is_plain(),
             _ => true,
         };
-        // A scatter subtracts by adding.
-        let negated = matches!(stage.work, Work::Scatter(Assignment::Sub))
-            .then(|| Expr::new(Op::Method(Method::known("wrapping_neg")), [stage.body.clone()], stage.span));
         let Described { body: tied, witnesses, formula } =
-            self.describe(n, negated.as_ref().unwrap_or(&stage.body), Inputs::Loaded(stage.loads.len()));
+            self.describe(n, &stage.body, Inputs::Loaded(stage.loads.len()));
         code.extend(has_body.then_some(witnesses));
         let at = self.model.operands[stage.store.operand].span;
         let (span, rt, cx, old) = (generated(at), self.runtime(at), private("cx"), private("old"));
@@ -166,7 +163,8 @@ impl Emitter<'_> {
                     Assignment::Mul => (by(Reducer::Product), value),
                     Assignment::Min => (by(Reducer::Min), value),
                     Assignment::Max => (by(Reducer::Max), value),
-                    Assignment::Add | Assignment::Sub | Assignment::Set => (by(Reducer::Total), value),
+                    Assignment::Sub => (quote!(#rt::Add<true>), value),
+                    Assignment::Add | Assignment::Set => (quote!(#rt::Add<false>), value),
                 };
                 code.extend(closure(quote!(#rt::stage::values(#store)), value));
                 quote_spanned!(span=> Scatter(&#body, #rt::stage::combine::<#operator, _, _>(#store)))
@@ -244,7 +242,7 @@ impl Emitter<'_> {
         let (loops, formulas): (Vec<_>, Vec<_>) =
             stages.iter().enumerate().map(|(n, stage)| self.stage(n, stage, &mut code)).unzip();
         let formulas = formulas.into_iter().map(|formula| formula.unwrap_or(quote!(#rt::formula::Formula::copy())));
-        let (on, waits) = (private("on"), form == Form::Try);
+        let (on, waits, checks) = (private("on"), form == Form::Try, overflow_checks());
         let borrowed =
             self.model.operands.iter().enumerate().filter(|(_, operand)| operand.is_borrowed()).map(|(n, operand)| {
                 let (view, types) = (numbered("o", n), numbered("t", n));
@@ -275,6 +273,7 @@ impl Emitter<'_> {
                 formulas: &|| ::std::vec![#(#formulas),*],
                 on: #on,
                 waits: #waits,
+                overflow_checks: #checks,
             };
             #finish
         }

@@ -4,6 +4,7 @@ use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{BinOp, Lifetime, Lit, Path, Type};
 
+use super::overflow::overflow_checks;
 use super::quotient::by_reciprocal;
 use crate::check::body::PRIMITIVES;
 use crate::check::model::Model;
@@ -125,7 +126,8 @@ impl Emitter<'_> {
         let rt = self.runtime(at);
         match reducer {
             Reducer::Sum | Reducer::Prod => quote_spanned! {generated(at)=>
-                { use #rt::capture::{GenericSum as _, NarrowSum as _, WideSum as _}; (&&&#stored).check_sum(); }
+                { use #rt::capture::{GenericSum as _, NarrowSum as _, OtherSum as _, WideSum as _};
+                (&&&&#stored).check_sum(); }
             },
             Reducer::Any | Reducer::All => quote_spanned!(generated(at)=> #rt::capture::check_condition(#stored);),
             _ => TokenStream::new(),
@@ -373,22 +375,17 @@ impl Emitter<'_> {
         let (body, filter, monoid, first) =
             (&args[0], &args[1], self.monoid(&reduction.reducer, at), self.index(reduction.indices[0]));
         let (start, step, finish) = match &reduction.reducer {
-            reducer if reducer.adds() => (
-                quote!(#rt::in_body::Total::zero()),
-                quote_spanned!(span=> #rt::in_body::Total::plus(#total, #cx.isa, #body)),
-                quote!(#total.get()),
-            ),
             reducer if reducer.gives_position() => (
                 quote!(::core::option::Option::None),
                 quote_spanned!(span=> #rt::in_body::better::<_, #monoid>(#cx.isa, #total, #first, #body)),
                 quote!(#cx.found(#total.map(|__best| __best.0))),
             ),
             _ => {
-                let monoid = quote_spanned!(span=> <#monoid as #rt::monoid::Monoid<_>>);
+                let checks = overflow_checks();
                 (
-                    quote!(#monoid::identity()),
-                    quote_spanned!(span=> #monoid::combine(#cx.isa, #total, #body)),
-                    quote!(#total),
+                    quote_spanned!(span=> #rt::in_body::Total::<_, #monoid>::empty()),
+                    quote_spanned!(span=> #rt::in_body::absorb(#cx, #checks, #total, #body)),
+                    quote!(#total.get()),
                 )
             }
         };

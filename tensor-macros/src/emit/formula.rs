@@ -9,6 +9,7 @@ use syn::parse::Parser;
 use syn::{BinOp, Lifetime, Lit, Member, Pat};
 
 use super::expr::{Emitter, numbered};
+use super::overflow::overflow_checks;
 use crate::check::tree::{Expr, Local, Op, Pattern};
 use crate::syntax::tokens::generated;
 
@@ -252,7 +253,8 @@ impl Writer<'_> {
                 // The witness of a call would be the callee's.
                 expr.args[0] = Expr::new(Op::Block(true), [expr.args[0].clone()], expr.args[0].span);
                 let witness = self.witness(&mut expr.args[0]);
-                self.slots[slot] = quote_spanned!(span=> <#monoid as #rt::monoid::Monoid<_>>::slot(#witness));
+                let checks = overflow_checks();
+                self.slots[slot] = quote_spanned!(span=> <#monoid as #rt::monoid::Monoid<_>>::slot(#witness, #checks));
                 return;
             }
 

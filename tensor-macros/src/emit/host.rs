@@ -5,6 +5,7 @@ use quote::{ToTokens, quote, quote_spanned};
 
 use super::comprehension::Form;
 use super::expr::{Emitter, numbered, private, tuple};
+use super::overflow::overflow_checks;
 use crate::check::model::{Outcome, Statement};
 use crate::check::tree::{Access, Expr, Fragment, Mode, Op, Reducer, Reduction};
 use crate::check::writes::is_injective;
@@ -96,9 +97,10 @@ impl Emitter<'_> {
         let terms = syn::Ident::new(&terms.to_string(), span);
         let (body, filter, first) =
             (self.expr(&expr.args[0]), self.expr(&expr.args[1]), self.index(reduction.indices[0]));
-        let position = reduction.reducer.gives_position().then(|| quote!(#positions.push(#first);));
+        let position =
+            reduction.reducer.gives_position().then(|| quote!(#rt::host_comprehension::push(&mut #positions, #first);));
         let loops = reduction.indices.iter().rev().fold(
-            quote!(if #filter { #terms.0.push(#body); #position }),
+            quote!(if #filter { #rt::host_comprehension::push(&mut #terms.0, #body); #position }),
             |inner, &index| {
                 let range = match reduction.varying.iter().position(|&varying| varying == index) {
                     Some(n) => {
@@ -112,9 +114,10 @@ impl Emitter<'_> {
             },
         );
         let greatest = matches!(reduction.reducer, Reducer::Max | Reducer::Any | Reducer::ArgMax);
+        let checks = overflow_checks();
         let value = match &reduction.reducer {
-            Reducer::Sum | Reducer::Total | Reducer::Squares => quote_spanned!(span=> (&mut #terms).total()),
-            Reducer::Prod | Reducer::Product => quote_spanned!(span=> (&mut #terms).product()),
+            Reducer::Sum | Reducer::Total | Reducer::Squares => quote_spanned!(span=> (&mut #terms).total(#checks)),
+            Reducer::Prod | Reducer::Product => quote_spanned!(span=> (&mut #terms).product(#checks)),
             Reducer::Mean => quote_spanned!(span=> #terms.mean()),
             Reducer::LogSumExp => quote_spanned!(span=> #terms.logsumexp()),
             Reducer::Min | Reducer::Max => quote_spanned!(span=> (&mut #terms).extreme(#greatest)),
@@ -186,14 +189,23 @@ impl Emitter<'_> {
         let (span, site, text) =
             (generated(statement.destination.span), self.site(access, &statement.destination.args), &access.text);
         let element = quote!(#view[&#position[..]]);
-        let write = self.host_write(statement.assignment, &element, &value, span);
+        let (collides, sums, rt) =
+            (!is_injective(&statement.destination, over.iter().copied()), private("sums"), self.rt());
+        let method = match statement.assignment {
+            Assignment::Add if collides => Some(quote_spanned!(span=> add)),
+            Assignment::Sub if collides => Some(quote_spanned!(span=> subtract)),
+            _ => None,
+        };
+        let start = method.is_some().then(|| quote!(let mut #sums = #rt::host_sums::Sums::default();));
+        let write = match method {
+            Some(method) => quote_spanned!(span=> #sums.#method(&mut #element, #value)),
+            None => self.host_write(statement.assignment, &element, &value, span),
+        };
         let write = quote!(if let ::core::option::Option::Some(#position) = #position { #write; });
-        let (pair, may_repeat) = (
-            quote!((#host.locate(#site), (|| #code)())),
-            statement.assignment == Assignment::Set && !is_injective(&statement.destination, over.iter().copied()),
-        );
+        let (pair, may_repeat) =
+            (quote!((#host.locate(#site), (|| #code)())), statement.assignment == Assignment::Set && collides);
         if !parallel && !may_repeat {
-            return quote!(for [#(#names),*] in #host.points([#(#over),*]) {
+            return quote!(#start for [#(#names),*] in #host.points([#(#over),*]) {
                 #(let _ = #names;)* let (#position, #value) = #pair; #write });
         }
         let (function, check) =
@@ -201,6 +213,7 @@ impl Emitter<'_> {
         quote! {
             let #values = #host.#engine([#(#over),*], #function);
             #check
+            #start
             for (#position, #value) in #values { #write }
         }
     }

@@ -8,6 +8,7 @@ pub mod fuse;
 mod host;
 pub mod host_fuse;
 pub mod literal;
+mod overflow;
 pub mod params;
 mod quotient;
 pub mod signature;

@@ -2,18 +2,37 @@
 
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
-use syn::Error;
+use syn::{BinOp, Error};
 
 use super::expr::{Emitter, list, numbered, private};
 use super::formula::{Described, Inputs};
 use super::signature::{Implementation, Signature, argument_type};
 use crate::check::body::PRIMITIVES;
 use crate::check::model::Model;
-use crate::check::tree::Expr;
+use crate::check::tree::{Expr, Op};
 use crate::check::ufunc::{self, Parameter, Passing};
 use crate::syntax::attributes::Venue;
 use crate::syntax::tokens::{names, text};
 use crate::syntax::ufunc::{self as syntax, Definition, Ufuncs};
+
+/// The run time's name for the operator, if a body is only the sum or the product of two parameters.
+fn plain_operator(body: &Expr) -> Option<TokenStream> {
+    let (op, [left, right]) = (&body.op, &body.args[..]) else {
+        return body
+            .args
+            .first()
+            .filter(|_| matches!(body.op, Op::Block(true)) && body.args.len() == 1)
+            .and_then(plain_operator);
+    };
+    matches!((&left.op, &right.op), (Op::Local(left), Op::Local(right)) if left.id != right.id).then_some(())?;
+    match op {
+        Op::Binary(BinOp::Add(_)) => Some(quote!(Sum)),
+        Op::Binary(BinOp::Mul(_)) => Some(quote!(Prod)),
+        Op::Method(method) if method.name == "wrapping_add" => Some(quote!(Sum)),
+        Op::Method(method) if method.name == "wrapping_mul" => Some(quote!(Prod)),
+        _ => None,
+    }
+}
 
 pub fn ufuncs(library: &TokenTree, Ufuncs(ufuncs): &Ufuncs) -> TokenStream {
     let (mut checked, mut tokens) = (Vec::new(), TokenStream::new());
@@ -220,6 +239,10 @@ impl Signature<'_> {
                 .ok()
                 .and_then(|(_, identity)| identity.as_ref())
                 .map_or(stub, |identity| emitter.body(identity));
+            let plain = match body.as_ref().ok().and_then(|(body, _)| plain_operator(body)) {
+                Some(operator) => quote!(Some(#rt::formula::Operator::#operator)),
+                None => quote!(None),
+            };
             let is_parameter = ufunc.type_parameters.iter().any(|parameter| *parameter == text(ty));
             let (over, [x, axis, a, b]) = (
                 if is_parameter { ty.to_token_stream() } else { computed.clone() },
@@ -236,7 +259,8 @@ impl Signature<'_> {
             items.extend(quote! {
                 #(#conditions)*
                 impl<#generics> #rt::monoid::Monoid<#over> for #name where #predicates {
-                    const OPERATOR: #rt::formula::Operator = #rt::formula::Operator::Ufunc(#rt::formula::Callee(#describe));
+                    const OPERATOR: #rt::formula::Operator =
+                        #rt::monoid::operator_of::<#over>(#rt::formula::Callee(#describe), ::core::option::Option::#plain);
 
                     #[inline(always)]
                     fn identity() -> #over {

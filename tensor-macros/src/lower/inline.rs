@@ -1,6 +1,7 @@
 //! Puts a `let` variable's value in its place where the variable would keep a reduction or a subscript in the body.
 
 use proc_macro2::Span;
+use syn::BinOp;
 
 use crate::check::model::Model;
 use crate::check::tree::{Expr, Op, Pattern};
@@ -58,6 +59,9 @@ pub fn inline_first(model: &Model, statements: &mut [Expr]) {
     }
     if let Some(ty) = ty {
         value = Expr::new(Op::Ascribe(ty.clone()), [value], first.span);
+    } else if matches!(value.op, Op::Binary(BinOp::Mul(_))) {
+        // Its factors stay together, as if it were in brackets.
+        value = Expr::new(Op::Block(true), [value], first.span);
     }
     rest.iter_mut().for_each(|statement| statement.replace_variable(id, &value));
     // Its uses may all be conditional, and a fault has to be met whether or not one is reached.

@@ -213,6 +213,7 @@ impl Expr {
             Op::Method(method) => format!("{}.{}({})", arg(0), method.name, list(1)),
             Op::Negate => format!("-{}", arg(0)),
             Op::Widen => list(0),
+            Op::Block(true) if self.args.len() == 1 => format!("({})", list(0)),
             Op::Library(function, _) => format!("{}({})", text(function).trim_start_matches("in_body::"), list(0)),
             _ => "…".to_owned(),
         }

@@ -11,18 +11,37 @@ use super::stage::{Element, Stage, Work};
 use crate::check::methods::{Method, Typed};
 use crate::check::tree::{Expr, Op, Pattern, Reducer, Reduction};
 
-fn factors(expr: Expr) -> Vec<Expr> {
-    match expr.op {
-        Op::Binary(BinOp::Mul(_)) => expr.args.into_iter().flat_map(factors).collect(),
-        Op::Block(true) if expr.args.len() == 1 => expr.args.into_iter().flat_map(factors).collect(),
-        _ => vec![expr],
+/// The factors of a product, from left to right. What is in brackets is one.
+fn factors(expr: &Expr) -> Vec<Expr> {
+    fn flattened(expr: &Expr) -> Vec<Expr> {
+        match expr.op {
+            Op::Binary(BinOp::Mul(_)) => expr.args.iter().flat_map(flattened).collect(),
+            Op::Block(true) if expr.args.len() == 1 && !matches!(expr.args[0].op, Op::Binary(BinOp::Mul(_))) => {
+                flattened(&expr.args[0])
+            }
+            _ => vec![expr.clone()],
+        }
     }
+    match (&expr.op, &expr.args[..]) {
+        (Op::Block(true), [only]) => factors(only),
+        _ => flattened(expr),
+    }
+}
+
+/// The same, with each scalar multiplied into the factor before it, or at the start, the one after it.
+fn varying_factors(expr: &Expr) -> Vec<Expr> {
+    factors(expr).into_iter().fold(Vec::new(), |mut all: Vec<Expr>, factor| {
+        let previous = all.pop_if(|previous| previous.is_fixed() || factor.is_fixed());
+        all.push(previous.map_or_else(|| factor.clone(), |previous| times(previous, factor.clone())));
+        all
+    })
 }
 
 /// Whether the text shows that all its arithmetic is on floats: some is, and nothing changes type.
 fn is_floating(expr: &Expr) -> bool {
     let keeps_type = match &expr.op {
         Op::Access(_) => return false,
+        Op::Block(true) if expr.args.len() == 1 => true,
         Op::Method(method) => method.result == Typed::Same,
         op => matches!(
             op,
@@ -33,11 +52,24 @@ fn is_floating(expr: &Expr) -> bool {
         || matches!(&expr.op, Op::Method(method) if ["Analytic", "Floating"].contains(&method.home));
     keeps_type
         && (shows || expr.args.iter().any(is_floating))
-        && !expr.any(|part| matches!(part.op, Op::Cast(_) | Op::If | Op::Block(_)))
+        && !expr.any(|part| matches!(part.op, Op::Cast(_) | Op::If | Op::Let(..)))
 }
 
 fn times(left: Expr, right: Expr) -> Expr {
     Expr::binary(BinOp::Mul(Default::default()), left, right)
+}
+
+/// A factor in brackets, and the reduced indices that only it has, if summing those first lowers the order of the cost.
+fn contracted_alone(factors: &[Expr], reduced: &[usize], all: &BTreeSet<usize>) -> Option<(usize, Vec<usize>)> {
+    factors.iter().enumerate().find_map(|(n, factor)| {
+        let own = factor.indices();
+        let is_shared =
+            |index: &usize| factors.iter().enumerate().any(|(m, other)| m != n && other.indices().contains(index));
+        let inner: Vec<usize> =
+            reduced.iter().copied().filter(|index| own.contains(index) && !is_shared(index)).collect();
+        let pays = factor.any(|part| matches!(part.op, Op::Block(_))) && own.len() < all.len();
+        (pays && (1..reduced.len()).contains(&inner.len())).then_some((n, inner))
+    })
 }
 
 /// The number of combinations of indices whose ranges do not vary.
@@ -103,7 +135,7 @@ impl Lowering<'_> {
             unreachable!("only a reduction is lowered here")
         };
         let wraps = is_floating(&expr.args[0])
-            || factors(expr.args[0].clone()).iter().all(|factor| matches!(factor.op, Op::Access(_)));
+            || factors(&expr.args[0]).iter().all(|factor| matches!(factor.op, Op::Access(_)));
         let Some(condition) = self.condition(&expr, guard, wraps).filter(|_| expr.args.len() == 2) else { return expr };
         let (mut body, filter) = (expr.args[0].clone(), condition.and(expr.args[1].clone()));
         if reducer.gives_position() && !filter.is_truth() {
@@ -119,23 +151,25 @@ impl Lowering<'_> {
         let is_whole = |part: &Expr| {
             matches!(&part.op, Op::Access(access) if self.model.is_lifted(access.operand)) && part.indices() == all
         };
-        if let ([first, rest @ ..], true) = (&reduced[..], kept.is_empty() && reduced.len() > 1 && body.any(is_whole)) {
-            let over = |indices: &[usize], body: Expr| {
-                let reduction = Reduction {
-                    reducer: reducer.clone(),
-                    indices: indices.to_vec(),
-                    varying: Vec::new(),
-                    varied: false,
-                    text: text.clone(),
-                };
-                Expr::new(Op::Reduce(reduction), [body, Expr::truth(expr.span)], expr.span)
-            };
+        let may_nest = kept.is_empty() && reduced.len() > 1 && !matches!(reducer, Reducer::Prod | Reducer::Product);
+        let over = |indices: &[usize], body: Expr| {
+            let (reducer, indices, text) = (reducer.clone(), indices.to_vec(), text.clone());
+            let reduction = Reduction { reducer, indices, varying: Vec::new(), varied: false, text };
+            Expr::new(Op::Reduce(reduction), [body, Expr::truth(expr.span)], expr.span)
+        };
+        if let ([first, rest @ ..], true) = (&reduced[..], may_nest && body.any(is_whole)) {
             let rows = self.primitive(over(rest, body), &Guard::default());
             return self.primitive(over(&[*first], rows), &Guard::default());
         }
-        let (mut work, mut scale) = (Work::Reduce(reducer.clone()), Vec::new());
-        if let Some((scalars, factors)) = reducer.adds().then(|| self.product(&body, &all)).flatten() {
-            (work, scale, body) = (Work::Product(reducer.clone()), scalars, Expr::new(Op::Tuple, factors, expr.span));
+        let (mut work, mut factors) = (Work::Reduce(reducer.clone()), varying_factors(&body));
+        if let Some((n, inner)) = reducer.adds().then(|| contracted_alone(&factors, reduced, &all)).flatten() {
+            let outer: Vec<usize> = reduced.iter().copied().filter(|index| !inner.contains(index)).collect();
+            factors[n] = self.primitive(over(&inner, factors[n].clone()), &Guard::default());
+            let body = factors.into_iter().reduce(times).expect("a product has factors");
+            return self.primitive(over(&outer, body), &Guard::default());
+        }
+        if let Some(factors) = reducer.adds().then(|| self.product(factors, &all)).flatten() {
+            (work, body) = (Work::Product(reducer.clone()), Expr::new(Op::Tuple, factors, expr.span));
         } else if reducer.adds()
             && matches!(body.op, Op::Method(method) if method.name == "powi")
             && body.args[1].constant() == Some(2)
@@ -152,14 +186,11 @@ impl Lowering<'_> {
             work,
             body,
         ));
-        scale.into_iter().rev().fold(total, |total, scalar| {
-            Expr::new(Op::Library(quote!(in_body::scaled), true), [scalar, total, count(reduced, expr.span)], expr.span)
-        })
+        total
     }
 
-    /// If the sum of `body` is best run as a product: its factors that are scalars, and the others, as accesses.
-    fn product(&mut self, body: &Expr, indices: &BTreeSet<usize>) -> Option<(Vec<Expr>, Vec<Expr>)> {
-        let (scalars, factors): (Vec<_>, Vec<_>) = factors(body.clone()).into_iter().partition(Expr::is_fixed);
+    /// The factors as accesses, if their sum is best run as a product.
+    fn product(&mut self, factors: Vec<Expr>, indices: &BTreeSet<usize>) -> Option<Vec<Expr>> {
         let is_load = |this: &Self, factor: &Expr| {
             matches!(factor.op, Op::Access(_)) && Element::of(this.model, factor, false).is_direct()
         };
@@ -169,9 +200,8 @@ impl Lowering<'_> {
         if !(is_pair || (all_smaller && (2..=32).contains(&factors.len()))) {
             return None;
         }
-        Some((
-            scalars,
+        Some(
             factors.into_iter().map(|factor| if is_load(self, &factor) { factor } else { self.lift(factor) }).collect(),
-        ))
+        )
     }
 }

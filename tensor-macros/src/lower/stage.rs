@@ -11,7 +11,7 @@ use crate::check::writes::same_element;
 use crate::syntax::comprehension::Assignment;
 
 /// The most conditional loads in one body. The run time has a bit for each.
-const MAX_GUARDS: u32 = 28;
+const MAX_GUARDS: u32 = 27;
 
 pub struct Stage {
     pub text: String,

@@ -46,15 +46,15 @@ impl Lowering<'_> {
         if value.returns() {
             value = Expr::new(Op::Returning, [value], statement.value.span);
         }
-        // Writes that collide along a whole index are a reduction, which is faster and more accurate.
+        // Writes that collide along a whole index are a reduction, which is faster. A product has to start from the
+        // element, though, to stay in range wherever its own steps do.
         let (mut kept, absent): (Vec<usize>, Vec<usize>) =
             statement.over.iter().partition(|index| mentioned.contains(index));
         let reducer = match assignment {
             Assignment::Add | Assignment::Sub => Some(Reducer::Total),
-            Assignment::Mul => Some(Reducer::Product),
             Assignment::Min => Some(Reducer::Min),
             Assignment::Max => Some(Reducer::Max),
-            Assignment::Set | Assignment::Div => None,
+            Assignment::Set | Assignment::Mul | Assignment::Div => None,
         };
         match reducer.filter(|_| !absent.is_empty()) {
             Some(reducer) => {
@@ -66,7 +66,7 @@ impl Lowering<'_> {
                     span,
                 );
             }
-            None => kept.extend(absent),
+            None => kept.clone_from(&statement.over),
         }
 
         let first = self.stages.len();

@@ -145,6 +145,8 @@ impl Hash for Callee {
 #[allow(missing_docs)]
 pub enum Operator {
     Sum,
+    /// What `-=` scatters with.
+    Difference,
     /// A sum, of the squares of the values.
     Squares,
     /// A sum, of the products of pairs of values.
@@ -156,6 +158,24 @@ pub enum Operator {
     Ufunc(Callee),
 }
 
+impl Operator {
+    /// Whether it adds or subtracts.
+    pub(crate) const fn adds(self) -> bool {
+        matches!(self, Self::Sum | Self::Difference | Self::Squares | Self::Dot)
+    }
+
+    /// Whether values of this type have to be combined in their logical order. Any other order could take a
+    /// product through zero or infinity, where the one that was written stays in range.
+    pub(crate) const fn is_ordered(self, dtype: DType) -> bool {
+        matches!(self, Self::Prod | Self::Divide) && !dtype.is_integer()
+    }
+
+    /// Whether overflow checks concern it.
+    pub(crate) const fn may_overflow(self, dtype: DType) -> bool {
+        (self.adds() || matches!(self, Self::Prod)) && dtype.is_integer()
+    }
+}
+
 /// A reduction of one compute type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Reducer {
@@ -163,6 +183,24 @@ pub struct Reducer {
     pub(crate) identity: Value,
     /// Whether it gives the position of its result.
     pub(crate) finds: bool,
+    /// Whether it is of integers, and a fault for those to overflow.
+    pub(crate) checked: bool,
+}
+
+impl Reducer {
+    pub(crate) fn new(operator: Operator, identity: Value) -> Self {
+        Self { operator, identity, finds: false, checked: false }
+    }
+
+    /// It, for a caller that has overflow checks on or off.
+    pub(crate) fn checking(self, checks: bool) -> Self {
+        Self { checked: checks && self.operator.may_overflow(self.identity.dtype), ..self }
+    }
+
+    /// Whether a device takes each result's values in their logical order, on one thread.
+    pub(crate) fn is_ordered(&self) -> bool {
+        self.operator.is_ordered(self.identity.dtype) || (self.checked && self.operator == Operator::Prod)
+    }
 }
 
 /// What rustc knows of a node.
@@ -252,17 +290,15 @@ impl Formula {
         Self::new(&NODES, &[], &[])
     }
 
-    /// Gives the squared magnitude of its first parameter, as a `dtype`, less its second.
-    pub(crate) fn squared_distance(dtype: DType) -> Self {
-        static NODES: [Node; 6] = [
-            Node(Op::Function(0), 1),
-            Node(Op::Method("norm_sqr"), 1),
-            Node(Op::Method("wrapping_sub"), 2),
-            Node(Op::Cast(0), 1),
-            Node(Op::Parameter(0), 0),
-            Node(Op::Parameter(1), 0),
-        ];
-        Self::new(&NODES, &[Slot::Type(dtype)], &[])
+    /// Gives its first parameter less its second, both as a `dtype`; or the squared magnitude of that.
+    pub(crate) fn distance(dtype: DType, squared: bool) -> Self {
+        use Op::{Cast, Function, Method, Parameter};
+        const fn nodes(outer: Op) -> [Node; 7] {
+            let (cast, minus) = (Node(Cast(0), 1), Node(Method("wrapping_sub"), 2));
+            [Node(Function(0), 1), Node(outer, 1), minus, cast, Node(Parameter(0), 0), cast, Node(Parameter(1), 0)]
+        }
+        static NODES: [[Node; 7]; 2] = [nodes(Cast(0)), nodes(Method("norm_sqr"))];
+        Self::new(&NODES[usize::from(squared)], &[Slot::Type(dtype)], &[])
     }
 
     /// Gives its first two parameters.

@@ -11,11 +11,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::{Handle, Memory, Runtime};
 use crate::base::Error;
 
+/// What the CPU and a device both say of [`Hazard::TotalOverflow`].
+pub(crate) const TOTAL_OVERFLOWS: &str = "a sum or a product of integers overflows; widen the values with `as`";
+
 /// A place in a kernel that can fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Hazard {
     DivideByZero,
     Overflow,
+    TotalOverflow,
     NoCandidate,
     /// A subscript of this access may be outside this axis.
     Outside(&'static str, usize),
@@ -118,6 +122,7 @@ impl Ledger {
         Err(match hazards[hazard as usize - 1] {
             Hazard::DivideByZero => Error::arithmetic(operation, format_args!("integer division by zero, {place}")),
             Hazard::Overflow => Error::arithmetic(operation, format_args!("index arithmetic overflows, {place}")),
+            Hazard::TotalOverflow => Error::arithmetic(operation, format_args!("{TOTAL_OVERFLOWS}, {place}")),
             Hazard::NoCandidate => Error::shape(
                 operation,
                 format_args!("`argmin` and `argmax` need at least one value, and have none, {place}"),

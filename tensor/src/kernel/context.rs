@@ -6,6 +6,7 @@
 use std::cell::Cell;
 
 use crate::base::{DType, Element, Error};
+use crate::driver::faults::TOTAL_OVERFLOWS;
 use crate::math::Isa;
 use crate::math::methods::Integer;
 
@@ -16,6 +17,8 @@ pub enum Fault {
     DivideByZero,
     /// Index arithmetic overflowed.
     Overflow,
+    /// A sum or a product of integers overflowed, with overflow checks on.
+    TotalOverflow,
     /// `argmin` or `argmax` had nothing to choose from.
     NoCandidate,
     /// A subscript was outside its axis.
@@ -31,6 +34,7 @@ impl Fault {
         match self {
             Self::DivideByZero => Error::arithmetic(operation, "integer division by zero"),
             Self::Overflow => Error::arithmetic(operation, "index arithmetic overflows"),
+            Self::TotalOverflow => Error::arithmetic(operation, TOTAL_OVERFLOWS),
             Self::NoCandidate => {
                 Error::shape(operation, "`argmin` and `argmax` need at least one value, and have none")
             }
@@ -52,11 +56,12 @@ pub struct Miss {
     pub(crate) position: i64,
 }
 
+const TOTAL_OVERFLOW: u32 = 1 << 27;
 const DIVIDE_BY_ZERO: u32 = 1 << 28;
 const OVERFLOW: u32 = 1 << 29;
 const NO_CANDIDATE: u32 = 1 << 30;
 const OUTSIDE: u32 = 1 << 31;
-const FAULTS: u32 = !(DIVIDE_BY_ZERO - 1);
+const FAULTS: u32 = !(TOTAL_OVERFLOW - 1);
 
 /// What can be widened to an index.
 #[diagnostic::on_unimplemented(
@@ -95,7 +100,7 @@ impl Context {
         self.flags.get() & FAULTS == 0
     }
 
-    /// Notes that the stage's `n`th conditional load, of at most 28, is used.
+    /// Notes that the stage's `n`th conditional load, of at most 27, is used.
     #[inline(always)]
     pub fn reach<C>(&self, n: u32, value: C) -> C {
         self.raise(1 << n, true);
@@ -129,6 +134,12 @@ impl Context {
     pub fn exact(&self, (value, overflowed): (i64, bool)) -> i64 {
         self.raise(OVERFLOW, overflowed);
         value
+    }
+
+    /// Notes whether a sum or a product has overflowed.
+    #[inline(always)]
+    pub fn total_overflows(&self, overflows: bool) {
+        self.raise(TOTAL_OVERFLOW, overflows);
     }
 
     /// An integer as an index.
@@ -182,7 +193,8 @@ impl Report {
             flags if flags & OUTSIDE != 0 => Err(Fault::Outside(self.miss)),
             flags if flags & OVERFLOW != 0 => Err(Fault::Overflow),
             flags if flags & NO_CANDIDATE != 0 => Err(Fault::NoCandidate),
-            _ => Err(Fault::DivideByZero),
+            flags if flags & DIVIDE_BY_ZERO != 0 => Err(Fault::DivideByZero),
+            _ => Err(Fault::TotalOverflow),
         }
     }
 }

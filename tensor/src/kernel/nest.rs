@@ -192,6 +192,11 @@ impl Nest {
         self.sort_by(|_, axis| axis.reduced);
     }
 
+    /// The same, except that the reduced axes are in their logical order.
+    pub fn sort_keeping_order(&mut self) {
+        self.sort_by(|_, axis| axis.reduced.then_some(axis.indices));
+    }
+
     /// How far all the operands move along an axis.
     pub fn spread(&self, axis: &Axis) -> usize {
         let stored = self.ports.iter().filter(|port| port.flow != Flow::Index);

@@ -168,6 +168,14 @@ impl<'a> Sized<'a> {
         let mut open: SmallVec<[usize; 16]> = SmallVec::new();
         for index in statement.indices.clone() {
             match indices[index].range {
+                Range::Given(start, Value::Constant(end @ ..0)) if self.value(start) >= 0 => {
+                    let (name, start) = (indices[index].name, self.value(start));
+                    let detail = format_args!(
+                        "the range {start}..{end} of index `{name}` is empty, as a negative bound does not count from \
+                        the end; subtract from the axis's length"
+                    );
+                    return Err(Error::argument(OPERATION, detail));
+                }
                 Range::Given(start, end) => self.fix(index, self.value(start) as i128, self.value(end) as i128)?,
                 Range::Inferred => open.push(index),
                 Range::Hull(_) | Range::Varying => {}

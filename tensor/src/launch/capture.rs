@@ -288,12 +288,12 @@ pub trait NoTypes<S> {
 impl<S> NoTypes<S> for Stored<S> {}
 
 macro_rules! sums {
-    ($($name:ident [$($bound:tt)*] $receiver:ty, [$($demand:tt)*];)*) => {$(
-        /// One of three ways to check the type of a sum, which is called on `&&&Stored`.
-        pub trait $name<C> {
-            /// Fails to compile for narrow integers, and lets a generic type through.
+    ($($name:ident [$($bound:tt)*] $receiver:ty, [$($demand:tt)*] $check:block)*) => {$(
+        /// One of four ways to check the type of a sum, which is called on `&&&&Stored`.
+        pub trait $name<C: $($bound)*> {
+            /// Fails to compile for narrow integers; in a generic function, once that is given one.
             #[inline]
-            fn check_sum(&self) where C: $($demand)* {}
+            fn check_sum(&self) where C: $($demand)* $check
         }
 
         impl<C: $($bound)*> $name<C> for $receiver {}
@@ -301,9 +301,17 @@ macro_rules! sums {
 }
 
 sums! {
-    WideSum [Summable] &&Stored<C>, [Sized];
-    NarrowSum [Narrow] &Stored<C>, [Summable];
-    GenericSum [Sized] Stored<C>, [Sized];
+    WideSum [Summable] &&&Stored<C>, [Sized] {}
+    NarrowSum [Narrow] &&Stored<C>, [Summable] {}
+    GenericSum [Element] &Stored<C>, [Sized] {
+        const {
+            assert!(
+                !C::DTYPE.is_integer() || C::DTYPE.size() >= 4,
+                "a sum or product of 8-bit or 16-bit integers would soon overflow; widen the values first: `x[i] as i64`"
+            )
+        }
+    }
+    OtherSum [Sized] Stored<C>, [Sized] {}
 }
 
 /// What `any` and `all` take.

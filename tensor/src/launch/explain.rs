@@ -6,14 +6,14 @@ use super::program::{Call, Results};
 use super::schedule::{Home, Schedule};
 use super::stage::{Code, Job};
 use crate::backend::cpu::product::{self, Method};
-use crate::backend::cpu::scatter::{self, Split};
+use crate::backend::cpu::scatter::{self, Scatter, Split};
 use crate::backend::cpu::{Cpu, contract, leaves, map};
 use crate::backend::device::Launcher;
 use crate::base::Error;
 use crate::kernel::bind::Binder;
 use crate::kernel::nest::{Axis, Nest};
 use crate::kernel::pairing::{in_pairs, members};
-use crate::kernel::program::{Range, Role, Stage};
+use crate::kernel::program::{Kind, Range, Role, Stage};
 use crate::kernel::ranges::{OPERATION, Sized};
 use crate::kernel::roles;
 
@@ -113,7 +113,7 @@ impl Plan {
         let finish = |plan: &mut Self, nest: &Nest, work: usize| {
             plan.loops(sized, stage, nest, threads.unwrap_or_else(|| cpu.threads(work)))
         };
-        let work = match (job.code, job.tiled(&mut nest)) {
+        let work = match (job.code, job.tiled(cpu, &mut nest)) {
             (Code::Map(_), _) => {
                 map::arrange(&mut nest);
                 let name = match () {
@@ -125,7 +125,7 @@ impl Plan {
                 map::work(&nest, stage.cost)
             }
             (Code::Scatter(body, combine), _) => {
-                let split = scatter::arrange(&mut nest, &job.scatter(body, combine));
+                let split = scatter::arrange(cpu, &mut nest, &job.scatter(body, combine));
                 self.kernel(
                     "scatter",
                     match split {
@@ -139,6 +139,15 @@ impl Plan {
             (Code::Reduce(..), Some(_)) => {
                 self.kernel("tile", ", packed, in registers around the expression");
                 contract::work(&nest, stage.cost)
+            }
+            (Code::Reduce(body, fold, _), None) if let Some(combine) = fold.in_order(cpu.checks) => {
+                scatter::arrange(
+                    cpu,
+                    &mut nest,
+                    &Scatter { body, combine, dense: None, reach: None, cost: stage.cost },
+                );
+                self.kernel("reduce", ", in logical order");
+                scatter::work(&nest, stage.cost)
             }
             (Code::Reduce(_, fold, _), None) => {
                 leaves::arrange(&mut nest, fold);
@@ -194,6 +203,15 @@ impl Call<'_> {
         schedule.buffers.iter_mut().for_each(|buffer| buffer.base = nowhere);
         let mut plan = Plan::new(&sized);
         plan.line(format_args!("device: cpu ({})", cpu.level.name()));
+        let accumulates = |stage: &Stage| {
+            matches!(stage.kind, Kind::Reduce | Kind::Product | Kind::Scatter)
+                && self.types[stage.store.operand].is_integer()
+        };
+        if self.checks() && self.program.stages.iter().any(accumulates) {
+            plan.line(format_args!(
+                "overflow checks are on, so checked loops stand in for sums and products of integers"
+            ));
+        }
         for (n, operand) in
             self.program.operands.iter().enumerate().filter(|(_, operand)| operand.role == Role::Temporary)
         {

@@ -15,7 +15,7 @@ use crate::base::recording::{is_recording, recording};
 use crate::base::{Device, Error, Seal};
 use crate::kernel::nest::{self, Nest};
 use crate::layout::{Axis, R0, Rank, checked_len, resolve_axis};
-use crate::storage::{Filling, RawBuffer};
+use crate::storage::{Filling, RawBuffer, reserve_vec};
 use crate::tensor::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
 
 /// An argument for a `#[host]` parameter of type `T` or `&T`: a tensor, a value or a reference.
@@ -343,6 +343,9 @@ pub fn call_host<'a, L: Forms, C: Columns<'a>, V: Values>(
     }
 }
 
+/// A body's cost is unknown, and may vary, so threads take small pieces.
+pub(super) const TASKS_PER_THREAD: usize = 64;
+
 /// A finished task's writers, which drop its results if another task panics.
 struct Sent<V: Values>(#[allow(dead_code)] V::Writers);
 
@@ -358,7 +361,7 @@ pub fn call_parallel<'a, L: Forms, C: Columns<'a, Items: Send>, V: Values + Send
 ) -> Result<V::Done<L::Form>, Error> {
     let walk = Walk::new::<V>(name, &columns)?;
     let (len, threads, columns) = (walk.nest.volume(), rayon::current_num_threads(), Partitioned(&raw mut columns));
-    let piece = len.div_ceil(64 * threads).max(1);
+    let piece = len.div_ceil(TASKS_PER_THREAD * threads).max(1);
     let (made, records) = (Mutex::new(Vec::new()), is_recording());
     let outcome = share(threads, len.div_ceil(piece), &|tasks| {
         // SAFETY: Each task has its own positions, and the references and results that cross threads are `Send`.
@@ -389,8 +392,9 @@ pub fn reduce_host<T, R: Rank>(
     let axis = or_panic(resolve_axis(name, axis.position(), x.axes().0));
     let mut shape = Shape::from_slice(x.axes().0);
     shape.remove(axis);
-    let mut totals: Vec<T> =
-        std::iter::repeat_with(identity).take(or_panic(checked_len(name, &shape, size_of::<T>()))).collect();
+    let len = or_panic(checked_len(name, &shape, size_of::<T>()));
+    let mut totals: Vec<T> = or_panic(reserve_vec(len));
+    totals.resize_with(len, identity);
     for slab in x.axis_iter(axis) {
         totals.iter_mut().zip(slab.iter()).for_each(|(total, value)| *total = function(total, value));
     }
@@ -409,7 +413,7 @@ pub fn scan_host<T, R: Rank>(
     or_panic(refuse_devices(name, [x.device()].into_iter()));
     let (shape, identity) = (x.axes().0, identity());
     let axis = or_panic(resolve_axis(name, axis.position(), shape));
-    let (inner, mut totals) = (shape[axis + 1..].iter().product::<usize>(), Vec::with_capacity(x.len()));
+    let (inner, mut totals) = (shape[axis + 1..].iter().product::<usize>(), or_panic(reserve_vec(x.len())));
     for (n, value) in x.iter().enumerate() {
         totals.push(function(
             if (n / inner).is_multiple_of(shape[axis]) { &identity } else { &totals[n - inner] },

@@ -1,17 +1,17 @@
 //! Runs `#[host]` comprehensions: plain loops in logical order, with every access checked when it is reached.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, TryReserveError};
 use std::iter::{Product, Sum};
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::OnceLock;
 
-use rayon::prelude::*;
-
 use super::capture::Averaged;
 use super::explain::Plan;
+use super::host::TASKS_PER_THREAD;
 use super::in_body::{self, Total};
-use crate::base::recording::in_pool;
+use crate::backend::cpu::threads::for_each;
+use crate::base::recording::{is_recording, recording};
 use crate::base::{Device, Element, Error};
 use crate::kernel::boundary::Mode;
 use crate::kernel::context::{Context, Fault, Miss, Report};
@@ -21,6 +21,8 @@ use crate::layout::{R0, Rank, checked_len};
 use crate::math::Isa;
 use crate::math::bounds::{Float, Ordered};
 use crate::math::methods::{Analytic, Arithmetic};
+use crate::math::monoid::{self, Monoid};
+use crate::storage::reserve_vec;
 use crate::tensor::{Tensor, TensorRef};
 
 /// An error on its way out through the user's code, which may hold it in closures.
@@ -31,6 +33,18 @@ fn escape(error: Error) -> ! {
     if cfg!(panic = "unwind") { panic::resume_unwind(Box::new(Escape(error))) } else { panic!("{error}") }
 }
 
+/// Leaves with an error if a collection could not make room for `len` values of `T`.
+pub(super) fn expect_room<T>(reserved: Result<(), TryReserveError>, len: usize) {
+    reserved.unwrap_or_else(|_| escape(Error::OutOfMemory { bytes: len.saturating_mul(size_of::<T>()) }));
+}
+
+/// Adds a value to a reduction's list.
+#[inline]
+pub fn push<T>(values: &mut Vec<T>, value: T) {
+    expect_room::<T>(values.try_reserve(1), values.len() + 1);
+    values.push(value);
+}
+
 /// The shape of an operand.
 pub fn shape_of<T, R: Rank>(tensor: &TensorRef<T, R>) -> Vec<usize> {
     tensor.axes().0.to_vec()
@@ -39,22 +53,29 @@ pub fn shape_of<T, R: Rank>(tensor: &TensorRef<T, R>) -> Vec<usize> {
 /// The values of a reduction, in order.
 pub struct Terms<T>(pub Vec<T>);
 
-/// Reduces numbers as any kernel does. Called on `&mut Terms`.
+/// Reduces numbers as any kernel does, for a caller that has overflow `checks` on or off. Called on `&mut Terms`.
 pub trait NumberTerms<T> {
     /// Their sum.
-    fn total(&mut self) -> T;
+    fn total(&mut self, checks: bool) -> T;
     /// Their product.
-    fn product(&mut self) -> T;
+    fn product(&mut self, checks: bool) -> T;
 }
 
 impl<T: Arithmetic> NumberTerms<T> for Terms<T> {
-    fn total(&mut self) -> T {
-        self.0.iter().fold(Total::zero(), |total, &value| total.plus(Isa::BASELINE, value)).get()
+    fn total(&mut self, checks: bool) -> T {
+        reduced::<T, monoid::Sum>(self.0.iter().copied(), checks)
     }
 
-    fn product(&mut self) -> T {
-        self.0.iter().fold(T::ONE, |product, &value| T::wrapping_mul(Isa::BASELINE, product, value))
+    fn product(&mut self, checks: bool) -> T {
+        reduced::<T, monoid::Prod>(self.0.iter().copied(), checks)
     }
+}
+
+fn reduced<C: Element, M: Monoid<C>>(values: impl Iterator<Item = C>, checks: bool) -> C {
+    let (context, mut report) = (Context::new(Isa::BASELINE), Report::default());
+    let total = values.fold(Total::<C, M>::empty(), |total, value| in_body::absorb(&context, checks, total, value));
+    context.close(&mut report);
+    report.check().map_or_else(|fault| escape(fault.into_error(OPERATION)), |()| total.get())
 }
 
 /// Finds the extreme of numbers as any kernel does. Called on `&mut Terms`.
@@ -72,10 +93,10 @@ impl<T: Ordered> OrderedTerms<T> for Terms<T> {
 /// Reduces any other type through the standard traits.
 #[allow(missing_docs)]
 pub trait OtherTerms<T> {
-    fn total(&mut self) -> T
+    fn total(&mut self, _checks: bool) -> T
     where
         T: Sum;
-    fn product(&mut self) -> T
+    fn product(&mut self, _checks: bool) -> T
     where
         T: Product;
     fn extreme(&mut self, greatest: bool) -> T
@@ -84,14 +105,14 @@ pub trait OtherTerms<T> {
 }
 
 impl<T> OtherTerms<T> for &mut Terms<T> {
-    fn total(&mut self) -> T
+    fn total(&mut self, _checks: bool) -> T
     where
         T: Sum,
     {
         self.0.drain(..).sum()
     }
 
-    fn product(&mut self) -> T
+    fn product(&mut self, _checks: bool) -> T
     where
         T: Product,
     {
@@ -131,7 +152,7 @@ impl<T> Terms<T> {
     where
         T: Element<Compute: Averaged + Arithmetic>,
     {
-        let total = Terms(self.0.iter().map(|&value| T::to_compute(value)).collect()).total();
+        let total = reduced::<_, monoid::Sum>(self.0.iter().map(|&value| T::to_compute(value)), false);
         T::from_compute(in_body::mean(total, self.0.len() as i64))
     }
 
@@ -141,9 +162,8 @@ impl<T> Terms<T> {
         T: Float,
     {
         let shift = in_body::shift(Isa::BASELINE, T::to_compute(OrderedTerms::extreme(self, true)));
-        let total =
-            Terms(self.0.iter().map(|&value| Analytic::exp(Isa::BASELINE, T::to_compute(value) - shift)).collect())
-                .total();
+        let terms = self.0.iter().map(|&value| Analytic::exp(Isa::BASELINE, T::to_compute(value) - shift));
+        let total = reduced::<_, monoid::Sum>(terms, false);
         T::from_compute(Analytic::ln(Isa::BASELINE, total) + shift)
     }
 }
@@ -265,11 +285,7 @@ impl<'a> Host<'a> {
     }
 
     fn room<T>(len: usize) -> Vec<T> {
-        let mut values = Vec::new();
-        values
-            .try_reserve_exact(len)
-            .unwrap_or_else(|_| escape(Error::OutOfMemory { bytes: len.saturating_mul(size_of::<T>()) }));
-        values
+        reserve_vec(len).unwrap_or_else(|error| escape(error))
     }
 
     /// The value of `function` at each combination, on this thread.
@@ -285,9 +301,17 @@ impl<'a> Host<'a> {
         indices: [usize; N],
         function: impl Fn([i64; N]) -> T + Sync,
     ) -> Vec<T> {
-        let mut values = Self::room(self.volume(indices));
-        let points = (0..self.volume(indices)).into_par_iter().map(|flat| self.point(indices, flat));
-        in_pool(|| values.par_extend(points.map(&function)));
+        let (len, threads, records) = (self.volume(indices), rayon::current_num_threads(), is_recording());
+        let piece = len.div_ceil(TASKS_PER_THREAD * threads).max(1);
+        let mut pieces: Vec<Vec<T>> = (0..len.div_ceil(piece)).map(|_| Vec::new()).collect();
+        for_each(threads, pieces.iter_mut().enumerate(), |(n, values)| {
+            let flats = n * piece..len.min((n + 1) * piece);
+            *values = Self::room(flats.len());
+            // Every thread is inside the caller's `no_grad`, or none is.
+            recording(records, || values.extend(flats.map(|flat| function(self.point(indices, flat)))));
+        });
+        let mut values = Self::room(len);
+        pieces.into_iter().for_each(|own| values.extend(own));
         values
     }
 
@@ -328,6 +352,7 @@ impl<'a> Host<'a> {
     /// Fails if two of the writes have one position.
     pub fn distinct<T, const N: usize>(&self, operand: usize, text: &str, writes: &[(Option<[usize; N]>, T)]) {
         let mut seen = HashSet::new();
+        expect_room::<[usize; N]>(seen.try_reserve(writes.len()), writes.len());
         if let Some(position) = writes.iter().filter_map(|write| write.0).find(|&position| !seen.insert(position)) {
             escape(self.0.collision(text, operand, &position));
         }

@@ -1,7 +1,6 @@
 //! What a body uses for the accesses and reductions that cannot be lifted out of it.
 
 use std::marker::PhantomData;
-use std::ops::Mul;
 
 use num_complex::Complex;
 
@@ -15,7 +14,8 @@ use crate::kernel::ranges::Span;
 use crate::math::Isa;
 use crate::math::elementary::by_reciprocal;
 use crate::math::methods::{Arithmetic, Compare, Floating, Real};
-use crate::math::monoid::Extreme;
+use crate::math::monoid::{Extreme, Monoid};
+pub use crate::math::summation::Total;
 
 /// An operand with `N` axes, which the body subscripts itself.
 #[derive(Clone, Copy)]
@@ -65,34 +65,11 @@ impl<S: Element, C: Element, const N: usize> Table<S, C, N> {
     }
 }
 
-/// A sum taken one value at a time. Single precision is added in double, which keeps it accurate.
-#[derive(Clone, Copy)]
-pub struct Total<C>(C, Complex<f64>);
-
-impl<C: Arithmetic> Total<C> {
-    const WIDENS: bool = matches!(C::DTYPE, DType::F32 | DType::Complex32);
-
-    /// The sum of nothing.
-    #[inline(always)]
-    pub fn zero() -> Self {
-        Self(C::ZERO, Complex::ZERO)
-    }
-
-    /// With one more value.
-    #[inline(always)]
-    pub fn plus(self, isa: Isa, value: C) -> Self {
-        if Self::WIDENS {
-            Self(self.0, self.1 + C::convert::<Complex<f64>>(value))
-        } else {
-            Self(C::wrapping_add(isa, self.0, value), self.1)
-        }
-    }
-
-    /// The sum.
-    #[inline(always)]
-    pub fn get(self) -> C {
-        if Self::WIDENS { C::of_parts(self.1.re, self.1.im) } else { self.0 }
-    }
+/// A reduction's total with one more value. If the caller `checks`, it is a fault for integers to overflow.
+#[inline(always)]
+pub fn absorb<C: Element, M: Monoid<C>>(context: &Context, checks: bool, total: Total<C, M>, value: C) -> Total<C, M> {
+    context.total_overflows(checks && total.overflows(context.isa, value));
+    total.with(context.isa, value)
 }
 
 /// The best position so far of `argmin` or `argmax`, with its value.
@@ -114,22 +91,6 @@ pub fn mean<C: Averaged>(total: C, count: i64) -> C {
     }
     let total: Complex<f64> = C::convert(total);
     C::of_parts(total.re / count as f64, total.im / count as f64)
-}
-
-/// A factor that was taken out of a sum of `count` terms, times their total. Like the sum itself, it
-/// wraps, and is zero if there are no terms.
-#[inline(always)]
-pub fn scaled<A, B, C>(isa: Isa, factor: A, total: B, count: i64) -> C
-where
-    A: Element + Mul<B, Output = C>,
-    B: Element,
-    C: Arithmetic,
-{
-    match count {
-        _ if const { C::DTYPE.is_integer() } => C::wrapping_mul(isa, A::convert(factor), B::convert(total)),
-        0 => C::ZERO,
-        _ => factor * total,
-    }
 }
 
 /// What `logsumexp` subtracts before it takes exponentials: the largest value, unless that is not finite.

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::strided::{Shape, Strided, Usage};
 use crate::backend::cpu::product::{self, Products};
-use crate::backend::cpu::scratch::with_shared_scratch;
+use crate::backend::cpu::scratch::with_small_scratch;
 use crate::backend::cpu::{Cpu, Matrices};
 use crate::backend::device::{Launcher, Task, Typing, Work, venue};
 use crate::base::formula::Formula;
@@ -106,8 +106,10 @@ impl<'a> Factors<'a> {
                 return product::run(Cpu::current(), &mut nest, products, accumulate)
                     .map_err(|fault| fault.into_error(self.name));
             };
-            let (mut launcher, task) =
-                (Launcher::new(runtime, self.name), Task::Product { dtype: products.dtype, accumulate });
+            let (mut launcher, task) = (
+                Launcher::new(runtime, self.name),
+                Task::Product { dtype: products.dtype, accumulate, checked: false },
+            );
             operands.iter().try_for_each(|operand| operand.admit(&mut launcher))?;
             let types = [dtype, dtype, products.dtype].map(Typing::Element).into_iter().collect();
             launcher.run(Work { nest, types, formula: Formula::pair(), task }).and_then(|()| launcher.finish(false))
@@ -180,7 +182,7 @@ impl<'a, T: Num> Product<'a, T> {
             return self.compute().map(|product| store(result, &product));
         }
         let mut outcome = Ok(());
-        with_shared_scratch(self.0.bytes(T::Compute::DTYPE)?, &mut |first| {
+        with_small_scratch(self.0.bytes(T::Compute::DTYPE)?, &mut |first| {
             // SAFETY: These are the factors' types, and the view is of memory that has been filled.
             outcome = unsafe {
                 let strides = self.0.fill(first, Residence::HOST, T::DTYPE, Products::of::<T::Compute>());

@@ -5,6 +5,7 @@ pub(crate) mod elementwise;
 pub(crate) mod explain;
 pub mod host;
 pub mod host_comprehension;
+pub mod host_sums;
 pub mod in_body;
 pub(crate) mod matmul;
 mod on_device;

@@ -6,16 +6,17 @@ use super::program::{Call, Results, gathers, is_diagonal};
 use super::schedule::{Home, Schedule};
 use super::stage::{Code, Job};
 use crate::backend::device::{Launcher, Task, Typing, Work};
-use crate::base::formula::{Formula, Operator, Value};
+use crate::base::formula::{Formula, Value};
 use crate::base::{DType, Error};
 use crate::kernel::bind::{Binder, Buffer, axis_of, axis_order, filling};
+use crate::kernel::collisions::has_few_writes;
 use crate::kernel::fusion;
 use crate::kernel::nest::Nest;
 use crate::kernel::program::{Kind, Load, Role};
 use crate::kernel::ranges::Sized;
 
 impl Job<'_> {
-    fn work(&self, formula: &Formula) -> Work {
+    fn work(&self, formula: &Formula, checks: bool) -> Work {
         let (mut nest, &Self { stage, accumulate, binder, .. }) = (Nest::default(), self);
         self.bind(&mut nest);
         let stored = |operand: usize| Typing::Element(binder.buffers[operand].dtype);
@@ -29,13 +30,16 @@ impl Job<'_> {
             Code::Map(_) if stage.kind == Kind::CheckedMap && gathers(stage) => Task::CheckedMap(stage.store.text),
             Code::Map(_) => Task::Map,
             Code::Scatter(_, combine) => {
-                Task::Scatter(combine.fold().map_or(Operator::Divide, |fold| fold.reducer().operator))
+                let ((operator, dtype), crowded) = (combine.kind(), !has_few_writes(&binder, stage));
+                Task::Scatter { operator, checked: checks && operator.may_overflow(dtype), crowded }
             }
             Code::Reduce(_, fold, tiles) => {
                 let start = stage.reduced.first().map_or(0, |&index| binder.spans[index].start);
-                Task::Reduce { reducer: fold.reducer(), wide: tiles.map(|(_, wide)| wide), accumulate, start }
+                let reducer = fold.reducer().checking(checks);
+                let wide = tiles.filter(|_| !reducer.is_ordered()).map(|(_, wide)| wide);
+                Task::Reduce { reducer, wide, accumulate, start }
             }
-            Code::Product(products) => Task::Product { dtype: products.dtype, accumulate },
+            Code::Product(products) => Task::Product { dtype: products.dtype, accumulate, checked: checks },
         };
         let formula = if stage.kind == Kind::Product { Formula::pair() } else { formula.clone() };
         Work {
@@ -48,11 +52,11 @@ impl Job<'_> {
 
     /// # Safety
     /// As for [`run`](Self::run), with every buffer in the launcher.
-    unsafe fn queue(&self, launcher: &mut Launcher, formula: &Formula) -> Result<(), Error> {
+    unsafe fn queue(&self, launcher: &mut Launcher, formula: &Formula, checks: bool) -> Result<(), Error> {
         let (operand, narrow) = (self.store.operand, &self.binder.buffers[self.store.operand]);
         if self.stage.kind != Kind::Scatter || narrow.dtype == narrow.dtype.compute() {
             // SAFETY: The caller's promise.
-            return unsafe { launcher.run(self.work(formula)) };
+            return unsafe { launcher.run(self.work(formula, checks)) };
         }
         // Halves are scattered in an `f32` copy, so that each element rounds once.
         let mut buffers = self.binder.buffers.to_vec();
@@ -61,7 +65,7 @@ impl Job<'_> {
         // SAFETY: The caller's promise; the copy has the same positions.
         unsafe {
             launcher.run(fill(Some(narrow), &buffers[operand]))?;
-            launcher.run(Job { binder: Binder { buffers: &buffers, ..self.binder }, ..*self }.work(formula))?;
+            launcher.run(Job { binder: Binder { buffers: &buffers, ..self.binder }, ..*self }.work(formula, checks))?;
             launcher.run(fill(Some(&buffers[operand]), narrow))
         }
     }
@@ -86,7 +90,7 @@ impl Call<'_> {
         sized: &Sized<'_>,
         results: &mut Results,
     ) -> Result<(), Error> {
-        let (mut schedule, runs) = (Schedule::default(), launcher.explained.is_none());
+        let (mut schedule, runs, checks) = (Schedule::default(), launcher.explained.is_none(), self.checks());
         self.schedule(&mut schedule, sized, false)?;
         // SAFETY: The caller's promise.
         unsafe {
@@ -120,7 +124,7 @@ impl Call<'_> {
             let mut steps: Vec<(Work, SmallVec<[usize; 4]>)> = Vec::new();
             let later = jobs[next..]
                 .iter()
-                .take_while(|(own, job)| next + 1 < jobs.len() && job.work(&formulas[own.start]).can_fuse());
+                .take_while(|(own, job)| next + 1 < jobs.len() && job.work(&formulas[own.start], checks).can_fuse());
             let mut runs = (2..=later.count()).rev().map(|count| &jobs[next..next + count]);
             if let Some((run, threads)) =
                 runs.find_map(|run| Some((run, fusion::rows(sized, first.start..run.last()?.0.end)?)))
@@ -128,7 +132,7 @@ impl Call<'_> {
                 steps.extend(run.iter().map(|(own, job)| {
                     let axis = |index: usize| axis_of(&axis_order(job.stage), index);
                     (
-                        job.work(&formulas[own.start]),
+                        job.work(&formulas[own.start], checks),
                         threads.iter().map(|thread| axis(thread[own.start - first.start])).collect(),
                     )
                 }));
@@ -140,7 +144,7 @@ impl Call<'_> {
                     launcher.run_rows(steps)?;
                 } else {
                     next += 1;
-                    job.queue(launcher, &formulas[first.start])?;
+                    job.queue(launcher, &formulas[first.start], checks)?;
                 }
             }
         }

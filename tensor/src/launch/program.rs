@@ -1,6 +1,7 @@
 //! Runs a comprehension.
 
 use std::alloc::Layout;
+use std::cell::Cell;
 
 use smallvec::SmallVec;
 
@@ -9,10 +10,11 @@ use super::schedule::{Home, Schedule};
 use super::stage::Code;
 use super::strided::{Shape, Strided};
 use crate::backend::cpu::Cpu;
-use crate::backend::cpu::scratch::{with_scratch, with_shared_scratch};
+use crate::backend::cpu::scratch::with_scratch;
 use crate::backend::cpu::threads::share;
 use crate::backend::device::{Launcher, venue};
 use crate::base::formula::Formula;
+use crate::base::scoped::with_setting;
 use crate::base::{DType, Device, Element, Error};
 use crate::driver::Runtime;
 use crate::kernel::bind::Binder;
@@ -26,6 +28,16 @@ use crate::layout::Rank;
 use crate::math::Isa;
 use crate::storage::RawBuffer;
 use crate::tensor::Tensor;
+
+thread_local! {
+    static UNCHECKED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs the stages that `work` launches as without overflow checks, so that a debug build tests the loops that an
+/// optimised one runs.
+pub fn unchecked<R>(work: impl FnOnce() -> R) -> R {
+    with_setting(&UNCHECKED, true, work)
+}
 
 /// A program with what its call site supplies.
 pub struct Call<'a> {
@@ -47,6 +59,8 @@ pub struct Call<'a> {
     pub on: Option<Device>,
     /// Whether a fault on a device is waited for.
     pub waits: bool,
+    /// Whether the calling crate has overflow checks on.
+    pub overflow_checks: bool,
 }
 
 // SAFETY: Elements and fill values are `Sync`, threads write only to their own elements, and only the
@@ -97,6 +111,12 @@ impl<'a> Call<'a> {
         self.operands.iter().map(|operand| operand.shape).collect()
     }
 
+    /// Whether it is a fault for a sum or a product of integers to overflow.
+    #[inline]
+    pub(super) fn checks(&self) -> bool {
+        self.overflow_checks && !UNCHECKED.get()
+    }
+
     /// The device that it runs on, unless that is the CPU.
     #[inline]
     pub(super) fn venue(&self) -> Result<Option<&'static Runtime>, Error> {
@@ -129,10 +149,9 @@ impl<'a> Call<'a> {
             buffer.base = memory.as_ptr();
             results.0.push((buffer.operand, buffer.dtype, memory, sized.shape(buffer.operand)));
         }
-        let cpu = Cpu { may_allocate: !results.0.is_empty(), ..Cpu::current() };
-        let threaded = schedule.bytes > 0 && schedule.groups.iter().any(|group| Schedule::may_wait(cpu, &sized, group));
+        let cpu = Cpu { may_allocate: !results.0.is_empty(), checks: self.checks(), ..Cpu::current() };
         let mut outcome = Ok(());
-        let lent = if threaded { with_shared_scratch } else { with_scratch }(schedule.bytes, &mut |memory| {
+        let lent = with_scratch(schedule.bytes, &mut |memory| {
             for ((buffer, home), operand) in schedule.buffers.iter_mut().zip(&schedule.homes).zip(self.program.operands)
             {
                 if let &Home::Whole(offset) = home {
@@ -175,21 +194,23 @@ impl<'a> Call<'a> {
         }
         let (chunks, threads) = (group.chunks(&sized.spans), Schedule::threads(cpu, sized, group));
         let inner = if threads > 1 { cpu.serial() } else { cpu };
-        let lend = if Schedule::may_wait(inner, sized, group) { with_shared_scratch } else { with_scratch };
         let outcome = share(threads, chunks, &|tasks| {
             let (mut spans, mut buffers) = (sized.spans.clone(), schedule.buffers.clone());
             // The first chunk is as large as any.
             group.narrow(&mut spans, 0);
-            lend(schedule.place_chunks(sized, group, &spans, &mut buffers, std::ptr::null_mut()), &mut |memory| {
-                tasks.try_for_each(|chunk| {
-                    spans.copy_from_slice(&sized.spans);
-                    group.narrow(&mut spans, chunk);
-                    schedule.place_chunks(sized, group, &spans, &mut buffers, memory);
-                    let binder = Binder { sized, spans: &spans, buffers: &buffers, fills: self.fills };
-                    // SAFETY: The caller's promise, and chunks share nothing that is written.
-                    schedule.jobs(self, group, binder).try_for_each(|job| unsafe { job.run(inner) })
-                })
-            })
+            with_scratch(
+                schedule.place_chunks(sized, group, &spans, &mut buffers, std::ptr::null_mut()),
+                &mut |memory| {
+                    tasks.try_for_each(|chunk| {
+                        spans.copy_from_slice(&sized.spans);
+                        group.narrow(&mut spans, chunk);
+                        schedule.place_chunks(sized, group, &spans, &mut buffers, memory);
+                        let binder = Binder { sized, spans: &spans, buffers: &buffers, fills: self.fills };
+                        // SAFETY: The caller's promise, and chunks share nothing that is written.
+                        schedule.jobs(self, group, binder).try_for_each(|job| unsafe { job.run(inner) })
+                    })
+                },
+            )
         });
         outcome.map_err(|fault: Fault| sized.error(fault))
     }

@@ -168,7 +168,20 @@ impl<'a> Over<'a> {
         }
     }
 
-    /// Sums the squared magnitudes of `x - centre`, which has the shape of `x`.
+    /// Sums `x - centre`, in the type `C`. The centre broadcasts to the shape of `x`.
+    #[track_caller]
+    pub fn distance<T: Element, U: Element, C: Arithmetic, R: Rank, S: Rank>(
+        &self,
+        x: &TensorRef<T, R>,
+        centre: &TensorRef<U, R>,
+    ) -> Tensor<C, S> {
+        let arguments = (Whole::<_, T, T::Compute>::new(x), (Whole::<_, U, U::Compute>::new(centre), ()));
+        self.fold_with::<Sum, _, C, S, _>(arguments, subtracting::<T::Compute, U::Compute, C>(), &|| {
+            Formula::distance(C::DTYPE, false)
+        })
+    }
+
+    /// Sums the squared magnitudes of the same.
     #[track_caller]
     pub fn squared_distance<T: Element, C: Arithmetic, P: Arithmetic, R: Rank, S: Rank>(
         &self,
@@ -177,7 +190,7 @@ impl<'a> Over<'a> {
     ) -> Tensor<P, S> {
         let arguments = (Whole::<_, T, T::Compute>::new(x), (Whole::<_, C, C>::new(centre), ()));
         self.fold_with::<Sum, _, P, S, _>(arguments, squaring::<T::Compute, C, P>(), &|| {
-            Formula::squared_distance(C::DTYPE)
+            Formula::distance(C::DTYPE, true)
         })
     }
 
@@ -229,6 +242,14 @@ fn casting<V: Element, U: Element>() -> impl Fn(&Context, (V, ()), Unread) -> (U
     closure(
         #[inline(always)]
         |_, (value, ()), _| (cast::<V, U>(value), ()),
+    )
+}
+
+fn subtracting<V: Element, W: Element, C: Arithmetic>() -> impl Fn(&Context, Two<V, W>, Unread) -> (C, ()) + Copy + Sync
+{
+    closure(
+        #[inline(always)]
+        |_, (value, (centre, ())), _| (V::convert::<C>(value) - W::convert::<C>(centre), ()),
     )
 }
 

@@ -157,13 +157,6 @@ impl Schedule {
         if chunks >= 4 * threads || chunks.is_multiple_of(threads) { threads } else { 1 }
     }
 
-    /// Whether a stage of a group might be shared among threads, and so have to wait for them.
-    pub fn may_wait(cpu: Cpu, sized: &Sized<'_>, group: &Group) -> bool {
-        // A driver counts up to 16 times the rough work, and 40 times for the product of the widest type.
-        let has_product = sized.program.stages[group.stages.clone()].iter().any(|stage| stage.kind == Kind::Product);
-        cpu.threads(Self::work(sized, group).saturating_mul(if has_product { 40 } else { 16 })) > 1
-    }
-
     /// A rough measure of a group's work.
     pub fn work(sized: &Sized<'_>, group: &Group) -> usize {
         sized.program.stages[group.stages.clone()].iter().fold(0, |work: usize, stage| {

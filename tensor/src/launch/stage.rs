@@ -7,19 +7,21 @@ use smallvec::SmallVec;
 
 use super::capture::Types;
 use super::in_body::Table;
+use crate::backend::cpu::combine::{Combine, Operator, combiner};
 use crate::backend::cpu::contract::{self, Contraction};
 use crate::backend::cpu::fold::{Fold, folder};
 use crate::backend::cpu::position::finder;
 use crate::backend::cpu::product::{self, Products};
 use crate::backend::cpu::reduce::{self, Reduction};
 use crate::backend::cpu::row::{Body, Rows};
-use crate::backend::cpu::scatter::{self, Combine, Operator, Scatter, combiner};
-use crate::backend::cpu::scratch::with_shared_scratch;
+use crate::backend::cpu::scatter::{self, Scatter};
+use crate::backend::cpu::scratch::with_small_scratch;
 use crate::backend::cpu::stream::{Each, Put, Same, Update};
 use crate::backend::cpu::tile::Tiles;
 use crate::backend::cpu::{Cpu, Matrices, map};
 use crate::base::{DType, Element};
 use crate::kernel::bind::{Binder, Buffer, Extent, filling};
+use crate::kernel::collisions::has_few_writes;
 use crate::kernel::context::{Context, Fault};
 use crate::kernel::nest::{Flow, Nest};
 use crate::kernel::program::{Access, Kind, Load, Stage, Subscript};
@@ -99,7 +101,7 @@ pub fn find<M: Extreme<C>, S, C: Compare>(_: Types<S, C>) -> &'static dyn Fold {
 
 /// The operator `O` on an operand's compute type.
 #[inline]
-pub fn combine<O: Operator<C> + 'static, S, C: Element>(_: Types<S, C>) -> &'static dyn Combine {
+pub fn combine<O: Operator<C>, S, C: Element>(_: Types<S, C>) -> &'static dyn Combine {
     combiner::<C, O>()
 }
 
@@ -173,10 +175,11 @@ impl Job<'_> {
     }
 
     /// Arranges the nest for a tile, if there is one and it pays.
-    pub fn tiled(&self, nest: &mut Nest) -> Option<Roles> {
-        let Code::Reduce(_, _, Some((_, wide))) = self.code else { return None };
-        let roles =
-            (nest.volume() > 0).then(|| Roles::assign(nest, wide)).filter(|roles| contract::pays(nest, roles))?;
+    pub fn tiled(&self, cpu: Cpu, nest: &mut Nest) -> Option<Roles> {
+        let Code::Reduce(_, fold, Some((_, wide))) = self.code else { return None };
+        let roles = (nest.volume() > 0 && fold.in_order(cpu.checks).is_none())
+            .then(|| Roles::assign(nest, wide))
+            .filter(|roles| contract::pays(nest, roles))?;
         self.widen_halves(nest);
         Some(roles)
     }
@@ -189,7 +192,8 @@ impl Job<'_> {
             subscript.bare().is_some_and(|index| spans[index] != sized.spans[index] && spans[index] != extent.span)
         };
         let dense = buffer.dense_len().filter(|_| !self.store.subscripts.iter().zip(&buffer.axes).any(is_shared));
-        Scatter { body, combine, dense, cost: self.stage.cost }
+        let reach = (!has_few_writes(&self.binder, self.stage)).then(|| buffer.reach());
+        Scatter { body: Some(body), combine, dense, reach, cost: self.stage.cost }
     }
 
     /// # Safety
@@ -202,6 +206,7 @@ impl Job<'_> {
             return unsafe { self.scatter_halves(cpu) };
         }
         if let Code::Product(products) = self.code
+            && !(cpu.checks && products.dtype.is_integer())
             && let Some(matrices) = self.matrices(products.dtype)
             // SAFETY: The caller's promise, and each subscript covers exactly its axis.
             && let Some(outcome) = unsafe { product::run_unplanned(cpu.level, &matrices, products, accumulate) }
@@ -210,12 +215,12 @@ impl Job<'_> {
         }
         let mut nest = Nest::default();
         self.bind(&mut nest);
-        let (tiled, cost) = (self.tiled(&mut nest), stage.cost);
+        let (tiled, cost) = (self.tiled(cpu, &mut nest), stage.cost);
         // SAFETY: The caller's promise. Binding gave an edge to each subscript that might leave its axis.
         unsafe {
             match (self.code, tiled) {
                 (Code::Map(body), _) => map::run(cpu, &mut nest, body, cost),
-                (Code::Scatter(body, combine), _) => scatter::run(cpu, &mut nest, self.scatter(body, combine)),
+                (Code::Scatter(body, combine), _) => scatter::run(cpu, &mut nest, &self.scatter(body, combine)),
                 (Code::Reduce(_, fold, Some((tiles, _))), Some(roles)) => {
                     contract::run(cpu, &nest, &roles, Contraction { tiles, fold, accumulate, cost })
                 }
@@ -240,7 +245,7 @@ impl Job<'_> {
             }
         }
         buffers[operand] = Buffer { dtype: DType::F32, ..narrow.clone() };
-        with_shared_scratch(buffers[operand].pack(), &mut |memory| {
+        with_small_scratch(buffers[operand].pack(), &mut |memory| {
             buffers[operand].base = memory;
             // SAFETY: The caller's promise; the copy has the same positions.
             unsafe {

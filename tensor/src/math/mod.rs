@@ -5,5 +5,6 @@ pub mod elementary;
 mod isa;
 pub mod methods;
 pub mod monoid;
+pub mod summation;
 
 pub use isa::Isa;

@@ -3,7 +3,7 @@
 use super::Isa;
 use super::methods::{Analytic, Arithmetic, Compare};
 use crate::base::Element;
-use crate::base::formula::{Operator, Reducer, Slot, Value, Witness};
+use crate::base::formula::{Callee, Operator, Reducer, Slot, Value, Witness};
 
 /// An associative, commutative operation on the compute type `C`, with its identity.
 #[diagnostic::on_unimplemented(
@@ -19,14 +19,20 @@ pub trait Monoid<C: Element>: 'static {
     /// Combines an earlier value with a later one.
     fn combine(isa: Isa, earlier: C, later: C) -> C;
 
-    /// It, for a device.
-    fn reducer() -> Reducer {
-        Reducer { operator: Self::OPERATOR, identity: Value::of(Self::identity()), finds: false }
+    /// Whether [`combine`](Self::combine) wraps for these values.
+    #[inline(always)]
+    fn overflows(_: Isa, _earlier: C, _later: C) -> bool {
+        false
     }
 
-    /// The same, in a formula.
-    fn slot(_: Witness<C>) -> Slot {
-        Slot::Reducer(Self::reducer())
+    /// It, for a device.
+    fn reducer() -> Reducer {
+        Reducer::new(Self::OPERATOR, Value::of(Self::identity()))
+    }
+
+    /// The same, in the formula of a caller that has overflow checks on or off.
+    fn slot(_: Witness<C>, checks: bool) -> Slot {
+        Slot::Reducer(Self::reducer().checking(checks))
     }
 
     /// Whether [`absorb`](Self::absorb) does more than combine.
@@ -39,8 +45,17 @@ pub trait Monoid<C: Element>: 'static {
     }
 }
 
+/// The operator of a `#[reduce]` ufunc, whose body may be no more than the `plain` one. On floats it then
+/// gets the same care as that. On integers the body alone says whether they wrap.
+pub const fn operator_of<C: Element>(ufunc: Callee, plain: Option<Operator>) -> Operator {
+    match plain {
+        Some(operator) if !C::DTYPE.is_integer() => operator,
+        _ => Operator::Ufunc(ufunc),
+    }
+}
+
 macro_rules! monoids {
-    ($($(#[$doc:meta])* $name:ident<$bound:ident> = $identity:ident, $combine:ident;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident<$bound:ident> = $identity:ident, $combine:ident $(, $overflows:ident)?;)*) => {$(
         $(#[$doc])*
         pub enum $name {}
 
@@ -56,15 +71,20 @@ macro_rules! monoids {
             fn combine(isa: Isa, earlier: C, later: C) -> C {
                 <C as $bound>::$combine(isa, earlier, later)
             }
+
+            $(#[inline(always)]
+            fn overflows(isa: Isa, earlier: C, later: C) -> bool {
+                C::$overflows(isa, earlier, later)
+            })?
         }
     )*};
 }
 
 monoids! {
     /// Addition, which wraps.
-    Sum<Arithmetic> = ZERO, wrapping_add;
+    Sum<Arithmetic> = ZERO, wrapping_add, add_overflows;
     /// Multiplication, which wraps.
-    Prod<Arithmetic> = ONE, wrapping_mul;
+    Prod<Arithmetic> = ONE, wrapping_mul, mul_overflows;
     /// The smaller value, or NaN; on `bool`, `all`.
     Min<Compare> = GREATEST, least;
     /// The larger value, or NaN; on `bool`, `any`.

@@ -1,8 +1,9 @@
 //! Reductions of a whole tensor, of one axis, and of several.
 
 use crate::launch::reduction::{Over, stored};
+use crate::math::methods::Arithmetic;
 use crate::math::monoid::{Extreme, Max, Min, Monoid, Prod, Sum};
-use crate::{Axes, Axis, Complex, Element, Num, Ordered, R0, Rank, Summable, Tensor, TensorRef, ufunc};
+use crate::{Axes, Axis, Complex, DType, Element, Num, Ordered, R0, Rank, Summable, Tensor, TensorRef, ufunc};
 
 /// The type of a variance.
 type Spread<T> = <<T as Summable>::Mean as Num>::Real;
@@ -12,7 +13,17 @@ type Compute<T> = <T as Element>::Compute;
 ufunc! {
     fn share<C: Element, U: Element>(total: C, count: f64) -> U { (total as Complex<f64>).unscale(count) as U }
 
-    fn root_of_share<C: Element, U: Element>(total: C, count: f64) -> U { (total as f64 / count).sqrt() as U }
+    // The mean, and by how much its rounding raises the sum of the squared distances from it.
+    fn centred<T: Element, C: Element>(first: T, offsets: C, count: f64) -> (C, f64) {
+        let (start, offset) = (first as Complex<f64>, (offsets as Complex<f64>).unscale(count));
+        let mean = start + offset;
+        (mean as C, count * ((start - mean) + offset).norm_sqr())
+    }
+
+    fn moment<U: Element>(squares: f64, excess: f64, freedom: f64, root: bool) -> U {
+        let variance = (if squares < excess { 0.0 } else { squares - excess }) / freedom;
+        (if root { variance.sqrt() } else { variance }) as U
+    }
 }
 
 /// Combines the elements as values of type `U`.
@@ -36,27 +47,41 @@ fn mean<U: Element, T: Summable, R: Rank, S: Rank>(over: Over<'_>, x: &TensorRef
     share::<Compute<T::Mean>, U, _, _>(over.fold::<Sum, Compute<T::Mean>, T, R, S>(x), over.count() as f64)
 }
 
-/// The sum of the squared distances from the mean, and what to divide it by.
+/// The variance, or its `root`, computed in the double-precision type `C`, where no single's square overflows.
+///
+/// A mean is rounded to the precision of the values, which may be as coarse as their spread. So it is found as an
+/// offset from each lane's first value, and what rounding then takes from it is made good at the end.
 #[track_caller]
-fn squares<T: Summable, R: Rank, S: Rank>(
+fn spread_in<C: Arithmetic + Element<Compute = C>, T: Summable, R: Rank, S: Rank>(
     over: Over<'_>,
     x: &TensorRef<T, R>,
     ddof: usize,
-) -> (Tensor<Compute<Spread<T>>, S>, f64) {
-    let centre = mean::<Compute<T::Mean>, T, R, R>(Over { keeps: true, ..over }, x);
-    (over.squared_distance(x, &centre), over.count().saturating_sub(ddof) as f64)
+    root: bool,
+) -> Tensor<Spread<T>, S> {
+    let (count, kept) = (over.count() as f64, Over { keeps: true, ..over });
+    if x.is_empty() {
+        return share::<C, Spread<T>, _, _>(over.fold::<Sum, C, T, R, S>(x), 0.0);
+    }
+    let first = (0..x.rank()).filter(|&axis| over.has(axis)).fold(x.view(), |first, axis| first.slice_axis(axis, ..1));
+    let (centre, excess): (Tensor<C, R>, Tensor<f64, R>) =
+        centred::<T, C, _, _, _>(&first, kept.distance::<T, T, C, R, R>(x, &first), count);
+    let squares = kept.squared_distance::<T, C, f64, R, R>(x, &centre);
+    let spread: Tensor<Spread<T>, R> =
+        moment::<Spread<T>, _, _, _, _>(squares, excess, over.count().saturating_sub(ddof) as f64, root);
+    spread.reinterpret(&over.result(over.keeps), crate::Order::RowMajor)
 }
 
 #[track_caller]
-fn variance<T: Summable, R: Rank, S: Rank>(over: Over<'_>, x: &TensorRef<T, R>, ddof: usize) -> Tensor<Spread<T>, S> {
-    let (total, count) = squares::<T, R, S>(over, x, ddof);
-    share::<Compute<Spread<T>>, Spread<T>, _, _>(total, count)
-}
-
-#[track_caller]
-fn deviation<T: Summable, R: Rank, S: Rank>(over: Over<'_>, x: &TensorRef<T, R>, ddof: usize) -> Tensor<Spread<T>, S> {
-    let (total, count) = squares::<T, R, S>(over, x, ddof);
-    root_of_share::<Compute<Spread<T>>, Spread<T>, _, _>(total, count)
+fn spread<const ROOT: bool, T: Summable, R: Rank, S: Rank>(
+    over: Over<'_>,
+    x: &TensorRef<T, R>,
+    ddof: usize,
+) -> Tensor<Spread<T>, S> {
+    if const { matches!(T::DTYPE, DType::Complex32 | DType::Complex64) } {
+        spread_in::<Complex<f64>, T, R, S>(over, x, ddof, ROOT)
+    } else {
+        spread_in::<f64, T, R, S>(over, x, ddof, ROOT)
+    }
 }
 
 /// The extreme's row-major position among the reduced axes.
@@ -123,7 +148,8 @@ reductions! {
     /// ```
     [sum sum_axis sum_axes]<Summable>() -> T::Sum = combine::<Sum, T::Sum, T, R, _>;
 
-    /// The product of the elements, which has the type of their [`sum`](Self::sum).
+    /// The product of the elements, which has the type of their [`sum`](Self::sum). Floats are multiplied in
+    /// row-major order.
     [prod prod_axis prod_axes]<Summable>() -> T::Sum = combine::<Prod, T::Sum, T, R, _>;
 
     /// The mean of the elements, or NaN if there are none. It is an `f64` for `bool` and integers.
@@ -132,10 +158,10 @@ reductions! {
     /// The variance: the squared distances from the mean, summed and divided by their count less `ddof`.
     ///
     /// `ddof` is 0 for a population and 1 for a sample. With no more elements than that, it is NaN or infinite.
-    [var var_axis var_axes]<Summable>(ddof) -> Spread<T> = variance;
+    [var var_axis var_axes]<Summable>(ddof) -> Spread<T> = spread::<false, T, R, _>;
 
     /// The standard deviation, which is the square root of [`var`](Self::var).
-    [std std_axis std_axes]<Summable>(ddof) -> Spread<T> = deviation;
+    [std std_axis std_axes]<Summable>(ddof) -> Spread<T> = spread::<true, T, R, _>;
 
     /// The smallest element, or NaN if any is. Panics if there are none.
     [min min_axis min_axes]<Ordered>() -> T = extreme::<Min, T, R, _>;

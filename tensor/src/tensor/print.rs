@@ -1,10 +1,11 @@
 //! Printing, laid out as NumPy does it.
 
-use std::any::type_name;
+use std::any::{TypeId, type_name};
 use std::fmt::{self, Debug, Display, Formatter, LowerExp, Write};
 
 use super::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
 use crate::layout::Rank;
+use crate::{Complex, Element, bf16, f16};
 
 /// A tensor with more elements is elided.
 const THRESHOLD: usize = 1000;
@@ -18,20 +19,52 @@ fn shown(len: usize, elide: bool) -> impl Iterator<Item = Option<usize>> {
     (0..head).map(Some).chain((head < tail).then_some(None)).chain((tail..len).map(Some))
 }
 
-/// Renders the elements that are shown and start with `position`, in order.
-fn render(
-    shape: &[usize],
-    elide: bool,
-    position: &mut Vec<usize>,
-    cell: &dyn Fn(&[usize]) -> String,
-    cells: &mut Vec<String>,
-) {
-    let Some(&len) = shape.get(position.len()) else { return cells.push(cell(position)) };
-    for index in shown(len, elide).flatten() {
+fn is_elided(shape: &[usize]) -> bool {
+    shape.iter().fold(1usize, |len, &axis| len.saturating_mul(axis)) > THRESHOLD
+}
+
+/// Visits the positions that are shown and start with `position`, in order.
+fn visit_shown(shape: &[usize], position: &mut Vec<usize>, visit: &mut dyn FnMut(&[usize])) {
+    let Some(&len) = shape.get(position.len()) else { return visit(position) };
+    for index in shown(len, is_elided(shape)).flatten() {
         position.push(index);
-        render(shape, elide, position, cell, cells);
+        visit_shown(shape, position, visit);
         position.pop();
     }
+}
+
+/// Prints floats with exponents where NumPy would: if those shown reach 10⁸, or, unless a precision asks for fixed
+/// places, if they go below 10⁻⁴ or span more than a factor of 1,000.
+fn write_floats<F: Element + LowerExp, R: Rank>(tensor: &TensorRef<F, R>, f: &mut Formatter<'_>) -> fmt::Result {
+    let mut extremes = [(f64::INFINITY, 0.0f64); 2];
+    if !tensor.is_empty() {
+        visit_shown(tensor.axes().0, &mut Vec::new(), &mut |position| {
+            let Complex::<f64> { re, im } = F::convert(tensor[position]);
+            for ((least, greatest), size) in extremes.iter_mut().zip([re.abs(), im.abs()]) {
+                if size > 0.0 && size.is_finite() {
+                    (*least, *greatest) = (least.min(size), greatest.max(size));
+                }
+            }
+        });
+    }
+    let smallest: f64 = F::convert(F::of_f64(1e-4));
+    let is_wide = |(least, greatest): (f64, f64)| {
+        greatest >= 1e8 || (f.precision().is_none() && (least < smallest || greatest / least > 1000.0))
+    };
+    write_elements(tensor, if extremes.into_iter().any(is_wide) { LowerExp::fmt } else { Display::fmt }, f)
+}
+
+fn display<T: Display, R: Rank>(tensor: &TensorRef<T, R>, f: &mut Formatter<'_>) -> fmt::Result {
+    macro_rules! floats {
+        ($($ty:ty),*) => {$(
+            if typeid::of::<T>() == TypeId::of::<$ty>() {
+                // SAFETY: `T` is this type, which has no lifetime for the comparison to ignore.
+                return write_floats(unsafe { std::mem::transmute::<&TensorRef<T, R>, &TensorRef<$ty, R>>(tensor) }, f);
+            }
+        )*};
+    }
+    floats!(f16, bf16, f32, f64, Complex<f32>, Complex<f64>);
+    write_elements(tensor, T::fmt, f)
 }
 
 struct Table<'a> {
@@ -70,9 +103,8 @@ fn write_table(shape: &[usize], cell: &dyn Fn(&[usize]) -> String, f: &mut Forma
     if shape.contains(&0) {
         return f.write_str("[]");
     }
-    let elide = shape.iter().product::<usize>() > THRESHOLD;
-    let mut cells = Vec::new();
-    render(shape, elide, &mut Vec::new(), cell, &mut cells);
+    let (elide, mut cells) = (is_elided(shape), Vec::new());
+    visit_shown(shape, &mut Vec::new(), &mut |position| cells.push(cell(position)));
     // A cell wider than a line has one to itself, so padding the others to match would align nothing.
     let widest = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0).min(LINE_WIDTH);
     Table { shape, elide, width: widest.max(f.width().unwrap_or(0)), cells: cells.into_iter() }.write(0, f)
@@ -107,7 +139,7 @@ macro_rules! printing {
     ($($ty:ty),*) => {$(
         impl<T: Display, R: Rank> Display for $ty {
             fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-                write_elements(self, T::fmt, f)
+                display(self, f)
             }
         }
 

@@ -202,3 +202,11 @@ fn an_operand_is_never_read_as_another_type() {
     let x = Tensor::<f16, R1>::ones([1000]);
     comprehend!([i] = x[i]);
 }
+
+#[test]
+fn a_negative_end_does_not_count_from_the_end() {
+    let (u, margin) = (tensor![1.0, 2.0, 3.0], 1);
+    let error = try_comprehend!([i] = u[i] for i in margin..-1).unwrap_err().to_string();
+    assert!(error.contains("the range 1..-1 of index `i` is empty"), "{error}");
+    assert_eq!(comprehend!([i] = u[wrap(i)] for i in -3 * margin..-1), tensor![1.0, 2.0]);
+}

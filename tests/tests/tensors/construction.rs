@@ -95,6 +95,30 @@ fn float_ranges_keep_their_ends() {
 }
 
 #[test]
+fn a_value_within_rounding_of_the_stop_is_left_out() {
+    for (count, divisor) in (1..200).flat_map(|count| [10.0, 100.0, 7.0, -1000.0].map(|divisor| (count, divisor))) {
+        for start in [0.0, 3.0, 17.0] {
+            let [start, stop, step] = [start / divisor, (start + count as f64) / divisor, 1.0 / divisor];
+            assert_eq!(Tensor::arange(start, stop, step).len(), count, "{start} to {stop}");
+            assert_eq!(Tensor::arange(start as f32, stop as f32, step as f32).len(), count, "{start} to {stop}");
+            assert_eq!(Tensor::arange(start as f32, (stop + step / 50.0) as f32, step as f32).len(), count + 1);
+        }
+    }
+    assert_eq!(Tensor::arange(1e7f32, 1e7 + 9.0, 4.0).len(), 3);
+    assert_eq!(Tensor::arange(-1e308, 1e308, 5e307).len(), 4);
+}
+
+#[test]
+fn steps_that_the_type_cannot_tell_apart() {
+    let half = bf16::from_f32;
+    assert_eq!(Tensor::arange(half(0.0), half(256.0), half(1.0))[255], half(255.0));
+    let message = "arange: bf16 cannot tell steps of 1 apart near 1984; use a wider type";
+    assert_panics(|| Tensor::arange(half(0.0), half(2048.0), half(1.0)), message);
+    let message = "arange: f32 cannot tell steps of 1 apart near 1000000000000000; use a wider type";
+    assert_panics(|| Tensor::arange(0.0f32, 1e15, 1.0), message);
+}
+
+#[test]
 fn nested_rows() {
     let x = Tensor::from_nested(vec![vec![[1, 2]], vec![[3, 4]]]).unwrap();
     let [a, b, c] = x.shape();

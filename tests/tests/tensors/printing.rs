@@ -22,6 +22,16 @@ fn options_reach_the_elements() {
 }
 
 #[test]
+fn exponents_are_used_where_numpy_has_them() {
+    assert_eq!(tensor![1e-300].to_string(), "[1e-300]");
+    assert_eq!(tensor![0.0, 1.5e8f32, f32::NAN].to_string(), "[  0e0, 1.5e8,   NaN]");
+    assert_eq!(tensor![0.5, 501.0].view().to_string(), "[  5e-1, 5.01e2]");
+    assert_eq!(tensor![Complex::new(1.0, 1e-9)].to_string(), "[1e0+1e-9i]");
+    assert_eq!(tensor![1e-4f32, 0.0, f32::INFINITY].to_string(), "[0.0001,      0,    inf]");
+    assert_eq!(format!("{:.1} {:.1}", tensor![1e-9, 5.0], tensor![2e300]), "[0.0, 5.0] [2.0e300]");
+}
+
+#[test]
 fn debug_adds_shape_type_and_device() {
     assert_eq!(format!("{:?}", tensor![[1.0f32, 2.0]]), "[[1.0, 2.0]], shape=[1, 2], type=f32, device=cpu");
     assert_eq!(format!("{:.2?}", tensor![f16::ONE].view()), "[1.00], shape=[1], type=f16, device=cpu");

@@ -4,20 +4,26 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::cutting::{CACHED, Cutting};
 use super::fold::Fold;
-use super::scratch::{with_scratch, with_shared_scratch};
+use super::reduce::{self, Reduction};
+use super::scratch::{Scratch, with_scratch, with_small_scratch};
 use super::sweep::{Columns, Driver, Part};
 use super::tasks::Tasks;
 use super::threads::{Cpu, share};
 use super::tile::{MAX_ROWS, Tiles};
+use crate::base::formula::Reducer;
 use crate::kernel::context::Fault;
-use crate::kernel::nest::{Flow, Forms, Nest, seek};
+use crate::kernel::nest::{Flow, Forms, Nest, advance, seek};
 use crate::kernel::roles::{Roles, Side as Role};
 
 /// A thread packs at least this many steps of a block, and this many bytes.
 const PACKED_STEPS: usize = 32;
 const PACKED_BYTES: usize = 32 << 10;
+/// The most steps of a float sum whose blocks are added in order.
+const LONG_SUM: usize = 1 << 14;
 /// The least side of a result that fills enough lanes.
 pub(super) const NARROW: usize = 8;
 
@@ -90,6 +96,69 @@ unsafe fn jointly(
 /// The nest is not empty, and has been given `roles`. Its ports are valid at every position and have the
 /// tile's types once widened. Its destination has no edges, and an element for each kept position.
 pub(crate) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, job: Contraction<'_>) -> Result<(), Fault> {
+    // SAFETY: Each part has some of the nest's steps, and its destination or a dense one of the same shape.
+    unsafe {
+        pairwise(cpu, nest, roles, job, &|part, accumulate| {
+            in_blocks(cpu, part, roles, Contraction { accumulate, ..job })
+        })
+    }
+}
+
+/// Has `run` take a contraction, and tells it whether to add to its destination. Blocks of steps are added to the
+/// totals in order, so a long sum of floats is halved until few are, and the halves are added pairwise.
+///
+/// # Safety
+/// As for [`run`], and `run` computes any nest that has these roles.
+pub(super) unsafe fn pairwise(
+    cpu: Cpu,
+    nest: &Nest,
+    roles: &Roles,
+    job: Contraction<'_>,
+    run: &dyn Fn(&Nest, bool) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let rounds = |reducer: Reducer| reducer.operator.adds() && !reducer.identity.dtype.is_integer();
+    if roles.len(nest, Role::Steps) <= LONG_SUM || !rounds(job.fold.reducer()) {
+        return run(nest, job.accumulate);
+    }
+    let mut part = nest.clone();
+    if !job.accumulate {
+        let axis = (0..nest.axes.len()).rfind(|&axis| nest.axes[axis].reduced && nest.axes[axis].len > 1);
+        let axis = axis.expect("a long sum has an axis");
+        let half = nest.axes[axis].len / 2;
+        return [(half, false), (nest.axes[axis].len - half, true)].into_iter().try_for_each(|(len, accumulate)| {
+            advance(&mut part.origin, &nest.axes[axis], if accumulate { half } else { 0 });
+            part.axes[axis].len = len;
+            // SAFETY: The half is part of the nest, and the first has written the totals that the second adds to.
+            unsafe { pairwise(cpu, &part, roles, Contraction { accumulate, ..job }, run) }
+        });
+    }
+    // The sum is taken in a dense copy of the destination, with the axes in its order, and then added to that.
+    let (port, mut adding) = (nest.destination(), Nest::default());
+    let mut kept: SmallVec<[usize; 8]> = (0..nest.axes.len()).filter(|&axis| !nest.axes[axis].reduced).collect();
+    kept.sort_by_key(|&axis| nest.axes[axis].steps[port.form].unsigned_abs());
+    let bytes = kept.iter().fold(port.size, |step, &axis| {
+        part.axes[axis].steps[port.form] = step as isize;
+        adding.push_axis(nest.axes[axis].len, false);
+        step * nest.axes[axis].len
+    });
+    let totals = Scratch::new(bytes)?;
+    (part.origin[port.form], part.ports[nest.ports.len() - 1].base) = (0, totals.as_ptr());
+    for (own, flow) in [(&part, Flow::Read), (nest, Flow::Update)] {
+        let first = own.destination().base.wrapping_offset(own.origin[port.form]);
+        adding.push_port(flow, first, port.size, |axis| own.axes[kept[axis]].steps[port.form]);
+    }
+    adding.push_axis(1, true);
+    let sum = Reduction { body: None, fold: job.fold.plain(), accumulate: true, start: 0, cost: 1 };
+    // SAFETY: The copy has an element for each kept position, and is filled before it is read.
+    unsafe {
+        pairwise(cpu, &part, roles, Contraction { accumulate: false, ..job }, run)?;
+        reduce::run(cpu, &mut adding, sum)
+    }
+}
+
+/// # Safety
+/// As for [`run`].
+unsafe fn in_blocks(cpu: Cpu, nest: &Nest, roles: &Roles, job: Contraction<'_>) -> Result<(), Fault> {
     let threads = cpu.threads(work(nest, job.cost));
     let is_worth_sharing = |positions: usize| cpu.threads(work_of(positions, nest, job.cost)) == threads;
     let cutting = Cutting::new(nest, roles, job.tiles.shape(cpu.level, 1 << 20, 1 << 20), threads, is_worth_sharing);
@@ -120,7 +189,7 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &Nest, roles: &Roles, job: Contraction<
     };
     let count = batches * strips * bands;
     match joint_bytes {
-        Some(bytes) => with_shared_scratch(bytes, &mut |scratch| areas(&mut (0..count), scratch)),
+        Some(bytes) => with_small_scratch(bytes, &mut |scratch| areas(&mut (0..count), scratch)),
         None => share(threads, count, &|tasks| with_scratch(bytes, &mut |scratch| areas(tasks, scratch))),
     }
 }

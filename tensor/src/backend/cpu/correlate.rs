@@ -7,7 +7,7 @@ use super::copy::Grid;
 use super::dots::{self, Dots, ROWS};
 use super::pack::{self, pack};
 use super::reduce::{self, Reduction};
-use super::scratch::{Carver, odd_lines, with_scratch, with_shared_scratch};
+use super::scratch::{Carver, odd_lines, with_scratch, with_small_scratch};
 use super::slab::Slab;
 use super::threads::{Cpu, Partitioned, share};
 use super::window::{Window, part};
@@ -63,7 +63,7 @@ pub(super) unsafe fn run(
             Ok(())
         })
     };
-    with_shared_scratch((groups * parts).saturating_mul(list), &mut |memory| {
+    with_small_scratch((groups * parts).saturating_mul(list), &mut |memory| {
         let lists = Partitioned(memory);
         share(cpu.threads(work(nest, job.cost)), groups * parts, &|tasks| {
             with_scratch(carver.bytes, &mut |scratch| {

@@ -5,6 +5,7 @@
 
 use std::marker::PhantomData;
 
+use super::combine::{By, Combine, combiner};
 use super::copy::Grid;
 use super::level::{Lanes, Level, Loop};
 use crate::base::formula::Reducer;
@@ -79,6 +80,12 @@ pub trait Fold: Sync {
 
     /// The reduction of this one's results.
     fn plain(&self) -> &dyn Fold;
+
+    /// Its operator, if values have to be taken in their logical order: a product of floats, or with overflow
+    /// `checks`, a sum or a product of integers.
+    fn in_order(&self, _checks: bool) -> Option<&'static dyn Combine> {
+        None
+    }
 }
 
 /// How a position's value joins an accumulator.
@@ -364,6 +371,16 @@ macro_rules! folders {
 
             fn plain(&self) -> &dyn Fold {
                 &Folder::<C, Plain<$monoid>>(PhantomData)
+            }
+
+            fn in_order(&self, checks: bool) -> Option<&'static dyn Combine> {
+                if const { <$monoid as Monoid<C>>::OPERATOR.is_ordered(C::DTYPE) } {
+                    Some(combiner::<C, By<$monoid>>())
+                } else if const { <$monoid as Monoid<C>>::OPERATOR.may_overflow(C::DTYPE) } {
+                    checks.then(combiner::<C, By<$monoid>>)
+                } else {
+                    None
+                }
             }
         }
     )*};

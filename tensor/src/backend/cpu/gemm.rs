@@ -1,14 +1,21 @@
 //! Hands plain matrix products of floats and complex numbers to the gemm crate.
+//!
+//! The crate's own threads wait as rayon does, by running other jobs, so it is called serially inside our tasks.
 
 use gemm::Parallelism;
 use num_complex::Complex;
 
+use super::cutting::even;
 use super::threads::{Cpu, share};
-use crate::base::recording::in_pool;
 use crate::base::{DType, Element};
 use crate::kernel::context::Fault;
 use crate::kernel::nest::{Axis, Forms, Nest, seek};
 use crate::kernel::roles::{Roles, Side};
+
+/// Each band packs the other factor again, which this many rows or lanes repay.
+const BAND: usize = 128;
+/// The most tasks that a batch is cut into.
+const TASKS: usize = 32;
 
 /// Whether the product is of matrices with one stride along each side, in a type that the crate has.
 pub(super) fn applies(nest: &Nest, roles: &Roles, dtype: DType) -> bool {
@@ -37,23 +44,29 @@ pub(super) unsafe fn run(
         DType::Complex32 => multiply::<Complex<f32>>,
         _ => multiply::<Complex<f64>>,
     };
-    let (threads, count) = (cpu.threads(work), roles.len(nest, Side::Batch));
-    // Threads share out the batch if it is long enough, else each product.
-    let batched = count >= 4 * threads || count.is_multiple_of(threads);
-    let parallelism =
-        if batched || cpu.threads(work / count) == 1 { Parallelism::None } else { Parallelism::Rayon(threads) };
-    share(if matches!(parallelism, Parallelism::None) { threads } else { 1 }, count, &|tasks| {
+    let [rows, lanes, count] = [Side::Rows, Side::Lanes, Side::Batch].map(|side| roles.len(nest, side));
+    // A task is a band of one product. The crate's rounding may depend on its size, so that follows from the sizes alone.
+    let (side, len) = if rows >= lanes { (Side::Rows, rows) } else { (Side::Lanes, lanes) };
+    let wanted = if Cpu::is_small(work / count) { 1 } else { TASKS.div_ceil(count) };
+    let band = even(len, len.div_ceil(wanted).max(BAND), BAND / 2);
+    let bands = len.div_ceil(band);
+    share(cpu.threads(work), count * bands, &|tasks| {
         for task in tasks {
-            let mut at = Forms::from_slice(&nest.origin);
-            seek(&mut at, roles.axes(nest, Side::Batch), task);
-            // SAFETY: The caller's promise, and each task has its own matrix of the destination.
-            in_pool(|| unsafe { multiply(nest, roles, &at, accumulate, parallelism) });
+            let (mut at, first) = (Forms::from_slice(&nest.origin), task % bands * band);
+            seek(&mut at, roles.axes(nest, Side::Batch), task / bands);
+            seek(&mut at, roles.axes(nest, side), first);
+            let own = band.min(len - first);
+            let lens = if rows >= lanes { [own, lanes] } else { [rows, own] };
+            // SAFETY: The band is inside the matrices, and its part of the destination is this task's alone.
+            unsafe { multiply(nest, roles, &at, lens, accumulate) };
         }
         Ok(())
     })
 }
 
-unsafe fn multiply<T: Element>(nest: &Nest, roles: &Roles, at: &[isize], accumulate: bool, parallelism: Parallelism) {
+/// # Safety
+/// The product that starts where the forms are `at` has at least `m` rows and `n` lanes, of type `T`.
+unsafe fn multiply<T: Element>(nest: &Nest, roles: &Roles, at: &[isize], [m, n]: [usize; 2], accumulate: bool) {
     let [rows, lanes, steps] = [Side::Rows, Side::Lanes, Side::Steps].map(|side| &roles.axes(nest, side)[0]);
     let [(a, a_row, a_col), (b, b_row, b_col), (c, c_row, c_col)] =
         [(0, rows, steps), (1, steps, lanes), (2, rows, lanes)].map(|(port, down, along)| {
@@ -64,14 +77,13 @@ unsafe fn multiply<T: Element>(nest: &Nest, roles: &Roles, at: &[isize], accumul
                 along.steps[port.form] / size,
             )
         });
-    let (m, n, k) = (rows.len, lanes.len, steps.len);
     // SAFETY: The caller vouches for the matrices. The crate takes a column stride before a row stride,
     // computes `c = alpha * c + beta * a * b`, and does not read `c` unless told to.
     unsafe {
         gemm::gemm(
             m,
             n,
-            k,
+            steps.len,
             c,
             c_col,
             c_row,
@@ -87,7 +99,7 @@ unsafe fn multiply<T: Element>(nest: &Nest, roles: &Roles, at: &[isize], accumul
             false,
             false,
             false,
-            parallelism,
+            Parallelism::None,
         );
     }
 }

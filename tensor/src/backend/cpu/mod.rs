@@ -8,6 +8,7 @@
 mod blocking;
 #[cfg(target_arch = "x86_64")]
 mod channels;
+pub(crate) mod combine;
 pub(crate) mod contract;
 mod convolve;
 mod copy;

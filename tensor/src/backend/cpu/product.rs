@@ -8,21 +8,24 @@ use smallvec::SmallVec;
 
 use super::contract::{self, Contraction, NARROW};
 use super::cutting::CACHED;
-use super::fold::{Fold, dot_folder};
+use super::fold::{Fold, dot_folder, folder};
 use super::level::Level;
 use super::matrices::Matrices;
 use super::reduce::{self, Reduction};
+use super::row::Body;
 use super::scratch::Scratch;
+use super::stream::{Each, Put};
 use super::threads::Cpu;
 use super::tile::{Multiplier, Slider, Tiles};
 use super::window::Window;
 use super::{convolve, correlate, direct, dots, gemm, map, tiny};
 use crate::base::DType;
-use crate::kernel::context::Fault;
+use crate::kernel::context::{Context, Fault};
 use crate::kernel::nest::{Axis, Nest};
 use crate::kernel::pairing::in_pairs;
 use crate::kernel::roles::{self, Roles, Side};
 use crate::math::methods::Arithmetic;
+use crate::math::monoid::Sum;
 
 /// The loops that multiply one compute type.
 #[derive(Clone, Copy)]
@@ -33,6 +36,28 @@ pub struct Products {
     sliding: Option<(&'static dyn Tiles, dots::Run)>,
     fold: &'static dyn Fold,
     tiny: tiny::Loops,
+    /// What an integer product runs under overflow checks.
+    checked: Option<Checked>,
+}
+
+type Checked = unsafe fn(Cpu, &mut Nest, bool) -> Result<(), Fault>;
+
+/// Takes a pair's terms in order, as Rust's own loop would, and stops at an overflow.
+///
+/// # Safety
+/// As for [`run`], with two factors of type `C`. The `cpu` checks.
+unsafe fn checked<C: Arithmetic>(cpu: Cpu, nest: &mut Nest, accumulate: bool) -> Result<(), Fault> {
+    let body = Body::<(Each<C, C>, (Each<C, C>, ())), (Put<C, C>, ()), _>::new(
+        PhantomData,
+        #[inline(always)]
+        |context: &Context, (left, (right, ())), _| {
+            context.total_overflows(C::mul_overflows(context.isa, left, right));
+            (C::wrapping_mul(context.isa, left, right), ())
+        },
+    );
+    let job = Reduction { body: Some(&body), fold: folder::<C, Sum>(), accumulate, start: 0, cost: COST };
+    // SAFETY: The nest's two sources are the body's, and its destination has the fold's type.
+    unsafe { reduce::run(cpu, nest, job) }
 }
 
 impl Products {
@@ -49,7 +74,8 @@ impl Products {
     #[inline]
     fn compile<C: Arithmetic>() -> Self {
         let tiles = &Multiplier::<C>(PhantomData);
-        Self { dtype: C::DTYPE, tiles, sliding: None, fold: dot_folder::<C>(), tiny: tiny::multiply::<C> }
+        let checked = if const { C::DTYPE.is_integer() } { Some(checked::<C> as Checked) } else { None };
+        Self { dtype: C::DTYPE, tiles, sliding: None, fold: dot_folder::<C>(), tiny: tiny::multiply::<C>, checked }
     }
 
     /// Whether the tiles are as fast as gemm's. Those of complex numbers are unrolled only for 32-byte vectors.
@@ -194,7 +220,11 @@ pub(crate) fn work(level: Level, nest: &Nest, products: Products, method: &Metho
 const COST: usize = 2;
 
 unsafe fn run_pair(cpu: Cpu, nest: &mut Nest, products: Products, accumulate: bool) -> Result<(), Fault> {
-    let Products { dtype, tiles, sliding, fold, tiny } = products;
+    let Products { dtype, tiles, sliding, fold, tiny, checked } = products;
+    if let Some(checked) = checked.filter(|_| cpu.checks) {
+        // SAFETY: The loops are those of the nest's type.
+        return unsafe { checked(cpu, nest, accumulate) };
+    }
     let method = plan(cpu.level, nest, products, accumulate);
     let job = Contraction { tiles, fold, accumulate, cost: COST };
     let work = work(cpu.level, nest, products, &method);
@@ -202,7 +232,9 @@ unsafe fn run_pair(cpu: Cpu, nest: &mut Nest, products: Products, accumulate: bo
     unsafe {
         match &method {
             Method::Direct(roles) => direct::run(cpu, nest, roles, tiles, work),
-            Method::Gemm(roles) => gemm::run(cpu, nest, roles, dtype, accumulate, work),
+            Method::Gemm(roles) => contract::pairwise(cpu, nest, roles, job, &|part, accumulate| {
+                gemm::run(cpu, part, roles, dtype, accumulate, contract::work(part, COST))
+            }),
             Method::Tile(roles) => contract::run(cpu, nest, roles, job),
             Method::Window(window) => match sliding.expect("no window is planned without its loops") {
                 (_, dots) if window.positions == Side::Steps => correlate::run(cpu, nest, window, job, dots),

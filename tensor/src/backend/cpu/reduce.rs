@@ -1,7 +1,7 @@
 //! Runs a reduction: a body's values go through scratch memory into shared vector loops.
 //!
 //! The totals of its [leaves](super::leaves) are merged pairwise. That keeps float sums accurate, and gives the
-//! same result on any number of threads.
+//! same result on any number of threads. A reduction whose order matters runs as a scatter instead.
 
 use std::alloc::Layout;
 use std::ops::Range;
@@ -15,6 +15,7 @@ use super::leaves::{Cuts, WIDEST, arrange, is_abreast, is_planar, sources, stack
 use super::level::Level;
 use super::map::{self, BLOCK};
 use super::row::Rows;
+use super::scatter::{self, Scatter};
 use super::scratch::{Carver, with_scratch};
 use super::threads::{Cpu, Partitioned, share};
 use crate::base::formula::Operator;
@@ -226,6 +227,14 @@ pub(crate) unsafe fn run(cpu: Cpu, nest: &mut Nest, job: Reduction<'_>) -> Resul
     if nest.volume() == 0 {
         // SAFETY: The caller's promise.
         return unsafe { run_empty(cpu, nest, job.fold, job.accumulate) };
+    }
+    if let Some(combine) = job.fold.in_order(cpu.checks) {
+        let scatter = Scatter { body: job.body, combine, dense: None, reach: None, cost: job.cost };
+        // SAFETY: Each result starts as the identity, or its old value, and the reduced axes are those that collide.
+        return unsafe {
+            run_empty(cpu, &mut nest.clone(), job.fold, job.accumulate)?;
+            scatter::run(cpu, nest, &scatter)
+        };
     }
     if !nest.edges.is_empty() {
         nest.sort_by_sources();

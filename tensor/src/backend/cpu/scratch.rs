@@ -12,7 +12,7 @@ const SMALL: usize = 3 << 10;
 const MEDIUM: usize = 40 << 10;
 pub(super) const STACK: usize = 160 << 10;
 /// A thread keeps no buffer larger than this.
-const KEPT: usize = 8 << 20;
+pub(super) const KEPT: usize = 8 << 20;
 
 thread_local! {
     static SPARE: RefCell<Vec<(RawBuffer, usize)>> = const { RefCell::new(Vec::new()) };
@@ -53,10 +53,9 @@ pub(crate) fn with_scratch(bytes: usize, user: User<'_>) -> Result<(), Fault> {
     }
 }
 
-/// Like [`with_scratch`], for memory that is held while waiting for other threads. A thread that waits
-/// in the gemm crate takes on further jobs, whose frames pile up on its stack.
-pub(crate) fn with_shared_scratch(bytes: usize, user: User<'_>) -> Result<(), Fault> {
-    if bytes <= SMALL { on_stack::<SMALL>(user) } else { on_heap(bytes, user) }
+/// Like [`with_scratch`], for memory that is held around a driver, whose own may take most of the stack.
+pub(crate) fn with_small_scratch(bytes: usize, user: User<'_>) -> Result<(), Fault> {
+    if bytes <= MEDIUM { with_scratch(bytes, user) } else { on_heap(bytes, user) }
 }
 
 /// Never inlined, so that a small request does not probe the pages of a large frame.

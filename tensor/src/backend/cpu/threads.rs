@@ -34,12 +34,14 @@ pub(crate) struct Cpu {
     pub parallel: bool,
     /// Whether it may take memory from the heap only to be faster, because the call allocates anyway.
     pub may_allocate: bool,
+    /// Whether it is a fault for a sum or a product of integers to overflow.
+    pub checks: bool,
 }
 
 impl Cpu {
     #[inline]
     pub fn current() -> Self {
-        Self { level: Level::current(), parallel: true, may_allocate: false }
+        Self { level: Level::current(), parallel: true, may_allocate: false, checks: false }
     }
 
     pub fn serial(self) -> Self {
@@ -97,6 +99,16 @@ pub(crate) fn share(
         absent.for_each(work);
     }
     earliest.into_inner().expect("nothing panics under this lock").map_or(Ok(()), |(_, fault)| Err(fault))
+}
+
+/// Has up to `threads` threads, this one included, do some `work` on each of the items.
+pub(crate) fn for_each<I: ExactSizeIterator + Send>(threads: usize, items: I, work: impl Fn(I::Item) + Sync) {
+    if threads.min(items.len()) <= 1 {
+        return items.for_each(work);
+    }
+    let (count, items) = (items.len(), Mutex::new(items));
+    let next = || items.lock().expect("nothing panics under this lock").next();
+    with_helpers(threads.min(count), &|_| std::iter::from_fn(next).for_each(&work));
 }
 
 /// An address that tasks share, each keeping to its own part of the memory.

@@ -34,7 +34,12 @@ pub(crate) enum Task {
     Map,
     /// An assignment to this access, which may turn out to write an element twice.
     CheckedMap(&'static str),
-    Scatter(Operator),
+    /// It is `checked` for overflow, and `crowded` if an element may be written many times.
+    Scatter {
+        operator: Operator,
+        checked: bool,
+        crowded: bool,
+    },
     /// `wide` gives the ports that vary along the lanes of a tile, and `start` the first position.
     Reduce {
         reducer: Reducer,
@@ -46,6 +51,7 @@ pub(crate) enum Task {
     Product {
         dtype: DType,
         accumulate: bool,
+        checked: bool,
     },
     /// Running results along the second of three axes.
     Scan(Reducer),

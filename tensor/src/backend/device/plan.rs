@@ -71,15 +71,7 @@ impl Launcher {
             match work.task {
                 Task::Map => self.map(&mut work),
                 Task::CheckedMap(text) => self.checked_map(&mut work, text),
-                Task::Scatter(operator) => {
-                    arrange_map(&mut work.nest);
-                    let splits = operator == Operator::Sum
-                        && matches!(work.types.last(), Some(Typing::Element(DType::Complex64)));
-                    let is_atomic = work.nest.destination().size <= 8 || splits;
-                    let ending = if is_atomic { Ending::Scatter(operator) } else { Ending::ScatterInOrder(operator) };
-                    let (draft, groups) = self.strided(&work, ending, None)?;
-                    self.launch("scatter", &[draft], if is_atomic { groups } else { 1 })
-                }
+                Task::Scatter { operator, checked, crowded } => self.scatter(&mut work, operator, checked, crowded),
                 Task::Reduce { reducer, .. } if reducer.finds && work.nest.volume() == 0 => {
                     Err(Fault::NoCandidate.into_error(self.operation))
                 }
@@ -87,7 +79,7 @@ impl Launcher {
                     self.tile(&mut work, wide)
                 }
                 Task::Reduce { .. } => self.reduce(&mut work),
-                Task::Product { dtype, accumulate } => self.product(work, dtype, accumulate),
+                Task::Product { dtype, accumulate, .. } => self.product(work, dtype, accumulate),
                 Task::Scan(reducer) => self.scan(&work, reducer),
             }
         }
@@ -140,6 +132,44 @@ impl Launcher {
         Ok((draft, pieces.saturating_mul(outer.len().div_ceil(THREADS / across))))
     }
 
+    /// Combines atomically, unless the order matters or no atomic operation is wide enough.
+    unsafe fn scatter(
+        &mut self,
+        work: &mut Work,
+        operator: Operator,
+        checked: bool,
+        crowded: bool,
+    ) -> Result<(), Error> {
+        let Some(&Typing::Element(dtype)) = work.types.last() else { unreachable!("a destination is an element") };
+        let adds_floats = operator.adds() && !dtype.is_integer();
+        let is_ordered = operator.is_ordered(dtype) || (checked && operator == Operator::Prod);
+        // SAFETY: The work is a scatter's, each ending gets the sides that it lists, and there is room for an error
+        // for each element of the destination's buffer.
+        unsafe {
+            if is_ordered || (dtype.size() > 8 && !adds_floats) {
+                work.nest.sort_keeping_order();
+                work.nest.merge_axes();
+                let (rows, colliding) = work.nest.axes.split_at(work.nest.axes.partition_point(|axis| !axis.reduced));
+                let (scheme, sides) =
+                    (Scheme::Strided(Ending::ScatterInOrder { operator, checked }), [colliding, rows].map(Side::of));
+                let draft = self.draft(work, scheme, &sides, &[])?;
+                return self.launch("scatter", &[draft], sides[1].len().div_ceil(THREADS));
+            }
+            arrange_map(&mut work.nest);
+            if !(adds_floats && crowded) {
+                let (draft, groups) = self.strided(work, Ending::Scatter { operator, checked }, None)?;
+                return self.launch("scatter", &[draft], groups);
+            }
+            let (mut draft, groups) = self.strided(work, Ending::Compensated(operator), None)?;
+            let bytes = self.region(work.nest.destination().base)?.bytes;
+            draft.buffers.push((self.spare(bytes)?, true));
+            (0..3).try_for_each(|phase| {
+                draft.words[2] = phase;
+                self.launch("scatter", std::slice::from_ref(&draft), groups)
+            })
+        }
+    }
+
     /// Every position signs its element in a buffer of marks, and then looks whether its mark has stayed.
     unsafe fn checked_map(&mut self, work: &mut Work, text: &'static str) -> Result<(), Error> {
         arrange_map(&mut work.nest);
@@ -170,7 +200,11 @@ impl Launcher {
     /// A reduction, its number of groups, and the number of parts that each result is cut into.
     unsafe fn reduction(&mut self, work: &mut Work, row: Option<Side<'_>>) -> Result<(Draft, usize, usize), Error> {
         let (reducer, accumulate, start) = work.reduction();
-        work.nest.sort_by_sources();
+        if reducer.is_ordered() {
+            work.nest.sort_keeping_order()
+        } else {
+            work.nest.sort_by_sources()
+        }
         work.nest.merge_axes();
         let nest = &work.nest;
         let (kept, reduced) = nest.axes.split_at(nest.axes.partition_point(|axis| !axis.reduced));
@@ -178,13 +212,15 @@ impl Launcher {
         let (neighbours, sides) = (spread(reduced) <= spread(kept), [Side::of(kept), Side::tight(reduced)]);
         let [results, count] = sides.map(|side| side.len());
         let lanes = match neighbours {
+            _ if reducer.is_ordered() => 1,
             true => covering(count.div_ceil(PER_THREAD).max(count.min(WARP)), THREADS),
             false => covering(count.div_ceil(2 * PER_THREAD), THREADS / covering(results, WARP)),
         };
         // A row has one group for all its results.
         let lanes = if row.is_some() { lanes.min(THREADS / covering(results, THREADS)) } else { lanes };
         let tiles = results.div_ceil(THREADS / lanes);
-        let parts = if row.is_some() { 1 } else { (GROUPS / tiles).min(count / (lanes * WARP)).max(1) };
+        let parts =
+            if row.is_some() || reducer.is_ordered() { 1 } else { (GROUPS / tiles).min(count / (lanes * WARP)).max(1) };
         let settings = [
             lanes.ilog2() as usize,
             neighbours.into(),
@@ -217,12 +253,14 @@ impl Launcher {
     /// Finds the total of each run, scans those in the same way, and then scans each run.
     unsafe fn scan(&mut self, work: &Work, reducer: Reducer) -> Result<(), Error> {
         let [inner, along, outer] = &work.nest.axes[..] else { unreachable!("a scan has three axes") };
-        let (dtype, runs) = (reducer.identity.dtype, along.len.div_ceil(SCAN_RUN));
+        let run = if reducer.is_ordered() { along.len } else { SCAN_RUN };
+        let (dtype, runs) = (reducer.identity.dtype, along.len.div_ceil(run));
         let threads = inner.len * runs * outer.len;
         let totals = self.temporary(dtype, threads * dtype.size())?;
         // SAFETY: The caller's promise, and there is a total for each thread.
         unsafe {
-            let mut draft = self.draft(work, Scheme::Scan(reducer), &[inner, along, outer].map(Side::one), &[1])?;
+            let mut draft =
+                self.draft(work, Scheme::Scan(reducer), &[inner, along, outer].map(Side::one), &[1, run])?;
             draft.buffers.push((self.region(totals)?.memory, true));
             if runs > 1 {
                 self.launch("scan", std::slice::from_ref(&draft), threads.div_ceil(THREADS))?;

@@ -73,8 +73,8 @@ impl Work {
     pub(super) fn reduction(&self) -> (Reducer, bool, i64) {
         match self.task {
             Task::Reduce { reducer, accumulate, start, .. } => (reducer, accumulate, start),
-            Task::Product { dtype, accumulate } => {
-                (Reducer { operator: Operator::Dot, identity: Value::zero(dtype), finds: false }, accumulate, 0)
+            Task::Product { dtype, accumulate, checked } => {
+                (Reducer::new(Operator::Dot, Value::zero(dtype)).checking(checked), accumulate, 0)
             }
             _ => unreachable!("only these two reduce"),
         }
@@ -176,13 +176,13 @@ impl Launcher {
 
     /// Contracts three or more factors, two at a time.
     unsafe fn chain(&mut self, mut work: Work, dtype: DType, accumulate: bool) -> Result<(), Error> {
-        let (mut pairs, mut refusal) = (Vec::new(), None);
+        let (mut pairs, mut refusal, checked) = (Vec::new(), None, work.reduction().0.checked);
         let mut allocate =
             |bytes| self.temporary(dtype, bytes).map_err(|error| (refusal = Some(error), Fault::OutOfMemory(bytes)).1);
         let outcome = in_pairs(&mut work.nest, dtype.size(), &mut allocate, &mut |pair, last| {
             let types =
                 pair.ports.iter().map(|port| Typing::Element(port.widen.map_or(dtype, |(from, _)| from))).collect();
-            let task = Task::Product { dtype, accumulate: accumulate && last };
+            let task = Task::Product { dtype, accumulate: accumulate && last, checked };
             pairs.push(Work { nest: pair.clone(), types, formula: Formula::pair(), task });
             Ok(())
         });

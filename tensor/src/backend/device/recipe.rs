@@ -55,7 +55,8 @@ pub(super) enum Scheme {
     /// Rows, lanes, steps and the batch, with the ports that vary along the lanes. Whether the narrow ports
     /// are dense along the steps, the same of the wide ones, and whether to add to the destination.
     Tile { reducer: Reducer, wide: u64, depth: usize },
-    /// The axes inside the scanned one, that, and those outside. Whether to give only each run's total.
+    /// The axes inside the scanned one, that, and those outside. Whether to give only each run's total, and
+    /// the length of a run.
     Scan(Reducer),
 }
 
@@ -67,10 +68,19 @@ pub(super) enum Ending {
     StoreIfSound(&'static str),
     /// Signs each element of the destination with its position, or in phase 1, finds that another has.
     Claim(&'static str),
-    /// Combines atomically.
-    Scatter(Operator),
-    /// Combines on one thread, as no atomic operation is wide enough.
-    ScatterInOrder(Operator),
+    /// Combines atomically, and perhaps checks for overflow.
+    Scatter {
+        operator: Operator,
+        checked: bool,
+    },
+    /// The same with a thread for each row, whose sides are the axes that collide and the others.
+    ScatterInOrder {
+        operator: Operator,
+        checked: bool,
+    },
+    /// Adds floats atomically, and keeps their rounding errors in a buffer like the destination's.
+    /// The phases clear the errors, add the values, and add the errors.
+    Compensated(Operator),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -127,6 +137,13 @@ impl Port {
     }
 }
 
+impl Reducer {
+    /// Whether an `i64` goes with each value: the position that it finds, or the carries of a checked sum.
+    pub(super) fn has_tally(&self) -> bool {
+        self.finds || (self.checked && self.operator.adds())
+    }
+}
+
 impl Step {
     /// What the ports before the `n`th have together.
     pub fn before(&self, n: usize) -> Counts {
@@ -156,11 +173,14 @@ impl Step {
         self.port_start(self.ports.len()) + 2 * self.formula.arguments.len()
     }
 
-    /// The types of the buffers that follow its ports': partial results, and their positions.
+    /// The types of the buffers that follow its ports': partial results with their positions or carries, or errors.
     pub fn partials(&self) -> SmallVec<[DType; 2]> {
         match self.scheme {
             Scheme::Reduce(reducer) | Scheme::Scan(reducer) => {
-                [reducer.identity.dtype].into_iter().chain(reducer.finds.then_some(DType::I64)).collect()
+                [reducer.identity.dtype].into_iter().chain(reducer.has_tally().then_some(DType::I64)).collect()
+            }
+            Scheme::Strided(Ending::Compensated(_)) if let Some(Port::Element(destination)) = self.ports.last() => {
+                [destination.stored].into_iter().collect()
             }
             _ => SmallVec::new(),
         }

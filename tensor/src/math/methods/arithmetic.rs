@@ -38,6 +38,8 @@ pub trait Arithmetic:
         [mul_add accumulate] (x: Self, y: Self, z: Self) -> Self;
         [re im abs norm norm_sqr] (x: Self) -> Self::Part;
         [is_nan is_finite is_infinite] (x: Self) -> bool;
+        // Only integers do.
+        [add_overflows sub_overflows mul_overflows] (x: Self, y: Self) -> bool;
     }
 }
 
@@ -63,6 +65,9 @@ macro_rules! without_overflow {
             fn wrapping_sub(x: Self, y: Self) -> Self = x - y;
             fn wrapping_mul(x: Self, y: Self) -> Self = x * y;
             fn wrapping_rem(x: Self, y: Self) -> Self = x % y;
+            fn add_overflows(x: Self, y: Self) -> bool = false;
+            fn sub_overflows(x: Self, y: Self) -> bool = false;
+            fn mul_overflows(x: Self, y: Self) -> bool = false;
         }
     };
 }
@@ -94,6 +99,9 @@ macro_rules! integers {
                 fn norm($x: Self) -> Self = $norm;
                 fn mul_add(x: Self, y: Self, z: Self) -> Self = x * y + z;
                 fn accumulate(x: Self, y: Self, z: Self) -> Self = x.wrapping_mul(y).wrapping_add(z);
+                fn add_overflows(x: Self, y: Self) -> bool = x.overflowing_add(y).1;
+                fn sub_overflows(x: Self, y: Self) -> bool = x.overflowing_sub(y).1;
+                fn mul_overflows(x: Self, y: Self) -> bool = x.overflowing_mul(y).1;
                 fn is_nan(x: Self) -> bool = false;
                 fn is_finite(x: Self) -> bool = true;
                 fn is_infinite(x: Self) -> bool = false;

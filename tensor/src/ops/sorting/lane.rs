@@ -2,10 +2,9 @@
 
 use std::mem;
 
-use rayon::slice::ParallelSliceMut;
-
 use super::key::Entry;
-use crate::base::recording::in_pool;
+use crate::Error;
+use crate::backend::cpu::threads::for_each;
 
 /// With fewer entries for each byte of key, clearing and summing the counts costs more than comparing.
 const RADIX_ENTRIES_PER_BYTE: usize = 64;
@@ -13,6 +12,29 @@ const RADIX_ENTRIES_PER_BYTE: usize = 64;
 const RADIX_THREADS: usize = 4;
 /// The fewest candidates to gather between two selections.
 const LEAST_BATCH: usize = 32;
+/// A lane that threads share is cut into about this many parts for each.
+const PARTS: usize = 2;
+
+/// Sorts by quicksort's first rounds, around exact medians, and then has each thread sort some of the parts.
+fn sort_on_threads<E: Entry>(entries: &mut [E], threads: usize) {
+    let parts = (PARTS * threads).next_power_of_two();
+    let part = entries.len().div_ceil(parts);
+    for round in (0..parts.ilog2()).rev() {
+        let half = part << round;
+        for_each(threads, entries.chunks_mut(2 * half), |whole| {
+            if half < whole.len() {
+                whole.select_nth_unstable(half);
+            }
+        });
+    }
+    for_each(threads, entries.chunks_mut(part), <[E]>::sort_unstable);
+}
+
+/// Makes room for `len` entries in all.
+fn reserve<E>(entries: &mut Vec<E>, len: usize) -> Result<(), Error> {
+    let refused = |_| Error::OutOfMemory { bytes: len.saturating_mul(size_of::<E>()) };
+    entries.try_reserve_exact(len.saturating_sub(entries.len())).map_err(refused)
+}
 
 /// Room that one thread uses for lane after lane.
 pub(super) struct Sorter<E> {
@@ -30,13 +52,14 @@ impl<E: Entry> Sorter<E> {
 
     /// The entries for the `count` least keys of `lane`, in order. `count` is not zero.
     #[inline]
-    pub fn least<T: Copy>(&mut self, lane: &[T], count: usize, key: impl Fn(T) -> u128) -> &[E] {
+    pub fn least<T: Copy>(&mut self, lane: &[T], count: usize, key: impl Fn(T) -> u128) -> Result<&[E], Error> {
         let room = lane.len().min(count + count.max(LEAST_BATCH));
         self.entries.clear();
+        reserve(&mut self.entries, room + LEAST_BATCH)?;
         self.entries.extend(lane[..room].iter().enumerate().map(|(index, &value)| E::new(key(value), index)));
         if count == lane.len() {
-            self.sort();
-            return &self.entries;
+            self.sort()?;
+            return Ok(&self.entries);
         }
         // Only a key below the worst of those kept can take its place, since a tie goes to the earlier one.
         let mut worst = self.keep(count);
@@ -52,7 +75,7 @@ impl<E: Entry> Sorter<E> {
         }
         self.keep(count);
         self.entries.sort_unstable();
-        &self.entries
+        Ok(&self.entries)
     }
 
     /// Drops all but the `count` least entries, and gives the greatest key that is left.
@@ -63,17 +86,19 @@ impl<E: Entry> Sorter<E> {
     }
 
     /// The entries are in the order of their indices.
-    fn sort(&mut self) {
+    fn sort(&mut self) -> Result<(), Error> {
         let short_keys = self.key_bytes <= 4 && self.threads <= RADIX_THREADS;
         if short_keys && self.entries.len() >= RADIX_ENTRIES_PER_BYTE * self.key_bytes {
             if !self.entries.is_sorted() {
+                reserve(&mut self.spare, self.entries.len() + LEAST_BATCH)?;
                 self.radix_sort();
             }
         } else if self.threads > 1 {
-            in_pool(|| self.entries.par_sort_unstable());
+            sort_on_threads(&mut self.entries, self.threads);
         } else {
             self.entries.sort_unstable();
         }
+        Ok(())
     }
 
     /// One stable pass for each byte in which the keys differ, from the lowest.

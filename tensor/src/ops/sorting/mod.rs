@@ -5,12 +5,12 @@ mod lane;
 mod on_device;
 
 use std::mem;
-use std::sync::Mutex;
+use std::sync::OnceLock;
 
 use self::key::{Entry, Packed, key_bytes, key_of, last_key, tying_key_of, value_of};
 use self::lane::Sorter;
 use crate::backend::cpu::Cpu;
-use crate::backend::cpu::threads::share;
+use crate::backend::cpu::threads::for_each;
 use crate::base::OrPanic;
 use crate::layout::{Axis, Rank, resolve_axis};
 use crate::{Element, Error, Ordered, Tensor, TensorRef};
@@ -112,27 +112,19 @@ impl<T: Ordered, R: Rank> TensorRef<T, R> {
             let output = reports.as_mut_slice().expect("it is contiguous");
             let work = input.len().saturating_mul(SELECT_WORK).saturating_add(output.len().saturating_mul(SORT_WORK));
             let (threads, lanes) = (Cpu::current().threads(work), input.len() / len);
+            let refusal = OnceLock::new();
             let run = |(input, output): (&[T], &mut [U])| {
                 let mut sorter = Sorter::new(key_bytes::<T>(), threads / lanes);
                 for (lane, slots) in input.chunks_exact(len).zip(output.chunks_exact_mut(count)) {
-                    slots
-                        .iter_mut()
-                        .zip(sorter.least(lane, count, &key))
-                        .for_each(|(slot, &entry)| *slot = report(entry));
+                    match sorter.least(lane, count, &key) {
+                        Ok(entries) => slots.iter_mut().zip(entries).for_each(|(slot, &entry)| *slot = report(entry)),
+                        Err(error) => return drop(refusal.set(error)),
+                    }
                 }
             };
-            if threads.min(lanes) == 1 {
-                run((input, output));
-            } else {
-                let batch = lanes.div_ceil(threads * BATCHES);
-                let batches = Mutex::new(input.chunks(batch * len).zip(output.chunks_mut(batch * count)));
-                let next = |_| batches.lock().expect("nothing panics under this lock").next();
-                let sorted = share(threads, lanes.div_ceil(batch), &|tasks| {
-                    tasks.filter_map(next).for_each(run);
-                    Ok(())
-                });
-                sorted.expect("sorting has no faults");
-            }
+            let batch = if threads > 1 { lanes.div_ceil(threads * BATCHES) } else { lanes };
+            for_each(threads, input.chunks(batch * len).zip(output.chunks_mut(batch * count)), run);
+            refusal.into_inner().map_or(Ok(()), Err)?;
         }
         if axis == last { Ok(reports) } else { reports.swap_axes(axis, -1).duplicate_with(|&value| value) }
     }

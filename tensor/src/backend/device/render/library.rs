@@ -38,7 +38,7 @@ fn templates(dtype: DType) -> &'static Templates {
         [
             parse(&[ORDERED, include_str!("c/bool.c")]),
             parse(&[ORDERED, include_str!("c/integer.c")]),
-            parse(&[ORDERED, include_str!("c/float.c")]),
+            parse(&[ORDERED, include_str!("c/float.c"), include_str!("c/summation.c")]),
             parse(&[include_str!("c/complex.c")]),
         ]
     });
@@ -58,6 +58,7 @@ fn type_named(word: &str, dtype: DType) -> Option<DType> {
         "U" | "S" => integer(word == "S", dtype.size()),
         "W" => integer(false, dtype.size().max(4)),
         "b8" => DType::Bool,
+        "i64" => DType::I64,
         "u32" => DType::U32,
         "u64" => DType::U64,
         "f32" => DType::F32,
@@ -99,6 +100,8 @@ impl Source {
             "BITS" => (8 * dtype.size()).to_string(),
             "SIGNED" => u8::from(class(dtype) == Class::Signed).to_string(),
             "LEAST" | "GREATEST" => self.constant(extremes(dtype)[usize::from(word == "GREATEST")]).code,
+            "FROM_BITS" => format!("{dtype}_from_bits"),
+            "SWAP" => format!("SWAP{}", 8 * dtype.size()),
             "TO_BITS" => format!("{dtype}_to_bits"),
             "L" => (if part(dtype) == DType::F32 { "SINGLE" } else { "DOUBLE" }).to_owned(),
             _ => type_named(word, dtype).map_or(word, |dtype| name(dtype)).to_owned(),

@@ -1,19 +1,16 @@
-//! Kernels in which each position has its own results, or combines them with its destination.
+//! Kernels in which each position has its own results, or scatters them.
 
-use super::access::Address;
-use super::source::{Source, Term, put};
+use super::source::{Term, put};
 use super::step::{Forms, Stepper};
-use super::total::combine;
-use super::types::{Class, class, name};
+use super::types::name;
 use super::values::Item;
 use crate::backend::device::recipe::{Ending, PER_THREAD, TRANSPOSED_TILE};
 use crate::base::DType;
-use crate::base::formula::Operator;
 use crate::driver::THREADS;
 use crate::driver::faults::Hazard;
 
 impl Stepper<'_> {
-    fn results(&mut self, parameters: Vec<Item>) -> Vec<Term> {
+    pub(super) fn results(&mut self, parameters: Vec<Item>) -> Vec<Term> {
         let types: Vec<_> = self.outputs().filter_map(|port| self.element(port)).map(|element| element.value).collect();
         self.evaluate(parameters, types)
     }
@@ -87,9 +84,10 @@ impl Stepper<'_> {
     pub(super) fn strided(&mut self, ending: Ending) {
         let (inner, rows) = (self.len(0), self.len(1));
         put!(self.source, "I shift = {}, pieces = {}, height = {THREADS} >> shift;", self.setting(0), self.setting(1));
-        let in_order = matches!(ending, Ending::ScatterInOrder(_));
+        let in_order = matches!(ending, Ending::ScatterInOrder { .. });
         if in_order {
-            put!(self.source, "if (THREAD == 0) for (I row = 0; row < {rows}; row++) {{");
+            put!(self.source, "{{");
+            put!(self.source, "I row = GROUP * {THREADS} + THREAD;");
         } else {
             self.open_tiles(&format!("pieces * (({rows} + height - 1) / height)"));
             put!(self.source, "I row = tile / pieces * height + (THREAD >> shift);");
@@ -122,35 +120,12 @@ impl Stepper<'_> {
                     Hazard::Collision(text),
                 );
             }
-            Ending::Scatter(operator) | Ending::ScatterInOrder(operator) => {
-                let mut value = self.results(parameters).swap_remove(0);
-                if operator == Operator::Divide {
-                    value = self.source.divisor(&value);
-                }
-                let address = self.locate(port, &forms);
-                put!(self.source, "if ({}) {{", address.inside());
-                self.scatter(operator, &address, &value, in_order);
-                put!(self.source, "}}");
+            Ending::Scatter { operator, checked } | Ending::ScatterInOrder { operator, checked } => {
+                self.scatter(parameters, &forms, operator, checked, in_order);
             }
+            Ending::Compensated(operator) => self.scatter_compensated(parameters, &forms, operator),
         }
         (0..3 + usize::from(in_order)).for_each(|_| put!(self.source, "}}"));
-    }
-
-    fn scatter(&mut self, operator: Operator, address: &Address, value: &Term, in_order: bool) {
-        let (buffer, offset) = (self.buffer(self.outputs().start), &address.offset);
-        let element = Term::new(value.dtype, format_args!("{buffer}[{offset}]"));
-        match class(value.dtype) {
-            _ if in_order => {
-                let combined = combine(self.source, operator, &element, value);
-                put!(self.source, "{element} = {combined};");
-            }
-            Class::Complex if operator == Operator::Sum => {
-                [false, true]
-                    .into_iter()
-                    .for_each(|im| self.source.atomically(operator, &element.part(im), &value.part(im)));
-            }
-            _ => self.source.atomically(operator, &element, value),
-        }
     }
 
     /// A group takes a square. The `staged` ports are read along its other side, and turned in local memory.
@@ -196,35 +171,6 @@ impl Stepper<'_> {
             }
             (0..2).for_each(|_| put!(self.source, "}}"));
             put!(self.source, "{}", if column == "y" { "BARRIER;" } else { "" });
-        }
-    }
-}
-
-impl Source {
-    /// Combines `value` with an element of at most 8 bytes, by swapping the word that holds it.
-    fn atomically(&mut self, operator: Operator, element: &Term, value: &Term) {
-        let (dtype, bits) = (value.dtype, 8 * value.dtype.size());
-        let (wide, mask) = (bits.max(32), u64::MAX >> (64 - bits));
-        let is_native = operator == Operator::Sum && bits >= 32;
-        if is_native {
-            let own = if class(dtype) == Class::Float { name(dtype).to_owned() } else { format!("u{bits}") };
-            put!(self, "#ifdef CUDA\natomicAdd(({own} *)&{element}, ({own}){value});\n#else");
-        }
-        put!(self, "{{");
-        put!(self, "u32 skipped = (u32)((size_t)&{element} % {});", wide / 8);
-        put!(self, "GLOBAL u{wide} *word = (GLOBAL u{wide} *)((GLOBAL u8 *)&{element} - skipped);");
-        put!(self, "u{wide} seen = *(volatile GLOBAL u{wide} *)word, expected;");
-        put!(self, "do {{");
-        put!(self, "expected = seen;");
-        let old = self.unpack(dtype, &["((u64)seen >> 8 * skipped)".to_owned(), String::new()]);
-        let new = Self::pack(&combine(self, operator, &old, value));
-        put!(self, "u{wide} next = (u{wide})((seen & ~((u64){mask:#x} << 8 * skipped)) | {new} << 8 * skipped);");
-        // Most values leave a minimum or a maximum as it is, and need not queue for its word.
-        put!(self, "if (next != seen) seen = SWAP{wide}(word, expected, next);");
-        put!(self, "}} while (seen != expected);");
-        put!(self, "}}");
-        if is_native {
-            put!(self, "#endif");
         }
     }
 }

@@ -5,6 +5,7 @@ mod body;
 mod library;
 mod maps;
 mod reductions;
+mod scatter;
 mod source;
 mod step;
 mod total;

@@ -2,16 +2,14 @@
 
 use super::source::{Term, put};
 use super::step::{Forms, Stepper};
-use super::total::{Total, combine};
+use super::total::{RUN, Total};
 use super::types::name;
 use super::values::Item;
-use crate::backend::device::recipe::{PER_THREAD, SCAN_RUN, TILE};
+use crate::backend::device::recipe::{PER_THREAD, TILE};
 use crate::base::DType;
 use crate::base::formula::Reducer;
 use crate::driver::THREADS;
 
-/// A thread combines this many values before it adds them to its total, which keeps a long sum accurate.
-const RUN: usize = 256;
 /// The threads that share a result meet this many at a time.
 const MEETING: usize = THREADS.isqrt();
 /// The side of the square of results that one thread of a tile keeps in registers.
@@ -19,17 +17,19 @@ const BLOCK: usize = TILE / THREADS.isqrt();
 
 impl Stepper<'_> {
     /// Stores a reduction's value, or if `adds`, combines it with what is there.
-    fn finish(&mut self, reducer: &Reducer, forms: &Forms, value: &Term, adds: &str) {
+    fn finish(&mut self, reducer: &Reducer, forms: &Forms, total: &Total, adds: &str) {
         let port = self.outputs().start;
-        let (address, value) = (self.locate(port, forms), self.source.bind(value.dtype, value));
-        if !reducer.finds {
-            put!(self.source, "if ({adds}) {{");
-            let old = self.load_at(port, &address);
-            let sum = combine(self.source, reducer.operator, &old, &value);
-            put!(self.source, "{value} = {sum};");
-            put!(self.source, "}}");
+        let address = self.locate(port, forms);
+        if let Some(at) = total.tally.as_ref().filter(|_| reducer.finds) {
+            let found = Term::new(DType::I64, format_args!("({} + {at})", self.long_setting(6)));
+            return self.store(port, &address, &found);
         }
-        self.store(port, &address, &value);
+        put!(self.source, "if ({adds}) {{");
+        let old = Total { value: self.load_at(port, &address), tally: None };
+        total.merge(self.source, reducer, &old);
+        put!(self.source, "}}");
+        total.check(self.source, reducer);
+        self.store(port, &address, &total.value);
     }
 
     /// A few threads share each result, and meet in local memory. A long reduction is cut into parts, and a
@@ -39,7 +39,7 @@ impl Stepper<'_> {
         let [shift, neighbours, parts, part_len, waiting, adds] = [0, 1, 2, 3, 4, 5].map(|n| self.setting(n));
         let shared = [
             self.source.per_thread("values", dtype),
-            if reducer.finds { self.source.per_thread("positions", DType::I64) } else { String::new() },
+            if reducer.has_tally() { self.source.per_thread("tallies", DType::I64) } else { String::new() },
         ];
         put!(self.source, "I lanes = 1 << {shift}, width = {THREADS} >> {shift}, apart = {neighbours} ? 1 : width;");
         put!(self.source, "I lane = {neighbours} ? THREAD & (lanes - 1) : THREAD / width;");
@@ -57,15 +57,15 @@ impl Stepper<'_> {
         put!(self.source, "}}");
         let corner = self.walk(&origin, 0, "result");
         put!(self.source, "I end = {count} - part * {part_len} < {part_len} ? {count} : (part + 1) * {part_len};");
+        let run = Total::has_runs(reducer).then(|| Total::empty(self.source, reducer));
         put!(self.source, "for (I first = part * {part_len} + lane; first < end; first += lanes * {RUN}) {{");
-        let run = Total::empty(self.source, reducer);
         put!(self.source, "I stop = end - first < lanes * {RUN} ? end : first + lanes * {RUN};");
         put!(self.source, "for (I batch = first; batch < stop; batch += lanes * {PER_THREAD}) {{");
         let (_, parameters) = self.open_batch(&corner, 1, ["batch", "lanes", "stop"]);
         let values = self.evaluate(parameters, [dtype]);
-        run.absorb(self.source, reducer, &values, "position");
+        run.as_ref().unwrap_or(&total).absorb(self.source, reducer, &values, "position");
         (0..2).for_each(|_| put!(self.source, "}}"));
-        total.merge(self.source, reducer, &run);
+        run.inspect(|run| total.end_run(self.source, reducer, run));
         (0..2).for_each(|_| put!(self.source, "}}"));
 
         let own = Total::stored(reducer, &shared, "THREAD");
@@ -84,8 +84,7 @@ impl Stepper<'_> {
         Total::stored(reducer, &self.partials(), &format!("part * {results} + result")).set(self.source, &own);
         put!(self.source, "}} else if (lane == 0 && result < {results}) {{");
         let corner = self.walk(&origin, 0, "result");
-        let found = own.position.map(|at| Term::new(DType::I64, format_args!("({} + {at})", self.long_setting(6))));
-        self.finish(reducer, &corner, &found.unwrap_or(own.value), &adds);
+        self.finish(reducer, &corner, &total, &adds);
         put!(self.source, "}}");
     }
 
@@ -101,12 +100,15 @@ impl Stepper<'_> {
         let origin = self.origin();
         let corner = self.walk(&origin, 3, "GROUP / across / down");
         let each = format!("UNROLL for (I n0 = 0; n0 < {BLOCK}; n0++) UNROLL for (I n1 = 0; n1 < {BLOCK}; n1++)");
-        let (total, identity) = (
-            Total { value: Term::new(dtype, "totals[n0][n1]"), position: None },
-            self.source.constant(reducer.identity),
-        );
-        put!(self.source, "{} totals[{BLOCK}][{BLOCK}];", name(dtype));
-        put!(self.source, "{each} totals[n0][n1] = {identity};");
+        let mut square = |stem: &str| {
+            let (arrays, empty) = ([stem.to_owned(), format!("{stem}_tallies")], Total::empty(self.source, reducer));
+            for (array, term) in arrays.iter().zip([&empty.value].into_iter().chain(&empty.tally)) {
+                put!(self.source, "{} {array}[{BLOCK} * {BLOCK}];", name(term.dtype));
+                put!(self.source, "{each} {array}[n0 * {BLOCK} + n1] = {term};");
+            }
+            Total::stored(reducer, &arrays, &format!("n0 * {BLOCK} + n1"))
+        };
+        let (total, run) = (square("totals"), Total::has_runs(reducer).then(|| square("runs")));
 
         // Each operand's side, type and panel.
         let panels: Vec<_> = (0..self.outputs().start)
@@ -146,37 +148,54 @@ impl Stepper<'_> {
             })
             .collect();
         let values = self.evaluate(parameters, [dtype]);
-        total.absorb(self.source, reducer, &values, "0");
+        run.as_ref().unwrap_or(&total).absorb(self.source, reducer, &values, "0");
         put!(self.source, "}}");
+        if let Some(run) = &run {
+            put!(self.source, "if ((done + {depth}) % {RUN} == 0 || done + {depth} >= {steps}) {each} {{");
+            total.end_run(self.source, reducer, run);
+            put!(self.source, "}}");
+        }
         put!(self.source, "BARRIER;");
         put!(self.source, "}} while ((done += {depth}) < {steps});");
 
         put!(self.source, "{each} if (first0 + own0 + n0 < {rows} && first1 + own1 + n1 < {lanes}) {{");
         let forms = self.walk(&corner, 0, "first0 + own0 + n0");
         let forms = self.walk(&forms, 1, "first1 + own1 + n1");
-        self.finish(reducer, &forms, &total.value, &self.setting(2));
+        self.finish(reducer, &forms, &total, &self.setting(2));
         put!(self.source, "}}");
     }
 
-    /// Each thread takes one run. It gives the run's total, or scans it from the scanned totals of those before.
+    /// Each thread takes one run. It gives the run's total, or scans it and combines the scanned totals of those
+    /// before with each result. To start from those would round at their size with every value.
     pub(super) fn scan(&mut self, reducer: &Reducer) {
-        let ([inner, len, outer], totals_only) = ([0, 1, 2].map(|side| self.len(side)), self.setting(0));
-        put!(self.source, "I runs = ({len} + {SCAN_RUN} - 1) / {SCAN_RUN}, own = GROUP * {THREADS} + THREAD;");
+        let ([inner, len, outer], [totals_only, run]) =
+            ([0, 1, 2].map(|side| self.len(side)), [0, 1].map(|n| self.setting(n)));
+        put!(self.source, "I runs = ({len} - 1) / {run} + 1, own = GROUP * {THREADS} + THREAD;");
         put!(self.source, "I number = own / {inner} % runs, row = own / {inner} / runs;");
         put!(self.source, "if (row < {outer}) {{");
         let origin = self.origin();
         let corner = self.walk(&origin, 0, &format!("own % {inner}"));
-        let (corner, total) = (self.walk(&corner, 2, "row"), Total::empty(self.source, reducer));
+        let corner = self.walk(&corner, 2, "row");
+        let [before, total, result, pending] = [(); 4].map(|()| Total::empty(self.source, reducer));
         put!(self.source, "if (number > 0 && !{totals_only}) {{");
-        total.set(self.source, &Total::stored(reducer, &self.partials(), &format!("own - {inner}")));
+        before.set(self.source, &Total::stored(reducer, &self.partials(), &format!("own - {inner}")));
         put!(self.source, "}}");
-        put!(self.source, "for (I n = number * {SCAN_RUN}; n < (number + 1) * {SCAN_RUN} && n < {len}; n++) {{");
+        put!(self.source, "for (I n = number * {run}; n < (number + 1) * {run} && n < {len}; n++) {{");
         let forms = self.walk(&corner, 1, "n");
         let value = self.load(0, &forms);
-        total.absorb(self.source, reducer, &[value.term().clone()], "n");
+        let compensates = Total::has_runs(reducer) && reducer.operator.adds();
+        (if compensates { &pending } else { &total }).absorb(self.source, reducer, &[value.term().clone()], "n");
+        if compensates {
+            total.end_run(self.source, reducer, &pending);
+        }
         put!(self.source, "if (!{totals_only}) {{");
+        result.set(self.source, &total);
+        put!(self.source, "if (number > 0) {{");
+        result.set(self.source, &before);
+        result.merge(self.source, reducer, &total);
+        put!(self.source, "}}");
         let address = self.locate(1, &forms);
-        self.store(1, &address, &total.value);
+        self.store(1, &address, &result.value);
         (0..2).for_each(|_| put!(self.source, "}}"));
         put!(self.source, "if ({totals_only}) {{");
         Total::stored(reducer, &self.partials(), "own").set(self.source, &total);

@@ -111,11 +111,6 @@ impl Source {
                 }
                 Term { nonzero: value.nonzero && value.dtype.size() <= 8, ..self.convert(value, DType::I64) }
             }
-            (("scaled", ""), [factor, total, count]) => {
-                let product = self.binary("wrapping_mul", factor, total);
-                let zero = self.constant(Value::zero(product.dtype));
-                self.bind(product.dtype, format_args!("{count} == 0 ? {zero} : {product}"))
-            }
             (_, [left, right]) => self.binary(name, left, right),
             _ => self.call(name, &terms),
         })

@@ -2,14 +2,11 @@
 
 use super::{Frame, Tree};
 use crate::backend::device::render::source::{Term, put};
-use crate::backend::device::render::total::Total;
+use crate::backend::device::render::total::{RUN, Total};
 use crate::backend::device::render::values::Item;
 use crate::base::DType;
-use crate::base::formula::{Operator, Reducer};
+use crate::base::formula::Reducer;
 use crate::driver::faults::Hazard;
-
-/// A sum in a body is taken in runs of this many values, which keeps a long one accurate.
-const RUN: usize = 256;
 
 impl Frame<'_> {
     /// Loops over the indices, whose ends are `bounds`, around `inside`.
@@ -29,9 +26,8 @@ impl Frame<'_> {
 
     pub(super) fn reduce(&mut self, reducer: Reducer, indices: &[usize], args: &[Tree]) -> Option<Item> {
         let (total, count) = (Total::empty(self.source, &reducer), self.source.bind(DType::I64, 0));
-        let adds =
-            matches!(reducer.operator, Operator::Sum | Operator::Squares) && !reducer.identity.dtype.is_integer();
-        let run = if adds { Total::empty(self.source, &reducer) } else { total.clone() };
+        let has_runs = Total::has_runs(&reducer);
+        let run = if has_runs { Total::empty(self.source, &reducer) } else { total.clone() };
         // Positions are counted from the first value, as a negative one stands for none.
         let first = self.source.bind(DType::I64, 0);
         self.over(indices, &args[2..], &mut |this| {
@@ -40,19 +36,18 @@ impl Frame<'_> {
                 let (value, at) = (this.term(&args[0])?, this.indices.last()?.1.clone());
                 put!(this.source, "if ({count}++ == 0) {first} = {at};");
                 run.absorb(this.source, &reducer, &[value], &format!("({at} - {first})"));
-                adds.then(|| {
+                has_runs.then(|| {
                     this.scope(&format!("if ({count} % {RUN} == 0) "), |this| {
-                        total.merge(this.source, &reducer, &run);
-                        let empty = Total::empty(this.source, &reducer);
-                        run.set(this.source, &empty);
+                        total.end_run(this.source, &reducer, &run)
                     });
                 })
             })
         })?;
-        if adds {
+        if has_runs {
             total.merge(self.source, &reducer, &run);
         }
-        let Some(position) = total.position else { return Some(Item::Scalar(total.value)) };
+        total.check(self.source, &reducer);
+        let Some(position) = total.tally.filter(|_| reducer.finds) else { return Some(Item::Scalar(total.value)) };
         self.source.raise_if(format_args!("{position} < 0"), Hazard::NoCandidate);
         Some(Item::Scalar(self.source.bind(DType::I64, format_args!("{position} < 0 ? 0 : {first} + {position}"))))
     }

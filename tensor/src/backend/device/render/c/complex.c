@@ -12,6 +12,8 @@ T $wrapping_neg(T z) { return $new(-z.re, -z.im); }
 
 T $[wrapping_add:+ wrapping_sub:-](T z, T w) { return $new(z.re @ w.re, z.im @ w.im); }
 
+T $residue(T z, T w) { return $new($$residue(z.re, w.re), $$residue(z.im, w.im)); }
+
 T $wrapping_mul(T z, T w) { return $new(z.re * w.re - z.im * w.im, z.re * w.im + z.im * w.re); }
 
 T $[scale:* unscale:/](T z, P x) { return $new(z.re @ x, z.im @ x); }

@@ -57,6 +57,8 @@ b8 $is_multiple_of(T x, T y) { return (y == 0 ? x : $wrapping_rem(x, y)) == 0; }
 
 b8 $add_overflows(T x, T y) { return ($wrapping_add(x, y) < x) != (y < 0); }
 
+i64 $carry(T x, T y) { return $add_overflows(x, y) ? (y < 0 ? -1 : 1) : 0; }
+
 b8 $sub_overflows(T x, T y) { return ($wrapping_sub(x, y) > x) != (y < 0); }
 
 b8 $mul_overflows(T x, T y) {
