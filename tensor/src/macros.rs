@@ -155,7 +155,7 @@ macro_rules! comprehend {
 }
 
 /// [`comprehend!`], giving a `Result` for shapes that disagree, a subscript out of bounds, an element
-/// written twice, or an integer divided by zero.
+/// written twice, an integer divided by zero, or with overflow checks on, a total of integers that overflows.
 ///
 /// ```
 /// use tensor::prelude::*;

@@ -1,4 +1,5 @@
-//! Compares the library's public API with `listing.txt`. With `--record`, it first adds what is new to that.
+//! Compares the library's public API with `listing.txt`. With `--record`, it first brings that up to date.
+//! An item may go or change only if the changelog's first section names it.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
@@ -14,15 +15,55 @@ fn main() -> Result<()> {
     let here = Path::new(env!("CARGO_MANIFEST_DIR"));
     let (listing, present) = (here.join("listing.txt"), promises(&describe(here)?));
     let listed: Items = fs::read_to_string(&listing)?.lines().map(String::from).collect();
+    let changelog = fs::read_to_string(here.join("../../CHANGELOG.md"))?;
+    let gone = lines(listed.difference(&present).filter(|item| !is_explained(item, &changelog)));
+    ensure!(
+        gone.is_empty(),
+        "programs may rely on these, which are gone or have changed; give the upgrade step in CHANGELOG.md:\n{gone}"
+    );
     if env::args().any(|argument| argument == "--record") {
-        fs::write(&listing, lines(listed.union(&present)))?;
-    } else {
-        let new = lines(present.difference(&listed));
-        ensure!(new.is_empty(), "these are new; if they are meant to be permanent, run again with --record:\n{new}");
+        return Ok(fs::write(&listing, lines(present.iter()))?);
     }
-    let gone = lines(listed.difference(&present));
-    ensure!(gone.is_empty(), "programs may rely on these, which are gone or have changed:\n{gone}");
+    let new = lines(present.difference(&listed));
+    ensure!(new.is_empty(), "these are new; if they are meant to be permanent, run again with --record:\n{new}");
     Ok(())
+}
+
+/// Whether the changelog's newest section has an item's name in code: `Var::value` for a member, `no_grad` for anything
+/// else, and both the trait and the type for an impl.
+fn is_explained(item: &str, changelog: &str) -> bool {
+    let in_path = |c: char| c.is_alphanumeric() || c == '_' || c == ':';
+    let newest = changelog.split("\n## ").nth(1).unwrap_or_default();
+    let code = newest.split('`').skip(1).step_by(2).flat_map(|code| code.split(|c| !in_path(c)));
+    let is_named = |path: &str| {
+        let names = Vec::from_iter(path.split("::"));
+        let is_member = names.len() > 1 && names[names.len() - 2].starts_with(char::is_uppercase);
+        let name = names[names.len() - 1 - usize::from(is_member)..].join("::");
+        code.clone().any(|own| own == name || own.ends_with(&format!("::{name}")))
+    };
+    let outermost = without_generics(item);
+    let mut words = outermost.split(|c| !in_path(c)).filter(|word| !word.is_empty());
+    match implemented(item) {
+        Some(name) => {
+            is_named(name)
+                && words
+                    .skip_while(|word| *word != "for")
+                    .find(|word| !["for", "mut"].contains(word))
+                    .is_none_or(is_named)
+        }
+        None => {
+            words.find(|word| word.starts_with("tensor::")).is_some_and(|path| is_named(path.trim_end_matches(':')))
+        }
+    }
+}
+
+fn without_generics(line: &str) -> String {
+    let mut depth = 0;
+    let is_outside = |c: &char| {
+        depth += i32::from(*c == '<') - i32::from(*c == '>');
+        depth == 0 && *c != '>'
+    };
+    line.replace("->", " ").chars().filter(is_outside).collect()
 }
 
 fn lines<'a>(items: impl Iterator<Item = &'a String>) -> String {
@@ -85,4 +126,16 @@ fn implemented(line: &str) -> Option<&str> {
         depth > 0 || c == '>' || c == ' '
     });
     words.find(|word| !word.is_empty()).map(|name| name.trim_start_matches('!'))
+}
+
+#[test]
+fn only_the_newest_section_explains_a_removal() {
+    let changelog = "# Changelog\n\n## Next\n\n`Var::value` changed. `Rng` lost `Eq`. value `io::save(x)`\n\n## Last\n\n`no_grad`\n";
+    let explained = |item| is_explained(item, changelog);
+    assert!(explained("pub fn tensor::Var<T, R>::value(&self) -> &tensor::Tensor<T, R>"));
+    assert!(explained("pub fn tensor::io::save<P: tensor::Params>(P)"));
+    assert!(explained("impl core::cmp::Eq for tensor::Rng"));
+    assert!(!explained("impl core::cmp::Eq for tensor::Device"));
+    assert!(!explained("pub fn tensor::Gradients::value(&self)"));
+    assert!(!explained("pub fn tensor::no_grad<V>(impl FnOnce() -> V) -> V"));
 }
