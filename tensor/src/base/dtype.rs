@@ -37,6 +37,17 @@ macro_rules! dtypes {
                 $(typeid::of::<T>() == TypeId::of::<$ty>())||*
             }
 
+            /// The one that `T`, which may be any type, is.
+            #[inline(always)]
+            pub(crate) fn of<T>() -> Option<Self> {
+                $(if typeid::of::<T>() == TypeId::of::<$ty>() { Some(Self::$variant) } else)* { None }
+            }
+
+            /// The one that has this [`name`](Self::name).
+            pub(crate) fn named(name: &str) -> Option<Self> {
+                [$(Self::$variant),*].into_iter().find(|dtype| dtype.name() == name)
+            }
+
             /// The type's name in Rust.
             pub const fn name(self) -> &'static str {
                 match self {
