@@ -66,6 +66,7 @@ macro_rules! vars {
             type Plain = Shared<S, R>;
             type Kind = Tracked<S>;
 
+            #[track_caller]
             fn split(self) -> (Shared<S, R>, Option<Edge>) {
                 (Shared(self.value.clone()), self.edge())
             }

@@ -32,6 +32,7 @@ pub trait GradOperand {
     /// Shares or copies them.
     fn keep(&self) -> Self::Kept;
     /// Where its gradient goes.
+    #[track_caller]
     fn edge(&self) -> Option<Edge> {
         None
     }
@@ -172,10 +173,12 @@ impl<'a, O: GradOperand + ?Sized> Input<'a, O> {
         self.0.plain()
     }
 
+    #[track_caller]
     pub fn edge(&self) -> Option<Edge> {
         self.0.edge()
     }
 
+    #[track_caller]
     pub fn need(&self) -> Need<O::Kind> {
         Need::new(&self.edge())
     }
