@@ -63,7 +63,7 @@ pub fn explain(input: TokenStream) -> TokenStream {
     Macro::Comprehend(Form::Explain).expand(input.into()).into()
 }
 
-/// Implements `Params` for a struct or an enum, naming each `Var` in it by the path of fields that leads there.
+/// Implements `Params` for a struct or an enum, naming each part of it by the path of fields that leads there.
 ///
 /// Every field implements `Params`, or is marked `#[params(skip)]`.
 #[proc_macro_derive(Params, attributes(params))]

@@ -30,6 +30,10 @@ mod arithmetic_page {}
 mod gradients_page {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/training.md")]
+mod training_page {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 mod readme {}
 

@@ -102,7 +102,9 @@ impl GradientCheck {
     ) -> Result<(), GradientMismatch> {
         let result = function(params);
         let weights = Rng::seed(0).uniform(result.shape(), 0.5..1.5);
-        let gradients = result.backward_with(&weights.clone().to(result.device()).or_panic());
+        // A result that was not recorded has the gradient zero, which the differences may contradict.
+        let backward = || result.backward_with(&weights.clone().to(result.device()).or_panic());
+        let gradients = result.requires_grad().then(backward).unwrap_or_default();
         let mut leaves = Leaves { gradients: &gradients, found: Vec::new() };
         params.visit("", &mut leaves);
         assert!(!leaves.found.is_empty(), "check_gradients: there is no `Var` from `require_grad` to check");
@@ -135,15 +137,15 @@ impl GradientCheck {
 }
 
 /// What tells a leaf and its clones from other `Var`s.
-fn identity<T, R: Rank>(var: &Var<T, R>) -> Option<usize> {
-    var.node.as_ref().filter(|node| node.is_leaf()).map(|node| std::sync::Arc::as_ptr(node).addr())
+fn identity<T: Float, R: Rank>(var: &Var<T, R>) -> Option<u64> {
+    var.leaf().map(|(id, _)| id)
 }
 
 /// Its tensors are on the host.
 struct Leaf {
     name: String,
     dtype: DType,
-    id: usize,
+    id: u64,
     values: Tensor<f64>,
     gradient: Tensor<f64>,
 }
@@ -166,7 +168,7 @@ impl Visitor for Leaves<'_> {
 }
 
 /// Gives a leaf, and each clone of it, these values.
-struct Replace<'a>(usize, &'a Tensor<f64>);
+struct Replace<'a>(u64, &'a Tensor<f64>);
 
 impl VisitorMut for Replace<'_> {
     fn var<T: Float, R: Rank>(&mut self, _: &str, var: &mut Var<T, R>) {

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::Var;
 use super::flow::{Flow, retyped, summed};
+use super::leaf::{Leaf, OUTDATED, Version};
 use crate::base::OrPanic;
 pub(super) use crate::base::recording::is_recording;
 use crate::base::recording::recording;
@@ -30,8 +31,10 @@ pub fn no_grad<V>(compute: impl FnOnce() -> V) -> V {
 type Erased = Box<dyn Any + Send + Sync>;
 
 enum Work {
-    /// It gives a gradient the type of the leaf's value.
-    Leaf(fn(Flow) -> Erased),
+    /// A leaf as graphs hold it. The function gives a gradient the type of the leaf's value.
+    Leaf(Arc<Leaf>, fn(Flow) -> Erased),
+    /// A leaf as `Var`s hold it, with the node for graphs, whose number it shares.
+    Version(Version, Arc<Node>),
     /// It holds values but no nodes, so dropping it never recurses.
     Backward(Box<dyn Fn(&mut Pass<'_>) + Send + Sync>),
 }
@@ -57,25 +60,51 @@ pub struct Edge {
 }
 
 impl Edge {
+    #[track_caller]
     pub(super) fn new(node: &Link, slot: usize, shape: &[usize], device: Device) -> Option<Self> {
-        let node = node.as_ref().filter(|_| is_recording())?.clone();
-        Some(Self { node, slot, shape: shape.into(), device })
+        let node = node.as_ref().filter(|_| is_recording())?;
+        assert!(!node.version().is_some_and(Version::is_outdated), "a `Var` of shape {shape:?} is {OUTDATED}");
+        Some(Self { node: node.in_graph().clone(), slot, shape: shape.into(), device })
     }
 }
 
+static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+
 impl Node {
     fn new(operands: SmallVec<[Option<Edge>; 2]>, work: Work) -> Arc<Self> {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self { id: NEXT.fetch_add(1, Ordering::Relaxed), operands, work })
+        Arc::new(Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), operands, work })
     }
 
     pub(super) fn leaf<T: Float, R: Rank>() -> Arc<Self> {
         let finish = |flow: Flow| -> Erased { Box::new(flow.into_tensor::<T>().into_rank::<R>().or_panic()) };
-        Self::new(SmallVec::new(), Work::Leaf(finish))
+        Self::new(SmallVec::new(), Work::Leaf(Arc::default(), finish)).with_version(0)
     }
 
-    pub(crate) fn is_leaf(&self) -> bool {
-        matches!(self.work, Work::Leaf(_))
+    /// The same leaf, for a `Var` of another version.
+    pub(super) fn with_version(self: &Arc<Self>, number: u64) -> Arc<Self> {
+        let node = self.in_graph();
+        let Work::Leaf(leaf, _) = &node.work else { unreachable!("only a leaf has versions") };
+        let work = Work::Version(Version::new(leaf.clone(), number), node.clone());
+        Arc::new(Self { id: self.id, operands: SmallVec::new(), work })
+    }
+
+    /// It is there if this is the node of a `Var` that is a leaf.
+    pub(crate) fn version(&self) -> Option<&Version> {
+        if let Work::Version(version, _) = &self.work { Some(version) } else { None }
+    }
+
+    fn in_graph(self: &Arc<Self>) -> &Arc<Self> {
+        if let Work::Version(_, node) = &self.work { node } else { self }
+    }
+
+    /// It is the same for all clones of a leaf.
+    pub(crate) fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// No node that is made from now on has a lower `id`.
+    pub(crate) fn next_id() -> u64 {
+        NEXT_ID.load(Ordering::Relaxed)
     }
 }
 
@@ -180,9 +209,8 @@ impl Pass<'_> {
 pub struct Gradients(HashMap<u64, Erased>);
 
 impl Gradients {
-    pub(super) fn of<T: Float>(node: &Link, slot: usize, gradient: Tensor<T>) -> Self {
-        let flow = Flow::new(retyped::<T, T::Compute, _>(gradient));
-        node.as_ref().map_or_else(Self::default, |node| Self::propagate(node, slot, flow))
+    pub(super) fn of<T: Float>(node: &Arc<Node>, slot: usize, gradient: Tensor<T>) -> Self {
+        Self::propagate(node.in_graph(), slot, Flow::new(retyped::<T, T::Compute, _>(gradient)))
     }
 
     fn propagate(node: &Arc<Node>, slot: usize, flow: Flow) -> Self {
@@ -191,7 +219,11 @@ impl Gradients {
         // Whatever used the newest node is newer still, so its gradient is complete.
         while let Some((id, (node, mut results))) = pending.0.pop_last() {
             match &node.work {
-                Work::Leaf(finish) => gradients.0.extend(results[0].take().map(|flow| (id, finish(flow)))),
+                Work::Leaf(leaf, finish) => {
+                    leaf.note_gradient();
+                    gradients.0.extend(results[0].take().map(|flow| (id, finish(flow))));
+                }
+                Work::Version(..) => unreachable!("no graph holds a version"),
                 Work::Backward(backward) => {
                     let device = results.iter().flatten().next().expect("a pending node has a gradient").device();
                     backward(&mut Pass { operands: &node.operands, results, device, pending: &mut pending });

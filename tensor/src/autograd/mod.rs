@@ -13,9 +13,10 @@ mod check;
 mod flow;
 pub(crate) mod graph;
 mod kind;
+pub(crate) mod leaf;
 mod operand;
 mod ops;
-mod params;
+pub(crate) mod params;
 mod scalar;
 mod var;
 
@@ -32,6 +33,8 @@ pub(crate) mod generated {
     pub use super::graph::{Edge, Link, Pass, record};
     pub use super::kind::{Kind, Need};
     pub use super::operand::*;
+    pub use super::params::checkpoint::Loader;
     pub use super::params::child;
+    pub use super::params::containers::{load_variant, save_variant, saved_variant};
     pub use super::scalar::{chain, digamma, like};
 }

@@ -5,13 +5,18 @@ use std::sync::Arc;
 
 use super::flow::retyped;
 use super::graph::{Edge, Gradients, Link, Node, is_recording, record};
+use super::leaf::Version;
 use crate::base::OrPanic;
 use crate::{Device, Dyn, Element, Error, Float, Rank, Tensor, TensorRef};
 
 /// A tensor of floats whose operations are recorded, so that [`backward`](Self::backward) can differentiate them.
 ///
 /// It has the operators and the differentiable methods of a tensor, and is an operand of any kernel marked
-/// `#[grad]`. Clones share their value and their gradient.
+/// `#[grad]`.
+///
+/// Clones share their gradient, and their value until one is changed. Once a clone of a leaf has been stepped or
+/// loaded, the others are snapshots: they can be read, but recording through one panics while a newer one lives.
+/// Clones that are passed to the same step stay tied.
 ///
 /// ```
 /// use tensor::prelude::*;
@@ -50,9 +55,29 @@ impl<T: Float, R: Rank> Var<T, R> {
     }
 
     /// The tensor, for a change that is not recorded. It is copied first if a clone or a graph holds it, so
-    /// they keep the old value. A leaf stays the same leaf.
+    /// they keep the old value. A leaf stays the same leaf, and its first change after `backward` counts as a step.
     pub fn value_mut(&mut self) -> &mut Tensor<T, R> {
+        self.note_change(Version::after_change);
         Arc::make_mut(&mut self.value)
+    }
+
+    /// If it is a leaf, the number that its clones share, and its version.
+    pub(crate) fn leaf(&self) -> Option<(u64, &Version)> {
+        self.node.as_ref().and_then(|node| Some((node.id(), node.version()?)))
+    }
+
+    /// Gives a leaf the version that `number` finds, if it finds one. Its clones keep theirs.
+    pub(crate) fn note_change(&mut self, number: impl FnOnce(&Version) -> Option<u64>) {
+        if let Some(node) = &mut self.node
+            && let Some(number) = node.version().and_then(number)
+        {
+            *node = node.with_version(number);
+        }
+    }
+
+    /// Says that an optimiser has changed it.
+    pub(crate) fn note_step(&mut self) {
+        self.note_change(|version| Some(version.after_step()));
     }
 
     /// The tensor, if nothing else holds it.
@@ -67,7 +92,8 @@ impl<T: Float, R: Rank> Var<T, R> {
 
     /// Makes this stand for a result that was computed from it. Under `no_grad` a leaf stays one, as an update needs.
     pub(super) fn replace(&mut self, result: Self) {
-        if !is_recording() && self.node.as_ref().is_some_and(|node| node.is_leaf()) {
+        if !is_recording() && self.leaf().is_some() {
+            self.note_change(Version::after_change);
             self.value = result.value;
         } else {
             *self = result;
@@ -121,12 +147,12 @@ impl<T: Float, R: Rank> Var<T, R> {
         self.value.device()
     }
 
-    /// The gradient of its one element by each leaf that it was computed from. A constant has none.
+    /// The gradient of its one element by each leaf that it was computed from.
     ///
     /// The graph is left as it is, and is freed with the last `Var` that was computed through it.
     ///
     /// # Panics
-    /// Unless there is exactly one element.
+    /// Unless there is exactly one element, and it was recorded as computed from a leaf.
     #[must_use = "the gradients are returned, not stored in the leaves"]
     #[track_caller]
     pub fn backward(&self) -> Gradients {
@@ -135,13 +161,13 @@ impl<T: Float, R: Rank> Var<T, R> {
             "backward: shape {:?} does not have exactly one element; reduce it first, or use `backward_with`",
             self.shape()
         );
-        Gradients::of(&self.node, self.slot, self.value.ones_like().into_dyn())
+        Gradients::of(self.recorded("backward"), self.slot, self.value.ones_like().into_dyn())
     }
 
     /// Like [`backward`](Self::backward), for the sum of its elements times those of `gradient`.
     ///
     /// # Panics
-    /// Unless `gradient` has this shape and device.
+    /// Unless `gradient` has this shape and device, and this was recorded as computed from a leaf.
     #[must_use = "the gradients are returned, not stored in the leaves"]
     #[track_caller]
     pub fn backward_with(&self, gradient: &TensorRef<T, R>) -> Gradients {
@@ -154,7 +180,18 @@ impl<T: Float, R: Rank> Var<T, R> {
             ours.0,
             ours.1
         );
-        Gradients::of(&self.node, self.slot, gradient.to_owned().into_dyn())
+        Gradients::of(self.recorded("backward_with"), self.slot, gradient.to_owned().into_dyn())
+    }
+
+    #[track_caller]
+    fn recorded(&self, operation: &str) -> &Arc<Node> {
+        let Some(node) = &self.node else {
+            panic!(
+                "{operation}: the value was not recorded, so it has no gradients: it was computed under `no_grad`, \
+                 or from no `Var` that came from `require_grad`"
+            )
+        };
+        node
     }
 
     /// A copy on `device`, whose gradient comes back here. A parameter is moved before `require_grad` instead.
@@ -192,16 +229,19 @@ impl<T: Float, R: Rank> Var<T, R> {
     }
 
     /// A result whose gradient is this one's, or that of a broadcast or a reshape of this.
+    #[track_caller]
     pub(super) fn passing<U, S: Rank>(&self, value: Tensor<U, S>) -> Var<U, S> {
         Var { value: Arc::new(value), node: record([self.edge()], |pass| pass.forward()), slot: 0 }
     }
 
+    #[track_caller]
     pub(super) fn edge(&self) -> Option<Edge> {
         Edge::new(&self.node, self.slot, self.value.axes().0, self.device())
     }
 
     /// The result of an operation on this alone. If a gradient is needed, `prepare` gives the function from the
     /// result's to this one's, or to that of a broadcast or a reshape of this.
+    #[track_caller]
     pub(super) fn derive<U, S: Rank, F>(
         &self,
         value: impl Into<Arc<Tensor<U, S>>>,

@@ -1,9 +1,9 @@
 //! Opening and replacing files, and errors that name them.
 
-use std::fmt::Display;
+use std::fmt::{Debug, Display};
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::Error;
 
@@ -27,9 +27,13 @@ pub(super) fn naming_tensor<T>(name: &str, work: impl FnOnce() -> io::Result<T>)
 }
 
 pub(super) fn no_such_tensor(name: &str, names: &[&str]) -> io::Error {
-    const LISTED: usize = 8;
-    let more = if names.len() > LISTED { format!(" and {} more", names.len() - LISTED) } else { String::new() };
-    invalid(format_args!("has no tensor {name:?}; it has {:?}{more}", &names[..names.len().min(LISTED)]))
+    invalid(format_args!("has no tensor {name:?}; it has {}", listed(names, 8)))
+}
+
+/// Up to `limit` of the names, and how many more there are.
+pub(super) fn listed(names: &[impl Debug], limit: usize) -> String {
+    let more = if names.len() > limit { format!(" and {} more", names.len() - limit) } else { String::new() };
+    format!("{:?}{more}", &names[..names.len().min(limit)])
 }
 
 /// A pipe or a device has no size to check a header against, and must never be renamed over.
@@ -56,8 +60,7 @@ pub(super) fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> 
         Err(error) if error.kind() == ErrorKind::NotFound => None,
         Err(error) => return Err(error),
     };
-    // A link keeps pointing at the file, as it would after an ordinary write.
-    let target = if old.is_some() { fs::canonicalize(path) } else { std::path::absolute(path) }?;
+    let target = follow_links(path)?;
     if let Some(old) = &old {
         require_regular(old)?;
         if old.permissions().readonly() {
@@ -66,8 +69,11 @@ pub(super) fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> 
     }
     let folder = target.parent().ok_or(ErrorKind::IsADirectory)?;
     // Created this way it has a new file's usual permissions, not a temporary file's.
-    let temporary = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    let mut temporary = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
     if let Some(old) = &old {
+        // The owner comes first, since a change of owner clears some permissions.
+        #[cfg(unix)]
+        keep_owner(temporary.as_file(), &target, old)?;
         temporary.as_file().set_permissions(old.permissions())?;
     }
     let mut output = BufWriter::new(temporary.as_file());
@@ -77,6 +83,39 @@ pub(super) fn replace(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> 
         // Otherwise a power cut could keep the rename and lose the data, and with it both versions.
         file.sync_data()?;
     }
-    temporary.persist(target)?;
+    // Unlike `persist`, this replaces a file that a reader has open on Windows.
+    fs::rename(temporary.path(), target)?;
+    temporary.disable_cleanup(true);
+    Ok(())
+}
+
+/// The file that an ordinary write to `path` would reach or make, so that a link keeps pointing at it.
+fn follow_links(path: &Path) -> io::Result<PathBuf> {
+    /// More than any system follows.
+    const MAX_LINKS: usize = 256;
+    let mut target = std::path::absolute(path)?;
+    for _ in 0..MAX_LINKS {
+        if !target.is_symlink() {
+            return Ok(target);
+        }
+        let next = fs::read_link(&target)?;
+        // A relative link starts from its own folder, and an absolute one replaces the whole path.
+        target.pop();
+        target.push(next);
+    }
+    Err(io::Error::new(ErrorKind::InvalidInput, "is a loop of symbolic links"))
+}
+
+/// Gives a new file the owner and group of the one that it replaces, as far as this user may.
+#[cfg(unix)]
+fn keep_owner(new: &File, target: &Path, old: &fs::Metadata) -> io::Result<()> {
+    use std::os::unix::fs::{MetadataExt, fchown};
+
+    let own = new.metadata()?;
+    if (own.uid(), own.gid()) != (old.uid(), old.gid()) && fchown(new, Some(old.uid()), Some(old.gid())).is_err() {
+        // Only root can give a file away. Anyone else replaces another's file only if they could write to it.
+        File::options().write(true).open(target)?;
+        _ = fchown(new, None, Some(old.gid()));
+    }
     Ok(())
 }

@@ -18,18 +18,19 @@
 
 // Inside this module errors are `std::io::Error`s, which `file` turns into ours by adding the path.
 mod any;
+mod checkpoint;
 mod file;
+mod format;
 mod npy;
 mod npy_header;
 mod npz;
-mod params;
 mod safetensors;
 mod source;
 mod stored;
 
 pub use any::AnyTensor;
+pub use checkpoint::{Unmatched, save_params};
 pub use npy::{read_npy, read_npy_any, write_npy};
 pub use npz::{Npz, NpzWriter};
-pub use params::save_params;
 
 pub use self::safetensors::{SafeTensors, SafeTensorsWriter};

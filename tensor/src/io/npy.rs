@@ -3,6 +3,7 @@
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+use super::format::Format;
 use super::source::Source;
 use super::stored::Wanted;
 use super::{AnyTensor, file, npy_header};
@@ -29,8 +30,8 @@ pub fn write_npy<T: Element, R: Rank>(path: impl AsRef<Path>, tensor: &TensorRef
 
 fn read_file(path: &Path, wanted: Wanted) -> Result<AnyTensor, Error> {
     file::naming(path, || {
-        let (mut input, size) = file::open(path)?;
-        read(&mut input, size, wanted)
+        let (input, size) = file::open(path)?;
+        Format::Npy.read(&input, |mut input| read(&mut input, size, wanted))
     })
 }
 

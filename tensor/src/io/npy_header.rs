@@ -1,5 +1,6 @@
 //! The header of a `.npy` file. `npyz` parses and prints it.
 
+use std::ffi::c_long;
 use std::io::{self, Read};
 
 use npyz::{Endianness, NpyHeader, TypeChar, WriteOptions, WriterBuilder};
@@ -8,7 +9,7 @@ use super::file::invalid;
 use super::stored::Stored;
 use crate::{DType, Order};
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit. Without a structured type, no header needs a fifth of it.
 const MAX_HEADER: usize = 10_000;
 
@@ -23,7 +24,10 @@ const KINDS: [(TypeChar, &[DType]); 5] = [
 
 /// What the header claims, and its own size.
 pub(super) fn read(input: &mut dyn Read) -> io::Result<(Stored, u64)> {
-    let bytes = read_bytes(input)?;
+    let (text, size) = read_text(input)?;
+    let text = respelt(&text);
+    screen(&text)?;
+    let bytes = [MAGIC, &[3, 0], &(text.len() as u32).to_le_bytes(), text.as_bytes()].concat();
     let header = NpyHeader::from_reader(&bytes[..]).map_err(|error| {
         // A syntax error goes on to draw the whole header, over several lines.
         let error = error.to_string();
@@ -46,14 +50,13 @@ pub(super) fn read(input: &mut dyn Read) -> io::Result<(Stored, u64)> {
         order: if header.order() == npyz::Order::Fortran { Order::ColumnMajor } else { Order::RowMajor },
         big_endian: name.endianness() == Endianness::Big,
     };
-    Ok((stored, bytes.len() as u64))
+    Ok((stored, size))
 }
 
-/// The whole header. `npyz` would allocate whatever length the file claims.
-fn read_bytes(input: &mut dyn Read) -> io::Result<Vec<u8>> {
+/// The dictionary, and the size of the whole header. `npyz` would allocate whatever length the file claims.
+fn read_text(input: &mut dyn Read) -> io::Result<(String, u64)> {
     let mut bytes = Vec::new();
     let mut extend = |bytes: &mut Vec<u8>, count: usize| match input.take(count as u64).read_to_end(bytes)? {
-        _ if bytes.starts_with(b"PK") => Err(invalid("is a zip archive, not a .npy file; open it with `Npz`")),
         _ if !bytes.iter().zip(MAGIC).all(|(byte, magic)| byte == magic) => Err(invalid("is not a .npy file")),
         read if read < count => {
             Err(invalid(format_args!("is truncated: it ends at byte {}, in its header", bytes.len())))
@@ -73,25 +76,72 @@ fn read_bytes(input: &mut dyn Read) -> io::Result<Vec<u8>> {
         return Err(invalid(format_args!("claims a header of {len} bytes, above the limit of {MAX_HEADER}")));
     }
     extend(&mut bytes, len)?;
-    screen(&mut bytes[start..])?;
-    Ok(bytes)
+    Ok((String::from_utf8_lossy(&bytes[start..]).into_owned(), bytes.len() as u64))
+}
+
+/// The dictionary as NumPy writes it today, which is all that `npyz` reads. NumPy itself reads any Python.
+fn respelt(text: &str) -> String {
+    let mut result = String::new();
+    // Outside strings and inside them, by turns.
+    for (n, piece) in text.split_inclusive(['\'', '"']).enumerate() {
+        let (body, quote) = piece.split_at(piece.strip_suffix(['\'', '"']).unwrap_or(piece).len());
+        if n % 2 == 1 {
+            result += type_string(body).as_deref().unwrap_or(body);
+        } else {
+            // Python 2 wrote lengths as `3L`, and some strings as `u'descr'`.
+            for next in body.strip_suffix(['u', 'U']).unwrap_or(body).chars() {
+                let is_long = next == 'L' && result.ends_with(|last: char| last.is_ascii_digit());
+                result.push(if is_long || next.is_ascii_whitespace() { ' ' } else { next });
+            }
+        }
+        result += quote;
+    }
+    result
+}
+
+/// The byte order, kind and size of a type that `numpy.dtype` knows by this name.
+fn type_string(name: &str) -> Option<String> {
+    let native = if cfg!(target_endian = "big") { '>' } else { '<' };
+    let order = name.chars().next().filter(|first| "<>".contains(*first)).unwrap_or(native);
+    let name = name.strip_prefix(['<', '>', '=', '|']).unwrap_or(name);
+    let sized = |prefix: &str| name.strip_prefix(prefix)?.parse::<usize>().ok();
+    let (kind, size) = match name {
+        "?" | "bool" | "bool_" => ("b", 1),
+        "b" | "byte" => ("i", 1),
+        "B" | "ubyte" => ("u", 1),
+        "h" | "short" => ("i", 2),
+        "H" | "ushort" => ("u", 2),
+        "i" | "intc" => ("i", 4),
+        "I" | "uintc" => ("u", 4),
+        "l" | "long" => ("i", size_of::<c_long>()),
+        "L" | "ulong" => ("u", size_of::<c_long>()),
+        "q" | "longlong" => ("i", 8),
+        "Q" | "ulonglong" => ("u", 8),
+        "p" | "n" | "int" | "int_" | "intp" => ("i", size_of::<isize>()),
+        "P" | "N" | "uint" | "uintp" => ("u", size_of::<usize>()),
+        "e" | "half" => ("f", 2),
+        "f" | "single" => ("f", 4),
+        "d" | "double" | "float" => ("f", 8),
+        "F" | "csingle" => ("c", 8),
+        "D" | "cdouble" | "complex" => ("c", 16),
+        _ => {
+            let in_bytes = ["b", "i", "u", "f", "c", "U"].into_iter().find_map(|kind| Some((kind, sized(kind)?)));
+            let in_bits =
+                |word: &'static str| sized(word).filter(|bits| bits % 8 == 0).map(|bits| (&word[..1], bits / 8));
+            in_bytes.or_else(|| ["int", "uint", "float", "complex"].into_iter().find_map(in_bits))?
+        }
+    };
+    Some(format!("{order}{kind}{size}"))
 }
 
 /// Refuses what `npyz` cannot survive: its time is exponential in the depth of brackets, and it
 /// multiplies the lengths unchecked.
-fn screen(text: &mut [u8]) -> io::Result<()> {
+fn screen(text: &str) -> io::Result<()> {
     // Only a structured type has brackets besides those of the dictionary, the shape and a date's unit.
-    if text.iter().filter(|byte| b"{[(".contains(byte)).count() > 3 {
+    if text.matches(['{', '[', '(']).count() > 3 {
         return Err(structured());
     }
-    // Python 2 wrote lengths as `3L`.
-    for index in 1..text.len() {
-        if text[index] == b'L' && text[index - 1].is_ascii_digit() {
-            text[index] = b' ';
-        }
-    }
     // The only words that start with a digit are the lengths.
-    let text = String::from_utf8_lossy(text);
     let words = text.split(|c: char| !(c.is_ascii_alphanumeric() || "_+-".contains(c)));
     let mut numbers =
         words.filter(|word| word.trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit()));

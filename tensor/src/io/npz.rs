@@ -1,5 +1,6 @@
 //! NumPy's zip archive of named arrays.
 
+use std::collections::HashMap;
 use std::fmt::{self, Debug};
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read};
@@ -11,9 +12,10 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::file::{self, invalid};
+use super::format::{Format, PYTORCH};
 use super::source::Sources;
 use super::stored::Wanted;
-use super::{AnyTensor, npy};
+use super::{AnyTensor, npy, npy_header};
 use crate::{Element, Error, Rank, Tensor, TensorCow};
 
 const EXTENSION: &str = ".npy";
@@ -41,6 +43,8 @@ pub struct Npz {
     size: u64,
     /// One for each member, in order.
     members: Vec<String>,
+    /// The position of each of those.
+    positions: HashMap<String, usize>,
     archive: Mutex<ZipArchive<BufReader<File>>>,
 }
 
@@ -50,12 +54,16 @@ impl Npz {
         let path = path.as_ref();
         file::naming(path, || {
             let (input, size) = file::open(path)?;
-            let archive = ZipArchive::new(BufReader::new(input)).map_err(|error| match error {
-                ZipError::Io(error) => error,
-                error => invalid(format_args!("is truncated, or not a .npz file: {error}")),
+            let mut archive = Format::Npz.read(&input, |input| {
+                ZipArchive::new(BufReader::new(input.try_clone()?)).map_err(|error| match error {
+                    ZipError::Io(error) => error,
+                    error => invalid(format_args!("is truncated, or not a .npz file: {error}")),
+                })
             })?;
-            let members = archive.file_names().map(|name| name.map(String::from)).collect::<Result<_, _>>()?;
-            Ok(Self { path: path.to_owned(), size, members, archive: Mutex::new(archive) })
+            let members: Vec<_> = archive.file_names().map(|name| name.map(String::from)).collect::<Result<_, _>>()?;
+            require_arrays(&mut archive, &members)?;
+            let positions = members.iter().cloned().zip(0..).collect();
+            Ok(Self { path: path.to_owned(), size, members, positions, archive: Mutex::new(archive) })
         })
     }
 
@@ -76,7 +84,7 @@ impl Npz {
 
     fn read(&self, name: &str, wanted: Wanted) -> Result<AnyTensor, Error> {
         file::naming(&self.path, || {
-            let find = |member: &str| self.members.iter().position(|other| other == member);
+            let find = |member: &str| self.positions.get(member).copied();
             let index = find(&format!("{name}{EXTENSION}")).or_else(|| find(name));
             let index = index.ok_or_else(|| file::no_such_tensor(name, &self.names()))?;
             file::naming_tensor(name, || self.read_member(index, wanted).map_err(blame_archive))
@@ -97,6 +105,26 @@ impl Npz {
         io::copy(&mut member.take(size), &mut io::sink())?;
         Ok(tensor)
     }
+}
+
+/// Refuses a zip archive of something else. One with no members is what NumPy writes for no arrays.
+fn require_arrays(archive: &mut ZipArchive<BufReader<File>>, members: &[String]) -> io::Result<()> {
+    if members.is_empty() || members.iter().any(|member| member.ends_with(EXTENSION)) {
+        return Ok(());
+    }
+    if members.iter().any(|member| member.rsplit('/').next() == Some("data.pkl")) {
+        return Err(Format::Npz.refuse(PYTORCH));
+    }
+    // NumPy also reads an array from a member that has another name.
+    let is_array = |index| {
+        let mut start = [0; npy_header::MAGIC.len()];
+        archive.by_index(index).is_ok_and(|mut member| member.read_exact(&mut start).is_ok())
+            && start == npy_header::MAGIC
+    };
+    if (0..members.len()).any(is_array) {
+        return Ok(());
+    }
+    Err(Format::Npz.refuse(&format!("a zip archive with no arrays, which holds {}", file::listed(members, 8))))
 }
 
 /// A damaged stream or an unknown method is the archive's fault, not the system's.

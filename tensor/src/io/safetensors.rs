@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -15,7 +16,8 @@ use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::AnyTensor;
 use super::file::{self, invalid};
-use super::source::{Source, Sources};
+use super::format::Format;
+use super::source::Sources;
 use super::stored::{Stored, Wanted};
 use crate::{DType, Element, Error, Order, Rank, Tensor, TensorCow};
 
@@ -73,8 +75,8 @@ impl SafeTensors {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         file::naming(path, || {
-            let (mut input, size) = file::open(path)?;
-            let (header, data_start) = read_header(&mut input, size)?;
+            let (input, size) = file::open(path)?;
+            let (header, data_start) = Format::SafeTensors.read(&input, |input| read_header(input, size))?;
             let tensors = header.tensors().into_iter().map(|(name, info)| (name, info.clone())).collect();
             let metadata = header.metadata().clone().into_iter().flatten().collect();
             Ok(Self { path: path.to_owned(), tensors, metadata, data_start, input: Mutex::new(input) })
@@ -103,26 +105,49 @@ impl SafeTensors {
 
     fn read(&self, name: &str, wanted: Wanted) -> Result<AnyTensor, Error> {
         file::naming(&self.path, || {
-            let info = self.tensors.get(name).ok_or_else(|| file::no_such_tensor(name, &self.names()))?;
-            file::naming_tensor(name, || self.read_data(info, wanted))
+            if !self.contains(name) {
+                return Err(file::no_such_tensor(name, &self.names()));
+            }
+            file::naming_tensor(name, || {
+                let (dtype, shape) = self.describe(name)?;
+                wanted.check(dtype, shape).map_err(invalid)?;
+                self.read_as(name, dtype, shape)
+            })
         })
     }
 
-    fn read_data(&self, info: &TensorInfo, wanted: Wanted) -> io::Result<AnyTensor> {
+    pub(super) fn contains(&self, name: &str) -> bool {
+        self.tensors.contains_key(name)
+    }
+
+    /// The rest of each name that starts with `prefix`.
+    pub(super) fn names_after<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a str> {
+        let later = self.tensors.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        later.map_while(move |(name, _)| name.strip_prefix(prefix))
+    }
+
+    /// The type and shape of a tensor that the file contains.
+    pub(super) fn describe(&self, name: &str) -> io::Result<(DType, &[usize])> {
+        let info = &self.tensors[name];
         let Some(&(dtype, _)) = TYPES.iter().find(|(_, theirs)| *theirs == info.dtype) else {
             return Err(invalid(format_args!("holds elements of type {}, which cannot be read", info.dtype)));
         };
-        let stored = Stored { dtype, shape: info.shape[..].into(), order: Order::RowMajor, big_endian: false };
-        let (start, end) = info.data_offsets;
+        Ok((dtype, &info.shape))
+    }
+
+    /// Reads the bytes of a tensor that the file contains as elements of this type and shape.
+    pub(super) fn read_as(&self, name: &str, dtype: DType, shape: &[usize]) -> io::Result<AnyTensor> {
+        let stored = Stored { dtype, shape: shape.into(), order: Order::RowMajor, big_endian: false };
+        let (start, end) = self.tensors[name].data_offsets;
         // Each read seeks first, so one that panicked has left nothing behind.
         let mut input = self.input.lock().unwrap_or_else(PoisonError::into_inner);
         input.seek(SeekFrom::Start(self.data_start + start as u64))?;
-        stored.read(&mut *input, (end - start) as u64, wanted)
+        stored.read(&mut *input, (end - start) as u64, Wanted::default())
     }
 }
 
 /// The header, and where the data starts.
-fn read_header(input: &mut File, size: u64) -> io::Result<(Metadata, u64)> {
+fn read_header(mut input: &File, size: u64) -> io::Result<(Metadata, u64)> {
     let Some(after_prefix) = size.checked_sub(PREFIX as u64) else {
         return Err(invalid(format_args!("is truncated: it ends at byte {size}, in its header")));
     };
@@ -187,49 +212,66 @@ impl<'a> SafeTensorsWriter<'a> {
     }
 
     fn write_file(&self, path: &Path) -> io::Result<()> {
-        let mut sources = self.sources.distinct()?;
-        // The format allows no gaps. Widest first, every tensor is aligned for readers that map the file.
-        sources.sort_by_key(|&(name, source)| (Reverse(source.stored_type().size()), name));
-        let header = self.header(&sources)?;
+        let sources = self.sources.distinct()?;
+        let described = sources.iter().map(|&(name, source)| Described {
+            name: name.to_owned(),
+            dtype: source.stored_type(),
+            shape: source.lengths().to_vec(),
+        });
+        let (header, starts) = encode_header(&self.metadata, &Vec::from_iter(described))?;
+        let mut placed = Vec::from_iter(starts.into_iter().zip(sources));
+        placed.sort_by_key(|&(start, _)| start);
         file::replace(path, |output| {
-            output.write_all(&(header.len() as u64).to_le_bytes())?;
             output.write_all(&header)?;
-            sources.iter().try_for_each(|(_, source)| source.write_to(output))
+            placed.iter().try_for_each(|(_, (_, source))| source.write_to(output))
         })
-    }
-
-    fn header(&self, sources: &[(&str, &dyn Source)]) -> io::Result<Vec<u8>> {
-        let mut end = 0;
-        let mut tensors = Vec::new();
-        for &(name, source) in sources {
-            let info = file::naming_tensor(name, || describe(name, source, end))?;
-            end = info.data_offsets.1;
-            tensors.push((name.to_owned(), info));
-        }
-        let metadata = (!self.metadata.is_empty()).then(|| self.metadata.clone().into_iter().collect());
-        let mut header = serde_json::to_value(Metadata::new(metadata, tensors).map_err(invalid)?)?;
-        // Equal contents give equal files.
-        header.sort_all_objects();
-        let mut header = serde_json::to_vec(&header)?;
-        header.resize(header.len().next_multiple_of(PREFIX), b' ');
-        if header.len() as u64 > MAX_HEADER {
-            return Err(invalid(format_args!(
-                "needs a header of {} bytes, above the limit of {MAX_HEADER}",
-                header.len()
-            )));
-        }
-        Ok(header)
     }
 }
 
-fn describe(name: &str, source: &dyn Source, start: usize) -> io::Result<TensorInfo> {
-    let (ours, shape) = (source.stored_type(), source.lengths().to_vec());
+/// A tensor that is to be written.
+#[derive(PartialEq)]
+pub(super) struct Described {
+    pub name: String,
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+}
+
+/// All that comes before the data, and where in the file each tensor starts.
+pub(super) fn encode_header(
+    metadata: &BTreeMap<String, String>,
+    tensors: &[Described],
+) -> io::Result<(Vec<u8>, Vec<u64>)> {
+    let mut sorted = Vec::from_iter(tensors.iter().enumerate());
+    // The format allows no gaps. Widest first, every tensor is aligned for readers that map the file.
+    sorted.sort_by_key(|&(_, tensor)| (Reverse(tensor.dtype.size()), &tensor.name));
+    let (mut end, mut infos, mut starts) = (0, Vec::new(), vec![0; tensors.len()]);
+    for (n, tensor) in sorted {
+        let info = file::naming_tensor(&tensor.name, || place(tensor, end))?;
+        (starts[n], end) = info.data_offsets;
+        infos.push((tensor.name.clone(), info));
+    }
+    let metadata = (!metadata.is_empty()).then(|| metadata.clone().into_iter().collect());
+    let mut header = serde_json::to_value(Metadata::new(metadata, infos).map_err(invalid)?)?;
+    // Equal contents give equal files.
+    header.sort_all_objects();
+    let mut header = serde_json::to_vec(&header)?;
+    header.resize(header.len().next_multiple_of(PREFIX), b' ');
+    let len = header.len() as u64;
+    if len > MAX_HEADER {
+        return Err(invalid(format_args!("needs a header of {len} bytes, above the limit of {MAX_HEADER}")));
+    }
+    let starts = starts.into_iter().map(|start| PREFIX as u64 + len + start as u64).collect();
+    Ok(([&len.to_le_bytes()[..], &header].concat(), starts))
+}
+
+fn place(Described { name, dtype: ours, shape }: &Described, start: usize) -> io::Result<TensorInfo> {
     if name == METADATA_KEY {
         return Err(invalid("the format reserves this name"));
     }
-    let Some(&(_, dtype)) = TYPES.iter().find(|(dtype, _)| *dtype == ours) else {
+    let Some(&(_, dtype)) = TYPES.iter().find(|(dtype, _)| dtype == ours) else {
         return Err(invalid(format_args!("safetensors has no type for {ours}; cast the tensor first")));
     };
     let end = start.checked_add(shape.iter().product::<usize>() * ours.size());
-    Ok(TensorInfo { dtype, shape, data_offsets: (start, end.ok_or_else(|| invalid("the file's size overflows"))?) })
+    let end = end.ok_or_else(|| invalid("the file's size overflows"))?;
+    Ok(TensorInfo { dtype, shape: shape.clone(), data_offsets: (start, end) })
 }

@@ -48,11 +48,16 @@ fn write_pieces<T: Element>(view: TensorView<'_, T>, output: &mut dyn Write) -> 
     let elements = fetched.as_deref().or_else(|| piece.as_slice()).expect("the piece is contiguous");
     // SAFETY: no element type has padding.
     let bytes = unsafe { slice::from_raw_parts(elements.as_ptr().cast::<u8>(), size_of_val(elements)) };
+    write_little_endian(T::DTYPE, bytes, output)
+}
+
+/// Writes elements that are in the host's byte order.
+pub(super) fn write_little_endian(dtype: DType, bytes: &[u8], output: &mut dyn Write) -> io::Result<()> {
     if cfg!(target_endian = "little") {
         return output.write_all(bytes);
     }
     let mut bytes = bytes.to_vec();
-    swap_bytes(T::DTYPE, &mut bytes);
+    swap_bytes(dtype, &mut bytes);
     output.write_all(&bytes)
 }
 

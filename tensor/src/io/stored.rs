@@ -38,8 +38,8 @@ pub(super) fn swap_bytes(dtype: DType, bytes: &mut [u8]) {
 /// What the caller asked for. The default takes anything.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Wanted {
-    dtype: Option<DType>,
-    rank: Option<usize>,
+    pub dtype: Option<DType>,
+    pub rank: Option<usize>,
 }
 
 impl Wanted {

@@ -1,25 +1,43 @@
 //! Adam.
 
+use super::saving::{Named, params};
 use super::state::State;
-use super::step::{Rule, Update, checked, setting, step};
-use crate::autograd::{Visitor, VisitorMut};
+use super::step::{DECAY, RATE, Rule, Setting, Update, flush, least_moment, setting, step};
+use crate::base::Convert;
 use crate::{Float, Gradients, Params, Tensor, TensorView, TensorViewMut, ufunc};
 
+const BETAS: [Setting; 2] = [Setting("the first beta", 1.0), Setting("the second beta", 1.0)];
+const EPSILON: Setting = Setting("epsilon", f64::INFINITY);
+
 // `C` is the compute type of `T`, so a weight rounds once. `a` and `b` are one less each beta.
+//
+// The square of a finite gradient can overflow, but Adam's step does not change with the gradients' scale. So large
+// ones are multiplied by `shrink`, a power of two whose inverse is `grow`. A mean square that is too large to be
+// stored as it is keeps that scale, and is negated to say so.
 ufunc! {
     fn adam<T: Float, C: Float>(
         w: T, g: T, m: &mut C, v: &mut C, a: C, b: C, rate: C, epsilon: C, decay: C, kept: C,
+        least_mean: C, least_root: C, least_square: C, shrink: C, grow: C,
     ) -> T {
-        let pull = g as C + decay * w as C;
-        *m += a * (pull - *m);
-        *v += b * (pull * pull - *v);
-        (kept * w as C - rate * *m / (v.sqrt() + epsilon)) as T
+        let whole = g as C + decay * w as C;
+        let is_large = (*v < 0.0) | (whole.abs() > 0.25 * grow);
+        let down = if is_large { shrink } else { 1.0 as C };
+        let up = if is_large { grow } else { 1.0 as C };
+        let (pull, old_mean) = (whole * down, *m * down);
+        let old_square = if *v < 0.0 { -*v } else { *v * down * down };
+        let root = flush(pull, least_root);
+        let mean = flush(old_mean + a * (pull - old_mean), least_mean);
+        let square = flush(old_square + b * (root * root - old_square), least_square);
+        *m = mean * up;
+        *v = if is_large & (square > 0.0625) { -square } else { square * up * up };
+        flush(kept * w as C - rate * mean / (square.sqrt() + epsilon * down), C::MIN_POSITIVE) as T
     }
 
     fn adam_in_place<T: Float, C: Float>(
         w: &mut T, g: T, m: &mut C, v: &mut C, a: C, b: C, rate: C, epsilon: C, decay: C, kept: C,
+        least_mean: C, least_root: C, least_square: C, shrink: C, grow: C,
     ) {
-        *w = adam(*w, g, m, v, a, b, rate, epsilon, decay, kept);
+        *w = adam(*w, g, m, v, a, b, rate, epsilon, decay, kept, least_mean, least_root, least_square, shrink, grow);
     }
 }
 
@@ -53,7 +71,7 @@ impl Adam {
     /// With betas of 0.9 and 0.999, an epsilon of `1e-8`, and no decay.
     #[track_caller]
     pub fn new(learning_rate: impl Into<f64>) -> Self {
-        let rate = checked("the learning rate", learning_rate, f64::INFINITY);
+        let rate = RATE.checked(learning_rate);
         let settings = Settings { rate, betas: [0.9, 0.999], epsilon: 1e-8, decay: 0.0, decoupled_decay: 0.0 };
         Self { settings, state: State::new(&["mean", "mean_square"]) }
     }
@@ -62,7 +80,7 @@ impl Adam {
     #[must_use]
     #[track_caller]
     pub fn betas(mut self, first: impl Into<f64>, second: impl Into<f64>) -> Self {
-        self.settings.betas = [checked("the first beta", first, 1.0), checked("the second beta", second, 1.0)];
+        self.settings.betas = [BETAS[0].checked(first), BETAS[1].checked(second)];
         self
     }
 
@@ -70,7 +88,7 @@ impl Adam {
     #[must_use]
     #[track_caller]
     pub fn epsilon(mut self, epsilon: impl Into<f64>) -> Self {
-        self.settings.epsilon = checked("epsilon", epsilon, f64::INFINITY);
+        self.settings.epsilon = EPSILON.checked(epsilon);
         self
     }
 
@@ -78,7 +96,7 @@ impl Adam {
     #[must_use]
     #[track_caller]
     pub fn weight_decay(mut self, decay: impl Into<f64>) -> Self {
-        self.settings.decay = checked("the weight decay", decay, f64::INFINITY);
+        self.settings.decay = DECAY.checked(decay);
         self
     }
 
@@ -86,7 +104,7 @@ impl Adam {
     #[must_use]
     #[track_caller]
     pub fn decoupled_weight_decay(mut self, decay: impl Into<f64>) -> Self {
-        self.settings.decoupled_decay = checked("the weight decay", decay, f64::INFINITY);
+        self.settings.decoupled_decay = DECAY.checked(decay);
         self
     }
 
@@ -98,13 +116,14 @@ impl Adam {
     /// Changes the learning rate, and keeps the state.
     #[track_caller]
     pub fn set_learning_rate(&mut self, learning_rate: impl Into<f64>) {
-        self.settings.rate = checked("the learning rate", learning_rate, f64::INFINITY);
+        self.settings.rate = RATE.checked(learning_rate);
     }
 
-    /// Updates each leaf in `params` that has a gradient.
+    /// Updates each leaf in `params` that has a gradient. Clones of one leaf take one step, and stay tied.
     ///
     /// # Panics
-    /// If `params` holds a computed `Var`, or one whose state has another shape or type.
+    /// If none has a gradient; or if `params` holds a computed `Var`, an outdated clone, or a leaf whose state has
+    /// another shape or type.
     #[track_caller]
     pub fn step(&mut self, params: &mut (impl Params + ?Sized), gradients: &Gradients) {
         step(&self.settings, &mut self.state, params, gradients);
@@ -112,13 +131,45 @@ impl Adam {
 }
 
 impl Settings {
+    fn named(&mut self) -> [Named<'_>; 6] {
+        let Self { rate, betas: [first, second], epsilon, decay, decoupled_decay } = self;
+        [
+            ("learning_rate", RATE, rate),
+            ("beta1", BETAS[0], first),
+            ("beta2", BETAS[1], second),
+            ("epsilon", EPSILON, epsilon),
+            ("weight_decay", DECAY, decay),
+            ("decoupled_weight_decay", DECAY, decoupled_decay),
+        ]
+    }
+
     /// The kernel's scalars. Both corrections are folded into the rate and epsilon.
-    fn scalars<T: Float>(&self, steps: u64) -> [T::Compute; 6] {
+    fn scalars<T: Float>(&self, steps: u64) -> [T::Compute; 11] {
         let (&Self { rate, betas, epsilon, decay, decoupled_decay }, steps) = (self, steps as f64);
         let (first, second) = (1.0 - betas[0].powf(steps), (1.0 - betas[1].powf(steps)).sqrt());
-        [1.0 - betas[0], 1.0 - betas[1], rate * second / first, epsilon * second, decay, 1.0 - rate * decoupled_decay]
+        let (a, b, kept) = (1.0 - betas[0], 1.0 - betas[1], 1.0 - rate * decoupled_decay);
+        let (rate, epsilon) = (rate * second / first, epsilon * second);
+        let [precision, least_normal]: [f64; 2] =
+            [<T::Compute as Float>::EPSILON, <T::Compute as Float>::MIN_POSITIVE].map(Convert::convert);
+        // A moment is dropped only where epsilon hides it.
+        let least_mean = least_moment::<T>().min(epsilon * precision * precision);
+        let least_root = least_moment::<T>().sqrt().min(epsilon * precision);
+        let shrink = least_normal.sqrt() / 4.0;
+        [a, b, rate, epsilon, decay, kept, least_mean, least_root, least_root * least_root, shrink, 1.0 / shrink]
             .map(setting::<T>)
     }
+}
+
+/// Calls a form of the kernel.
+macro_rules! apply {
+    ($kernel:ident, $settings:expr, $w:expr, $update:expr) => {{
+        let Update { gradient, moments, steps } = $update;
+        let [a, b, rate, epsilon, decay, kept, mean, root, square, shrink, grow] = $settings.scalars::<T>(steps);
+        let [m, v] = moments.try_into().expect("there are two moments");
+        $kernel::<T, T::Compute, _, _, _, _, _, _, _, _, _, _, _, _, _, _, _>(
+            $w, gradient, m, v, a, b, rate, epsilon, decay, kept, mean, root, square, shrink, grow,
+        )
+    }};
 }
 
 impl Rule for Settings {
@@ -126,37 +177,16 @@ impl Rule for Settings {
         2
     }
 
-    fn in_place<T: Float>(
-        &self,
-        mut w: TensorViewMut<'_, T>,
-        Update { gradient, moments, steps }: Update<'_, T, T::Compute>,
-    ) {
-        let [a, b, rate, epsilon, decay, kept] = self.scalars::<T>(steps);
-        let [m, v] = moments.try_into().expect("there are two moments");
-        adam_in_place::<T, T::Compute, _, _, _, _, _, _, _, _, _, _>(
-            &mut w, gradient, m, v, a, b, rate, epsilon, decay, kept,
-        );
+    fn in_place<T: Float>(&self, mut w: TensorViewMut<'_, T>, update: Update<'_, T, T::Compute>) {
+        apply!(adam_in_place, self, &mut w, update);
     }
 
-    fn anew<T: Float>(
-        &self,
-        w: TensorView<'_, T>,
-        Update { gradient, moments, steps }: Update<'_, T, T::Compute>,
-    ) -> Tensor<T> {
-        let [a, b, rate, epsilon, decay, kept] = self.scalars::<T>(steps);
-        let [m, v] = moments.try_into().expect("there are two moments");
-        adam::<T, T::Compute, _, _, _, _, _, _, _, _, _, _>(w, gradient, m, v, a, b, rate, epsilon, decay, kept)
+    fn anew<T: Float>(&self, w: TensorView<'_, T>, update: Update<'_, T, T::Compute>) -> Tensor<T> {
+        apply!(adam, self, w, update)
     }
 }
 
-/// The state of a parameter `w` is `w.steps`, `w.mean` and `w.mean_square`.
-#[diagnostic::do_not_recommend]
-impl Params for Adam {
-    fn visit(&self, name: &str, visitor: &mut impl Visitor) {
-        self.state.visit(name, visitor);
-    }
-
-    fn visit_mut(&mut self, name: &str, visitor: &mut impl VisitorMut) {
-        visitor.state(name, &mut self.state);
-    }
+params! {
+    /// Beside the settings, the state of a parameter `w` is `w.steps`, `w.mean` and `w.mean_square`.
+    Adam
 }

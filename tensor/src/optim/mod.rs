@@ -12,15 +12,13 @@
 //! assert_close!(w.value(), tensor![1.0, -2.0], atol = 1e-4);
 //! ```
 //!
-//! An optimiser is [`Params`](crate::Params) too, so its state is saved and loaded as a model is.
+//! An optimiser is [`Params`](crate::Params) too, so its settings and state are saved and loaded as a model is.
 
 mod adam;
+mod saving;
 mod sgd;
 mod state;
 mod step;
 
 pub use adam::Adam;
 pub use sgd::Sgd;
-pub(crate) use state::State;
-#[cfg(feature = "io")]
-pub(crate) use state::{Entry, Moment, STEPS};

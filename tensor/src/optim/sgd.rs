@@ -1,25 +1,29 @@
 //! Stochastic gradient descent.
 
+use super::saving::{Named, params};
 use super::state::State;
-use super::step::{Rule, Update, checked, setting, step};
-use crate::autograd::{Visitor, VisitorMut};
+use super::step::{DECAY, RATE, Rule, Setting, Update, flush, least_moment, setting, step};
 use crate::{Float, Gradients, Params, Tensor, TensorView, TensorViewMut, ufunc};
+
+const MOMENTUM: Setting = Setting("the momentum", f64::INFINITY);
 
 // `C` is the compute type of `T`, so a weight rounds once.
 ufunc! {
     fn descend<T: Float, C: Float>(w: T, g: T, rate: C, decay: C) -> T {
-        (w as C - rate * (g as C + decay * w as C)) as T
+        flush(w as C - rate * (g as C + decay * w as C), C::MIN_POSITIVE) as T
     }
 
     fn descend_in_place<T: Float, C: Float>(w: &mut T, g: T, rate: C, decay: C) { *w = descend(*w, g, rate, decay); }
 
-    fn roll<T: Float, C: Float>(w: T, g: T, velocity: &mut C, rate: C, decay: C, momentum: C) -> T {
-        *velocity = momentum * *velocity + (g as C + decay * w as C);
-        (w as C - rate * *velocity) as T
+    // A small velocity is dropped only while nothing adds to it, since the rate may be as large as it is small.
+    fn roll<T: Float, C: Float>(w: T, g: T, velocity: &mut C, rate: C, decay: C, momentum: C, least: C) -> T {
+        let pull = g as C + decay * w as C;
+        *velocity = flush(momentum * *velocity + pull, if pull == 0.0 { least } else { 0.0 as C });
+        flush(w as C - rate * *velocity, C::MIN_POSITIVE) as T
     }
 
-    fn roll_in_place<T: Float, C: Float>(w: &mut T, g: T, velocity: &mut C, rate: C, decay: C, momentum: C) {
-        *w = roll(*w, g, velocity, rate, decay, momentum);
+    fn roll_in_place<T: Float, C: Float>(w: &mut T, g: T, velocity: &mut C, rate: C, decay: C, momentum: C, least: C) {
+        *w = roll(*w, g, velocity, rate, decay, momentum, least);
     }
 }
 
@@ -54,7 +58,7 @@ impl Sgd {
     /// Plain descent, with no momentum and no decay.
     #[track_caller]
     pub fn new(learning_rate: impl Into<f64>) -> Self {
-        let rate = checked("the learning rate", learning_rate, f64::INFINITY);
+        let rate = RATE.checked(learning_rate);
         Self { settings: Settings { rate, momentum: 0.0, decay: 0.0 }, state: State::new(&["velocity"]) }
     }
 
@@ -62,7 +66,7 @@ impl Sgd {
     #[must_use]
     #[track_caller]
     pub fn momentum(mut self, momentum: impl Into<f64>) -> Self {
-        self.settings.momentum = checked("the momentum", momentum, f64::INFINITY);
+        self.settings.momentum = MOMENTUM.checked(momentum);
         self
     }
 
@@ -70,7 +74,7 @@ impl Sgd {
     #[must_use]
     #[track_caller]
     pub fn weight_decay(mut self, decay: impl Into<f64>) -> Self {
-        self.settings.decay = checked("the weight decay", decay, f64::INFINITY);
+        self.settings.decay = DECAY.checked(decay);
         self
     }
 
@@ -82,16 +86,24 @@ impl Sgd {
     /// Changes the learning rate, and keeps the state.
     #[track_caller]
     pub fn set_learning_rate(&mut self, learning_rate: impl Into<f64>) {
-        self.settings.rate = checked("the learning rate", learning_rate, f64::INFINITY);
+        self.settings.rate = RATE.checked(learning_rate);
     }
 
-    /// Updates each leaf in `params` that has a gradient.
+    /// Updates each leaf in `params` that has a gradient. Clones of one leaf take one step, and stay tied.
     ///
     /// # Panics
-    /// If `params` holds a computed `Var`, or one whose state has another shape or type.
+    /// If none has a gradient; or if `params` holds a computed `Var`, an outdated clone, or a leaf whose state has
+    /// another shape or type.
     #[track_caller]
     pub fn step(&mut self, params: &mut (impl Params + ?Sized), gradients: &Gradients) {
         step(&self.settings, &mut self.state, params, gradients);
+    }
+}
+
+impl Settings {
+    fn named(&mut self) -> [Named<'_>; 3] {
+        let Self { rate, momentum, decay } = self;
+        [("learning_rate", RATE, rate), ("momentum", MOMENTUM, momentum), ("weight_decay", DECAY, decay)]
     }
 }
 
@@ -105,9 +117,12 @@ impl Rule for Settings {
         mut w: TensorViewMut<'_, T>,
         Update { gradient, mut moments, .. }: Update<'_, T, T::Compute>,
     ) {
-        let [rate, decay, momentum] = [self.rate, self.decay, self.momentum].map(setting::<T>);
+        let [rate, decay, momentum, least] =
+            [self.rate, self.decay, self.momentum, least_moment::<T>()].map(setting::<T>);
         match moments.pop() {
-            Some(v) => roll_in_place::<T, T::Compute, _, _, _, _, _, _>(&mut w, gradient, v, rate, decay, momentum),
+            Some(v) => {
+                roll_in_place::<T, T::Compute, _, _, _, _, _, _, _>(&mut w, gradient, v, rate, decay, momentum, least)
+            }
             None => descend_in_place::<T, T::Compute, _, _, _, _>(&mut w, gradient, rate, decay),
         }
     }
@@ -117,22 +132,16 @@ impl Rule for Settings {
         w: TensorView<'_, T>,
         Update { gradient, mut moments, .. }: Update<'_, T, T::Compute>,
     ) -> Tensor<T> {
-        let [rate, decay, momentum] = [self.rate, self.decay, self.momentum].map(setting::<T>);
+        let [rate, decay, momentum, least] =
+            [self.rate, self.decay, self.momentum, least_moment::<T>()].map(setting::<T>);
         match moments.pop() {
-            Some(v) => roll::<T, T::Compute, _, _, _, _, _, _>(w, gradient, v, rate, decay, momentum),
+            Some(v) => roll::<T, T::Compute, _, _, _, _, _, _, _>(w, gradient, v, rate, decay, momentum, least),
             None => descend::<T, T::Compute, _, _, _, _>(w, gradient, rate, decay),
         }
     }
 }
 
-/// The state of a parameter `w` is `w.steps` and, with momentum, `w.velocity`.
-#[diagnostic::do_not_recommend]
-impl Params for Sgd {
-    fn visit(&self, name: &str, visitor: &mut impl Visitor) {
-        self.state.visit(name, visitor);
-    }
-
-    fn visit_mut(&mut self, name: &str, visitor: &mut impl VisitorMut) {
-        visitor.state(name, &mut self.state);
-    }
+params! {
+    /// Beside the settings, the state of a parameter `w` is `w.steps` and, with momentum, `w.velocity`.
+    Sgd
 }

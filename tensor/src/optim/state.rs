@@ -2,20 +2,18 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
+use std::ptr;
 use std::sync::{Arc, Weak};
 
-use crate::autograd::generated::child;
 use crate::autograd::graph::Node;
-use crate::autograd::{Visitor, retyped};
+use crate::autograd::leaf::Leaf;
+use crate::autograd::retyped;
 use crate::base::OrPanic;
-use crate::{DType, Device, Float, Tensor, Var};
-
-/// The name of an entry's number of steps.
-pub(crate) const STEPS: &str = "steps";
+use crate::{DType, Device, Float, Rank, Tensor, Var};
 
 /// A running value for each element, in the parameter's compute type.
 #[derive(Clone, Debug)]
-pub(crate) enum Moment {
+pub(super) enum Moment {
     Single(Var<f32>),
     Double(Var<f64>),
 }
@@ -29,63 +27,88 @@ impl Moment {
         }
     }
 
-    /// The values, on `device`, unless they have another type or shape.
-    pub(super) fn get<C: Float>(&mut self, shape: &[usize], device: Device) -> Option<&mut Tensor<C>> {
+    /// Whether it has this type and shape.
+    pub fn fits(&self, dtype: DType, shape: &[usize]) -> bool {
+        match self {
+            Self::Single(var) => dtype == DType::F32 && var.value().axes().0 == shape,
+            Self::Double(var) => dtype == DType::F64 && var.value().axes().0 == shape,
+        }
+    }
+
+    /// The values, which are of type `C`, on `device`.
+    pub fn get<C: Float>(&mut self, device: Device) -> &mut Tensor<C> {
         let var: &mut dyn Any = match self {
             Self::Single(var) => var,
             Self::Double(var) => var,
         };
-        let values = var.downcast_mut::<Var<C>>()?.value_mut();
+        let values = var.downcast_mut::<Var<C>>().expect("it fits").value_mut();
         if values.device() != device {
             *values = std::mem::take(values).to(device).or_panic();
         }
-        Some(values).filter(|values| values.axes().0 == shape)
+        values
     }
 }
 
+/// The leaf that an entry belongs to, as it was last seen. A loaded entry has none.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Entry {
-    /// The leaf that it belongs to. If that is gone, or the entry was loaded, the next of its name takes it.
-    pub owner: Weak<Node>,
+struct Owner {
+    leaf: Weak<Leaf>,
+    /// That of its `Var`.
+    address: usize,
+    /// The least `id` of a leaf that was made after that.
+    next_id: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Entry {
+    owner: Owner,
     pub steps: u64,
     pub moments: Vec<Moment>,
 }
 
+impl Entry {
+    pub fn loaded(steps: u64, moments: Vec<Moment>) -> Self {
+        Self { owner: Owner::default(), steps, moments }
+    }
+
+    pub fn fits<T: Float, R: Rank>(&self, var: &Var<T, R>) -> bool {
+        self.moments.iter().all(|moment| moment.fits(T::DTYPE.compute(), var.value().axes().0))
+    }
+}
+
 /// An entry for each parameter, by its name. Those that have had a step are saved.
 #[derive(Clone, Debug)]
-pub struct State {
+pub(super) struct State {
     /// The names of an entry's moments.
-    pub(crate) moments: &'static [&'static str],
-    pub(crate) entries: BTreeMap<String, Entry>,
+    pub moments: &'static [&'static str],
+    pub entries: BTreeMap<String, Entry>,
 }
 
 impl State {
-    pub(super) fn new(moments: &'static [&'static str]) -> Self {
+    pub fn new(moments: &'static [&'static str]) -> Self {
         Self { moments, entries: BTreeMap::new() }
     }
 
     /// The entry of a leaf. Leaves of one name, which are stepped in separate calls, are numbered as they are met.
-    pub(super) fn entry(&mut self, name: &str, leaf: &Arc<Node>) -> &mut Entry {
+    ///
+    /// A leaf that has none takes that of the leaf it replaces, which was last stepped before it was made: one whose
+    /// variable it was assigned to, even if a snapshot of that lives on, or else the first that no `Var` stands for.
+    pub fn entry<T: Float, R: Rank>(&mut self, name: &str, var: &Var<T, R>) -> &mut Entry {
+        let ((id, version), address) = (var.leaf().expect("it is a leaf"), ptr::from_ref(var).addr());
         let keys = || (0..).map(|n: usize| if n == 0 { name.to_owned() } else { format!("{name}#{n}") });
-        let owner = |key: &String| self.entries.get(key).map(|entry| &entry.owner);
-        let mut taken = keys().take_while(|key| owner(key).is_some());
-        let own = taken.find(|key| owner(key).is_some_and(|owner| owner.as_ptr() == Arc::as_ptr(leaf)));
-        let key = own.or_else(|| keys().find(|key| owner(key).is_none_or(|owner| owner.strong_count() == 0)));
+        let find = |test: &dyn Fn(&Entry) -> bool| {
+            keys()
+                .map_while(|key| Some((test(self.entries.get(&key)?), key)))
+                .find(|found| found.0)
+                .map(|found| found.1)
+        };
+        let is_older = |entry: &Entry| entry.owner.next_id <= id;
+        let is_free = |entry: &Entry| is_older(entry) && entry.owner.leaf.upgrade().is_none_or(|leaf| !leaf.has_vars());
+        let key = find(&|entry| entry.owner.leaf.as_ptr() == Arc::as_ptr(version.leaf()))
+            .or_else(|| find(&|entry| entry.owner.address == address && is_older(entry) && entry.fits(var)))
+            .or_else(|| keys().find(|key| self.entries.get(key).is_none_or(is_free)));
         let entry = self.entries.entry(key.expect("there is no end to the keys")).or_default();
-        entry.owner = Arc::downgrade(leaf);
+        entry.owner = Owner { leaf: Arc::downgrade(version.leaf()), address, next_id: Node::next_id() };
         entry
-    }
-
-    pub(super) fn visit(&self, name: &str, visitor: &mut impl Visitor) {
-        for (key, entry) in self.entries.iter().filter(|(_, entry)| entry.steps > 0) {
-            let name = if key.is_empty() { name.to_owned() } else { child(name, key) };
-            visitor.var(&child(&name, STEPS), &Tensor::scalar(entry.steps as f64).constant());
-            for (moment, label) in entry.moments.iter().zip(self.moments) {
-                match moment {
-                    Moment::Single(var) => visitor.var(&child(&name, label), var),
-                    Moment::Double(var) => visitor.var(&child(&name, label), var),
-                }
-            }
-        }
     }
 }

@@ -28,9 +28,9 @@ use crate::{Device, Element, Error, Float, Int, Tensor, try_comprehend};
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rng {
-    seed: u64,
-    position: u64,
-    device: Device,
+    pub(crate) seed: u64,
+    pub(crate) position: u64,
+    pub(crate) device: Device,
 }
 
 impl Rng {

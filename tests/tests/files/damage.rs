@@ -43,7 +43,7 @@ fn the_wrong_request_says_what_is_there() {
     assert_refused(&path, read_safetensors, "not a .safetensors file");
 
     NpzWriter::new().add("y", &x).write(&path).unwrap();
-    assert_refused(&path, |path| read_npy_any(path), "is a zip archive");
+    assert_refused(&path, |path| read_npy_any(path), "it is a zip archive");
     assert_refused(&path, read_npz, r#"has no tensor "x"; it has ["y"]"#);
     assert_refused(&path, |path| Npz::open(path)?.get::<u8, R2>("y"), r#"tensor "y": holds f64"#);
 

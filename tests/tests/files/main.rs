@@ -2,6 +2,7 @@
 
 mod corpus;
 mod damage;
+mod foreign;
 mod mutation;
 mod replacing;
 mod round_trips;

@@ -28,7 +28,6 @@ fn a_failed_write_leaves_the_old_file_and_nothing_else() {
     assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 1);
 }
 
-#[cfg(unix)]
 #[test]
 fn an_open_file_keeps_its_old_contents() {
     let folder = Folder::new();
@@ -57,4 +56,40 @@ fn permissions_and_links_are_kept() {
 
     fs::set_permissions(&target, PermissionsExt::from_mode(0o440)).unwrap();
     assert!(write_npy(&target, &tensor![3]).unwrap_err().to_string().ends_with("is read-only"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_dangling_link_gets_its_target() {
+    use std::os::unix::fs::symlink;
+
+    let folder = Folder::new();
+    fs::create_dir(folder.path("runs")).unwrap();
+    symlink("runs/latest", folder.path("link")).unwrap();
+    symlink("../target", folder.path("runs/latest")).unwrap();
+    write_npy(folder.path("link"), &tensor![1]).unwrap();
+    assert!(folder.path("link").is_symlink() && folder.path("runs/latest").is_symlink());
+    assert_eq!(read_npy::<i32, R1>(folder.path("target")).unwrap(), tensor![1]);
+
+    for (link, target) in [("loop", "loop"), ("lost", "missing/target")] {
+        symlink(target, folder.path(link)).unwrap();
+        assert!(write_npy(folder.path(link), &tensor![1]).is_err() && folder.path(link).is_symlink());
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn the_owner_is_kept() {
+    use std::os::unix::fs::{MetadataExt, chown};
+
+    let folder = Folder::new();
+    let path = folder.with("x", b"old");
+    if chown(&path, Some(4321), Some(8765)).is_err() {
+        // Unlike `eprintln!`, this is not captured.
+        return std::io::Write::write_all(&mut std::io::stderr(), b"skipped: only root can give a file away\n")
+            .unwrap();
+    }
+    write_npy(&path, &tensor![1]).unwrap();
+    let new = fs::metadata(&path).unwrap();
+    assert_eq!((new.uid(), new.gid()), (4321, 8765));
 }

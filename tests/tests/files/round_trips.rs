@@ -110,6 +110,17 @@ fn archives_hold_mixed_types_and_any_names() {
 }
 
 #[test]
+fn each_of_many_members_is_found() {
+    let (folder, mut writer) = (Folder::new(), NpzWriter::new());
+    for n in 0..1000 {
+        writer.add(n.to_string(), Tensor::scalar(n));
+    }
+    writer.write(folder.path("x")).unwrap();
+    let archive = Npz::open(folder.path("x")).unwrap();
+    assert!(archive.names().iter().map(|name| archive.get::<i32, R0>(name).unwrap().item()).eq(0..1000));
+}
+
+#[test]
 fn no_second_copy_is_made() {
     const SIZE: u64 = 16 << 20;
     const SLACK: u64 = 3 << 20;

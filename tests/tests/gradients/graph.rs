@@ -36,7 +36,7 @@ fn constants_have_no_gradient() {
     let (w, c) = (tensor![2.0].require_grad(), tensor![5.0].constant());
     let y = &w * w.detach() * no_grad(|| w.square()) * &c;
     assert_eq!(gradient(&y, &w), [40.0]);
-    assert!(y.backward().get(&c).is_none() && c.square().backward().get(&w).is_none());
+    assert!(y.backward().get(&c).is_none() && !c.square().requires_grad());
     assert!(std::panic::catch_unwind(|| no_grad(|| panic!("inside"))).is_err());
     assert!(w.square().requires_grad());
 }
