@@ -57,7 +57,7 @@ fn every_way_of_stepping_outdates_the_other_clones() {
     ];
     for way in ways {
         let model = leaf(1.0);
-        let mut group = vec![model.clone()];
+        let mut group = [model.clone()];
         way(&mut group[0], &descent(&model));
         assert_says(&panic_of(|| descent(&model)), OUTDATED);
     }

@@ -73,10 +73,13 @@ impl SafeTensors {
     }
 }
 
-/// A `Tensor<T, Dyn>` that has been read.
+/// A `Tensor<T, Dyn>`.
+type Erased = Box<dyn Any>;
+
+/// A tensor that has been read, and how to move it.
 struct Staged {
-    tensor: Box<dyn Any>,
-    to: fn(Box<dyn Any>, Device) -> Result<Box<dyn Any>, Error>,
+    tensor: Erased,
+    to: fn(Erased, Device) -> Result<Erased, Error>,
 }
 
 impl Staged {
@@ -91,7 +94,7 @@ impl Staged {
             }
             Tensor::scalar(own).into_dyn()
         };
-        let to = |tensor: Box<dyn Any>, device| -> Result<Box<dyn Any>, Error> {
+        let to = |tensor: Erased, device| -> Result<Erased, Error> {
             Ok(Box::new(Tensor::to(*tensor.downcast::<Tensor<T>>().expect("it was staged so"), device)?))
         };
         Ok(Self { tensor: Box::new(tensor), to })
@@ -244,7 +247,7 @@ impl Loader for Reader<'_> {
         self.state.commits
     }
 
-    fn read(&mut self, name: &str, request: Request<'_>) -> Option<Box<dyn Any>> {
+    fn read(&mut self, name: &str, request: Request<'_>) -> Option<Erased> {
         if self.state.commits {
             let staged = self.state.staged.pop_front().expect("`visit_mut` shows the same parts each time");
             return staged.map(|staged| staged.tensor);
