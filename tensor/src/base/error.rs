@@ -1,5 +1,6 @@
 //! The library's one error type.
 
+use std::any::Any;
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 
@@ -32,7 +33,7 @@ pub enum Error {
         /// The position and the axis.
         detail: String,
     },
-    /// An integer was divided by zero, or index arithmetic overflowed.
+    /// An integer was divided by zero, or index arithmetic or a total of integers overflowed.
     #[non_exhaustive]
     Arithmetic {
         /// The function or macro that failed.
@@ -59,6 +60,9 @@ pub enum Error {
     Device {
         /// Which device, and what to do.
         detail: String,
+        /// The tensor that [`Tensor::to`](crate::Tensor::to) could not move. See [`into_tensor`](Self::into_tensor).
+        #[doc(hidden)]
+        unmoved: Option<Box<dyn Any + Send + Sync>>,
     },
     /// A file could not be read or written.
     #[non_exhaustive]
@@ -98,7 +102,7 @@ impl Error {
 
     #[cold]
     pub(crate) fn device(detail: impl Display) -> Self {
-        Self::Device { detail: detail.to_string() }
+        Self::Device { detail: detail.to_string(), unmoved: None }
     }
 
     #[cold]
@@ -118,7 +122,7 @@ impl Display for Error {
             Self::OutOfMemory { bytes } => {
                 write!(f, "out of memory: cannot allocate {bytes} bytes")
             }
-            Self::Device { detail } => f.write_str(detail),
+            Self::Device { detail, .. } => f.write_str(detail),
             Self::Io { path, source } => write!(f, "{}: {source}", path.display()),
             Self::Format { path, detail } => write!(f, "{}: {detail}", path.display()),
         }

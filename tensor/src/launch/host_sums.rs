@@ -1,6 +1,5 @@
 //! Keeps `+=` and `-=` accurate in a `#[host]` comprehension, where they may write one element many times.
 
-use std::any::TypeId;
 use std::collections::HashMap;
 use std::ops::{AddAssign, SubAssign};
 
@@ -8,7 +7,7 @@ use half::{bf16, f16};
 use num_complex::Complex;
 
 use super::host_comprehension::expect_room;
-use crate::base::Element;
+use crate::base::{DType, Element};
 use crate::math::Isa;
 use crate::math::monoid::Sum;
 use crate::math::summation::Total;
@@ -36,8 +35,8 @@ impl Sums {
     fn took<T, V>(&mut self, element: &mut T, value: &V, sign: f64) -> bool {
         macro_rules! floats {
             ($($ty:ty),*) => {$(
-                if [typeid::of::<T>(), typeid::of::<V>()] == [TypeId::of::<$ty>(); 2] {
-                    // SAFETY: Both have this type, which has no lifetime for the comparison to ignore.
+                if [DType::of::<T>(), DType::of::<V>()] == [Some(<$ty>::DTYPE); 2] {
+                    // SAFETY: Both have this type.
                     let (element, value) = unsafe { (&mut *(&raw mut *element).cast::<$ty>(), *(&raw const *value).cast()) };
                     self.take(element, value, sign);
                     return true;

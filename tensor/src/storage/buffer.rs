@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 
 use super::{Mirror, Residence};
 use crate::base::{DType, Error};
-use crate::driver::Runtime;
+use crate::driver::{Memory, Runtime};
 
 const CACHE_LINE: usize = 64;
 const PAGE: usize = 4 << 10;
@@ -158,32 +158,36 @@ impl RawBuffer {
         Self { base: NonNull::from(Box::leak(Box::new(mirror))).cast(), packed: MIRRORED }
     }
 
-    /// Moves the elements to a device, or else to the host. They keep their host address.
+    /// Does the part of a move that can fail: reserves the memory of a device, if there is one, and takes the
+    /// elements off any other. Gives that memory, and whether the elements are on the host and not there yet.
+    pub(crate) fn prepare_move(
+        &self,
+        runtime: Option<&'static Runtime>,
+        bytes: usize,
+    ) -> Result<(Option<Memory>, bool), Error> {
+        let (memory, residence) = (runtime.map(|runtime| runtime.allocate(bytes)).transpose()?, self.residence());
+        let Some(mirror) = residence.mirror() else { return Ok((memory, true)) };
+        let on_host = !memory.as_ref().map_or(Ok(false), |memory| mirror.fetch(memory))?;
+        if on_host {
+            mirror.use_on_host()?;
+        }
+        Ok((memory, on_host))
+    }
+
+    /// Finishes the move. The elements keep their host address.
     ///
     /// # Safety
-    /// The buffer starts with `bytes` of elements of this type.
-    pub(crate) unsafe fn moved(
-        self,
-        runtime: Option<&'static Runtime>,
-        dtype: DType,
-        bytes: usize,
-    ) -> Result<Self, Error> {
-        let (memory, mut on_host) = (runtime.map(|runtime| runtime.allocate(bytes)).transpose()?, true);
-        let host = match self.residence().mirror() {
-            None => self,
-            Some(mirror) => {
-                on_host = !memory.as_ref().map_or(Ok(false), |memory| mirror.fetch(memory))?;
-                if on_host {
-                    mirror.use_on_host()?;
-                }
-                // SAFETY: `mirrored` boxed it, and `self` is not dropped.
-                unsafe { Box::from_raw(ManuallyDrop::new(self).base.as_ptr().cast::<Mirror>()) }.host
-            }
+    /// The buffer starts with `bytes` of elements of this type, unchanged since it [prepared](Self::prepare_move) this move.
+    pub(crate) unsafe fn moved(self, (memory, on_host): (Option<Memory>, bool), dtype: DType, bytes: usize) -> Self {
+        let host = match self.residence().is_mirrored() {
+            false => self,
+            // SAFETY: `mirrored` boxed it, and `self` is not dropped.
+            true => unsafe { Box::from_raw(ManuallyDrop::new(self).base.as_ptr().cast::<Mirror>()) }.host,
         };
-        Ok(match memory {
+        match memory {
             Some(memory) => Self::mirrored(Mirror::new(host, memory, dtype, bytes, on_host)),
             None => host,
-        })
+        }
     }
 
     #[inline]

@@ -1,11 +1,11 @@
 //! Printing, laid out as NumPy does it.
 
-use std::any::{TypeId, type_name};
+use std::any::type_name;
 use std::fmt::{self, Debug, Display, Formatter, LowerExp, Write};
 
 use super::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
 use crate::layout::Rank;
-use crate::{Complex, Element, bf16, f16};
+use crate::{Complex, DType, Element, bf16, f16};
 
 /// A tensor with more elements is elided.
 const THRESHOLD: usize = 1000;
@@ -57,8 +57,8 @@ fn write_floats<F: Element + LowerExp, R: Rank>(tensor: &TensorRef<F, R>, f: &mu
 fn display<T: Display, R: Rank>(tensor: &TensorRef<T, R>, f: &mut Formatter<'_>) -> fmt::Result {
     macro_rules! floats {
         ($($ty:ty),*) => {$(
-            if typeid::of::<T>() == TypeId::of::<$ty>() {
-                // SAFETY: `T` is this type, which has no lifetime for the comparison to ignore.
+            if DType::of::<T>() == Some(<$ty>::DTYPE) {
+                // SAFETY: `T` is this type.
                 return write_floats(unsafe { std::mem::transmute::<&TensorRef<T, R>, &TensorRef<$ty, R>>(tensor) }, f);
             }
         )*};

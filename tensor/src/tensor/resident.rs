@@ -162,6 +162,7 @@ impl<T, R: Rank> Tensor<T, R> {
 impl<T: Element, R: Rank> Tensor<T, R> {
     /// Moves the tensor to `device`, and keeps its [`Order`]. It reserves the memory now, and the elements
     /// are copied when a kernel first uses them. Nothing happens if it is there already.
+    /// If the device is missing or full, [`Error::into_tensor`] gives the tensor back.
     ///
     /// ```
     /// use tensor::prelude::*;
@@ -176,11 +177,20 @@ impl<T: Element, R: Rank> Tensor<T, R> {
         }
         let (shape, bytes) = (self.shape(), self.len() * size_of::<T>());
         let order = if self.is_contiguous() { Order::RowMajor } else { Order::ColumnMajor };
-        // SAFETY: The buffer starts with the tensor's elements, and still does when it has moved.
-        let moved: Self = unsafe {
-            Self::from_raw_buffer(self.into_buffer().moved(device.runtime()?, T::DTYPE, bytes)?, shape.as_ref())
+        let buffer = self.into_buffer();
+        let (buffer, outcome) = match device.runtime().and_then(|runtime| buffer.prepare_move(runtime, bytes)) {
+            // SAFETY: The buffer starts with the tensor's elements, and this is its own move.
+            Ok(prepared) => (unsafe { buffer.moved(prepared, T::DTYPE, bytes) }, Ok(())),
+            Err(error) => (buffer, Err(error)),
         };
-        Ok(moved.reinterpret(shape.as_ref(), order))
+        // SAFETY: Whether or not it has moved, the buffer still starts with the elements.
+        let tensor = unsafe { Self::from_raw_buffer(buffer, shape.as_ref()) }.reinterpret(shape.as_ref(), order);
+        match outcome {
+            Ok(()) => Ok(tensor),
+            Err(Error::Device { detail, .. }) => Err(Error::Device { detail, unmoved: Some(Box::new(tensor)) }),
+            // The kernel that made the elements has faulted, so they mean nothing.
+            Err(fault) => Err(fault),
+        }
     }
 
     /// Copies of `value`, written by the device itself.

@@ -30,3 +30,18 @@ impl<T: Element, R: Rank> ToDevice<T, R> for &Tensor<T, R> {
         TensorRef::to(self, device)
     }
 }
+
+impl Error {
+    /// The tensor that [`Tensor::to`] could not move, if this is that error, and it has this type.
+    ///
+    /// ```
+    /// use tensor::prelude::*;
+    ///
+    /// let error = tensor![1.0f32, 2.0].to(Device::Cuda(99)).unwrap_err();
+    /// assert_eq!(error.into_tensor::<f32, R1>(), Some(tensor![1.0, 2.0]));
+    /// ```
+    pub fn into_tensor<T: Element, R: Rank>(self) -> Option<Tensor<T, R>> {
+        let Self::Device { unmoved, .. } = self else { return None };
+        unmoved?.downcast().ok().map(|tensor| *tensor)
+    }
+}

@@ -141,3 +141,13 @@ fn counts() {
         assert_eq!((empty.to_vec().len(), device.stats().launches), (0, second.launches));
     }
 }
+
+#[test]
+fn a_tensor_that_cannot_move_comes_back() {
+    let x = tensor![[1, 2, 3], [4, 5, 6]].to_order(Order::ColumnMajor);
+    for device in tensor_tests::everywhere() {
+        let error = x.clone().to(device).unwrap().to(Device::Cuda(99)).unwrap_err();
+        let back = error.into_tensor::<i32, R2>().unwrap();
+        assert_eq!((back.device(), back.strides(), &back), (device, x.strides(), &x));
+    }
+}

@@ -77,22 +77,19 @@ fn nothing_is_copied_or_computed_in_vain() {
 fn no_grad_does_not_reach_the_jobs_that_its_thread_runs_while_it_waits() {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
     let (w, recorded) = (tensor![1.0].require_grad(), AtomicBool::new(false));
-    let (caller, has_run) = (Barrier::new(2), Barrier::new(2));
-    // The other thread stays inside the kernel until the job has run, so the caller has to take that as it waits.
+    let (both, has_run) = (Barrier::new(2), Barrier::new(2));
+    // The other thread stays inside the `join` until the job has run, so the caller has to take that as it waits.
     pool.install(|| {
-        let home = std::thread::current().id();
         rayon::in_place_scope(|scope| {
-            let hold = |_: i64| {
-                caller.wait();
-                if std::thread::current().id() != home {
-                    scope.spawn(|_| {
-                        recorded.store(w.exp().requires_grad(), Relaxed);
-                        has_run.wait();
-                    });
+            let hold = || {
+                both.wait();
+                scope.spawn(|_| {
+                    recorded.store(w.exp().requires_grad(), Relaxed);
                     has_run.wait();
-                }
+                });
+                has_run.wait();
             };
-            no_grad(|| comprehend!(#[host(parallel)] [i] = hold(i) for i in 0..2));
+            assert!(!no_grad(|| (rayon::join(|| both.wait(), hold), w.exp())).1.requires_grad());
         });
     });
     assert!(recorded.into_inner());

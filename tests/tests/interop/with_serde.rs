@@ -52,3 +52,14 @@ fn bad_input_is_an_error_that_names_the_cause() {
         assert!(error.contains(cause), "{json}: {error}");
     }
 }
+
+#[test]
+fn json_keeps_what_is_not_finite() {
+    let json = to_string(&tensor![0.1f32, f32::NAN, f32::INFINITY, f32::NEG_INFINITY]).unwrap();
+    assert_eq!(json, r#"{"shape":[4],"data":[0.1,"NaN","inf","-inf"]}"#);
+    assert_eq!(to_string(&from_str::<Tensor<f32>>(&json).unwrap()).unwrap(), json);
+    let z = tensor![Complex::new(1.0, f64::NEG_INFINITY)];
+    assert_eq!(from_str::<Tensor<Complex<f64>, R1>>(&to_string(&z).unwrap()).unwrap(), z);
+    assert_eq!(from_str::<Tensor<f64, R1>>(r#"{"shape":[2],"data":[1,-2]}"#).unwrap(), tensor![1.0, -2.0]);
+    assert!(from_str::<Tensor<f64>>(r#"{"shape":[1],"data":["many"]}"#).is_err());
+}
