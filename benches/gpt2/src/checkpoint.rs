@@ -4,12 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tensor::io::SafeTensors;
 use tensor::prelude::*;
 
 /// What `config.json` says.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Config {
     /// The number of blocks.
     #[serde(rename = "n_layer")]
@@ -38,6 +38,22 @@ pub struct Config {
 }
 
 impl Config {
+    /// DistilGPT-2's sizes.
+    pub const DISTILGPT2: Self = Self {
+        layers: 6,
+        heads: 12,
+        width: 768,
+        context: 1024,
+        vocabulary: 50257,
+        end_of_text: 50256,
+        epsilon: 1e-5,
+        inner: None,
+    };
+
+    pub(crate) fn inner_width(&self) -> usize {
+        self.inner.unwrap_or(4 * self.width)
+    }
+
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let parse = || {
             let json: serde_json::Value = serde_json::from_slice(&fs::read(path)?)?;

@@ -3,6 +3,7 @@
 mod checkpoint;
 mod hub;
 mod model;
+mod random;
 mod sampling;
 mod source;
 

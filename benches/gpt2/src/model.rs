@@ -96,7 +96,7 @@ struct Block {
 
 impl Block {
     fn load(file: &Checkpoint, layer: usize, config: &Config) -> Result<Self> {
-        let (width, inner) = (config.width, config.inner.unwrap_or(4 * config.width));
+        let (width, inner) = (config.width, config.inner_width());
         let norm = |name| Norm::load(file, &format!("h.{layer}.{name}"), config);
         let linear = |name, inputs, outputs| Linear::load(file, &format!("h.{layer}.{name}"), inputs, outputs);
         Ok(Self {

@@ -14,7 +14,8 @@ Usage: cargo run --release -p tensor-gpt2 -- [PROMPT] [OPTION]...
 
 Continues PROMPT, or starts a text of its own.
 
-  --model NAME     A folder, or a model on the Hugging Face hub (default: distilbert/distilgpt2)
+  --model NAME     A folder, or a model on the Hugging Face hub (default: distilbert/distilgpt2);
+                   random or random:SEED is DistilGPT-2's shape with random weights, and needs no download
   --device DEVICE  Where to run, such as cpu or cuda:0 (default: cpu)
   --tokens N       The most tokens to add (default: 64)
   --temperature T  How freely to choose them; 0 takes the likeliest (default: 0.8)

@@ -2,41 +2,69 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use tempfile::TempDir;
 use tokenizers::Tokenizer;
 
-use crate::hub;
+use crate::{Config, hub, random};
 
 /// The default model's name on the hub.
 pub const DISTILGPT2: &str = "distilbert/distilgpt2";
 
-/// A folder, or a repository of the Hugging Face hub, with `config.json`, `model.safetensors` and `tokenizer.json`.
-pub struct Source {
-    folder: PathBuf,
-    /// The name on the hub, if the folder is a cache.
-    name: Option<String>,
+/// A model's `config.json`, `model.safetensors` and `tokenizer.json`.
+pub enum Source {
+    /// The files are in this folder.
+    Folder(PathBuf),
+    /// They are in a repository of the Hugging Face hub.
+    Hub {
+        /// The repository's name.
+        name: String,
+        /// Where its files are kept.
+        cache: PathBuf,
+    },
+    /// They were made by [`Source::random`], and are deleted with this value.
+    Random(TempDir),
 }
 
 impl Source {
-    /// The folder `model` if there is one, and otherwise the hub's repository of that name.
+    /// The folder `model` if there is one. Otherwise `random` or `random:SEED` is DistilGPT-2's shape with random
+    /// weights, and any other name is a repository of the hub.
     pub fn new(model: impl AsRef<Path>) -> Result<Self> {
         let model = model.as_ref();
         if model.is_dir() {
-            return Ok(Self { folder: model.to_owned(), name: None });
+            return Ok(Self::Folder(model.to_owned()));
         }
-        let name = model.to_str().filter(|name| hub::is_name(name)).with_context(|| {
-            format!("`{}` is neither a folder nor a name on the hub, such as `{DISTILGPT2}`", model.display())
-        })?;
+        let name = model.to_str().unwrap_or_default();
+        if let Some(seed) = if name == "random" { Some("0") } else { name.strip_prefix("random:") } {
+            let seed = seed.parse().with_context(|| format!("the seed in `{name}` is not a whole number"))?;
+            return Self::random(&Config::DISTILGPT2, seed);
+        }
+        ensure!(
+            hub::is_name(name),
+            "`{}` is neither a folder nor a name on the hub, such as `{DISTILGPT2}`",
+            model.display()
+        );
         let cache = dirs::cache_dir().context("this user has no cache folder to download a model into")?;
-        Ok(Self { folder: cache.join("tensor-gpt2").join(name), name: Some(name.to_owned()) })
+        Ok(Self::Hub { name: name.to_owned(), cache: cache.join("tensor-gpt2").join(name) })
+    }
+
+    /// A model with random weights, which are the same for a seed on every machine. Its files are written to a
+    /// temporary folder, so that other programs can read them too.
+    pub fn random(config: &Config, seed: u64) -> Result<Self> {
+        let folder = TempDir::new()?;
+        random::write(folder.path(), config, seed).context("the random model cannot be written")?;
+        Ok(Self::Random(folder))
     }
 
     /// The path of one of the files. The hub's are downloaded once.
     pub fn file(&self, file: &str) -> Result<PathBuf> {
-        let (folder, path) = (&self.folder, self.folder.join(file));
+        let folder = match self {
+            Self::Folder(folder) | Self::Hub { cache: folder, .. } => folder,
+            Self::Random(folder) => folder.path(),
+        };
+        let path = folder.join(file);
         if !path.exists() {
-            let name =
-                self.name.as_ref().with_context(|| format!("the folder `{}` has no `{file}`", folder.display()))?;
+            let Self::Hub { name, .. } = self else { bail!("the folder `{}` has no `{file}`", folder.display()) };
             hub::download(name, file, folder).with_context(|| {
                 format!("there is no folder `{name}`, and `{file}` cannot be downloaded from the hub")
             })?;

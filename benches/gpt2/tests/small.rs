@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tensor::io::SafeTensorsWriter;
 use tensor::prelude::*;
-use tensor_gpt2::{Gpt2, Sampler, Source};
+use tensor_gpt2::{Config, Gpt2, Sampler, Source};
 
 const CONTEXT: usize = 40;
 
@@ -77,6 +77,27 @@ fn logits_do_not_depend_on_how_the_text_is_cut() {
 }
 
 #[test]
+fn a_random_model_depends_on_its_seed_alone() {
+    let config = Config { layers: 2, heads: 3, width: 12, context: 16, vocabulary: 300, ..Config::DISTILGPT2 };
+    let [first, again, other] = [1, 1, 2].map(|seed| Source::random(&config, seed).unwrap());
+    let weights = |source: &Source| fs::read(source.file("model.safetensors").unwrap()).unwrap();
+    assert!(weights(&first) == weights(&again) && weights(&first) != weights(&other));
+
+    let tokenizer = first.tokenizer().unwrap();
+    assert_eq!(tokenizer.encode("aé", false).unwrap().get_ids(), [0x61, 0xc3, 0xa9]);
+    assert_eq!(tokenizer.decode(&[0x61, 299], true).unwrap(), "<0x61><299>");
+
+    // A comparison of logits has to notice a fault in attention, so an earlier token has to matter.
+    let model = Gpt2::load(&first, Device::Cpu).unwrap();
+    let [a, b] = [[1, 2, 3], [4, 2, 3]].map(|tokens| model.read(&tokens, &mut model.cache().unwrap()).unwrap());
+    assert!((0.05..10.0).contains(&(a - b).abs().max()));
+
+    let path = first.file("config.json").unwrap();
+    drop(first);
+    assert!(!path.exists());
+}
+
+#[test]
 fn tokens_are_drawn_from_the_softmax() {
     let logits = tensor![1.0f32, 3.0, f32::NEG_INFINITY, 2.0];
     let (mut sampler, mut shares) = (Sampler::new(2.0, 3, Device::Cpu).unwrap(), Tensor::<f32, R1>::zeros([4]));
@@ -112,6 +133,7 @@ fn bad_input_is_an_error_that_names_the_cause() {
     fails(&good, &["--tokens=0"], "`--tokens`");
     fails(&good, &["--temperature=-1"], "must be 0 or more");
     fails(&good, &["--model=./no/such/folder"], "neither a folder nor a name");
+    fails(&good, &["--model=random:x"], "the seed in `random:x`");
 
     for (key, value, cause) in [
         ("n_head", json!(4), "cannot be split into 4 heads"),

@@ -19,20 +19,21 @@ pub fn workloads() -> Vec<Workload> {
     vec![Workload::new("gpt2/prompt", 1.0, prompt), Workload::new("gpt2/decode", 1.3, decode)]
 }
 
-/// Our model, the file of its weights, and a prompt.
-fn inputs(contest: &mut Contest) -> (Gpt2, PathBuf, Input<i64, 1>) {
+/// Our model, the file of its weights, and a prompt. A random model's file lasts only as long as the source.
+fn inputs(contest: &mut Contest) -> (Gpt2, PathBuf, Input<i64, 1>, Source) {
     let load = || -> anyhow::Result<_> {
         let source = Source::new(env::var_os("GPT2_MODEL").unwrap_or(DISTILGPT2.into()))?;
-        Ok((Gpt2::load(&source, Device::Cpu)?, source.file("model.safetensors")?))
+        Ok((Gpt2::load(&source, Device::Cpu)?, source.file("model.safetensors")?, source))
     };
-    let (model, weights) = load().unwrap_or_else(|error| panic!("{error:#}; $GPT2_MODEL can name a folder"));
+    let (model, weights, source) =
+        load().unwrap_or_else(|error| panic!("{error:#}; $GPT2_MODEL can name a folder, or be `random`"));
     let tokens = contest.uniform([PROMPT], 0.0..model.config().vocabulary as f64);
-    (model, weights, tokens)
+    (model, weights, tokens, source)
 }
 
 /// Fills the cache, and gives the logits after the prompt.
 fn prompt(contest: &mut Contest) {
-    let (model, weights, tokens) = inputs(contest);
+    let (model, weights, tokens, _source) = inputs(contest);
     let config = model.config();
     contest.python("gpt2_prompt", &[&weights, &config.heads, &tokens]);
     let tokens = tokens.tensor().cast::<u32>().to_vec();
@@ -49,7 +50,7 @@ fn prompt(contest: &mut Contest) {
 
 /// With all but the last token of the prompt in the cache, makes one pass for each new token.
 fn decode(contest: &mut Contest) {
-    let (model, weights, tokens) = inputs(contest);
+    let (model, weights, tokens, _source) = inputs(contest);
     let config = model.config();
     contest.python("gpt2_decode", &[&weights, &config.heads, &tokens, &STEPS]);
     let mut tokens = tokens.tensor().cast::<u32>().to_vec();
