@@ -4,7 +4,9 @@ import json
 import math
 import os
 import sys
+import traceback
 from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -15,7 +17,7 @@ import torch_gpt2
 
 try:
     import cupy
-except ImportError:
+except Exception:  # A CuPy that does not suit the machine raises more than ImportError.
     cupy = None
 
 Function = Callable[..., Any]
@@ -66,52 +68,83 @@ WORKLOADS: dict[str, dict[str, Function]] = {
 }
 
 
+def difference(ours: torch.Tensor, theirs: torch.Tensor, tolerance: float) -> str | None:
+    """How two results differ, if they do by more than the tolerance. No NaN or infinity passes."""
+    if ours.shape != theirs.shape:
+        return f"our shape is {list(ours.shape)} and not {list(theirs.shape)}"
+    ours, theirs = ours.double(), theirs.double()
+    error = (ours - theirs).abs()
+    wrong = ~(error.isfinite() & (error <= tolerance * (theirs.abs() + theirs.abs().mean())))
+    if not wrong.any():
+        return None
+    worst = tuple(int(i) for i in np.unravel_index(int(error.where(wrong, 0).argmax()), ours.shape))
+    count = f"{int(wrong.sum())} of {ours.numel()} elements"
+    return f"in {count}; at {list(worst)} we have {float(ours[worst]):.9g} and not {float(theirs[worst]):.9g}"
+
+
+# What to time, its arguments, and the result that ours is compared with.
+Ready = tuple[Function, list[Any], torch.Tensor]
+
+
 class Worker:
     def start(self, card: int | None) -> str:
-        self.card = card
-        if card is None:
-            return "the CPU"
+        """Says what the peers are. Without a card they run on the CPU, where they still check our results."""
+        self.on_card = card is not None and torch.cuda.is_available()
+        self.device = "cuda" if self.on_card else "cpu"
+        if not self.on_card:
+            return f"PyTorch {torch.__version__} on the CPU"
         torch.cuda.set_device(card)
-        if cupy:
-            cupy.cuda.Device(card).use()
-        return torch.cuda.get_device_name(card)
+        others = f"CuPy {cupy.__version__}" if cupy else "no CuPy"
+        return f"PyTorch {torch.__version__} and {others}, on {torch.cuda.get_device_name(card)}"
 
     def wait(self) -> None:
-        if self.card is not None:
+        if self.on_card:
             torch.cuda.synchronize()
 
-    def load(self, workload: str, inputs: list[str], result: str) -> None:
-        """Makes each peer ready, and stops unless its result is ours."""
+    def load(self, workload: str, inputs: list[str], result: str) -> list[str]:
+        """Makes each peer ready, and says which failed, or gave another result than ours."""
         self.peers: list[tuple[str, Function, list[Any]]] = []
-        ours, is_half = np.load(result), workload.endswith("bf16")
+        ours, is_half = torch.from_numpy(np.load(result)).to(self.device), workload.endswith("bf16")
+        tolerance = 0 if not ours.is_floating_point() else 2e-2 if is_half else 1e-4
         if workload == "gpt2-decode":
-            return self.load_gpt2(inputs, ours)
-        for name, function in WORKLOADS[workload].items():
-            arguments: list[Any] = [np.load(path) for path in inputs]
-            if name != "CuPy":
-                arguments = [torch.from_numpy(own).to("cpu" if self.card is None else "cuda") for own in arguments]
-                arguments = [own.bfloat16() if is_half else own for own in arguments]
-            elif cupy and self.card is not None:
-                arguments = [cupy.asarray(own) for own in arguments]
-            else:
-                continue
-            function = torch.compile(function, dynamic=False) if name == "torch.compile" else function
+            peers = {"PyTorch": partial(self.load_gpt2, inputs)}
+        else:
+            peers = {
+                name: partial(self.load_function, name, function, inputs, is_half)
+                for name, function in WORKLOADS[workload].items()
+                if name != "CuPy" or (cupy and self.on_card)
+            }
+        problems = []
+        for name, load in peers.items():
             try:
-                theirs = function(*arguments)
-            except RuntimeError as error:
-                print(f"skipping {name} in {workload}: {error}", file=sys.stderr)
-                continue
-            theirs = theirs.get() if name == "CuPy" else (theirs.float() if is_half else theirs).cpu().numpy()
-            tolerance = 0 if ours.dtype.kind == "i" else 2e-2 if is_half else 1e-4
-            np.testing.assert_allclose(ours, theirs, tolerance, tolerance * float(abs(theirs).mean()), err_msg=workload)
-            self.peers.append((name, function, arguments))
+                function, arguments, theirs = load()
+                if how := difference(ours, theirs, tolerance):
+                    problems.append(f"differs from {name} {how}")
+                self.peers.append((name if self.on_card else f"{name} (CPU)", function, arguments))
+            except Exception as error:
+                traceback.print_exc()
+                problems.append(f"{name} failed: {traceback.format_exception_only(error)[0].splitlines()[0]}")
+                # If the error has spoilt the CUDA context, this ends the process, and the next workload gets a new one.
+                self.wait()
+        return problems
 
-    def load_gpt2(self, inputs: list[str], ours: Any) -> None:
-        (heads, steps), tokens = np.load(inputs[1]).tolist(), np.load(inputs[2])
-        with torch.device("cpu" if self.card is None else "cuda"):
-            arguments = list(torch_gpt2.before_decode(inputs[0], heads, torch.tensor(tokens), steps))
-        np.testing.assert_array_equal(ours, torch_gpt2.decode(*arguments).cpu().numpy())
-        self.peers.append(("PyTorch", torch_gpt2.decode, arguments))
+    def load_function(self, name: str, function: Function, inputs: list[str], is_half: bool) -> Ready:
+        arrays = [np.load(path) for path in inputs]
+        if name == "CuPy":
+            cupy.cuda.Device(torch.cuda.current_device()).use()
+            arguments = [cupy.asarray(own) for own in arrays]
+            return function, arguments, torch.from_numpy(function(*arguments).get()).to(self.device)
+        arguments = [torch.from_numpy(own).to(self.device, torch.bfloat16 if is_half else None) for own in arrays]
+        function = torch.compile(function, dynamic=False) if name == "torch.compile" else function
+        return function, arguments, function(*arguments)
+
+    def load_gpt2(self, inputs: list[str]) -> Ready:
+        with torch.device(self.device):
+            prompt, chosen, heads = (torch.tensor(np.load(path)) for path in inputs[:3])
+            model, last, start, steps = torch_gpt2.before_decode(inputs[3], int(heads), prompt, len(chosen))
+        tokens = torch.cat([last, chosen[:-1]]).split(1)
+        logits = torch.stack([model.read(token, position) for position, token in enumerate(tokens, start)])
+        return torch_gpt2.decode, [model, last, start, steps], logits
 
     def time(self, function: Function, arguments: list[Any], count: int) -> float:
         self.wait()

@@ -1,66 +1,91 @@
-//! Checks a workload against its peers, times the sides in turn, and prints its row.
+//! The worker: checks each workload against its peers, times the sides in turn, and reports a row.
 
+use std::mem;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::Result;
-use serde_json::json;
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tensor::io::write_npy;
 use tensor::prelude::*;
 
+use crate::options::Options;
 use crate::peers::Peers;
+use crate::workloads;
 
 /// Calls are batched until a sample lasts this many seconds.
 const SAMPLE: f64 = 0.02;
 const SAMPLES: usize = 9;
 
+/// What the worker prints for a workload, as one line of JSON. Times are medians, in seconds.
+#[derive(Default, Deserialize, Serialize)]
+pub struct Row {
+    pub ours: f64,
+    pub peers: Vec<(String, f64)>,
+    /// How many bytes a call has to read and write, if that is what bounds it.
+    pub bytes: Option<usize>,
+    /// Failed comparisons, and failures of the peers.
+    pub problems: Vec<String>,
+    /// What the peers are, if they were started for this row.
+    pub description: Option<String>,
+}
+
 pub struct Bench {
     pub device: Device,
+    pub row: Row,
     shrink: usize,
-    rng: Rng,
+    wants_peers: bool,
+    /// They are started when they are needed, and again after a failure.
     peers: Option<Peers>,
+    /// Why they could not be started. That is not tried twice.
+    absence: Option<String>,
+    /// When to give up on the peers, so that our side can be timed before the supervisor's limit.
+    deadline: Instant,
     folder: TempDir,
-    /// Bytes read and written in a second by a large copy: the faster of ours and PyTorch's.
-    bandwidth: f64,
     name: &'static str,
-    target: &'static str,
+    rng: Rng,
     inputs: Vec<PathBuf>,
 }
 
-pub fn shown(seconds: f64) -> String {
-    if seconds < 1e-3 { format!("{:.1} µs", seconds * 1e6) } else { format!("{:.2} ms", seconds * 1e3) }
+/// Runs the workloads with exactly the given names. An error may have spoilt the device's context, so it ends the
+/// process, and the supervisor starts another for the rest.
+pub fn serve(options: &Options) -> Result<()> {
+    let mut bench = Bench {
+        device: options.device,
+        row: Row::default(),
+        shrink: options.shrink,
+        wants_peers: options.peers,
+        peers: None,
+        absence: None,
+        deadline: Instant::now(),
+        folder: TempDir::new()?,
+        name: "",
+        rng: Rng::seed(1),
+        inputs: Vec::new(),
+    };
+    for name in &options.names {
+        let (name, _, run) = workloads::ALL.iter().find(|(own, ..)| own == name).context("no such workload")?;
+        (bench.name, bench.rng, bench.inputs) = (name, Rng::seed(1), Vec::new());
+        bench.deadline = Instant::now() + options.limit * 2 / 3;
+        run(&mut bench)?;
+        println!("{}", serde_json::to_string(&mem::take(&mut bench.row))?);
+    }
+    Ok(())
 }
 
 impl Bench {
-    pub fn new(device: Device, shrink: usize) -> Result<Self> {
-        let (folder, card) = (TempDir::new()?, if let Device::Cuda(card) = device { Some(card) } else { None });
-        let peers =
-            Peers::start(folder.path(), card).inspect_err(|error| eprintln!("skipping the peers: {error:#}")).ok();
-        println!("Ours on {device}; the peers on {}.\n", peers.as_ref().map_or("nothing", |(_, name)| name));
-        println!(
-            "| Workload | Ours | Fastest peer | Ratio | Of a copy's bandwidth | Target |\n|---|---|---|---|---|---|"
-        );
-        let (rng, peers) = (Rng::seed(1).on(device)?, peers.map(|(peers, _)| peers));
-        let mut bench =
-            Self { device, shrink, rng, peers, folder, bandwidth: 0.0, name: "copy", target: "", inputs: Vec::new() };
-        let x = bench.square(8192)?;
-        let (mut y, bytes) = (x.clone(), 8 * x.len());
-        bench.check(&y)?;
-        bench.bandwidth = bytes as f64 / bench.race(None, &mut || y.assign(&x))?;
-        Ok(bench)
-    }
-
-    pub fn begin(&mut self, name: &'static str, target: &'static str) {
-        (self.name, self.target, self.inputs) = (name, target, Vec::new());
-    }
-
-    /// The next argument of the peers' function.
+    /// The next argument of the peers' function. It is made on the CPU, so that a fault in the device's random numbers
+    /// does not fail every workload.
     pub fn input<T: Element, R: Rank>(&mut self, make: impl FnOnce(&mut Rng) -> Tensor<T, R>) -> Result<Tensor<T, R>> {
         let (tensor, path) = (make(&mut self.rng), self.folder.path().join(format!("{}.npy", self.inputs.len())));
-        write_npy(&path, &tensor)?;
+        if self.wants_peers {
+            write_npy(&path, &tensor)?;
+        }
         self.inputs.push(path);
-        Ok(tensor)
+        Ok(tensor.to(self.device)?)
     }
 
     /// The next argument, as a file that the peers read themselves.
@@ -78,22 +103,48 @@ impl Bench {
         self.input(|rng| rng.uniform([side, side], 0.1..1.0))
     }
 
-    /// Loads the workload's peers, which stop the run unless their first result is this one.
+    /// Loads the workload's peers, and notes in the row those whose first result is not this one.
     pub fn check<T: Element, R: Rank>(&mut self, result: &TensorRef<T, R>) -> Result<()> {
+        if !self.wants_peers {
+            return Ok(());
+        }
         let path = self.folder.path().join("result.npy");
         if T::DTYPE == DType::I32 { write_npy(&path, result) } else { write_npy(&path, &result.cast::<f32>()) }?;
-        self.peers.as_mut().map(|peers| peers.request("load", json!([self.name, self.inputs, path]))).transpose()?;
+        self.start_peers();
+        let problems: Vec<String> = self.ask("load", json!([self.name, self.inputs, path]));
+        self.row.problems.extend(problems);
         Ok(())
+    }
+
+    fn start_peers(&mut self) {
+        if self.peers.is_none() && self.absence.is_none() {
+            let card = if let Device::Cuda(card) = self.device { Some(card) } else { None };
+            match Peers::start(self.folder.path(), card, self.deadline) {
+                Ok(peers) => (self.row.description, self.peers) = (Some(peers.description.clone()), Some(peers)),
+                Err(error) => self.absence = Some(format!("unchecked, since the peers did not start: {error:#}")),
+            }
+        }
+        self.row.problems.extend(self.absence.clone());
+    }
+
+    /// The peers' reply, which is empty if there are none. If they fail, the row says so and goes on without them.
+    fn ask<T: DeserializeOwned>(&mut self, method: &str, arguments: Value) -> Vec<T> {
+        let Some(peers) = &mut self.peers else { return Vec::new() };
+        peers.request(method, arguments, self.deadline).unwrap_or_else(|error| {
+            self.row.problems.push(format!("the peers failed: {error:#}"));
+            self.peers = None;
+            Vec::new()
+        })
     }
 
     /// Checks and times a call that makes a new tensor, and has to move these many bytes.
     pub fn run<T: Element, R: Rank>(&mut self, bytes: Option<usize>, call: impl Fn() -> Tensor<T, R>) -> Result<()> {
         self.check(&call())?;
-        self.race(bytes, &mut || _ = call()).map(drop)
+        self.race(bytes, &mut || _ = call())
     }
 
-    /// Prints the medians, and gives the least.
-    pub fn race(&mut self, bytes: Option<usize>, call: &mut dyn FnMut()) -> Result<f64> {
+    /// Times the sides in turn, and puts their medians in the row.
+    pub fn race(&mut self, bytes: Option<usize>, call: &mut dyn FnMut()) -> Result<()> {
         let device = self.device;
         let mut sample = |count: usize| {
             device.synchronize()?;
@@ -102,27 +153,19 @@ impl Bench {
             device.synchronize().map(|()| start.elapsed().as_secs_f64() / count as f64)
         };
         let count = (SAMPLE / sample(1).and_then(|_| sample(3))?).ceil() as usize;
-        let mut sides: Vec<(String, Vec<f64>)> = Vec::new();
+        let (mut ours, mut rounds) = (Vec::new(), Vec::new());
         for _ in 0..SAMPLES {
-            let mut round = vec![("ours".to_owned(), sample(count)?)];
-            if let Some(peers) = &mut self.peers {
-                round.extend(serde_json::from_value::<Vec<(String, f64)>>(peers.request("sample", json!([SAMPLE]))?)?);
-            }
-            sides.resize_with(round.len(), Default::default);
-            for ((name, samples), (own, seconds)) in sides.iter_mut().zip(round) {
-                *name = own;
-                samples.push(seconds);
-            }
+            ours.push(sample(count)?);
+            rounds.push(self.ask::<(String, f64)>("sample", json!([SAMPLE])));
         }
-        sides.iter_mut().for_each(|(_, samples)| samples.sort_by(f64::total_cmp));
-        let mut medians = sides.iter().map(|(name, samples)| (name, samples[SAMPLES / 2]));
-        let (ours, best) =
-            (medians.next().map_or(f64::NAN, |(_, own)| own), medians.min_by(|a, b| a.1.total_cmp(&b.1)));
-        let peer =
-            best.map_or(" | ".to_owned(), |(name, theirs)| format!("{name} {} | {:.2}×", shown(theirs), theirs / ours));
-        let share =
-            bytes.map_or(String::new(), |bytes| format!("{:.0}%", 100.0 * bytes as f64 / ours / self.bandwidth));
-        println!("| {} | {} | {peer} | {share} | {} |", self.name, shown(ours), self.target);
-        Ok(best.map_or(ours, |(_, theirs)| ours.min(theirs)))
+        let times = |peer: usize| rounds.iter().filter_map(|round| Some(round.get(peer)?.1)).collect();
+        let peers = rounds[0].iter().enumerate().map(|(peer, (name, _))| (name.clone(), median(times(peer))));
+        (self.row.ours, self.row.peers, self.row.bytes) = (median(ours), peers.collect(), bytes);
+        Ok(())
     }
+}
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
 }

@@ -1,41 +1,54 @@
 //! Drives `peers.py`, which is built in: one line of JSON each way for a request.
 
-use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+use std::process::{Child, Stdio};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+
+use crate::process::{lines, python};
 
 pub struct Peers {
     child: Child,
-    replies: BufReader<ChildStdout>,
+    replies: Receiver<String>,
+    /// Their versions, and where they run.
+    pub description: String,
 }
 
 impl Peers {
-    /// Starts the script in `folder`, on the card of this number or else on the CPU. Gives the card's name too.
-    pub fn start(folder: &std::path::Path, card: Option<usize>) -> Result<(Self, String)> {
+    /// Starts the script in `folder`, on the card of this number or else on the CPU.
+    pub fn start(folder: &Path, card: Option<usize>, deadline: Instant) -> Result<Self> {
         // `torch.compile` reads the source of what it compiles, so the script has to be a file.
-        std::fs::write(folder.join("peers.py"), include_str!("../peers.py"))?;
-        std::fs::write(folder.join("torch_gpt2.py"), include_str!("../../torch_gpt2.py"))?;
-        let mut command = Command::new(std::env::var_os("PYTHON").unwrap_or_else(|| "python3".into()));
-        let mut child = command.arg(folder.join("peers.py")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let replies = BufReader::new(child.stdout.take().context("its output is piped")?);
-        let mut peers = Self { child, replies };
-        let name = serde_json::from_value(peers.request("start", json!([card]))?)?;
-        Ok((peers, name))
+        fs::write(folder.join("peers.py"), include_str!("../peers.py"))?;
+        fs::write(folder.join("torch_gpt2.py"), include_str!("../../torch_gpt2.py"))?;
+        let mut command = python();
+        command.arg(folder.join("peers.py")).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = command.spawn().with_context(|| command.get_program().display().to_string())?;
+        let mut peers = Self { replies: lines(&mut child), child, description: String::new() };
+        peers.description = peers.request("start", json!([card]), deadline)?;
+        Ok(peers)
     }
 
-    pub fn request(&mut self, method: &str, arguments: Value) -> Result<Value> {
-        writeln!(self.child.stdin.as_mut().context("its input is piped")?, "{}", json!([method, arguments]))?;
-        let mut reply = String::new();
-        ensure!(self.replies.read_line(&mut reply)? > 0, "peers.py has stopped");
-        Ok(serde_json::from_str(&reply)?)
+    /// After an error, a late reply may still come, so these peers are not to be asked again.
+    pub fn request<T: DeserializeOwned>(&mut self, method: &str, arguments: Value, deadline: Instant) -> Result<T> {
+        // If the script has stopped, the lack of a reply says so.
+        _ = writeln!(self.child.stdin.as_mut().context("its input is piped")?, "{}", json!([method, arguments]));
+        match self.replies.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            Ok(reply) => serde_json::from_str(&reply).with_context(|| format!("peers.py replied `{reply}`")),
+            Err(RecvTimeoutError::Timeout) => bail!("peers.py did not reply to `{method}` in time"),
+            Err(RecvTimeoutError::Disconnected) => bail!("peers.py stopped in `{method}`; the log has its output"),
+        }
     }
 }
 
 impl Drop for Peers {
     fn drop(&mut self) {
-        // `wait` closes its input, which ends it.
+        _ = self.child.kill();
         _ = self.child.wait();
     }
 }

@@ -1,17 +1,23 @@
 //! Our side of each workload, as a user would write it. `peers.py` has the others under the same name.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tensor::prelude::*;
-use tensor_gpt2::{DISTILGPT2, Gpt2, Sampler, Source};
+use tensor_gpt2::{Config, Gpt2, Sampler, Source};
 
 use crate::bench::Bench;
+use crate::first_call;
 
-type Workload = (&'static str, &'static str, fn(&mut Bench) -> Result<()>);
+/// A name, a target, and our side.
+pub type Workload = (&'static str, &'static str, fn(&mut Bench) -> Result<()>);
 type Matrix = Tensor<f32, R2>;
 
 const STREAMING: &str = "90% and 1×";
 
+/// The workload whose bandwidth the others are measured against.
+pub const COPY: &str = "copy";
+
 pub const ALL: &[Workload] = &[
+    (COPY, "", copy),
     ("adam", STREAMING, adam_step),
     ("gelu", STREAMING, |bench| streaming(bench, 2, |x| my_gelu(x))),
     ("stencil", STREAMING, |bench| streaming(bench, 2, stencil)),
@@ -38,6 +44,8 @@ pub const ALL: &[Workload] = &[
         bench.run(None, || my_gelu(&x))
     }),
     ("gpt2-decode", "2×", decode),
+    ("first-call", "under 150 ms", |bench| first_call::measure(bench, false)),
+    ("first-call-cached", "under 10 ms", |bench| first_call::measure(bench, true)),
 ];
 
 ufunc! {
@@ -63,11 +71,19 @@ fn pair(bench: &mut Bench, side: usize, call: fn(&Matrix, &Matrix) -> Matrix) ->
     bench.run(None, || call(&a, &b))
 }
 
+fn copy(bench: &mut Bench) -> Result<()> {
+    let x = bench.square(8192)?;
+    let mut y = x.zeros_like();
+    y.assign(&x);
+    bench.check(&y)?;
+    bench.race(Some(2 * 4 * x.len()), &mut || y.assign(&x))
+}
+
 fn adam_step(bench: &mut Bench) -> Result<()> {
     let (g, mut w, mut m, mut v) = (bench.square(8192)?, bench.square(8192)?, bench.square(8192)?, bench.square(8192)?);
     adam(&g, &mut w, &mut m, &mut v, 1e-3);
     bench.check(&w)?;
-    bench.race(Some(7 * 4 * g.len()), &mut || adam(&g, &mut w, &mut m, &mut v, 1e-3)).map(drop)
+    bench.race(Some(7 * 4 * g.len()), &mut || adam(&g, &mut w, &mut m, &mut v, 1e-3))
 }
 
 fn stencil(u: &Matrix) -> Matrix {
@@ -96,29 +112,43 @@ fn layer_norm(bench: &mut Bench) -> Result<()> {
     })
 }
 
-/// With all but the last of 128 tokens in DistilGPT-2's cache, chooses 64 more, one pass each.
+/// With all but the last of 128 tokens in the cache, chooses 64 more, one pass each.
 fn decode(bench: &mut Bench) -> Result<()> {
-    let source = Source::new(std::env::var_os("GPT2_MODEL").unwrap_or(DISTILGPT2.into()))?;
-    let weights = source.file("model.safetensors");
-    let Ok(weights) =
-        weights.inspect_err(|error| eprintln!("skipping GPT-2: {error:#}; $GPT2_MODEL can name a folder"))
-    else {
-        return Ok(());
+    let source = match std::env::var_os("GPT2_MODEL") {
+        Some(model) => Source::new(model)?,
+        None => {
+            let full = Config::DISTILGPT2;
+            let (width, vocabulary) = (full.heads * bench.side(full.width / full.heads), bench.side(full.vocabulary));
+            Source::random(&Config { width, vocabulary, end_of_text: vocabulary as u32 - 1, ..full }, 0)?
+        }
     };
     let (model, len, steps) = (Gpt2::load(&source, bench.device)?, bench.side(128), bench.side(64));
-    bench.file(weights);
-    bench.input(|_| tensor![model.config().heads as i64, steps as i64])?;
-    let prompt = bench.input(|rng| rng.integers([len], 0..model.config().vocabulary as i64))?.cast::<u32>().into_vec();
+    let Config { heads, vocabulary, .. } = *model.config();
+    let prompt = bench.input(|rng| rng.integers([len], 0..vocabulary as i64))?;
+    let prompt: Vec<_> = prompt.iter().map(|&token| token as u32).collect();
     let (mut cache, mut sampler) = (model.cache()?, Sampler::new(0.0, 0, bench.device)?);
     model.read(&prompt[..len - 1], &mut cache)?;
-    let mut call = || {
+    let mut call = |observe: &mut dyn FnMut(&Tensor<f32, R1>, u32)| {
         cache.truncate(len - 1);
         let mut token = prompt[len - 1];
-        Tensor::from_fn([steps], |_| {
-            token = sampler.choose(&model.read(&[token], &mut cache).expect("the text fits the context"));
-            token as i32
-        })
+        for _ in 0..steps {
+            let logits = model.read(&[token], &mut cache).expect("the text fits the context");
+            token = sampler.choose(&logits);
+            observe(&logits, token);
+        }
     };
-    bench.check(&call())?;
-    bench.race(None, &mut || _ = call()).map(drop)
+
+    // Rounding can break a near tie either way, so the peer reads our tokens, and the logits are compared.
+    let (mut logits, mut tokens) = (Vec::new(), Vec::new());
+    call(&mut |own, token| {
+        logits.extend(own.to_vec());
+        tokens.push(i64::from(token));
+    });
+    let logits = Tensor::from_fn([steps, vocabulary], |[step, token]| logits[step * vocabulary + token]);
+    ensure!(logits.argmax_axis(1).to_vec() == tokens, "the device did not choose the likeliest tokens");
+    bench.input(|_| Tensor::from_fn([steps], |[step]| tokens[step]))?;
+    bench.input(|_| tensor![heads as i64])?;
+    bench.file(source.file("model.safetensors")?);
+    bench.check(&logits)?;
+    bench.race(None, &mut || call(&mut |_, _| {}))
 }
