@@ -20,6 +20,9 @@ use crate::workloads;
 const SAMPLE: f64 = 0.02;
 const SAMPLES: usize = 9;
 
+/// Ends a workload's part of standard error, where the next may have written by the time that the supervisor looks.
+pub const END: &str = "-- end of the workload --\n";
+
 /// What the worker prints for a workload, as one line of JSON. Times are medians, in seconds.
 #[derive(Default, Deserialize, Serialize)]
 pub struct Row {
@@ -71,6 +74,7 @@ pub fn serve(options: &Options) -> Result<()> {
         (bench.name, bench.rng, bench.inputs) = (name, Rng::seed(1), Vec::new());
         bench.deadline = Instant::now() + options.limit * 2 / 3;
         run(&mut bench)?;
+        eprint!("{END}");
         println!("{}", serde_json::to_string(&mem::take(&mut bench.row))?);
     }
     Ok(())

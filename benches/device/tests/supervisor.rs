@@ -29,7 +29,7 @@ while read -r request; do
         '["start"'*) echo '"a script"' ;;
         '["sample"'*) echo '[["Script", 0.001]]' ;;
         *'["adam"'*) echo '["differs from Script"]' ;;
-        *'["gelu"'*) exit 1 ;;
+        *'["gelu"'*) echo "a traceback" >&2; exit 1 ;;
         *'["stencil"'*) exec sleep 600 ;;
         *'["add-transposed"'*) kill -KILL $PPID ;;
         *'["sum-axis0"'*) kill -STOP $PPID ;;
@@ -107,6 +107,7 @@ fn the_workloads_go_on_after_a_failure() {
     run.has("sum-axis0", "TIMED OUT", "");
     run.has("sum-axis1", "passed", "");
     assert_eq!(run.status, Some(1));
+    assert!(run.file("log.txt").contains("the log has its output\na traceback\n"));
     // Our side is timed whatever the peers do.
     let table = run.file("benches.md");
     assert!(["adam", "gelu", "stencil"].iter().all(|name| !table.contains(&format!("| {name} |  |"))), "{table}");

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::job::Jobs;
 use super::report::{Outcome, Report};
 use super::table::{self, Table};
-use crate::bench::Row;
+use crate::bench::{END, Row};
 use crate::options::Options;
 use crate::process::this_program;
 use crate::workloads::{ALL, COPY, Workload};
@@ -36,7 +36,7 @@ pub fn run(mut workloads: &[&Workload], options: &Options, jobs: &Jobs, report: 
         let mut command = this_program("--worker", options.device)?;
         command.args([format!("--shrink={}", options.shrink), format!("--limit={}", options.limit.as_secs())]);
         command.args((!options.peers).then_some("--ours")).args(workloads.iter().map(|(name, ..)| name));
-        let mut worker = jobs.start(&mut command, true)?;
+        let (mut worker, mut unread) = (jobs.start(&mut command, true)?, String::new());
         while let Some(&&(name, target, _)) = workloads.split_off_first() {
             let (start, mut output) = (Instant::now(), String::new());
             // A driver may print too.
@@ -47,7 +47,10 @@ pub fn run(mut workloads: &[&Workload], options: &Options, jobs: &Jobs, report: 
                     Err(outcome) => break Err(outcome),
                 }
             };
-            output += &worker.output();
+            unread += &worker.output();
+            let (own, later) = unread.split_once(END).unwrap_or((&unread, ""));
+            output += own;
+            unread = later.to_owned();
             let outcome = match &row {
                 Ok(row) if row.problems.is_empty() => Outcome::Passed,
                 Ok(row) => Outcome::Failed(row.problems.join("; ")),

@@ -69,7 +69,7 @@ pub fn run(tests: &[Test], options: &Options, jobs: &Jobs, report: &Report) -> R
             let has_kernels = fs::read_dir(&kernels)?.next().is_some();
             used_device.fetch_or(has_kernels, Relaxed);
             if outcome.is_pass() && !output.contains("test result: ok. 1 passed") {
-                outcome = Outcome::Failed("it ended without a result".to_owned());
+                outcome = Outcome::Failed("it ended without a result".to_owned()).explained_by(&output);
             } else if outcome.is_pass() && !has_kernels {
                 outcome = Outcome::NoKernel;
             }
