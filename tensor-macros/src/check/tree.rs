@@ -332,6 +332,7 @@ impl Expr {
         let inside: usize = self.args.iter().map(Self::cost).fold(0, usize::saturating_add);
         match &self.op {
             Op::Access(_) => 0,
+            Op::Method(method) if method.name == "__with_slope" => self.args[1].cost(),
             Op::Method(method) => inside + method.cost,
             Op::Binary(BinOp::Div(_) | BinOp::Rem(_)) | Op::Library(..) => inside + 8,
             Op::Call(_) | Op::Lookup(..) => inside + 24,

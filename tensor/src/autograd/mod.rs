@@ -36,5 +36,5 @@ pub(crate) mod generated {
     pub use super::params::checkpoint::Loader;
     pub use super::params::child;
     pub use super::params::containers::{load_variant, save_variant, saved_variant};
-    pub use super::scalar::{chain, digamma, like};
+    pub use super::scalar::*;
 }

@@ -7,6 +7,7 @@ mod coefficients;
 pub mod complex;
 mod error_function;
 mod exponential;
+pub(crate) mod extended;
 mod gamma;
 mod hyperbolic;
 mod ieee;

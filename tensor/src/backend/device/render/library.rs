@@ -3,12 +3,13 @@
 //! A template is a paragraph of a file in `c/`. `$name` is a function of the same type, `$$name` one of the
 //! real part's, and `$[a b:x]` defines several, in which `@` is `a` or `x`. `T` is the type, `P` its part,
 //! `U` and `S` the integers of its size, and `W` an unsigned one that C does not promote. `L(1.5)` is a literal.
+//! `C` is the complex type whose part is `T`, and `2^-RANGE` is the least normal `P`.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use super::source::Source;
-use super::types::{Class, class, extremes, integer, name, part};
+use super::types::{Class, class, complex, extremes, integer, name, part};
 use crate::base::DType;
 
 type Templates = HashMap<&'static str, String>;
@@ -55,6 +56,7 @@ fn type_named(word: &str, dtype: DType) -> Option<DType> {
     Some(match word {
         "T" => dtype,
         "P" => part(dtype),
+        "C" => complex(dtype),
         "U" | "S" => integer(word == "S", dtype.size()),
         "W" => integer(false, dtype.size().max(4)),
         "b8" => DType::Bool,
@@ -102,6 +104,7 @@ impl Source {
             "LEAST" | "GREATEST" => self.constant(extremes(dtype)[usize::from(word == "GREATEST")]).code,
             "FROM_BITS" => format!("{dtype}_from_bits"),
             "SWAP" => format!("SWAP{}", 8 * dtype.size()),
+            "RANGE" => (if part(dtype) == DType::F32 { "126" } else { "1022" }).to_owned(),
             "TO_BITS" => format!("{dtype}_to_bits"),
             "L" => (if part(dtype) == DType::F32 { "SINGLE" } else { "DOUBLE" }).to_owned(),
             _ => type_named(word, dtype).map_or(word, |dtype| name(dtype)).to_owned(),
