@@ -13,7 +13,8 @@ use syn::Result;
 use super::build::{binary, branch, exact, index, method, reduce};
 use super::calculus::{Calculus, Factor};
 use super::graph::{Graph, Write};
-use super::sites::{Analysis, Domain, Measure, analyse};
+use super::product::Product;
+use super::sites::{Analysis, Domain, Measure, Site, analyse};
 use super::steps::{Step, Work, bare, ordinal};
 use super::windows::alternatives;
 use crate::check::tree::{Expr, Mode, Op, Reducer};
@@ -64,6 +65,33 @@ impl Share {
         factors.chain([&mut self.element, &mut self.domain.guard]).for_each(|expr| expr.substitute(index, value));
         self.domain.over.retain(|&own| own != index);
     }
+
+    /// Takes in a share that differs only in the step's gradient, so that the other factors are computed once.
+    fn absorb(&mut self, mut other: Self, lens: &[Expr]) -> bool {
+        let (ours, theirs) = (&self.domain.over, other.domain.over.clone());
+        let is_plain = |share: &Self| share.domain.guard.is_truth() && !share.masked;
+        let is_alike = |(&own, &other): (&usize, &usize)| {
+            lens[own].key() == lens[other].key() && (own == other || !theirs.contains(&own))
+        };
+        let is_costly = self.factors.iter().any(|factor| matches!(factor, Factor::Divisor(_)));
+        if !(is_costly && is_plain(self) && is_plain(&other) && ours.len() == theirs.len())
+            || !ours.iter().zip(&theirs).all(is_alike)
+        {
+            return false;
+        }
+        ours.iter().zip(theirs).for_each(|(&own, old)| other.replace(old, own));
+        let keys = |share: &Self| {
+            let mut keys: Vec<_> = share.factors[1..].iter().map(Factor::key).collect::<Option<_>>()?;
+            keys.sort();
+            Some(keys)
+        };
+        let is_same = keys(self).is_some_and(|own| Some(own) == keys(&other));
+        if is_same {
+            self.factors[0] =
+                Factor::Ready(binary(self.factors[0].expr().clone(), "+", other.factors[0].expr().clone()));
+        }
+        is_same
+    }
 }
 
 pub fn backward(graph: &mut Graph, calculus: &Calculus, steps: &[Step], results: &[usize]) -> Result<Backward> {
@@ -89,8 +117,9 @@ pub fn backward(graph: &mut Graph, calculus: &Calculus, steps: &[Step], results:
     for (step, analysis) in steps.iter().zip(analyses).rev() {
         let Some(demand) = demands.get(&step.operand()) else { continue };
         pass.demand = demand.clone();
+        let divisor = pass.defer(step, &analysis);
         if let Some(gradient) = pass.gather(step.operand()) {
-            pass.step(step, analysis, gradient, &demands);
+            pass.step(step, analysis, (gradient, divisor), &demands);
         }
     }
     for operand in borrowed {
@@ -101,9 +130,9 @@ pub fn backward(graph: &mut Graph, calculus: &Calculus, steps: &[Step], results:
     Ok(pass.backward)
 }
 
-struct Pass<'a> {
-    graph: &'a mut Graph,
-    calculus: &'a Calculus,
+pub struct Pass<'a> {
+    pub graph: &'a mut Graph,
+    pub calculus: &'a Calculus,
     shares: BTreeMap<usize, Vec<Share>>,
     /// That of the statements being written.
     demand: Demand,
@@ -111,24 +140,24 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    fn write(&mut self, write: Write) {
+    pub fn write(&mut self, write: Write) {
         self.backward.writes.push((self.demand.clone(), write));
     }
 
     /// Defines a tensor with the shape of `like`, from the access to each element of that.
-    fn define(&mut self, name: &str, like: usize, value: impl FnOnce(Expr) -> Expr) -> usize {
+    pub fn define(&mut self, name: &str, like: usize, value: impl FnOnce(Expr) -> Expr) -> usize {
         let (operand, axes) = (self.graph.twin(name, like), self.graph.fresh_axes(like));
         self.write(self.graph.definition(operand, axes.clone(), value(self.graph.at(like, &axes))));
         operand
     }
 
-    fn update(&mut self, target: Expr, assignment: Assignment, over: Vec<usize>, value: Expr) {
+    pub fn update(&mut self, target: Expr, assignment: Assignment, over: Vec<usize>, value: Expr) {
         let text = format!("the gradient through {}", target.text());
         self.write(Write { target, assignment: Some(assignment), over, value, text });
     }
 
     /// Gives each element of an operand a share that depends on its position alone.
-    fn share_whole(&mut self, operand: usize, factors: impl FnOnce(&Graph, &[usize]) -> Vec<Expr>) {
+    pub fn share_whole(&mut self, operand: usize, factors: impl FnOnce(&Graph, &[usize]) -> Vec<Expr>) {
         let over = self.graph.fresh_axes(operand);
         let (element, factors) = (self.graph.at(operand, &over), factors(self.graph, &over));
         let (domain, factors) =
@@ -137,22 +166,53 @@ impl Pass<'_> {
         self.shares.entry(operand).or_default().push(share);
     }
 
-    /// Hands out the gradient of a step's tensor to what the step read.
-    fn step(&mut self, step: &Step, analysis: Analysis, gradient: usize, demands: &BTreeMap<usize, Demand>) {
+    /// Takes a division by a sum out of that sum's gradient, to do it in the gradient of each term. The reciprocal of
+    /// a sum can be out of range, and a term over it is not.
+    fn defer(&mut self, step: &Step, analysis: &Analysis) -> Option<Factor> {
+        let is_sum =
+            matches!((&step.work, &step.value.op), (Work::Reduce { .. }, Op::Reduce(own)) if own.reducer.adds());
+        let contracts = |site: &Site| {
+            let varying = site.derivative.iter().filter(|factor| !factor.expr().indices().is_empty()).cloned();
+            site.access.indices().len() < analysis.domain.over.len()
+                && is_contraction(&Vec::from_iter(varying.chain([Factor::Ready(step.target.clone())])))
+        };
+        let [share] = &self.shares.get(&step.operand())?[..] else { return None };
+        let is_plain = share.domain.guard.is_truth() && !share.conditional;
+        (is_sum && is_plain && !analysis.sites.iter().any(contracts)).then_some(())?;
+        let axes = self.cover(share, step.operand())?;
+        let position = share.factors.iter().position(|factor| {
+            matches!(factor, Factor::Divisor(own) if own.any(|part| part.operand() == Some(step.operand()))
+                && own.indices().iter().all(|own| axes.contains(own)))
+        })?;
+        let mut divisor = self.shares.get_mut(&step.operand())?[0].factors.remove(position);
+        divisor.expr_mut().rewrite(&mut |part| {
+            if let Some(axis) = axes.iter().position(|&own| matches!(part.op, Op::Index(index) if index == own)) {
+                *part = step.target.args[axis].clone();
+            }
+        });
+        Some(divisor)
+    }
+
+    /// Hands out the gradient of a step's tensor, which may still need a division, to what the step read.
+    fn step(
+        &mut self,
+        step: &Step,
+        analysis: Analysis,
+        (gradient, divisor): (usize, Option<Factor>),
+        demands: &BTreeMap<usize, Demand>,
+    ) {
         let Analysis { mut domain, body, sites, measures } = analysis;
         let (calculus, span) = (self.calculus, body.span);
         self.backward.measures.extend(measures.into_iter().map(|measure| (self.demand.clone(), measure)));
-        let (mut weights, mut winner) = (vec![step.target.redirected(gradient)], None);
+        let (mut weights, mut winner) = (vec![Factor::Ready(step.target.redirected(gradient))], None);
+        weights.extend(divisor);
         match (&step.work, &step.value.op) {
             (Work::Reduce { .. }, Op::Reduce(reduction)) => match reduction.reducer {
                 Reducer::Min | Reducer::Max if reduction.indices.len() > 1 => {
                     domain.guard = self.is_first(step, &domain, &body, &reduction.indices);
                 }
                 Reducer::Min | Reducer::Max => winner = Some(self.winner(&reduction.reducer, &domain, &body)),
-                Reducer::Prod => weights.push(self.cofactor(step, &domain, calculus.like(body), None, gradient)),
-                Reducer::LogSumExp => {
-                    weights.push(calculus.like(method("exp", [binary(body, "-", step.target.clone())])))
-                }
+                Reducer::Prod => weights.extend(self.others(step, &domain, calculus.like(body))),
                 _ => {}
             },
             (&Work::Update(old, assignment), _) => match assignment {
@@ -168,23 +228,24 @@ impl Pass<'_> {
                     self.share_whole(old, |graph, axes| vec![graph.at(kept, axes)]);
                 }
                 Assignment::Add | Assignment::Sub => {
-                    weights.extend((assignment == Assignment::Sub).then(|| calculus.constant(-1.0, span)));
+                    weights
+                        .extend((assignment == Assignment::Sub).then(|| Factor::Ready(calculus.constant(-1.0, span))));
                     self.share_whole(old, |graph, axes| vec![graph.at(gradient, axes)]);
                 }
-                Assignment::Mul => weights.push(self.cofactor(step, &domain, calculus.like(body), Some(old), gradient)),
+                Assignment::Mul => weights.extend(self.cofactor(step, &domain, calculus.like(body), old, gradient)),
                 Assignment::Div => {
-                    let inverse = method("recip", [calculus.like(body)]);
-                    weights.push(self.cofactor(step, &domain, inverse.clone(), Some(old), gradient));
-                    weights.extend([inverse.clone(), Expr::new(Op::Negate, [inverse], span)]);
+                    let (divisor, sign) = (calculus.like(body), Factor::Ready(calculus.constant(-1.0, span)));
+                    weights.extend(self.cofactor(step, &domain, method("recip", [divisor.clone()]), old, gradient));
+                    weights.extend([Factor::Divisor(divisor.clone()), Factor::Divisor(divisor), sign]);
                 }
-                Assignment::Min | Assignment::Max => weights.push(self.contest(step, old, gradient)),
+                Assignment::Min | Assignment::Max => weights.push(Factor::Share(self.contest(step, old, gradient))),
             },
             _ => {}
         }
         for site in sites {
             let (operand, mut domain) = (site.access.operand().expect("a site is an access"), domain.clone());
             domain.over.extend(site.visit);
-            let factors = weights.iter().cloned().map(Factor::Ready).chain(site.derivative).collect();
+            let factors = weights.iter().cloned().chain(site.derivative).collect();
             let masked = matches!(step.work, Work::Reduce { masked: true, .. });
             let mut share = Share { element: site.access, domain, factors, conditional: site.conditional, masked };
             if let Some((reduced, any, position)) = &winner {
@@ -225,32 +286,6 @@ impl Pass<'_> {
         binary(self.graph.at(operand, &step.over), "==", turn)
     }
 
-    /// The product of the other values that are multiplied into the same element as `value`, even if some are zero.
-    fn cofactor(&mut self, step: &Step, domain: &Domain, value: Expr, old: Option<usize>, gradient: usize) -> Expr {
-        let (calculus, span) = (self.calculus, value.span);
-        let number = |value: f64| calculus.constant(value, span);
-        let is_zero = |value: &Expr| binary(value.clone(), "==", number(0.0));
-        let count = |value: &Expr| calculus.like(is_zero(value));
-        let nonzero = |value: &Expr| branch(is_zero(value), number(1.0), value.clone());
-        let first = |element: Expr| old.map_or_else(|| number(1.0), |old| calculus.like(element.redirected(old)));
-        let zeros = self.define("zeros", gradient, |element| count(&first(element)));
-        let rest = self.define("rest", gradient, |element| nonzero(&first(element)));
-        let guarded = branch(domain.guard.clone(), value.clone(), number(1.0));
-        self.update(step.target.redirected(zeros), Assignment::Add, domain.over.clone(), count(&guarded));
-        self.update(step.target.redirected(rest), Assignment::Mul, domain.over.clone(), nonzero(&guarded));
-        let others = |element: &Expr, value: &Expr| {
-            let is_alone = binary(element.redirected(zeros), "==", count(value));
-            branch(is_alone, binary(element.redirected(rest), "/", nonzero(value)), number(0.0))
-        };
-        if let Some(old) = old {
-            self.share_whole(old, |graph, axes| {
-                let element = graph.at(gradient, axes);
-                vec![others(&element, &first(element.clone())), element]
-            });
-        }
-        others(&step.target, &value)
-    }
-
     /// One for the first write of `min=` or `max=` that left its value, and zero for the rest. The old value is first.
     fn contest(&mut self, step: &Step, old: usize, gradient: usize) -> Expr {
         let (calculus, span) = (self.calculus, step.value.span);
@@ -279,16 +314,19 @@ impl Pass<'_> {
     /// Adds up an operand's shares, and gives the tensor that holds the total.
     fn gather(&mut self, operand: usize) -> Option<usize> {
         let (shares, span) = (self.shares.remove(&operand)?, self.graph.model.operands[operand].span);
-        let (axes, mut terms, mut scattered) = (self.graph.fresh_axes(operand), Vec::new(), Vec::new());
+        let (axes, mut whole, mut scattered) = (self.graph.fresh_axes(operand), Vec::<Share>::new(), Vec::new());
         for mut share in shares {
-            match self.cover(&share, operand).filter(|_| terms.len() < MAX_TERMS) {
+            match self.cover(&share, operand).filter(|_| whole.len() < MAX_TERMS) {
                 Some(indices) => {
                     indices.iter().zip(&axes).for_each(|(&own, &axis)| share.substitute(own, &index(axis, span)));
-                    terms.push(self.total(share, span));
+                    if !whole.iter_mut().any(|other| other.absorb(share.clone(), &self.graph.lens)) {
+                        whole.push(share);
+                    }
                 }
                 None => scattered.push(share),
             }
         }
+        let terms = Vec::from_iter(whole.into_iter().map(|share| self.total(share, span)));
         if let ([only], [], false) = (&terms[..], &scattered[..], self.graph.model.operands[operand].is_borrowed())
             && let Some(same) = only.operand().filter(|&other| only.key() == self.graph.at(other, &axes).key())
             && axes.iter().enumerate().all(|(n, &axis)| self.graph.len(same, n).key() == self.graph.lens[axis].key())
@@ -336,9 +374,16 @@ impl Pass<'_> {
         }
         let is_summed =
             |factor: &Factor| !guard.is_truth() || factor.expr().indices().iter().any(|own| over.contains(own));
-        let (inside, outside): (Vec<_>, Vec<_>) = factors.into_iter().partition(is_summed);
+        let (mut inside, mut outside): (Vec<_>, Vec<_>) = factors.into_iter().partition(is_summed);
+        let contracts = !masked && guard.is_truth() && is_contraction(&inside);
+        // A product that lacks some of its multipliers can be out of range where the whole one is not.
+        let unbounded = |factors: &[Factor]| Product::new(calculus, factors.to_vec(), span).unbounded();
+        let divisors = outside.iter().filter(|factor| matches!(factor, Factor::Divisor(_))).count();
+        if !contracts && unbounded(&inside) + usize::from(unbounded(&outside) > divisors) > 2 {
+            inside.append(&mut outside);
+        }
         let order = window_order(&inside, &over);
-        let term = match !masked && guard.is_truth() && is_contraction(&inside) {
+        let term = match contracts {
             true => inside.into_iter().map(|factor| self.load(factor)).reduce(|left, right| binary(left, "*", right)),
             false => Some(calculus.product(inside, span)),
         };
@@ -366,7 +411,10 @@ impl Pass<'_> {
                 self.backward.converted.insert(converted, access.operand);
                 expr.redirected(converted)
             }
-            _ => self.calculus.factor(factor),
+            _ => {
+                let span = factor.expr().span;
+                self.calculus.product(vec![factor], span)
+            }
         }
     }
 }

@@ -4,6 +4,8 @@ use proc_macro2::Span;
 
 use crate::check::methods::Method;
 use crate::check::tree::{Expr, Local, Op, Pattern, Reducer, Reduction};
+use crate::lower::assigned;
+use crate::syntax::comprehension::Assignment;
 
 fn operator(text: &str) -> syn::BinOp {
     syn::parse_str(text).expect("it is an operator")
@@ -59,6 +61,28 @@ pub fn reduce(reducer: Reducer, indices: Vec<usize>, body: Expr, filter: Expr, t
         [body, filter],
         span,
     )
+}
+
+/// The terms of `logsumexp`, given the largest value.
+pub fn below(value: Expr, top: Expr) -> Expr {
+    method("exp", [method("__below", [value, method("__detached", [top])])])
+}
+
+/// `logsumexp`, from the sum of those. What was subtracted cancels, so it has no derivative.
+pub fn log_of_total(total: Expr, top: Expr) -> Expr {
+    binary(method("ln", [total]), "+", method("__detached", [top]))
+}
+
+/// The value that an assignment stores. With `min=` and `max=`, the old value wins a tie.
+pub fn updated(assignment: Assignment, old: Expr, value: Expr) -> Expr {
+    let mut new = assigned(assignment, value);
+    new.args[0] = old;
+    match assignment {
+        Assignment::Min => new.op = Op::Method(Method::known("__minimum")),
+        Assignment::Max => new.op = Op::Method(Method::known("__maximum")),
+        _ => {}
+    }
+    new
 }
 
 /// A body that can stand inside another expression, because its `return` leaves only itself.

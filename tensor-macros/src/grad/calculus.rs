@@ -3,20 +3,26 @@
 //! The macros see no types, so a derivative has to compile whether an operand holds floats, integers or
 //! `bool`s. Every derivative in a kernel therefore has one float type, and each value is converted to
 //! that before it is used in one. The conversion is a call of a ufunc, since the type may have no name.
+//!
+//! The derivative of a part of a formula can be out of range where that of the whole is not. A formula in which
+//! that can happen carries its derivatives as extended-range numbers, which have a separate exponent.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Lit, Path};
 
-use super::build::binary;
+use super::build::{binary, method};
+use super::product::{Product, extend, literal};
 use crate::check::tree::{Expr, Local, Op};
 use crate::syntax::tokens::{generated, text};
 
 /// The ufuncs of the library that derivatives call.
-const HELPERS: [&str; 3] = ["like", "chain", "digamma"];
+const HELPERS: [&str; 8] =
+    ["like", "chain", "quotient", "chain3", "chain_over", "extended_product", "sech_squared", "digamma"];
 
 #[derive(Clone)]
 pub enum Factor {
@@ -24,6 +30,12 @@ pub enum Factor {
     Primal(Expr),
     /// A value in the type of derivatives, or a tuple of them.
     Ready(Expr),
+    /// A ready value that is zero, or between a half and one in magnitude.
+    Share(Expr),
+    /// A ready value to divide by, whose reciprocal may be out of range.
+    Divisor(Expr),
+    /// An extended-range number, or a tuple of them.
+    Extended(Expr),
 }
 
 /// A product, which stays apart so that a sum of it can be seen to be a contraction. `None` is zero.
@@ -31,12 +43,23 @@ pub type Tangent = Option<Vec<Factor>>;
 
 impl Factor {
     pub fn expr(&self) -> &Expr {
-        let (Self::Primal(expr) | Self::Ready(expr)) = self;
+        let (Self::Primal(expr) | Self::Ready(expr) | Self::Share(expr) | Self::Divisor(expr) | Self::Extended(expr)) =
+            self;
         expr
     }
 
+    /// The same for factors that are sure to be equal, and whether it divides.
+    pub fn key(&self) -> Option<(String, bool)> {
+        let value = match self.expr() {
+            Expr { op: Op::Call(path), args, .. } if path.is_ident("__grad_like") => &args[0],
+            value => value,
+        };
+        Some((value.key()?, matches!(self, Self::Divisor(_))))
+    }
+
     pub fn expr_mut(&mut self) -> &mut Expr {
-        let (Self::Primal(expr) | Self::Ready(expr)) = self;
+        let (Self::Primal(expr) | Self::Ready(expr) | Self::Share(expr) | Self::Divisor(expr) | Self::Extended(expr)) =
+            self;
         expr
     }
 }
@@ -48,6 +71,17 @@ pub struct Calculus {
     callees: RefCell<Vec<Path>>,
     /// The greatest number of a variable.
     pub locals: Cell<usize>,
+    /// The variables that hold the running result of a reduction.
+    pub totals: RefCell<BTreeSet<usize>>,
+    /// The first argument's share of a tie, if a caller decides that.
+    pub tie: Option<Expr>,
+    /// Whether the formula at hand carries its derivatives in extended range, and whether it has proved to need that.
+    pub extends: Cell<bool>,
+    pub must_extend: Cell<bool>,
+    /// Whether a derivative passes through a cast to `f64`.
+    pub is_double: Cell<bool>,
+    /// The helpers that have been called.
+    helpers: RefCell<BTreeSet<&'static str>>,
 }
 
 fn alias(name: impl std::fmt::Display, at: Span) -> Ident {
@@ -56,7 +90,8 @@ fn alias(name: impl std::fmt::Display, at: Span) -> Ident {
 
 impl Calculus {
     pub fn new(model: Expr, locals: usize) -> Self {
-        Self { model, callees: RefCell::default(), locals: Cell::new(locals) }
+        let (callees, totals, extends, must_extend, is_double, helpers) = Default::default();
+        Self { model, callees, locals: Cell::new(locals), totals, tie: None, extends, must_extend, is_double, helpers }
     }
 
     pub fn local(&self) -> Local {
@@ -65,14 +100,34 @@ impl Calculus {
         Local { id, name: format_ident!("__local{id}", span = Span::mixed_site()) }
     }
 
+    /// The path of one of the library's ufuncs.
+    pub fn path(&self, name: &str, span: Span) -> Path {
+        self.helpers.borrow_mut().insert(HELPERS.iter().find(|own| **own == name).expect("it is a helper"));
+        alias(name, span).into()
+    }
+
     pub fn helper(&self, name: &str, args: impl Into<Vec<Expr>>) -> Expr {
         let args = args.into();
         let span = args[0].span;
-        Expr::new(Op::Call(alias(name, span).into()), args, span)
+        Expr::new(Op::Call(self.path(name, span)), args, span)
     }
 
-    /// A call of the ufunc that takes the arguments of `callee`, then their derivatives, and gives its derivative.
+    /// The share of a tie that goes to the first argument of a method or a call. In a reduction, that gets it all.
+    pub fn tie(&self, of: &Expr) -> Expr {
+        match of.args.first().is_some_and(|first| self.is_total(first)) {
+            true => self.constant(1.0, of.span),
+            false => self.tie.clone().unwrap_or_else(|| self.constant(0.5, of.span)),
+        }
+    }
+
+    pub fn is_total(&self, expr: &Expr) -> bool {
+        matches!(&expr.op, Op::Local(local) if self.totals.borrow().contains(&local.id))
+    }
+
+    /// A call of the ufunc that takes the arguments of `callee`, their derivatives and a [`tie`](Self::tie), and gives
+    /// its derivative.
     pub fn derivative(&self, callee: &Path, args: Vec<Expr>, span: Span) -> Expr {
+        self.must_extend.set(true);
         let mut callees = self.callees.borrow_mut();
         let n = callees.iter().position(|other| text(other) == text(callee)).unwrap_or_else(|| {
             callees.push(callee.clone());
@@ -81,10 +136,19 @@ impl Calculus {
         Expr::new(Op::Call(alias(n, span).into()), args, span)
     }
 
+    /// A unit of the type of derivatives: that of `least`, unless a cast or the `Var` of one of `needs` is more precise.
+    pub fn unit(&self, least: TokenStream, needs: impl IntoIterator<Item = Ident>) -> TokenStream {
+        match self.is_double.get() {
+            true => quote!(1.0f64),
+            false => needs.into_iter().fold(least, |unit, need| quote!(#need.widen(#unit))),
+        }
+    }
+
     /// Names the ufuncs that have been called. Their own paths are ones that `use` cannot take.
     pub fn aliases(&self, library: &TokenTree) -> TokenStream {
         let allow = quote!(#[allow(dead_code, non_camel_case_types)]);
-        let helpers = HELPERS.map(|name| {
+        let helpers = self.helpers.borrow();
+        let helpers = helpers.iter().map(|name| {
             let (alias, name) = (alias(name, Span::call_site()), format_ident!("{name}"));
             quote!(#allow type #alias = #library::__private::grad::#name;)
         });
@@ -120,32 +184,44 @@ impl Calculus {
         self.helper("like", [literal, self.model.clone()])
     }
 
-    pub fn is_one(&self, expr: &Expr) -> bool {
-        matches!(&expr.op, Op::Call(path) if path.is_ident("__grad_like"))
-            && matches!(&expr.args[0].op, Op::Literal(Lit::Float(one)) if one.base10_parse().ok() == Some(1.0f64))
-    }
-
-    pub fn factor(&self, factor: Factor) -> Expr {
-        match factor {
-            Factor::Primal(value) => self.like(value),
-            Factor::Ready(value) => value,
-        }
-    }
-
     /// A product that is zero if any factor is, so that what has no effect adds no NaN.
     pub fn product(&self, factors: Vec<Factor>, span: Span) -> Expr {
-        let factors = factors.into_iter().map(|factor| self.factor(factor));
-        factors.reduce(|left, right| self.helper("chain", [left, right])).unwrap_or_else(|| self.constant(1.0, span))
+        Product::new(self, factors, span).plain()
     }
 
+    /// A derivative as one value, of the kind that the formula at hand carries.
     pub fn value(&self, tangent: Tangent, span: Span) -> Expr {
-        tangent.map_or_else(|| self.constant(0.0, span), |factors| self.product(factors, span))
+        let Some(factors) = tangent else {
+            let zero = self.constant(0.0, span);
+            return if self.extends.get() { extend(zero) } else { zero };
+        };
+        let product = Product::new(self, factors, span);
+        if self.extends.get() {
+            return product.in_extended_range();
+        }
+        self.must_extend.set(self.must_extend.get() || !product.is_in_range());
+        product.plain()
+    }
+
+    /// The derivative that such a value stands for.
+    pub fn carried(&self, value: Expr) -> Tangent {
+        let is_extension = matches!(value.op, Op::Method(method) if method.name == "__extended");
+        Some(match () {
+            () if is_extension => return Some(Vec::from_iter(value.args.into_iter().flat_map(ready))),
+            () if self.extends.get() => vec![Factor::Extended(value)],
+            () => Vec::from_iter(ready(value)),
+        })
     }
 
     pub fn sum(&self, terms: impl IntoIterator<Item = Tangent>, span: Span) -> Tangent {
-        terms
-            .into_iter()
-            .flatten()
-            .reduce(|left, right| vec![Factor::Ready(binary(self.product(left, span), "+", self.product(right, span)))])
+        terms.into_iter().flatten().map(Some).reduce(|left, right| {
+            let [left, right] = [left, right].map(|term| self.value(term, span));
+            self.carried(if self.extends.get() { method("__plus", [left, right]) } else { binary(left, "+", right) })
+        })?
     }
+}
+
+/// A ready value as a factor, unless it is one.
+fn ready(value: Expr) -> Option<Factor> {
+    (literal(&value) != Some(1.0)).then_some(Factor::Ready(value))
 }

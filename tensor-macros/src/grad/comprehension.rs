@@ -9,7 +9,7 @@ use syn::{Error, Result};
 
 use super::adjoint::{Backward, Demand, backward};
 use super::calculus::Calculus;
-use super::elementwise::{any_of, unlinted};
+use super::elementwise::{any_of, unit_variable, unlinted};
 use super::graph::{Graph, Write, inputs};
 use super::sites::Measure;
 use super::steps::{Steps, split};
@@ -73,7 +73,7 @@ pub fn comprehension(
             *place = copy.into_token_stream();
         }
     }
-    model.captures.push(private("unit").into_token_stream());
+    model.captures.push(unit_variable(library));
     let calculus = Calculus::new(Expr::leaf(Op::Capture(model.captures.len() - 1), Span::call_site()), model.locals);
     let Steps { mut graph, steps, current, .. } = split(model, &lens);
     let given = members(outcome).into_iter().chain(written.iter().map(|&(operand, _)| operand));
@@ -222,11 +222,13 @@ impl Expansion<'_> {
         let at = |operand: usize| generated(graph.model.operands[operand].span);
         let input = |operand: usize| named("input", operand, at(operand));
         let first = graph.variable(results[0]);
-        code.extend(quote!(let #unit = #rt::grad::unit((&&&#rt::capture::stored(&#first)).types());));
         for operand in (0..graph.model.operands.len()).filter(|&operand| graph.model.operands[operand].is_borrowed()) {
             let (need, input) = (numbered("need", operand), input(operand));
             code.extend(quote!(let #need = #input.need();));
         }
+        let needs = self.backward.outgoing.keys().map(|&operand| numbered("need", operand));
+        let one = self.calculus.unit(quote!(#rt::grad::unit((&&&#rt::capture::stored(&#first)).types())), needs);
+        code.extend(quote!(let #unit = #one;));
         for (&operand, demand) in self.saved.iter().filter(|(operand, _)| !made.contains(operand)) {
             let (saved, input, need) = (numbered("saved", operand), input(operand), any_of(demand));
             code.extend(quote!(let #saved = #input.save(#need);));

@@ -24,6 +24,12 @@ pub fn any_of(operands: &BTreeSet<usize>) -> TokenStream {
     needs.reduce(|left, right| quote!(#left.or(#right))).expect("something is needed for some operand's sake")
 }
 
+/// What a backward kernel captures in order to have a value in the type of gradients.
+pub fn unit_variable(library: &TokenTree) -> TokenStream {
+    let unit = private("unit");
+    quote!(#library::__private::grad::Unit(#unit))
+}
+
 /// A derivative keeps the user's variables, but not every use of them.
 pub fn unlinted() -> TokenStream {
     quote!(#[allow(unused_variables, unused_assignments, unused_mut, unused_labels, clippy::all)])
@@ -84,7 +90,7 @@ impl Elementwise<'_> {
             let (mut loads, mut places) = (TokenStream::new(), Vec::new());
             for n in read {
                 places.push(match n.checked_sub(self.operands) {
-                    Some(0) => unit.to_token_stream(),
+                    Some(0) => unit_variable(self.library),
                     Some(result) => gradients[result - 1].to_token_stream(),
                     None => {
                         let (value, load) = (numbered("value", n), (self.load)(n));
@@ -110,11 +116,13 @@ impl Elementwise<'_> {
         if self.results == [None] {
             return times(0, derivative);
         }
-        let all = calculus.local();
+        let (all, Some(tuple)) = (calculus.local(), derivative.first()) else { unreachable!("a tuple is one factor") };
         let terms = self.results.iter().flatten().enumerate().map(|(n, &member)| {
-            times(n, vec![Factor::Ready(Expr::new(Op::Member(member.into()), [all.read()], span))])
+            let mut factor = tuple.clone();
+            *factor.expr_mut() = Expr::new(Op::Member(member.into()), [all.read()], span);
+            times(n, vec![factor])
         });
         let total = terms.reduce(|left, right| binary(left, "+", right)).expect("some result has a gradient");
-        block([all.bind(calculus.product(derivative, span))], total)
+        block([all.bind(tuple.expr().clone())], total)
     }
 }

@@ -5,14 +5,13 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::Result;
 use syn::spanned::Spanned;
 
-use super::build::enclosed;
+use super::build::{enclosed, updated};
 use super::calculus::Calculus;
 use super::elementwise::{Elementwise, any_of, kernel, unlinted};
 use super::tangent::check;
 use crate::check::model::Model;
 use crate::check::tree::{Expr, Op};
 use crate::emit::expr::{numbered, private, tuple};
-use crate::lower::assigned;
 use crate::syntax::comprehension::Assignment;
 use crate::syntax::tokens::generated;
 use crate::syntax::ufunc::Fuse;
@@ -29,8 +28,7 @@ pub fn fuse(library: &TokenTree, fuse: &Fuse, mut model: Model, mut body: Expr) 
     check(&body)?;
     let (rt, [unit, node]) = (quote!(#library::__private), ["unit", "node"].map(private));
     if let Some((place, assignment)) = fuse.destination.as_ref().filter(|(_, own)| *own != Assignment::Set) {
-        body = assigned(*assignment, enclosed(body));
-        body.args[0] = Expr::leaf(Op::Capture(model.capture(place)), place.span());
+        body = updated(*assignment, Expr::leaf(Op::Capture(model.capture(place)), place.span()), enclosed(body));
     }
     let (count, members) = (model.captures.len(), matches!(body.tail().op, Op::Tuple).then(|| body.tail().args.len()));
     let each = |name: &str| {
@@ -59,6 +57,7 @@ pub fn fuse(library: &TokenTree, fuse: &Fuse, mut model: Model, mut body: Expr) 
     });
 
     let (first, slots, aliases, unlinted) = (&outputs[0], 0..outputs.len(), calculus.aliases(library), unlinted());
+    let one = calculus.unit(quote!(#rt::grad::unit((&&&#rt::capture::stored(&#first)).types())), needs.clone());
     let grouped = if members.is_some() { tuple(&outputs) } else { quote!(#first) };
     let finish = fuse.destination.as_ref().map_or(grouped.clone(), |(place, own)| {
         let (assignment, place) = (assignment(&place.to_token_stream(), first), place.to_token_stream());
@@ -77,7 +76,7 @@ pub fn fuse(library: &TokenTree, fuse: &Fuse, mut model: Model, mut body: Expr) 
         };
         #(let #inputs = __runtime::grad::operand(&#inputs); let (#values, #needs) = (#inputs.plain(), #inputs.need());)*
         let #grouped = #forward;
-        let #unit = #rt::grad::unit((&&&#rt::capture::stored(&#first)).types());
+        let #unit = #one;
         #(#saves)*
         #unlinted
         let #node = #rt::grad::record([#(#inputs.edge()),*], #backward);

@@ -2,7 +2,7 @@
 
 use quote::quote;
 
-use super::build::{binary, block, method, when};
+use super::build::{below, block, log_of_total, method, when};
 use super::calculus::Calculus;
 use super::graph::Graph;
 use super::steps::is_discrete;
@@ -35,10 +35,8 @@ impl Fold<'_> {
                 Expr::new(Op::Library(quote!(in_body::mean), false), [self.by(Reducer::Total, body), count], span)
             }
             Reducer::LogSumExp => {
-                let (shift, largest) = (self.calculus.local(), self.by(Reducer::Max, body.clone()));
-                let total = self.by(Reducer::Total, method("exp", [binary(body, "-", shift.read())]));
-                let first = shift.bind(Expr::new(Op::Library(quote!(in_body::shift), true), [largest], span));
-                block([first], binary(method("ln", [total]), "+", shift.read()))
+                let (top, largest) = (self.calculus.local(), self.by(Reducer::Max, body.clone()));
+                block([top.bind(largest)], log_of_total(self.by(Reducer::Total, below(body, top.read())), top.read()))
             }
             reducer => self.by(reducer.clone(), body),
         }
@@ -46,6 +44,7 @@ impl Fold<'_> {
 
     fn by(&self, reducer: Reducer, body: Expr) -> Expr {
         let (total, span) = (self.calculus.local(), body.span);
+        self.calculus.totals.borrow_mut().insert(total.id);
         let both = [total.read(), body];
         let combined = match &reducer {
             Reducer::Min => method("minimum", both),

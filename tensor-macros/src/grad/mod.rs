@@ -7,12 +7,14 @@
 mod adjoint;
 mod build;
 mod calculus;
+mod cofactor;
 pub mod comprehension;
 mod effects;
 mod elementwise;
 pub mod fuse;
 mod graph;
 mod loops;
+mod product;
 mod rules;
 mod sites;
 mod steps;

@@ -4,12 +4,14 @@ use syn::{BinOp, Lit};
 
 use super::build::{binary, branch, method};
 use super::calculus::{Calculus, Factor, Tangent};
+use super::product::literal;
 use crate::check::methods::Method;
 use crate::check::tree::{Expr, Op};
 use crate::syntax::tokens::text;
 
 /// The partial derivatives by the receiver `x` and the arguments `y` and `z`, where `r` is the result. Each is a
-/// list of factors, and a missing one is zero.
+/// list of factors, and a missing one is zero. `/` marks a [divisor](Factor::Divisor), and `%` a [share](Factor::Share).
+/// A factor is in range wherever the arguments and the result are.
 ///
 /// The methods of complex numbers mention `x` in order to convert it, which does not compile for those.
 #[rustfmt::skip]
@@ -18,56 +20,57 @@ const PARTIALS: &[(&str, &[&str])] = &[
     ("wrapping_sub", &["", "-1.0"]),
     ("wrapping_neg", &["-1.0"]),
     ("wrapping_mul", &["y", "x"]),
-    ("wrapping_div", &["1.0 / y", "x; 1.0 / y; -1.0 / y"]),
+    ("wrapping_div", &["/ y", "r; -1.0; / y"]),
     ("wrapping_rem rem_euclid", &["", "((r - x) / y).round()"]),
     ("mul_add", &["y", "x", ""]),
     ("midpoint", &["0.5", "0.5"]),
-    ("conj re fract next_up next_down", &[""]),
+    ("conj re fract next_up next_down __below", &[""]),
+    ("__with_slope", &["z"]),
     ("im arg", &["x.im()"]),
     ("inv powu l1_norm", &["x"]),
     ("powc scale unscale", &["x", "x"]),
-    ("abs norm", &["if x == 0.0 { 0.0 } else { x.signum() }"]),
+    ("abs norm", &["% if x == 0.0 { 0.0 } else { x.signum() }"]),
     ("norm_sqr", &["x; 2.0"]),
-    ("copysign", &["x.signum() * r.signum()"]),
+    ("copysign", &["% x.signum() * r.signum()"]),
     ("to_degrees", &["57.29577951308232"]),
     ("to_radians", &["0.017453292519943295"]),
-    ("recip", &["r; -r"]),
-    ("sqrt", &["0.5 / r"]),
-    ("cbrt", &["1.0 / (3.0 * r * r)"]),
-    ("hypot", &["x; 1.0 / r", "y; 1.0 / r"]),
-    ("powf __power", &["y; x.powf(y - 1.0)", "r; if x == 0.0 { 0.0 } else { x.ln() }"]),
+    ("recip", &["r; -1.0; / x"]),
+    ("sqrt", &["0.5; / r"]),
+    ("cbrt", &["/ 3.0 * r * r"]),
+    ("hypot", &["x; / r", "y; / r"]),
+    ("powf __power", &[
+        "y; x.powf(if (y >= 1.0) | (x == 0.0) { y - 1.0 } else { y }); / if (y >= 1.0) | (x == 0.0) { 1.0 } else { x }",
+        "r; if x == 0.0 { 0.0 } else { x.ln() }",
+    ]),
     ("exp", &["r"]),
     ("exp2", &["r; 0.6931471805599453"]),
     ("exp_m1", &["x.exp()"]),
-    ("ln", &["1.0 / x"]),
-    ("log2", &["1.4426950408889634 / x"]),
-    ("log10", &["0.4342944819032518 / x"]),
-    ("ln_1p", &["1.0 / (1.0 + x)"]),
-    ("log", &["1.0 / (x * y.ln())", "-r / (y * y.ln())"]),
+    ("ln", &["/ x"]),
+    ("log2", &["1.4426950408889634; / x"]),
+    ("log10", &["0.4342944819032518; / x"]),
+    ("ln_1p", &["/ 1.0 + x"]),
+    ("log", &["/ x; / y.ln()", "r; -1.0; / y; / y.ln()"]),
     ("sin", &["x.cos()"]),
     ("cos", &["-x.sin()"]),
     ("tan", &["1.0 + r * r"]),
-    ("asin", &["1.0 / ((1.0 - x) * (1.0 + x)).sqrt()"]),
-    ("acos", &["-1.0 / ((1.0 - x) * (1.0 + x)).sqrt()"]),
-    ("atan", &["1.0 / (1.0 + x * x)"]),
-    ("atan2", &["y; 1.0 / x.hypot(y); 1.0 / x.hypot(y)", "x; 1.0 / x.hypot(y); -1.0 / x.hypot(y)"]),
+    ("asin", &["/ ((1.0 - x) * (1.0 + x)).sqrt()"]),
+    ("acos", &["-1.0; / ((1.0 - x) * (1.0 + x)).sqrt()"]),
+    ("atan", &["/ 1.0 + x * x"]),
+    ("atan2", &["y; / x.hypot(y); / x.hypot(y)", "x; -1.0; / x.hypot(y); / x.hypot(y)"]),
     ("sinh", &["x.cosh()"]),
     ("cosh", &["x.sinh()"]),
-    ("tanh", &["1.0 - r * r"]),
-    ("asinh", &["1.0 / x.hypot(1.0)"]),
-    ("acosh", &["1.0 / ((x - 1.0).sqrt() * (x + 1.0).sqrt())"]),
-    ("atanh", &["1.0 / ((1.0 - x) * (1.0 + x))"]),
+    ("tanh", &["sech_squared(x)"]),
+    ("asinh", &["/ x.hypot(1.0)"]),
+    ("acosh", &["/ (x - 1.0).sqrt() * (x + 1.0).sqrt()"]),
+    ("atanh", &["/ (1.0 - x) * (1.0 + x)"]),
     ("erf", &["1.1283791670955126 * (-x * x).exp()"]),
     ("erfc", &["-1.1283791670955126 * (-x * x).exp()"]),
     ("gamma", &["r; digamma(x)"]),
     ("ln_gamma", &["digamma(x)"]),
 ];
 
-/// The methods whose result is one of their arguments.
-const CHOICES: [&str; 5] = ["min", "max", "minimum", "maximum", "clamp"];
-
-/// The methods of floats that are constant between their jumps.
-const STEPS: [&str; 7] = ["floor", "ceil", "round", "round_ties_even", "trunc", "signum", "div_euclid"];
+/// The methods of floats that count as constant, as most are between their jumps.
+const STEPS: [&str; 8] = ["floor", "ceil", "round", "round_ties_even", "trunc", "signum", "div_euclid", "__detached"];
 
 /// The method that does what an operation does, if a derivative can pass through it.
 pub fn smooth(op: &Op) -> Option<&'static str> {
@@ -94,23 +97,22 @@ impl Calculus {
         if tangents.iter().all(Option::is_none) {
             return Ok(None);
         }
-        if CHOICES.contains(&name) {
-            // The first of ties gets it all.
-            let mut choices = expr.args.iter().zip(tangents).rev();
-            let last = self.value(choices.next().and_then(|(_, tangent)| tangent), span);
-            let chosen = choices.fold(last, |otherwise, (arg, tangent)| {
-                branch(binary(expr.clone(), "==", arg.clone()), self.value(tangent, span), otherwise)
-            });
-            return Ok(Some(vec![Factor::Ready(chosen)]));
+        if let Some(shares) = self.shares(name, expr) {
+            let terms = tangents.into_iter().zip(shares);
+            return Ok(self.sum(terms.map(|(tangent, share)| times(tangent, vec![Factor::Share(share)])), span));
         }
         let pair = |partials: [&str; 2]| {
             let members = partials.map(|partial| self.value(times(first.clone(), self.factors(partial, expr)), span));
-            Some(vec![Factor::Ready(Expr::new(Op::Tuple, members, span))])
+            self.carried(Expr::new(Op::Tuple, members, span))
         };
         Ok(match name {
             "sin_cos" => pair(["x.cos()", "-x.sin()"]),
             "to_polar" => pair(["x", "x"]),
             "powi" => times(first, self.power(&expr.args[0], &expr.args[1])),
+            "powf" if literal(&expr.args[1]).is_some_and(|power| power >= 1.0) => {
+                times(first, self.factors("y; x.powf(y - 1.0)", expr))
+            }
+            "wrapping_mul" if is_same(&expr.args[0], &expr.args[1]) => times(first, self.factors("x; 2.0", expr)),
             _ => {
                 let (_, partials) =
                     PARTIALS.iter().find(|(names, _)| names.split(' ').any(|own| own == name)).ok_or(())?;
@@ -120,22 +122,53 @@ impl Calculus {
         })
     }
 
-    /// The derivative of `x.powi(n)`.
-    fn power(&self, x: &Expr, n: &Expr) -> Vec<Factor> {
-        let one = Expr::leaf(Op::Literal(Lit::new(proc_macro2::Literal::i32_suffixed(1))), n.span);
-        let lower = match n.constant() {
-            Some(2) => x.clone(),
-            _ => method("powi", [x.clone(), method("wrapping_sub", [n.clone(), one])]),
+    /// Each argument's share of the gradient, if the result of a method is one of them.
+    fn shares(&self, name: &str, expr: &Expr) -> Option<Vec<Expr>> {
+        let compare =
+            |left: usize, op: &str, right: usize| binary(expr.args[left].clone(), op, expr.args[right].clone());
+        let is_first = || self.like(binary(expr.clone(), "==", expr.args[0].clone()));
+        let first = match name {
+            "min" | "max" | "minimum" | "maximum" => branch(compare(0, "==", 1), self.tie(expr), is_first()),
+            "__minimum" | "__maximum" => is_first(),
+            "clamp" => {
+                let each = [
+                    binary(compare(0, ">=", 1), "&", compare(0, "<=", 2)),
+                    binary(compare(0, "<", 1), "&", compare(1, "<=", 2)),
+                    binary(compare(0, ">", 2), "|", compare(1, ">", 2)),
+                ];
+                return Some(each.map(|is_chosen| self.like(is_chosen)).into());
+            }
+            _ => return None,
         };
-        vec![Factor::Primal(lower), Factor::Primal(n.clone())]
+        Some(vec![first.clone(), binary(self.constant(1.0, expr.span), "-", first)])
+    }
+
+    /// The derivative of `x.powi(n)`. For a negative `n`, the next lower power can be out of range.
+    fn power(&self, x: &Expr, n: &Expr) -> Vec<Factor> {
+        let whole = |value| Expr::leaf(Op::Literal(Lit::new(proc_macro2::Literal::i32_suffixed(value))), n.span);
+        let power = |n: Expr| Factor::Primal(method("powi", [x.clone(), n]));
+        let (lower, is_negative) = (method("wrapping_sub", [n.clone(), whole(1)]), binary(n.clone(), "<", whole(0)));
+        let mut factors = match literal(n) {
+            Some(2.0) => vec![Factor::Primal(x.clone())],
+            Some(0.0..) => vec![power(lower)],
+            Some(_) => vec![power(n.clone()), Factor::Divisor(self.like(x.clone()))],
+            None => vec![
+                power(branch(is_negative.clone(), n.clone(), lower)),
+                Factor::Divisor(branch(is_negative, self.like(x.clone()), self.constant(1.0, n.span))),
+            ],
+        };
+        factors.push(Factor::Primal(n.clone()));
+        factors
     }
 
     fn factors(&self, partial: &str, of: &Expr) -> Vec<Factor> {
-        let factor = |formula: &str| match variable(formula.trim(), of) {
-            Some(value) => Factor::Primal(value),
-            None => Factor::Ready(self.formula(&syn::parse_str(formula).expect("the table has Rust"), of)),
+        let ready = |formula: &str| self.formula(&syn::parse_str(formula).expect("the table has Rust"), of);
+        let factor = |formula: &str| match formula.split_at(1) {
+            ("/", divisor) => Factor::Divisor(ready(divisor)),
+            ("%", share) => Factor::Share(ready(share)),
+            _ => variable(formula, of).map_or_else(|| Factor::Ready(ready(formula)), Factor::Primal),
         };
-        partial.split_terminator(';').map(factor).collect()
+        partial.split_terminator(';').map(str::trim).map(factor).collect()
     }
 
     fn formula(&self, formula: &syn::Expr, of: &Expr) -> Expr {
@@ -170,5 +203,13 @@ fn variable(name: &str, of: &Expr) -> Option<Expr> {
         Some(of.clone())
     } else {
         Some(of.args[["x", "y", "z"].iter().position(|own| *own == name)?].clone())
+    }
+}
+
+/// Whether two expressions are sure to have one value.
+fn is_same(left: &Expr, right: &Expr) -> bool {
+    match (&left.op, &right.op) {
+        (Op::Local(left), Op::Local(right)) => left.id == right.id,
+        _ => left.key().is_some_and(|key| Some(key) == right.key()),
     }
 }

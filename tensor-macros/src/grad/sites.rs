@@ -176,7 +176,8 @@ impl Analysis {
         let after = |first: Expr, result: Expr| run(first, vec![bind(Pattern::Ignore, body.clone()), result]);
 
         let seed = |expr: &Expr| {
-            matches!(&expr.op, Op::Local(own) if own.id == value.id).then(|| vec![Factor::Primal(traced.read())])
+            matches!(&expr.op, Op::Local(own) if own.id == value.id)
+                .then(|| vec![Factor::Share(calculus.like(traced.read()))])
         };
         if derive(graph, calculus, &run(Expr::integer(0, span), vec![body.clone()]), &seed)?.is_none() {
             return Ok(());

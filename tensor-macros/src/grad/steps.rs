@@ -6,14 +6,14 @@ use proc_macro2::{Ident, Span};
 use quote::{format_ident, quote};
 use syn::BinOp;
 
-use super::build::{binary, branch, enclosed, exact, index};
+use super::build::{below, binary, branch, enclosed, exact, index, log_of_total, updated};
 use super::graph::{Graph, Write};
 use crate::check::affine::Affine;
 use crate::check::model::{Index, Model, Origin, Range, Statement};
 use crate::check::ranges::accesses;
 use crate::check::tree::{Expr, Mode, Op, Reducer, Reduction};
 use crate::check::writes::is_injective;
-use crate::lower::{assigned, inline_first};
+use crate::lower::inline_first;
 use crate::syntax::comprehension::Assignment;
 
 pub struct Step {
@@ -160,8 +160,7 @@ impl Steps {
         match assignment {
             Assignment::Set | Assignment::Add | Assignment::Sub => {}
             _ if is_injective(&place, over.iter().copied()) => {
-                (value, assignment) = (assigned(assignment, value), Assignment::Set);
-                value.args[0] = place.clone();
+                (value, assignment) = (updated(assignment, place.clone(), value), Assignment::Set);
             }
             // The backward pass finds the winner by comparing values, which have to be the very same.
             Assignment::Min | Assignment::Max if value.operand().is_none() => {
@@ -260,6 +259,9 @@ impl Steps {
             args[1] = self.hoist(args[1].clone(), &inside);
             args[0] = self.hoist(args[0].clone(), &self.when(&inside, &args[1]));
         }
+        if matches!(reduction.reducer, Reducer::LogSumExp) {
+            return self.log_sum_exp(reduction, args, span, guard);
+        }
         if !matches!(reduction.reducer, Reducer::Mean) {
             return self.lift(Expr::new(Op::Reduce(reduction), args, span), guard);
         }
@@ -273,6 +275,17 @@ impl Steps {
             self.lift(count, guard)
         };
         Expr::new(Op::Library(quote!(in_body::mean), false), [self.lift(total, guard), count], span)
+    }
+
+    /// Keeps the largest value and the sum apart, since a large result has rounded the sum away.
+    fn log_sum_exp(&mut self, reduction: Reduction, mut args: Vec<Expr>, span: Span, guard: &Guard) -> Expr {
+        let by = |reducer, args| Expr::new(Op::Reduce(Reduction { reducer, ..reduction.clone() }), args, span);
+        let top = self.lift(by(Reducer::Max, args.clone()), guard);
+        if top.operand().is_none() {
+            return by(Reducer::LogSumExp, args);
+        }
+        args[0] = below(args[0].clone(), top.clone());
+        log_of_total(self.lift(by(Reducer::Total, args), guard), top)
     }
 
     fn lift(&mut self, expr: Expr, guard: &Guard) -> Expr {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use quote::ToTokens;
 use syn::{BinOp, Error, Lit, Result, Type};
 
-use super::build::{binary, bind, block, branch, exact};
+use super::build::{binary, bind, block, branch, exact, method};
 use super::calculus::{Calculus, Factor, Tangent};
 use super::rules::smooth;
 use crate::check::body::PRIMITIVES;
@@ -62,6 +62,14 @@ impl<'a> Seeds<'a> {
 
 /// The derivative of a body that has no effects, and no reductions but those that are constant.
 pub fn differentiate(calculus: &Calculus, body: &Expr, seeds: &Seeds<'_>) -> Result<Tangent> {
+    calculus.must_extend.set(false);
+    let tangent = carry(calculus, body, seeds, false)?;
+    if calculus.must_extend.get() { carry(calculus, body, seeds, true) } else { Ok(tangent) }
+}
+
+/// [`differentiate`], with derivatives that are carried in extended range or as plain floats.
+pub fn carry(calculus: &Calculus, body: &Expr, seeds: &Seeds<'_>, extends: bool) -> Result<Tangent> {
+    calculus.extends.set(extends);
     let mut pass = Pass {
         calculus,
         seeds,
@@ -102,10 +110,6 @@ struct Pass<'a> {
     error: Option<Error>,
 }
 
-fn ready(value: Expr) -> Tangent {
-    Some(vec![Factor::Ready(value)])
-}
-
 impl Pass<'_> {
     fn fail(&mut self, at: &Expr, message: impl std::fmt::Display) -> Tangent {
         self.error.get_or_insert_with(|| Error::new(at.span, message));
@@ -114,7 +118,7 @@ impl Pass<'_> {
 
     /// A zero with the shape of an expression's value.
     fn zero(&self, expr: &Expr) -> Expr {
-        let scalar = || self.calculus.constant(0.0, expr.span);
+        let scalar = || self.calculus.value(None, expr.span);
         match &expr.op {
             Op::Tuple => Expr::new(Op::Tuple, Vec::from_iter(expr.args.iter().map(|arg| self.zero(arg))), expr.span),
             Op::Method(method) if matches!(method.result, Typed::Pair(..)) => {
@@ -127,7 +131,14 @@ impl Pass<'_> {
     }
 
     fn value(&self, tangent: Tangent, of: &Expr) -> Expr {
-        tangent.map_or_else(|| self.zero(of), |factors| self.calculus.product(factors, of.span))
+        if tangent.is_some() { self.calculus.value(tangent, of.span) } else { self.zero(of) }
+    }
+
+    /// The value to keep in a variable, where a loop or a long row of `let`s may multiply it any number of times.
+    fn kept(&self, tangent: Tangent, of: &Expr) -> Expr {
+        let value = self.value(tangent, of);
+        let drifts = matches!(value.op, Op::Method(method) if method.home == "Extended");
+        if drifts { method("__normalized", [value]) } else { value }
     }
 
     /// The derivative of each argument, unless all are zero.
@@ -141,49 +152,51 @@ impl Pass<'_> {
     fn tangent(&mut self, expr: &Expr) -> Tangent {
         let (calculus, span) = (self.calculus, expr.span);
         if let Some(name) = smooth(&expr.op) {
-            let tangents = expr.args.iter().map(|arg| self.tangent(arg)).collect();
+            let varying = if name == "__with_slope" { &expr.args[..1] } else { &expr.args };
+            let tangents = varying.iter().map(|arg| self.tangent(arg)).collect();
             let tangent = calculus.apply(name, expr, tangents);
             return tangent.unwrap_or_else(|()| self.fail(expr, format!("`{name}` has no derivative")));
         }
         match &expr.op {
             Op::Capture(_) => (self.seeds.of)(expr),
             Op::Local(local) => (self.seeds.of)(expr).or_else(|| {
-                Some(Vec::from_iter(self.tangents.get(&local.id)?.iter().map(|own| Factor::Ready(own.read()))))
+                self.tangents.get(&local.id)?.as_ref().map_or(Some(Vec::new()), |own| calculus.carried(own.read()))
             }),
             Op::Access(_) => calculus.sum([(self.seeds.of)(expr), self.fill(expr)], span),
             Op::Ascribe(_) => self.tangent(&expr.args[0]),
+            Op::Block(true) if expr.args.len() == 1 => self.tangent(&expr.args[0]),
             Op::Cast(ty) if is_complex(ty) => self.tangent(&expr.args[0]).and_then(|_| self.fail(expr, COMPLEX)),
             Op::Cast(ty) => match is_float(ty) {
-                Some(true) => self.tangent(&expr.args[0]),
+                Some(true) => self.tangent(&expr.args[0]).inspect(|_| {
+                    calculus.is_double.set(calculus.is_double.get() || text(ty) == "f64");
+                }),
                 Some(false) => None,
                 None => {
                     // Only a float keeps a half.
                     let half = Expr::leaf(Op::Literal(Lit::new(proc_macro2::Literal::f64_suffixed(0.5))), span);
                     let kept = calculus.like(Expr::new(expr.op.clone(), [half], span));
-                    let (passes, inside) =
-                        (binary(kept, "==", calculus.constant(0.5, span)), self.tangent(&expr.args[0])?);
-                    ready(branch(passes, calculus.product(inside, span), calculus.constant(0.0, span)))
+                    let passes = calculus.like(binary(kept, "==", calculus.constant(0.5, span)));
+                    Some([self.tangent(&expr.args[0])?, vec![Factor::Share(passes)]].concat())
                 }
             },
             Op::Library(function, _) => match text(function).as_str() {
                 "in_body::mean" => {
-                    let share = binary(calculus.constant(1.0, span), "/", calculus.like(expr.args[1].clone()));
-                    Some([self.tangent(&expr.args[0])?, vec![Factor::Ready(share)]].concat())
+                    let count = Factor::Divisor(calculus.like(expr.args[1].clone()));
+                    Some([self.tangent(&expr.args[0])?, vec![count]].concat())
                 }
-                // What `logsumexp` subtracts cancels, and the others give integers or take them.
+                // The others give integers or take them.
                 name if name.starts_with("in_body::") => None,
                 _ => self.values(&expr.args).and_then(|_| self.fail(expr, COMPLEX)),
             },
             Op::Call(callee) => {
-                let args = [expr.args.clone(), self.values(&expr.args)?].concat();
-                ready(calculus.derivative(callee, args, span))
+                let args = [expr.args.clone(), self.values(&expr.args)?, vec![calculus.tie(expr)]].concat();
+                calculus.carried(calculus.derivative(callee, args, span))
             }
-            Op::Tuple => ready(Expr::new(Op::Tuple, self.values(&expr.args)?, span)),
-            Op::Member(_) => ready(Expr::new(expr.op.clone(), self.values(&expr.args)?, span)),
+            Op::Tuple => calculus.carried(Expr::new(Op::Tuple, self.values(&expr.args)?, span)),
+            Op::Member(_) => calculus.carried(Expr::new(expr.op.clone(), self.values(&expr.args)?, span)),
             Op::Block(_) | Op::If | Op::Match(_) | Op::Returning => {
                 let (code, varies) = self.control(expr, Want::Tangent);
-                let code = varies.then(|| code.pruned())?;
-                if calculus.is_one(&code) { Some(Vec::new()) } else { ready(code) }
+                calculus.carried(varies.then(|| code.pruned())?)
             }
             _ => None,
         }
@@ -199,7 +212,7 @@ impl Pass<'_> {
             let last = exact(len, "-", Expr::integer(1, span));
             inside.and(binary(position.clone(), ">=", Expr::integer(0, span))).and(binary(position.clone(), "<=", last))
         });
-        ready(branch(inside, self.calculus.constant(0.0, span), self.calculus.product(tangent, span)))
+        self.calculus.carried(branch(inside, self.calculus.value(None, span), self.calculus.value(Some(tangent), span)))
     }
 
     /// Rewrites any expression, and tells whether a derivative that it gives may be other than zero.
@@ -264,7 +277,7 @@ impl Pass<'_> {
                 Expr::new(Op::Return, Vec::from_iter(values.into_iter().map(|(code, _)| code)), span)
             }
             Op::Binary(BinOp::And(_) | BinOp::Or(_)) => {
-                let (code, zero) = (each(self, &|_| false), self.calculus.constant(0.0, span));
+                let (code, zero) = (each(self, &|_| false), self.calculus.value(None, span));
                 match want {
                     Want::Value => code,
                     Want::Tangent => block([bind(Pattern::Ignore, code)], zero),
@@ -281,7 +294,8 @@ impl Pass<'_> {
     /// Puts some arguments in variables first, so that their effects happen once.
     fn with_variables(&mut self, expr: &Expr, args: std::ops::Range<usize>, want: Want) -> (Expr, bool) {
         let (mut rest, mut statements) = (expr.clone(), Vec::new());
-        for arg in &mut rest.args[args] {
+        // Only its reduction assigns to a total, which has to be recognised in its place.
+        for arg in rest.args[args].iter_mut().filter(|arg| !self.calculus.is_total(arg)) {
             let local = self.calculus.local();
             statements.push(local.bind(std::mem::replace(arg, local.read())));
         }
@@ -320,7 +334,7 @@ impl Pass<'_> {
                 let both = [&own, &tangent].map(|local| Pattern::Bind(local.clone(), None));
                 statements.push(bind(Pattern::Tuple(both.into()), code));
             }
-            (own.read(), ready(tangent.read()).filter(|_| varies))
+            (own.read(), self.calculus.carried(tangent.read()).filter(|_| varies))
         } else {
             (value.clone(), self.tangent(value))
         };
@@ -333,7 +347,7 @@ impl Pass<'_> {
             }
             (_, None) if !is_held => {}
             (_, None) => statements.push(bind(self.pattern(pattern), self.zero_for(pattern, value))),
-            (_, tangent) => statements.push(bind(self.pattern(pattern), self.value(tangent, value))),
+            (_, tangent) => statements.push(bind(self.pattern(pattern), self.kept(tangent, value))),
         }
         statements.push(Expr::new(statement.op.clone(), [own], statement.span));
         statements
@@ -366,7 +380,7 @@ impl Pass<'_> {
             Op::Member(syn::Member::Named(_)) => _ = self.fail(part, COMPLEX),
             _ => {}
         });
-        let update = Expr::new(Op::Assign(None), [holder, self.value(tangent, place)], expr.span);
+        let update = Expr::new(Op::Assign(None), [holder, self.kept(tangent, place)], expr.span);
         Expr::new(Op::Block(false), [update, expr.clone()], expr.span)
     }
 }

@@ -8,7 +8,7 @@ use syn::{Result, Type};
 use super::build::{bind, block, enclosed};
 use super::calculus::{Calculus, Factor};
 use super::elementwise::{Elementwise, any_of, unlinted};
-use super::tangent::{Seeds, check, differentiate, is_float};
+use super::tangent::{Seeds, carry, check, is_float};
 use crate::check::model::Model;
 use crate::check::tree::{Expr, Local, Loop, Op, Pattern};
 use crate::check::ufunc::{Parameter, Passing, Ufunc};
@@ -135,14 +135,25 @@ impl Signature<'_> {
             return Ok(TokenStream::new());
         }
         let calculus = Calculus::new(Expr::leaf(Op::Capture(count), span), locals);
-        let parameters = ufunc.parameters.iter().enumerate();
-        let bindings = parameters.clone().map(|(n, own)| bind(own.pattern.clone(), Expr::leaf(Op::Capture(n), span)));
+        let (parameters, mut body, mut bindings) = (ufunc.parameters.iter().enumerate(), body.clone(), Vec::new());
+        for (n, own) in parameters.clone() {
+            let value = Expr::leaf(Op::Capture(n), span);
+            match &own.pattern {
+                // With no `let` before it, a formula's derivative stays a list of factors.
+                Pattern::Bind(local, None) => body.rewrite(&mut |part| {
+                    if matches!(&part.op, Op::Local(read) if read.id == local.id) {
+                        part.op = value.op.clone();
+                    }
+                }),
+                pattern => bindings.push(bind(pattern.clone(), value)),
+            }
+        }
         let wanted: Vec<_> = parameters.filter(|(_, own)| may_be_float(&own.ty)).map(|(n, _)| n).collect();
         let load = |n: usize| {
             let saved = numbered("saved", n);
             quote!(#rt::grad::made(&#saved).computed(#pass.device()))
         };
-        let body = block(bindings, body.clone());
+        let body = block(bindings, body);
         let (backward, saved) =
             Elementwise { library, calculus: &calculus, body: &body, operands: count, results, load: &load }
                 .backward(&wanted)?;
@@ -155,6 +166,7 @@ impl Signature<'_> {
             quote!(let #saved = #need.then(#save);)
         });
         let (savers, types) = ((0..count).map(|n| numbered("save", n)), ufunc.parameters.iter().map(|own| &own.ty));
+        let one = calculus.unit(quote!(#rt::grad::unit(#rt::capture::declared::<G_>())), []);
         let ((generics, predicates), aliases) = (self.generics(), calculus.aliases(library));
         Ok(quote! {
             #aliases
@@ -163,7 +175,7 @@ impl Signature<'_> {
                     #edges: [::core::option::Option<#rt::grad::Edge>; #count],
                     #(#savers: &dyn ::core::ops::Fn() -> #rt::grad::SavedArgument<#types>),*
                 ) -> #rt::grad::Link where #predicates {
-                    let #unit = #rt::grad::unit(#rt::capture::declared::<G_>());
+                    let #unit = #one;
                     #(#needs)* #(#saves)*
                     #rt::grad::record(#edges, #backward)
                 }
@@ -171,11 +183,14 @@ impl Signature<'_> {
         })
     }
 
-    /// `__Derivative`, a ufunc that takes the arguments and then their derivatives, and gives those of the results.
+    /// `__Derivative`, a ufunc that takes the arguments, their derivatives and the first one's share of a tie. It gives
+    /// the derivatives of the results. All of those are in extended range.
     fn derivative(&self, body: &Expr, locals: usize) -> Result<TokenStream> {
         let (library, ufunc, span, float) = (self.emitter.library, self.ufunc, body.span, format_ident!("G_"));
-        let (calculus, ty): (_, Type) =
-            (Calculus::new(Expr::leaf(Op::Constant(quote!(#float::ZERO)), span), locals), syn::parse_quote!(#float));
+        let (mut calculus, rt) =
+            (Calculus::new(Expr::leaf(Op::Constant(quote!(#float::ZERO)), span), locals), self.emitter.rt());
+        let (tie, ty): (_, Type) = (calculus.local(), syn::parse_quote!(#rt::grad::ExtendedOf<#float>));
+        calculus.tie = Some(tie.read());
         let (mut parameters, mut tangents, mut bindings, mut seeds) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let parameter = |local: &Local, ty: &Type| {
             let (name, pattern) = (local.name.clone(), Pattern::Bind(local.clone(), None));
@@ -188,16 +203,14 @@ impl Signature<'_> {
             bindings.push(bind(own.pattern.clone(), value.read()));
             seeds.extend(may_be_float(&own.ty).then_some((value.id, tangent)));
         }
-        parameters.extend(tangents);
+        parameters.extend(tangents.into_iter().chain([parameter(&tie, &syn::parse_quote!(#float))]));
         let seed = |expr: &Expr| {
             let (_, tangent) = seeds.iter().find(|(id, _)| matches!(&expr.op, Op::Local(own) if own.id == *id))?;
-            Some(vec![Factor::Ready(tangent.read())])
+            Some(vec![Factor::Extended(tangent.read())])
         };
-        let zero = calculus.constant(0.0, span);
-        let code = match differentiate(&calculus, &block(bindings, body.clone()), &Seeds::elementwise(&seed))? {
-            Some(factors) => calculus.product(factors, span),
-            None if ufunc.tupled => Expr::new(Op::Tuple, vec![zero; ufunc.results.len()], span),
-            None => zero,
+        let code = match carry(&calculus, &block(bindings, body.clone()), &Seeds::elementwise(&seed), true)? {
+            None if ufunc.tupled => Expr::new(Op::Tuple, vec![calculus.value(None, span); ufunc.results.len()], span),
+            tangent => calculus.value(tangent, span),
         };
 
         let (generics, predicates) = self.generics();

@@ -18,7 +18,7 @@ use crate::{Argument, Device, Element, Float, Rank, Tensor, TensorCow};
     note = "mark it `#[grad]` where it is defined"
 )]
 pub trait Differentiable {
-    /// A ufunc that takes its arguments and then their derivatives, and gives those of its results.
+    /// A ufunc that takes its arguments, their derivatives and a share of ties, and gives those of its results.
     type Derivative;
 }
 

@@ -4,13 +4,19 @@ use std::marker::PhantomData;
 
 use super::graph::Edge;
 use crate::Float;
+use crate::math::methods::Floating;
+
+/// The more precise of the types that two floats compute in.
+type Wider<A, B> = <<A as Float>::FloatCompute as Floating>::Wider<<B as Float>::FloatCompute>;
 
 /// `Tracked` for a `Var`, and `Untracked` for anything else.
 pub trait Kind: 'static {
     /// The kind of two operands together.
     type Or<Other: Kind>: Kind;
-    /// The type of the elements of the first `Var`.
+    /// A float with the precision of the most precise `Var`.
     type Float: Float;
+    /// The type of the gradients of a kernel that has these operands, and would otherwise compute them in `C`.
+    type Gradient<C: Float>: Float;
 
     /// Calls `work` for a `Var`.
     fn then<V>(work: impl FnOnce() -> V) -> Option<V>;
@@ -20,8 +26,9 @@ pub struct Tracked<T>(PhantomData<T>);
 pub enum Untracked {}
 
 impl<T: Float> Kind for Tracked<T> {
-    type Or<Other: Kind> = Self;
+    type Or<Other: Kind> = Tracked<Wider<T, Other::Float>>;
     type Float = T;
+    type Gradient<C: Float> = Wider<C, T>;
 
     #[inline]
     fn then<V>(work: impl FnOnce() -> V) -> Option<V> {
@@ -32,6 +39,7 @@ impl<T: Float> Kind for Tracked<T> {
 impl Kind for Untracked {
     type Or<Other: Kind> = Other;
     type Float = f32;
+    type Gradient<C: Float> = C;
 
     #[inline]
     fn then<V>(_: impl FnOnce() -> V) -> Option<V> {
@@ -65,6 +73,11 @@ impl<K: Kind> Need<K> {
     /// With further operands.
     pub fn or<Other: Kind>(self, other: Need<Other>) -> Need<K::Or<Other>> {
         Need(self.0 || other.0, PhantomData)
+    }
+
+    /// A unit of the type of gradients that is precise enough for these operands too.
+    pub fn widen<C: Float>(self, _unit: C) -> K::Gradient<C> {
+        crate::Element::ONE
     }
 
     /// Calls `work` if a gradient is needed.

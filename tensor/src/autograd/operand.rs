@@ -10,7 +10,7 @@ use super::kind::{Kind, Need, Tracked, Untracked};
 use crate::base::OrPanic;
 use crate::kernel::program::Program;
 use crate::kernel::ranges::Sized as Ranges;
-use crate::launch::capture::{Source, Types, Variable};
+use crate::launch::capture::{ScalarVariable, Source, Types, Variable};
 use crate::launch::ufunc::Lone;
 use crate::{Dims, Element, Error, Float, Rank, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
 
@@ -232,6 +232,15 @@ pub fn made<V>(value: &Option<V>) -> &V {
 /// A value of the type that gradients are computed in.
 pub fn unit<S, C: Element>(_: Types<S, C>) -> C {
     C::ONE
+}
+
+/// A unit as a variable of a kernel. It is seen to be a scalar even before rustc has inferred its type.
+pub struct Unit<C>(pub C);
+
+impl<C: Element> ScalarVariable<C> for &&Variable<'_, Unit<C>> {
+    fn scalar(self) -> Lone<C> {
+        Lone(self.0.0)
+    }
 }
 
 /// An operand's shape.

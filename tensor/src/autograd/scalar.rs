@@ -2,7 +2,11 @@
 
 use std::marker::PhantomData;
 
+use crate::math::methods::{Extended, Floating};
 use crate::{DType, Element, Float, ufunc};
+
+/// The extended-range numbers that carry derivatives of type `G`.
+pub type ExtendedOf<G> = <<G as Float>::FloatCompute as Floating>::Extended;
 
 pub(super) struct Real<A>(PhantomData<A>);
 
@@ -23,9 +27,45 @@ ufunc! {
         if Real::<A>::CHECKED { value as G } else { G::NAN }
     }
 
-    /// `a * b`, except that zero times anything is zero.
+    /// Whether its square underflows. A norm of such numbers is zero, so the derivative of its root is infinite.
+    fn is_negligible<G: Float>(a: G) -> bool { a.abs() < G::MIN_POSITIVE.sqrt() }
+
+    /// `a * b`, except that zero or a negligible number, times infinity or NaN, is zero.
     pub fn chain<G: Float>(a: G, b: G) -> G {
-        if (a == 0.0) | (b == 0.0) { 0.0 } else { a * b }
+        let product = a * b;
+        if (is_negligible(a) | is_negligible(b)) & !product.is_finite() { 0.0 } else { product }
+    }
+
+    /// The [`chain`] of `a` and `1 / b`, even where that is out of range.
+    pub fn quotient<G: Float>(a: G, b: G) -> G {
+        let ratio = a / b;
+        if (is_negligible(a) | b.is_infinite()) & !ratio.is_finite() { 0.0 } else { ratio }
+    }
+
+    /// `a * b * c`, in an order that keeps the first product in range.
+    pub fn chain3<G: Float>(a: G, b: G, c: G) -> G {
+        let (first, last) = if (a.abs() < b.abs()) == (c.abs() < 1.0) { (b, a) } else { (a, b) };
+        chain(chain(first, c), last)
+    }
+
+    /// `a * b / c`, in an order that keeps the quotient in range.
+    pub fn chain_over<G: Float>(a: G, b: G, c: G) -> G {
+        let (first, last) = if (a.abs() < b.abs()) == (c.abs() < 1.0) { (a, b) } else { (b, a) };
+        chain(quotient(first, c), last)
+    }
+
+    /// The product of two extended-range numbers.
+    #[reduce(identity = X::ONE)]
+    pub fn extended_product<X: Extended>(a: X, b: X) -> X { a.__times(b).__normalized() }
+
+    /// Their sum.
+    #[reduce(identity = X::ZERO)]
+    pub fn extended_sum<X: Extended>(a: X, b: X) -> X { a.__plus(b).__normalized() }
+
+    /// The derivative of `tanh`. As `1 - tanh(x)²` it would cancel.
+    pub fn sech_squared<G: Float>(x: G) -> G {
+        let small = (-2.0 * x.abs()).exp();
+        4.0 * small / ((1.0 + small) * (1.0 + small))
     }
 
     /// The derivative of `ln_gamma`.

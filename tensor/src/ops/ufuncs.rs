@@ -171,24 +171,30 @@ methods! {
 
     /// The logistic function, `1 / (1 + exp(-x))`.
     fn sigmoid[Float](x) -> [T] {
-        // With `abs`, the derivative at zero would be lost.
-        let small = (if x < 0.0 { x } else { -x }).exp();
-        (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
+        let small = (-x.abs().__detached()).exp();
+        x.__with_slope((if x < 0.0 { small } else { 1.0 }) / (1.0 + small), small / ((1.0 + small) * (1.0 + small)))
     }
 
     /// The larger of `x` and zero. NaN stays, and the derivative at zero is zero.
-    fn relu[Num + Ordered](x) -> [T] { T::ZERO.maximum(x) }
+    fn relu[Num + Ordered](x) -> [T] { T::ZERO.__maximum(x) }
 
     /// `x` times the standard normal distribution function of `x`.
     fn gelu[Float](x) -> [T] {
         // `1 + erf` would cancel in the left tail, and an infinite factor would make its zero NaN.
-        x.maximum(T::MIN) * (0.5 * (x * -0.707_106_781_186_547_5).erfc())
+        let below = 0.5 * (x.__detached() * -0.707_106_781_186_547_5).erfc();
+        let density = 0.398_942_280_401_432_7 * (-0.5 * x * x).__detached().exp();
+        x.__with_slope(x.maximum(T::MIN) * below, below + x.clamp(T::MIN, T::MAX) * density)
     }
 
     /// The approximation `x / 2 * (1 + tanh(√(2 / π) * (x + 0.044715 * x³)))` to `gelu`.
     fn gelu_tanh[Float](x) -> [T] {
         // `(1 + tanh(u)) / 2` is `sigmoid(2 * u)`, which does not cancel.
-        x.maximum(T::MIN) * sigmoid(x * (1.595_769_121_605_730_8 + 0.071_354_816_272_600_25 * x * x))
+        let at = x.__detached();
+        let inner = at * (1.595_769_121_605_730_8 + 0.071_354_816_272_600_25 * at * at);
+        // Beyond this the sigmoid is flat, and the cubic would overflow.
+        let near = at.clamp(-100.0, 100.0);
+        let (below, growth) = (sigmoid(inner), near * (1.595_769_121_605_730_8 + 0.214_064_448_817_800_75 * near * near));
+        x.__with_slope(x.maximum(T::MIN) * below, below * (1.0 + growth * sigmoid(-inner)))
     }
 
     /// `x` to the power `y`. For integers, a negative power is rounded toward zero.
@@ -207,16 +213,17 @@ methods! {
         }
     }
 
-    /// The larger of two values, or NaN if either is.
+    /// The larger of two values, or NaN if either is. Equal values share the gradient evenly.
     #[reduce(identity = T::LEAST)]
     fn maximum[Ordered](x, y: T as Y) -> [T] { x.maximum(y) }
 
-    /// The smaller of two values, or NaN if either is.
+    /// The smaller of two values, or NaN if either is. Equal values share the gradient evenly.
     #[reduce(identity = T::GREATEST)]
     fn minimum[Ordered](x, y: T as Y) -> [T] { x.minimum(y) }
 
     /// `minimum(maximum(x, low), high)`: NaN if any of them is, and `high` if the bounds cross.
-    fn clamp[Ordered](x, low: T as L, high: T as H) -> [T] { x.maximum(low).minimum(high) }
+    /// At a bound, `x` gets the whole gradient.
+    fn clamp[Ordered](x, low: T as L, high: T as H) -> [T] { x.__maximum(low).__minimum(high) }
 }
 
 ufunc! {

@@ -1,7 +1,7 @@
 //! What finite differences cannot check: ties, branches not taken, empty ranges, and other types.
 
 use tensor::prelude::*;
-use tensor::ufuncs::{gt, select};
+use tensor::ufuncs::{gt, maximum, minimum, select};
 
 use crate::{Inputs, gradient};
 
@@ -11,7 +11,11 @@ fn the_first_of_ties_gets_the_gradient() {
         let x = inputs.put(tensor![[1.0, 3.0, 3.0], [3.0, 1.0, 1.0]]).require_grad();
         assert_eq!(gradient(&comprehend!(#[grad] max(x[i, j] for i, j)), &x), [0.0, 1.0, 0.0, 0.0, 0.0, 0.0]);
         assert_eq!(gradient(&x.min_axis(1), &x), [1.0, 0.0, 0.0, 0.0, 1.0, 0.0]);
-        assert_eq!(gradient(&x.maximum(3.0), &x), [0.0, 1.0, 1.0, 1.0, 0.0, 0.0]);
+        let folded = comprehend!(#[grad] [j] = maximum(x[0, k] for k in j..3) for j in 0..1);
+        assert_eq!(gradient(&folded, &x), [0.0, 1.0, 0.0, 0.0, 0.0, 0.0]);
+        let mut raised = x.clone();
+        fuse!(#[grad] raised max= 3.0);
+        assert_eq!(gradient(&raised, &x), [0.0, 1.0, 1.0, 1.0, 0.0, 0.0]);
         assert_eq!(gradient(&(&x - 1.0).relu(), &x), [0.0, 1.0, 1.0, 1.0, 0.0, 0.0]);
         let pooled = comprehend!(#[grad] [w] = max(x[p, pad(w + q, 0.0)] for p, q in 0..2) for w in 0..3);
         assert_eq!(gradient(&pooled, &x), [0.0, 2.0, 1.0, 0.0, 0.0, 0.0]);
@@ -19,6 +23,36 @@ fn the_first_of_ties_gets_the_gradient() {
         assert_eq!(gradient(&pooled, &x), [0.0, 0.0, 0.0, 0.0, 2.0, 0.0]);
         let least = comprehend!(#[grad] let least[j] = 3.0 for j in 0..2; least[j / 2] min= x[i, j] for i, j; least);
         assert_eq!(gradient(&least, &x), [1.0, 0.0, 0.0, 0.0, 0.0, 1.0]);
+    }
+}
+
+#[test]
+fn two_arguments_share_a_tie() {
+    for inputs in Inputs::on_each_device() {
+        let [x, y] = [tensor![0.0, 1.0, 2.0], tensor![1.0; 3]].map(|values| inputs.put(values).require_grad());
+        let larger = [x.maximum(&y), fuse! { #[grad] x.max(y) }, comprehend! { #[grad] [i] = maximum(x[i], y[i]) }];
+        let smaller = [minimum(&x, &y), fuse! { #[grad] x.minimum(y) }, comprehend! { #[grad] [i] = x[i].min(y[i]) }];
+        for (larger, smaller) in larger.iter().zip(&smaller) {
+            assert_eq!([gradient(larger, &x), gradient(smaller, &y)], [[0.0, 0.5, 1.0]; 2]);
+            assert_eq!([gradient(larger, &y), gradient(smaller, &x)], [[1.0, 0.5, 0.0]; 2]);
+        }
+        let z = inputs.put(tensor![0.0]).require_grad();
+        let loss = fuse! { #[grad] z.max(0.0) - z * y + (-z.abs()).exp().ln_1p() };
+        assert_eq!(gradient(&loss.index_axis(0, 0), &z), [-0.5]);
+    }
+}
+
+#[test]
+fn a_clamped_value_at_a_bound_keeps_its_gradient() {
+    for inputs in Inputs::on_each_device() {
+        // The last bounds cross.
+        let [x, low, high] = [tensor![0.0, 1.0, 2.0, 3.0, 0.0], tensor![1.0; 5], tensor![2.0, 2.0, 2.0, 2.0, 0.0]]
+            .map(|values| inputs.put(values).require_grad());
+        for y in [x.clamp(&low, &high), fuse! { #[grad] x.clamp(low, high) }] {
+            assert_eq!(gradient(&y, &x), [0.0, 1.0, 1.0, 0.0, 0.0]);
+            assert_eq!(gradient(&y, &low), [1.0, 0.0, 0.0, 0.0, 0.0]);
+            assert_eq!(gradient(&y, &high), [0.0, 0.0, 0.0, 1.0, 1.0]);
+        }
     }
 }
 

@@ -4,7 +4,9 @@ mod bodies;
 mod built_in;
 mod comprehensions;
 mod corners;
+mod extremes;
 mod graph;
+mod range;
 mod training;
 
 use tensor::autograd::check_gradients;

@@ -52,6 +52,9 @@ impl<T: Float, R: Rank> Var<T, R> {
     /// Each element to a whole power.
     #[track_caller]
     pub fn powi(&self, n: i32) -> Self {
+        if n == 2 {
+            return self.square();
+        }
         // Here the backward kernel knows that `n` is a scalar, so it vectorises.
         fuse!(
             #[grad]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::autograd::flow::viewed_as;
+use crate::autograd::scalar::{chain, extended_product, extended_sum};
 use crate::autograd::var::Gradient;
 use crate::launch::reduction::around;
 use crate::{Axis, Element, Float, R3, Rank, Tensor, TensorRef, Var, comprehend, fuse};
@@ -13,15 +14,15 @@ type Kernel<T> = fn(&Lanes<T>, &Lanes<T>) -> Tensor<<T as Element>::Compute, R3>
 
 fn through_softmax<T: Float>(g: &Lanes<T>, y: &Lanes<T>) -> Tensor<T::Compute, R3> {
     comprehend! {
-        let total[n, m] = sum(g[n, d, m] * y[n, d, m] for d);
-        [n, d, m] = y[n, d, m] * (g[n, d, m] - total[n, m])
+        let total[n, m] = sum(chain(g[n, d, m], y[n, d, m]) for d);
+        [n, d, m] = chain(y[n, d, m], g[n, d, m] - total[n, m])
     }
 }
 
 fn through_log_softmax<T: Float>(g: &Lanes<T>, y: &Lanes<T>) -> Tensor<T::Compute, R3> {
     comprehend! {
         let total[n, m] = sum(g[n, d, m] for d);
-        [n, d, m] = g[n, d, m] - y[n, d, m].exp() * total[n, m]
+        [n, d, m] = g[n, d, m] - chain(y[n, d, m].exp(), total[n, m])
     }
 }
 
@@ -31,18 +32,23 @@ fn remaining<T: Float>(x: &Lanes<T>) -> Tensor<T::Compute, R3> {
 }
 
 /// Dividing a product by one factor gives the others, but not at the first zero, and after that nothing has an effect.
+/// The products are in extended range, since the others' can be in range where the whole one is not.
 fn through_cumprod<T: Float>(g: &Lanes<T>, x: &Lanes<T>) -> Tensor<T::Compute, R3> {
     let zeros = fuse!((x == 0.0 as T) as i64).cumsum(1);
-    let factors = fuse!(if zeros == 1 && x == 0.0 as T { 1.0 as T } else { x });
-    let (actual, without_zero) = (x.cumprod(1), factors.cumprod(1));
-    let (before, at) = (remaining::<T>(&fuse!(g * actual)), remaining::<T>(&fuse!(g * without_zero)));
-    fuse!(if zeros == 0 {
-        before / x
-    } else if zeros == 1 && x == 0.0 as T {
-        at
-    } else {
-        0.0 as T
-    })
+    let products = extended_product::scan(&fuse!((if x == 0.0 as T { 1.0 as T } else { x }).__extended()), 1);
+    let terms = |after: i64| fuse!(products.__times((if zeros == after { g } else { 0.0 as T }).__extended()));
+    let (before, at) = (extended_sum::scan(&terms(0).flip(1), 1), terms(1));
+    let before = before.flip(1);
+    comprehend! {
+        let first[n, m] = extended_sum(at[n, d, m] for d).__narrowed();
+        [n, d, m] = if zeros[n, d, m] == 0 {
+            before[n, d, m].__over(x[n, d, m].__extended()).__narrowed()
+        } else if zeros[n, d, m] == 1 && x[n, d, m] == 0.0 as T {
+            first[n, m]
+        } else {
+            0.0 as T
+        }
+    }
 }
 
 impl<T: Float, R: Rank> Var<T, R> {

@@ -1,8 +1,10 @@
 //! Reductions of a whole `Var`, of one axis, and of several.
 
+use crate::autograd::flow::viewed_as;
+use crate::autograd::scalar::{chain3, quotient};
 use crate::autograd::var::Gradient;
 use crate::launch::reduction::Over;
-use crate::{Axes, Axis, Dims, Float, R0, R1, R2, Rank, Tensor, Var, comprehend, fuse};
+use crate::{Axes, Axis, Dims, Float, R0, R1, R2, Rank, Tensor, TensorRef, Var, comprehend, fuse};
 
 /// The axes that are kept, and those that are reduced.
 fn partition(over: Over<'_>) -> (Vec<usize>, Vec<usize>) {
@@ -58,11 +60,30 @@ fn maxima<T: Float>(x: &Var<T, R2>) -> Var<T, R1> {
 
 /// The variance of each row, or its square root.
 fn spreads<T: Float>(x: &Var<T, R2>, ddof: usize, root: bool) -> Var<T, R1> {
-    let count = x.shape()[1].saturating_sub(ddof) as i64;
-    comprehend! { #[grad]
-        let centre[n] = mean(x[n, d] for d);
-        let variance[n] = sum((x[n, d] - centre[n]).powi(2) for d) / count as T::Compute;
-        [n] = (if root { variance[n].sqrt() } else { variance[n] }) as T
+    let (value, count) = (
+        if root { x.value().std_axis(1, ddof) } else { x.value().var_axis(1, ddof) },
+        x.shape()[1].saturating_sub(ddof),
+    );
+    x.derive(value, || {
+        let x = x.value.clone();
+        move |gradient: Gradient<T>| {
+            through_spread::<T::Compute>(&gradient.reshape([x.shape()[0]]), &viewed_as(&x), count as i64, root)
+                .into_dyn()
+        }
+    })
+}
+
+/// Distances are from a row's first element, which is exact in a row with a large offset. They are scaled by the largest,
+/// so that their squares are in range.
+fn through_spread<C: Float>(g: &TensorRef<C, R1>, x: &TensorRef<C, R2>, count: i64, root: bool) -> Tensor<C, R2> {
+    comprehend! {
+        let first[n] = x[n, pad(0)];
+        let centre[n] = mean(x[n, d] - first[n] for d);
+        let distance[n, d] = x[n, d] - first[n] - centre[n];
+        let largest[n] = max(distance[n, d].abs() for d);
+        let squares[n] = sum(quotient(distance[n, d], largest[n]).powi(2) for d);
+        let slope[n] = if root { (count as C * squares[n]).sqrt().recip() } else { 2.0 as C * (largest[n] / count as C) };
+        [n, d] = chain3(g[n], slope[n], quotient(distance[n, d], largest[n])) as C
     }
 }
 

@@ -6,12 +6,14 @@
 mod analytic;
 mod arithmetic;
 mod compare;
+mod extended;
 mod integer;
 mod real;
 
 pub use analytic::{Analytic, Polar};
 pub use arithmetic::Arithmetic;
 pub use compare::{Bitwise, Compare};
+pub use extended::Extended;
 pub use integer::Integer;
 pub use real::{Floating, Real};
 

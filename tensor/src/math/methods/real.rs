@@ -1,7 +1,10 @@
 //! What real numbers, and real floats, can do.
 
-use super::{Analytic, Arithmetic, Compare, Integer, define, methods};
-use crate::math::elementary;
+use num_complex::Complex;
+
+use super::{Analytic, Arithmetic, Compare, Extended, Integer, define, methods};
+use crate::math::bounds::Float;
+use crate::math::elementary::{self, extended};
 
 /// Methods of integers and floats.
 #[diagnostic::on_unimplemented(message = "this method needs an integer or a float, and `{Self}` is neither")]
@@ -37,11 +40,26 @@ pub trait Floating: Real + Analytic {
     /// The unsigned integer of the same size.
     type Bits: Integer;
 
+    /// The same precision with a separate exponent.
+    type Extended: Extended<Float = Self>;
+    /// The more precise of it and another.
+    type Wider<Other: Float<FloatCompute = Other> + Floating>: Float<FloatCompute = Self::Wider<Other>> + Floating;
+
     floating!((declare)(declare));
+    methods!((declare) [extended] (x: Self) -> Self::Extended;);
+
+    // `detached` has no derivative, and `with_slope` is a function of `x` whose derivative is given.
+    // `below` is `x - top` for the largest of some values, but never `inf - inf`.
+    define! { isa;
+        fn detached(x: Self) -> Self = x;
+        fn with_slope(x: Self, value: Self, slope: Self) -> Self = value;
+        fn below(x: Self, top: Self) -> Self =
+            if x == Self::GREATEST { Self::ZERO } else { x - if top == Self::LEAST { Self::ZERO } else { top } };
+    }
 }
 
 macro_rules! floats {
-    ($($ty:ty, $bits:ty;)*) => {$(
+    ($($ty:ty, $bits:ty, $wider:ty;)*) => {$(
         #[diagnostic::do_not_recommend]
         impl Real for $ty {
             methods! { (std)
@@ -53,12 +71,15 @@ macro_rules! floats {
         #[diagnostic::do_not_recommend]
         impl Floating for $ty {
             type Bits = $bits;
+            type Extended = Complex<$ty>;
+            type Wider<Other: Float<FloatCompute = Other> + Floating> = $wider;
+            methods!((own extended) [extended] (x: Self) -> Complex<$ty>;);
             floating!((std) (own elementary));
         }
     )*};
 }
 
 floats! {
-    f32, u32;
-    f64, u64;
+    f32, u32, Other;
+    f64, u64, f64;
 }

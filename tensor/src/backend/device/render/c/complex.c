@@ -128,3 +128,21 @@ T $atanh(T z) {
     P re = log1p(4 * x / fma(gap, gap, y * y)) / 4, im = atan2(y + y, fma(gap, 1 + x, -y * y)) / 2;
     return $new(copysign(re, z.re), copysign(im, z.im));
 }
+
+T $normalized(T x) { T significand = $$extended(x.re); return $new(significand.re, x.im + significand.im); }
+
+T $times(T x, T y) { return $new(x.re == 0 || y.re == 0 ? 0 : x.re * y.re, x.im + y.im); }
+
+T $over(T x, T y) {
+    b8 is_zero = x.re == 0 || $$is_infinite(y.re) || (y.re == 0 && x.im < -RANGE / 2);
+    return $new(is_zero ? 0 : x.re / y.re, x.im - y.im);
+}
+
+P $times_two_to(T x) { return ldexp(x.re, (i32)$$clamp(x.im, -4 * RANGE, 4 * RANGE)); }
+
+T $plus(T x, T y) {
+    P exponent = x.re == 0 ? y.im : y.re == 0 ? x.im : $$max(x.im, y.im);
+    return $new($times_two_to($new(x.re, x.im - exponent)) + $times_two_to($new(y.re, y.im - exponent)), exponent);
+}
+
+P $narrowed(T x) { return $$is_infinite(x.re) && x.im < RANGE / 2 ? 0 : $times_two_to(x); }

@@ -59,3 +59,17 @@ f32 $round_to_odd(T x) {
     f32 nearest = (f32)x;
     return f32_from_bits((f32_to_bits(nearest) - (fabs((T)nearest) > fabs(x))) | ((T)nearest != x));
 }
+
+T $detached(T x) { return x; }
+
+T $with_slope(T x, T value, T slope) { return value; }
+
+T $below(T x, T top) { return x == GREATEST ? 0 : x - (top == LEAST ? 0 : top); }
+
+C $extended(T x) {
+    C z;
+    i32 exponent = x == 0 ? -RANGE : $is_finite(x) ? ilogb(x) : RANGE;
+    z.re = ldexp(x, -exponent);
+    z.im = exponent;
+    return z;
+}
