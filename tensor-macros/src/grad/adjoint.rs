@@ -74,9 +74,8 @@ impl Share {
             lens[own].key() == lens[other].key() && (own == other || !theirs.contains(&own))
         };
         let is_costly = self.factors.iter().any(|factor| matches!(factor, Factor::Divisor(_)));
-        if !(is_costly && is_plain(self) && is_plain(&other) && ours.len() == theirs.len())
-            || !ours.iter().zip(&theirs).all(is_alike)
-        {
+        let has_same_domain = ours.len() == theirs.len() && ours.iter().zip(&theirs).all(is_alike);
+        if !(is_costly && is_plain(self) && is_plain(&other) && has_same_domain) {
             return false;
         }
         ours.iter().zip(theirs).for_each(|(&own, old)| other.replace(old, own));

@@ -193,7 +193,7 @@ methods! {
         let inner = at * (1.595_769_121_605_730_8 + 0.071_354_816_272_600_25 * at * at);
         // Beyond this the sigmoid is flat, and the cubic would overflow.
         let near = at.clamp(-100.0, 100.0);
-        let (below, growth) = (sigmoid(inner), near * (1.595_769_121_605_730_8 + 0.214_064_448_817_800_75 * near * near));
+        let (below, growth) = (sigmoid(inner), near * (1.595_769_121_605_730_8 + 0.214_064_448_817_800_76 * near * near));
         x.__with_slope(x.maximum(T::MIN) * below, below * (1.0 + growth * sigmoid(-inner)))
     }
 
