@@ -7,6 +7,8 @@ use tensor::ufuncs::{atan2, hypot, sigmoid};
 
 use crate::{Inputs, gradient};
 
+type Slope = fn(f64) -> f64;
+
 fn to_f64<T: Float>(values: &[T]) -> Vec<f64> {
     Tensor::from(values.to_vec()).cast().to_vec()
 }
@@ -62,7 +64,7 @@ impl<T: Float> Sweep<T> {
     }
 
     #[track_caller]
-    fn exact(&self, name: &str, y: &Var<T, R1>, slope: fn(f64) -> f64) {
+    fn exact(&self, name: &str, y: &Var<T, R1>, slope: Slope) {
         self.compare(name, y, &|x| (slope(x), 0.0));
     }
 }
@@ -204,7 +206,7 @@ ufunc! {
 }
 
 /// The name and the slope of each. Each formula has terms of the order of 1, which may cancel.
-const NAIVE: [(&str, fn(f64) -> f64); 18] = [
+const NAIVE: [(&str, Slope); 18] = [
     ("swish", swish_slope),
     ("sigmoid", logistic_slope),
     ("steep sigmoid", |x| 10.0 * logistic_slope(10.0 * x)),
