@@ -22,15 +22,15 @@ impl Subscript {
 
 impl Case {
     /// Declares an operand that is only read. `maker` is a call of a method of the trial.
-    pub fn operand(&mut self, maker: &str, rank: usize) -> String {
+    pub fn operand(&mut self, stored: Type, maker: &str, rank: usize) -> String {
         let name = self.variable("x", &format!("t.{maker}"));
+        let is_leaf = self.wants_leaf(stored);
         let view = match self.rng.u32(..8) {
             0 => "view::<Dyn>()".to_owned(),
-            1 if rank == 1 => "to_vec()".to_owned(),
+            1 if rank == 1 && !is_leaf => "to_vec()".to_owned(),
             _ => format!("view::<R{rank}>()"),
         };
-        let kernel = format!("let mut {name} = {name}.placed(); let {name} = {name}.{view};");
-        self.bindings.push(Code::new(&kernel, &format!("let {name} = {name}.array();"), &[]));
+        self.bind(&name, stored, &view, is_leaf);
         name
     }
 
@@ -58,7 +58,7 @@ impl Case {
             && let Index { name, start: 0, len, .. } = self.indices[*index].clone()
         {
             self.indices[*index].alone = true;
-            let x = self.operand(&format!("operand::<{stored}>(&[n{len} + 2])"), 1);
+            let x = self.operand(stored, &format!("operand::<{stored}>(&[n{len} + 2])"), 1);
             let kernel = format!("(if {x}[{name} + 2] == {x}[{name}] {{ {x}[{name}] }} else {{ {x}[{name} + 1] }})");
             return Code::new(&kernel, &kernel.replace('[', ".at(&[At(").replace(']', ")])"), &[]);
         }
@@ -69,8 +69,14 @@ impl Case {
             let position = Code::new(&position, &format!("{position} as i64"), &[]);
             subscripts.insert(self.rng.usize(..=subscripts.len()), Subscript::checked(position, "3".to_owned()));
         }
-        let shape = self.shape(&subscripts);
-        let name = self.operand(&format!("operand::<{stored}>(&[{shape}])"), subscripts.len());
+        self.new_access(stored, "operand::<$>(&[#])", subscripts)
+    }
+
+    /// Declares an operand that holds these subscripts, and reads it. In `maker`, `$` stands for its type and
+    /// `#` for its shape.
+    pub fn new_access(&mut self, stored: Type, maker: &str, subscripts: Vec<Subscript>) -> Code {
+        let (shape, ty) = (self.shape(&subscripts), computed(stored));
+        let name = self.operand(stored, &maker.replace('$', stored).replace('#', &shape), subscripts.len());
         if let Some(axes) = subscripts.iter().map(|subscript| Some((0, subscript.whole?))).collect() {
             self.known.push(Known { name: name.clone(), stored, axes });
         }
@@ -158,10 +164,7 @@ impl Case {
                 let extent = self.variable("e", &format!("t.integer({spare}..{spare} + 9)"));
                 Subscript { code: self.mode(index).0, extent, whole: None, lens: Vec::new() }
             }
-            8 | 9 => {
-                let extent = self.variable("e", "t.integer(1..12)");
-                Subscript::checked(self.gathered(index, &format!("positions::<$>(&[#], {extent})")), extent)
-            }
+            8 | 9 => self.binned(index),
             10 => {
                 let (divisor, position) = (self.variable("d", "t.integer(1..5)"), format!("({name} - {start})"));
                 match self.rng.bool() {
@@ -181,6 +184,12 @@ impl Case {
         }
     }
 
+    /// A position from data, in a short axis.
+    pub fn binned(&mut self, index: usize) -> Subscript {
+        let extent = self.variable("e", "t.integer(1..12)");
+        Subscript::checked(self.gathered(index, &format!("positions::<$>(&[#], {extent})")), extent)
+    }
+
     /// An element of a new operand of integers. In `maker`, `$` stands for their type and `#` for the shape.
     fn gathered(&mut self, index: usize, maker: &str) -> Code {
         let (ty, other) =
@@ -190,7 +199,7 @@ impl Case {
             subscripts.push(self.alone(other));
         }
         let shape = self.shape(&subscripts);
-        let name = self.operand(&maker.replace('$', ty).replace('#', &shape), subscripts.len());
+        let name = self.operand(ty, &maker.replace('$', ty).replace('#', &shape), subscripts.len());
         let element = self.read(&name, ty, subscripts.into_iter().map(|subscript| subscript.code).collect());
         Code::new("$0", "($0 as i64)", &[element])
     }

@@ -3,7 +3,22 @@
 use fastrand::Rng;
 
 use crate::code::{Code, list};
-use crate::types::Type;
+use crate::types::{COMPUTED, Type, computed};
+
+/// These take the place of the exact functions in a real case, which does no arithmetic on other types.
+const REAL_IMPORTS: &str =
+    "use tensor_random_tests::real::{Real, add, logsumexp, max, mean, min, mul, prod, regrouped, square, sub, sum};";
+
+/// What the floats of a case hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Floats {
+    /// Whole numbers, so that results are exact. They mix with every other type.
+    Whole,
+    /// Numbers of any size, in one compute type. Integers and `bool`s only choose among them.
+    Real,
+    /// The same, under `#[grad]`.
+    Differentiated,
+}
 
 /// An index, or a loop's variable. Its values lie within `start..start + n`, where `n` is one of the case's lengths.
 #[derive(Clone)]
@@ -36,6 +51,12 @@ pub type Check = Code;
 pub struct Case {
     pub rng: Rng,
     names: usize,
+    /// The type that its floats are computed in, unless they hold whole numbers.
+    pub real: Option<Type>,
+    /// Whether its kernels have `#[grad]`.
+    pub grad: bool,
+    /// Whether some operand is a `Var`.
+    pub has_leaf: bool,
     /// The least value of each length. The trial chooses them, and they are called `n0`, `n1`, ...
     pub least: Vec<i64>,
     /// Lists of lengths whose product the trial has to keep small.
@@ -66,8 +87,17 @@ pub struct Case {
 }
 
 impl Case {
-    pub fn new(seed: u64) -> Self {
-        Self { rng: Rng::with_seed(seed), ..Self::default() }
+    pub fn new(seed: u64, floats: Floats) -> Self {
+        let mut case = Self { rng: Rng::with_seed(seed), grad: floats == Floats::Differentiated, ..Self::default() };
+        case.real = (floats != Floats::Whole).then(|| case.pick(&["f32", "f32", "f64"]));
+        if case.grad {
+            case.bindings.push(Code::new(
+                "let mut leaves = $0;",
+                "let mut leaves = real::$0;",
+                &[Code::word("Leaves::default()")],
+            ));
+        }
+        case
     }
 
     pub fn one_in(&mut self, n: u32) -> bool {
@@ -94,6 +124,25 @@ impl Case {
         self.least.push(least);
         self.nests.push(vec![self.least.len() - 1]);
         self.least.len() - 1
+    }
+
+    /// A type for a statement or a result.
+    pub fn result_type(&mut self) -> Type {
+        self.real.unwrap_or_else(|| self.pick(&COMPUTED))
+    }
+
+    pub fn is_real(&self, stored: Type) -> bool {
+        self.real == Some(computed(stored))
+    }
+
+    /// The type in which the plain loops compute what is stored as `stored`.
+    pub fn plain_type(&self, stored: Type) -> Type {
+        if self.is_real(stored) { "Real" } else { computed(stored) }
+    }
+
+    /// What starts each of its kernels.
+    pub fn attribute(&self) -> &'static str {
+        if self.grad { "#[grad] " } else { "" }
     }
 
     /// A type to store values of `ty` as.
@@ -148,11 +197,16 @@ impl Case {
         let lengths = list((0..least.len()).map(|len| format!("n{len}")));
         let nests = list(self.nests.iter().map(|nest| format!("&{nest:?}")));
         let bindings = Code::join(&self.bindings, "\n");
+        let (real, imports) = match self.real {
+            Some(ty) => (format!("<{ty} as Number>::FORMAT"), REAL_IMPORTS),
+            None => ("None".to_owned(), ""),
+        };
         let text = format!("{items}{setup}{}\n{}", bindings.kernel, check.kernel);
         format!(
             "mod case_{seed} {{
 use tensor::prelude::*;
 use tensor_random_tests::{{plain::*, *}};
+{imports}
 {items}
 fn run(t: &Trial) -> Verdict {{
 let [{lengths}] = t.lengths();
@@ -164,8 +218,8 @@ let [{lengths}] = t.lengths();
 {}
 }})
 }}
-const CASE: Case = Case {{ seed: {seed}, least: &{least:?}, nests: &[{nests}], fallible: {fallible}, rounds: {rounds}, \
-run, text: {text:?} }};
+const CASE: Case = Case {{ seed: {seed}, least: &{least:?}, nests: &[{nests}], fallible: {fallible}, real: {real}, \
+rounds: {rounds}, run, text: {text:?} }};
 #[test] fn cpu() {{ CASE.on_cpu() }}
 #[test] fn devices() {{ CASE.on_devices() }}
 }}

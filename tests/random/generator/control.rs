@@ -53,6 +53,7 @@ impl Case {
 
     fn repetition(&mut self, ty: Type, depth: u32) -> Code {
         let (total, initial, first) = (Code::word(self.name("v")), self.leaf(ty), self.indices.len());
+        let nests = self.nests.len();
         let (counter, end) = if self.indexed && first < 4 {
             let len = self.length(0);
             self.enter(0, len, true, None);
@@ -63,6 +64,10 @@ impl Case {
         let (step, stop) = self
             .perhaps(|this| (this.expression(ty, depth), this.with(&[(ty, total.clone())], |this| this.condition(0))));
         self.indices.truncate(first);
+        if self.grad {
+            // The backward pass runs the loop again for each element that it reads.
+            self.nests[nests..].iter_mut().for_each(|nest| *nest = nest.repeat(2));
+        }
         let (kernel, plain) = match class(ty) {
             Class::Bool => ("$0 ^= $1;", "$0 ^= $1;"),
             Class::Integer => {
@@ -87,8 +92,10 @@ impl Case {
             (mem::replace(&mut self.values, parameters), mem::take(&mut self.indices), mem::take(&mut self.indexed));
         let parts = [self.condition(0), self.leaf(ty), self.expression(ty, 2)];
         (self.values, self.indices, self.indexed) = outer;
-        let function = Code::same(&format!("(a: {ty}, b: {other}) -> {ty} {{ if $0 {{ return $1; }} $2 }}"), &parts);
-        self.items += &format!("ufunc! {{ fn {name}{} }}\nfn plain_{name}{}\n", function.kernel, function.plain);
+        let kernel = format!("{}fn {name}(a: {ty}, b: {other}) -> {ty} $0", self.attribute());
+        let plain = format!("fn plain_{name}(a: {0}, b: {1}) -> {0} $0", self.plain_type(ty), self.plain_type(other));
+        let function = Code::new(&kernel, &plain, &[Code::same("{ if $0 { return $1; } $2 }", &parts)]);
+        self.items += &format!("ufunc! {{ {} }}\n{}\n", function.kernel, function.plain);
         let arguments = [self.expression(ty, depth), self.leaf(other)];
         Code::new(&format!("{name}($0, $1)"), &format!("plain_{name}($0, $1)"), &arguments)
     }

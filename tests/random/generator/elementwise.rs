@@ -2,7 +2,7 @@
 
 use crate::case::{Case, Check};
 use crate::code::{Code, list};
-use crate::types::{COMPUTED, Class, Type, class, computed};
+use crate::types::{Class, Type, class, computed};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Passing {
@@ -25,17 +25,17 @@ impl Case {
     pub fn elementwise(&mut self) -> Check {
         let axes: Vec<usize> = (0..self.pick(&[0, 1, 1, 2, 2, 2, 3, 3, 4])).map(|_| self.length(0)).collect();
         self.nests.push(axes.clone());
-        let (ty, fused) = (self.pick(&COMPUTED), self.one_in(3));
+        let (ty, fused) = (self.result_type(), self.one_in(3));
         self.generic = Some(ty).filter(|ty| !fused && ["f32", "f64", "i32", "i64"].contains(ty) && self.one_in(2));
         let mut arguments = Vec::new();
         for n in 0..self.rng.usize(1..6) {
             let passing = match self.rng.u32(..8) {
                 0 | 1 if n > 0 => Passing::Scalar,
                 2 if !fused => Passing::Owned,
-                3 | 4 if !fused => Passing::Mutable,
+                3 | 4 if !fused && !self.grad => Passing::Mutable,
                 _ => Passing::Borrowed,
             };
-            let own = if n == 0 || self.rng.bool() { ty } else { self.pick(&COMPUTED) };
+            let own = if n == 0 || self.rng.bool() { ty } else { self.operand_type() };
             let argument = self.argument(own, passing, &axes);
             let value = format!("({}{})", if passing == Passing::Mutable { "*" } else { "" }, argument.name);
             self.values.push((own, Code::word(value)));
@@ -43,16 +43,16 @@ impl Case {
         }
         let has_mutable = arguments.iter().any(|own| own.passing == Passing::Mutable);
         let count = if has_mutable { self.pick(&[0, 0, 1]) } else { self.pick(&[1, 1, 1, 2, 3]) };
-        let types: Vec<Type> = (0..count).map(|n| if n == 0 { ty } else { self.any_type() }).collect();
+        let types: Vec<Type> = (0..count).map(|n| if n == 0 || self.grad { ty } else { self.any_type() }).collect();
         let (body, results) = self.function_body(&arguments, &types, fused);
-        let writes = count > 0 && !(fused && count > 1) && self.one_in(3);
+        let writes = count > 0 && !self.grad && !(fused && count > 1) && self.one_in(3);
         let outs: Vec<Argument> = results
             .iter()
             .filter(|_| writes)
             .map(|&stored| self.declare_argument(stored, Passing::Out, &axes))
             .collect();
-        let call = if fused { fuse(&body, &outs) } else { self.ufunc(&body, &arguments, &results, &outs) };
-        check(&call, &body, &arguments, &results, &outs)
+        let call = if fused { self.fuse(&body, &outs) } else { self.ufunc(&body, &arguments, &results, &outs) };
+        self.check(&call, &body, &arguments, &results, &outs)
     }
 
     fn argument(&mut self, ty: Type, passing: Passing, axes: &[usize]) -> Argument {
@@ -66,21 +66,19 @@ impl Case {
         let axes = &axes[if is_whole { 0 } else { self.rng.usize(..=axes.len()) }..];
         let shape =
             list(axes.iter().map(|len| if is_whole || self.rng.bool() { format!("n{len}") } else { "1".into() }));
-        let maker = match passing {
-            Passing::Scalar => format!("t.scalar::<{stored}>()"),
-            _ if is_written => format!("t.destination::<{stored}>(&[{shape}])"),
-            _ => format!("t.operand::<{stored}>(&[{shape}])"),
-        };
-        let name = self.variable("x", &maker);
+        if passing == Passing::Scalar {
+            return Argument { name: self.scalar(stored).kernel, stored, passing };
+        }
+        let maker = if is_written { "destination" } else { "operand" };
+        let name = self.variable("x", &format!("t.{maker}::<{stored}>(&[{shape}])"));
         let rank = if self.one_in(6) { "Dyn".to_owned() } else { format!("R{}", axes.len()) };
         let view = match passing {
-            Passing::Scalar => return Argument { name, stored, passing },
-            Passing::Borrowed => format!("view::<{rank}>()"),
+            _ if is_written => format!("view_mut::<{rank}>()"),
             Passing::Owned => format!("view::<{rank}>().to_owned()"),
-            Passing::Mutable | Passing::Out => format!("view_mut::<{rank}>()"),
+            _ => format!("view::<{rank}>()"),
         };
-        let kernel = format!("let mut {name}_all = {name}.placed(); let mut {name} = {name}_all.{view};");
-        self.bindings.push(Code::new(&kernel, &format!("let mut {name}_all = {name}.array();"), &[]));
+        let is_leaf = self.wants_leaf(stored);
+        self.bind(&name, stored, &view, is_leaf);
         Argument { name, stored, passing }
     }
 
@@ -96,7 +94,7 @@ impl Case {
         }
         let (mut values, mut results) = (Vec::new(), Vec::new());
         for &ty in types {
-            let rounds = types.len() == 1 && class(ty) == Class::Float && self.one_in(4);
+            let rounds = types.len() == 1 && class(ty) == Class::Float && self.real.is_none() && self.one_in(4);
             let (stored, value) =
                 if rounds { (ty, self.rounded(ty, 3)) } else { (self.stored(ty), self.expression(ty, 3)) };
             values.push(if fused && stored != ty {
@@ -121,58 +119,70 @@ impl Case {
             _ => format!("-> ({})", list(results.iter().map(|ty| self.spelt(ty)))),
         };
         let [statements, value] = body.each_ref().map(|part| &part.kernel);
-        self.items +=
-            &format!("ufunc! {{ fn function{generics}({parameters}) {returned} {{ {statements} {value} }} }}\n");
+        let attribute = self.attribute();
+        self.items += &format!(
+            "ufunc! {{ {attribute}fn function{generics}({parameters}) {returned} {{ {statements} {value} }} }}\n"
+        );
         let pass = |Argument { name, passing, .. }: &Argument| match passing {
             Passing::Scalar | Passing::Owned => name.clone(),
             Passing::Borrowed => format!("&{name}"),
             Passing::Mutable | Passing::Out => format!("&mut {name}"),
         };
         match list(arguments.iter().map(pass)) {
+            passed if self.grad => format!("function({passed})"),
             passed if outs.is_empty() => format!("function::try_call({passed})?"),
             passed => format!("function::call_into(({}), {passed})", list(outs.iter().map(pass))),
         }
     }
-}
 
-fn fuse([statements, value]: &[Code; 2], outs: &[Argument]) -> String {
-    let assignment = outs.first().map_or(String::new(), |out| format!("{} = ", out.name));
-    format!("fuse!({} {assignment}{})", statements.kernel, value.kernel)
-}
+    fn fuse(&self, [statements, value]: &[Code; 2], outs: &[Argument]) -> String {
+        let assignment = outs.first().map_or(String::new(), |out| format!("{} = ", out.name));
+        format!("fuse!({}{} {assignment}{})", self.attribute(), statements.kernel, value.kernel)
+    }
 
-fn check(
-    call: &str,
-    [statements, value]: &[Code; 2],
-    arguments: &[Argument],
-    results: &[Type],
-    outs: &[Argument],
-) -> Check {
-    let (mut before, mut loads, mut stores, mut after) = (String::new(), String::new(), String::new(), String::new());
-    let mut observed = Vec::new();
-    for Argument { name, stored, passing } in arguments.iter().filter(|own| own.passing != Passing::Scalar) {
-        loads += &format!("let mut {name}_own = {name}_all.broadcast(&at); ");
-        if *passing == Passing::Mutable {
-            loads += &format!("let {name} = &mut {name}_own; ");
-            stores += &format!("{name}_all.set(&at, *{name}); ");
-            after += &format!("{name}_all.round::<{stored}>(); ");
-            observed.push(Code::word(format!("{name}_all.observed()")));
-        } else {
-            loads += &format!("let {name} = {name}_own; ");
+    fn check(
+        &self,
+        call: &str,
+        [statements, value]: &[Code; 2],
+        arguments: &[Argument],
+        results: &[Type],
+        outs: &[Argument],
+    ) -> Check {
+        let (mut before, mut loads, mut stores, mut after) =
+            (String::new(), String::new(), String::new(), String::new());
+        let mut observed = Vec::new();
+        for Argument { name, stored, passing } in arguments.iter().filter(|own| own.passing != Passing::Scalar) {
+            before += &format!("let mut {name}_all = {name}; ");
+            loads += &format!("let mut {name}_own = {name}_all.broadcast(&at); ");
+            if *passing == Passing::Mutable {
+                loads += &format!("let {name} = &mut {name}_own; ");
+                stores += &format!("{name}_all.set(&at, *{name}); ");
+                after += &format!("{name}_all.round::<{stored}>(); ");
+                observed.push(Code::word(format!("{name}_all.observed()")));
+            } else {
+                loads += &format!("let {name} = {name}_own; ");
+            }
         }
+        let whole = format!("{}_all", arguments[0].name);
+        for (n, stored) in results.iter().enumerate() {
+            before += &format!("let mut r{n} = Array::<{}>::new(&{whole}.axes()); ", self.plain_type(stored));
+            stores += &format!("r{n}.set(&at, v{n}); ");
+            after += &format!("r{n}.round::<{stored}>(); ");
+            let mut result = self.observe(&format!("r{n}"), stored, "_");
+            if let Some(out) = outs.get(n) {
+                result.kernel = format!("{}_all.observed()", out.name);
+            }
+            observed.push(result);
+        }
+        let names = |prefix: &str, count: usize| list((0..count).map(|n| format!("{prefix}{n}")));
+        let kernel = format!("let ({}) = {call};", names("r", results.len() - outs.len()));
+        let step = format!(
+            "{loads}let ({}) = {{ {} {} }}; {stores}",
+            names("v", results.len()),
+            statements.plain,
+            value.plain
+        );
+        let plain = format!("{before}for at in {whole}.points() {{ {step} }} {after}");
+        self.conclude(Code { kernel, plain }, &observed)
     }
-    let whole = format!("{}_all", arguments[0].name);
-    for (n, stored) in results.iter().enumerate() {
-        before += &format!("let mut r{n} = Array::<{}>::new(&{whole}.axes()); ", computed(stored));
-        stores += &format!("r{n}.set(&at, v{n}); ");
-        after += &format!("r{n}.round::<{stored}>(); ");
-        let kernel =
-            outs.get(n).map_or(format!("observe::<{stored}, _>(&r{n})"), |out| format!("{}_all.observed()", out.name));
-        observed.push(Code::new(&kernel, &format!("r{n}.observed()"), &[]));
-    }
-    let names = |prefix: &str, count: usize| list((0..count).map(|n| format!("{prefix}{n}")));
-    let kernel = format!("let ({}) = {call};\nOk(vec![$0])", names("r", results.len() - outs.len()));
-    let step =
-        format!("{loads}let ({}) = {{ {} {} }}; {stores}", names("v", results.len()), statements.plain, value.plain);
-    let plain = format!("{before}for at in {whole}.points() {{ {step} }} {after}\nvec![$0]");
-    Code::new(&kernel, &plain, &[Code::join(&observed, ", ")])
 }

@@ -1,6 +1,6 @@
 //! Expressions of each type.
 //!
-//! Floats hold whole numbers throughout, so that a result does not depend on the order of its operations.
+//! Floats hold whole numbers here, so that a result does not depend on the order of its operations.
 
 use crate::case::Case;
 use crate::code::Code;
@@ -52,6 +52,9 @@ const COMPLEX: &[Operation] = &[("$0.conj()", ""), ("($0 * $1.conj())", "mul($0,
 impl Case {
     pub fn expression(&mut self, ty: Type, depth: u32) -> Code {
         let Some(depth) = depth.checked_sub(1) else { return self.leaf(ty) };
+        if let Some(real) = self.real {
+            return if ty == real { self.real_expression(ty, depth) } else { self.leaf(ty) };
+        }
         match self.rng.u32(..20) {
             0 | 1 => self.leaf(ty),
             2..=5 if self.indexed && self.indices.len() < 5 => self.reduction(ty, depth),
@@ -66,7 +69,15 @@ impl Case {
     /// A type for a part of an expression whose own type says nothing of it.
     pub fn any_type(&mut self) -> Type {
         let in_scope: Vec<Type> = self.values.iter().map(|value| value.0).collect();
-        if self.indexed || in_scope.is_empty() { self.pick(&COMPUTED) } else { self.pick(&in_scope) }
+        if self.indexed || in_scope.is_empty() { self.operand_type() } else { self.pick(&in_scope) }
+    }
+
+    /// A type for an operand, whatever it is used for.
+    pub fn operand_type(&mut self) -> Type {
+        match self.real {
+            Some(real) => self.pick(&[real, real, real, real, "i32", "bool"]),
+            None => self.pick(&COMPUTED),
+        }
     }
 
     /// The kernel's name for a type.
@@ -77,20 +88,27 @@ impl Case {
     pub fn number(&self, ty: Type, value: i64) -> Code {
         let value = if is_unsigned(ty) { value.abs() } else { value };
         match class(ty) {
-            _ if self.generic == Some(ty) => Code::new(&format!("({value} as T)"), &format!("({value}{ty})"), &[]),
             Class::Bool => Code::word((value > 0).to_string()),
             Class::Complex => Code::word(format!("Complex::new({value}{0}, 0{0})", part(ty))),
-            _ => Code::word(format!("({value}{ty})")),
+            _ => self.literal(ty, &value.to_string()),
         }
     }
 
+    pub fn literal(&self, ty: Type, value: &str) -> Code {
+        let typed = format!("({value}{ty})");
+        let kernel = if self.generic == Some(ty) { format!("({value} as T)") } else { typed.clone() };
+        Code { kernel, plain: if self.is_real(ty) { format!("cast::<Real>{typed}") } else { typed } }
+    }
+
     pub fn cast(&self, value: Code, ty: Type) -> Code {
-        Code::new(&format!("($0 as {})", self.spelt(ty)), &format!("cast::<{ty}>($0)"), &[value])
+        let plain = if self.is_real(ty) { "Real" } else { ty };
+        Code::new(&format!("($0 as {})", self.spelt(ty)), &format!("cast::<{plain}>($0)"), &[value])
     }
 
     pub fn leaf(&mut self, ty: Type) -> Code {
         let fitting: Vec<Code> = self.values.iter().filter(|own| own.0 == ty).map(|own| own.1.clone()).collect();
         match self.rng.u32(..12) {
+            0 if self.is_real(ty) => self.real_literal(ty),
             0 => {
                 let value = self.rng.i64(-3..4);
                 self.number(ty, value)
@@ -100,7 +118,7 @@ impl Case {
                 let (_, value) = self.pick(&self.values.clone());
                 self.cast(value, ty)
             }
-            1 => Code::word(self.variable("c", &format!("t.scalar::<{ty}>()"))),
+            1 => self.scalar(ty),
             2 if !self.indices.is_empty() => {
                 let index = Code::word(self.pick(&self.indices.clone()).name);
                 if ty == "i64" { index } else { self.cast(Code::same("($0 % 4)", &[index]), ty) }

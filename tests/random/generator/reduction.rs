@@ -12,6 +12,9 @@ impl Case {
             Class::Bool => &["any", "all", "any", "all", "min", "max"][..],
             Class::Integer if is_narrow(ty) => &["min", "max", "own", "arg"],
             Class::Integer => &["sum", "sum", "sum", "sum", "prod", "min", "max", "own", "arg", "arg"],
+            Class::Float if self.is_real(ty) => {
+                &["sum", "sum", "sum", "sum", "sum", "mean", "logsumexp", "prod", "prod", "min", "max"]
+            }
             Class::Float => &["sum", "sum", "sum", "sum", "sum", "sum", "prod", "min", "max"],
             Class::Complex => &["sum", "sum", "sum", "sum", "prod"],
         });
@@ -67,11 +70,20 @@ impl Case {
     }
 
     fn body(&mut self, name: &str, ty: Type, first: usize, depth: u32) -> Code {
-        if name == "prod" && class(ty) != Class::Integer {
+        if name == "prod" && self.is_real(ty) {
+            return self.real_factor(ty, first, true);
+        }
+        if name == "prod" && (class(ty) != Class::Integer || (!is_unsigned(ty) && self.one_in(3))) {
             return self.sign(ty);
         }
+        if self.is_real(ty) && matches!(name, "sum" | "mean") && self.one_in(3) {
+            return self.chain(ty, first);
+        }
         if ty == "bool" || self.one_in(2) {
-            return self.expression(ty, depth);
+            let body = self.expression(ty, depth);
+            // Integers that have wrapped would overflow the sum.
+            let shrinks = name == "sum" && class(ty) == Class::Integer && self.rng.bool();
+            return if shrinks { Code::same("($0 % 99)", &[body]) } else { body };
         }
         // Operands that each lack one of the outer indices make a product or a tile.
         let count = if name == "sum" { self.pick(&[2, 2, 2, 3, 4]) } else { 2 };
@@ -93,7 +105,11 @@ impl Case {
             _ if name != "sum" && !is_unsigned(ty) => Code::new("$0 + $1", "add($0, $1)", &factors),
             scaled => {
                 if scaled == 1 {
-                    factors.insert(0, Code::word(self.variable("c", &format!("t.scalar::<{ty}>()"))));
+                    factors.insert(0, self.scalar(ty));
+                }
+                if self.is_real(ty) && count > 2 {
+                    let plain = format!("regrouped(&[{}])", Code::join(&factors, ", ").plain);
+                    return Code { plain, ..Code::join(&factors, " * ") };
                 }
                 factors.into_iter().reduce(|a, b| Code::new("$0 * $1", "mul($0, $1)", &[a, b])).unwrap()
             }
@@ -117,7 +133,7 @@ impl Case {
             3 => within(format!("{name} + 1..({name} + 4).min(n{len} + {start})")),
             _ => {
                 let (own, ty) = (self.length(0), self.pick(&["usize", "i32", "u32"]));
-                let row = self.operand(&format!("bounds::<{ty}>(&[n{len} + 1], n{own})"), 1);
+                let row = self.operand(ty, &format!("bounds::<{ty}>(&[n{len} + 1], n{own})"), 1);
                 let [from, to] = [-start, 1 - start].map(|offset| format!("{name} + {offset}"));
                 let plain = format!("{row}.at(&[At({from})]) as i64..{row}.at(&[At({to})]) as i64");
                 // The index is alone in the first bound, whose offer the second would shorten only if unconditional.

@@ -2,15 +2,15 @@
 
 use crate::case::{Case, Check, Index, Known};
 use crate::code::{Code, list};
-use crate::types::{COMPUTED, Class, Type, class, computed};
+use crate::types::{Class, Type, class, computed};
 
 impl Case {
     pub fn comprehension(&mut self) -> Check {
         self.indexed = true;
         let (mut statements, mut temporaries, mut results) = (Vec::new(), Vec::new(), Vec::new());
-        let ty = self.pick(&COMPUTED);
+        let ty = self.result_type();
         for _ in 0..self.pick(&[0, 0, 0, 0, 1, 1, 2]) {
-            let (name, ty) = (self.name("u"), if self.one_in(4) { self.pick(&COMPUTED) } else { ty });
+            let (name, ty) = (self.name("u"), if self.one_in(4) { self.result_type() } else { ty });
             let (known, statement) = self.definition(&name, ty, temporaries.last(), false);
             statements.push(Code::new(&format!("let {name}$0;"), "$0", &[statement]));
             if self.one_in(3) {
@@ -22,9 +22,9 @@ impl Case {
         let mut observed = Vec::new();
         match self.rng.u32(..10) {
             0..=3 => {
-                let (name, statement) = self.assignment(ty, temporaries.last());
+                let (statement, destination) = self.assignment(ty, temporaries.last());
                 statements.push(statement);
-                observed.push(Code::new(&format!("{name}_all.observed()"), &format!("{name}.observed()"), &[]));
+                observed.push(destination);
             }
             4 if temporaries.len() > 1 => {
                 statements.push(Code::new(&format!("({})", list(temporaries.iter().map(|own| &own.name))), "", &[]));
@@ -32,32 +32,31 @@ impl Case {
             }
             _ => {
                 let (known, mut statement) = self.definition("result", ty, temporaries.last(), true);
-                if let (Some(value), true) = (statement.kernel.strip_prefix("[] = "), self.one_in(2)) {
-                    statement.kernel = value.to_owned();
-                    observed.push(Code::new(
-                        &format!("observe_scalar::<{}>(result)", known.stored),
-                        "result.observed()",
-                        &[],
-                    ));
+                let is_scalar = known.axes.is_empty() && self.one_in(2);
+                if is_scalar {
+                    statement.kernel.replace_range(.."[] = ".len(), "");
+                }
+                if is_scalar && !self.grad {
+                    let kernel = format!("observe_scalar::<{}>(result)", known.stored);
+                    observed.push(Code::new(&kernel, "result.observed()", &[]));
                 } else {
                     results.push(known);
                 }
                 statements.push(statement);
             }
         }
-        observed.extend(results.iter().map(|Known { name, stored, axes }| {
-            Code::new(&format!("observe::<{stored}, R{}>(&{name})", axes.len()), &format!("{name}.observed()"), &[])
-        }));
+        observed.extend(results.iter().map(|own| self.observe(&own.name, own.stored, &format!("R{}", own.axes.len()))));
         let pattern = if results.len() > 1 { list(results.iter().map(|own| &own.name)) } else { "result".to_owned() };
-        let kernel = format!("let ({pattern}) = try_comprehend! {{\n$0\n}}?;\nOk(vec![$1])");
-        Code::new(&kernel, "$0\nvec![$1]", &[Code::join(&statements, "\n"), Code::join(&observed, ", ")])
+        let kernel = format!("let ({pattern}) = try_comprehend! {{ {}\n$0\n}}?;", self.attribute());
+        self.conclude(Code::new(&kernel, "$0", &[Code::join(&statements, "\n")]), &observed)
     }
 
     /// The right side of a statement, which reads `earlier`.
     fn right_side(&mut self, ty: Type, earlier: Option<&Known>) -> Code {
         let depth = self.rng.u32(1..4);
         let Some(earlier) = earlier.filter(|earlier| !self.indices.is_empty() || earlier.axes.is_empty()) else {
-            return if self.one_in(3) { self.reduction(ty, depth - 1) } else { self.expression(ty, depth) };
+            let reduces = self.one_in(if self.is_real(ty) { 2 } else { 3 });
+            return if reduces { self.reduction(ty, depth - 1) } else { self.expression(ty, depth) };
         };
         let read = self.revisit(earlier);
         let read = if computed(earlier.stored) == ty { read } else { self.cast(read, ty) };
@@ -79,7 +78,7 @@ impl Case {
             axes.insert(self.rng.usize(..=axes.len()), repeated);
             self.nests.push(axes.iter().map(|index| index.len).collect());
         }
-        let rounds = is_last && earlier.is_none() && class(ty) == Class::Float && self.one_in(3);
+        let rounds = is_last && earlier.is_none() && class(ty) == Class::Float && self.real.is_none() && self.one_in(3);
         let (stored, value) =
             if rounds { (ty, self.rounded(ty, 2)) } else { (self.stored(ty), self.right_side(ty, earlier)) };
         let value = if stored == ty { value } else { Code::new(&format!("$0 as {stored}"), "$0", &[value]) };
@@ -88,7 +87,8 @@ impl Case {
         let clause = if declarations.is_empty() { String::new() } else { format!(" for {}", list(declarations)) };
         let each = |spell: fn(&Index) -> String| list(axes.iter().map(spell));
         let plain = format!(
-            "let mut {name} = Array::<{ty}>::new(&[{}]); {} {name}.round::<{stored}>();",
+            "let mut {name} = Array::<{}>::new(&[{}]); {} {name}.round::<{stored}>();",
+            self.plain_type(ty),
             each(|index| format!("({}, n{})", index.start, index.len)),
             loops.replace("$0", &format!("{name}.set(&[{}], $0);", each(|index| format!("At({})", index.name)))),
         );
@@ -120,18 +120,22 @@ impl Case {
         self.write(&temporary.name, temporary.stored, &subscripts, operator, None)
     }
 
-    /// Writes to an operand, and gives its name.
-    fn assignment(&mut self, ty: Type, earlier: Option<&Known>) -> (String, Code) {
-        let (stored, operator, plainly) = (self.stored(ty), self.operator(ty), self.one_in(3));
-        for _ in 0..self.pick(&[1, 1, 2, 2, 2, 3, 3]) {
+    /// Writes to an operand. Gives the statement, and what observes the operand.
+    fn assignment(&mut self, ty: Type, earlier: Option<&Known>) -> (Code, Code) {
+        // A histogram adds many rounded values to each element.
+        let is_histogram = self.is_real(ty) && self.one_in(3);
+        let (operator, plainly) = if is_histogram { ("+=", false) } else { (self.operator(ty), self.one_in(3)) };
+        let stored = self.stored(ty);
+        for _ in 0..if is_histogram { 1 } else { self.pick(&[1, 1, 2, 2, 2, 3, 3]) } {
             self.declare();
         }
         let mut written: Vec<usize> = (0..self.indices.len()).collect();
         self.rng.shuffle(&mut written);
-        if operator != "=" && self.one_in(3) {
+        if operator != "=" && !is_histogram && self.one_in(3) {
             written.pop();
         }
         let mut subscript = |&index: &usize| match self.rng.u32(..5) {
+            _ if is_histogram => self.binned(index),
             _ if plainly => self.alone(index),
             0 => self.subscript(index),
             _ if operator != "=" => self.subscript(index),
@@ -142,16 +146,18 @@ impl Case {
         let shape = self.shape(&subscripts);
         let name = self.variable("y", &format!("t.destination::<{stored}>(&[{shape}])"));
         let rank = if self.one_in(6) { "Dyn".to_owned() } else { format!("R{}", subscripts.len()) };
-        let kernel = format!("let mut {name}_all = {name}.placed(); let mut {name} = {name}_all.view_mut::<{rank}>();");
-        self.bindings.push(Code::new(&kernel, &format!("let mut {name} = {name}.array();"), &[]));
+        self.bind(&name, stored, &format!("view_mut::<{rank}>()"), self.grad);
+        let observed = match self.grad {
+            true => self.observe(&name, stored, &rank),
+            false => Code::new(&format!("{name}_all.observed()"), &format!("{name}.observed()"), &[]),
+        };
         let subscripts: Vec<Code> = subscripts.into_iter().map(|subscript| subscript.code).collect();
         if plainly && written.len() == self.indices.len() {
             let old = Code::new(&format!("{name}[$0]"), &format!("{name}.at(&[$0])"), &[Code::join(&subscripts, ", ")]);
             self.values.push((ty, old));
         }
         self.fallible |= operator == "=" && !plainly;
-        let statement = self.write(&name, stored, &subscripts, operator, earlier);
-        (name, statement)
+        (self.write(&name, stored, &subscripts, operator, earlier), observed)
     }
 
     fn write(
@@ -164,7 +170,11 @@ impl Case {
     ) -> Code {
         let ty = computed(stored);
         let needs_fill = std::mem::replace(&mut self.needs_fill, operator.starts_with('m'));
-        let value = if matches!(operator, "*=" | "/=") { self.sign(ty) } else { self.right_side(ty, earlier) };
+        let value = match operator {
+            "*=" | "/=" if self.is_real(ty) => self.real_factor(ty, 0, false),
+            "*=" | "/=" => self.sign(ty),
+            _ => self.right_side(ty, earlier),
+        };
         self.needs_fill = needs_fill;
         let (declarations, loops) = self.leave(0);
         let step = format!("let value = $1; {name}.update(&[$0], {operator:?}, value);");

@@ -6,8 +6,8 @@ use fastrand::Rng;
 use tensor::Device;
 use tensor_tests::layout::{KINDS, Kind};
 
-use crate::plain::Outcome;
-use crate::{Trial, Verdict};
+use crate::plain::{Format, Outcome};
+use crate::{Trial, Verdict, data};
 
 /// Small lengths, primes, and lengths beside those at which vectors, tiles, blocks and threads set in.
 const LENGTHS: [i64; 30] = [
@@ -17,16 +17,23 @@ const LENGTHS: [i64; 30] = [
 
 /// What is special about a round.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Twist {
+pub(crate) enum Twist {
     None,
     Dense,
     /// One length is as small as it can be.
     Empty,
+    /// Some whole floats are NaN, and some gathered positions are outside their axis.
     Hostile,
+    /// The floats of a real case span most of their range.
+    Wide,
+    /// One length takes nearly all the volume, and the data of a real case make rounding errors pile up.
+    Long,
 }
 
-/// The bound on the steps of each loop nest, and the twist. Devices compile new kernels for most rounds.
-const CPU_ROUNDS: [(i64, Twist); 10] = [
+/// The bound on the steps of each loop nest, and the twist.
+type Round = (i64, Twist);
+
+const CPU_ROUNDS: [Round; 9] = [
     (300, Twist::Dense),
     (30, Twist::None),
     (300, Twist::None),
@@ -36,9 +43,15 @@ const CPU_ROUNDS: [(i64, Twist); 10] = [
     (3000, Twist::Hostile),
     (3000, Twist::None),
     (12_000, Twist::None),
-    (80_000, Twist::Dense),
 ];
-const DEVICE_ROUNDS: [(i64, Twist); 3] = [(300, Twist::Hostile), (300, Twist::Empty), (20_000, Twist::None)];
+const DEVICE_ROUNDS: [Round; 3] = [(300, Twist::Hostile), (300, Twist::Empty), (20_000, Twist::None)];
+/// Only whole numbers are cheap enough for this.
+const LARGE: Round = (80_000, Twist::Dense);
+const WIDE: Round = (100, Twist::Wide);
+const LONG: Round = (17_000, Twist::Long);
+
+/// The volume of the rounds that are tried when no other could be compared.
+const LAST_RESORT: i64 = 4;
 
 /// A formula in both spellings, and what its lengths may be.
 pub struct Case {
@@ -50,7 +63,9 @@ pub struct Case {
     pub nests: &'static [&'static [usize]],
     /// Whether it may report a fault in a part that an empty loop would never have reached.
     pub fallible: bool,
-    /// Whether its results are rounded, and so compared with a tolerance.
+    /// What its floats are computed in, unless they hold whole numbers.
+    pub real: Option<Format>,
+    /// Whether its whole numbers end in an operation that rounds, and so are compared with a tolerance.
     pub rounds: bool,
     /// Makes the operands, and checks the kernel.
     pub run: fn(&Trial) -> Verdict,
@@ -61,30 +76,39 @@ pub struct Case {
 impl Case {
     /// Panics if the kernel is wrong on the CPU.
     pub fn on_cpu(&self) {
-        self.rounds(Device::Cpu, &CPU_ROUNDS);
+        let further = if self.real.is_some() { [&[WIDE; 16][..], &[LONG; 2]].concat() } else { vec![LARGE] };
+        self.rounds(Device::Cpu, &[&CPU_ROUNDS[..], &further].concat());
     }
 
     /// Panics if it is wrong on any other device.
     pub fn on_devices(&self) {
-        tensor_tests::devices().into_iter().for_each(|device| self.rounds(device, &DEVICE_ROUNDS));
+        let mut rounds = DEVICE_ROUNDS.to_vec();
+        if self.real.is_some() {
+            // Most rounds compile new kernels, of which a gradient has many. So real cases share the rounds out.
+            rounds.extend([WIDE, WIDE, LONG, LONG]);
+            rounds = vec![rounds[Rng::with_seed(self.seed).usize(..rounds.len())]];
+        }
+        tensor_tests::devices().into_iter().for_each(|device| self.rounds(device, &rounds));
     }
 
-    fn rounds(&self, device: Device, rounds: &[(i64, Twist)]) {
+    fn rounds(&self, device: Device, rounds: &[Round]) {
         let (mut rng, mut outcomes) = (Rng::with_seed(self.seed), Vec::new());
         for &(volume, twist) in rounds {
-            // Smaller sums are likelier to be exact.
-            let volumes = std::iter::successors(Some(volume), |&volume| (volume > 0).then_some(volume / 4));
-            let mut tries = volumes.map(|volume| self.round(device, volume, twist, rng.fork()));
+            let decades = self.real.filter(|_| twist == Twist::Wide).map_or(2.0, data::decades);
+            // Smaller sums are likelier to be exact, and milder floats to stay in range.
+            let milder = |&(volume, decades): &(i64, f64)| (volume > 0).then_some((volume / 4, decades / 3.0));
+            let mut tries = std::iter::successors(Some((volume, decades)), milder)
+                .map(|(volume, decades)| self.round(device, volume, decades, twist, rng.fork()));
             outcomes.push(tries.find(|&outcome| outcome != Outcome::Unspecified).unwrap_or(Outcome::Unspecified));
         }
         println!("case {} on {device}: {outcomes:?}", self.seed);
-        let further = (0..1000).map(|_| self.round(device, 4, Twist::Empty, rng.fork()));
+        let further = (0..1000).map(|_| self.round(device, LAST_RESORT, 0.0, Twist::Empty, rng.fork()));
         let is_compared = outcomes.into_iter().chain(further).any(|outcome| outcome != Outcome::Unspecified);
         assert!(is_compared, "case {} checks nothing: it overflows on all the data that was tried", self.seed);
     }
 
-    fn round(&self, device: Device, volume: i64, twist: Twist, mut rng: Rng) -> Outcome {
-        let mut lengths = self.lengths(volume, &mut rng);
+    fn round(&self, device: Device, volume: i64, decades: f64, twist: Twist, mut rng: Rng) -> Outcome {
+        let mut lengths = self.lengths(volume, twist, &mut rng);
         if twist == Twist::Empty && !lengths.is_empty() {
             let len = rng.usize(..lengths.len());
             lengths[len] = self.least[len];
@@ -94,8 +118,17 @@ impl Case {
             _ if rng.bool() => Kind::Mixed,
             _ => KINDS[rng.usize(..KINDS.len())],
         };
-        let trial =
-            Trial { case: self, lengths, kind, device, hostile: twist == Twist::Hostile, rng: RefCell::new(rng) };
+        let trial = Trial {
+            case: self,
+            lengths,
+            kind,
+            device,
+            twist,
+            decades,
+            ramp: RefCell::default(),
+            is_last_resort: volume <= LAST_RESORT,
+            rng: RefCell::new(rng),
+        };
         (self.run)(&trial).unwrap_or_else(|why| {
             panic!(
                 "case {} on {device}, {kind:?}, {twist:?}, lengths {:?}: {why}\n{}",
@@ -105,7 +138,7 @@ impl Case {
     }
 
     /// Lengths that nearly fill `volume`: in some rounds evenly, and in others with one that takes most of it.
-    fn lengths(&self, volume: i64, rng: &mut Rng) -> Vec<i64> {
+    fn lengths(&self, volume: i64, twist: Twist, rng: &mut Rng) -> Vec<i64> {
         let mut steps = vec![0; self.least.len()];
         let fits = |steps: &[usize]| {
             let product = |nest: &&[usize]| nest.iter().map(|&len| LENGTHS[steps[len]]).fold(1, i64::saturating_mul);
@@ -113,6 +146,13 @@ impl Case {
         };
         let even = rng.bool();
         let weights: Vec<u32> = steps.iter().map(|_| if even { 12 } else { [2, 4, 12, 30][rng.usize(..4)] }).collect();
+        if twist == Twist::Long && !steps.is_empty() {
+            let long = rng.usize(..steps.len());
+            steps[long] = LENGTHS.len() - 1;
+            while steps[long] > 0 && !fits(&steps) {
+                steps[long] -= 1;
+            }
+        }
         for _ in 0..60 {
             for (len, &weight) in weights.iter().enumerate() {
                 if rng.u32(..30) < weight && steps[len] + 1 < LENGTHS.len() {

@@ -4,7 +4,8 @@ use tensor::prelude::*;
 use tensor_tests::Value;
 use tensor_tests::layout::Layout;
 
-use crate::plain::{Array, Number, Observed, cast};
+use crate::plain::{Array, Number, Observed, Wide, cast};
+use crate::real::Real;
 
 /// Random elements in some layout, surrounded by guards.
 pub struct Operand<T: Number> {
@@ -29,6 +30,12 @@ impl<T: Number + Value> Operand<T> {
     #[inline(never)]
     pub fn array(&self) -> Array<T::Computed> {
         self.array.clone()
+    }
+
+    /// One in which floats carry bounds on their errors.
+    #[inline(never)]
+    pub fn reals(&self) -> Array<Real> {
+        self.array.map(cast)
     }
 
     /// A copy for one run of the kernel.
@@ -70,7 +77,7 @@ impl<T: Number + Value> Placed<'_, T> {
 
     /// What a destination holds. Its guards have to be untouched.
     #[inline(never)]
-    pub fn observed(self) -> Observed {
+    pub fn observed(self) -> Observed<Wide> {
         let (layout, mut buffer) = (&self.operand.layout, self.buffer.to(Device::Cpu).unwrap());
         let observed = observe(&layout.select(&mut buffer));
         layout.select(&mut buffer).iter_mut().for_each(|element| *element = T::GUARD);
@@ -82,14 +89,11 @@ impl<T: Number + Value> Placed<'_, T> {
 
 /// What a tensor holds.
 #[inline(never)]
-pub fn observe<T: Number + Value, R: Rank>(tensor: &TensorRef<T, R>) -> Observed {
-    Observed {
-        shape: tensor.shape().as_ref().to_vec(),
-        values: tensor.to_vec().into_iter().map(Number::wide).collect(),
-    }
+pub fn observe<T: Number + Value, R: Rank>(tensor: &TensorRef<T, R>) -> Observed<Wide> {
+    Observed::new(tensor.shape().as_ref().to_vec(), tensor.to_vec().into_iter().map(Number::wide).collect())
 }
 
 /// A scalar, as a result of rank 0.
-pub fn observe_scalar<T: Number>(value: T) -> Observed {
-    Observed { shape: Vec::new(), values: vec![value.wide()] }
+pub fn observe_scalar<T: Number>(value: T) -> Observed<Wide> {
+    Observed::new(Vec::new(), vec![value.wide()])
 }

@@ -98,25 +98,27 @@ pub fn complex<T: Number>(re: T, im: T) -> Complex<T> {
     Complex::new(re, im)
 }
 
-/// Integers wrap.
+/// No order of its terms may overflow.
 #[inline(never)]
 pub fn sum<T: Number>(all: Vec<T>) -> T {
     if let Parts(_) = T::default().wide() {
         bound::<T>(all.iter().map(|&value| magnitude(value)).filter(|size| size.is_finite()).sum());
+        return all.into_iter().fold(T::default(), add);
     }
-    all.into_iter().fold(T::default(), |a, b| match (a.wide(), b.wide()) {
-        (Whole(a), Whole(b)) => T::of(Whole(a.wrapping_add(b))),
-        _ => add(a, b),
-    })
+    let (negative, others): (Vec<T>, _) = all.into_iter().partition(|value| value.wide().parts().re < 0.0);
+    add(negative.into_iter().fold(T::default(), add), others.into_iter().fold(T::default(), add))
 }
 
-/// Integers wrap.
+/// No order of its factors may overflow, so the zeros come last.
 #[inline(never)]
 pub fn prod<T: Number>(all: Vec<T>) -> T {
-    all.into_iter().fold(T::of(Whole(1)), |a, b| match (a.wide(), b.wide()) {
-        (Whole(a), Whole(b)) => T::of(Whole(a.wrapping_mul(b))),
-        _ => mul(a, b),
-    })
+    let (zeros, others): (Vec<T>, _) = all.into_iter().partition(|&value| value == T::default());
+    let product = others.into_iter().fold(T::of(Whole(1)), mul);
+    // Without one factor of -1, the least integer would be its own negation.
+    if matches!(product.wide(), Whole(..0)) {
+        neg(product);
+    }
+    zeros.into_iter().fold(product, mul)
 }
 
 /// Of floats.

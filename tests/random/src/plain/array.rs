@@ -1,8 +1,6 @@
 //! A row-major array, with the subscripts and assignments of the language.
 
-use super::Wide::{Parts, Whole};
-use super::arithmetic::{add, bound, magnitude, mul, sub};
-use super::{Number, Outcome, Wide, cast, note};
+use super::{Expected, Number, Outcome, Scalar, note};
 
 /// A subscript and its boundary mode.
 #[derive(Clone, Copy)]
@@ -21,11 +19,19 @@ pub enum Position {
 
 use Position::*;
 
-/// A result, of any type.
-#[derive(Debug)]
-pub struct Observed {
+/// A result or a gradient, of any type.
+#[derive(Clone, Debug)]
+pub struct Observed<V> {
     pub(crate) shape: Vec<usize>,
-    pub(crate) values: Vec<Wide>,
+    pub(crate) values: Vec<V>,
+    /// The operand that it is the gradient by.
+    pub(crate) leaf: Option<&'static str>,
+}
+
+impl<V> Observed<V> {
+    pub(crate) fn new(shape: Vec<usize>, values: Vec<V>) -> Self {
+        Self { shape, values, leaf: None }
+    }
 }
 
 /// An operand or a temporary, in its compute type.
@@ -34,16 +40,23 @@ pub struct Array<T> {
     /// The first position and the length of each.
     axes: Vec<(i64, i64)>,
     pub(crate) values: Vec<T>,
-    /// For each element, the total magnitude of what this statement has written to it, if it has.
-    written: Vec<Option<f64>>,
+    /// The operator of the statement that is running.
+    operator: &'static str,
+    /// The offsets and the values that it has written.
+    writes: Vec<(usize, T)>,
 }
 
-impl<T: Number> Array<T> {
+impl<T: Scalar> Array<T> {
     /// Zeros.
     #[inline(never)]
     pub fn new(axes: &[(i64, i64)]) -> Self {
         let len = axes.iter().map(|axis| axis.1 as usize).product();
-        Self { axes: axes.to_vec(), values: vec![T::default(); len], written: vec![None; len] }
+        Self { axes: axes.to_vec(), values: vec![T::default(); len], operator: "=", writes: Vec::new() }
+    }
+
+    pub(crate) fn map<U>(&self, function: impl FnMut(T) -> U) -> Array<U> {
+        let values = self.values.iter().copied().map(function).collect();
+        Array { axes: self.axes(), values, operator: "=", writes: Vec::new() }
     }
 
     /// The first position and the length of each axis.
@@ -80,48 +93,40 @@ impl<T: Number> Array<T> {
         self.at(&own.map(|(&at, axis)| if axis.1 == 1 { At(0) } else { at }).collect::<Vec<_>>())
     }
 
-    /// Defines an element.
+    /// Defines an element, once the statement ends.
     pub fn set(&mut self, subscripts: &[Position], value: T) {
         self.update(subscripts, "=", value);
     }
 
-    /// Applies an assignment operator. What `*=` and `/=` are given is one or minus one.
+    /// Applies an assignment operator, once the statement ends.
     #[inline(never)]
-    pub fn update(&mut self, subscripts: &[Position], operator: &str, value: T) {
-        let Some(offset) = locate(&self.axes, subscripts) else { return };
-        let (old, earlier) = (self.values[offset], self.written[offset]);
-        let total = earlier.unwrap_or(magnitude(old)) + magnitude(value);
-        self.written[offset] = Some(total);
-        let is_less = match (value.wide(), old.wide()) {
-            (Whole(value), Whole(old)) => Some(value < old),
-            (Parts(value), Parts(old)) => value.re.partial_cmp(&old.re).map(|order| order.is_lt()),
-            _ => unreachable!("both have one type"),
-        };
-        self.values[offset] = match (operator, is_less) {
-            ("=", _) if earlier.is_some() => return note(Outcome::Fault),
-            ("=", _) | ("min=", Some(true)) | ("max=", Some(false)) => value,
-            ("min=" | "max=", Some(_)) => old,
-            ("min=" | "max=", None) => add(old, value),
-            ("*=" | "/=", _) => mul(old, value),
-            _ => {
-                bound::<T>(total);
-                if operator == "+=" { add(old, value) } else { sub(old, value) }
-            }
-        };
+    pub fn update(&mut self, subscripts: &[Position], operator: &'static str, value: T) {
+        self.operator = operator;
+        if let Some(offset) = locate(&self.axes, subscripts) {
+            self.writes.push((offset, value));
+        }
     }
 
     /// Ends a statement, whose values are stored as `S`.
     #[inline(never)]
     pub fn round<S: Number>(&mut self) {
-        self.values.iter_mut().for_each(|value| *value = cast(cast::<S>(*value)));
-        self.written.fill(None);
+        let mut writes = std::mem::take(&mut self.writes);
+        writes.sort_by_key(|write| write.0);
+        for writes in writes.chunk_by(|a, b| a.0 == b.0) {
+            let (offset, first) = writes[0];
+            let value = match self.operator {
+                "=" if writes.len() > 1 => return note(Outcome::Fault),
+                "=" => first,
+                operator => self.values[offset].updated(operator, writes.iter().map(|write| write.1).collect()),
+            };
+            self.values[offset] = value.stored::<S>();
+        }
     }
 
     /// Its shape and values.
     #[inline(never)]
-    pub fn observed(&self) -> Observed {
-        let shape = self.axes.iter().map(|axis| axis.1 as usize).collect();
-        Observed { shape, values: self.values.iter().map(|value| value.wide()).collect() }
+    pub fn observed(&self) -> Observed<Expected> {
+        Observed::new(self.axes.iter().map(|axis| axis.1 as usize).collect(), self.map(T::expected).values)
     }
 }
 

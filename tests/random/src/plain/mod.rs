@@ -6,13 +6,15 @@
 mod arithmetic;
 mod array;
 mod number;
+mod scalar;
 
 use std::cell::Cell;
 
 pub use arithmetic::*;
 pub use array::Position::{At, Clamp, Pad, Reflect, Wrap};
 pub use array::{Array, Observed, Position};
-pub use number::{Number, Wide, cast};
+pub use number::{Format, Number, Wide};
+pub use scalar::{Expected, Scalar, cast};
 
 /// What the language says of a kernel's result. A later variant overrides an earlier one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +31,7 @@ thread_local! {
     static OUTCOME: Cell<Outcome> = const { Cell::new(Outcome::Values) };
 }
 
-fn note(outcome: Outcome) {
+pub(crate) fn note(outcome: Outcome) {
     OUTCOME.set(OUTCOME.get().max(outcome));
 }
 

@@ -1,6 +1,6 @@
 //! Conversions between the element types.
 
-use std::fmt::Debug;
+use std::fmt::{self, Debug};
 
 use tensor::{Complex, bf16, f16};
 
@@ -26,6 +26,25 @@ impl Wide {
     }
 }
 
+impl fmt::Display for Wide {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Whole(value) => write!(f, "{value}"),
+            Parts(value) if value.im == 0.0 => write!(f, "{:?}", value.re),
+            Parts(value) => write!(f, "{value}"),
+        }
+    }
+}
+
+/// The precision and the range of a float type.
+#[derive(Clone, Copy)]
+pub struct Format {
+    pub(crate) epsilon: f64,
+    /// The least normal number.
+    pub(crate) tiny: f64,
+    pub(crate) max: f64,
+}
+
 /// An element type.
 pub trait Number: Copy + Default + PartialEq + Debug + Send + Sync + 'static {
     /// What a kernel loads it as.
@@ -34,17 +53,13 @@ pub trait Number: Copy + Default + PartialEq + Debug + Send + Sync + 'static {
     const ENDS: [Wide; 2] = [Parts(Complex::new(f64::NEG_INFINITY, 0.0)), Parts(Complex::new(f64::INFINITY, 0.0))];
     /// Every whole number up to this magnitude is one of its values, with bits to spare in a float.
     const EXACT: f64;
+    /// Its format, if it is a real float.
+    const FORMAT: Option<Format> = None;
 
     /// The same value.
     fn wide(self) -> Wide;
     /// The value, as `as` converts it.
     fn of(value: Wide) -> Self;
-}
-
-/// `value as T`.
-#[inline(never)]
-pub fn cast<T: Number>(value: impl Number) -> T {
-    T::of(value.wide())
 }
 
 macro_rules! integers {
@@ -89,6 +104,8 @@ macro_rules! floats {
         impl Number for $ty {
             type Computed = Self;
             const EXACT: f64 = (1u64 << (Self::MANTISSA_DIGITS - 2)) as f64;
+            const FORMAT: Option<Format> =
+                Some(Format { epsilon: Self::EPSILON as f64, tiny: Self::MIN_POSITIVE as f64, max: Self::MAX as f64 });
 
             fn wide(self) -> Wide {
                 Parts(f64::from(self).into())
@@ -122,6 +139,11 @@ macro_rules! floats {
         impl Number for $half {
             type Computed = f32;
             const EXACT: f64 = f32::EXACT;
+            const FORMAT: Option<Format> = Some(Format {
+                epsilon: Self::EPSILON.to_f64_const(),
+                tiny: Self::MIN_POSITIVE.to_f64_const(),
+                max: Self::MAX.to_f64_const(),
+            });
 
             fn wide(self) -> Wide {
                 self.to_f32().wide()
