@@ -21,6 +21,7 @@ try:
     import torch
     import torch.nn.functional as F
     import torch_gpt2
+    import torch_layers
 except ImportError:
     torch = None
 
@@ -162,15 +163,28 @@ def training_step(fused, x, labels, *params):
     return [step]
 
 
-def backward(forward):
+def backward(forward, name="PyTorch", arrange=lambda operand: operand):
     """The arguments are the result's gradient and then the operands. The first operand's gradient is checked."""
 
     def prepare(gradient, *operands):
+        operands = [arrange(operand).requires_grad_(operand.is_floating_point()) for operand in operands]
         with torch.enable_grad():
-            result = forward(*(operand.requires_grad_() for operand in operands))
-        return result, operands, gradient
+            result = forward(*operands)
+        return result, [operand for operand in operands if operand.requires_grad], arrange(gradient.view(result.shape))
 
-    return [eager(lambda *arguments: torch.autograd.grad(*arguments, retain_graph=True)[0], prepare=prepare)]
+    return [Peer(name, "PyTorch", lambda *given: torch.autograd.grad(*given, retain_graph=True)[0], prepare=prepare)]
+
+
+def layers() -> dict[str, list[Peer]]:
+    """The peers of both passes of each layer."""
+    peers, name, last = {}, "PyTorch, channels last", torch_layers.channels_last
+    for key, layer in (torch_layers.IMAGE_LAYERS | torch_layers.OTHER_LAYERS).items():
+        forwards, backwards = [eager(layer)], backward(layer)
+        if key in torch_layers.IMAGE_LAYERS:
+            forwards.append(Peer(name, "PyTorch", layer, prepare=lambda *operands: map(last, operands)))
+            backwards += backward(layer, name, last)
+        peers |= {f"layer_{key}": forwards, f"layer_{key}_backward": backwards}
+    return peers
 
 
 def both(function):
@@ -220,6 +234,7 @@ WORKLOADS = {
         peer(torch_gpt2.Gpt2.read, prepare=torch_gpt2.before_prompt) for peer in (eager, compiled)
     ],
     "gpt2_decode": torch and [eager(torch_gpt2.decode, prepare=torch_gpt2.before_decode)],
+    **(layers() if torch else {}),
 }
 
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 
 use crate::input::{Generator, Input, Random};
+use crate::memory;
 use crate::options::Options;
 use crate::python::{Argument, Python};
 use crate::report::{Measurement, Timing};
@@ -146,13 +147,19 @@ impl<'a> Contest<'a> {
         ensure!(checked || !self.options.peers, "no peer could check our result; `--ours` times it unchecked");
 
         let medians = timing::medians(&mut sides, &first_calls, self.options.longer)?;
-        let timings = sides.into_iter().zip(medians);
+        let mut timings = Vec::new();
+        for (Side { name, role, mut calls }, seconds) in sides.into_iter().zip(medians) {
+            let measured = (role == Role::Ours).then(|| memory::peak(|| calls.time(0, 1)));
+            let peak = measured.map(|(outcome, bytes)| outcome.map(|_| bytes)).transpose()?;
+            timings.push(Timing { name, role, seconds, peak });
+        }
         Ok(Measurement {
             workload: workload.name.clone(),
+            suite: workload.suite,
             threads: self.threads,
             target: workload.target,
             absent: self.python.map_or(vec!["NumPy".into(), "PyTorch".into()], |python| python.absent.clone()),
-            timings: timings.map(|(Side { name, role, .. }, seconds)| Timing { name, role, seconds }).collect(),
+            timings,
         })
     }
 }

@@ -2,11 +2,13 @@
 
 mod contest;
 mod input;
+mod memory;
 mod options;
 mod plain;
 mod python;
 mod report;
 mod side;
+mod suite;
 mod timing;
 mod values;
 mod workloads;

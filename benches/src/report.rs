@@ -1,25 +1,30 @@
 //! Measurements, and the Markdown table of them.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::options::Options;
 use crate::side::Role;
+use crate::suite::Suite;
 
 #[derive(Serialize, Deserialize)]
 pub struct Timing {
     pub name: String,
     pub role: Role,
     pub seconds: f64,
+    /// The most bytes that a call of ours holds.
+    pub peak: Option<usize>,
 }
 
 /// Every side of one workload on one thread count.
 #[derive(Serialize, Deserialize)]
 pub struct Measurement {
     pub workload: String,
+    pub suite: Suite,
     pub threads: usize,
-    pub target: f64,
+    pub target: Option<f64>,
     /// The Python libraries that did not take part.
     pub absent: Vec<String>,
     pub timings: Vec<Timing>,
@@ -28,6 +33,12 @@ pub struct Measurement {
 impl Measurement {
     fn with_role(&self, role: Role) -> impl Iterator<Item = &Timing> {
         self.timings.iter().filter(move |timing| timing.role == role)
+    }
+
+    /// The fastest peer's time over that of one of our spellings, unless that is judged by its forward pass.
+    fn ratio(&self, ours: &Timing) -> Option<f64> {
+        let fastest = self.with_role(Role::Peer).map(|peer| peer.seconds).reduce(f64::min)?;
+        self.with_role(Role::Forward).next().is_none().then(|| (fastest + self.suite.allowance()) / ours.seconds)
     }
 }
 
@@ -45,8 +56,19 @@ impl fmt::Display for Measurement {
 }
 
 /// The table's headings. A column with nothing in it is left out.
-const HEADINGS: [&str; 10] =
-    ["Workload", "Threads", "Ours", "Fastest peer", "Peer's time", "Ratio", "Target", "Met", "Speed-up", "Also"];
+const HEADINGS: [&str; 11] = [
+    "Workload",
+    "Threads",
+    "Ours",
+    "Fastest peer",
+    "Peer's time",
+    "Ratio",
+    "Target",
+    "Met",
+    "Speed-up",
+    "Peak",
+    "Also",
+];
 
 pub fn table(measurements: &[Measurement], options: &Options) -> String {
     let rows: Vec<_> = measurements
@@ -69,7 +91,7 @@ pub fn table(measurements: &[Measurement], options: &Options) -> String {
 
     let mut text = line(&|column, _| HEADINGS[column].to_owned()) + &line(&|_, width| "-".repeat(width));
     text.extend(rows.iter().map(|row| line(&|column, _| row[column].clone())));
-    text + &caveat(&measurements[0], options)
+    text + &summary(measurements) + &caveat(&measurements[0], options)
 }
 
 fn row(measured: &Measurement, ours: &Timing, measurements: &[Measurement], all: bool) -> [String; HEADINGS.len()] {
@@ -78,18 +100,17 @@ fn row(measured: &Measurement, ours: &Timing, measurements: &[Measurement], all:
     let forward = measured.with_role(Role::Forward).next();
     let [peer, peer_time, ratio, target, met] =
         forward.or(peers.first().copied()).map_or_else(Default::default, |peer| {
-            if peer.role == Role::Forward {
-                let cost = ours.seconds / peer.seconds;
-                let met = if cost <= measured.target { "yes" } else { "**no**" };
-                let (cost, target) =
-                    (format!("costs {:.2}×", (cost * 100.0).ceil() / 100.0), format!("≤ {}×", measured.target));
-                return [peer.name.clone(), duration(peer.seconds), cost, target, met.to_owned()];
-            }
-            let ratio = peer.seconds / ours.seconds;
-            let met = if ratio >= measured.target { "yes" } else { "**no**" };
-            // Rounded down, so that a miss never prints as its target.
-            let ratio = format!("{:.2}×", (ratio * 100.0).floor() / 100.0);
-            [peer.name.clone(), duration(peer.seconds), ratio, format!("{}×", measured.target), met.to_owned()]
+            let (ratio, bound, is_met) = match measured.ratio(ours) {
+                Some(ratio) => (times(ratio), "", measured.target.is_some_and(|target| ratio >= target)),
+                None => {
+                    let cost = ours.seconds / peer.seconds;
+                    let shown = format!("costs {:.2}×", (cost * 100.0).ceil() / 100.0);
+                    (shown, "≤ ", measured.target.is_some_and(|target| cost <= target))
+                }
+            };
+            let verdict = |target: f64| [format!("{bound}{target}×"), if is_met { "yes" } else { "**no**" }.to_owned()];
+            let [target, met] = measured.target.map(verdict).unwrap_or_default();
+            [peer.name.clone(), duration(peer.seconds), ratio, target, met]
         });
 
     let serial = measurements.iter().find(|other| other.workload == measured.workload && other.threads == 1);
@@ -105,7 +126,46 @@ fn row(measured: &Measurement, ours: &Timing, measurements: &[Measurement], all:
     };
     let others = peers.into_iter().skip(usize::from(forward.is_none())).filter(|_| all || forward.is_some());
     let also = list(others.chain(measured.with_role(Role::Reference)));
-    [name, measured.threads.to_string(), duration(ours.seconds), peer, peer_time, ratio, target, met, speed_up, also]
+    let (threads, peak) = (measured.threads.to_string(), ours.peak.map(size).unwrap_or_default());
+    [name, threads, duration(ours.seconds), peer, peer_time, ratio, target, met, speed_up, peak, also]
+}
+
+/// A line for each suite and thread count: the geometric mean and the floor of the rows that ran.
+fn summary(measurements: &[Measurement]) -> String {
+    let counts = BTreeSet::from_iter(measurements.iter().map(|measured| measured.threads));
+    let line = |(suite, threads): (Suite, usize)| {
+        let own = measurements.iter().filter(|measured| measured.suite == suite && measured.threads == threads);
+        let ratios = own.flat_map(|measured| {
+            measured.with_role(Role::Ours).filter_map(|ours| Some((measured.ratio(ours)?, &measured.workload)))
+        });
+        let ratios: Vec<_> = ratios.collect();
+        let (floor, worst) = ratios.iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
+        let mean = (ratios.iter().map(|(ratio, _)| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
+        let targets = suite.targets().map(|[mean, floor]| format!("{mean}×, {floor}×")).unwrap_or_default();
+        let (name, rows, mean, floor) = (suite.name(), ratios.len(), times(mean), times(*floor));
+        Some(format!("| {name} | {threads} | {rows} | {mean} | {floor} | {worst} | {targets} |\n"))
+    };
+    let lines: String = Suite::ALL
+        .into_iter()
+        .flat_map(|suite| counts.iter().map(move |&threads| (suite, threads)))
+        .filter_map(line)
+        .collect();
+    let heading = "\n| Suite | Threads | Rows | Mean | Floor | Worst row | Targets |\n|---|---|---|---|---|---|---|\n";
+    if lines.is_empty() { lines } else { heading.to_owned() + &lines }
+}
+
+/// A ratio, rounded down so that a miss never prints as its target.
+fn times(ratio: f64) -> String {
+    let places = if ratio < 0.1 { 3 } else { 2 };
+    format!("{:.places$}×", (ratio * 10f64.powi(places as i32)).floor() / 10f64.powi(places as i32))
+}
+
+fn size(bytes: usize) -> String {
+    match bytes {
+        ..10_000 => format!("{bytes} B"),
+        10_000..10_000_000 => format!("{} kB", bytes / 1000),
+        _ => format!("{} MB", bytes / 1_000_000),
+    }
 }
 
 /// A table that lacks peers must say so, or its verdicts would mislead.

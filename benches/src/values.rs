@@ -1,7 +1,7 @@
 //! Results in a form that belongs to no library, and the check that two of them agree.
 
 use anyhow::{Result, bail, ensure};
-use tensor::prelude::{Complex, R1, R2, R3, R4, R5, Tensor};
+use tensor::prelude::{Complex, R1, R2, R3, R4, R5, R6, Tensor};
 
 use crate::input::Input;
 
@@ -111,7 +111,33 @@ macro_rules! tensor_outcomes {
         }
     )*};
 }
-tensor_outcomes!(R1, R2, R3, R4, R5);
+tensor_outcomes!(R1, R2, R3, R4, R5, R6);
+
+impl<T: Number> Outcome for Vec<T> {
+    fn values(&self) -> Result<Values> {
+        Ok(Values::new(&[self.len()], self.clone()))
+    }
+}
+
+macro_rules! scalar_outcomes {
+    ($($type:ty),*) => {$(
+        impl Outcome for $type {
+            fn values(&self) -> Result<Values> {
+                Ok(Values::new(&[], vec![*self]))
+            }
+        }
+    )*};
+}
+scalar_outcomes!(f32, f64, i64);
+
+/// A result whose shape is left out of the check, as a plain loop's is only a slice.
+pub struct Flat<O>(pub O);
+
+impl<O: Outcome> Outcome for Flat<O> {
+    fn values(&self) -> Result<Values> {
+        self.0.values().map(|values| Values { shape: vec![values.shape.iter().product()], ..values })
+    }
+}
 
 impl<T: Number, const N: usize> Outcome for Input<T, N> {
     fn values(&self) -> Result<Values> {

@@ -8,6 +8,8 @@ mod elementwise;
 mod folds;
 #[cfg(feature = "peers")]
 mod gpt2;
+mod layers;
+mod loops;
 mod products;
 mod reductions;
 mod stencils;
@@ -16,17 +18,24 @@ mod training;
 use anyhow::{Result, ensure};
 
 use crate::contest::Contest;
+use crate::suite::Suite;
 
 pub struct Workload {
     pub name: String,
+    pub suite: Suite,
     /// The fastest peer's time over ours should be at least this; a backward pass's over the forward, at most.
-    pub target: f64,
+    pub target: Option<f64>,
     pub declare: Box<dyn Fn(&mut Contest) + Sync>,
 }
 
 impl Workload {
     fn new(name: impl Into<String>, target: f64, declare: impl Fn(&mut Contest) + Sync + 'static) -> Self {
-        Workload { name: name.into(), target, declare: Box::new(declare) }
+        Workload { target: Some(target), ..Self::of(Suite::Core, name, declare) }
+    }
+
+    /// A row of a suite that is judged as a whole.
+    fn of(suite: Suite, name: impl Into<String>, declare: impl Fn(&mut Contest) + Sync + 'static) -> Self {
+        Workload { name: name.into(), suite, target: None, declare: Box::new(declare) }
     }
 }
 
@@ -42,6 +51,8 @@ pub fn matching(filters: &[String]) -> Result<Vec<Workload>> {
         training::workloads(),
         #[cfg(feature = "peers")]
         gpt2::workloads(),
+        loops::workloads(),
+        layers::workloads(),
     ];
     let mut workloads: Vec<_> = families.into_iter().flatten().collect();
     for filter in filters {

@@ -70,7 +70,7 @@ fn digits(contest: &mut Contest) {
 }
 
 /// Every gradient, of which that of one operand is checked.
-struct Checked<R: Rank>(Gradients, Var<f32, R>);
+pub struct Checked<R: Rank>(pub Gradients, pub Var<f32, R>);
 
 impl<R: Rank> Outcome for Checked<R>
 where
