@@ -1,14 +1,15 @@
 //! The files in `stored/1`, which version 0.1.0 wrote. They never change.
 
-use std::path::PathBuf;
-
 use tensor::optim::{Adam, Sgd};
 use tensor::prelude::*;
 
 use crate::Checkpoint;
 
-fn stored(name: &str) -> PathBuf {
-    [env!("CARGO_MANIFEST_DIR"), "tests/training/stored/1", name].iter().collect()
+/// A file of `bytes`. They are built in, since the device pack has no checkout to read.
+fn file(bytes: &[u8]) -> tempfile::NamedTempFile {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    file
 }
 
 #[derive(Params)]
@@ -51,11 +52,13 @@ impl Run {
 
 #[test]
 fn a_run_of_version_1_goes_on_as_it_would_have() {
-    let later = Npz::open(stored("two-steps-later.npz")).unwrap();
+    let (saved, later) =
+        (file(include_bytes!("stored/1/run.safetensors")), file(include_bytes!("stored/1/two-steps-later.npz")));
+    let later = Npz::open(&later).unwrap();
     let (w, bias) = (later.get::<f32, R2>("w").unwrap(), later.get::<f64, R1>("bias").unwrap());
     for device in Device::all() {
         let mut run = Run::new(device);
-        SafeTensors::open(stored("run.safetensors")).unwrap().load_into(&mut run).unwrap();
+        SafeTensors::open(&saved).unwrap().load_into(&mut run).unwrap();
         assert_eq!(run.net.half.value().to_vec(), [1.5, -0.5].map(bf16::from_f32));
         assert_eq!((run.epoch, run.mean.item(), run.unused.learning_rate()), (3, 4.0, 0.5));
         run.step();
@@ -72,7 +75,6 @@ fn a_run_of_version_1_goes_on_as_it_would_have() {
 #[test]
 fn a_tensor_of_version_1_opens_in_both_forms() {
     let x = tensor![[1i16, -2, 3], [4, 5, -6]];
-    assert_eq!(read_npy::<i16, R2>(stored("x.npy")).unwrap(), x);
-    let json = std::fs::read_to_string(stored("x.json")).unwrap();
-    assert_eq!(serde_json::from_str::<Tensor<i16, R2>>(&json).unwrap(), x);
+    assert_eq!(read_npy::<i16, R2>(file(include_bytes!("stored/1/x.npy"))).unwrap(), x);
+    assert_eq!(serde_json::from_str::<Tensor<i16, R2>>(include_str!("stored/1/x.json")).unwrap(), x);
 }
