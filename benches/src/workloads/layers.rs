@@ -11,7 +11,11 @@ use crate::suite::Suite;
 /// Declares both rows of each layer: its key in `peers.py`, its float operands, any integer ones with their bounds, and
 /// its formula. The backward pass finds the gradient of every float operand, and the first's is checked.
 macro_rules! layers {
-    ($($key:literal ($first:ident $first_shape:tt $(, $operand:ident $shape:tt)* $(; $id:ident $len:tt < $bound:literal)*) { $($formula:tt)* })*) => {
+    ($(
+        $key:literal
+        ($first:ident $first_shape:tt $(, $operand:ident $shape:tt)* $(; $id:ident $len:tt < $bound:literal)*)
+        { $($formula:tt)* }
+    )*) => {
         pub fn workloads() -> Vec<Workload> {
             let layers = [$(($key, (|contest, backward| {
                 let $first = contest.uniform::<f32, _>($first_shape, -1.0..1.0);
@@ -23,7 +27,8 @@ macro_rules! layers {
                     return contest.ours(move || comprehend! { $($formula)* });
                 }
                 let (result, first) = {
-                    let ($first, $($operand,)*) = ($first.tensor().require_grad(), $($operand.tensor().require_grad(),)*);
+                    let $first = $first.tensor().require_grad();
+                    $(let $operand = $operand.tensor().require_grad();)*
                     $(let $id = $id.tensor();)*
                     (comprehend! { #[grad] $($formula)* }, $first)
                 };
@@ -32,7 +37,8 @@ macro_rules! layers {
                 let gradient = gradient.tensor().into_shape(result.shape());
                 contest.ours(move || Checked(result.backward_with(&gradient), first.clone()));
             }) as fn(&mut Contest, bool))),*];
-            let rows = layers.into_iter().flat_map(|(key, declare)| [("", false), ("/backward", true)].map(|(pass, backward)| {
+            let passes = [("", false), ("/backward", true)];
+            let rows = layers.into_iter().flat_map(|(key, declare)| passes.map(|(pass, backward)| {
                 Workload::of(Suite::Layers, format!("layers/{key}{pass}"), move |contest| declare(contest, backward))
             }));
             rows.collect()
@@ -46,10 +52,12 @@ layers! {
             for h in 0..28, w in 0..28
     }
     "conv-strided" (x [4, 32, 28, 28], k [64, 32, 3, 3]) {
-        [n, f, h, w] = sum(x[n, c, pad(2 * h + p - 1), pad(2 * w + q - 1)] * k[f, c, p, q] for c, p, q) for h in 0..14, w in 0..14
+        [n, f, h, w] = sum(x[n, c, pad(2 * h + p - 1), pad(2 * w + q - 1)] * k[f, c, p, q] for c, p, q)
+            for h in 0..14, w in 0..14
     }
     "conv-dilated" (x [4, 32, 28, 28], k [32, 32, 3, 3]) {
-        [n, f, h, w] = sum(x[n, c, pad(h + 2 * p - 2), pad(w + 2 * q - 2)] * k[f, c, p, q] for c, p, q) for h in 0..28, w in 0..28
+        [n, f, h, w] = sum(x[n, c, pad(h + 2 * p - 2), pad(w + 2 * q - 2)] * k[f, c, p, q] for c, p, q)
+            for h in 0..28, w in 0..28
     }
     "conv-pointwise" (x [8, 96, 14, 14], k [192, 96]) { [n, f, h, w] = sum(x[n, c, h, w] * k[f, c] for c) }
     "conv-depthwise" (x [8, 96, 14, 14], k [96, 3, 3]) {
@@ -59,7 +67,8 @@ layers! {
         [n, h, w, c] = sum(x[n, pad(h + p - 3), pad(w + q - 3), c] * k[p, q, c] for p, q) for h in 0..14, w in 0..14
     }
     "conv-grouped" (x [2, 64, 14, 14], k [64, 16, 3, 3]) {
-        [n, o, h, w] = sum(x[n, o / 16 * 16 + c, pad(h + p - 1), pad(w + q - 1)] * k[o, c, p, q] for c, p, q) for h in 0..14, w in 0..14
+        [n, o, h, w] = sum(x[n, o / 16 * 16 + c, pad(h + p - 1), pad(w + q - 1)] * k[o, c, p, q] for c, p, q)
+            for h in 0..14, w in 0..14
     }
     "conv-transposed" (x [4, 32, 14, 14], k [32, 16, 2, 2]) {
         let y[n, f, h, w] = 0.0 for n in 0..4, f in 0..16, h in 0..28, w in 0..28;

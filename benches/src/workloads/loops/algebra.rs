@@ -37,20 +37,28 @@ rows! { Loops, "loops/";
     { comprehend!([i, l] = 1.5 * sum(a[i, j] * b[j, k] * c[k, l] for j, k)) }
     { product(&product(a, b, n), c, n).iter().map(|abc| 1.5 * abc).collect::<Vec<_>>() }
 
-    "3mm" (n = 160) (a: f64[n, n] in -1.0..1.0, b: f64[n, n] in -1.0..1.0, c: f64[n, n] in -1.0..1.0, d: f64[n, n] in -1.0..1.0)
+    "3mm" (n = 160) (a: f64[n, n] in -1.0..1.0, b: f64[n, n] in -1.0..1.0, c: f64[n, n] in -1.0..1.0,
+        d: f64[n, n] in -1.0..1.0)
     { comprehend!([i, m] = sum(a[i, j] * b[j, k] * c[k, l] * d[l, m] for j, k, l)) }
     { product(&product(a, b, n), &product(c, d, n), n) }
 
     "chain-with-exp" (n = 150) (a: f64[n, n] in -1.0..1.0)
     { comprehend!(sum(a[i, j].exp() * a[j, k] * a[k, l] for i, j, k, l)) }
-    { let sums = apply(a, &apply(a, &vec![1.0; n])); a.iter().zip(sums.iter().cycle()).map(|(a, sum)| a.exp() * sum).sum::<f64>() }
+    {
+        let sums = apply(a, &apply(a, &vec![1.0; n]));
+        a.iter().zip(sums.iter().cycle()).map(|(a, sum)| a.exp() * sum).sum::<f64>()
+    }
 
     "atax" (n = 1000) (a: f64[n, n] in -1.0..1.0, x: f64[n] in -1.0..1.0)
     { comprehend!([j] = sum(a[i, j] * sum(a[i, k] * x[k] for k) for i)) }
     { let mut y = vec![0.0; n]; a.chunks_exact(n).for_each(|row| axpy(&mut y, dot(row, x), row)); y }
 
     "bicg" (n = 1000) (a: f64[n, n] in -1.0..1.0, p: f64[n] in -1.0..1.0, r: f64[n] in -1.0..1.0)
-    { <[_; 2]>::from(comprehend! { let s[j] = sum(r[i] * a[i, j] for i); let q[i] = sum(a[i, j] * p[j] for j); (s, q) }) }
+    {
+        <[_; 2]>::from(
+            comprehend! { let s[j] = sum(r[i] * a[i, j] for i); let q[i] = sum(a[i, j] * p[j] for j); (s, q) },
+        )
+    }
     {
         let mut s = vec![0.0; n];
         let q = a.chunks_exact(n).zip(r).map(|(row, &r)| { axpy(&mut s, r, row); dot(row, p) }).collect();
@@ -61,7 +69,8 @@ rows! { Loops, "loops/";
     { comprehend!([i] = sum(1.5 * a[i, j] * x[j] + 1.2 * b[i, j] * x[j] for j)) }
     { a.chunks_exact(n).zip(b.chunks_exact(n)).map(|(a, b)| 1.5 * dot(a, x) + 1.2 * dot(b, x)).collect::<Vec<_>>() }
 
-    "gemver" (n = 800) (a: f64[n, n] in -1.0..1.0, u: f64[2, n] in -1.0..1.0, v: f64[2, n] in -1.0..1.0, y: f64[n] in -1.0..1.0)
+    "gemver" (n = 800)
+        (a: f64[n, n] in -1.0..1.0, u: f64[2, n] in -1.0..1.0, v: f64[2, n] in -1.0..1.0, y: f64[n] in -1.0..1.0)
     {
         comprehend! {
             let b[i, j] = a[i, j] + u[0, i] * v[0, j] + u[1, i] * v[1, j];
@@ -201,11 +210,14 @@ rows! { Loops, "loops/";
     { comprehend!([o] = sum(w[o, i] as f32 * scale[o, i / 32] * x[i] for i)) }
     {
         let block = |(w, x): (&[u8], &[f32])| w.iter().zip(x).map(|(&w, x)| f32::from(w) * x).sum::<f32>();
-        let row = |(w, scale): (&[u8], &[f32])| w.chunks_exact(32).zip(x.chunks_exact(32)).map(block).zip(scale).map(|(b, s)| b * s).sum();
+        let row = |(w, scale): (&[u8], &[f32])| {
+            w.chunks_exact(32).zip(x.chunks_exact(32)).map(block).zip(scale).map(|(b, s)| b * s).sum()
+        };
         w.chunks_exact(n).zip(scale.chunks_exact(n / 32)).map(row).collect::<Vec<f32>>()
     }
 
-    "grouped-queries" (heads = 9, len = 1000, width = 64) (q: f32[heads, width] in -1.0..1.0, k: f32[heads / 3, len, width] in -1.0..1.0)
+    "grouped-queries" (heads = 9, len = 1000, width = 64)
+        (q: f32[heads, width] in -1.0..1.0, k: f32[heads / 3, len, width] in -1.0..1.0)
     { comprehend!([h, s] = sum(q[h, d] * k[h / 3, s, d] for d)) }
     { table(heads, len, |h, s| dot(&q[h * width..][..width], &k[(h / 3 * len + s) * width..][..width])) }
 }

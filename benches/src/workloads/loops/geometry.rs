@@ -15,7 +15,10 @@ fn squared_distance(p: &[f64; 3], q: &[f64; 3]) -> f64 {
 rows! { Loops, "loops/";
     "rotate" (len = 100_000) (p: f32[len, 3] in -1.0..1.0, r: f32[3, 3] in -1.0..1.0)
     { comprehend!([n, a] = sum(r[a, b] * p[n, b] for b)) }
-    { let r = points(r); points(p).iter().map(|p| [0, 1, 2].map(|a| dot(&r[a], p))).collect::<Vec<_>>().into_flattened() }
+    {
+        let r = points(r);
+        points(p).iter().map(|p| [0, 1, 2].map(|a| dot(&r[a], p))).collect::<Vec<_>>().into_flattened()
+    }
 
     "4x4-products" (len = 20_000) (a: f32[len, 4, 4] in -1.0..1.0, b: f32[len, 4, 4] in -1.0..1.0)
     { comprehend!([n, i, j] = sum(a[n, i, k] * b[n, k, j] for k)) }
@@ -27,9 +30,14 @@ rows! { Loops, "loops/";
     }
 
     "cross" (len = 100_000) (p: f32[len, 3] in -1.0..1.0, q: f32[len, 3] in -1.0..1.0)
-    { comprehend!([n, c] = p[n, wrap(c + 1)] * q[n, wrap(c + 2)] - p[n, wrap(c + 2)] * q[n, wrap(c + 1)] for c in 0..3) }
     {
-        let cross = |(p, q): (&[f32; 3], &[f32; 3])| [p[1] * q[2] - p[2] * q[1], p[2] * q[0] - p[0] * q[2], p[0] * q[1] - p[1] * q[0]];
+        comprehend!([n, c] = p[n, wrap(c + 1)] * q[n, wrap(c + 2)] - p[n, wrap(c + 2)] * q[n, wrap(c + 1)]
+            for c in 0..3)
+    }
+    {
+        let cross = |(p, q): (&[f32; 3], &[f32; 3])| {
+            [p[1] * q[2] - p[2] * q[1], p[2] * q[0] - p[0] * q[2], p[0] * q[1] - p[1] * q[0]]
+        };
         points(p).iter().zip(points(q)).map(cross).collect::<Vec<_>>().into_flattened()
     }
 
@@ -39,22 +47,38 @@ rows! { Loops, "loops/";
 
     "unit-vectors" (len = 100_000) (p: f32[len, 3] in -1.0..1.0)
     { comprehend!([n, c] = p[n, c] / sum(p[n, d] * p[n, d] for d).sqrt()) }
-    { points(p).iter().map(|p| { let norm = dot(p, p).sqrt(); p.map(|x| x / norm) }).collect::<Vec<_>>().into_flattened() }
+    {
+        points(p)
+            .iter()
+            .map(|p| {
+                let norm = dot(p, p).sqrt();
+                p.map(|x| x / norm)
+            })
+            .collect::<Vec<_>>()
+            .into_flattened()
+    }
 
     "bonds" (atoms = 30_000, len = 100_000) (p: f64[atoms, 3] in -1.0..1.0, bond: i32[len, 2] in 0.0..atoms as f64)
     { comprehend!([b] = sum((p[bond[b, 0], c] - p[bond[b, 1], c]).powi(2) for c).sqrt()) }
-    { let p = points(p); bond.chunks_exact(2).map(|ends| squared_distance(&p[ends[0] as usize], &p[ends[1] as usize]).sqrt()).collect::<Vec<_>>() }
+    {
+        let p = points(p);
+        bond.chunks_exact(2)
+            .map(|ends| squared_distance(&p[ends[0] as usize], &p[ends[1] as usize]).sqrt())
+            .collect::<Vec<_>>()
+    }
 
     "arc-distance" (len = 50_000) (a: f64[2, len] in 0.0..1.0, b: f64[2, len] in 0.0..1.0)
     {
         comprehend!([n] = {
-            let h = ((b[0, n] - a[0, n]) / 2.0).sin().powi(2) + a[0, n].cos() * b[0, n].cos() * ((b[1, n] - a[1, n]) / 2.0).sin().powi(2);
+            let h = ((b[0, n] - a[0, n]) / 2.0).sin().powi(2)
+                + a[0, n].cos() * b[0, n].cos() * ((b[1, n] - a[1, n]) / 2.0).sin().powi(2);
             2.0 * h.sqrt().atan2((1.0 - h).sqrt())
         })
     }
     {
         let arc = |n: usize| {
-            let h = ((b[n] - a[n]) / 2.0).sin().powi(2) + a[n].cos() * b[n].cos() * ((b[len + n] - a[len + n]) / 2.0).sin().powi(2);
+            let h = ((b[n] - a[n]) / 2.0).sin().powi(2)
+                + a[n].cos() * b[n].cos() * ((b[len + n] - a[len + n]) / 2.0).sin().powi(2);
             2.0 * h.sqrt().atan2((1.0 - h).sqrt())
         };
         (0..len).map(arc).collect::<Vec<_>>()
@@ -78,14 +102,30 @@ rows! { Loops, "loops/";
 
     "pair-energy" (len = 1000) (p: f64[len, 3] in -1.0..1.0, q: f64[len] in 0.0..1.0)
     { comprehend!(sum(q[i] * q[j] / sum((p[i, d] - p[j, d]).powi(2) for d).sqrt() for i, j in 0..i)) }
-    { let p = points(p); (0..len).map(|i| p[..i].iter().zip(q).map(|(other, charge)| q[i] * charge / squared_distance(&p[i], other).sqrt()).sum::<f64>()).sum::<f64>() }
+    {
+        let p = points(p);
+        (0..len)
+            .map(|i| {
+                p[..i]
+                    .iter()
+                    .zip(q)
+                    .map(|(other, charge)| q[i] * charge / squared_distance(&p[i], other).sqrt())
+                    .sum::<f64>()
+            })
+            .sum::<f64>()
+    }
 
     "nearest-other" (len = 1500) (x: f64[len, 3] in -1.0..1.0)
     { comprehend!([i] = argmin(sum((x[i, d] - x[j, d]).powi(2) for d) for j if i != j)) }
     {
         let nearest = |(i, own): (usize, &[f64; 3])| {
             let others = points(x).iter().map(|other| squared_distance(own, other)).enumerate();
-            others.fold((0, f64::INFINITY), |best, (j, distance)| if distance < best.1 && i != j { (j as i64, distance) } else { best }).0
+            others
+                .fold(
+                    (0, f64::INFINITY),
+                    |best, (j, distance)| if distance < best.1 && i != j { (j as i64, distance) } else { best },
+                )
+                .0
         };
         points(x).iter().enumerate().map(nearest).collect::<Vec<_>>()
     }

@@ -48,7 +48,8 @@ rows! { Loops, "loops/";
     "jacobi-2d" (n = 700) (a: f64[n, n] in 0.0..1.0)
     {
         let mut b = a.clone();
-        comprehend!(b[i, j] = 0.2 * (a[i, j] + a[i, j - 1] + a[i, j + 1] + a[i - 1, j] + a[i + 1, j]) for i in 1..n - 1, j in 1..n - 1);
+        comprehend!(b[i, j] = 0.2 * (a[i, j] + a[i, j - 1] + a[i, j + 1] + a[i - 1, j] + a[i + 1, j])
+            for i in 1..n - 1, j in 1..n - 1);
         b
     }
     { jacobi(a, n) }
@@ -63,14 +64,16 @@ rows! { Loops, "loops/";
 
     "heat-3d" (n = 100) (u: f32[n, n, n] in 0.0..1.0)
     {
-        comprehend!([i, j, k] = u[i - 1, j, k] + u[i + 1, j, k] + u[i, j - 1, k] + u[i, j + 1, k] + u[i, j, k - 1] + u[i, j, k + 1]
+        comprehend!([i, j, k] = u[i - 1, j, k] + u[i + 1, j, k] + u[i, j - 1, k] + u[i, j + 1, k]
+            + u[i, j, k - 1] + u[i, j, k + 1]
             - 6.0 * u[i, j, k] for i in 1..n - 1, j in 1..n - 1, k in 1..n - 1)
     }
     { seven_point(u, [n; 3]) }
 
     "heat-3d/short-rows" (depth = 20, height = 80, width = 40) (u: f32[depth, height, width] in 0.0..1.0)
     {
-        comprehend!([i, j, k] = u[i - 1, j, k] + u[i + 1, j, k] + u[i, j - 1, k] + u[i, j + 1, k] + u[i, j, k - 1] + u[i, j, k + 1]
+        comprehend!([i, j, k] = u[i - 1, j, k] + u[i + 1, j, k] + u[i, j - 1, k] + u[i, j + 1, k]
+            + u[i, j, k - 1] + u[i, j, k + 1]
             - 6.0 * u[i, j, k] for i in 1..depth - 1, j in 1..height - 1, k in 1..width - 1)
     }
     { seven_point(u, [depth, height, width]) }
@@ -92,7 +95,8 @@ rows! { Loops, "loops/";
             ex[1..].iter_mut().zip(hz.windows(2)).for_each(|(ex, hz)| *ex -= 0.5 * (hz[1] - hz[0]));
         }
         for i in 0..n - 1 {
-            let (hz, ex, ey, below) = (&mut hz[i * n..][..n], &ex[i * n..][..n], &ey[i * n..][..n], &ey[(i + 1) * n..][..n]);
+            let (hz, ex, ey, below) =
+                (&mut hz[i * n..][..n], &ex[i * n..][..n], &ey[i * n..][..n], &ey[(i + 1) * n..][..n]);
             (0..n - 1).for_each(|j| hz[j] -= 0.7 * (ex[j + 1] - ex[j] + below[j] - ey[j]));
         }
         hz
@@ -111,7 +115,8 @@ rows! { Loops, "loops/";
         let laplacian = |u: &[f64], n: usize| {
             let (row, len, mut v) = (n * levels, (n - 2) * levels, Vec::with_capacity((n - 2) * (n - 2) * levels));
             for start in (1..n - 1).map(|i| i * row + levels) {
-                let [centre, a, b, c, d] = [start, start + row, start - row, start + levels, start - levels].map(|at| &u[at..][..len]);
+                let [centre, a, b, c, d] =
+                    [start, start + row, start - row, start + levels, start - levels].map(|at| &u[at..][..len]);
                 v.extend((0..len).map(|at| 4.0 * centre[at] - (a[at] + b[at] + c[at] + d[at])));
             }
             v
@@ -132,7 +137,10 @@ rows! { Loops, "loops/";
             let [up, here, down] = [i + n - 1, i, i + 1].map(|row| &cells[row % n * n..][..n]);
             sums[1..=n].iter_mut().enumerate().for_each(|(j, sum)| *sum = up[j] + here[j] + down[j]);
             (sums[0], sums[n + 1]) = (sums[n], sums[1]);
-            let rule = |(sums, &cell): (&[u8], &u8)| { let alive = sums[0] + sums[1] + sums[2]; u8::from((alive == 3) | ((alive == 4) & (cell == 1))) };
+            let rule = |(sums, &cell): (&[u8], &u8)| {
+                let alive = sums[0] + sums[1] + sums[2];
+                u8::from((alive == 3) | ((alive == 4) & (cell == 1)))
+            };
             next.extend(sums.windows(3).zip(here).map(rule));
         }
         next
@@ -143,21 +151,30 @@ rows! { Loops, "loops/";
     {
         let mut out = vec![0.0; n * n];
         for (i, out) in out.chunks_exact_mut(n).enumerate() {
-            w.iter().enumerate().for_each(|(tap, &w)| axpy(out, w, &image[(i + tap / taps) * (n + taps - 1) + tap % taps..]));
+            w.iter()
+                .enumerate()
+                .for_each(|(tap, &w)| axpy(out, w, &image[(i + tap / taps) * (n + taps - 1) + tap % taps..]));
         }
         out
     }
 
     "grey" (n = 700, channels = 3) (image: u8[n, n, channels] in 0.0..255.0, w: f32[channels] in 0.0..1.0)
     { comprehend!([i, j] = sum(image[i, j, c] as f32 * w[c] for c)) }
-    { image.chunks_exact(channels).map(|pixel| pixel.iter().zip(w).map(|(&x, w)| f32::from(x) * w).sum()).collect::<Vec<f32>>() }
+    {
+        image
+            .chunks_exact(channels)
+            .map(|pixel| pixel.iter().zip(w).map(|(&x, w)| f32::from(x) * w).sum())
+            .collect::<Vec<f32>>()
+    }
 
     "max-pool" (n = 800) (image: f32[n, n] in 0.0..1.0)
     { comprehend!([i, j] = max(image[2 * i + p, 2 * j + q] for p in 0..2, q in 0..2)) }
     {
         let mut out = Vec::with_capacity(n * n / 4);
         for (top, bottom) in image.chunks_exact(2 * n).map(|rows| rows.split_at(n)) {
-            out.extend(top.chunks_exact(2).zip(bottom.chunks_exact(2)).map(|(a, b)| a[0].max(a[1]).max(b[0].max(b[1]))));
+            out.extend(
+                top.chunks_exact(2).zip(bottom.chunks_exact(2)).map(|(a, b)| a[0].max(a[1]).max(b[0].max(b[1]))),
+            );
         }
         out
     }
@@ -185,7 +202,8 @@ rows! { Loops, "loops/";
         } for i in 0..side, j in 0..side)
     }
     {
-        let (ratio, row, mut out) = (n as f32 / side as f32, (n + 1) * channels, Vec::with_capacity(side * side * channels));
+        let (ratio, row, mut out) =
+            (n as f32 / side as f32, (n + 1) * channels, Vec::with_capacity(side * side * channels));
         for (y, x) in (0..side).flat_map(|i| (0..side).map(move |j| (i as f32 * ratio, j as f32 * ratio))) {
             let (top, left) = (y as usize, x as usize);
             let (at, down, across) = (top * row + left * channels, y - top as f32, x - left as f32);

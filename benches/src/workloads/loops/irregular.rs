@@ -14,11 +14,15 @@ fn entries(ends: &[i32]) -> std::ops::Range<usize> {
 }
 
 rows! { Loops, "loops/";
-    "spmv" (n = 30_000) (start: i32[n + 1] = row_start, column: i32[13 * n] in 0.0..n as f64, value: f64[13 * n] in -1.0..1.0, x: f64[n] in -1.0..1.0)
+    "spmv" (n = 30_000)
+        (start: i32[n + 1] = row_start, column: i32[13 * n] in 0.0..n as f64,
+            value: f64[13 * n] in -1.0..1.0, x: f64[n] in -1.0..1.0)
     { comprehend!([i] = sum(value[p] * x[column[p]] for p in start[i]..start[i + 1])) }
     { start.windows(2).map(|ends| entries(ends).map(|p| value[p] * x[column[p] as usize]).sum()).collect::<Vec<f64>>() }
 
-    "spmm" (n = 4000, width = 32) (start: i32[n + 1] = row_start, column: i32[13 * n] in 0.0..n as f64, value: f32[13 * n] in -1.0..1.0, x: f32[n, width] in -1.0..1.0)
+    "spmm" (n = 4000, width = 32)
+        (start: i32[n + 1] = row_start, column: i32[13 * n] in 0.0..n as f64,
+            value: f32[13 * n] in -1.0..1.0, x: f32[n, width] in -1.0..1.0)
     { comprehend!([i, d] = sum(value[p] * x[column[p], d] for p in start[i]..start[i + 1])) }
     {
         let mut y = vec![0.0; n * width];
@@ -28,19 +32,28 @@ rows! { Loops, "loops/";
         y
     }
 
-    "page-rank" (n = 50_000, edges = 400_000) (from: i32[edges] in 0.0..n as f64, to: i32[edges] in 0.0..n as f64, rank: f32[n] in 0.0..1.0)
+    "page-rank" (n = 50_000, edges = 400_000)
+        (from: i32[edges] in 0.0..n as f64, to: i32[edges] in 0.0..n as f64, rank: f32[n] in 0.0..1.0)
     { let mut next = rank.zeros_like(); comprehend!(next[to[e]] += 0.85 * rank[from[e]] for e); next }
-    { let mut next = vec![0.0; n]; from.iter().zip(to).for_each(|(&from, &to)| next[to as usize] += 0.85 * rank[from as usize]); next }
+    {
+        let mut next = vec![0.0; n];
+        from.iter().zip(to).for_each(|(&from, &to)| next[to as usize] += 0.85 * rank[from as usize]);
+        next
+    }
 
-    "messages" (n = 10_000, edges = 60_000, width = 64) (from: i32[edges] in 0.0..n as f64, to: i32[edges] in 0.0..n as f64, x: f32[n, width] in -1.0..1.0)
+    "messages" (n = 10_000, edges = 60_000, width = 64)
+        (from: i32[edges] in 0.0..n as f64, to: i32[edges] in 0.0..n as f64, x: f32[n, width] in -1.0..1.0)
     { let mut y = x.zeros_like(); comprehend!(y[to[e], d] += x[from[e], d] for e, d); y }
     {
         let mut y = vec![0.0; n * width];
-        from.iter().zip(to).for_each(|(&from, &to)| axpy(&mut y[to as usize * width..][..width], 1.0, &x[from as usize * width..]));
+        from.iter()
+            .zip(to)
+            .for_each(|(&from, &to)| axpy(&mut y[to as usize * width..][..width], 1.0, &x[from as usize * width..]));
         y
     }
 
-    "segment-sums" (groups = 50, len = 50_000, width = 16) (group: i32[len] in 0.0..groups as f64, x: f32[len, width] in 0.0..1.0)
+    "segment-sums" (groups = 50, len = 50_000, width = 16)
+        (group: i32[len] in 0.0..groups as f64, x: f32[len, width] in 0.0..1.0)
     { let mut y = Tensor::<f32, R2>::zeros([groups, width]); comprehend!(y[group[n], d] += x[n, d] for n, d); y }
     {
         let mut y = vec![0.0; groups * width];
@@ -53,12 +66,28 @@ rows! { Loops, "loops/";
     { let mut counts = vec![0i32; 256]; bytes.iter().for_each(|&byte| counts[usize::from(byte)] += 1); counts }
 
     "histogram/weighted" (len = 1_000_000, bins = 1000) (radius: f64[len] in 0.0..1.0, weight: f64[len] in 0.0..1.0)
-    { let mut h = Tensor::<f64, R1>::zeros([bins]); comprehend!(h[(radius[n] * bins as f64) as i64] += weight[n] for n); h }
-    { let mut h = vec![0.0; bins]; radius.iter().zip(weight).for_each(|(radius, weight)| h[(radius * bins as f64) as usize] += weight); h }
+    {
+        let mut h = Tensor::<f64, R1>::zeros([bins]);
+        comprehend!(h[(radius[n] * bins as f64) as i64] += weight[n] for n);
+        h
+    }
+    {
+        let mut h = vec![0.0; bins];
+        radius.iter().zip(weight).for_each(|(radius, weight)| h[(radius * bins as f64) as usize] += weight);
+        h
+    }
 
     "histogram/pairs" (len = 1000, bins = 100) (v: f32[len] in 0.0..0.99)
-    { let mut h = Tensor::<i32, R1>::zeros([bins]); comprehend!(h[((v[i] - v[j]).abs() * 100.0) as i64] += 1 for i, j); h }
-    { let mut h = vec![0i32; bins]; v.iter().for_each(|a| v.iter().for_each(|b| h[((a - b).abs() * 100.0) as usize] += 1)); h }
+    {
+        let mut h = Tensor::<i32, R1>::zeros([bins]);
+        comprehend!(h[((v[i] - v[j]).abs() * 100.0) as i64] += 1 for i, j);
+        h
+    }
+    {
+        let mut h = vec![0i32; bins];
+        v.iter().for_each(|a| v.iter().for_each(|b| h[((a - b).abs() * 100.0) as usize] += 1));
+        h
+    }
 
     "ring-means" (len = 20_000, bins = 100) (radius: f64[len] in 0.0..100.0, value: f64[len] in 0.0..1.0)
     { comprehend!([b] = mean(value[n] for n if radius[n] >= b as f64 && radius[n] < (b + 1) as f64) for b in 0..bins) }

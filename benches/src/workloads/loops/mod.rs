@@ -2,8 +2,8 @@
 //!
 //! A loop is safe Rust over slices, in a good order, on one thread. Its sizes are known only at run time.
 
-/// Declares rows. Each has its sizes, its inputs, our side and the loop. An input is uniform in a range, or is a function
-/// of its flat position. It is a tensor on our side, and a slice in the loop.
+/// Declares rows. Each has its sizes, its inputs, our side and the loop. An input is uniform in a range, or is a
+/// function of its flat position. It is a tensor on our side, and a slice in the loop.
 macro_rules! rows {
     ($suite:ident, $prefix:literal; $(
         $name:literal ($($size:ident = $len:expr),*)

@@ -33,7 +33,10 @@ rows! { Loops, "loops/";
 
     "trace-of-tanh" (n = 700) (a: f64[n, n] in -1.0..1.0)
     { comprehend!([i, j] = a[i, j] + sum(a[k, k].tanh() for k)) }
-    { let trace: f64 = a.iter().step_by(n + 1).map(|a| a.tanh()).sum(); a.iter().map(|a| a + trace).collect::<Vec<_>>() }
+    {
+        let trace: f64 = a.iter().step_by(n + 1).map(|a| a.tanh()).sum();
+        a.iter().map(|a| a + trace).collect::<Vec<_>>()
+    }
 
     "softmax/short-rows" (rows = 50_000, width = 10) (x: f32[rows, width] in -4.0..4.0)
     { x.softmax(1) }
@@ -69,7 +72,10 @@ rows! { Loops, "loops/";
     "variances" (n = 1000) (x: f32[n, n] in 0.0..1.0)
     { x.var_axis(1, 0) }
     {
-        let variance = |row: &[f32]| { let mean = row.iter().sum::<f32>() / n as f32; row.iter().map(|x| (x - mean).powi(2)).sum::<f32>() / n as f32 };
+        let variance = |row: &[f32]| {
+            let mean = row.iter().sum::<f32>() / n as f32;
+            row.iter().map(|x| (x - mean).powi(2)).sum::<f32>() / n as f32
+        };
         x.chunks_exact(n).map(variance).collect::<Vec<_>>()
     }
 

@@ -55,7 +55,10 @@ rows! { SmallCalls, "small/";
 
     "std" (n = 12) (x: f64[n] in 0.0..1.0)
     { x.std(0) }
-    { let mean = x.iter().sum::<f64>() / n as f64; (x.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / n as f64).sqrt() }
+    {
+        let mean = x.iter().sum::<f64>() / n as f64;
+        (x.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / n as f64).sqrt()
+    }
 
     "argmax" (n = 10) (x: f64[n] in 0.0..1.0)
     { x.argmax() as i64 }
@@ -81,5 +84,9 @@ rows! { SmallCalls, "small/";
 
     "viterbi-step" (n = 8) (score: f64[n] in -1.0..0.0, step: f64[n, n] in -1.0..0.0, emit: f64[n] in -1.0..0.0)
     { comprehend!([j] = max(score[i] + step[i, j] for i) + emit[j]) }
-    { (0..n).map(|j| (0..n).map(|i| score[i] + step[i * n + j]).fold(f64::NEG_INFINITY, f64::max) + emit[j]).collect::<Vec<_>>() }
+    {
+        (0..n)
+            .map(|j| (0..n).map(|i| score[i] + step[i * n + j]).fold(f64::NEG_INFINITY, f64::max) + emit[j])
+            .collect::<Vec<_>>()
+    }
 }
