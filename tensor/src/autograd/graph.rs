@@ -62,7 +62,7 @@ pub struct Edge {
 impl Edge {
     #[track_caller]
     pub(super) fn new(node: &Link, slot: usize, shape: &[usize], device: Device) -> Option<Self> {
-        let node = node.as_ref().filter(|_| is_recording())?;
+        let node = node.as_ref().inspect(|node| node.note_use()).filter(|_| is_recording())?;
         assert!(!node.version().is_some_and(Version::is_outdated), "a `Var` of shape {shape:?} is {OUTDATED}");
         Some(Self { node: node.in_graph().clone(), slot, shape: shape.into(), device })
     }
@@ -91,6 +91,10 @@ impl Node {
     /// It is there if this is the node of a `Var` that is a leaf.
     pub(crate) fn version(&self) -> Option<&Version> {
         if let Work::Version(version, _) = &self.work { Some(version) } else { None }
+    }
+
+    pub(super) fn note_use(&self) {
+        self.version().inspect(|version| version.note_use());
     }
 
     fn in_graph(self: &Arc<Self>) -> &Arc<Self> {

@@ -1,10 +1,15 @@
 //! Which clones of a leaf are up to date.
 //!
 //! A step changes one `Var`, and its clones keep the old value. So each has a version, which counts the steps that it
-//! has taken, and one that is behind a living clone is *outdated*: to record through it would train nothing.
+//! has taken, and one that is behind a living clone is *outdated*: to record through it would train nothing. So would
+//! recording through one whose clones are stepped and then dropped, time after time.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// Going back to a snapshot may waste one step. This many in a row are a mistake.
+const WASTED_STEPS: usize = 2;
 
 /// What the clones of a leaf share.
 #[derive(Debug, Default)]
@@ -18,6 +23,8 @@ struct History {
     differentiated: u64,
     /// Whether no built-in optimiser has stepped since then.
     awaits_step: bool,
+    /// The number of the last version to be dropped unused, and how many of that number in a row have been.
+    wasted: (u64, usize),
 }
 
 impl History {
@@ -46,24 +53,34 @@ impl Leaf {
 pub(crate) struct Version {
     leaf: Arc<Leaf>,
     number: u64,
+    is_used: AtomicBool,
 }
 
 impl Version {
     pub(super) fn new(leaf: Arc<Leaf>, number: u64) -> Self {
         *leaf.history().living.entry(number).or_default() += 1;
-        Self { leaf, number }
+        Self { leaf, number, is_used: AtomicBool::new(false) }
     }
 
     pub fn leaf(&self) -> &Arc<Leaf> {
         &self.leaf
     }
 
+    #[cfg(feature = "io")]
     pub fn newest(&self) -> u64 {
         self.leaf.history().newest()
     }
 
+    /// Says that its value has been read.
+    pub(super) fn note_use(&self) {
+        if !self.is_used.load(Ordering::Relaxed) {
+            self.is_used.store(true, Ordering::Relaxed);
+        }
+    }
+
     pub(super) fn is_outdated(&self) -> bool {
-        self.number < self.newest()
+        let history = self.leaf.history();
+        self.number < history.newest() || (history.wasted.0 == self.number + 1 && history.wasted.1 >= WASTED_STEPS)
     }
 
     /// Whether it was outdated already when the last gradient was taken, so that a step would reach no forward pass.
@@ -88,7 +105,9 @@ impl Version {
 
 impl Drop for Version {
     fn drop(&mut self) {
-        let living = &mut self.leaf.history().living;
+        let History { living, wasted, .. } = &mut *self.leaf.history();
+        let before = if wasted.0 == self.number { wasted.1 } else { 0 };
+        *wasted = (self.number, if *self.is_used.get_mut() { 0 } else { before + 1 });
         let count = living.get_mut(&self.number).expect("`new` counted it");
         *count -= 1;
         if *count == 0 {

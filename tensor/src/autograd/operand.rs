@@ -110,7 +110,7 @@ impl<T: Float, R: Rank> GradOperand for Var<T, R> {
     type Kind = Tracked<T>;
 
     fn plain(&self) -> &TensorRef<T, R> {
-        &self.value
+        self.value()
     }
 
     fn keep(&self) -> Self::Kept {

@@ -51,7 +51,7 @@ impl<T: Float, R: Rank> Tensor<T, R> {
 impl<T: Float, R: Rank> Var<T, R> {
     /// The tensor.
     pub fn value(&self) -> &Tensor<T, R> {
-        &self.value
+        self.shared()
     }
 
     /// The tensor, for a change that is not recorded. It is copied first if a clone or a graph holds it, so
@@ -102,13 +102,14 @@ impl<T: Float, R: Rank> Var<T, R> {
 
     /// The tensor, which is copied if a clone or a graph holds it.
     pub fn into_value(self) -> Tensor<T, R> {
-        drop(self.node);
-        Arc::unwrap_or_clone(self.value)
+        let value = self.shared().clone();
+        drop(self);
+        Arc::unwrap_or_clone(value)
     }
 
     /// A constant that shares this value: no gradient passes through it.
     pub fn detach(&self) -> Self {
-        Self { value: self.value.clone(), node: None, slot: 0 }
+        Self { value: self.shared().clone(), node: None, slot: 0 }
     }
 
     /// Whether it is a leaf, or was recorded as computed from one.
@@ -119,7 +120,7 @@ impl<T: Float, R: Rank> Var<T, R> {
     /// The only element. Panics unless there is exactly one.
     #[track_caller]
     pub fn item(&self) -> T {
-        self.value.item()
+        self.value().item()
     }
 
     /// The length of each axis.
@@ -261,6 +262,14 @@ impl<T: Float, R: Rank> Var<T, R> {
     }
 }
 
+impl<T, R: Rank> Var<T, R> {
+    /// The value, to be read.
+    fn shared(&self) -> &Arc<Tensor<T, R>> {
+        self.node.as_ref().inspect(|node| node.note_use());
+        &self.value
+    }
+}
+
 impl<T, R: Rank> Clone for Var<T, R> {
     fn clone(&self) -> Self {
         Self { value: self.value.clone(), node: self.node.clone(), slot: self.slot }
@@ -275,6 +284,6 @@ impl<T: Float, R: Rank> Display for Var<T, R> {
 
 impl<T: Debug, R: Rank> Debug for Var<T, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Var").field("value", &self.value).field("requires_grad", &self.node.is_some()).finish()
+        f.debug_struct("Var").field("value", self.shared()).field("requires_grad", &self.node.is_some()).finish()
     }
 }

@@ -48,6 +48,31 @@ fn recording_through_an_outdated_clone_is_refused() {
 }
 
 #[test]
+fn a_group_of_clones_that_is_made_for_each_step_is_refused() {
+    let w = leaf(1.0);
+    let train = || {
+        let gradients = descent(&w);
+        Sgd::new(0.25).step(&mut vec![w.clone()], &gradients);
+    };
+    assert_says(&panic_of(|| (0..3).for_each(|_| train())), OUTDATED);
+}
+
+#[test]
+fn steps_from_one_start_may_be_tried_and_dropped() {
+    let readers: [fn(Weights) -> f32; 4] =
+        [|w| w.item(), |w| w.into_value().item(), |w| no_grad(|| w.abs()).item(), |w| w.detach().item()];
+    let start = leaf(1.0);
+    for read in readers.into_iter().flat_map(|read| [read; 3]) {
+        let mut trial = start.clone();
+        step(&mut trial);
+        assert_eq!(read(trial), 0.5);
+    }
+    // Going back to a snapshot drops a step that nothing has read.
+    step(&mut start.clone());
+    assert_eq!(descent(&start).get(&start).unwrap().item(), 2.0);
+}
+
+#[test]
 fn every_way_of_stepping_outdates_the_other_clones() {
     let ways: [fn(&mut Weights, &Gradients); 4] = [
         |w, gradients| Adam::new(0.1).step(w, gradients),
