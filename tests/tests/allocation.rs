@@ -119,3 +119,14 @@ fn a_nested_reduction_stores_no_matrix() {
     let peak = pool.install(|| allocation_counter::measure(assign).bytes_max);
     assert!(peak < 20_000 * 64 * 4 / 8, "{peak} bytes");
 }
+
+#[test]
+fn one_crowded_row_costs_no_copy_of_the_table() {
+    let (mut table, rows) = (Tensor::<f32, R2>::zeros([50_000, 16]), Tensor::<f32, R2>::ones([2048, 16]));
+    let id = Tensor::from_fn([2048], |[n]| if n % 3 == 0 { 0 } else { n * 7919 % 50_000 });
+    let add = || comprehend!(table[id[n], d] += rows[n, d] for n, d);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    let peak = pool.install(|| allocation_counter::measure(add).bytes_max);
+    assert!(peak < 50_000 * 16 * 4 / 8, "{peak} bytes");
+    assert_eq!(table[[0, 15]], 683.0);
+}

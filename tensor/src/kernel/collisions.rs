@@ -13,6 +13,7 @@ use super::program::{Position, Stage};
 
 /// This many floats are added in order as accurately as a sum takes them. More need compensated summation.
 pub(crate) const FEW_WRITES: usize = 128;
+const COUNTERS_PER_ROW: usize = 4;
 
 /// The byte offset of a port's element where the forms have the values `at`; `None` if `pad` is outside.
 ///
@@ -123,7 +124,8 @@ pub(crate) fn is_along_row(nest: &Nest, axis: &Axis) -> bool {
 }
 
 /// Byte offsets between which lies every element that a scatter writes more than [`FEW_WRITES`] times, if any does.
-/// Rows share the `counters` by a hash, so a count is never too low.
+/// A row fills several `counters` in turn, which it shares by a hash. So a count is never too low, and is hardly ever
+/// too high by much.
 ///
 /// # Safety
 /// The nest is not empty, and its tables are initialised.
@@ -131,12 +133,16 @@ pub(crate) unsafe fn crowded(nest: &Nest, counters: &mut [u8]) -> Result<Option<
     let (mut rows, mut found) = (nest.clone(), None::<(isize, isize)>);
     rows.axes.retain(|axis| !is_along_row(nest, axis));
     let count = |offset: isize| {
-        let hash = (offset as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-        let counter = &mut counters[((hash * counters.len() as u64) >> 32) as usize];
-        *counter = counter.saturating_add(1);
-        if usize::from(*counter) > FEW_WRITES {
-            found = Some(found.map_or((offset, offset), |(low, high)| (low.min(offset), high.max(offset))));
+        let mut hash = offset as u64;
+        for turn in 0..COUNTERS_PER_ROW {
+            hash = (hash ^ hash >> 32).wrapping_add(turn as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let counter = &mut counters[(((hash >> 32) * counters.len() as u64) >> 32) as usize];
+            if usize::from(*counter) < FEW_WRITES / COUNTERS_PER_ROW {
+                *counter += 1;
+                return false;
+            }
         }
+        found = Some(found.map_or((offset, offset), |(low, high)| (low.min(offset), high.max(offset))));
         false
     };
     // SAFETY: The rows' positions are some of the nest's, and the caller answers for the tables.

@@ -30,7 +30,7 @@ const WIDE_ROW: usize = 8;
 /// So does a write, if the destination has this many elements for each.
 const SPARSE: usize = 4;
 /// The writes that share a counter, on average.
-const WRITES_PER_COUNTER: usize = 8;
+const WRITES_PER_COUNTER: usize = 2;
 
 /// What to scatter, and how.
 #[derive(Clone)]
