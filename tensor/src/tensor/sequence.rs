@@ -60,8 +60,11 @@ impl<T: Element + PartialOrd + Sub<Output = T>> Tensor<T, R1> {
         let [first, last, gap] = reals.map(|real| real / scale);
         let value = |index: usize| T::of_f64((first + gap * index as f64) * scale);
         let steps = (((last - first) / gap).ceil() as usize).saturating_sub(1);
-        // A number that is not whole has probably been rounded, so the last value may stand for `stop`.
-        let doubt = |real: f64| if real.fract() == 0.0 { 0.0 } else { real.abs() * epsilon(T::DTYPE) };
+        // Any but a small whole number has probably been rounded, so the last value may stand for `stop`.
+        let doubt = |real: f64| {
+            let error = real.abs() * epsilon(T::DTYPE);
+            if real.fract() == 0.0 && error <= 2.0 { 0.0 } else { error }
+        };
         let rounding = (doubt(first) + doubt(last) + doubt(gap) * steps as f64).min(gap.abs() / 2.0);
         let is_stop = gap.mul_add(steps as f64, first - last).abs() < rounding || !short_of_stop(value(steps));
         let len = steps.saturating_add(usize::from(steps == 0 || !is_stop));

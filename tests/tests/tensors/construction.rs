@@ -106,6 +106,7 @@ fn a_value_within_rounding_of_the_stop_is_left_out() {
     }
     assert_eq!(Tensor::arange(1e7f32, 1e7 + 9.0, 4.0).len(), 3);
     assert_eq!(Tensor::arange(-1e308, 1e308, 5e307).len(), 4);
+    assert_eq!(Tensor::arange(-3e38f32, 3e38, 1e38).len(), 6);
 }
 
 #[test]
