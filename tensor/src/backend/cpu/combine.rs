@@ -12,6 +12,9 @@ use crate::math::methods::Arithmetic;
 use crate::math::monoid::{Monoid, Sum};
 use crate::math::summation::kahan;
 
+/// The rows whose products are taken at once, which hides the latency of each multiplication.
+const ABREAST: usize = 4;
+
 /// What an assignment operator does with an element and a value.
 pub trait Operator<C: Element>: 'static {
     /// The same, for planners and devices.
@@ -236,7 +239,22 @@ impl<C: Element, O: Operator<C>> Loop for Apply<C, O> {
     unsafe fn run<L: Lanes>(&self, _: [*mut u8; 4]) {
         let Self { target, values, cols, rows, care: Care { checks, errors }, .. } = *self;
         let (step, mut overflowed) = (target.col / size_of::<C>() as isize, false);
-        for row in 0..rows {
+        let is_ordered = const { O::KIND.is_ordered(C::DTYPE) };
+        let abreast = if is_ordered && step == 0 && target.row != 0 { rows / ABREAST * ABREAST } else { 0 };
+        for first in (0..abreast).step_by(ABREAST) {
+            let element = |row: usize| target.at(0, first + row).cast::<C>();
+            // SAFETY: The rows are in both grids, and each has an element of its own.
+            unsafe {
+                let mut totals: [C; ABREAST] = std::array::from_fn(|row| *element(row));
+                for col in 0..cols {
+                    for (row, total) in totals.iter_mut().enumerate() {
+                        *total = O::apply(L::ISA, *total, *values.at(0, first + row).cast::<C>().add(col));
+                    }
+                }
+                totals.into_iter().enumerate().for_each(|(row, total)| *element(row) = total);
+            }
+        }
+        for row in abreast..rows {
             let (elements, values) = (target.at(0, row).cast::<C>(), values.at(0, row).cast::<C>());
             let last = elements.wrapping_offset((cols as isize - 1) * step);
             let has_errors = Combiner::<C, O>::COMPENSATES
