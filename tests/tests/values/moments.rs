@@ -27,6 +27,18 @@ fn a_spread_as_fine_as_the_values_precision() {
 }
 
 #[test]
+fn two_passes_written_by_hand() {
+    let x = Rng::seed(1).normal([1_000_000], 1e7f32, 1.0);
+    let expected = variance(&x.cast::<f64>().to_vec());
+    for device in everywhere() {
+        let x = x.view().to(device).unwrap();
+        let centre = comprehend!(mean(x[i] for i));
+        assert_within(centre, 1e7, 0.5);
+        assert_within(comprehend!(mean((x[i] - centre).powi(2) for i)), expected, 64.0);
+    }
+}
+
+#[test]
 fn equal_values_have_none() {
     for device in everywhere() {
         for value in [1e8 + 8.0, 0.1, f32::MAX] {

@@ -26,7 +26,7 @@ pub(crate) fn arrange(nest: &mut Nest, fold: &dyn Fold) {
     nest.merge_axes();
     // One long run is cut into rows, so that they can be read abreast.
     if let [Axis { len: len @ LONG.., reduced: true, .. }] = nest.axes[..]
-        && let Some(cols) = (16..=WIDEST / 16).rev().map(|n| 16 * n).find(|cols| len % cols == 0)
+        && let Some(cols) = (16..=LEAF).rev().map(|n| 16 * n).find(|cols| len % cols == 0)
         && !gives_position
     {
         nest.split_last(cols);
