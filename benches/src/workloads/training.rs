@@ -119,6 +119,8 @@ fn convolution(contest: &mut Contest) {
 
 fn softmax(contest: &mut Contest, forward: Forward<R2, 1>) {
     let [gradient, x] = [-1.0..1.0, -4.0..4.0].map(|range| contest.uniform::<f32, 2>([4096, 4096], range));
+    // In the block, a row's largest element also gets two sums that cancel, and are hundreds of times its size.
+    contest.tolerance.single = 2e-4;
     contest.python("softmax_backward", &[&gradient, &x]);
     both_passes(contest, gradient.tensor(), [x.tensor()], forward);
 }
