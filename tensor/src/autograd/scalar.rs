@@ -36,7 +36,7 @@ ufunc! {
         if (is_negligible(a) | is_negligible(b)) & !product.is_finite() { 0.0 } else { product }
     }
 
-    /// The [`chain`] of `a` and `1 / b`, even where that is out of range.
+    /// The [`chain()`] of `a` and `1 / b`, even where that is out of range.
     pub fn quotient<G: Float>(a: G, b: G) -> G {
         let ratio = a / b;
         if (is_negligible(a) | b.is_infinite()) & !ratio.is_finite() { 0.0 } else { ratio }
