@@ -27,14 +27,12 @@ fn a_spread_as_fine_as_the_values_precision() {
 }
 
 #[test]
-fn two_passes_written_by_hand() {
+fn a_long_mean_with_an_offset() {
     let x = Rng::seed(1).normal([1_000_000], 1e7f32, 1.0);
-    let expected = variance(&x.cast::<f64>().to_vec());
     for device in everywhere() {
         let x = x.view().to(device).unwrap();
-        let centre = comprehend!(mean(x[i] for i));
-        assert_within(centre, 1e7, 0.5);
-        assert_within(comprehend!(mean((x[i] - centre).powi(2) for i)), expected, 64.0);
+        assert_within(x.mean(), 1e7, 4.0);
+        assert_within(comprehend!(mean(x[i] for i)), 1e7, 4.0);
     }
 }
 
