@@ -28,11 +28,11 @@ fn a_spread_as_fine_as_the_values_precision() {
 
 #[test]
 fn a_long_mean_with_an_offset() {
-    let x = Rng::seed(1).normal([1_000_000], 1e7f32, 1.0);
+    let x = Tensor::from_fn([1_000_000], |[i]| 1e7 + (i % 5) as f32);
     for device in everywhere() {
         let x = x.view().to(device).unwrap();
-        assert_within(x.mean(), 1e7, 4.0);
-        assert_within(comprehend!(mean(x[i] for i)), 1e7, 4.0);
+        assert_within(x.mean(), 1e7 + 2.0, 4.0);
+        assert_within(comprehend!(mean(x[i] for i)), 1e7 + 2.0, 4.0);
     }
 }
 
