@@ -15,8 +15,9 @@ use crate::{Device, Dyn, Element, Error, Float, Rank, Tensor, TensorRef};
 /// `#[grad]`.
 ///
 /// Clones share their gradient, and their value until one is changed. Once a clone of a leaf has been stepped or
-/// loaded, the others are snapshots: they can be read, but recording through one panics while a newer one lives.
-/// Clones that are passed to the same step stay tied.
+/// loaded, the others are snapshots: they can be read, but recording through one panics while a newer one lives, or
+/// once two steps in a row have gone to clones that were dropped unread. Clones that are passed
+/// to the same step stay tied.
 ///
 /// ```
 /// use tensor::prelude::*;
