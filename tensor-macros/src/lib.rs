@@ -7,6 +7,7 @@ mod expand;
 mod fuzz;
 mod grad;
 mod lower;
+mod normalise;
 mod syntax;
 
 use proc_macro::TokenStream;

@@ -3,6 +3,7 @@
 pub mod affine;
 pub mod body;
 pub mod budget;
+pub mod build;
 mod calls;
 pub mod comprehension;
 mod control;
@@ -15,6 +16,7 @@ pub mod model;
 pub mod notation;
 pub mod ranges;
 mod resolver;
+mod sketch;
 pub mod tree;
 pub mod ufunc;
 pub mod writes;

@@ -149,6 +149,10 @@ impl Model {
         indices.into_iter().map(|index| self.indices[index].name.to_string()).collect::<Vec<_>>().join(", ")
     }
 
+    pub fn is_lifted(&self, operand: usize) -> bool {
+        matches!(self.operands[operand].origin, Origin::Lifted)
+    }
+
     /// Whether an expression can be evaluated only inside the body that it is in.
     pub fn is_local(&self, expr: &Expr) -> bool {
         expr.has_free_local() || expr.indices().iter().any(|&index| matches!(self.indices[index].range, Range::Varying))

@@ -6,9 +6,9 @@ use syn::spanned::Spanned;
 
 use super::expr::{Emitter, list, numbered, private};
 use super::formula::{Described, Inputs};
+use crate::check::build::assigned;
 use crate::check::model::Model;
 use crate::check::tree::{Expr, Op};
-use crate::lower::assigned;
 use crate::syntax::comprehension::peel;
 use crate::syntax::hygiene::same_place;
 use crate::syntax::tokens::generated;

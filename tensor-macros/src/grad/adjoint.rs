@@ -10,13 +10,13 @@ use proc_macro2::Span;
 use quote::{format_ident, quote};
 use syn::Result;
 
-use super::build::{binary, branch, exact, index, method, reduce};
 use super::calculus::{Calculus, Factor};
 use super::graph::{Graph, Write};
 use super::product::Product;
 use super::sites::{Analysis, Domain, Measure, Site, analyse};
 use super::steps::{Step, Work, bare, ordinal};
 use super::windows::alternatives;
+use crate::check::build::{binary, branch, exact, index, method, reduce};
 use crate::check::tree::{Expr, Mode, Op, Reducer};
 use crate::syntax::comprehension::Assignment;
 

@@ -15,8 +15,8 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Lit, Path};
 
-use super::build::{binary, method};
 use super::product::{Product, extend, literal};
+use crate::check::build::{binary, method};
 use crate::check::tree::{Expr, Local, Op};
 use crate::syntax::tokens::{generated, text};
 

@@ -1,11 +1,11 @@
 //! The derivative of a product of many values by one of them, which is the product of the others.
 
 use super::adjoint::Pass;
-use super::build::{binary, branch, reduce};
 use super::calculus::{Calculus, Factor};
 use super::product::extend;
 use super::sites::Domain;
 use super::steps::Step;
+use crate::check::build::{binary, branch, reduce};
 use crate::check::tree::{Expr, Reducer};
 use crate::syntax::comprehension::Assignment;
 

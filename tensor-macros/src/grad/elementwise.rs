@@ -6,9 +6,9 @@ use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::{Error, Result};
 
-use super::build::{binary, block};
 use super::calculus::{Calculus, Factor};
 use super::tangent::{Seeds, differentiate};
+use crate::check::build::{binary, block};
 use crate::check::model::Model;
 use crate::check::tree::{Expr, Op};
 use crate::emit::expr::{numbered, private};

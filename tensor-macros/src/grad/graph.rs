@@ -10,7 +10,7 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident};
 use syn::{Error, Result};
 
-use super::build::index;
+use crate::check::build::index;
 use crate::check::model::{Index, Model, Origin, Range, Statement};
 use crate::check::notation::MAX_INDICES;
 use crate::check::tree::{Access, Expr, Mode, Op};

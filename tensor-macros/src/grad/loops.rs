@@ -1,12 +1,11 @@
 //! Writes the reductions that remain inside a body as loops, which can be differentiated like any others.
 
-use quote::quote;
-
-use super::build::{below, block, log_of_total, method, when};
 use super::calculus::Calculus;
 use super::graph::Graph;
 use super::steps::is_discrete;
+use crate::check::build::{block, method, when};
 use crate::check::tree::{Expr, Loop, Op, Pattern, Reducer, Reduction};
+use crate::normalise::compound::{Purpose, log_sum_exp, mean};
 
 pub fn as_loops(graph: &Graph, calculus: &Calculus, mut body: Expr) -> Expr {
     body.rewrite(&mut |expr| {
@@ -29,15 +28,10 @@ struct Fold<'a> {
 impl Fold<'_> {
     fn whole(&self) -> Expr {
         let (body, span) = (self.args[0].clone(), self.args[0].span);
+        let by = |reducer, body| self.by(reducer, body);
         match &self.reduction.reducer {
-            Reducer::Mean => {
-                let count = self.by(Reducer::Total, Expr::integer(1, span));
-                Expr::new(Op::Library(quote!(in_body::mean), false), [self.by(Reducer::Total, body), count], span)
-            }
-            Reducer::LogSumExp => {
-                let (top, largest) = (self.calculus.local(), self.by(Reducer::Max, body.clone()));
-                block([top.bind(largest)], log_of_total(self.by(Reducer::Total, below(body, top.read())), top.read()))
-            }
+            Reducer::Mean => mean(body, None, span, by),
+            Reducer::LogSumExp => log_sum_exp(body, self.calculus.local(), Purpose::Derivative, span, by),
             reducer => self.by(reducer.clone(), body),
         }
     }

@@ -5,7 +5,6 @@
 //! results are lowered and emitted as a user's kernels are, so they run wherever those do.
 
 mod adjoint;
-mod build;
 mod calculus;
 mod cofactor;
 pub mod comprehension;

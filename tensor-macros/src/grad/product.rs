@@ -5,8 +5,8 @@
 use proc_macro2::Span;
 use syn::Lit;
 
-use super::build::{binary, method};
 use super::calculus::{Calculus, Factor};
+use crate::check::build::{binary, method};
 use crate::check::tree::{Expr, Op};
 
 /// Literals are multiplied together while their product is within this factor of 1.

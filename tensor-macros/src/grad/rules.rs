@@ -2,9 +2,9 @@
 
 use syn::{BinOp, Lit};
 
-use super::build::{binary, branch, method};
 use super::calculus::{Calculus, Factor, Tangent};
 use super::product::literal;
+use crate::check::build::{binary, branch, method};
 use crate::check::methods::Method;
 use crate::check::tree::{Expr, Op};
 use crate::syntax::tokens::text;

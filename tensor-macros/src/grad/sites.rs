@@ -4,12 +4,12 @@ use proc_macro2::Ident;
 use quote::{format_ident, quote};
 use syn::Result;
 
-use super::build::{binary, bind, block, branch, exact, index, reduce, when};
 use super::calculus::{Calculus, Factor, Tangent};
 use super::graph::{Graph, Write};
 use super::loops::as_loops;
 use super::steps::{Step, Work};
 use super::tangent::{Seeds, differentiate};
+use crate::check::build::{binary, bind, block, branch, exact, index, reduce, when};
 use crate::check::tree::{Expr, Local, Op, Pattern, Reducer};
 use crate::syntax::tokens::generated;
 

@@ -6,14 +6,15 @@ use proc_macro2::{Ident, Span};
 use quote::{format_ident, quote};
 use syn::BinOp;
 
-use super::build::{below, binary, branch, enclosed, exact, index, log_of_total, updated};
 use super::graph::{Graph, Write};
 use crate::check::affine::Affine;
+use crate::check::build::{binary, branch, enclosed, exact, index, updated};
 use crate::check::model::{Index, Model, Origin, Range, Statement};
 use crate::check::ranges::accesses;
 use crate::check::tree::{Expr, Mode, Op, Reducer, Reduction};
 use crate::check::writes::is_injective;
-use crate::lower::inline_first;
+use crate::normalise::compound::Purpose;
+use crate::normalise::{Guard, Hoist};
 use crate::syntax::comprehension::Assignment;
 
 pub struct Step {
@@ -72,14 +73,6 @@ fn skipped(reduction: &Reduction, span: Span) -> Expr {
 /// Whether a reducer gives a position or a `bool`.
 pub fn is_discrete(reducer: &Reducer) -> bool {
     reducer.gives_position() || matches!(reducer, Reducer::Any | Reducer::All)
-}
-
-/// When an expression is evaluated.
-#[derive(Clone, Default)]
-struct Guard {
-    conditions: Vec<Expr>,
-    /// Whether there are further conditions, which cannot leave the body.
-    opaque: bool,
 }
 
 pub struct Steps {
@@ -143,7 +136,7 @@ impl Steps {
     fn statement(&mut self, statement: Statement) {
         let Statement { destination, assignment, defines, value, over, text, .. } = statement;
         let (first, value) = (self.steps.len(), self.rebased(value));
-        let mut value = enclosed(self.hoist(value, &Guard::default()));
+        let mut value = enclosed(self.expr(value, &Guard::default()));
         if defines {
             let is_whole = |step: &&mut Step| {
                 value.operand() == Some(step.operand()) && step.over == over && destination.args.len() == over.len()
@@ -156,7 +149,7 @@ impl Steps {
         }
         let written = destination.operand().expect("a destination is an access");
         let place = self.rebased(destination);
-        let (place, old, mut assignment) = (self.hoist(place, &Guard::default()), self.current[written], assignment);
+        let (place, old, mut assignment) = (self.expr(place, &Guard::default()), self.current[written], assignment);
         match assignment {
             Assignment::Set | Assignment::Add | Assignment::Sub => {}
             _ if is_injective(&place, over.iter().copied()) => {
@@ -212,36 +205,22 @@ impl Steps {
         });
         target
     }
+}
 
-    fn when(&self, guard: &Guard, condition: &Expr) -> Guard {
-        let mut guard = guard.clone();
-        guard.opaque |= self.graph.model.is_local(condition) || condition.jumps();
-        guard.conditions.extend((!guard.opaque && !condition.is_truth()).then(|| condition.clone()));
-        guard
+impl Hoist for Steps {
+    const PURPOSE: Purpose = Purpose::Derivative;
+
+    fn model(&mut self) -> &mut Model {
+        &mut self.graph.model
     }
 
-    /// Makes a step of each reduction that can leave the expression, innermost first.
-    fn hoist(&mut self, mut expr: Expr, guard: &Guard) -> Expr {
-        if let Op::Reduce(reduction) = &expr.op {
-            return self.reduction(reduction.clone(), expr.args, expr.span, guard);
-        }
-        for n in 0..expr.args.len() {
-            let own = match (&expr.op, n) {
-                (Op::If | Op::Binary(BinOp::And(_)), 1) => self.when(guard, &expr.args[0]),
-                (Op::If, 2) | (Op::Binary(BinOp::Or(_)), 1) => {
-                    self.when(guard, &Expr::new(Op::Not, [expr.args[0].clone()], expr.span))
-                }
-                _ => Guard { opaque: guard.opaque || expr.is_conditional(n), ..guard.clone() },
-            };
-            expr.args[n] = self.hoist(expr.args[n].clone(), &own);
-            if let Op::Block(_) = expr.op {
-                inline_first(&self.graph.model, &mut expr.args[n..]);
-            }
-        }
-        expr
+    fn count(&self, indices: &[usize], _: Span) -> Expr {
+        let lens = indices.iter().map(|&index| self.graph.lens[index].clone());
+        lens.reduce(|left, right| exact(left, "*", right)).expect("a reduction has an index")
     }
 
-    fn reduction(&mut self, mut reduction: Reduction, mut args: Vec<Expr>, span: Span, guard: &Guard) -> Expr {
+    fn reduction(&mut self, expr: Expr, guard: &Guard) -> Expr {
+        let (mut reduction, Expr { mut args, span, .. }) = (expr.reduction().clone(), expr);
         // An extreme is found again by `argmin` or `argmax`, which take one index, unless it is that of a window.
         let is_pooling = reduction.varying.is_empty()
             && args[0].operand().is_some()
@@ -254,56 +233,25 @@ impl Steps {
             let rest = Expr::new(Op::Reduce(Reduction { indices, varying, ..reduction.clone() }), args, span);
             args = [rest, Expr::truth(span)].into_iter().chain(bounds).collect();
         }
-        if !is_discrete(&reduction.reducer) {
-            let inside = Guard { opaque: guard.opaque || !reduction.varying.is_empty(), ..guard.clone() };
-            args[1] = self.hoist(args[1].clone(), &inside);
-            args[0] = self.hoist(args[0].clone(), &self.when(&inside, &args[1]));
+        let mut expr = Expr::new(Op::Reduce(reduction), args, span);
+        if !is_discrete(&expr.reduction().reducer) {
+            self.terms(&mut expr, guard);
         }
-        if matches!(reduction.reducer, Reducer::LogSumExp) {
-            return self.log_sum_exp(reduction, args, span, guard);
+        // The largest value and the sum are steps of their own, since a large result has rounded the sum away. Where
+        // they cannot be, it stays whole until the backward pass writes it as loops.
+        match expr.reduction().reducer {
+            Reducer::LogSumExp if guard.condition(&self.graph.model, &expr, false).is_none() => expr,
+            _ => self.decompose(expr, guard),
         }
-        if !matches!(reduction.reducer, Reducer::Mean) {
-            return self.lift(Expr::new(Op::Reduce(reduction), args, span), guard);
-        }
-        let total = Expr::new(Op::Reduce(Reduction { reducer: Reducer::Total, ..reduction.clone() }), args, span);
-        let count = if total.args.len() == 2 && total.args[1].is_truth() {
-            let lens = reduction.indices.iter().map(|&index| self.graph.lens[index].clone());
-            lens.reduce(|left, right| exact(left, "*", right)).expect("a reduction has an index")
-        } else {
-            let mut count = total.clone();
-            count.args[0] = Expr::integer(1, span);
-            self.lift(count, guard)
-        };
-        Expr::new(Op::Library(quote!(in_body::mean), false), [self.lift(total, guard), count], span)
     }
 
-    /// Keeps the largest value and the sum apart, since a large result has rounded the sum away.
-    fn log_sum_exp(&mut self, reduction: Reduction, mut args: Vec<Expr>, span: Span, guard: &Guard) -> Expr {
-        let by = |reducer, args| Expr::new(Op::Reduce(Reduction { reducer, ..reduction.clone() }), args, span);
-        let top = self.lift(by(Reducer::Max, args.clone()), guard);
-        if top.operand().is_none() {
-            return by(Reducer::LogSumExp, args);
-        }
-        args[0] = below(args[0].clone(), top.clone());
-        log_of_total(self.lift(by(Reducer::Total, args), guard), top)
-    }
-
-    fn lift(&mut self, expr: Expr, guard: &Guard) -> Expr {
-        let Op::Reduce(reduction) = expr.op.clone() else { unreachable!("only a reduction is lifted") };
-        let (harmless, mut over, span) = (self.graph.model.is_harmless(&expr), expr.indices(), expr.span);
-        let kept = match () {
-            () if self.graph.model.is_local(&expr) || (guard.opaque && !harmless) => return expr,
-            // A product runs faster whole than under a condition.
-            () if harmless && is_product(&expr.args[0]) => 0,
-            () if harmless => guard.conditions.iter().take_while(|own| own.indices().is_subset(&over)).count(),
-            () => guard.conditions.len(),
-        };
-        let masked = guard.opaque || !guard.conditions.is_empty();
-        let guard = guard.conditions[..kept].iter().cloned().fold(Expr::truth(span), Expr::and);
-        over.extend(guard.indices());
+    fn primitive(&mut self, expr: Expr, guard: &Guard) -> Expr {
+        // A product runs faster whole than under a condition.
+        let Some(condition) = guard.condition(&self.graph.model, &expr, is_product(&expr.args[0])) else { return expr };
+        let (reduction, over, span) = (expr.reduction().clone(), &expr.indices() | &condition.indices(), expr.span);
         let (work, value) = match is_discrete(&reduction.reducer) || matches!(reduction.reducer, Reducer::Ufunc(_)) {
-            true => (Work::Map, branch(guard, expr, skipped(&reduction, span))),
-            false => (Work::Reduce { guard, masked }, expr),
+            true => (Work::Map, branch(condition, expr, skipped(&reduction, span))),
+            false => (Work::Reduce { guard: condition, masked: guard.is_conditional() }, expr),
         };
         self.step(over.into_iter().collect(), work, value, &reduction.text)
     }

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use quote::ToTokens;
 use syn::{BinOp, Error, Lit, Result, Type};
 
-use super::build::{binary, bind, block, branch, exact, method};
 use super::calculus::{Calculus, Factor, Tangent};
 use super::rules::smooth;
 use crate::check::body::PRIMITIVES;
+use crate::check::build::{binary, bind, block, branch, exact, method};
 use crate::check::methods::Typed;
 use crate::check::tree::{Expr, Local, Mode, Op, Pattern};
 use crate::syntax::tokens::{names, text};

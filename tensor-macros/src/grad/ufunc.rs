@@ -5,10 +5,10 @@ use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use syn::{Result, Type};
 
-use super::build::{bind, block, enclosed};
 use super::calculus::{Calculus, Factor};
 use super::elementwise::{Elementwise, any_of, unlinted};
 use super::tangent::{Seeds, carry, check, is_float};
+use crate::check::build::{bind, block, enclosed};
 use crate::check::model::Model;
 use crate::check::tree::{Expr, Local, Loop, Op, Pattern};
 use crate::check::ufunc::{Parameter, Passing, Ufunc};

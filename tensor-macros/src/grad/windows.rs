@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use quote::format_ident;
 
 use super::adjoint::Share;
-use super::build::{binary, branch, exact, index, method};
 use super::calculus::Factor;
 use super::graph::Graph;
 use super::steps::bare;
 use crate::check::affine::Affine;
+use crate::check::build::{binary, branch, exact, index, method};
 use crate::check::tree::{Expr, Mode, Op};
 
 /// The convolution runs over positions that no window reaches too. It is used while it has at most this many times

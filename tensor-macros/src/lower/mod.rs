@@ -4,11 +4,9 @@
 //! its own ([`lift`]). That leaves stages that the run time knows how to run well ([`stage`]), and the run
 //! time puts them back together, a few rows at a time, where that keeps temporaries in cache.
 
-mod inline;
 mod lift;
 mod reduce;
 pub mod stage;
 mod statement;
 
-pub use inline::inline_first;
-pub use statement::{assigned, lower};
+pub use statement::lower;

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use proc_macro2::Span;
-use quote::{format_ident, quote};
 use syn::{BinOp, Lit};
 
-use super::lift::{Guard, Lowering};
-use super::stage::{Element, Stage, Work};
-use crate::check::methods::{Method, Typed};
-use crate::check::tree::{Expr, Op, Pattern, Reducer, Reduction};
+use super::lift::Lowering;
+use super::stage::{Element, Work};
+use crate::check::build::reduce;
+use crate::check::methods::Typed;
+use crate::check::tree::{Expr, Op, Reducer, Reduction};
+use crate::normalise::Guard;
 
 /// The factors of a product, from left to right. What is in brackets is one.
 fn factors(expr: &Expr) -> Vec<Expr> {
@@ -55,7 +55,7 @@ fn is_floating(expr: &Expr) -> bool {
         && !expr.any(|part| matches!(part.op, Op::Cast(_) | Op::If | Op::Let(..)))
 }
 
-fn times(left: Expr, right: Expr) -> Expr {
+pub fn times(left: Expr, right: Expr) -> Expr {
     Expr::binary(BinOp::Mul(Default::default()), left, right)
 }
 
@@ -72,71 +72,15 @@ fn contracted_alone(factors: &[Expr], reduced: &[usize], all: &BTreeSet<usize>) 
     })
 }
 
-/// The number of combinations of indices whose ranges do not vary.
-fn count(indices: &[usize], span: Span) -> Expr {
-    indices.iter().map(|&index| Expr::leaf(Op::Len(index), span)).reduce(times).expect("a reduction has an index")
-}
-
 impl Lowering<'_> {
-    pub fn reduction(&mut self, mut expr: Expr, guard: &Guard) -> Expr {
-        let Op::Reduce(reduction) = expr.op.clone() else { unreachable!("only a reduction is lowered here") };
-        let inside = if reduction.varying.is_empty() { guard.clone() } else { guard.opaque() };
-        for n in (1..expr.args.len()).rev() {
-            expr.args[n] = self.expr(expr.args[n].clone(), if n == 2 || n == 3 { guard } else { &inside });
-        }
-        expr.args[0] = self.expr(expr.args[0].clone(), &inside.when(self.model, &expr.args[1]));
-
-        let (span, body) = (expr.span, expr.args[0].clone());
-        let with = |this: &mut Self, reducer: Reducer, body: Expr| {
-            let args: Vec<_> = [body].into_iter().chain(expr.args[1..].iter().cloned()).collect();
-            this.primitive(Expr::new(Op::Reduce(Reduction { reducer, ..reduction.clone() }), args, span), guard)
-        };
-        let method = |name: &str, arg: Expr| Expr::new(Op::Method(Method::known(name)), [arg], span);
-        match &reduction.reducer {
-            Reducer::Mean => {
-                let count = match expr.args.len() == 2 && expr.args[1].is_truth() {
-                    true => count(&reduction.indices, span),
-                    false => with(self, Reducer::Total, Expr::integer(1, span)),
-                };
-                Expr::new(Op::Library(quote!(in_body::mean), false), [with(self, Reducer::Total, body), count], span)
-            }
-            Reducer::LogSumExp => {
-                let shift = Expr::new(
-                    Op::Library(quote!(in_body::shift), true),
-                    [with(self, Reducer::Max, body.clone())],
-                    span,
-                );
-                let local = self.model.local(format_ident!("__shift", span = Span::mixed_site()));
-                let is_loop = matches!(shift.args[0].op, Op::Reduce(_));
-                let named = if is_loop { Expr::leaf(Op::Local(local.clone()), span) } else { shift.clone() };
-                let total = with(
-                    self,
-                    Reducer::Total,
-                    method("exp", Expr::new(Op::Binary(BinOp::Sub(Default::default())), [body, named.clone()], span)),
-                );
-                let value = Expr::binary(BinOp::Add(Default::default()), method("ln", total), named);
-                if is_loop {
-                    Expr::new(
-                        Op::Block(true),
-                        [Expr::new(Op::Let(Pattern::Bind(local, None), None), [shift], span), value],
-                        span,
-                    )
-                } else {
-                    value
-                }
-            }
-            reducer => with(self, reducer.clone(), body),
-        }
-    }
-
     /// Lowers a reduction by a monoid, or one that gives a position, whose arguments are lowered.
-    fn primitive(&mut self, expr: Expr, guard: &Guard) -> Expr {
-        let Op::Reduce(Reduction { reducer, indices: reduced, text, .. }) = &expr.op else {
-            unreachable!("only a reduction is lowered here")
-        };
+    pub fn reduce(&mut self, expr: Expr, guard: &Guard) -> Expr {
+        let Reduction { reducer, indices: reduced, text, .. } = expr.reduction();
         let wraps = is_floating(&expr.args[0])
             || factors(&expr.args[0]).iter().all(|factor| matches!(factor.op, Op::Access(_)));
-        let Some(condition) = self.condition(&expr, guard, wraps).filter(|_| expr.args.len() == 2) else { return expr };
+        let Some(condition) = guard.condition(self.model, &expr, wraps).filter(|_| expr.args.len() == 2) else {
+            return expr;
+        };
         let (mut body, filter) = (expr.args[0].clone(), condition.and(expr.args[1].clone()));
         if reducer.gives_position() && !filter.is_truth() {
             return expr;
@@ -148,25 +92,23 @@ impl Lowering<'_> {
         let all: BTreeSet<usize> = kept.iter().chain(reduced).copied().collect();
         self.lift_invariants(&mut body, &all);
         // A temporary over every index exists only a few rows at a time if the first index is kept until the end.
-        let is_whole = |part: &Expr| {
-            matches!(&part.op, Op::Access(access) if self.model.is_lifted(access.operand)) && part.indices() == all
-        };
+        let is_whole =
+            |part: &Expr| part.operand().is_some_and(|own| self.model.is_lifted(own)) && part.indices() == all;
         let may_nest = kept.is_empty() && reduced.len() > 1 && !matches!(reducer, Reducer::Prod | Reducer::Product);
-        let over = |indices: &[usize], body: Expr| {
-            let (reducer, indices, text) = (reducer.clone(), indices.to_vec(), text.clone());
-            let reduction = Reduction { reducer, indices, varying: Vec::new(), varied: false, text };
-            Expr::new(Op::Reduce(reduction), [body, Expr::truth(expr.span)], expr.span)
+        let over = |this: &mut Self, indices: &[usize], body: Expr| {
+            let part = reduce(reducer.clone(), indices.to_vec(), body, Expr::truth(expr.span), text);
+            this.reduce(part.at(expr.span), &Guard::default())
         };
         if let ([first, rest @ ..], true) = (&reduced[..], may_nest && body.any(is_whole)) {
-            let rows = self.primitive(over(rest, body), &Guard::default());
-            return self.primitive(over(&[*first], rows), &Guard::default());
+            let rows = over(self, rest, body);
+            return over(self, &[*first], rows);
         }
         let (mut work, mut factors) = (Work::Reduce(reducer.clone()), varying_factors(&body));
         if let Some((n, inner)) = reducer.adds().then(|| contracted_alone(&factors, reduced, &all)).flatten() {
             let outer: Vec<usize> = reduced.iter().copied().filter(|index| !inner.contains(index)).collect();
-            factors[n] = self.primitive(over(&inner, factors[n].clone()), &Guard::default());
+            factors[n] = over(self, &inner, factors[n].clone());
             let body = factors.into_iter().reduce(times).expect("a product has factors");
-            return self.primitive(over(&outer, body), &Guard::default());
+            return over(self, &outer, body);
         }
         if let Some(factors) = reducer.adds().then(|| self.product(factors, &all)).flatten() {
             (work, body) = (Work::Product(reducer.clone()), Expr::new(Op::Tuple, factors, expr.span));
@@ -176,17 +118,7 @@ impl Lowering<'_> {
         {
             (work, body) = (Work::Reduce(Reducer::Squares), body.args.swap_remove(0));
         }
-        let total = self.temporary(&kept, &expr);
-        let text = format!("{} = {text}", total.text());
-        self.stages.push(Stage::new(
-            self.model,
-            text,
-            [kept.into_iter().collect(), reduced.clone()],
-            &total,
-            work,
-            body,
-        ));
-        total
+        self.stage(text, [kept.into_iter().collect(), reduced.clone()], work, body, expr.span)
     }
 
     /// The factors as accesses, if their sum is best run as a product.

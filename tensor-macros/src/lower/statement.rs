@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use syn::BinOp;
-
-use super::lift::{Guard, Lowering};
+use super::lift::Lowering;
 use super::stage::{Element, Position, Stage, Work};
-use crate::check::methods::Method;
+use crate::check::build::assigned;
 use crate::check::model::{Model, Statement};
 use crate::check::tree::{Expr, Mode, Op, Reducer, Reduction};
 use crate::check::writes::is_injective;
+use crate::normalise::{Guard, Hoist};
 use crate::syntax::comprehension::Assignment;
 
 pub fn lower(model: &mut Model) -> Vec<Stage> {
@@ -22,21 +21,6 @@ pub fn lower(model: &mut Model) -> Vec<Stage> {
     let stages = lowering.stages;
     model.statements = statements;
     stages
-}
-
-/// `old op value`.
-pub fn assigned(assignment: Assignment, value: Expr) -> Expr {
-    let (span, old) = (value.span, Expr::leaf(Op::Old, value.span));
-    let op = match assignment {
-        Assignment::Set => return value,
-        Assignment::Add => Op::Binary(BinOp::Add(syn::Token![+](span))),
-        Assignment::Sub => Op::Binary(BinOp::Sub(syn::Token![-](span))),
-        Assignment::Mul => Op::Binary(BinOp::Mul(syn::Token![*](span))),
-        Assignment::Div => Op::Binary(BinOp::Div(syn::Token![/](span))),
-        Assignment::Min => Op::Method(Method::known("minimum")),
-        Assignment::Max => Op::Method(Method::known("maximum")),
-    };
-    Expr::new(op, [old, value], span)
 }
 
 impl Lowering<'_> {

@@ -1,13 +1,13 @@
 //! Short ways to write and rewrite trees.
 
 use proc_macro2::Span;
+use syn::BinOp;
 
-use crate::check::methods::Method;
-use crate::check::tree::{Expr, Local, Op, Pattern, Reducer, Reduction};
-use crate::lower::assigned;
+use super::methods::Method;
+use super::tree::{Expr, Local, Op, Pattern, Reducer, Reduction};
 use crate::syntax::comprehension::Assignment;
 
-fn operator(text: &str) -> syn::BinOp {
+fn operator(text: &str) -> BinOp {
     syn::parse_str(text).expect("it is an operator")
 }
 
@@ -63,14 +63,19 @@ pub fn reduce(reducer: Reducer, indices: Vec<usize>, body: Expr, filter: Expr, t
     )
 }
 
-/// The terms of `logsumexp`, given the largest value.
-pub fn below(value: Expr, top: Expr) -> Expr {
-    method("exp", [method("__below", [value, method("__detached", [top])])])
-}
-
-/// `logsumexp`, from the sum of those. What was subtracted cancels, so it has no derivative.
-pub fn log_of_total(total: Expr, top: Expr) -> Expr {
-    binary(method("ln", [total]), "+", method("__detached", [top]))
+/// `old op value`.
+pub fn assigned(assignment: Assignment, value: Expr) -> Expr {
+    let (span, old) = (value.span, Expr::leaf(Op::Old, value.span));
+    let op = match assignment {
+        Assignment::Set => return value,
+        Assignment::Add => Op::Binary(BinOp::Add(syn::Token![+](span))),
+        Assignment::Sub => Op::Binary(BinOp::Sub(syn::Token![-](span))),
+        Assignment::Mul => Op::Binary(BinOp::Mul(syn::Token![*](span))),
+        Assignment::Div => Op::Binary(BinOp::Div(syn::Token![/](span))),
+        Assignment::Min => Op::Method(Method::known("minimum")),
+        Assignment::Max => Op::Method(Method::known("maximum")),
+    };
+    Expr::new(op, [old, value], span)
 }
 
 /// The value that an assignment stores. With `min=` and `max=`, the old value wins a tie.
@@ -116,6 +121,11 @@ impl Expr {
         change(self);
     }
 
+    /// The same, with errors about it reported at another place.
+    pub fn at(self, span: Span) -> Self {
+        Self { span, ..self }
+    }
+
     pub fn with_index(mut self, index: usize, value: &Self) -> Self {
         self.substitute(index, value);
         self
@@ -124,6 +134,11 @@ impl Expr {
     /// The operand of an access.
     pub fn operand(&self) -> Option<usize> {
         if let Op::Access(access) = &self.op { Some(access.operand) } else { None }
+    }
+
+    /// How a reduction reduces.
+    pub fn reduction(&self) -> &Reduction {
+        if let Op::Reduce(reduction) = &self.op { reduction } else { unreachable!("it is a reduction") }
     }
 
     /// An access to the same place in another operand.

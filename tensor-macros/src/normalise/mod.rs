@@ -1,0 +1,9 @@
+//! Hoists reductions out of the expressions that they are in, for forward and backward kernels alike.
+
+pub mod compound;
+mod guard;
+mod hoist;
+mod inline;
+
+pub use guard::Guard;
+pub use hoist::Hoist;
