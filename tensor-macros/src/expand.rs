@@ -8,7 +8,7 @@ use crate::check::budget;
 use crate::emit::comprehension::Form;
 use crate::syntax::attributes::Venue;
 use crate::syntax::{Invocation, limits};
-use crate::{check, emit, grad, lower, syntax};
+use crate::{check, emit, lower, syntax};
 
 #[derive(Clone, Copy)]
 pub enum Macro {
@@ -54,7 +54,7 @@ fn fuse(Invocation { library, body }: Invocation<syntax::ufunc::Fuse>) -> Result
     }
     let (model, expr) = check::ufunc::check_fuse(&body)?;
     if body.attributes.grad.is_some() {
-        return grad::fuse::fuse(&library, &body, model, expr);
+        return emit::grad::fuse::fuse(&library, &body, model, expr);
     }
     Ok(emit::fuse::fuse(&library, &body, &model, &expr))
 }
@@ -63,7 +63,7 @@ fn comprehension(input: Invocation<syntax::comprehension::Comprehension>, form: 
     let Invocation { library, body } = input;
     let (mut model, outcome) = check::comprehension::check(&body)?;
     if body.attributes.grad.is_some() {
-        return grad::comprehension::comprehension(&library, &body.attributes, model, &outcome, form);
+        return emit::grad::comprehension::comprehension(&library, &body.attributes, model, &outcome, form);
     }
     let stages = if body.attributes.venue == Venue::Portable { lower::lower(&mut model) } else { Vec::new() };
     Ok(emit::comprehension::comprehension(&library, &body.attributes, &model, &stages, &outcome, form))

@@ -5,6 +5,7 @@ pub mod description;
 pub mod expr;
 mod formula;
 pub mod fuse;
+pub mod grad;
 mod host;
 pub mod host_fuse;
 pub mod literal;

@@ -10,9 +10,8 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 
-use proc_macro2::{Ident, Span, TokenStream, TokenTree};
-use quote::{format_ident, quote, quote_spanned};
-use syn::spanned::Spanned;
+use proc_macro2::{Ident, Span};
+use quote::format_ident;
 use syn::{Lit, Path};
 
 use super::product::{Product, extend, literal};
@@ -68,7 +67,7 @@ pub struct Calculus {
     /// Any value in the type of derivatives.
     model: Expr,
     /// The ufuncs whose derivatives are called.
-    callees: RefCell<Vec<Path>>,
+    pub callees: RefCell<Vec<Path>>,
     /// The greatest number of a variable.
     pub locals: Cell<usize>,
     /// The variables that hold the running result of a reduction.
@@ -81,10 +80,10 @@ pub struct Calculus {
     /// Whether a derivative passes through a cast to `f64`.
     pub is_double: Cell<bool>,
     /// The helpers that have been called.
-    helpers: RefCell<BTreeSet<&'static str>>,
+    pub helpers: RefCell<BTreeSet<&'static str>>,
 }
 
-fn alias(name: impl std::fmt::Display, at: Span) -> Ident {
+pub fn alias(name: impl std::fmt::Display, at: Span) -> Ident {
     format_ident!("__grad_{name}", span = generated(at))
 }
 
@@ -134,32 +133,6 @@ impl Calculus {
             callees.len() - 1
         });
         Expr::new(Op::Call(alias(n, span).into()), args, span)
-    }
-
-    /// A unit of the type of derivatives: that of `least`, unless a cast or the `Var` of one of `needs` is more precise.
-    pub fn unit(&self, least: TokenStream, needs: impl IntoIterator<Item = Ident>) -> TokenStream {
-        match self.is_double.get() {
-            true => quote!(1.0f64),
-            false => needs.into_iter().fold(least, |unit, need| quote!(#need.widen(#unit))),
-        }
-    }
-
-    /// Names the ufuncs that have been called. Their own paths are ones that `use` cannot take.
-    pub fn aliases(&self, library: &TokenTree) -> TokenStream {
-        let allow = quote!(#[allow(dead_code, non_camel_case_types)]);
-        let helpers = self.helpers.borrow();
-        let helpers = helpers.iter().map(|name| {
-            let (alias, name) = (alias(name, Span::call_site()), format_ident!("{name}"));
-            quote!(#allow type #alias = #library::__private::grad::#name;)
-        });
-        let callees = self.callees.borrow();
-        let callees = callees.iter().enumerate().map(|(n, callee)| {
-            let alias = alias(n, callee.span());
-            quote_spanned! {generated(callee.span())=>
-                #allow type #alias = <#callee as #library::__private::grad::Differentiable>::Derivative;
-            }
-        });
-        quote!(#(#helpers)* #(#callees)*)
     }
 
     /// A value in the type of derivatives.

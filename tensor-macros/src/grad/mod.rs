@@ -4,19 +4,15 @@
 //! whatever the branches and loops. Between tensors they are carried backwards ([`adjoint`]). The
 //! results are lowered and emitted as a user's kernels are, so they run wherever those do.
 
-mod adjoint;
-mod calculus;
+pub mod adjoint;
+pub mod calculus;
 mod cofactor;
-pub mod comprehension;
 mod effects;
-mod elementwise;
-pub mod fuse;
-mod graph;
+pub mod graph;
 mod loops;
 mod product;
 mod rules;
-mod sites;
-mod steps;
-mod tangent;
-pub mod ufunc;
+pub mod sites;
+pub mod steps;
+pub mod tangent;
 mod windows;

@@ -5,15 +5,15 @@ use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use syn::{Result, Type};
 
-use super::calculus::{Calculus, Factor};
 use super::elementwise::{Elementwise, any_of, unlinted};
-use super::tangent::{Seeds, carry, check, is_float};
 use crate::check::build::{bind, block, enclosed};
 use crate::check::model::Model;
 use crate::check::tree::{Expr, Local, Loop, Op, Pattern};
 use crate::check::ufunc::{Parameter, Passing, Ufunc};
 use crate::emit::expr::{Emitter, numbered, private};
 use crate::emit::signature::{Implementation, Signature, argument_type};
+use crate::grad::calculus::{Calculus, Factor};
+use crate::grad::tangent::{Seeds, carry, check, is_float};
 use crate::syntax::attributes::Attributes;
 use crate::syntax::tokens::regroup;
 use crate::syntax::ufunc::{self as syntax, Definition};

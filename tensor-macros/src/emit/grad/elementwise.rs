@@ -6,12 +6,12 @@ use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::{Error, Result};
 
-use super::calculus::{Calculus, Factor};
-use super::tangent::{Seeds, differentiate};
 use crate::check::build::{binary, block};
 use crate::check::model::Model;
 use crate::check::tree::{Expr, Op};
 use crate::emit::expr::{numbered, private};
+use crate::grad::calculus::{Calculus, Factor};
+use crate::grad::tangent::{Seeds, differentiate};
 use crate::syntax::attributes::Attributes;
 use crate::syntax::ufunc::Fuse;
 

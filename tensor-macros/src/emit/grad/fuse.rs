@@ -5,13 +5,13 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::Result;
 use syn::spanned::Spanned;
 
-use super::calculus::Calculus;
 use super::elementwise::{Elementwise, any_of, kernel, unlinted};
-use super::tangent::check;
 use crate::check::build::{enclosed, updated};
 use crate::check::model::Model;
 use crate::check::tree::{Expr, Op};
 use crate::emit::expr::{numbered, private, tuple};
+use crate::grad::calculus::Calculus;
+use crate::grad::tangent::check;
 use crate::syntax::comprehension::Assignment;
 use crate::syntax::tokens::generated;
 use crate::syntax::ufunc::Fuse;
