@@ -1,11 +1,12 @@
 //! Subscripts that are linear in the indices.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use proc_macro2::Span;
 use syn::{BinOp, Lit};
 
 use super::budget;
+use super::build::{index, method};
 use super::tree::{Expr, Op};
 
 /// `offset + Σ coefficient · index`. Its numbers are expressions that can be evaluated before the kernel runs.
@@ -89,6 +90,19 @@ fn combine(op: BinOp, left: Expr, right: Expr) -> Expr {
     folded.map_or_else(|| Expr::new(Op::Exact(op), [left, right], span), |value| Expr::integer(value, span))
 }
 
+/// Removes from `open` each index that is the only open one of some function, with a coefficient that passes a test,
+/// until there is none.
+pub fn eliminate(open: &mut BTreeSet<usize>, functions: &[Affine], test: impl Fn(&Expr) -> bool) {
+    while let Some(index) = functions.iter().find_map(|affine| {
+        match Vec::from_iter(affine.terms.iter().filter(|(index, _)| open.contains(index)))[..] {
+            [(&only, coefficient)] if test(coefficient) => Some(only),
+            _ => None,
+        }
+    }) {
+        open.remove(&index);
+    }
+}
+
 impl Affine {
     /// Analyses a widened expression.
     pub fn of(expr: &Expr) -> Option<Self> {
@@ -126,12 +140,9 @@ impl Affine {
 
     /// The function, for indices that are known to keep it from overflowing.
     pub fn to_expr(&self, span: Span) -> Expr {
-        let call = |name: &str, args: [Expr; 2]| Expr::new(Op::Method(super::methods::Method::known(name)), args, span);
-        self.terms.iter().fold(self.offset.clone(), |total, (&index, coefficient)| {
-            call(
-                "wrapping_add",
-                [total, call("wrapping_mul", [coefficient.clone(), Expr::leaf(Op::Index(index), span)])],
-            )
+        self.terms.iter().fold(self.offset.clone(), |total, (&own, coefficient)| {
+            let term = method("wrapping_mul", [coefficient.clone(), index(own, span)]).at(span);
+            method("wrapping_add", [total, term]).at(span)
         })
     }
 

@@ -5,7 +5,7 @@ use quote::ToTokens;
 use syn::spanned::Spanned;
 use syn::{BinOp, Lit, Member, Pat, Stmt, UnOp};
 
-use super::methods::Method;
+use super::build::method;
 use super::resolver::{Binding, Context, Resolver};
 use super::tree::{Expr, Local, Op, Pattern};
 use super::ufunc::may_be_number;
@@ -25,22 +25,9 @@ pub fn root(expr: &syn::Expr) -> Option<&syn::ExprPath> {
     }
 }
 
-/// The operator of a compound assignment.
-fn compound(op: &BinOp) -> bool {
-    use BinOp::*;
-    matches!(
-        op,
-        AddAssign(_)
-            | SubAssign(_)
-            | MulAssign(_)
-            | DivAssign(_)
-            | RemAssign(_)
-            | BitXorAssign(_)
-            | BitAndAssign(_)
-            | BitOrAssign(_)
-            | ShlAssign(_)
-            | ShrAssign(_)
-    )
+/// The operator of a compound assignment: `+` for `+=`.
+pub fn compound(op: &BinOp) -> Option<BinOp> {
+    syn::parse_str(op.to_token_stream().to_string().strip_suffix('=').filter(|_| !compares(op))?).ok()
 }
 
 pub fn compares(op: &BinOp) -> bool {
@@ -129,11 +116,7 @@ impl Resolver {
                 _ => self.unportable(literal, "text"),
             },
             E::Field(field) if matches!(&field.member, Member::Named(part) if part == "re" || part == "im") => {
-                Expr::new(
-                    Op::Method(Method::known(&text(&field.member))),
-                    [self.expr(&field.base)],
-                    field.member.span(),
-                )
+                method(&text(&field.member), [self.expr(&field.base)]).at(field.member.span())
             }
             E::Path(_) | E::Field(_) | E::Unary(syn::ExprUnary { op: UnOp::Deref(_), .. }) => self.place(expr),
             E::Unary(unary) => Expr::new(
@@ -141,7 +124,7 @@ impl Resolver {
                 [self.expr(&unary.expr)],
                 span,
             ),
-            E::Binary(binary) if compound(&binary.op) => {
+            E::Binary(binary) if compound(&binary.op).is_some() => {
                 self.assign(&binary.left, Some(binary.op), &binary.right, binary.op.span())
             }
             E::Assign(assign) => self.assign(&assign.left, None, &assign.right, assign.eq_token.span),

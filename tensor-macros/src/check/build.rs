@@ -56,11 +56,8 @@ pub fn index(index: usize, span: Span) -> Expr {
 /// A reduction over fixed ranges.
 pub fn reduce(reducer: Reducer, indices: Vec<usize>, body: Expr, filter: Expr, text: &str) -> Expr {
     let (span, text) = (body.span, text.to_owned());
-    Expr::new(
-        Op::Reduce(Reduction { reducer, indices, varying: Vec::new(), varied: false, text }),
-        [body, filter],
-        span,
-    )
+    let reduction = Reduction { reducer, indices, varying: Vec::new(), varied: false, text };
+    Expr::new(Op::Reduce(reduction), [body, filter], span)
 }
 
 /// `old op value`.
@@ -119,6 +116,19 @@ impl Expr {
     pub fn rewrite(&mut self, change: &mut impl FnMut(&mut Self)) {
         self.args.iter_mut().for_each(|arg| arg.rewrite(change));
         change(self);
+    }
+
+    /// Puts a value in the place of the parts that pass a test.
+    pub fn replace(&mut self, test: &impl Fn(&Self) -> bool, value: &Self) {
+        match test(self) {
+            true => *self = value.clone(),
+            false => self.args.iter_mut().for_each(|arg| arg.replace(test, value)),
+        }
+    }
+
+    /// Replaces an index wherever it stands.
+    pub fn substitute(&mut self, index: usize, value: &Self) {
+        self.replace(&|part| matches!(part.op, Op::Index(own) if own == index), value);
     }
 
     /// The same, with errors about it reported at another place.

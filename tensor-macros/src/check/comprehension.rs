@@ -60,7 +60,7 @@ impl Resolver {
                 for member in &tuple.elems {
                     match self.temporaries(member) {
                         Some(Outcome::Tensor(operand) | Outcome::Scalar(operand))
-                            if members.iter().any(|other| other.has(operand)) =>
+                            if members.iter().any(|other| other.members().contains(&operand)) =>
                         {
                             self.fail(member, "this is in the result already");
                         }
@@ -95,25 +95,19 @@ impl Resolver {
             _ => None,
         };
         let mut value = self.value(&statement.right);
+        let mut define = |name: String, span, origin| {
+            let operand = self.model.add(name, span, origin, axes.clone());
+            (self.model.whole(operand), Assignment::Set)
+        };
         let (destination, assignment) = match &statement.left {
             Left::Existing(_, assignment) => (existing.expect("it was resolved above"), *assignment),
             Left::Let(name, subscripts, ty) => {
                 if let Some(ty) = ty {
                     value = Expr::new(Op::Ascribe(ty.clone()), [value], name.span());
                 }
-                (
-                    self.defined(
-                        name.to_string(),
-                        name.span(),
-                        Origin::Named(name.clone(), subscripts.is_none()),
-                        axes,
-                    ),
-                    Assignment::Set,
-                )
+                define(name.to_string(), name.span(), Origin::Named(name.clone(), subscripts.is_none()))
             }
-            Left::None | Left::New(_) => {
-                (self.defined("result".to_owned(), statement.span, Origin::Unnamed, axes), Assignment::Set)
-            }
+            Left::None | Left::New(_) => define("result".to_owned(), statement.span, Origin::Unnamed),
         };
         let Op::Access(access) = &destination.op else { return 0 };
         let (operand, defines, indices) =

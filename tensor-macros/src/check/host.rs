@@ -10,8 +10,8 @@ use super::laziness::Laziness;
 use super::resolver::{Binding, Resolver};
 use super::tree::{Expr, Fragment, Op};
 use crate::syntax::tokens::{
-    OVER, SUBSCRIPTS, format_fields, group, is_punct, is_word, mark, names, parse, regroup, stream, text, trailing_for,
-    trees,
+    OVER, SUBSCRIPTS, ends_value, format_fields, group, is_punct, is_word, mark, names, parse, regroup, stream, text,
+    trailing_for, trees,
 };
 
 /// The names that an expression's patterns bind.
@@ -125,7 +125,7 @@ impl Resolver {
             let is_member = is_member && (is_punct(&tokens[at - 1], '.') || (at > 1 && is_punct(&tokens[at - 2], ':')));
             let mut mentioned = Vec::new();
             match token {
-                TokenTree::Ident(name) if !is_member && crate::syntax::tokens::ends_value(token) => {
+                TokenTree::Ident(name) if !is_member && ends_value(token) => {
                     if let Some((expr, len)) = self.notation(name, &tokens[at..]) {
                         fragments.push(Fragment::Hole(args.len(), laziness.covers(tokens, at)));
                         args.push(expr);

@@ -9,8 +9,10 @@ use proc_macro2::Ident;
 use syn::{BinOp, Lit, Type};
 
 use super::body::compares;
+use super::build::{bind, block};
 use super::methods::Typed;
 use super::tree::{Expr, Local, Op, Pattern};
+use super::ufunc::peel;
 
 #[derive(Clone)]
 enum Class {
@@ -82,11 +84,8 @@ impl<'a> Classes<'a> {
     }
 
     fn of_type(&mut self, ty: &Type) -> usize {
-        let class = match ty {
+        let class = match peel(ty) {
             Type::Tuple(tuple) => Class::Tuple(tuple.elems.iter().map(|ty| self.of_type(ty)).collect()),
-            Type::Paren(syn::TypeParen { elem, .. }) | Type::Group(syn::TypeGroup { elem, .. }) => {
-                return self.of_type(elem);
-            }
             Type::Path(path) => self
                 .parameters
                 .iter()
@@ -231,11 +230,8 @@ fn make_concrete(expr: &mut Expr, parameters: &[Option<&Ident>]) {
     let widest = |value: &Expr| cast(value, syn::parse_quote!(::core::primitive::i128));
     let restore = |local: &Local, mutable, name: &Ident, inside: &Expr| {
         let value = cast(&Expr::leaf(Op::Local(local.clone()), inside.span), syn::parse_quote!(#name));
-        let rebound = Expr::new(Op::Let(Pattern::Bind(local.clone(), mutable), None), [value], inside.span);
-        Expr::new(Op::Block(true), [rebound, inside.clone()], inside.span)
+        block([bind(Pattern::Bind(local.clone(), mutable), value)], inside.clone())
     };
-    let uses =
-        |inside: &Expr, local: &Local| inside.any(|part| matches!(&part.op, Op::Local(own) if own.id == local.id));
     let Expr { op, args, .. } = expr;
     match (op, parameters) {
         (Op::For(repeat), [Some(name), ..]) => {
@@ -247,7 +243,7 @@ fn make_concrete(expr: &mut Expr, parameters: &[Option<&Ident>]) {
         (Op::Match(arms), [Some(name), ..]) => {
             args[0] = widest(&args[0]);
             for (local, arm) in arms.iter().map(|arm| &arm.1).zip(args[1..].chunks_mut(2)) {
-                for (local, part) in local.iter().cycle().zip(arm).filter(|(local, part)| uses(part, local)) {
+                for (local, part) in local.iter().cycle().zip(arm).filter(|(local, part)| part.mentions(local.id)) {
                     *part = restore(local, None, name, part);
                 }
             }

@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use syn::BinOp;
+
 /// How the type of a parameter or a result follows from the receiver's.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Typed {
@@ -82,6 +84,30 @@ static METHODS: LazyLock<Vec<Method>> = LazyLock::new(|| {
     });
     methods.collect()
 });
+
+/// The method that does what an operator or its assigning form does, as a device's library names it.
+pub fn operator(op: &BinOp) -> &'static str {
+    use BinOp::*;
+    match op {
+        Add(_) | AddAssign(_) => "wrapping_add",
+        Sub(_) | SubAssign(_) => "wrapping_sub",
+        Mul(_) | MulAssign(_) => "wrapping_mul",
+        Div(_) | DivAssign(_) => "wrapping_div",
+        Rem(_) | RemAssign(_) => "wrapping_rem",
+        BitAnd(_) | BitAndAssign(_) => "and",
+        BitOr(_) | BitOrAssign(_) => "or",
+        BitXor(_) | BitXorAssign(_) => "xor",
+        Shl(_) | ShlAssign(_) => "wrapping_shl",
+        Shr(_) | ShrAssign(_) => "wrapping_shr",
+        Eq(_) => "eq",
+        Ne(_) => "ne",
+        Lt(_) => "lt",
+        Le(_) => "le",
+        Gt(_) => "gt",
+        Ge(_) => "ge",
+        _ => unreachable!("`&&` and `||` are branches, and Rust has no other operator"),
+    }
+}
 
 impl Method {
     pub fn named(name: &str) -> Option<&'static Self> {

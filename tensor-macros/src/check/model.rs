@@ -4,6 +4,7 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::ToTokens;
 use syn::Type;
 
+use super::build::index;
 use super::tree::{Access, Expr, Local, Mode, Op};
 use crate::syntax::comprehension::{Assignment, peel};
 use crate::syntax::hygiene::{same_name, same_place};
@@ -83,10 +84,10 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub fn has(&self, operand: usize) -> bool {
+    pub fn members(&self) -> Vec<usize> {
         match self {
-            Self::Tensor(own) | Self::Scalar(own) => *own == operand,
-            Self::Tuple(members) => members.iter().any(|member| member.has(operand)),
+            Self::Tensor(operand) | Self::Scalar(operand) => vec![*operand],
+            Self::Tuple(all) => all.iter().flat_map(Self::members).collect(),
         }
     }
 }
@@ -97,6 +98,14 @@ impl Operand {
     }
 }
 
+/// The position of a value in a list, to which it is added if need be.
+pub fn intern<T: Clone>(list: &mut Vec<T>, value: &T, is_same: impl Fn(&T, &T) -> bool) -> usize {
+    list.iter().position(|other| is_same(other, value)).unwrap_or_else(|| {
+        list.push(value.clone());
+        list.len() - 1
+    })
+}
+
 impl Model {
     pub fn local(&mut self, name: Ident) -> Local {
         self.locals += 1;
@@ -104,11 +113,7 @@ impl Model {
     }
 
     pub fn capture(&mut self, place: &syn::Expr) -> usize {
-        let place = peel(place).to_token_stream();
-        self.captures.iter().position(|other| same_place(other, &place)).unwrap_or_else(|| {
-            self.captures.push(place);
-            self.captures.len() - 1
-        })
+        intern(&mut self.captures, &peel(place).to_token_stream(), same_place)
     }
 
     /// The latest temporary of this name.
@@ -130,19 +135,28 @@ impl Model {
         known.unwrap_or_else(|| self.add(name, span, Origin::Borrowed(place), Vec::new()))
     }
 
+    pub fn index(&mut self, name: Ident, range: Range) -> usize {
+        self.indices.push(Index { name, range });
+        self.indices.len() - 1
+    }
+
+    /// An `i64` that is computed before the kernel runs.
+    pub fn outside(&mut self, value: TokenStream, span: Span) -> Expr {
+        self.outside.push(value);
+        Expr::leaf(Op::Outside(self.outside.len() - 1), span)
+    }
+
+    /// `operand[indices]`.
+    pub fn at(&self, operand: usize, indices: &[usize]) -> Expr {
+        let Operand { name, span, .. } = &self.operands[operand];
+        let text = format!("{name}[{}]", self.names(indices.iter().copied()));
+        let access = Access { operand, modes: vec![Mode::Checked; indices.len()], text };
+        Expr::new(Op::Access(access), Vec::from_iter(indices.iter().map(|&own| index(own, *span))), *span)
+    }
+
     /// An operand that the program owns, subscripted by the indices that define it.
     pub fn whole(&self, operand: usize) -> Expr {
-        let Operand { name, span, axes, .. } = &self.operands[operand];
-        let access = Access {
-            operand,
-            modes: vec![Mode::Checked; axes.len()],
-            text: format!("{name}[{}]", self.names(axes.iter().copied())),
-        };
-        Expr::new(
-            Op::Access(access),
-            axes.iter().map(|&index| Expr::leaf(Op::Index(index), *span)).collect::<Vec<_>>(),
-            *span,
-        )
+        self.at(operand, &self.operands[operand].axes)
     }
 
     pub fn names(&self, indices: impl IntoIterator<Item = usize>) -> String {

@@ -9,8 +9,9 @@ use syn::{BinOp, Lit, Path, Token};
 
 use super::affine::Affine;
 use super::body::root;
+use super::build::{exact, method};
 use super::methods::{Method, Typed};
-use super::model::{Index, Origin, Range};
+use super::model::Range;
 use super::resolver::{Binding, Context, Resolver};
 use super::tree::{Access, Expr, Mode, Op, Reducer, Reduction};
 use crate::syntax::comprehension::{Declaration, peel, split_clause};
@@ -62,14 +63,6 @@ impl Expr {
             _ => self.args[self.arithmetic_args()].iter().any(Self::is_index_typed),
         }
     }
-
-    /// Replaces an index wherever it stands.
-    pub fn substitute(&mut self, index: usize, value: &Self) {
-        match self.op {
-            Op::Index(own) if own == index => *self = value.clone(),
-            _ => self.args.iter_mut().for_each(|arg| arg.substitute(index, value)),
-        }
-    }
 }
 
 impl Resolver {
@@ -101,18 +94,10 @@ impl Resolver {
             Op::Binary(BinOp::Shl(_)) => {
                 let count =
                     Expr::new(Op::Library(quote!(in_body::shift_count), false), expr.args.split_off(1), expr.span);
-                expr.args.push(Expr::new(
-                    Op::Method(Method::known("saturating_pow")),
-                    [Expr::integer(2, expr.span), count],
-                    expr.span,
-                ));
-                Expr { op: Op::Exact(BinOp::Mul(Default::default())), ..expr }
+                let power = method("saturating_pow", [Expr::integer(2, expr.span), count]);
+                exact(expr.args.remove(0), "*", power).at(expr.span)
             }
-            Op::Negate => Expr::new(
-                Op::Exact(BinOp::Sub(Default::default())),
-                [Expr::integer(0, expr.span), expr.args.remove(0)],
-                expr.span,
-            ),
+            Op::Negate => exact(Expr::integer(0, expr.span), "-", expr.args.remove(0)),
             _ => expr,
         }
     }
@@ -129,8 +114,7 @@ impl Resolver {
             return None;
         }
         self.values.extend(names.into_iter().take(1));
-        self.model.outside.push(expr.to_token_stream());
-        Some(Expr::leaf(Op::Outside(self.model.outside.len() - 1), expr.span()))
+        Some(self.model.outside(expr.to_token_stream(), expr.span()))
     }
 
     /// A subscript or a bound, as an `i64`. In a bound, an element that mentions no index is Rust's to look up.
@@ -151,7 +135,7 @@ impl Resolver {
                     if ["min", "max"].iter().any(|name| call.method == name) && call.args.len() == 1 =>
                 {
                     let args = [&*call.receiver, &call.args[0]].map(|arg| resolve(this, arg, is_bound));
-                    Expr::new(Op::Method(Method::known(&call.method.to_string())), args, call.method.span())
+                    method(&call.method.to_string(), args).at(call.method.span())
                 }
                 syn::Expr::Lit(_) => this.expr(expr),
                 inner => match (is_bound || !is_element).then(|| this.outside(inner)).flatten() {
@@ -277,9 +261,9 @@ impl Resolver {
         } else if self.model.indices.len() == first + MAX_INDICES {
             self.fail(name, format!("a statement has at most {MAX_INDICES} indices"));
         }
-        self.model.indices.push(Index { name: name.clone(), range: Range::Inferred });
-        self.scope.push((name.clone(), Binding::Index(self.model.indices.len() - 1)));
-        self.model.indices.len() - 1
+        let index = self.model.index(name.clone(), Range::Inferred);
+        self.scope.push((name.clone(), Binding::Index(index)));
+        index
     }
 
     /// The start of a declared range, and its end, which is excluded.
@@ -299,14 +283,7 @@ impl Resolver {
             None => self.position(bound, true),
         });
         let one = Expr::integer(1, end.span);
-        Some([
-            start,
-            if *inclusive {
-                Expr::new(Op::Exact(BinOp::Add(Default::default())), [end.clone(), one], end.span)
-            } else {
-                end
-            },
-        ])
+        Some([start, if *inclusive { exact(end, "+", one) } else { end }])
     }
 
     /// `reducer(tokens)`, where the tokens end in a `for` clause.
@@ -393,8 +370,8 @@ impl Resolver {
         let mut inside = Expr::truth(span);
         for index in std::mem::take(&mut reduction.varying) {
             let (start, end, counter) = (args.remove(2), args.remove(2), Expr::leaf(Op::Index(index), span));
-            let len = Expr::new(Op::Exact(BinOp::Sub(Default::default())), [end, start.clone()], span);
-            let value = Expr::new(Op::Exact(BinOp::Add(Default::default())), [start, counter.clone()], span);
+            let len = exact(end, "-", start.clone()).at(span);
+            let value = exact(start, "+", counter.clone()).at(span);
             args.iter_mut().for_each(|arg| arg.substitute(index, &value));
             // The ranges of reductions inside this one are in terms of the index too.
             for later in self.model.indices[index + 1..].iter_mut() {
@@ -410,11 +387,5 @@ impl Resolver {
         }
         args[1] = inside.and(args[1].clone());
         Expr::new(Op::Reduce(reduction), args, span)
-    }
-
-    /// An access to an operand that the statement makes.
-    pub fn defined(&mut self, name: String, span: Span, origin: Origin, axes: Vec<usize>) -> Expr {
-        let operand = self.model.add(name, span, origin, axes);
-        self.model.whole(operand)
     }
 }

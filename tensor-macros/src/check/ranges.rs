@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use syn::{Error, Result};
 
-use super::affine::Affine;
+use super::affine::{Affine, eliminate};
 use super::model::{Model, Range, Statement};
 use super::tree::{Access, Expr, Mode, Op};
 
@@ -61,17 +61,7 @@ pub fn check(model: &Model, statement: &Statement) -> Result<()> {
             limits.extend((!written.conditional).then_some(affine));
         }
     }
-    let solved = |open: &BTreeSet<usize>| {
-        limits.iter().find_map(|affine| {
-            match affine.terms.keys().filter(|index| open.contains(index)).collect::<Vec<_>>()[..] {
-                [only] => Some(*only),
-                _ => None,
-            }
-        })
-    };
-    while let Some(index) = solved(&open) {
-        open.remove(&index);
-    }
+    eliminate(&mut open, &limits, |_| true);
     open.first().map_or(Ok(()), |&index| {
         let name = &model.indices[index].name;
         Err(Error::new(

@@ -191,6 +191,11 @@ impl Reducer {
         matches!(self, Self::ArgMin | Self::ArgMax)
     }
 
+    /// Whether it gives a position or a `bool`.
+    pub fn is_discrete(&self) -> bool {
+        self.gives_position() || matches!(self, Self::Any | Self::All)
+    }
+
     pub fn adds(&self) -> bool {
         matches!(self, Self::Sum | Self::Total | Self::Squares)
     }
@@ -268,16 +273,40 @@ impl Expr {
         indices
     }
 
-    /// Whether it uses a variable that is declared outside it.
-    pub fn has_free_local(&self) -> bool {
-        let (mut used, mut bound) = (BTreeSet::new(), BTreeSet::new());
-        self.visit(&mut |expr| match &expr.op {
-            Op::Local(local) | Op::Referent(local) => _ = used.insert(local.id),
-            Op::Let(pattern, _) | Op::For(Loop { variable: pattern, .. }) => bound.extend(pattern.ids()),
-            Op::Match(arms) => bound.extend(arms.iter().filter_map(|(_, local)| Some(local.as_ref()?.id))),
+    pub fn is_variable(&self, id: usize) -> bool {
+        matches!(&self.op, Op::Local(local) if local.id == id)
+    }
+
+    pub fn mentions(&self, id: usize) -> bool {
+        self.any(|part| part.is_variable(id))
+    }
+
+    /// The variables that it names.
+    pub fn variables(&self) -> BTreeSet<usize> {
+        let mut ids = BTreeSet::new();
+        self.visit(&mut |part| {
+            if let Op::Local(local) | Op::Referent(local) = &part.op {
+                ids.insert(local.id);
+            }
+        });
+        ids
+    }
+
+    /// The variables that it declares.
+    pub fn declared(&self) -> BTreeSet<usize> {
+        let mut ids = BTreeSet::new();
+        self.visit(&mut |part| match &part.op {
+            Op::Let(pattern, _) | Op::For(Loop { variable: pattern, .. }) => ids.extend(pattern.ids()),
+            Op::Match(arms) => ids.extend(arms.iter().filter_map(|(_, local)| Some(local.as_ref()?.id))),
             _ => {}
         });
-        !used.is_subset(&bound)
+        ids
+    }
+
+    /// Whether it uses a variable that is declared outside it.
+    pub fn has_free_local(&self) -> bool {
+        let used = self.variables();
+        !used.is_empty() && !used.is_subset(&self.declared())
     }
 
     /// Whether a `return` may leave it.

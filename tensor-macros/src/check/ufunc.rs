@@ -46,7 +46,7 @@ pub struct Ufunc<'a> {
     pub body: Option<Result<(Expr, Option<Expr>)>>,
 }
 
-fn peel(ty: &Type) -> &Type {
+pub fn peel(ty: &Type) -> &Type {
     match ty {
         Type::Paren(syn::TypeParen { elem, .. }) | Type::Group(syn::TypeGroup { elem, .. }) => peel(elem),
         _ => ty,
@@ -112,14 +112,8 @@ pub fn check(syntax: &syntax::Ufunc) -> Result<Ufunc<'_>> {
         .inputs
         .iter()
         .filter_map(|input| match input {
-            FnArg::Typed(syn::PatType { pat, .. }) => {
-                if let Pat::Ident(name) = &**pat {
-                    Some(&name.ident)
-                } else {
-                    None
-                }
-            }
-            FnArg::Receiver(_) => None,
+            FnArg::Typed(typed) if let Pat::Ident(name) = &*typed.pat => Some(&name.ident),
+            _ => None,
         })
         .collect();
     if let Some(n) = (0..spelled.len()).find(|&n| spelled[..n].iter().any(|earlier| same_name(earlier, spelled[n]))) {

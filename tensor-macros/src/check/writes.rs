@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use syn::{Error, Result};
 
-use super::affine::Affine;
+use super::affine::{Affine, eliminate};
 use super::model::{Model, Statement};
 use super::ranges::accesses;
 use super::tree::{Expr, Mode, Op};
@@ -17,17 +17,7 @@ pub fn is_injective(destination: &Expr, indices: impl IntoIterator<Item = usize>
         destination.args.iter().zip(&access.modes).filter(|(_, mode)| matches!(mode, Mode::Checked | Mode::Pad));
     let functions: Vec<Affine> = exact.filter_map(|(subscript, _)| Affine::of(subscript)).collect();
     let mut open: BTreeSet<usize> = indices.into_iter().collect();
-    let determined = |open: &BTreeSet<usize>| {
-        functions.iter().find_map(|affine| {
-            match affine.terms.iter().filter(|(index, _)| open.contains(index)).collect::<Vec<_>>()[..] {
-                [(&only, coefficient)] => coefficient.constant().map(|_| only),
-                _ => None,
-            }
-        })
-    };
-    while let Some(index) = determined(&open) {
-        open.remove(&index);
-    }
+    eliminate(&mut open, &functions, |coefficient| coefficient.constant().is_some());
     open.is_empty()
 }
 

@@ -131,7 +131,7 @@ impl<'a> Describer<'a> {
             let (name, axes) = (&operand.name, &operand.axes);
             let role = if operand.is_borrowed() {
                 quote!(Borrowed)
-            } else if outcome.has(n) {
+            } else if outcome.members().contains(&n) {
                 quote!(Result)
             } else {
                 quote!(Temporary)

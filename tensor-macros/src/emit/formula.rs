@@ -10,6 +10,8 @@ use syn::{BinOp, Lifetime, Lit, Member, Pat};
 
 use super::expr::{Emitter, numbered};
 use super::overflow::overflow_checks;
+use crate::check::methods::operator;
+use crate::check::model::intern;
 use crate::check::tree::{Expr, Local, Op, Pattern};
 use crate::syntax::tokens::generated;
 
@@ -73,30 +75,6 @@ impl Emitter<'_> {
     }
 }
 
-/// The name that the device's library has for an operator, or for its assigning form.
-fn operator(op: &BinOp) -> &'static str {
-    use BinOp::*;
-    match op {
-        Add(_) | AddAssign(_) => "wrapping_add",
-        Sub(_) | SubAssign(_) => "wrapping_sub",
-        Mul(_) | MulAssign(_) => "wrapping_mul",
-        Div(_) | DivAssign(_) => "wrapping_div",
-        Rem(_) | RemAssign(_) => "wrapping_rem",
-        BitAnd(_) | BitAndAssign(_) => "and",
-        BitOr(_) | BitOrAssign(_) => "or",
-        BitXor(_) | BitXorAssign(_) => "xor",
-        Shl(_) | ShlAssign(_) => "wrapping_shl",
-        Shr(_) | ShrAssign(_) => "wrapping_shr",
-        Eq(_) => "eq",
-        Ne(_) => "ne",
-        Lt(_) => "lt",
-        Le(_) => "le",
-        Gt(_) => "gt",
-        Ge(_) => "ge",
-        _ => unreachable!("`&&` and `||` are branches, and Rust has no other operator"),
-    }
-}
-
 fn is_literal(expr: &Expr) -> bool {
     matches!(if matches!(expr.op, Op::Negate) { &expr.args[0].op } else { &expr.op }, Op::Literal(_))
 }
@@ -132,10 +110,7 @@ impl Writer<'_> {
     }
 
     fn argument(&mut self, name: Ident) {
-        let n = self.arguments.iter().position(|other| *other == name).unwrap_or_else(|| {
-            self.arguments.push(name);
-            self.arguments.len() - 1
-        });
+        let n = intern(&mut self.arguments, &name, Ident::eq);
         self.node(quote!(Argument(#n)), 0);
     }
 

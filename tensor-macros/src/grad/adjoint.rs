@@ -150,6 +150,13 @@ impl Pass<'_> {
         operand
     }
 
+    /// Defines a tensor over some indices, and gives the access to it.
+    pub fn store(&mut self, name: &str, over: &[usize], value: Expr, span: Span) -> Expr {
+        let operand = self.graph.tensor(name, span, over.to_vec());
+        self.write(self.graph.definition(operand, over.to_vec(), value));
+        self.graph.at(operand, over)
+    }
+
     pub fn update(&mut self, target: Expr, assignment: Assignment, over: Vec<usize>, value: Expr) {
         let text = format!("the gradient through {}", target.text());
         self.write(Write { target, assignment: Some(assignment), over, value, text });
@@ -218,12 +225,8 @@ impl Pass<'_> {
                 Assignment::Set if !demands.contains_key(&old) => {}
                 Assignment::Set => {
                     let kept = self.define("kept", gradient, |element| element);
-                    self.update(
-                        step.target.redirected(kept),
-                        assignment,
-                        step.over.clone(),
-                        calculus.constant(0.0, span),
-                    );
+                    let zero = calculus.constant(0.0, span);
+                    self.update(step.target.redirected(kept), assignment, step.over.clone(), zero);
                     self.share_whole(old, |graph, axes| vec![graph.at(kept, axes)]);
                 }
                 Assignment::Add | Assignment::Sub => {
@@ -262,7 +265,7 @@ impl Pass<'_> {
         let reduced = over.pop().expect("a reduction has an index");
         let Op::Outside(len) = self.graph.lens[reduced].op else { unreachable!("every length is from outside") };
         let len = &self.graph.model.outside[len];
-        let len = self.graph.outside(quote!(::core::cmp::min(#len, 1)));
+        let len = self.graph.model.outside(quote!(::core::cmp::min(#len, 1)), Span::call_site());
         let any = self.graph.index(format_ident!("any"), len);
         over.insert(0, any);
         let value = branch(domain.guard.clone(), body.clone(), Expr::leaf(Op::Identity(reducer.clone()), span));
@@ -270,9 +273,7 @@ impl Pass<'_> {
         let value = value.with_index(reduced, &exact(index(reduced, span), "+", index(any, span)));
         let finder = if matches!(reducer, Reducer::Min) { Reducer::ArgMin } else { Reducer::ArgMax };
         let position = reduce(finder, vec![reduced], value, Expr::truth(span), "the position of the extreme");
-        let operand = self.graph.tensor("winner", span, over.clone());
-        self.write(self.graph.definition(operand, over.clone(), position));
-        (reduced, any, self.graph.at(operand, &over))
+        (reduced, any, self.store("winner", &over, position, span))
     }
 
     /// Whether a point of a window is the first that holds its extreme. The body is an element, so it can be compared.
@@ -280,9 +281,7 @@ impl Pass<'_> {
         let turn = ordinal(self.graph, window, body.span);
         let entered = entry(body.clone(), step.target.clone(), turn.clone());
         let first = reduce(Reducer::Min, window.to_vec(), entered, domain.guard.clone(), "the position of the extreme");
-        let operand = self.graph.tensor("winner", body.span, step.over.clone());
-        self.write(self.graph.definition(operand, step.over.clone(), first));
-        binary(self.graph.at(operand, &step.over), "==", turn)
+        binary(self.store("winner", &step.over, first, body.span), "==", turn)
     }
 
     /// One for the first write of `min=` or `max=` that left its value, and zero for the rest. The old value is first.
@@ -389,11 +388,7 @@ impl Pass<'_> {
         let sum =
             reduce(Reducer::Total, over, term.expect("a contraction has factors"), guard, "the sum of a gradient");
         let sum = match order {
-            Some(order) => {
-                let operand = self.graph.tensor("window", span, order.clone());
-                self.write(self.graph.definition(operand, order.clone(), sum));
-                self.graph.at(operand, &order)
-            }
+            Some(order) => self.store("window", &order, sum, span),
             None => sum,
         };
         calculus.product([Factor::Ready(sum)].into_iter().chain(outside).collect(), span)

@@ -16,6 +16,7 @@ use syn::{Lit, Path};
 
 use super::product::{Product, extend, literal};
 use crate::check::build::{binary, method};
+use crate::check::model::intern;
 use crate::check::tree::{Expr, Local, Op};
 use crate::syntax::tokens::{generated, text};
 
@@ -127,11 +128,7 @@ impl Calculus {
     /// its derivative.
     pub fn derivative(&self, callee: &Path, args: Vec<Expr>, span: Span) -> Expr {
         self.must_extend.set(true);
-        let mut callees = self.callees.borrow_mut();
-        let n = callees.iter().position(|other| text(other) == text(callee)).unwrap_or_else(|| {
-            callees.push(callee.clone());
-            callees.len() - 1
-        });
+        let n = intern(&mut self.callees.borrow_mut(), callee, |left, right| text(left) == text(right));
         Expr::new(Op::Call(alias(n, span).into()), args, span)
     }
 

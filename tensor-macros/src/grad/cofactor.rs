@@ -16,9 +16,7 @@ impl Pass<'_> {
         let mut total = |name: &str, reducer: Reducer, term: Expr| {
             let reduced = domain.over[step.over.len()..].to_vec();
             let total = reduce(reducer, reduced, term, domain.guard.clone(), "the product without its zeros");
-            let operand = self.graph.tensor(name, span, step.over.clone());
-            self.write(self.graph.definition(operand, step.over.clone(), total));
-            self.graph.at(operand, &step.over)
+            self.store(name, &step.over, total, span)
         };
         let (count, factor) = (zero_count(calculus, &value), nonzero(calculus, &value));
         let zeros = total("zeros", Reducer::Total, count.clone());

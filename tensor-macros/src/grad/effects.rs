@@ -7,17 +7,6 @@ use syn::Lifetime;
 use crate::check::tree::{Expr, Loop, Op};
 
 impl Expr {
-    /// The variables that it names.
-    pub fn variables(&self) -> BTreeSet<usize> {
-        let mut ids = BTreeSet::new();
-        self.visit(&mut |part| {
-            if let Op::Local(local) = &part.op {
-                ids.insert(local.id);
-            }
-        });
-        ids
-    }
-
     /// Whether it assigns to a variable from outside, or jumps out. If not, it can be evaluated twice, or never.
     pub fn has_effects(&self) -> bool {
         let (mut assigned, mut bound) = (BTreeSet::new(), BTreeSet::new());

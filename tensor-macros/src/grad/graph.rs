@@ -10,10 +10,9 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident};
 use syn::{Error, Result};
 
-use crate::check::build::index;
-use crate::check::model::{Index, Model, Origin, Range, Statement};
+use crate::check::model::{Model, Origin, Range, Statement, intern};
 use crate::check::notation::MAX_INDICES;
-use crate::check::tree::{Access, Expr, Mode, Op};
+use crate::check::tree::{Expr, Op};
 use crate::syntax::comprehension::Assignment;
 use crate::syntax::tokens::generated;
 
@@ -56,16 +55,9 @@ impl Graph {
         format_ident!("__tensor{operand}", span = generated(self.model.operands[operand].span))
     }
 
-    /// An `i64` that is computed outside the kernels.
-    pub fn outside(&mut self, value: TokenStream) -> Expr {
-        self.model.outside.push(value);
-        Expr::leaf(Op::Outside(self.model.outside.len() - 1), Span::call_site())
-    }
-
     pub fn index(&mut self, name: Ident, len: Expr) -> usize {
-        self.model.indices.push(Index { name, range: Range::Inferred });
         self.lens.push(len);
-        self.lens.len() - 1
+        self.model.index(name, Range::Inferred)
     }
 
     /// An index that no statement has yet, for each axis of an operand.
@@ -92,22 +84,14 @@ impl Graph {
     }
 
     pub fn at(&self, operand: usize, indices: &[usize]) -> Expr {
-        let (name, span) = (&self.model.operands[operand].name, self.model.operands[operand].span);
-        let text = format!("{name}[{}]", self.model.names(indices.iter().copied()));
-        let access = Access { operand, modes: vec![Mode::Checked; indices.len()], text };
-        Expr::new(Op::Access(access), Vec::from_iter(indices.iter().map(|&own| index(own, span))), span)
+        self.model.at(operand, indices)
     }
 
     /// `operand[over] = value`.
     pub fn definition(&self, operand: usize, over: Vec<usize>, value: Expr) -> Write {
         let target = self.at(operand, &over);
-        Write {
-            text: format!("{} = {}", target.text(), value.sketch(&self.model)),
-            target,
-            assignment: None,
-            over,
-            value,
-        }
+        let text = format!("{} = {}", target.text(), value.sketch(&self.model));
+        Write { target, assignment: None, over, value, text }
     }
 
     /// Some statements as a comprehension of their own, and the number that each operand has in it.
@@ -131,14 +115,6 @@ struct Cut<'a> {
     operands: HashMap<usize, usize>,
     /// Each index, and its copy. Innermost last.
     scope: Vec<(usize, usize)>,
-}
-
-/// The position of a value in a list, to which it is added if need be.
-fn intern(list: &mut Vec<TokenStream>, value: &TokenStream) -> usize {
-    list.iter().position(|other| other.to_string() == value.to_string()).unwrap_or_else(|| {
-        list.push(value.clone());
-        list.len() - 1
-    })
 }
 
 impl Cut<'_> {
@@ -175,9 +151,9 @@ impl Cut<'_> {
             true => Range::Varying,
             false => Range::Given(Expr::integer(0, name.span()), self.expr(&self.graph.lens[index])),
         };
-        self.model.indices.push(Index { name, range });
-        self.scope.push((index, self.model.indices.len() - 1));
-        self.model.indices.len() - 1
+        let copy = self.model.index(name, range);
+        self.scope.push((index, copy));
+        copy
     }
 
     fn copy_of(&self, index: usize) -> usize {
@@ -186,10 +162,11 @@ impl Cut<'_> {
 
     fn expr(&mut self, expr: &Expr) -> Expr {
         let (mut op, depth, from) = (expr.op.clone(), self.scope.len(), &self.graph.model);
+        let is_same = |left: &TokenStream, right: &TokenStream| left.to_string() == right.to_string();
         match &mut op {
             Op::Index(index) => *index = self.copy_of(*index),
-            Op::Capture(n) => *n = intern(&mut self.model.captures, &from.captures[*n]),
-            Op::Outside(n) => *n = intern(&mut self.model.outside, &from.outside[*n]),
+            Op::Capture(n) => *n = intern(&mut self.model.captures, &from.captures[*n], is_same),
+            Op::Outside(n) => *n = intern(&mut self.model.outside, &from.outside[*n], is_same),
             Op::Access(access) => access.operand = self.operands[&access.operand],
             Op::Reduce(reduction) => {
                 reduction.indices.iter_mut().for_each(|own| *own = self.declare(*own, reduction.varying.contains(own)));

@@ -5,7 +5,7 @@ use syn::{BinOp, Lit};
 use super::calculus::{Calculus, Factor, Tangent};
 use super::product::literal;
 use crate::check::build::{binary, branch, method};
-use crate::check::methods::Method;
+use crate::check::methods::{Method, operator};
 use crate::check::tree::{Expr, Op};
 use crate::syntax::tokens::text;
 
@@ -77,11 +77,7 @@ pub fn smooth(op: &Op) -> Option<&'static str> {
     use BinOp::*;
     Some(match op {
         Op::Negate => "wrapping_neg",
-        Op::Binary(Add(_)) => "wrapping_add",
-        Op::Binary(Sub(_)) => "wrapping_sub",
-        Op::Binary(Mul(_)) => "wrapping_mul",
-        Op::Binary(Div(_)) => "wrapping_div",
-        Op::Binary(Rem(_)) => "wrapping_rem",
+        Op::Binary(op @ (Add(_) | Sub(_) | Mul(_) | Div(_) | Rem(_))) => operator(op),
         Op::Method(Method { name, home, .. }) if *home != "Integer" && !name.starts_with("is_") => {
             Some(*name).filter(|name| !STEPS.contains(name))?
         }
@@ -208,8 +204,8 @@ fn variable(name: &str, of: &Expr) -> Option<Expr> {
 
 /// Whether two expressions are sure to have one value.
 fn is_same(left: &Expr, right: &Expr) -> bool {
-    match (&left.op, &right.op) {
-        (Op::Local(left), Op::Local(right)) => left.id == right.id,
+    match &left.op {
+        Op::Local(left) => right.is_variable(left.id),
         _ => left.key().is_some_and(|key| Some(key) == right.key()),
     }
 }

@@ -1,6 +1,6 @@
 //! Finds the elements that a step reads, and the derivative of its body by each.
 
-use proc_macro2::Ident;
+use proc_macro2::{Ident, Span};
 use quote::{format_ident, quote};
 use syn::Result;
 
@@ -142,7 +142,7 @@ impl Analysis {
         };
         let operand = graph.tensor("longest", span, Vec::new());
         let variable = format_ident!("__measure{operand}", span = generated(span));
-        let len = graph.outside(quote!(#variable));
+        let len = graph.model.outside(quote!(#variable), Span::call_site());
         self.measures.push(Measure(variable, graph.definition(operand, Vec::new(), longest)));
         graph.index(format_ident!("step"), len)
     }
@@ -175,10 +175,7 @@ impl Analysis {
         };
         let after = |first: Expr, result: Expr| run(first, vec![bind(Pattern::Ignore, body.clone()), result]);
 
-        let seed = |expr: &Expr| {
-            matches!(&expr.op, Op::Local(own) if own.id == value.id)
-                .then(|| vec![Factor::Share(calculus.like(traced.read()))])
-        };
+        let seed = |expr: &Expr| expr.is_variable(value.id).then(|| vec![Factor::Share(calculus.like(traced.read()))]);
         if derive(graph, calculus, &run(Expr::integer(0, span), vec![body.clone()]), &seed)?.is_none() {
             return Ok(());
         }

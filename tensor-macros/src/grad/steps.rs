@@ -70,11 +70,6 @@ fn skipped(reduction: &Reduction, span: Span) -> Expr {
     }
 }
 
-/// Whether a reducer gives a position or a `bool`.
-pub fn is_discrete(reducer: &Reducer) -> bool {
-    reducer.gives_position() || matches!(reducer, Reducer::Any | Reducer::All)
-}
-
 pub struct Steps {
     pub graph: Graph,
     pub steps: Vec<Step>,
@@ -101,7 +96,7 @@ pub fn split(mut model: Model, lens: &Ident) -> Steps {
     let starts: Vec<_> = model.indices.iter().map(|index| start(&index.range)).collect();
     let (classes, current) = (equal_lengths(&model, &statements, &starts), (0..model.operands.len()).collect());
     let mut graph = Graph { model, lens: Vec::new() };
-    let each: Vec<_> = (0..classes.len()).map(|n| graph.outside(quote!(#lens[#n]))).collect();
+    let each: Vec<_> = (0..classes.len()).map(|n| graph.model.outside(quote!(#lens[#n]), Span::call_site())).collect();
     graph.lens = classes.into_iter().map(|class| each[class].clone()).collect();
     let mut steps = Steps { graph, steps: Vec::new(), current, starts };
     statements.into_iter().for_each(|statement| steps.statement(statement));
@@ -196,13 +191,8 @@ impl Steps {
     fn step(&mut self, over: Vec<usize>, work: Work, value: Expr, text: &str) -> Expr {
         let operand = self.graph.tensor(format!("s{}", self.steps.len()), value.span, over.clone());
         let target = self.graph.at(operand, &over);
-        self.steps.push(Step {
-            text: format!("{} = {text}", target.text()),
-            target: target.clone(),
-            over,
-            work,
-            value,
-        });
+        let text = format!("{} = {text}", target.text());
+        self.steps.push(Step { target: target.clone(), over, work, value, text });
         target
     }
 }
@@ -234,7 +224,7 @@ impl Hoist for Steps {
             args = [rest, Expr::truth(span)].into_iter().chain(bounds).collect();
         }
         let mut expr = Expr::new(Op::Reduce(reduction), args, span);
-        if !is_discrete(&expr.reduction().reducer) {
+        if !expr.reduction().reducer.is_discrete() {
             self.terms(&mut expr, guard);
         }
         // The largest value and the sum are steps of their own, since a large result has rounded the sum away. Where
@@ -249,7 +239,7 @@ impl Hoist for Steps {
         // A product runs faster whole than under a condition.
         let Some(condition) = guard.condition(&self.graph.model, &expr, is_product(&expr.args[0])) else { return expr };
         let (reduction, over, span) = (expr.reduction().clone(), &expr.indices() | &condition.indices(), expr.span);
-        let (work, value) = match is_discrete(&reduction.reducer) || matches!(reduction.reducer, Reducer::Ufunc(_)) {
+        let (work, value) = match reduction.reducer.is_discrete() || matches!(reduction.reducer, Reducer::Ufunc(_)) {
             true => (Work::Map, branch(condition, expr, skipped(&reduction, span))),
             false => (Work::Reduce { guard: condition, masked: guard.is_conditional() }, expr),
         };

@@ -7,7 +7,7 @@ use syn::{BinOp, Error, Lit, Result, Type};
 
 use super::calculus::{Calculus, Factor, Tangent};
 use super::rules::smooth;
-use crate::check::body::PRIMITIVES;
+use crate::check::body::{PRIMITIVES, compound};
 use crate::check::build::{binary, bind, block, branch, exact, method};
 use crate::check::methods::Typed;
 use crate::check::tree::{Expr, Local, Mode, Op, Pattern};
@@ -329,7 +329,7 @@ impl Pass<'_> {
             let ([own, tangent], (code, varies)) =
                 ([(); 2].map(|()| self.calculus.local()), self.run(value, Want::Both));
             if !varies {
-                statements.push(bind(Pattern::Bind(own.clone(), None), self.run(value, Want::Value).0));
+                statements.push(own.bind(self.run(value, Want::Value).0));
             } else {
                 let both = [&own, &tangent].map(|local| Pattern::Bind(local.clone(), None));
                 statements.push(bind(Pattern::Tuple(both.into()), code));
@@ -365,7 +365,7 @@ impl Pass<'_> {
 
     fn assignment(&mut self, expr: &Expr, op: Option<BinOp>) -> Expr {
         let [place, value] = [&expr.args[0], &expr.args[1]];
-        let tangent = match op.map(plain) {
+        let tangent = match op.as_ref().and_then(compound) {
             Some(op) => self.tangent(&Expr::new(Op::Binary(op), expr.args.clone(), expr.span)),
             None => self.tangent(value),
         };
@@ -383,9 +383,4 @@ impl Pass<'_> {
         let update = Expr::new(Op::Assign(None), [holder, self.kept(tangent, place)], expr.span);
         Expr::new(Op::Block(false), [update, expr.clone()], expr.span)
     }
-}
-
-/// `+` for `+=`.
-fn plain(compound: BinOp) -> BinOp {
-    syn::parse_str(compound.to_token_stream().to_string().trim_end_matches('=')).expect("it has an operator")
 }

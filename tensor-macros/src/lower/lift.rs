@@ -4,14 +4,10 @@ use std::collections::BTreeSet;
 
 use proc_macro2::Span;
 
-use super::reduce::times;
 use super::stage::{Stage, Work};
-use crate::check::build::branch;
 use crate::check::methods::Typed;
 use crate::check::model::{Model, Origin};
 use crate::check::tree::{Expr, Op};
-use crate::normalise::compound::Purpose;
-use crate::normalise::{Guard, Hoist};
 
 /// A part that costs this much is worth a temporary if it mentions fewer indices than its stage.
 const COSTLY: usize = 8;
@@ -69,46 +65,6 @@ impl Lowering<'_> {
         }
         for n in (0..expr.args.len()).filter(|&n| !expr.is_conditional(n)).collect::<Vec<_>>() {
             self.lift_invariants(&mut expr.args[n], indices);
-        }
-    }
-}
-
-impl Hoist for Lowering<'_> {
-    const PURPOSE: Purpose = Purpose::Value;
-
-    fn model(&mut self) -> &mut Model {
-        self.model
-    }
-
-    fn count(&self, indices: &[usize], span: Span) -> Expr {
-        indices.iter().map(|&index| Expr::leaf(Op::Len(index), span)).reduce(times).expect("a reduction has an index")
-    }
-
-    fn reduction(&mut self, mut expr: Expr, guard: &Guard) -> Expr {
-        // Only the first varying range is sure to be evaluated.
-        let inside = guard.inside(expr.reduction());
-        for n in (2..expr.args.len()).rev() {
-            expr.args[n] = self.expr(expr.args[n].clone(), if n < 4 { guard } else { &inside });
-        }
-        self.terms(&mut expr, guard);
-        self.decompose(expr, guard)
-    }
-
-    fn primitive(&mut self, expr: Expr, guard: &Guard) -> Expr {
-        self.reduce(expr, guard)
-    }
-
-    /// Lifts those that are gathered.
-    fn subscripts(&mut self, subscripts: &mut [Expr], guard: &Guard) {
-        if subscripts.iter().any(|subscript| self.model.is_local(subscript)) {
-            return;
-        }
-        for subscript in subscripts {
-            if self.model.affine(subscript, guard.is_conditional()).is_none()
-                && let Some(condition) = guard.condition(self.model, subscript, false)
-            {
-                *subscript = self.lift(branch(condition, subscript.clone(), Expr::integer(0, subscript.span)));
-            }
         }
     }
 }

@@ -1,15 +1,19 @@
-//! Lowers a reduction: to a product, to a stage with a body, or, failing those, to a loop in its place.
+//! Lowers what is hoisted: a reduction to a product, to a stage with a body, or, failing those, to a loop in its
+//! place, and a gathered subscript to a table.
 
 use std::collections::BTreeSet;
 
+use proc_macro2::Span;
 use syn::{BinOp, Lit};
 
 use super::lift::Lowering;
 use super::stage::{Element, Work};
-use crate::check::build::reduce;
+use crate::check::build::{branch, reduce};
 use crate::check::methods::Typed;
+use crate::check::model::Model;
 use crate::check::tree::{Expr, Op, Reducer, Reduction};
-use crate::normalise::Guard;
+use crate::normalise::compound::Purpose;
+use crate::normalise::{Guard, Hoist};
 
 /// The factors of a product, from left to right. What is in brackets is one.
 fn factors(expr: &Expr) -> Vec<Expr> {
@@ -55,7 +59,7 @@ fn is_floating(expr: &Expr) -> bool {
         && !expr.any(|part| matches!(part.op, Op::Cast(_) | Op::If | Op::Let(..)))
 }
 
-pub fn times(left: Expr, right: Expr) -> Expr {
+fn times(left: Expr, right: Expr) -> Expr {
     Expr::binary(BinOp::Mul(Default::default()), left, right)
 }
 
@@ -72,9 +76,28 @@ fn contracted_alone(factors: &[Expr], reduced: &[usize], all: &BTreeSet<usize>) 
     })
 }
 
-impl Lowering<'_> {
-    /// Lowers a reduction by a monoid, or one that gives a position, whose arguments are lowered.
-    pub fn reduce(&mut self, expr: Expr, guard: &Guard) -> Expr {
+impl Hoist for Lowering<'_> {
+    const PURPOSE: Purpose = Purpose::Value;
+
+    fn model(&mut self) -> &mut Model {
+        self.model
+    }
+
+    fn count(&self, indices: &[usize], span: Span) -> Expr {
+        indices.iter().map(|&index| Expr::leaf(Op::Len(index), span)).reduce(times).expect("a reduction has an index")
+    }
+
+    fn reduction(&mut self, mut expr: Expr, guard: &Guard) -> Expr {
+        // Only the first varying range is sure to be evaluated.
+        let inside = guard.inside(expr.reduction());
+        for n in (2..expr.args.len()).rev() {
+            expr.args[n] = self.expr(expr.args[n].clone(), if n < 4 { guard } else { &inside });
+        }
+        self.terms(&mut expr, guard);
+        self.decompose(expr, guard)
+    }
+
+    fn primitive(&mut self, expr: Expr, guard: &Guard) -> Expr {
         let Reduction { reducer, indices: reduced, text, .. } = expr.reduction();
         let wraps = is_floating(&expr.args[0])
             || factors(&expr.args[0]).iter().all(|factor| matches!(factor.op, Op::Access(_)));
@@ -97,7 +120,7 @@ impl Lowering<'_> {
         let may_nest = kept.is_empty() && reduced.len() > 1 && !matches!(reducer, Reducer::Prod | Reducer::Product);
         let over = |this: &mut Self, indices: &[usize], body: Expr| {
             let part = reduce(reducer.clone(), indices.to_vec(), body, Expr::truth(expr.span), text);
-            this.reduce(part.at(expr.span), &Guard::default())
+            this.primitive(part.at(expr.span), &Guard::default())
         };
         if let ([first, rest @ ..], true) = (&reduced[..], may_nest && body.any(is_whole)) {
             let rows = over(self, rest, body);
@@ -121,6 +144,22 @@ impl Lowering<'_> {
         self.stage(text, [kept.into_iter().collect(), reduced.clone()], work, body, expr.span)
     }
 
+    /// Lifts those that are gathered.
+    fn subscripts(&mut self, subscripts: &mut [Expr], guard: &Guard) {
+        if subscripts.iter().any(|subscript| self.model.is_local(subscript)) {
+            return;
+        }
+        for subscript in subscripts {
+            if self.model.affine(subscript, guard.is_conditional()).is_none()
+                && let Some(condition) = guard.condition(self.model, subscript, false)
+            {
+                *subscript = self.lift(branch(condition, subscript.clone(), Expr::integer(0, subscript.span)));
+            }
+        }
+    }
+}
+
+impl Lowering<'_> {
     /// The factors as accesses, if their sum is best run as a product.
     fn product(&mut self, factors: Vec<Expr>, indices: &BTreeSet<usize>) -> Option<Vec<Expr>> {
         let is_load = |this: &Self, factor: &Expr| {

@@ -10,22 +10,11 @@ use crate::check::tree::{Expr, Op, Pattern};
 const MAX_NODES: usize = 64;
 
 impl Expr {
-    fn mentions(&self, id: usize) -> bool {
-        self.any(|part| matches!(&part.op, Op::Local(local) if local.id == id))
-    }
-
     /// The variable that it declares, if that never changes.
     fn fixed_variable(&self) -> Option<usize> {
         match (&self.op, &self.args[..]) {
             (Op::Let(Pattern::Bind(local, None), _), [_]) => Some(local.id),
             _ => None,
-        }
-    }
-
-    fn replace_variable(&mut self, id: usize, value: &Self) {
-        match &self.op {
-            Op::Local(local) if local.id == id => *self = value.clone(),
-            _ => self.args.iter_mut().for_each(|arg| arg.replace_variable(id, value)),
         }
     }
 }
@@ -63,7 +52,7 @@ pub fn inline_first(model: &Model, statements: &mut [Expr]) {
         // Its factors stay together, as if it were in brackets.
         value = Expr::new(Op::Block(true), [value], first.span);
     }
-    rest.iter_mut().for_each(|statement| statement.replace_variable(id, &value));
+    rest.iter_mut().for_each(|statement| statement.replace(&|part| part.is_variable(id), &value));
     // Its uses may all be conditional, and a fault has to be met whether or not one is reached.
     *first = match model.is_harmless(&value) {
         true => Expr::leaf(Op::Tuple, Span::call_site()),

@@ -27,13 +27,6 @@ fn named(name: &str, n: usize, at: Span) -> Ident {
     format_ident!("__{name}{n}", span = generated(at))
 }
 
-fn members(outcome: &Outcome) -> Vec<usize> {
-    match outcome {
-        Outcome::Tensor(operand) | Outcome::Scalar(operand) => vec![*operand],
-        Outcome::Tuple(all) => all.iter().flat_map(members).collect(),
-    }
-}
-
 pub fn comprehension(
     library: &TokenTree,
     attributes: &Attributes,
@@ -59,7 +52,7 @@ pub fn comprehension(
         let plan = plain::comprehension(library, attributes, &model, &stages, outcome, form);
         return Ok(quote!({ use #rt as __runtime; #borrows #plan }));
     }
-    if members(outcome).is_empty() && written.is_empty() {
+    if outcome.members().is_empty() && written.is_empty() {
         return Err(Error::new(Span::call_site(), "this `#[grad]` block has no value: remove the last `;`"));
     }
     let (prelude, solved) = solve(library, &model, outcome, borrows);
@@ -76,7 +69,7 @@ pub fn comprehension(
     model.captures.push(unit_variable(library));
     let calculus = Calculus::new(Expr::leaf(Op::Capture(model.captures.len() - 1), Span::call_site()), model.locals);
     let Steps { mut graph, steps, current, .. } = split(model, &lens);
-    let given = members(outcome).into_iter().chain(written.iter().map(|&(operand, _)| operand));
+    let given = outcome.members().into_iter().chain(written.iter().map(|&(operand, _)| operand));
     let results: Vec<usize> = given.map(|operand| current[operand]).collect();
     let forward: Vec<Write> = steps.iter().flat_map(|step| step.writes(&mut graph)).collect();
     let backward = backward(&mut graph, &calculus, &steps, &results)?;
@@ -91,7 +84,7 @@ pub fn comprehension(
     let (record, made) = (expansion.record(&results, &made, &kernels), tuple(made.iter().map(|&n| graph.variable(n))));
 
     let mut outputs = (0..results.len()).map(|n| numbered("output", n));
-    let mut values = outputs.by_ref().take(members(outcome).len());
+    let mut values = outputs.by_ref().take(outcome.members().len());
     let value = if matches!(outcome, Outcome::Tuple(_)) { tuple(values) } else { values.next().into_token_stream() };
     let assignments = written.iter().zip(outputs).map(|((_, place), output)| super::fuse::assignment(place, &output));
     let (aliases, assignments) = (calculus.aliases(library), Vec::from_iter(assignments));

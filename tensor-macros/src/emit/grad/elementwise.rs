@@ -7,7 +7,7 @@ use quote::{ToTokens, quote};
 use syn::{Error, Result};
 
 use crate::check::build::{binary, block};
-use crate::check::model::Model;
+use crate::check::model::{Model, intern};
 use crate::check::tree::{Expr, Op};
 use crate::emit::expr::{numbered, private};
 use crate::grad::calculus::{Calculus, Factor};
@@ -78,8 +78,7 @@ impl Elementwise<'_> {
             let (mut body, mut read) = (self.weighted(factors), Vec::new());
             body.rewrite(&mut |expr| {
                 if let Op::Capture(n) = &mut expr.op {
-                    read.extend((!read.contains(n)).then_some(*n));
-                    *n = read.iter().position(|own| own == n).expect("it was added");
+                    *n = intern(&mut read, n, usize::eq);
                 }
             });
             if read.len() > MAX_INPUTS {

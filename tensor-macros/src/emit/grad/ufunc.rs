@@ -8,7 +8,7 @@ use syn::{Result, Type};
 use super::elementwise::{Elementwise, any_of, unlinted};
 use crate::check::build::{bind, block, enclosed};
 use crate::check::model::Model;
-use crate::check::tree::{Expr, Local, Loop, Op, Pattern};
+use crate::check::tree::{Expr, Local, Op, Pattern};
 use crate::check::ufunc::{Parameter, Passing, Ufunc};
 use crate::emit::expr::{Emitter, numbered, private};
 use crate::emit::signature::{Implementation, Signature, argument_type};
@@ -24,13 +24,7 @@ fn may_be_float(ty: &Type) -> bool {
 
 /// The greatest number of a variable.
 fn last_variable(ufunc: &Ufunc<'_>, body: &Expr) -> usize {
-    let mut ids: Vec<usize> = ufunc.parameters.iter().flat_map(|parameter| parameter.pattern.ids()).collect();
-    body.visit(&mut |expr| match &expr.op {
-        Op::Let(pattern, _) | Op::For(Loop { variable: pattern, .. }) => ids.extend(pattern.ids()),
-        Op::Match(arms) => ids.extend(arms.iter().filter_map(|(_, local)| Some(local.as_ref()?.id))),
-        _ => {}
-    });
-    ids.into_iter().max().unwrap_or(0)
+    ufunc.parameters.iter().flat_map(|parameter| parameter.pattern.ids()).chain(body.declared()).max().unwrap_or(0)
 }
 
 impl Signature<'_> {
@@ -141,7 +135,7 @@ impl Signature<'_> {
             match &own.pattern {
                 // With no `let` before it, a formula's derivative stays a list of factors.
                 Pattern::Bind(local, None) => body.rewrite(&mut |part| {
-                    if matches!(&part.op, Op::Local(read) if read.id == local.id) {
+                    if part.is_variable(local.id) {
                         part.op = value.op.clone();
                     }
                 }),
@@ -205,7 +199,7 @@ impl Signature<'_> {
         }
         parameters.extend(tangents.into_iter().chain([parameter(&tie, &syn::parse_quote!(#float))]));
         let seed = |expr: &Expr| {
-            let (_, tangent) = seeds.iter().find(|(id, _)| matches!(&expr.op, Op::Local(own) if own.id == *id))?;
+            let (_, tangent) = seeds.iter().find(|(id, _)| expr.is_variable(*id))?;
             Some(vec![Factor::Extended(tangent.read())])
         };
         let code = match carry(&calculus, &block(bindings, body.clone()), &Seeds::elementwise(&seed), true)? {
