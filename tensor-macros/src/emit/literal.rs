@@ -4,19 +4,19 @@ use proc_macro2::{TokenStream, TokenTree};
 use quote::{format_ident, quote};
 use syn::Expr;
 
-use crate::syntax::literal::{Form, Literal};
+use crate::syntax::literal::{Contents, Literal};
 
 const MAX_STATIC_RANK: usize = 8;
 
 pub fn literal(library: &TokenTree, node: &Literal) -> TokenStream {
     let runtime = quote!(#library::__private::literal);
     let mut elements = Vec::new();
-    match (&node.form, flatten(node, &mut elements)) {
-        (Form::Repeat { row, count }, _) => {
+    match (&node.contents, flatten(node, &mut elements)) {
+        (Contents::Repeat { row, count }, _) => {
             let row = literal(library, row);
             quote!(#runtime::repeat(#row, #count))
         }
-        (Form::List(rows), false) => {
+        (Contents::List(rows), false) => {
             let rows = rows.iter().map(|row| literal(library, row));
             quote!(#runtime::stack([#(#rows),*]))
         }
@@ -33,12 +33,12 @@ pub fn literal(library: &TokenTree, node: &Literal) -> TokenStream {
 
 /// Collects the elements, and tells whether that is all there is: whether nothing is repeated.
 fn flatten<'a>(node: &'a Literal, elements: &mut Vec<&'a Expr>) -> bool {
-    match &node.form {
-        Form::Element(element) => {
+    match &node.contents {
+        Contents::Element(element) => {
             elements.push(element);
             true
         }
-        Form::List(rows) => rows.iter().all(|row| flatten(row, elements)),
-        Form::Repeat { .. } => false,
+        Contents::List(rows) => rows.iter().all(|row| flatten(row, elements)),
+        Contents::Repeat { .. } => false,
     }
 }

@@ -14,7 +14,7 @@ use super::calculus::{Calculus, Factor};
 use super::graph::{Graph, Write};
 use super::product::Product;
 use super::sites::{Analysis, Domain, Measure, Site, analyse};
-use super::steps::{Step, Work, bare, ordinal};
+use super::steps::{Step, StepKind, bare, ordinal};
 use super::windows::alternatives;
 use crate::check::build::{binary, branch, exact, index, method, reduce};
 use crate::check::tree::{Expr, Mode, Op, Reducer};
@@ -99,37 +99,37 @@ pub fn backward(graph: &mut Graph, calculus: &Calculus, steps: &[Step], results:
     let mut analyses = Vec::new();
     for step in steps {
         let analysis = analyse(graph, calculus, step, &|operand| demands.contains_key(&operand))?;
-        let old = if let Work::Update(old, _) = step.work { Some(old) } else { None };
+        let old = if let StepKind::Update(old, _) = step.kind { Some(old) } else { None };
         let read = analysis.sites.iter().filter_map(|site| site.access.operand()).chain(old);
         let demand: Demand = read.filter_map(|operand| demands.get(&operand)).flatten().copied().collect();
         demands.extend((!demand.is_empty()).then_some((step.operand(), demand)));
         analyses.push(analysis);
     }
 
-    let mut pass =
-        Pass { graph, calculus, shares: BTreeMap::new(), demand: Demand::new(), backward: Backward::default() };
+    let mut adjoint =
+        Adjoint { graph, calculus, shares: BTreeMap::new(), demand: Demand::new(), backward: Backward::default() };
     for &result in results {
-        let incoming = pass.graph.twin("gradient", result);
-        pass.backward.incoming.push(incoming);
-        pass.share_whole(result, |graph, axes| vec![graph.at(incoming, axes)]);
+        let incoming = adjoint.graph.twin("gradient", result);
+        adjoint.backward.incoming.push(incoming);
+        adjoint.share_whole(result, |graph, axes| vec![graph.at(incoming, axes)]);
     }
     for (step, analysis) in steps.iter().zip(analyses).rev() {
         let Some(demand) = demands.get(&step.operand()) else { continue };
-        pass.demand = demand.clone();
-        let divisor = pass.defer(step, &analysis);
-        if let Some(gradient) = pass.gather(step.operand()) {
-            pass.step(step, analysis, (gradient, divisor), &demands);
+        adjoint.demand = demand.clone();
+        let divisor = adjoint.defer(step, &analysis);
+        if let Some(gradient) = adjoint.gather(step.operand()) {
+            adjoint.step(step, analysis, (gradient, divisor), &demands);
         }
     }
     for operand in borrowed {
-        pass.demand = [operand].into();
-        let gradient = pass.gather(operand);
-        pass.backward.outgoing.extend(gradient.map(|gradient| (operand, gradient)));
+        adjoint.demand = [operand].into();
+        let gradient = adjoint.gather(operand);
+        adjoint.backward.outgoing.extend(gradient.map(|gradient| (operand, gradient)));
     }
-    Ok(pass.backward)
+    Ok(adjoint.backward)
 }
 
-pub struct Pass<'a> {
+pub struct Adjoint<'a> {
     pub graph: &'a mut Graph,
     pub calculus: &'a Calculus,
     shares: BTreeMap<usize, Vec<Share>>,
@@ -138,7 +138,7 @@ pub struct Pass<'a> {
     backward: Backward,
 }
 
-impl Pass<'_> {
+impl Adjoint<'_> {
     pub fn write(&mut self, write: Write) {
         self.backward.writes.push((self.demand.clone(), write));
     }
@@ -176,7 +176,7 @@ impl Pass<'_> {
     /// a sum can be out of range, and a term over it is not.
     fn defer(&mut self, step: &Step, analysis: &Analysis) -> Option<Factor> {
         let is_sum =
-            matches!((&step.work, &step.value.op), (Work::Reduce { .. }, Op::Reduce(own)) if own.reducer.adds());
+            matches!((&step.kind, &step.value.op), (StepKind::Reduce { .. }, Op::Reduce(own)) if own.reducer.adds());
         let contracts = |site: &Site| {
             let varying = site.derivative.iter().filter(|factor| !factor.expr().indices().is_empty()).cloned();
             site.access.indices().len() < analysis.domain.over.len()
@@ -212,8 +212,8 @@ impl Pass<'_> {
         self.backward.measures.extend(measures.into_iter().map(|measure| (self.demand.clone(), measure)));
         let (mut weights, mut winner) = (vec![Factor::Ready(step.target.redirected(gradient))], None);
         weights.extend(divisor);
-        match (&step.work, &step.value.op) {
-            (Work::Reduce { .. }, Op::Reduce(reduction)) => match reduction.reducer {
+        match (&step.kind, &step.value.op) {
+            (StepKind::Reduce { .. }, Op::Reduce(reduction)) => match reduction.reducer {
                 Reducer::Min | Reducer::Max if reduction.indices.len() > 1 => {
                     domain.guard = self.is_first(step, &domain, &body, &reduction.indices);
                 }
@@ -221,7 +221,7 @@ impl Pass<'_> {
                 Reducer::Prod => weights.extend(self.others(step, &domain, calculus.like(body))),
                 _ => {}
             },
-            (&Work::Update(old, assignment), _) => match assignment {
+            (&StepKind::Update(old, assignment), _) => match assignment {
                 Assignment::Set if !demands.contains_key(&old) => {}
                 Assignment::Set => {
                     let kept = self.define("kept", gradient, |element| element);
@@ -248,7 +248,7 @@ impl Pass<'_> {
             let (operand, mut domain) = (site.access.operand().expect("a site is an access"), domain.clone());
             domain.over.extend(site.visit);
             let factors = weights.iter().cloned().chain(site.derivative).collect();
-            let masked = matches!(step.work, Work::Reduce { masked: true, .. });
+            let masked = matches!(step.kind, StepKind::Reduce { masked: true, .. });
             let mut share = Share { element: site.access, domain, factors, conditional: site.conditional, masked };
             if let Some((reduced, any, position)) = &winner {
                 share.substitute(*reduced, position);

@@ -66,7 +66,7 @@ impl Factor {
 
 pub struct Calculus {
     /// Any value in the type of derivatives.
-    model: Expr,
+    sample: Expr,
     /// The ufuncs whose derivatives are called.
     pub callees: RefCell<Vec<Path>>,
     /// The greatest number of a variable.
@@ -89,9 +89,9 @@ pub fn alias(name: impl std::fmt::Display, at: Span) -> Ident {
 }
 
 impl Calculus {
-    pub fn new(model: Expr, locals: usize) -> Self {
+    pub fn new(sample: Expr, locals: usize) -> Self {
         let (callees, totals, extends, must_extend, is_double, helpers) = Default::default();
-        Self { model, callees, locals: Cell::new(locals), totals, tie: None, extends, must_extend, is_double, helpers }
+        Self { sample, callees, locals: Cell::new(locals), totals, tie: None, extends, must_extend, is_double, helpers }
     }
 
     pub fn local(&self) -> Local {
@@ -145,13 +145,13 @@ impl Calculus {
                 }
             });
         }
-        self.helper("like", [value, self.model.clone()])
+        self.helper("like", [value, self.sample.clone()])
     }
 
     pub fn constant(&self, value: f64, span: Span) -> Expr {
         let literal = Expr::leaf(Op::Literal(Lit::new(proc_macro2::Literal::f64_suffixed(value.abs()))), span);
         let literal = if value < 0.0 { Expr::new(Op::Negate, [literal], span) } else { literal };
-        self.helper("like", [literal, self.model.clone()])
+        self.helper("like", [literal, self.sample.clone()])
     }
 
     /// A product that is zero if any factor is, so that what has no effect adds no NaN.

@@ -1,6 +1,6 @@
 //! The derivative of a product of many values by one of them, which is the product of the others.
 
-use super::adjoint::Pass;
+use super::adjoint::Adjoint;
 use super::calculus::{Calculus, Factor};
 use super::product::extend;
 use super::sites::Domain;
@@ -9,7 +9,7 @@ use crate::check::build::{binary, branch, reduce};
 use crate::check::tree::{Expr, Reducer};
 use crate::syntax::comprehension::Assignment;
 
-impl Pass<'_> {
+impl Adjoint<'_> {
     /// The product of a `prod`'s values but this one, even if some are zero or the whole product is out of range.
     pub fn others(&mut self, step: &Step, domain: &Domain, value: Expr) -> [Factor; 3] {
         let (calculus, span) = (self.calculus, value.span);

@@ -7,7 +7,7 @@ use syn::Result;
 use super::calculus::{Calculus, Factor, Tangent};
 use super::graph::{Graph, Write};
 use super::loops::as_loops;
-use super::steps::{Step, Work};
+use super::steps::{Step, StepKind};
 use super::tangent::{Seeds, differentiate};
 use crate::check::build::{binary, bind, block, branch, exact, index, reduce, when};
 use crate::check::tree::{Expr, Local, Op, Pattern, Reducer};
@@ -76,7 +76,7 @@ pub fn analyse(
 ) -> Result<Analysis> {
     let domain = Domain { over: step.over.clone(), guard: Expr::truth(step.value.span) };
     let mut analysis = Analysis { domain, body: step.value.clone(), sites: Vec::new(), measures: Vec::new() };
-    if let Work::Reduce { guard, .. } = &step.work {
+    if let StepKind::Reduce { guard, .. } = &step.kind {
         analysis.enter(graph, guard);
     }
     analysis.body = as_loops(graph, calculus, analysis.body);

@@ -20,12 +20,12 @@ use crate::syntax::comprehension::Assignment;
 pub struct Step {
     pub target: Expr,
     pub over: Vec<usize>,
-    pub work: Work,
+    pub kind: StepKind,
     pub value: Expr,
     pub text: String,
 }
 
-pub enum Work {
+pub enum StepKind {
     Map,
     /// The value is a reduction, which is evaluated where the guard holds. If it is `masked`, only some of its
     /// results are used.
@@ -48,11 +48,11 @@ impl Step {
             let (target, over, text) = (self.target.clone(), self.over.clone(), self.text.clone());
             Write { target, assignment, over, value, text }
         };
-        match (&self.work, &self.value.op) {
-            (Work::Reduce { guard, .. }, Op::Reduce(reduction)) => {
+        match (&self.kind, &self.value.op) {
+            (StepKind::Reduce { guard, .. }, Op::Reduce(reduction)) => {
                 vec![write(None, branch(guard.clone(), self.value.clone(), skipped(reduction, self.value.span)))]
             }
-            (&Work::Update(old, assignment), _) => {
+            (&StepKind::Update(old, assignment), _) => {
                 let axes = graph.fresh_axes(old);
                 let copy = graph.definition(self.operand(), axes.clone(), graph.at(old, &axes));
                 vec![copy, write(Some(assignment), self.value.clone())]
@@ -138,7 +138,7 @@ impl Steps {
             };
             match self.steps[first..].last_mut().filter(is_whole) {
                 Some(step) => (step.target, step.text) = (destination, text),
-                None => self.steps.push(Step { target: destination, over, work: Work::Map, value, text }),
+                None => self.steps.push(Step { target: destination, over, kind: StepKind::Map, value, text }),
             }
             return;
         }
@@ -152,7 +152,7 @@ impl Steps {
             }
             // The backward pass finds the winner by comparing values, which have to be the very same.
             Assignment::Min | Assignment::Max if value.operand().is_none() => {
-                value = self.step(over.clone(), Work::Map, value, "the right side");
+                value = self.step(over.clone(), StepKind::Map, value, "the right side");
             }
             _ => {}
         }
@@ -160,7 +160,13 @@ impl Steps {
         self.graph.model.operands[new].stored = self.graph.model.operands[old].stored.clone();
         self.graph.model.operands[new].origin = Origin::Unnamed;
         self.current[written] = new;
-        self.steps.push(Step { target: place.redirected(new), over, work: Work::Update(old, assignment), value, text });
+        self.steps.push(Step {
+            target: place.redirected(new),
+            over,
+            kind: StepKind::Update(old, assignment),
+            value,
+            text,
+        });
     }
 
     /// In terms of the latest version of each operand, and of indices and axes that start at zero.
@@ -188,11 +194,11 @@ impl Steps {
         expr
     }
 
-    fn step(&mut self, over: Vec<usize>, work: Work, value: Expr, text: &str) -> Expr {
+    fn step(&mut self, over: Vec<usize>, kind: StepKind, value: Expr, text: &str) -> Expr {
         let operand = self.graph.tensor(format!("s{}", self.steps.len()), value.span, over.clone());
         let target = self.graph.at(operand, &over);
         let text = format!("{} = {text}", target.text());
-        self.steps.push(Step { target: target.clone(), over, work, value, text });
+        self.steps.push(Step { target: target.clone(), over, kind, value, text });
         target
     }
 }
@@ -239,11 +245,11 @@ impl Hoist for Steps {
         // A product runs faster whole than under a condition.
         let Some(condition) = guard.condition(&self.graph.model, &expr, is_product(&expr.args[0])) else { return expr };
         let (reduction, over, span) = (expr.reduction().clone(), &expr.indices() | &condition.indices(), expr.span);
-        let (work, value) = match reduction.reducer.is_discrete() || matches!(reduction.reducer, Reducer::Ufunc(_)) {
-            true => (Work::Map, branch(condition, expr, skipped(&reduction, span))),
-            false => (Work::Reduce { guard: condition, masked: guard.is_conditional() }, expr),
+        let (kind, value) = match reduction.reducer.is_discrete() || matches!(reduction.reducer, Reducer::Ufunc(_)) {
+            true => (StepKind::Map, branch(condition, expr, skipped(&reduction, span))),
+            false => (StepKind::Reduce { guard: condition, masked: guard.is_conditional() }, expr),
         };
-        self.step(over.into_iter().collect(), work, value, &reduction.text)
+        self.step(over.into_iter().collect(), kind, value, &reduction.text)
     }
 }
 

@@ -70,7 +70,7 @@ pub fn differentiate(calculus: &Calculus, body: &Expr, seeds: &Seeds<'_>) -> Res
 /// [`differentiate`], with derivatives that are carried in extended range or as plain floats.
 pub fn carry(calculus: &Calculus, body: &Expr, seeds: &Seeds<'_>, extends: bool) -> Result<Tangent> {
     calculus.extends.set(extends);
-    let mut pass = Pass {
+    let mut carrier = Carrier {
         calculus,
         seeds,
         tangents: HashMap::new(),
@@ -80,9 +80,9 @@ pub fn carry(calculus: &Calculus, body: &Expr, seeds: &Seeds<'_>, extends: bool)
         error: None,
     };
     loop {
-        let tangent = pass.tangent(body);
-        if !std::mem::take(&mut pass.late) {
-            return pass.error.map_or(Ok(tangent), Err);
+        let tangent = carrier.tangent(body);
+        if !std::mem::take(&mut carrier.late) {
+            return carrier.error.map_or(Ok(tangent), Err);
         }
     }
 }
@@ -96,7 +96,7 @@ enum Want {
     Both,
 }
 
-struct Pass<'a> {
+struct Carrier<'a> {
     calculus: &'a Calculus,
     seeds: &'a Seeds<'a>,
     /// For each variable whose derivative is not always zero, the variable that holds that, unless it is one.
@@ -110,7 +110,7 @@ struct Pass<'a> {
     error: Option<Error>,
 }
 
-impl Pass<'_> {
+impl Carrier<'_> {
     fn fail(&mut self, at: &Expr, message: impl std::fmt::Display) -> Tangent {
         self.error.get_or_insert_with(|| Error::new(at.span, message));
         None

@@ -9,12 +9,12 @@ use super::limits::MAX_RANK;
 
 /// A literal, or one of its rows. It is not ragged in any length that the text shows.
 pub struct Literal {
-    pub form: Form,
+    pub contents: Contents,
     /// `None` for a length that is known only at run time.
     pub shape: Vec<Option<usize>>,
 }
 
-pub enum Form {
+pub enum Contents {
     Element(Box<Expr>),
     List(Vec<Literal>),
     Repeat { row: Box<Literal>, count: Box<Expr> },
@@ -42,9 +42,9 @@ impl Literal {
             Expr::Repeat(repeat) => {
                 let row = Box::new(Self::new(&repeat.expr)?);
                 let shape = [&[written_len(&repeat.len)], &row.shape[..]].concat();
-                Ok(Self { form: Form::Repeat { row, count: repeat.len.clone() }, shape })
+                Ok(Self { contents: Contents::Repeat { row, count: repeat.len.clone() }, shape })
             }
-            _ => Ok(Self { form: Form::Element(Box::new(expr.clone())), shape: Vec::new() }),
+            _ => Ok(Self { contents: Contents::Element(Box::new(expr.clone())), shape: Vec::new() }),
         }
     }
 
@@ -58,7 +58,7 @@ impl Literal {
             rows.push(row);
         }
         let shape = [vec![Some(rows.len())], common.unwrap_or_default()].concat();
-        Ok(Self { form: Form::List(rows), shape })
+        Ok(Self { contents: Contents::List(rows), shape })
     }
 }
 
