@@ -6,7 +6,7 @@ use syn::{Error, Result};
 
 use crate::check::budget;
 use crate::emit::comprehension::Form;
-use crate::syntax::attributes::Venue;
+use crate::syntax::attributes::Portability;
 use crate::syntax::{Invocation, limits};
 use crate::{check, emit, lower, syntax};
 
@@ -49,7 +49,7 @@ impl Macro {
 }
 
 fn fuse(Invocation { library, body }: Invocation<syntax::ufunc::Fuse>) -> Result<TokenStream> {
-    if body.attributes.venue != Venue::Portable {
+    if body.attributes.portability != Portability::Portable {
         return Ok(emit::host_fuse::host_fuse(&library, &body));
     }
     let (model, expr) = check::ufunc::check_fuse(&body)?;
@@ -65,6 +65,7 @@ fn comprehension(input: Invocation<syntax::comprehension::Comprehension>, form: 
     if body.attributes.grad.is_some() {
         return emit::grad::comprehension::comprehension(&library, &body.attributes, model, &outcome, form);
     }
-    let stages = if body.attributes.venue == Venue::Portable { lower::lower(&mut model) } else { Vec::new() };
+    let stages =
+        if body.attributes.portability == Portability::Portable { lower::lower(&mut model) } else { Vec::new() };
     Ok(emit::comprehension::comprehension(&library, &body.attributes, &model, &stages, &outcome, form))
 }

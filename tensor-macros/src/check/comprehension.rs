@@ -8,13 +8,14 @@ use super::model::{Model, Origin, Outcome, Range, Statement};
 use super::resolver::{Context, Resolver};
 use super::tree::{Expr, Op};
 use super::{ranges, writes};
-use crate::syntax::attributes::Venue;
+use crate::syntax::attributes::Portability;
 use crate::syntax::comprehension::{self as syntax, Assignment, Comprehension, Left, peel};
 use crate::syntax::hygiene::same_name;
 use crate::syntax::tokens::{mark, parse};
 
 pub fn check(comprehension: &Comprehension) -> Result<(Model, Outcome)> {
-    let mut resolver = Resolver::new(Context::Comprehension, comprehension.attributes.venue != Venue::Portable);
+    let mut resolver =
+        Resolver::new(Context::Comprehension, comprehension.attributes.portability != Portability::Portable);
     let mut outcome = Outcome::Tuple(Vec::new());
     for (n, statement) in comprehension.statements.iter().enumerate() {
         let is_value = comprehension.has_value && n + 1 == comprehension.statements.len();

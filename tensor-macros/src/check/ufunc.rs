@@ -9,7 +9,7 @@ use super::literals::Classes;
 use super::model::Model;
 use super::resolver::{Binding, Context, Resolver};
 use super::tree::{Expr, Op, Pattern};
-use crate::syntax::attributes::{Attributes, Venue};
+use crate::syntax::attributes::{Attributes, Portability};
 use crate::syntax::hygiene::same_name;
 use crate::syntax::tokens::{text, trees};
 use crate::syntax::ufunc::{self as syntax, Definition, Fuse};
@@ -71,11 +71,11 @@ fn refuse<T>(at: impl quote::ToTokens, message: impl std::fmt::Display) -> Resul
 
 pub fn check(syntax: &syntax::Ufunc) -> Result<Ufunc<'_>> {
     let (signature, mut attributes) = (&syntax.signature, Attributes::sort(syntax.attributes.clone())?);
-    if attributes.venue == Venue::Portable && matches!(syntax.definition, Definition::Lifted(_)) {
-        attributes.venue = Venue::Host;
+    if attributes.portability == Portability::Portable && matches!(syntax.definition, Definition::Lifted(_)) {
+        attributes.portability = Portability::Host;
     }
     attributes.check_grad()?;
-    let (name, portable) = (&signature.ident, attributes.venue == Venue::Portable);
+    let (name, portable) = (&signature.ident, attributes.portability == Portability::Portable);
     if let Some(device) = &attributes.device {
         return refuse(device, "a ufunc runs where its arguments are, so it takes no `#[on]`");
     }

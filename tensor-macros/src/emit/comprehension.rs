@@ -11,7 +11,7 @@ use super::overflow::overflow_checks;
 use crate::check::model::{Model, Origin, Outcome};
 use crate::check::tree::Reducer;
 use crate::lower::stage::{Load, Stage, Work};
-use crate::syntax::attributes::{Attributes, Venue};
+use crate::syntax::attributes::{Attributes, Portability};
 use crate::syntax::comprehension::Assignment;
 use crate::syntax::tokens::generated;
 
@@ -31,7 +31,7 @@ pub fn comprehension(
     outcome: &Outcome,
     form: Form,
 ) -> TokenStream {
-    let emitter = Emitter { library, model, host: attributes.venue != Venue::Portable, siblings: &[] };
+    let emitter = Emitter { library, model, host: attributes.portability != Portability::Portable, siblings: &[] };
     let (rt, traits, mut describer) = (emitter.rt(), emitter.capture_traits(), Describer::new(&emitter));
     let program = describer.program(stages, outcome);
     let [cx, values, fills, result] = ["cx", "values", "fills", "result"].map(private);
@@ -45,9 +45,9 @@ pub fn comprehension(
         let (types, value) = (numbered("t", *operand), emitter.expr(fill));
         quote!(#rt::in_body::unload(#types, #value))
     });
-    let run = match attributes.venue {
-        Venue::Portable => emitter.portable(&program, stages, describer.fills.len(), outcome, form),
-        venue => emitter.host_statements(&program, outcome, form, venue == Venue::HostParallel),
+    let run = match attributes.portability {
+        Portability::Portable => emitter.portable(&program, stages, describer.fills.len(), outcome, form),
+        portability => emitter.host_statements(&program, outcome, form, portability == Portability::HostParallel),
     };
     let finish = if form == Form::Try { quote!(#result) } else { quote!(#rt::ufunc::or_panic(#result)) };
     quote!({

@@ -7,7 +7,7 @@ use syn::{Expr, Stmt};
 
 use super::expr::{Emitter, list, numbered, private};
 use crate::check::host_fuse::resolve;
-use crate::syntax::attributes::Venue;
+use crate::syntax::attributes::Portability;
 use crate::syntax::comprehension::peel;
 use crate::syntax::hygiene::same_place;
 use crate::syntax::tokens::generated;
@@ -31,7 +31,11 @@ pub fn host_fuse(library: &TokenTree, fuse: &Fuse) -> TokenStream {
     });
     let prelude = quote!(#traits use #rt::host::{TensorElements as _, ValueElements as _}; #(#captures)*);
     let forms = emitter.witnesses(read.iter().map(|&n| numbered("form", n).into_token_stream()));
-    let engine = if fuse.attributes.venue == Venue::HostParallel { quote!(call_parallel) } else { quote!(call_host) };
+    let engine = if fuse.attributes.portability == Portability::HostParallel {
+        quote!(call_parallel)
+    } else {
+        quote!(call_host)
+    };
     let launch = |forms: TokenStream, column: Option<TokenStream>, code: TokenStream| {
         let items = list(read.iter().map(|&n| numbered("c", n)).chain(column.iter().map(|_| old.clone())));
         let views = read.iter().map(|&n| numbered("o", n));

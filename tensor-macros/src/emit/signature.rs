@@ -6,7 +6,7 @@ use syn::{Attribute, Type};
 
 use super::expr::{Emitter, list, numbered, private, tuple};
 use crate::check::ufunc::{Parameter, Passing, Ufunc};
-use crate::syntax::attributes::Venue;
+use crate::syntax::attributes::Portability;
 use crate::syntax::tokens::{names, text};
 
 /// What differs between a portable ufunc and a `#[host]` one.
@@ -104,7 +104,7 @@ impl Signature<'_> {
                 }
                 _ => quote!(#own: #argument<#ty>,),
             });
-            if self.ufunc.attributes.venue == Venue::HostParallel {
+            if self.ufunc.attributes.portability == Portability::HostParallel {
                 bounds.extend(if *passing == Passing::Mutable {
                     quote!(#ty: ::core::marker::Send,)
                 } else {
@@ -246,7 +246,7 @@ impl Signature<'_> {
         );
         let rank = quote!(#rt::ufunc::OuterRank<#a, #b>);
         let output = self.results(ufunc.results.iter().map(|ty| quote!(#library::Tensor<#ty, #rank>)));
-        let shared = (ufunc.attributes.venue == Venue::HostParallel)
+        let shared = (ufunc.attributes.portability == Portability::HostParallel)
             .then(|| quote!(#a::Element: ::core::marker::Sync, #b::Element: ::core::marker::Sync,));
         (first.passing != Passing::Mutable && second.passing != Passing::Mutable).then(|| {
             quote! {

@@ -11,7 +11,7 @@ use crate::check::body::PRIMITIVES;
 use crate::check::model::Model;
 use crate::check::tree::{Expr, Op};
 use crate::check::ufunc::{self, Parameter, Passing};
-use crate::syntax::attributes::Venue;
+use crate::syntax::attributes::Portability;
 use crate::syntax::tokens::{names, text};
 use crate::syntax::ufunc::{self as syntax, Definition, Ufuncs};
 
@@ -318,8 +318,11 @@ impl Signature<'_> {
         }
         let (grouped, outs) =
             (self.grouped(&results), (0..results.len()).map(|n| numbered("out", n)).collect::<Vec<_>>());
-        let engine =
-            if ufunc.attributes.venue == Venue::HostParallel { quote!(call_parallel) } else { quote!(call_host) };
+        let engine = if ufunc.attributes.portability == Portability::HostParallel {
+            quote!(call_parallel)
+        } else {
+            quote!(call_host)
+        };
         let launch = |forms: TokenStream, targets: &[Ident], finish: TokenStream| {
             let written = targets.iter().zip(&ufunc.results).map(|(out, ty)| quote!(#target::<#ty>::column(#out)));
             let (columns, items) =

@@ -4,7 +4,7 @@ use syn::{Attribute, Error, Expr, Ident, Meta, Result};
 
 /// Where a kernel may run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Venue {
+pub enum Portability {
     #[default]
     Portable,
     Host,
@@ -13,7 +13,7 @@ pub enum Venue {
 
 #[derive(Default)]
 pub struct Attributes {
-    pub venue: Venue,
+    pub portability: Portability,
     /// Of `#[reduce(identity = ...)]`.
     pub identity: Option<Expr>,
     /// Of `#[on(device)]`.
@@ -30,9 +30,9 @@ impl Attributes {
         for attribute in attributes {
             let wrong = |usage: &str| Error::new_spanned(&attribute, format!("expected {usage}"));
             match attribute.path().get_ident().map(Ident::to_string).as_deref() {
-                Some("host") if matches!(attribute.meta, Meta::Path(_)) => sorted.venue = Venue::Host,
+                Some("host") if matches!(attribute.meta, Meta::Path(_)) => sorted.portability = Portability::Host,
                 Some("host") if attribute.parse_args::<Ident>().is_ok_and(|word| word == "parallel") => {
-                    sorted.venue = Venue::HostParallel
+                    sorted.portability = Portability::HostParallel
                 }
                 Some("host") => return Err(wrong("`#[host]` or `#[host(parallel)]`")),
                 Some("reduce") => match attribute.parse_args::<syn::MetaNameValue>() {
@@ -50,7 +50,7 @@ impl Attributes {
 
     pub fn check_grad(&self) -> Result<()> {
         let message = "`#[grad]` cannot differentiate `#[host]` code: write the body in the language of kernels";
-        let wrong = self.grad.as_ref().filter(|_| self.venue != Venue::Portable);
+        let wrong = self.grad.as_ref().filter(|_| self.portability != Portability::Portable);
         wrong.map_or(Ok(()), |grad| Err(Error::new_spanned(grad, message)))
     }
 
