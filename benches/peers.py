@@ -34,8 +34,6 @@ class Peer:
     library: str
     function: Callable
     compiled: bool = False
-    # "reference" marks a loop written by hand: it is shown, but the target is not set against it.
-    role: str = "peer"
     # It takes many seconds and cannot win, so it runs only under `--all`.
     slow: bool = False
     # Turns the workload's arguments into the function's, untimed.
@@ -215,7 +213,7 @@ WORKLOADS = {
     # As one eager expression, these two would need a temporary of 4 GiB.
     "min_plus": [
         compiled(lambda a, b: (a[:, :, None] + b).amin(1)),
-        Peer("NumPy loop", "NumPy", lambda a, b: np.stack([(row[:, None] + b).min(0) for row in a]), role="reference"),
+        Peer("NumPy loop", "NumPy", lambda a, b: np.stack([(row[:, None] + b).min(0) for row in a])),
     ],
     "l1_distance": [eager(lambda a, b: torch.cdist(a, b, p=1)), compiled(lambda a, b: (a[:, None] - b).abs().sum(2))],
     "k_means": [numpy(numpy_k_means), eager(torch_k_means), compiled(torch_k_means)],
@@ -277,7 +275,7 @@ class Worker:
         return self.absent
 
     def load(self, key, arguments, exhaustive):
-        """Replies with the name and role of each peer."""
+        """Replies with the name of each peer."""
         self.calls = []
         self.peers = [p for p in WORKLOADS[key] or [] if p.library not in self.absent and (exhaustive or not p.slow)]
         if self.peers:
@@ -290,7 +288,7 @@ class Worker:
                 function = torch.compile(function, dynamic=False, fullgraph=True, options={"compile_threads": 1})
             copies = (own_copy(argument, peer.library) for argument in arguments)
             self.calls.append(partial(function, *peer.prepare(*copies)))
-        return [(peer.name, peer.role) for peer in self.peers]
+        return [peer.name for peer in self.peers]
 
     def first(self, position, file):
         """Makes a peer's first call, and writes its result to `file` in row-major order."""

@@ -78,7 +78,10 @@ impl<'a> Contest<'a> {
         inputs: impl FnOnce() -> I,
         call: impl Fn(&I) -> O + 'a,
     ) {
-        self.enter(name, Role::Peer, || bind(inputs(), call));
+        self.enter(name, Role::Peer, || {
+            let inputs = inputs();
+            Allocating(move || call(&inputs))
+        });
     }
 
     /// A peer that writes into the second of the pair that `inputs` makes.
@@ -92,11 +95,6 @@ impl<'a> Contest<'a> {
             let (inputs, destination) = inputs();
             InPlace(destination, move |destination: &mut O| call(&inputs, destination))
         });
-    }
-
-    /// A plain loop that is checked and shown, but that the target is not set against.
-    pub fn reference<I: 'a, O: Outcome + 'a>(&mut self, inputs: impl FnOnce() -> I, call: impl Fn(&I) -> O + 'a) {
-        self.enter("Rust loop", Role::Reference, || bind(inputs(), call));
     }
 
     /// The peers that `peers.py` lists under `key`.
@@ -143,7 +141,7 @@ impl<'a> Contest<'a> {
             first_calls.push(seconds);
         }
         drop(ours);
-        let checked = sides.iter().any(|side| !matches!(side.role, Role::Ours | Role::Forward));
+        let checked = sides.iter().any(|side| side.role == Role::Peer);
         ensure!(checked || !self.options.peers, "no peer could check our result; `--ours` times it unchecked");
 
         let medians = timing::medians(&mut sides, &first_calls, self.options.longer)?;
@@ -157,13 +155,8 @@ impl<'a> Contest<'a> {
             workload: workload.name.clone(),
             suite: workload.suite,
             threads: self.threads,
-            target: workload.target,
             absent: self.python.map_or(vec!["NumPy".into(), "PyTorch".into()], |python| python.absent.clone()),
             timings,
         })
     }
-}
-
-fn bind<I, O: Outcome>(inputs: I, call: impl Fn(&I) -> O) -> Allocating<impl FnMut() -> O> {
-    Allocating(move || call(&inputs))
 }

@@ -88,8 +88,9 @@ impl Python {
         let file = |position| self.folder.path().join(format!("input-{position}"));
         let arguments = arguments.iter().enumerate().map(|(position, argument)| argument.send(&file(position)));
         let arguments = arguments.collect::<io::Result<Vec<_>>>()?;
-        let peers: Vec<(String, Role)> = self.request("load", json!([key, arguments, exhaustive]))?;
-        let side = |(position, (name, role))| Side { name, role, calls: Box::new(Remote { python: self, position }) };
+        let peers: Vec<String> = self.request("load", json!([key, arguments, exhaustive]))?;
+        let side =
+            |(position, name)| Side { name, role: Role::Peer, calls: Box::new(Remote { python: self, position }) };
         Ok(peers.into_iter().enumerate().map(side).collect())
     }
 

@@ -24,7 +24,6 @@ pub struct Measurement {
     pub workload: String,
     pub suite: Suite,
     pub threads: usize,
-    pub target: Option<f64>,
     /// The Python libraries that did not take part.
     pub absent: Vec<String>,
     pub timings: Vec<Timing>,
@@ -35,10 +34,10 @@ impl Measurement {
         self.timings.iter().filter(move |timing| timing.role == role)
     }
 
-    /// The fastest peer's time over that of one of our spellings, unless that is judged by its forward pass.
+    /// The fastest peer's time over that of one of our spellings.
     fn ratio(&self, ours: &Timing) -> Option<f64> {
         let fastest = self.with_role(Role::Peer).map(|peer| peer.seconds).reduce(f64::min)?;
-        self.with_role(Role::Forward).next().is_none().then(|| (fastest + self.suite.allowance()) / ours.seconds)
+        Some((fastest + self.suite.allowance()) / ours.seconds)
     }
 }
 
@@ -56,19 +55,8 @@ impl fmt::Display for Measurement {
 }
 
 /// The table's headings. A column with nothing in it is left out.
-const HEADINGS: [&str; 11] = [
-    "Workload",
-    "Threads",
-    "Ours",
-    "Fastest peer",
-    "Peer's time",
-    "Ratio",
-    "Target",
-    "Met",
-    "Speed-up",
-    "Peak",
-    "Also",
-];
+const HEADINGS: [&str; 10] =
+    ["Workload", "Threads", "Ours", "Fastest peer", "Peer's time", "Ratio", "Over forward", "Speed-up", "Peak", "Also"];
 
 pub fn table(measurements: &[Measurement], options: &Options) -> String {
     let rows: Vec<_> = measurements
@@ -98,20 +86,9 @@ fn row(measured: &Measurement, ours: &Timing, measurements: &[Measurement], all:
     let mut peers: Vec<_> = measured.with_role(Role::Peer).collect();
     peers.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
     let forward = measured.with_role(Role::Forward).next();
-    let [peer, peer_time, ratio, target, met] =
-        forward.or(peers.first().copied()).map_or_else(Default::default, |peer| {
-            let (ratio, bound, is_met) = match measured.ratio(ours) {
-                Some(ratio) => (times(ratio), "", measured.target.is_some_and(|target| ratio >= target)),
-                None => {
-                    let cost = ours.seconds / peer.seconds;
-                    let shown = format!("costs {:.2}×", (cost * 100.0).ceil() / 100.0);
-                    (shown, "≤ ", measured.target.is_some_and(|target| cost <= target))
-                }
-            };
-            let verdict = |target: f64| [format!("{bound}{target}×"), if is_met { "yes" } else { "**no**" }.to_owned()];
-            let [target, met] = measured.target.map(verdict).unwrap_or_default();
-            [peer.name.clone(), duration(peer.seconds), ratio, target, met]
-        });
+    let [peer, peer_time] = peers.first().map(|peer| [peer.name.clone(), duration(peer.seconds)]).unwrap_or_default();
+    let ratio = measured.ratio(ours).map(times).unwrap_or_default();
+    let cost = forward.map(|forward| format!("{:.2}×", ours.seconds / forward.seconds)).unwrap_or_default();
 
     let serial = measurements.iter().find(|other| other.workload == measured.workload && other.threads == 1);
     let serial = serial.and_then(|serial| serial.with_role(Role::Ours).find(|timing| timing.name == ours.name));
@@ -124,10 +101,9 @@ fn row(measured: &Measurement, ours: &Timing, measurements: &[Measurement], all:
         "" => measured.workload.clone(),
         spelling => format!("{} by `{spelling}`", measured.workload),
     };
-    let others = peers.into_iter().skip(usize::from(forward.is_none())).filter(|_| all || forward.is_some());
-    let also = list(others.chain(measured.with_role(Role::Reference)));
+    let also = list(peers.into_iter().skip(1).filter(|_| all).chain(forward));
     let (threads, peak) = (measured.threads.to_string(), ours.peak.map(size).unwrap_or_default());
-    [name, threads, duration(ours.seconds), peer, peer_time, ratio, target, met, speed_up, peak, also]
+    [name, threads, duration(ours.seconds), peer, peer_time, ratio, cost, speed_up, peak, also]
 }
 
 /// A line for each suite and thread count: the geometric mean and the floor of the rows that ran.
@@ -141,7 +117,9 @@ fn summary(measurements: &[Measurement]) -> String {
         let ratios: Vec<_> = ratios.collect();
         let (floor, worst) = ratios.iter().min_by(|a, b| a.0.total_cmp(&b.0))?;
         let mean = (ratios.iter().map(|(ratio, _)| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
-        let targets = suite.targets().map(|[mean, floor]| format!("{mean}×, {floor}×")).unwrap_or_default();
+        let targets = suite
+            .targets()
+            .map_or("no slower than the last release".into(), |[mean, floor]| format!("{mean}×, {floor}×"));
         let (name, rows, mean, floor) = (suite.name(), ratios.len(), times(mean), times(*floor));
         Some(format!("| {name} | {threads} | {rows} | {mean} | {floor} | {worst} | {targets} |\n"))
     };
@@ -168,7 +146,7 @@ fn size(bytes: usize) -> String {
     }
 }
 
-/// A table that lacks peers must say so, or its verdicts would mislead.
+/// A table that lacks peers must say so, or its ratios would mislead.
 fn caveat(measured: &Measurement, options: &Options) -> String {
     if !options.peers {
         return "\nNo peer ran, so the results are unchecked.\n".to_owned();

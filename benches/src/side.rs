@@ -12,11 +12,9 @@ use crate::values::{Outcome, Values};
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     Ours,
-    /// The target is set against the fastest of these.
+    /// A library or a plain loop. The ratio is against the fastest of these.
     Peer,
-    /// A loop written by hand, shown where no peer has a tuned kernel so that a large ratio is not taken for the limit.
-    Reference,
-    /// Our forward pass. A backward pass may take the target times as long as this, whatever the peers take.
+    /// Our forward pass, which shows what a backward pass costs beside it.
     Forward,
 }
 

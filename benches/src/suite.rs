@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Suite {
-    /// Beside ndarray, candle, faer, NumPy and PyTorch.
+    /// Beside the fastest of the other libraries and a plain loop.
     Core,
     /// Beside a plain loop.
     Loops,
@@ -26,7 +26,7 @@ impl Suite {
         }
     }
 
-    /// The mean and the floor to reach, unless its rows have their own targets.
+    /// The mean and the floor to reach. Core has none: it should be no slower than in the last release.
     pub fn targets(self) -> Option<[f64; 2]> {
         match self {
             Self::Core => None,

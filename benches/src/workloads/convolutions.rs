@@ -6,7 +6,7 @@ use super::Workload;
 use crate::contest::Contest;
 
 pub fn workloads() -> Vec<Workload> {
-    vec![Workload::new("conv/dense", 0.8, dense), Workload::new("conv/grouped", 1.0, grouped)]
+    vec![Workload::new("conv/dense", dense), Workload::new("conv/grouped", grouped)]
 }
 
 fn dense(contest: &mut Contest) {

@@ -8,18 +8,18 @@ use crate::contest::Contest;
 
 pub fn workloads() -> Vec<Workload> {
     vec![
-        Workload::new("adam/16K", 1.0, |contest| adam_step(contest, 1 << 14)),
-        Workload::new("adam/16M", 1.0, |contest| adam_step(contest, 1 << 24)),
-        Workload::new("gelu/16K", 2.0, |contest| activation(contest, 1 << 14)),
-        Workload::new("gelu/16M", 2.0, |contest| activation(contest, 1 << 24)),
-        Workload::new("add/16M", 1.0, |contest| addition(contest, 4096)),
-        Workload::new("add/4x4", 1.0, |contest| addition(contest, 4)),
-        Workload::new("add/transposed", 4.0, add_transposed),
-        Workload::new("add/chained", 1.0, chained),
-        Workload::new("relu/in-place", 1.0, relu_in_place),
-        Workload::new("copy/planes", 1.0, copy_planes),
-        Workload::new("normalise-image", 3.0, |contest| normalise_image(contest, None)),
-        Workload::new("normalise-image/variable", 3.0, |contest| normalise_image(contest, Some(255.0))),
+        Workload::new("adam/16K", |contest| adam_step(contest, 1 << 14)),
+        Workload::new("adam/16M", |contest| adam_step(contest, 1 << 24)),
+        Workload::new("gelu/16K", |contest| activation(contest, 1 << 14)),
+        Workload::new("gelu/16M", |contest| activation(contest, 1 << 24)),
+        Workload::new("add/16M", |contest| addition(contest, 4096)),
+        Workload::new("add/4x4", |contest| addition(contest, 4)),
+        Workload::new("add/transposed", add_transposed),
+        Workload::new("add/chained", chained),
+        Workload::new("relu/in-place", relu_in_place),
+        Workload::new("copy/planes", copy_planes),
+        Workload::new("normalise-image", |contest| normalise_image(contest, None)),
+        Workload::new("normalise-image/variable", |contest| normalise_image(contest, Some(255.0))),
     ]
 }
 

@@ -9,9 +9,9 @@ use crate::plain;
 
 pub fn workloads() -> Vec<Workload> {
     vec![
-        Workload::new("min-plus", 30.0, min_plus),
-        Workload::new("l1-distance", 12.0, l1_distance),
-        Workload::new("k-means", 2.0, k_means),
+        Workload::new("min-plus", min_plus),
+        Workload::new("l1-distance", l1_distance),
+        Workload::new("k-means", k_means),
     ]
 }
 
@@ -20,7 +20,7 @@ fn min_plus(contest: &mut Contest) {
 
     // A bare comparison is one instruction, which `f32::min` is not.
     let step = |least: f32, x: f32, y: f32| if least < x + y { least } else { x + y };
-    contest.reference(|| (a.clone(), b.clone()), move |(a, b)| plain::product(a, b, f32::INFINITY, step));
+    contest.peer("Rust loop", || (a.clone(), b.clone()), move |(a, b)| plain::product(a, b, f32::INFINITY, step));
     contest.python("min_plus", &[&a, &b]);
 
     let (a, b) = (a.tensor(), b.tensor());
@@ -31,7 +31,11 @@ fn l1_distance(contest: &mut Contest) {
     let [a, b] = [(); 2].map(|()| contest.uniform::<f32, 2>([1024, 1024], -1.0..1.0));
 
     let step = |sum: f32, x: f32, y: f32| sum + (x - y).abs();
-    contest.reference(|| (a.clone(), b.clone()), move |(a, b)| plain::product(a, &plain::transpose(b), 0.0, step));
+    contest.peer(
+        "Rust loop",
+        || (a.clone(), b.clone()),
+        move |(a, b)| plain::product(a, &plain::transpose(b), 0.0, step),
+    );
     contest.python("l1_distance", &[&a, &b]);
 
     let (a, b) = (a.tensor(), b.tensor());

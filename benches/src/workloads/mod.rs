@@ -23,19 +23,17 @@ use crate::suite::Suite;
 pub struct Workload {
     pub name: String,
     pub suite: Suite,
-    /// The fastest peer's time over ours should be at least this; a backward pass's over the forward, at most.
-    pub target: Option<f64>,
     pub declare: Box<dyn Fn(&mut Contest) + Sync>,
 }
 
 impl Workload {
-    fn new(name: impl Into<String>, target: f64, declare: impl Fn(&mut Contest) + Sync + 'static) -> Self {
-        Workload { target: Some(target), ..Self::of(Suite::Core, name, declare) }
+    /// A row of Core.
+    fn new(name: impl Into<String>, declare: impl Fn(&mut Contest) + Sync + 'static) -> Self {
+        Self::of(Suite::Core, name, declare)
     }
 
-    /// A row of a suite that is judged as a whole.
     fn of(suite: Suite, name: impl Into<String>, declare: impl Fn(&mut Contest) + Sync + 'static) -> Self {
-        Workload { name: name.into(), suite, target: None, declare: Box::new(declare) }
+        Workload { name: name.into(), suite, declare: Box::new(declare) }
     }
 }
 

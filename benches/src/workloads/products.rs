@@ -22,7 +22,7 @@ macro_rules! our_products {
 macro_rules! float_products {
     ($label:literal, $type:ty $(, $candle:literal)?) => {
         [64, 256, 1024, 2048].map(|n| {
-            Workload::new(format!("matmul/{}/{n}", $label), 0.95, move |contest| {
+            Workload::new(format!("matmul/{}/{n}", $label), move |contest| {
                 let [a, b] = [(); 2].map(|()| contest.uniform::<$type, 2>([n, n], -1.0..1.0));
 
                 contest.peer("ndarray", || (a.ndarray(), b.ndarray()), |(a, b)| a.dot(b));
@@ -41,15 +41,19 @@ macro_rules! float_products {
 
 /// The square product of one integer type, with elements as large as can be without overflow.
 macro_rules! integer_product {
-    ($type:ty, $n:literal, $target:literal) => {
-        Workload::new(concat!("matmul/", stringify!($type), "/", $n), $target, |contest| {
+    ($type:ty, $n:literal) => {
+        Workload::new(concat!("matmul/", stringify!($type), "/", $n), |contest| {
             let limit = (<$type>::MAX as f64 / f64::from($n)).sqrt();
             let [a, b] = [(); 2].map(|()| contest.uniform::<$type, 2>([$n, $n], -limit..limit));
 
             if contest.is_exhaustive() {
                 contest.peer("ndarray", || (a.ndarray(), b.ndarray()), |(a, b)| a.dot(b));
             }
-            contest.reference(|| (a.clone(), b.clone()), |(a, b)| plain::product(a, b, 0, |sum, x, y| sum + x * y));
+            contest.peer(
+                "Rust loop",
+                || (a.clone(), b.clone()),
+                |(a, b)| plain::product(a, b, 0, |sum, x, y| sum + x * y),
+            );
             contest.python("integer_matmul", &[&a, &b]);
 
             our_products!(contest, a, b);
@@ -65,12 +69,12 @@ pub fn workloads() -> Vec<Workload> {
         float_products!("complex-f64", Complex<f64>),
     ];
     let others = [
-        integer_product!(i32, 1024, 2.5),
-        integer_product!(i64, 1500, 2.0),
-        Workload::new("matvec/row-major", 1.0, matvec_by_rows),
-        Workload::new("matvec/column-major", 1.0, matvec_by_columns),
-        Workload::new("batched", 1.2, batched),
-        Workload::new("four-index", 1.0, four_index),
+        integer_product!(i32, 1024),
+        integer_product!(i64, 1500),
+        Workload::new("matvec/row-major", matvec_by_rows),
+        Workload::new("matvec/column-major", matvec_by_columns),
+        Workload::new("batched", batched),
+        Workload::new("four-index", four_index),
     ];
     floats.into_iter().flatten().chain(others).collect()
 }

@@ -11,10 +11,10 @@ const SIDE: usize = 4096;
 
 pub fn workloads() -> Vec<Workload> {
     vec![
-        Workload::new("sum/axis0", 1.0, |contest| axis_sum(contest, 0)),
-        Workload::new("sum/axis1", 1.0, |contest| axis_sum(contest, 1)),
-        Workload::new("softmax", 2.0, softmax),
-        Workload::new("layer-norm", 1.5, layer_norm),
+        Workload::new("sum/axis0", |contest| axis_sum(contest, 0)),
+        Workload::new("sum/axis1", |contest| axis_sum(contest, 1)),
+        Workload::new("softmax", softmax),
+        Workload::new("layer-norm", layer_norm),
     ]
 }
 

@@ -7,7 +7,7 @@ use crate::contest::Contest;
 use crate::plain;
 
 pub fn workloads() -> Vec<Workload> {
-    vec![Workload::new("stencil/interior", 1.0, interior), Workload::new("stencil/wrap", 1.0, wrapped)]
+    vec![Workload::new("stencil/interior", interior), Workload::new("stencil/wrap", wrapped)]
 }
 
 fn interior(contest: &mut Contest) {

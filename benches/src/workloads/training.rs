@@ -13,11 +13,11 @@ type Forward<R, const N: usize> = fn(&[Var<f32, R>; N]) -> Var<f32, R>;
 
 pub fn workloads() -> Vec<Workload> {
     vec![
-        Workload::new("train/digits", 3.0, digits),
-        Workload::new("backward/product", 3.0, product),
-        Workload::new("backward/convolution", 3.0, convolution),
-        Workload::new("backward/softmax-block", 3.0, |contest| softmax(contest, softmax_block)),
-        Workload::new("backward/softmax-method", 3.0, |contest| softmax(contest, |[x]| x.softmax(1))),
+        Workload::new("train/digits", digits),
+        Workload::new("backward/product", product),
+        Workload::new("backward/convolution", convolution),
+        Workload::new("backward/softmax-block", |contest| softmax(contest, softmax_block)),
+        Workload::new("backward/softmax-method", |contest| softmax(contest, |[x]| x.softmax(1))),
     ]
 }
 

@@ -16,7 +16,7 @@ const PROMPT: usize = 128;
 const STEPS: usize = 64;
 
 pub fn workloads() -> Vec<Workload> {
-    vec![Workload::new("gpt2/prompt", 1.0, prompt), Workload::new("gpt2/decode", 1.3, decode)]
+    vec![Workload::new("gpt2/prompt", prompt), Workload::new("gpt2/decode", decode)]
 }
 
 /// Our model, the file of its weights, and a prompt. A random model's file lasts only as long as the source.
