@@ -8,33 +8,37 @@ use super::Workload;
 use crate::contest::Contest;
 use crate::plain;
 
-/// Enters both of our spellings of `a` times `b`.
+/// Enters our spellings of `a` times `b`.
 macro_rules! our_products {
-    ($contest:ident, $a:ident, $b:ident) => {{
+    ($contest:ident, $a:ident, $b:ident, matmul) => {{
         let (a, b) = ($a.tensor(), $b.tensor());
         $contest.ours_by("matmul", move || a.matmul(&b));
+    }};
+    ($contest:ident, $a:ident, $b:ident, comprehend) => {{
         let (a, b) = ($a.tensor(), $b.tensor());
         $contest.ours_by("comprehend!", move || comprehend!([i, j] = sum(a[i, k] * b[k, j] for k)));
     }};
+    ($contest:ident, $a:ident, $b:ident, both) => {{
+        our_products!($contest, $a, $b, matmul);
+        our_products!($contest, $a, $b, comprehend);
+    }};
 }
 
-/// The square products of one float or complex type. candle has no complex numbers, so it is named where it applies.
-macro_rules! float_products {
-    ($label:literal, $type:ty $(, $candle:literal)?) => {
-        [64, 256, 1024, 2048].map(|n| {
-            Workload::new(format!("matmul/{}/{n}", $label), move |contest| {
-                let [a, b] = [(); 2].map(|()| contest.uniform::<$type, 2>([n, n], -1.0..1.0));
+/// A square product of floats or complex numbers. The peers that have no complex numbers are named where they apply.
+macro_rules! float_product {
+    ($label:literal, $type:ty, $n:literal, $spellings:ident $(, $candle:literal)?) => {
+        Workload::new(concat!("matmul/", $label, "/", $n), |contest| {
+            let [a, b] = [(); 2].map(|()| contest.uniform::<$type, 2>([$n, $n], -1.0..1.0));
 
-                contest.peer("ndarray", || (a.ndarray(), b.ndarray()), |(a, b)| a.dot(b));
-                #[cfg(feature = "peers")]
-                {
-                    $(contest.peer($candle, || (a.candle(), b.candle()), |(a, b)| a.matmul(b));)?
-                    contest.peer("faer", || (a.faer_transposed(), b.faer_transposed()), |(a, b)| b * a);
-                }
-                contest.python("matmul", &[&a, &b]);
+            contest.peer("ndarray", || (a.ndarray(), b.ndarray()), |(a, b)| a.dot(b));
+            #[cfg(feature = "peers")]
+            {
+                $(contest.peer($candle, || (a.candle(), b.candle()), |(a, b)| a.matmul(b));)?
+                contest.peer("faer", || (a.faer_transposed(), b.faer_transposed()), |(a, b)| b * a);
+            }
+            contest.python("matmul", &[&a, &b]);
 
-                our_products!(contest, a, b);
-            })
+            our_products!(contest, a, b, $spellings);
         })
     };
 }
@@ -56,27 +60,26 @@ macro_rules! integer_product {
             );
             contest.python("integer_matmul", &[&a, &b]);
 
-            our_products!(contest, a, b);
+            our_products!(contest, a, b, both);
         })
     };
 }
 
 pub fn workloads() -> Vec<Workload> {
-    let floats = [
-        float_products!("f32", f32, "candle"),
-        float_products!("f64", f64, "candle"),
-        float_products!("complex-f32", Complex<f32>),
-        float_products!("complex-f64", Complex<f64>),
-    ];
-    let others = [
+    vec![
+        float_product!("f32", f32, 64, both, "candle"),
+        float_product!("f32", f32, 256, comprehend, "candle"),
+        float_product!("f32", f32, 1024, matmul, "candle"),
+        float_product!("f64", f64, 1024, comprehend, "candle"),
+        float_product!("complex-f32", Complex<f32>, 256, matmul),
+        float_product!("complex-f64", Complex<f64>, 256, comprehend),
         integer_product!(i32, 1024),
         integer_product!(i64, 1500),
         Workload::new("matvec/row-major", matvec_by_rows),
         Workload::new("matvec/column-major", matvec_by_columns),
         Workload::new("batched", batched),
         Workload::new("four-index", four_index),
-    ];
-    floats.into_iter().flatten().chain(others).collect()
+    ]
 }
 
 fn matvec_by_rows(contest: &mut Contest) {
