@@ -110,6 +110,23 @@ impl<T: Copy> Input<T, 2> {
     }
 }
 
+/// Copies on burn's `flex` back end. They keep their element type, where burn would convert to its default.
+#[cfg(feature = "burn")]
+impl<T: burn_tensor::Element, const N: usize> Input<T, N> {
+    pub fn burn(&self) -> burn_tensor::Tensor<N> {
+        self.burn_of_kind()
+    }
+
+    pub fn burn_int(&self) -> burn_tensor::Tensor<N, burn_tensor::Int> {
+        self.burn_of_kind()
+    }
+
+    fn burn_of_kind<K: burn_tensor::kind::Basic>(&self) -> burn_tensor::Tensor<N, K> {
+        let data = burn_tensor::TensorData::new(self.data.clone(), self.shape);
+        burn_tensor::Tensor::from_data(data, (&burn_tensor::Device::flex(), T::dtype()))
+    }
+}
+
 macro_rules! tensors {
     ($($axes:literal: $rank:ty),*) => {$(
         impl<T: Clone> Input<T, $axes> {

@@ -18,7 +18,7 @@ Runs the workloads whose names contain any FILTER, or all of them.
   --ours         Time this library alone, without checking its results
   --list         Print the workloads' names
 
-NumPy and PyTorch run under $PYTHON (default: python3).";
+NumPy and PyTorch run under $PYTHON (default: python3). burn needs `--features burn`, before the `--`.";
 
 pub struct Options {
     pub filters: Vec<String>,

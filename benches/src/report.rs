@@ -155,6 +155,9 @@ fn caveat(measured: &Measurement, options: &Options) -> String {
     if !cfg!(feature = "peers") {
         absent.extend(["candle".to_owned(), "faer".to_owned()]);
     }
+    if !cfg!(feature = "burn") {
+        absent.push("burn".to_owned());
+    }
     if absent.is_empty() { String::new() } else { format!("\nMeasured without {}.\n", absent.join(", ")) }
 }
 

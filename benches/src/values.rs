@@ -199,6 +199,28 @@ impl<T: Number> Outcome for faer::Mat<T> {
     }
 }
 
+#[cfg(feature = "burn")]
+impl<const N: usize, K: burn_tensor::kind::Basic> Outcome for burn_tensor::Tensor<N, K> {
+    fn values(&self) -> Result<Values> {
+        self.to_data().values()
+    }
+}
+
+/// A side ends with this where its result must be dense, as burn's tensors may be views.
+#[cfg(feature = "burn")]
+impl Outcome for burn_tensor::TensorData {
+    fn values(&self) -> Result<Values> {
+        use burn_tensor::DType;
+        let shape = self.shape().as_slice();
+        Ok(match self.dtype() {
+            DType::F32 => Values::new(shape, self.iter::<f32>().collect()),
+            DType::F64 => Values::new(shape, self.iter::<f64>().collect()),
+            DType::U8 | DType::I32 | DType::I64 => Values::new(shape, self.iter::<i64>().collect()),
+            other => bail!("no workload has a result of type {other:?}"),
+        })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

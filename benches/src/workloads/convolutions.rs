@@ -1,5 +1,7 @@
 //! Padded 3×3 convolutions of eight 56×56 images.
 
+#[cfg(feature = "burn")]
+use burn_tensor::{module::conv2d, ops::ConvOptions};
 use tensor::prelude::*;
 
 use super::Workload;
@@ -14,6 +16,12 @@ fn dense(contest: &mut Contest) {
 
     #[cfg(feature = "peers")]
     contest.peer("candle", || (x.candle(), kernel.candle()), |(x, kernel)| x.conv2d(kernel, 1, 1, 1, 1));
+    #[cfg(feature = "burn")]
+    contest.peer(
+        "burn",
+        || (x.burn(), kernel.burn()),
+        |(x, kernel)| conv2d(x.clone(), kernel.clone(), None, ConvOptions::new([1, 1], [1, 1], [1, 1], 1)),
+    );
     contest.python("convolution", &[&x, &kernel]);
 
     let (x, kernel) = (x.tensor(), kernel.tensor());
@@ -34,6 +42,15 @@ fn grouped(contest: &mut Contest) {
             x.flatten(1, 2)?.conv2d(&kernel.flatten(0, 1)?, 1, 1, 1, 32)?.reshape(x.shape())
         });
     }
+    #[cfg(feature = "burn")]
+    contest.peer(
+        "burn",
+        || (x.burn(), kernel.burn()),
+        |(x, kernel)| {
+            let options = ConvOptions::new([1, 1], [1, 1], [1, 1], 32);
+            conv2d(x.clone().flatten(1, 2), kernel.clone().flatten(0, 1), None, options).reshape(x.dims())
+        },
+    );
     contest.python("grouped_convolution", &[&x, &kernel]);
 
     let (x, kernel) = (x.tensor(), kernel.tensor());

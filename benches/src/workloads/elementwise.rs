@@ -69,6 +69,8 @@ fn activation(contest: &mut Contest, n: usize) {
     }
     #[cfg(feature = "peers")]
     contest.peer("candle", || x.candle(), |x| x.gelu());
+    #[cfg(feature = "burn")]
+    contest.peer("burn", || x.burn(), |x| burn_tensor::activation::gelu_approximate(x.clone()));
     contest.python("gelu", &[&x]);
 
     let x = x.tensor();
@@ -88,6 +90,8 @@ fn addition(contest: &mut Contest, n: usize) {
         contest.peer("candle", || (a.candle(), b.candle()), |(a, b)| a + b);
         contest.peer("faer", || (a.faer_transposed(), b.faer_transposed()), |(a, b)| a + b);
     }
+    #[cfg(feature = "burn")]
+    contest.peer("burn", || (a.burn(), b.burn()), |(a, b)| a.clone() + b.clone());
     contest.python("add", &[&a, &b]);
 
     let (a, b) = (a.tensor(), b.tensor());
@@ -106,6 +110,8 @@ fn add_transposed(contest: &mut Contest) {
         contest.peer("candle", || a.candle(), |a| a + a.t()?);
         contest.peer("faer", || a.faer_transposed(), |a| a + a.transpose());
     }
+    #[cfg(feature = "burn")]
+    contest.peer("burn", || a.burn(), |a| a.clone() + a.clone().t());
     contest.python("add_transposed", &[&a]);
 
     let a = a.tensor();
@@ -117,6 +123,8 @@ fn chained(contest: &mut Contest) {
     let [a, b] = [(); 2].map(|()| contest.uniform::<f32, 1>([1 << 14], -1.0..1.0));
 
     contest.peer("ndarray", || (a.ndarray(), b.ndarray()), |(a, b)| (a + b) * b + a);
+    #[cfg(feature = "burn")]
+    contest.peer("burn", || (a.burn(), b.burn()), |(a, b)| (a.clone() + b.clone()) * b.clone() + a.clone());
 
     let (a, b) = (a.tensor(), b.tensor());
     contest.ours(move || (&a + &b) * &b + &a);
@@ -127,6 +135,15 @@ fn relu_in_place(contest: &mut Contest) {
     let x = contest.uniform::<f32, 1>([1 << 14], -1.0..1.0);
 
     contest.peer_into("ndarray", || ((), x.ndarray()), |(), x| x.mapv_inplace(|x| if x < 0.0 { 0.0 } else { x }));
+    // burn reuses a buffer only if it is given the last handle, so another tensor stands in meanwhile.
+    #[cfg(feature = "burn")]
+    contest.peer_into(
+        "burn",
+        || (x.burn(), x.burn()),
+        |spare, x| {
+            *x = burn_tensor::activation::relu(std::mem::replace(x, spare.clone()));
+        },
+    );
 
     contest.ours_into(x.tensor(), |x| fuse!(x = if x < 0.0 { 0.0 } else { x }));
 }
@@ -142,6 +159,8 @@ fn copy_planes(contest: &mut Contest) {
     );
     #[cfg(feature = "peers")]
     contest.peer("candle", || image.candle(), |image| image.permute((2, 0, 1))?.contiguous());
+    #[cfg(feature = "burn")]
+    contest.peer("burn", || image.burn_int(), |image| image.clone().permute([2, 0, 1]).into_data());
     contest.python("copy_planes", &[&image]);
 
     let image = image.tensor();
@@ -174,6 +193,15 @@ fn normalise_image(contest: &mut Contest, variable: Option<f32>) {
             let crop = image.narrow(0, 40, 1000)?.narrow(1, 60, 1800)?;
             let planes = (crop.permute((2, 0, 1))?.to_dtype(candle_core::DType::F32)? / 255.0)?;
             planes.broadcast_sub(&centre.reshape((3, 1, 1))?)?.broadcast_div(&spread.reshape((3, 1, 1))?)
+        },
+    );
+    #[cfg(feature = "burn")]
+    contest.peer(
+        "burn",
+        || (image.burn_int(), centre.burn(), spread.burn()),
+        |(image, centre, spread)| {
+            let planes = image.clone().narrow(0, 40, 1000).narrow(1, 60, 1800).permute([2, 0, 1]).float() / 255.0;
+            ((planes - centre.clone().reshape([3, 1, 1])) / spread.clone().reshape([3, 1, 1])).into_data()
         },
     );
     contest.python("normalise_image", &[&image, &centre, &spread]);

@@ -62,6 +62,15 @@ fn k_means(contest: &mut Contest) {
         contest
             .peer("candle", tensors, |(x, c)| x.matmul(&(c * -2.0)?.t()?)?.broadcast_add(&c.sqr()?.sum(1)?)?.argmin(1));
     }
+    #[cfg(feature = "burn")]
+    contest.peer(
+        "burn",
+        || (x.burn(), c.burn()),
+        |(x, c)| {
+            let scores = x.clone().matmul((c.clone() * -2.0).t()) + c.clone().square().sum_dim(1).t();
+            scores.argmin(1).squeeze_dim::<1>(1)
+        },
+    );
     contest.python("k_means", &[&x, &c]);
 
     let (x, c) = (x.tensor(), c.tensor());

@@ -26,7 +26,7 @@ macro_rules! our_products {
 
 /// A square product of floats or complex numbers. The peers that have no complex numbers are named where they apply.
 macro_rules! float_product {
-    ($label:literal, $type:ty, $n:literal, $spellings:ident $(, $candle:literal)?) => {
+    ($label:literal, $type:ty, $n:literal, $spellings:ident $(, $candle:literal, $burn:literal)?) => {
         Workload::new(concat!("matmul/", $label, "/", $n), |contest| {
             let [a, b] = [(); 2].map(|()| contest.uniform::<$type, 2>([$n, $n], -1.0..1.0));
 
@@ -36,6 +36,10 @@ macro_rules! float_product {
                 $(contest.peer($candle, || (a.candle(), b.candle()), |(a, b)| a.matmul(b));)?
                 contest.peer("faer", || (a.faer_transposed(), b.faer_transposed()), |(a, b)| b * a);
             }
+            $(
+                #[cfg(feature = "burn")]
+                contest.peer($burn, || (a.burn(), b.burn()), |(a, b)| a.clone().matmul(b.clone()));
+            )?
             contest.python("matmul", &[&a, &b]);
 
             our_products!(contest, a, b, $spellings);
@@ -58,6 +62,8 @@ macro_rules! integer_product {
                 || (a.clone(), b.clone()),
                 |(a, b)| plain::product(a, b, 0, |sum, x, y| sum + x * y),
             );
+            #[cfg(feature = "burn")]
+            contest.peer("burn", || (a.burn_int(), b.burn_int()), |(a, b)| a.clone().matmul(b.clone()));
             contest.python("integer_matmul", &[&a, &b]);
 
             our_products!(contest, a, b, both);
@@ -67,10 +73,10 @@ macro_rules! integer_product {
 
 pub fn workloads() -> Vec<Workload> {
     vec![
-        float_product!("f32", f32, 64, both, "candle"),
-        float_product!("f32", f32, 256, comprehend, "candle"),
-        float_product!("f32", f32, 1024, matmul, "candle"),
-        float_product!("f64", f64, 1024, comprehend, "candle"),
+        float_product!("f32", f32, 64, both, "candle", "burn"),
+        float_product!("f32", f32, 256, comprehend, "candle", "burn"),
+        float_product!("f32", f32, 1024, matmul, "candle", "burn"),
+        float_product!("f64", f64, 1024, comprehend, "candle", "burn"),
         float_product!("complex-f32", Complex<f32>, 256, matmul),
         float_product!("complex-f64", Complex<f64>, 256, comprehend),
         integer_product!(i32, 1024),
@@ -92,6 +98,12 @@ fn matvec_by_rows(contest: &mut Contest) {
         contest.peer("candle", || (a.candle(), x.candle()), |(a, x)| a.matmul(&x.unsqueeze(1)?)?.squeeze(1));
         contest.peer("faer", || (a.faer_transposed(), x.faer()), |(a, x)| a.transpose() * x);
     }
+    #[cfg(feature = "burn")]
+    contest.peer(
+        "burn",
+        || (a.burn(), x.burn()),
+        |(a, x)| a.clone().matmul(x.clone().unsqueeze_dim(1)).squeeze_dim::<1>(1),
+    );
     contest.python("matmul", &[&a, &x]);
 
     let tensors = || (a.tensor(), x.tensor());
@@ -111,6 +123,12 @@ fn matvec_by_columns(contest: &mut Contest) {
         contest.peer("candle", || (a.candle(), x.candle()), |(a, x)| a.t()?.matmul(&x.unsqueeze(1)?)?.squeeze(1));
         contest.peer("faer", || (a.faer_transposed(), x.faer()), |(a, x)| a * x);
     }
+    #[cfg(feature = "burn")]
+    contest.peer(
+        "burn",
+        || (a.burn(), x.burn()),
+        |(a, x)| a.clone().t().matmul(x.clone().unsqueeze_dim(1)).squeeze_dim::<1>(1),
+    );
     contest.python("transposed_matmul", &[&a, &x]);
 
     let tensors = || (a.tensor(), x.tensor());
@@ -132,6 +150,8 @@ fn batched(contest: &mut Contest) {
     });
     #[cfg(feature = "peers")]
     contest.peer("candle", || (a.candle(), b.candle()), |(a, b)| a.matmul(b));
+    #[cfg(feature = "burn")]
+    contest.peer("burn", || (a.burn(), b.burn()), |(a, b)| a.clone().matmul(b.clone()));
     contest.python("matmul", &[&a, &b]);
 
     let tensors = || (a.tensor(), b.tensor());
@@ -156,6 +176,12 @@ fn four_index(contest: &mut Contest) {
         };
         step(&step(&step(&step(g))))
     });
+    #[cfg(feature = "burn")]
+    contest.peer(
+        "burn",
+        || (g.burn(), c.burn()),
+        |(g, c)| (0..4).fold(g.clone(), |g, _| g.reshape([N, N * N * N]).t().matmul(c.clone()).reshape([N; 4])),
+    );
     contest.python("four_index", &[&g, &c]);
 
     let (g, c) = (g.tensor(), c.tensor());

@@ -24,6 +24,8 @@ fn axis_sum(contest: &mut Contest, axis: usize) {
     contest.peer("ndarray", || x.ndarray(), move |x| x.sum_axis(Axis(axis)));
     #[cfg(feature = "peers")]
     contest.peer("candle", || x.candle(), move |x| x.sum(axis));
+    #[cfg(feature = "burn")]
+    contest.peer("burn", || x.burn(), move |x| x.clone().sum_dim(axis).squeeze_dim::<1>(axis));
     contest.python("sum_axis", &[&x, &axis]);
 
     let x = x.tensor();
@@ -49,6 +51,8 @@ fn softmax(contest: &mut Contest) {
             powers.broadcast_div(&powers.sum_keepdim(1)?)
         });
     }
+    #[cfg(feature = "burn")]
+    contest.peer("burn", || x.burn(), |x| burn_tensor::activation::softmax(x.clone(), 1));
     contest.python("softmax", &[&x]);
 
     let x = x.tensor();
@@ -82,6 +86,12 @@ fn layer_norm(contest: &mut Contest) {
             centred.broadcast_div(&sigma)?.broadcast_mul(gain)?.broadcast_add(bias)
         });
     }
+    #[cfg(feature = "burn")]
+    contest.peer(
+        "burn",
+        || (x.burn(), gain.burn(), bias.burn()),
+        |(x, gain, bias)| burn_tensor::module::layer_norm(x.clone(), gain.clone(), Some(bias.clone()), 1e-5),
+    );
     contest.python("layer_norm", &[&x, &gain, &bias]);
 
     let (x, gain, bias) = (x.tensor(), gain.tensor(), bias.tensor());
