@@ -1,12 +1,13 @@
 //! The passes of each macro, in order. They need no compiler around them, so tests can run them.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::quote;
-use syn::{Error, Result};
+use syn::{Error, ExprCall, Result};
 
 use crate::check::budget;
 use crate::emit::comprehension::Form;
 use crate::syntax::attributes::Portability;
+use crate::syntax::explained::Explained;
 use crate::syntax::{Invocation, limits};
 use crate::{check, emit, lower, syntax};
 
@@ -42,6 +43,7 @@ impl Macro {
             Self::Slice => syn::parse2(input).map(|Invocation { library, body }| emit::slice::slice(&library, &body)),
             Self::Ufunc => syn::parse2(input).map(|Invocation { library, body }| emit::ufunc::ufuncs(&library, &body)),
             Self::Fuse => fuse(syn::parse2(input)?),
+            Self::Comprehend(Form::Explain) => explain(syn::parse2(input)?),
             Self::Comprehend(form) => comprehension(syn::parse2(input)?, form),
             Self::Params => emit::params::params(&syn::parse2(input)?),
         }
@@ -56,7 +58,23 @@ fn fuse(Invocation { library, body }: Invocation<syntax::ufunc::Fuse>) -> Result
     if body.attributes.grad.is_some() {
         return emit::grad::fuse::fuse(&library, &body, model, expr);
     }
-    Ok(emit::fuse::fuse(&library, &body, &model, &expr))
+    Ok(emit::fuse::fuse(&library, &body, &model, &expr, Form::Run))
+}
+
+fn explain(Invocation { library, body }: Invocation<Explained>) -> Result<TokenStream> {
+    match body {
+        Explained::Comprehension(body) => comprehension(Invocation { library, body }, Form::Explain),
+        Explained::Fuse(body)
+            if body.attributes.portability != Portability::Portable || body.attributes.grad.is_some() =>
+        {
+            Err(Error::new(Span::call_site(), "`explain!` takes an elementwise formula without `#[host]` or `#[grad]`"))
+        }
+        Explained::Fuse(body) => {
+            let (model, expr) = check::ufunc::check_fuse(&body)?;
+            Ok(emit::fuse::fuse(&library, &body, &model, &expr, Form::Explain))
+        }
+        Explained::Call(ExprCall { func, args, .. }) => Ok(quote!(#func::__explain(#args))),
+    }
 }
 
 fn comprehension(input: Invocation<syntax::comprehension::Comprehension>, form: Form) -> Result<TokenStream> {

@@ -15,19 +15,20 @@
 //! `serde` and `approx` add those crates' traits.
 
 pub mod autograd;
-mod backend;
 mod base;
 mod driver;
+mod exec;
+mod glue;
 mod interop;
 #[cfg(feature = "io")]
 pub mod io;
-mod kernel;
-mod launch;
+mod ir;
 mod layout;
 mod macros;
 mod math;
 mod ops;
 pub mod optim;
+mod plan;
 mod random;
 mod storage;
 mod tensor;
@@ -35,16 +36,16 @@ mod tensor;
 pub use autograd::{Gradients, Params, Var, no_grad};
 pub use base::{DType, Device, Element, Error};
 pub use driver::Stats;
+pub use glue::host::ufunc::{HostArgument, HostTarget};
+pub use glue::operand::{Argument, Target};
 pub use half::{bf16, f16};
-pub use launch::explain::Plan;
-pub use launch::host::{HostArgument, HostTarget};
-pub use launch::operand::{Argument, Target};
 pub use layout::{Axes, AxisRange, NewAxis, Sections, Slice, SliceArg};
 pub use layout::{Axis, Broadcast, Dims, INFER, IntoShape, MAX_RANK, Order, Position, Rank};
 pub use layout::{Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8};
 pub use math::bounds::{Bits, Float, Inexact, Int, Num, Ordered, Summable};
 pub use num_complex::Complex;
 pub use ops::{MatmulRank, Pad, PadWidths, concat, stack, ufuncs};
+pub use plan::display::Plan;
 pub use random::Rng;
 pub use tensor::{Nested, Tensor, TensorCow, TensorLike, TensorRef, TensorView, TensorViewMut, ToDevice};
 
@@ -74,22 +75,26 @@ pub mod prelude {
 pub mod __private {
     pub use tensor_dsl_macros as macros;
 
-    pub use crate::backend::cpu::combine::{Add, By, Divide};
-    pub use crate::backend::cpu::level::Level;
-    pub use crate::backend::cpu::row::Body;
-    pub use crate::backend::cpu::threads::eagerly;
-    pub use crate::backend::cpu::tile::Tiled;
-    pub use crate::base::{Convert, Element, formula};
+    pub use crate::base::{Convert, Element};
     #[cfg(feature = "cuda")]
     pub use crate::driver::cuda::compiler as nvrtc;
-    pub use crate::kernel::context::Context;
-    pub use crate::kernel::program;
-    pub use crate::launch::elementwise::Site;
-    pub use crate::launch::program::{Call, Results, prepare, unchecked};
-    pub use crate::launch::strided::Strided;
-    pub use crate::launch::{capture, host, host_comprehension, host_sums, in_body, operand, reduction, stage, ufunc};
+    pub use crate::exec::cpu::body::context::Context;
+    pub use crate::exec::cpu::body::row::Body;
+    pub use crate::exec::cpu::code::Code;
+    pub use crate::exec::cpu::contract::micro_kernel::Tiled;
+    pub use crate::exec::cpu::direct::frame::{Nested, accumulator, add_factors};
+    pub use crate::exec::cpu::reduce::combine::{Add, By, Divide};
+    pub use crate::exec::launch::Outcome;
+    pub use crate::glue::comprehension::{Call, prepare};
+    pub use crate::glue::elementwise::Site;
+    pub use crate::glue::host::{comprehension as host_comprehension, sums as host_sums, ufunc as host};
+    pub use crate::glue::{capture, in_body, operand, stage, ufunc};
+    pub use crate::ir::ranges::Span;
+    pub use crate::ir::{formula, program};
     pub use crate::layout::slice;
     pub use crate::math::{Isa, elementary, methods, monoid};
+    pub use crate::ops::over as reduction;
+    pub use crate::plan::target::{Level, Strategy, eagerly, unchecked};
     pub use crate::tensor::{close, literal};
     pub use num_complex::Complex;
 

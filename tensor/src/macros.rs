@@ -98,7 +98,7 @@ macro_rules! assert_close {
 /// |---|---|
 /// | `f(args)` | gives a scalar for scalars, else a tensor; reuses the buffer of an owned argument |
 /// | `f::try_call(args)` | gives a `Result` in place of a panic |
-/// | `f::call_into(&mut out, args)` | writes to a tensor or view, or a tuple of them, and allocates nothing |
+/// | `f::call_into(&mut out, args)` | writes to a tensor or view, or a tuple of them, and allocates no tensor |
 /// | `f::outer(a, b)` | applies a binary ufunc to every pair of elements |
 /// | `f::reduce(x, axis)`, `f::scan(x, axis)` | for a ufunc marked `#[reduce(identity = ...)]` |
 ///
@@ -171,6 +171,8 @@ macro_rules! try_comprehend {
 
 /// Gives the [`Plan`](crate::Plan) of a [`comprehend!`] with the same input, and runs nothing.
 ///
+/// It also takes a [`fuse!`], or just its formula, and a call of a portable ufunc that borrows an argument.
+///
 /// ```
 /// use tensor::prelude::*;
 ///
@@ -178,6 +180,7 @@ macro_rules! try_comprehend {
 /// let plan = explain!([i, j] = min(w[i, k] + w[k, j] for k));
 /// assert_eq!(plan.kernels(), ["tile"]);
 /// println!("{plan}");
+/// println!("{}", explain!(w * w + 1.0));
 /// ```
 #[macro_export]
 macro_rules! explain {

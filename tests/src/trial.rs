@@ -1,4 +1,4 @@
-//! Runs a case on every layout, size, SIMD level, thread count and device.
+//! Runs a case on every layout, size, SIMD level, form, thread count and device.
 
 use std::any::Any;
 use std::cell::{RefCell, RefMut};
@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use fastrand::Rng;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use tensor::__private::{Level, eagerly, unchecked};
+use tensor::__private::{Level, Strategy, eagerly, unchecked};
 use tensor::Plan;
 use tensor::prelude::*;
 
@@ -125,13 +125,14 @@ impl Trial {
         layout.select(unsafe { &mut *buffer }).into_view().broadcast_to(shape)
     }
 
-    /// Asserts that the CPU runs the case's first size, when dense, with this kernel among its steps.
+    /// Asserts that the CPU's staged form of the case's first size, when dense, has this kernel among its steps.
+    /// Where that depends on the processor, `|` separates the choices.
     #[track_caller]
     pub fn lowers_to(&self, kernel: &str, explain: impl FnOnce() -> Plan) {
         // Every other plan has at least to be made.
-        let plan = unchecked(explain);
+        let plan = Strategy::Staged.force(|| unchecked(explain));
         if self.round == 0 && self.device == Device::Cpu {
-            assert!(plan.kernels().contains(&kernel), "no step is a {kernel}:\n{plan}");
+            assert!(kernel.split('|').any(|own| plan.kernels().contains(&own)), "no step is a {kernel}:\n{plan}");
         }
     }
 
@@ -167,13 +168,21 @@ impl Trial {
         if self.device != Device::Cpu {
             return assert_near(&run(), &expected, tolerance, "the device");
         }
-        let best = Level::available().max();
-        for level in Level::available().filter(|&level| !self.large || Some(level) == best) {
-            let (alone, pool) = (POOLS[0].install(|| level.force(run)), &POOLS[1 + self.round % 2]);
-            assert_near(&alone, &expected, tolerance, level.name());
+        let best = Level::available().max().unwrap();
+        // The planner's own choice, and then each form wherever it can run.
+        let mut ways = vec![(best, None)];
+        if !self.large {
+            ways.extend(Level::available().map(|level| (level, Some(Strategy::Staged))));
+            ways.push((Level::available().cycle().nth(self.round).unwrap(), Some(Strategy::Direct)));
+        }
+        for (level, strategy) in ways {
+            let run = || level.force(|| strategy.map_or_else(run, |strategy| strategy.force(run)));
+            let (alone, pool) = (POOLS[0].install(run), &POOLS[1 + self.round % 2]);
+            let way = format!("{} and {strategy:?}", level.name());
+            assert_near(&alone, &expected, tolerance, &way);
             // Overflow checks send integers to other loops than an optimised build runs. Both have to agree.
-            let shared = pool.install(|| level.force(|| eagerly(|| unchecked(run))));
-            assert_near(&shared, &alone, 0.0, &format!("{} on {} threads", level.name(), pool.current_num_threads()));
+            let shared = pool.install(|| eagerly(|| unchecked(run)));
+            assert_near(&shared, &alone, 0.0, &format!("{way} on {} threads", pool.current_num_threads()));
         }
     }
 }

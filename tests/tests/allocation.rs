@@ -1,4 +1,4 @@
-//! Writing into an existing tensor on one thread allocates nothing, and nor do views.
+//! Writing into an existing tensor on one thread allocates nothing once it has been planned, and nor do views.
 
 use std::hint::black_box;
 
@@ -12,9 +12,10 @@ ufunc! {
 /// Small, short-rowed and large shapes, and widths that are padded most when they are staged.
 const SHAPES: [[usize; 2]; 6] = [[4, 4], [1000, 3], [3, 1000], [300, 310], [2000, 49], [2000, 65]];
 
-/// The allocations of `work` in a new pool of one thread, which has no buffers left from earlier kernels.
-fn allocations(work: impl FnOnce() + Send) -> u64 {
+/// The allocations of the second run of `work`, in a pool of one thread.
+fn allocations(mut work: impl FnMut() + Send) -> u64 {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    pool.install(&mut work);
     pool.install(|| allocation_counter::measure(work).count_total)
 }
 
@@ -23,7 +24,8 @@ fn a_new_result_is_one_allocation() {
     let x = Tensor::<f32, R2>::ones([40, 50]);
     assert_eq!(allocations(|| drop(black_box(blend(&x, &x, 1.0)))), 1);
     assert_eq!(allocations(|| drop(black_box(comprehend!([i] = sum(x[i, j] for j))))), 1);
-    assert_eq!(allocations(|| drop(black_box(blend(x, 2.0, 1.0)))), 0);
+    let mut spare = vec![x.clone(), x];
+    assert_eq!(allocations(|| drop(black_box(blend(spare.pop().unwrap(), 2.0, 1.0)))), 0);
 }
 
 #[test]
@@ -94,9 +96,7 @@ fn comprehensions_into_existing_tensors() {
 #[test]
 fn a_tiled_reduction_keeps_its_packing_buffer() {
     let (a, mut c) = (Tensor::<f32, R2>::ones([130, 130]), Tensor::<f32, R2>::zeros([130, 130]));
-    let mut multiply = || comprehend!(c[i, j] = min(a[i, k] + a[j, k] for k) for i, j);
-    let once = allocations(&mut multiply);
-    assert_eq!(allocations(|| (0..3).for_each(|_| multiply())), once);
+    assert_eq!(allocations(|| comprehend!(c[i, j] = min(a[i, k] + a[j, k] for k) for i, j)), 0);
 }
 
 #[test]

@@ -10,6 +10,7 @@ use super::build::{index, method};
 use super::tree::{Expr, Op};
 
 /// `offset + Σ coefficient · index`. Its numbers are expressions that can be evaluated before the kernel runs.
+#[derive(Clone)]
 pub struct Affine {
     pub terms: BTreeMap<usize, Expr>,
     pub offset: Expr,

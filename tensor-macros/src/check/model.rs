@@ -84,6 +84,14 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// The part of it that is this operand.
+    pub fn member(&self, operand: usize) -> Option<&Self> {
+        match self {
+            Self::Tensor(own) | Self::Scalar(own) => (*own == operand).then_some(self),
+            Self::Tuple(all) => all.iter().find_map(|own| own.member(operand)),
+        }
+    }
+
     pub fn members(&self) -> Vec<usize> {
         match self {
             Self::Tensor(operand) | Self::Scalar(operand) => vec![*operand],

@@ -1,10 +1,11 @@
-//! The expansion of `comprehend!`: its operands, a closure for each stage, and the call that runs them.
+//! The expansion of `comprehend!`: its operands, the two forms of each stage, and the call that runs them.
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 
 use super::description::Describer;
+use super::direct::Direct;
 use super::expr::{Emitter, list, numbered, private};
 use super::formula::{Described, Inputs};
 use super::overflow::overflow_checks;
@@ -40,13 +41,14 @@ pub fn comprehension(
     let on = private("on");
     let read = emitter.values();
     let operands = (0..model.operands.len()).map(|operand| emitter.operand(operand, form));
-    let (count, value_code) = (describer.values.len(), describer.values.iter().map(|value| emitter.expr(value)));
-    let fill_code = describer.fills.iter().map(|(operand, fill)| {
+    let (count, value_code) =
+        (describer.slots.values.len(), describer.slots.values.iter().map(|value| emitter.expr(value)));
+    let fill_code = describer.slots.fills.iter().map(|(operand, fill)| {
         let (types, value) = (numbered("t", *operand), emitter.expr(fill));
         quote!(#rt::in_body::unload(#types, #value))
     });
     let run = match attributes.portability {
-        Portability::Portable => emitter.portable(&program, stages, describer.fills.len(), outcome, form),
+        Portability::Portable => emitter.portable(&program, stages, &describer, outcome, form),
         portability => emitter.host_statements(&program, outcome, form, portability == Portability::HostParallel),
     };
     let finish = if form == Form::Try { quote!(#result) } else { quote!(#rt::ufunc::or_panic(#result)) };
@@ -109,11 +111,7 @@ impl Emitter<'_> {
 
     /// Declares a stage's loops, and gives the expression that lends them to the run time, and its formula.
     fn stage(&self, n: usize, stage: &Stage, code: &mut TokenStream) -> (TokenStream, Option<TokenStream>) {
-        let has_body = match stage.work {
-            Work::Product(_) => false,
-            Work::Reduce(_) => !stage.is_plain(),
-            _ => true,
-        };
+        let has_body = stage.has_body();
         let Described { body: tied, witnesses, formula } =
             self.describe(n, &stage.body, Inputs::Loaded(stage.loads.len()));
         code.extend(has_body.then_some(witnesses));
@@ -154,18 +152,8 @@ impl Emitter<'_> {
                 quote!(Map(&#body))
             }
             Work::Scatter(assignment) => {
-                let (value, by) = (value(), |reducer| {
-                    let monoid = self.monoid(&reducer, at);
-                    quote!(#rt::By<#monoid>)
-                });
-                let (operator, value) = match assignment {
-                    Assignment::Div => (quote!(#rt::Divide), quote!(#cx.divisor(#value))),
-                    Assignment::Mul => (by(Reducer::Product), value),
-                    Assignment::Min => (by(Reducer::Min), value),
-                    Assignment::Max => (by(Reducer::Max), value),
-                    Assignment::Sub => (quote!(#rt::Add<true>), value),
-                    Assignment::Add | Assignment::Set => (quote!(#rt::Add<false>), value),
-                };
+                let (value, operator) = (value(), self.assigner(*assignment, at));
+                let value = if *assignment == Assignment::Div { quote!(#cx.divisor(#value)) } else { value };
                 code.extend(closure(quote!(#rt::stage::values(#store)), value));
                 quote_spanned!(span=> Scatter(&#body, #rt::stage::combine::<#operator, _, _>(#store)))
             }
@@ -208,21 +196,21 @@ impl Emitter<'_> {
                 quote_spanned!(span=> Reduce(#rows, #rt::stage::#how::<#monoid, _, _>(#own), #tiled))
             }
         };
-        (quote!(#rt::stage::Code::#variant), has_body.then_some(formula))
+        (quote!(#rt::Code::#variant), has_body.then_some(formula))
     }
 
     fn outcome(&self, outcome: &Outcome) -> TokenStream {
-        let (rt, results) = (self.rt(), private("results"));
-        match outcome {
+        match *outcome {
             Outcome::Tensor(operand) => {
-                let (position, rank, types) = (self.position(*operand), self.rank(*operand), numbered("t", *operand));
-                quote!(#rt::Results::tensor::<#rank, _, _>(&mut #results, #position, #types))
+                let (own, rank, types) = (numbered("result", operand), self.rank(operand), numbered("t", operand));
+                let (spans, axes) = (private("spans"), &self.model.operands[operand].axes);
+                quote!(#own.tensor::<#rank, _, _>(&[#(#spans[#axes].len),*], #types))
             }
             Outcome::Scalar(operand) => {
-                let (position, types) = (self.position(*operand), numbered("t", *operand));
-                quote!(#rt::Results::scalar(&mut #results, #position, #types))
+                let (own, types) = (numbered("result", operand), numbered("t", operand));
+                quote!(#own.scalar(#types))
             }
-            Outcome::Tuple(members) => {
+            Outcome::Tuple(ref members) => {
                 let members = members.iter().map(|member| self.outcome(member));
                 quote!((#(#members,)*))
             }
@@ -233,33 +221,53 @@ impl Emitter<'_> {
         &self,
         program: &TokenStream,
         stages: &[Stage],
-        fill_count: usize,
+        describer: &Describer<'_>,
         outcome: &Outcome,
         form: Form,
     ) -> TokenStream {
-        let (rt, [call, values, fills, results], mut code) =
-            (self.rt(), ["call", "values", "fills", "results"].map(private), TokenStream::new());
+        let (rt, [call, values, fills, spans, outcomes], mut code) =
+            (self.rt(), ["call", "values", "fills", "spans", "outcomes"].map(private), TokenStream::new());
         let (loops, formulas): (Vec<_>, Vec<_>) =
             stages.iter().enumerate().map(|(n, stage)| self.stage(n, stage, &mut code)).unzip();
         let formulas = formulas.into_iter().map(|formula| formula.unwrap_or(quote!(#rt::formula::Formula::copy())));
         let (on, waits, checks) = (private("on"), form == Form::Try, overflow_checks());
+        let form_runs = form != Form::Explain;
         let borrowed =
             self.model.operands.iter().enumerate().filter(|(_, operand)| operand.is_borrowed()).map(|(n, operand)| {
                 let (view, types) = (numbered("o", n), numbered("t", n));
-                if operand.written && form != Form::Explain {
-                    quote!(#rt::Strided::update_as(&mut #view, #types))
+                if operand.written && form_runs {
+                    quote!(#rt::stage::written(&mut #view, #types))
                 } else {
-                    quote!(#rt::Strided::read_as(&#view, #types))
+                    quote!(#rt::stage::read(&#view, #types))
                 }
             });
-        let (types, members) =
-            (self.order().into_iter().map(|operand| numbered("t", operand)), (0..fill_count).map(syn::Index::from));
-        let outcome = self.outcome(outcome);
+        let (types, members) = (
+            self.order().into_iter().map(|operand| numbered("t", operand)),
+            (0..describer.slots.fills.len()).map(syn::Index::from),
+        );
+        let nests = describer.forms.iter().map(|form| match form.as_ref().filter(|_| form_runs) {
+            Some(Direct { code, .. }) => quote!(::core::option::Option::Some(&#code)),
+            None => quote!(::core::option::Option::None),
+        });
+        let results = self.order().into_iter().filter(|&operand| outcome.member(operand).is_some());
+        let results = Vec::from_iter(results.map(|operand| numbered("result", operand)));
+        let (indices, count, outcome) = (self.model.indices.len(), results.len(), self.outcome(outcome));
         // SAFETY, of the generated block: the description, the types and the loops all come from one model.
-        let finish = if form == Form::Explain {
-            quote!(#rt::Call::explain(&#call))
+        let finish = if form_runs {
+            quote! {
+                let mut #outcomes = [#rt::Outcome::EMPTY; #count];
+                unsafe {
+                    match #rt::Call::run(&#call, &mut #spans, &mut #outcomes) {
+                        ::core::result::Result::Ok(()) => {
+                            let [#(#results),*] = #outcomes;
+                            ::core::result::Result::Ok(#outcome)
+                        }
+                        ::core::result::Result::Err(__error) => ::core::result::Result::Err(__error),
+                    }
+                }
+            }
         } else {
-            quote!(unsafe { #rt::Call::run(&#call) }.map(|mut #results| #outcome))
+            quote!(#rt::Call::explain(&#call, &mut #spans))
         };
         quote! {
             #code
@@ -270,11 +278,13 @@ impl Emitter<'_> {
                 values: &#values,
                 fills: &[#((&raw const #fills.#members).cast()),*],
                 code: &[#(#loops),*],
+                nests: &[#(#nests),*],
                 formulas: &|| ::std::vec![#(#formulas),*],
                 on: #on,
                 waits: #waits,
                 overflow_checks: #checks,
             };
+            let mut #spans = [#rt::Span { start: 0, len: 0 }; #indices];
             #finish
         }
     }

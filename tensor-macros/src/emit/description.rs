@@ -1,23 +1,28 @@
 //! The static description of a comprehension, which the run time plans from.
 
+use std::collections::BTreeMap;
+
 use proc_macro2::TokenStream;
 use quote::quote;
 
+use super::direct::{self, Direct, Part};
 use super::expr::Emitter;
+use super::slots::Slots;
 use crate::check::affine::Affine;
-use crate::check::model::{Outcome, Range};
+use crate::check::model::{Outcome, Range, intern};
 use crate::check::ranges::accesses;
 use crate::check::tree::Expr;
+use crate::lower::limits::{Check, Limits};
 use crate::lower::stage::{Element, Load, Position, Stage, Work};
 
-/// Writes a description, and collects what the call site has to evaluate for it.
+/// Writes a description, and collects what the call site has to supply with it.
 pub struct Describer<'a> {
     emitter: &'a Emitter<'a>,
     /// The path of the description's types.
     types: TokenStream,
-    pub values: Vec<Expr>,
-    /// Each with its operand.
-    pub fills: Vec<(usize, Expr)>,
+    pub slots: Slots,
+    /// The direct form that ends in each stage, if one does.
+    pub forms: Vec<Option<Direct>>,
 }
 
 impl Emitter<'_> {
@@ -36,22 +41,16 @@ impl Emitter<'_> {
 impl<'a> Describer<'a> {
     pub fn new(emitter: &'a Emitter<'a>) -> Self {
         let rt = emitter.rt();
-        Self { emitter, types: quote!(#rt::program), values: Vec::new(), fills: Vec::new() }
+        Self { emitter, types: quote!(#rt::program), slots: Slots::default(), forms: Vec::new() }
     }
 
     fn value(&mut self, expr: &Expr) -> TokenStream {
         let types = &self.types;
         if let Some(constant) = expr.constant() {
-            return quote!(#types::Value::Constant(#constant));
+            return quote!(#types::Number::Constant(#constant));
         }
-        let slot =
-            self.values.iter().position(|other| other.key().is_some() && other.key() == expr.key()).unwrap_or_else(
-                || {
-                    self.values.push(expr.clone());
-                    self.values.len() - 1
-                },
-            );
-        quote!(#types::Value::Slot(#slot))
+        let slot = self.slots.value(expr);
+        quote!(#types::Number::Slot(#slot))
     }
 
     fn affine(&mut self, affine: &Affine) -> TokenStream {
@@ -73,15 +72,14 @@ impl<'a> Describer<'a> {
                     let table = self.emitter.position(*table);
                     quote!(Gathered(#table))
                 }
-                Position::Computed => quote!(Computed),
+                Position::Computed => unreachable!("a body looks such an element up"),
             };
             let mode = self.emitter.mode(*mode);
             quote!(#types::Subscript { position: #types::Position::#position, mode: #mode })
         };
         let subscripts: Vec<_> = element.subscripts.iter().map(subscript).collect();
         let fill = element.fill.as_deref().filter(|_| is_loaded).map_or(quote!(None), |fill| {
-            self.fills.push((element.operand, fill.clone()));
-            let n = self.fills.len() - 1;
+            let n = self.slots.fill(element.operand, fill);
             quote!(Some(#n))
         });
         let (Element { text, conditional, .. }, operand) = (element, self.emitter.position(element.operand));
@@ -91,7 +89,7 @@ impl<'a> Describer<'a> {
         }
     }
 
-    fn stage(&mut self, stage: &Stage) -> TokenStream {
+    fn stage(&mut self, n: usize, stage: &Stage) -> TokenStream {
         let (types, Stage { text, kept, reduced, updates, .. }) = (self.types.clone(), stage);
         let load = |load: &Load| match load {
             Load::Element(element) => {
@@ -114,59 +112,89 @@ impl<'a> Describer<'a> {
             Work::Reduce(_) => quote!(Reduce),
             Work::Product(_) => quote!(Product),
         };
-        let (store, cost) =
-            (self.access(&stage.store, false), stage.body.cost() + 1 + usize::from(!reduced.is_empty()));
+        let (store, cost) = (self.access(&stage.store, false), stage.cost());
+        let parts = self.forms[n].iter().flat_map(|form| &form.parts).map(
+            |Part { stage, loops, cost }| quote!(#types::Part { stage: #stage, loops: &[#(#loops),*], cost: #cost }),
+        );
         quote! {
             #types::Stage {
                 text: #text, kept: &[#(#kept),*], reduced: &[#(#reduced),*], loads: &[#(#types::Load::#loads),*],
-                store: #store, kind: #types::Kind::#kind, updates: #updates, cost: #cost,
+                store: #store, kind: #types::StageKind::#kind, updates: #updates, cost: #cost,
+                direct: &[#(#parts),*],
             }
         }
     }
 
+    fn check(&mut self, Check { text, operand, axis, affine, mode, indices }: &Check) -> TokenStream {
+        let (affine, types) = (self.affine(affine), &self.types);
+        let (operand, mode) = (self.emitter.position(*operand), self.emitter.mode(*mode));
+        quote! {
+            #types::Check { text: #text, operand: #operand, axis: #axis, affine: #affine, mode: #mode,
+                indices: &[#(#indices),*] }
+        }
+    }
+
+    fn operand(&self, n: usize, stages: &[Stage], outcome: &Outcome) -> TokenStream {
+        let (types, model) = (&self.types, self.emitter.model);
+        let role = match outcome.member(n) {
+            _ if model.operands[n].is_borrowed() => quote!(Borrowed),
+            Some(Outcome::Scalar(_)) => quote!(Scalar),
+            Some(_) => quote!(Result),
+            None if direct::is_inlined(self.emitter, stages, n) => quote!(Inlined),
+            None if model.is_lifted(n) => quote!(Lifted),
+            None => quote!(Temporary),
+        };
+        let (name, axes) = (&model.operands[n].name, &model.operands[n].axes);
+        quote!(#types::Operand { name: #name, role: #types::Role::#role, axes: &[#(#axes),*] })
+    }
+
+    fn index(&mut self, n: usize, offers: &[(usize, usize)]) -> TokenStream {
+        let index = &self.emitter.model.indices[n];
+        let range = match &index.range {
+            Range::Inferred => {
+                let (operands, axes) =
+                    (offers.iter().map(|own| self.emitter.position(own.0)), offers.iter().map(|own| own.1));
+                quote!(Inferred(&[#((#operands, #axes)),*]))
+            }
+            Range::Given(start, end) => {
+                let (start, end) = (self.value(start), self.value(end));
+                quote!(Given(#start, #end))
+            }
+            Range::Hull(len) => {
+                let len = self.affine(&Affine::of(len).expect("only an affine range has a hull"));
+                quote!(Hull(#len))
+            }
+            Range::Varying => quote!(Varying),
+        };
+        let (types, name) = (&self.types, index.name.to_string());
+        quote!(#types::Index { name: #name, range: #types::IndexRange::#range })
+    }
+
     pub fn program(&mut self, stages: &[Stage], outcome: &Outcome) -> TokenStream {
         let (types, model) = (self.types.clone(), self.emitter.model);
-        let operands = self.emitter.order().into_iter().map(|n| {
-            let operand = &model.operands[n];
-            let (name, axes) = (&operand.name, &operand.axes);
-            let role = if operand.is_borrowed() {
-                quote!(Borrowed)
-            } else if outcome.members().contains(&n) {
-                quote!(Result)
-            } else {
-                quote!(Temporary)
-            };
-            quote!(#types::Operand { name: #name, role: #types::Role::#role, axes: &[#(#axes),*] })
-        });
-        let operands: Vec<_> = operands.collect();
-        let indices = model.indices.iter().map(|index| {
-            let range = match &index.range {
-                Range::Inferred => quote!(Inferred),
-                Range::Given(start, end) => {
-                    let (start, end) = (self.value(start), self.value(end));
-                    quote!(Given(#start, #end))
-                }
-                Range::Hull(len) => {
-                    let len = self.affine(&Affine::of(len).expect("only an affine range has a hull"));
-                    quote!(Hull(#len))
-                }
-                Range::Varying => quote!(Varying),
-            };
-            let name = index.name.to_string();
-            quote!(#types::Index { name: #name, range: #types::Range::#range })
-        });
-        let indices: Vec<_> = indices.collect();
-        let statements = model.statements.iter().map(|statement| {
-            let std::ops::Range { start, end } = statement.indices;
-            let accesses = accesses(statement)
-                .into_iter()
-                .map(|written| self.access(&Element::of(model, written.expr, written.conditional), false));
-            quote!(#types::Statement { indices: #start..#end, accesses: &[#(#accesses),*] })
-        });
-        let statements: Vec<_> = statements.collect();
-        let stages = stages.iter().map(|stage| self.stage(stage));
+        let (mut statements, mut offers, mut ranks) = (Vec::new(), BTreeMap::new(), Vec::new());
+        for (n, statement) in model.statements.iter().enumerate() {
+            let [first, last] = [n, n + 1].map(|own| stages.partition_point(|stage| stage.statement < own));
+            let limits = Limits::of(model, statement, &stages[first..last]);
+            self.forms.extend(direct::forms(self.emitter, stages, first..last, &limits, &mut self.slots));
+            let (std::ops::Range { start, end }, checks) =
+                (&statement.indices, limits.checks.iter().map(|own| self.check(own)));
+            statements.push(
+                quote!(#types::Statement { indices: #start..#end, checks: &[#(#checks),*], stages: #first..#last }),
+            );
+            offers.extend(limits.offers);
+            for access in accesses(statement).iter().map(|written| written.access) {
+                let own = (access.modes.len(), self.emitter.position(access.operand), &access.text);
+                intern(&mut ranks, &own, |a, b| (a.0, a.1) == (b.0, b.1));
+            }
+        }
+        let ranks = ranks.iter().map(|(rank, operand, text)| quote!((#rank, #operand, #text)));
+        let operands = Vec::from_iter(self.emitter.order().into_iter().map(|n| self.operand(n, stages, outcome)));
+        let indices =
+            Vec::from_iter((0..model.indices.len()).map(|n| self.index(n, offers.get(&n).map_or(&[], Vec::as_slice))));
+        let stages = stages.iter().enumerate().map(|(n, stage)| self.stage(n, stage));
         quote! {
-            const { &#types::Program { operands: &[#(#operands),*], indices: &[#(#indices),*],
+            const { &#types::Program { operands: &[#(#operands),*], ranks: &[#(#ranks),*], indices: &[#(#indices),*],
                 statements: &[#(#statements),*], stages: &[#(#stages),*] } }
         }
     }

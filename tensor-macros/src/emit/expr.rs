@@ -5,10 +5,10 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{BinOp, Lifetime, Lit, Path, Type};
 
 use super::overflow::overflow_checks;
-use super::quotient::by_reciprocal;
 use crate::check::body::PRIMITIVES;
 use crate::check::model::Model;
 use crate::check::tree::{Access, Expr, Local, Mode, Op, Pattern, Reducer, Reduction};
+use crate::syntax::comprehension::Assignment;
 use crate::syntax::tokens::{generated, text};
 
 /// A name that the user's code cannot see.
@@ -121,6 +121,23 @@ impl Emitter<'_> {
         }
     }
 
+    /// What applies a scattered value to its element.
+    pub fn assigner(&self, assignment: Assignment, at: Span) -> TokenStream {
+        let (rt, span) = (self.runtime(at), generated(at));
+        let by = |reducer| {
+            let monoid = self.monoid(&reducer, at);
+            quote_spanned!(span=> #rt::By<#monoid>)
+        };
+        match assignment {
+            Assignment::Div => quote_spanned!(span=> #rt::Divide),
+            Assignment::Mul => by(Reducer::Product),
+            Assignment::Min => by(Reducer::Min),
+            Assignment::Max => by(Reducer::Max),
+            Assignment::Sub => quote_spanned!(span=> #rt::Add<true>),
+            Assignment::Add | Assignment::Set => quote_spanned!(span=> #rt::Add<false>),
+        }
+    }
+
     /// Checks that a reducer takes the type that `stored` stands for.
     pub fn check_reducer(&self, reducer: &Reducer, stored: &TokenStream, at: Span) -> TokenStream {
         let rt = self.runtime(at);
@@ -154,7 +171,7 @@ impl Emitter<'_> {
         if self.host && matches!(expr.op, Op::Access(_) | Op::Reduce(_) | Op::Host(_)) {
             return self.host_expr(expr);
         }
-        if let Some(block) = split_chain(expr).or_else(|| if self.host { None } else { by_reciprocal(expr) }) {
+        if let Some(block) = split_chain(expr) {
             return self.expr(&block);
         }
         if let (Op::Witnessed(witness), [Expr { op: Op::Call(path), args, .. }]) = (&expr.op, &expr.args[..]) {

@@ -4,6 +4,7 @@ use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 
+use super::comprehension::Form;
 use super::expr::{Emitter, list, numbered, private};
 use super::formula::{Described, Inputs};
 use crate::check::build::assigned;
@@ -55,7 +56,7 @@ impl Emitter<'_> {
     }
 }
 
-pub fn fuse(library: &TokenTree, fuse: &Fuse, model: &Model, body: &Expr) -> TokenStream {
+pub fn fuse(library: &TokenTree, fuse: &Fuse, model: &Model, body: &Expr, form: Form) -> TokenStream {
     let emitter = Emitter { library, model, host: false, siblings: &[] };
     let (rt, cx, old, traits) = (emitter.rt(), private("cx"), private("old"), emitter.capture_traits());
     let written = fuse.destination.as_ref().map(|(place, _)| peel(place).to_token_stream());
@@ -63,11 +64,12 @@ pub fn fuse(library: &TokenTree, fuse: &Fuse, model: &Model, body: &Expr) -> Tok
     let read: Vec<usize> = (0..model.captures.len()).filter(|&n| Some(n) != own).collect();
     let captures = read.iter().map(|&n| emitter.capture(n, "scalar_or_tensor"));
     let (arguments, cost) = (list(read.iter().map(|&n| numbered("c", n))), body.cost());
+    let entry = if form == Form::Explain { quote!(explain) } else { quote!(call) };
     let launch = |described: &Described, sinks: TokenStream, olds: TokenStream, code: TokenStream| {
         let Described { witnesses, formula, .. } = described;
         quote!({
             #witnesses
-            #rt::ufunc::or_panic(#rt::ufunc::call(#rt::Site { name: "fuse!", cost: #cost, waits: false }, #arguments,
+            #rt::ufunc::or_panic(#rt::ufunc::#entry(#rt::Site { name: "fuse!", cost: #cost, waits: false }, #arguments,
                 #sinks, #[inline(always)] move |#cx, #arguments, #olds| { #code }, &|| #formula))
         })
     };
@@ -87,7 +89,8 @@ pub fn fuse(library: &TokenTree, fuse: &Fuse, model: &Model, body: &Expr) -> Tok
         let (grouped, listed) = (if is_tuple { quote!((#(#names,)*)) } else { quote!(#(#names)*) }, list(&names));
         let code = emitter.body(&described.body);
         let call = launch(&described, list(sinks), quote!(_), quote!(let #grouped = #code; #listed));
-        return quote!({ #traits #(#captures)* let #listed = #call; #grouped });
+        let value = if form == Form::Explain { call } else { quote!(let #listed = #call; #grouped) };
+        return quote!({ #traits #(#captures)* #value });
     };
 
     let (span, target, types) = (generated(place.span()), private("target"), private("types"));
@@ -106,14 +109,15 @@ pub fn fuse(library: &TokenTree, fuse: &Fuse, model: &Model, body: &Expr) -> Tok
         quote!((#old, ())),
         quote!(#(let #alias = #old;)* (#code, ())),
     );
+    let end = (form != Form::Explain).then(|| quote_spanned!(span=> ;));
     quote_spanned! {span=> {
         #traits
         #(#captures)*
         match (#place).as_tensor_to_write() {
             mut #target => {
                 let #types = (&&&#rt::capture::stored(&#target)).types();
-                #call;
+                #call #end
             }
-        };
+        } #end
     }}
 }

@@ -2,6 +2,7 @@
 
 pub mod comprehension;
 pub mod description;
+mod direct;
 pub mod expr;
 mod formula;
 pub mod fuse;
@@ -11,7 +12,7 @@ pub mod host_fuse;
 pub mod literal;
 mod overflow;
 pub mod params;
-mod quotient;
 pub mod signature;
 pub mod slice;
+mod slots;
 pub mod ufunc;

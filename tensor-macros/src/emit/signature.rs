@@ -14,6 +14,8 @@ pub struct Implementation {
     /// The body of `try_call`, and that of the `Result` form of `call_into`.
     pub call: TokenStream,
     pub call_into: TokenStream,
+    /// What gives the plan of a call, if it has one.
+    pub explain: Option<TokenStream>,
     /// The bodies of `reduce` and `scan`, and what they need of the types.
     pub reduce: Option<[TokenStream; 3]>,
     /// Further associated items, and further items.
@@ -161,6 +163,15 @@ impl Signature<'_> {
                 [output.clone(), bounds.clone(), quote!(#rt::ufunc::or_panic(#call))]
             }
         };
+        let explain = implementation.explain.as_ref().map(|plan| {
+            quote! {
+                #[doc(hidden)]
+                #[track_caller]
+                #visibility fn __explain<#generics #(#types),*>(#parameters) -> #library::Plan where #bounds {
+                    #rt::ufunc::or_panic(#plan)
+                }
+            }
+        });
         quote! {
             #(#own)*
             #allow
@@ -194,7 +205,7 @@ impl Signature<'_> {
                     #call
                 }
 
-                #call_into #outer #reductions #members
+                #call_into #explain #outer #reductions #members
             }
 
             #items
@@ -211,7 +222,7 @@ impl Signature<'_> {
         let pattern = self.results((0..results.len()).map(|n| numbered("out", n).into_token_stream()));
         (!results.is_empty()).then(|| {
             quote! {
-                /// Writes the results to existing tensors or views, and allocates nothing.
+                /// Writes the results to existing tensors or views, and allocates no tensor.
                 #[inline]
                 #[track_caller]
                 #visibility fn call_into<#generics #(#types,)* #(#outputs),*>(#out: #ty, #parameters)

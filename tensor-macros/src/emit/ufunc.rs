@@ -192,7 +192,7 @@ impl Signature<'_> {
         };
 
         let types = |ty: &syn::Type| quote!(#rt::capture::declared::<#ty>());
-        let launch = |outputs: Vec<TokenStream>, waits: TokenStream| {
+        let launch = |entry: TokenStream, outputs: Vec<TokenStream>, waits: TokenStream| {
             let arguments = list(
                 self.passed(false).map(|Parameter { name, ty, .. }| quote!(#library::Argument::<#ty>::hold(#name))),
             );
@@ -201,18 +201,14 @@ impl Signature<'_> {
                 quote!(#rt::ufunc::Existing::update(#name, #types))
             });
             let sinks = list(updated.chain(outputs));
-            quote!(#rt::ufunc::call(#rt::Site { name: #label, cost: #cost, waits: #waits }, #arguments, #sinks,
+            quote!(#rt::ufunc::#entry(#rt::Site { name: #label, cost: #cost, waits: #waits }, #arguments, #sinks,
                 Self::__body::<#type_arguments>(), &#describe))
         };
-        let call = launch(
-            ufunc
-                .results
-                .iter()
-                .map(types)
-                .map(|types| quote!(#rt::ufunc::Fresh::new(::core::marker::PhantomData::<#forms>, #types)))
-                .collect(),
-            waits.into_token_stream(),
-        );
+        let fresh = || {
+            let new = |types| quote!(#rt::ufunc::Fresh::new(::core::marker::PhantomData::<#forms>, #types));
+            ufunc.results.iter().map(types).map(new).collect()
+        };
+        let call = launch(quote!(call), fresh(), waits.into_token_stream());
         let done = list(mutated.iter().map(|_| quote!(())).chain(results.iter().map(ToTokens::to_token_stream)));
         let put = |(n, ty)| {
             let (out, types) = (numbered("out", n), types(ty));
@@ -282,7 +278,8 @@ impl Signature<'_> {
         }
         Implementation {
             call: quote!(#call.map(|#done| #grouped)),
-            call_into: launch(ufunc.results.iter().enumerate().map(put).collect(), quote!(false)),
+            explain: Some(launch(quote!(explain), fresh(), quote!(false))),
+            call_into: launch(quote!(call), ufunc.results.iter().enumerate().map(put).collect(), quote!(false)),
             reduce,
             members,
             items,
@@ -352,6 +349,7 @@ impl Signature<'_> {
         let call = launch(forms, &[], done.clone());
         Implementation {
             call: quote!(#call.map(|#done| #grouped)),
+            explain: None,
             call_into: launch(quote!(()), &outs, quote!(#(*#outs = #results;)*)),
             reduce,
             members,

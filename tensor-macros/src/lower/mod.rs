@@ -2,9 +2,11 @@
 //!
 //! Whatever mentions fewer indices than its surroundings, or reduces some, is lifted into a temporary of
 //! its own ([`lift`]). That leaves stages that the run time knows how to run well ([`stage`]), and the run
-//! time puts them back together, a few rows at a time, where that keeps temporaries in cache.
+//! time puts them back together, a few rows at a time, where that keeps temporaries in cache. What has to hold of
+//! the subscripts before any of them runs is in [`limits`].
 
 mod lift;
+pub mod limits;
 mod reduce;
 pub mod stage;
 mod statement;

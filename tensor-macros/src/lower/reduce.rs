@@ -163,7 +163,7 @@ impl Lowering<'_> {
     /// The factors as accesses, if their sum is best run as a product.
     fn product(&mut self, factors: Vec<Expr>, indices: &BTreeSet<usize>) -> Option<Vec<Expr>> {
         let is_load = |this: &Self, factor: &Expr| {
-            matches!(factor.op, Op::Access(_)) && Element::of(this.model, factor, false).is_direct()
+            matches!(factor.op, Op::Access(_)) && Element::of(this.model, factor, false).is_load()
         };
         // A factor with every index is as large as the whole loop, so nothing is gained by storing it or by pairing.
         let all_smaller = factors.iter().all(|factor| factor.indices().len() < indices.len());

@@ -14,6 +14,8 @@ use crate::syntax::comprehension::Assignment;
 const MAX_GUARDS: u32 = 27;
 
 pub struct Stage {
+    /// The position of its statement.
+    pub statement: usize,
     pub text: String,
     /// Where errors about what it reduces belong.
     pub span: Span,
@@ -65,7 +67,7 @@ pub enum Position {
 }
 
 impl Element {
-    /// Describes any access; [`is_direct`](Self::is_direct) says whether it can be a load.
+    /// Describes any access; [`is_load`](Self::is_load) says whether it can be a load.
     pub fn of(model: &Model, expr: &Expr, conditional: bool) -> Self {
         let Op::Access(access) = &expr.op else { unreachable!("only an access has an element") };
         let position = |subscript: &Expr| match (&subscript.op, model.affine(subscript, conditional)) {
@@ -88,7 +90,19 @@ impl Element {
         }
     }
 
-    pub fn is_direct(&self) -> bool {
+    /// Each affine subscript, with its axis and its mode.
+    pub fn affines(&self) -> impl Iterator<Item = (usize, &Affine, Mode)> {
+        self.subscripts.iter().enumerate().filter_map(|(axis, (position, mode))| match position {
+            Position::Affine(affine) => Some((axis, affine, *mode)),
+            _ => None,
+        })
+    }
+
+    pub fn gathers_by(&self, table: usize) -> bool {
+        self.subscripts.iter().any(|(position, _)| matches!(position, Position::Gathered(own) if *own == table))
+    }
+
+    pub fn is_load(&self) -> bool {
         self.fill.as_deref().is_none_or(Expr::is_fixed)
             && self.subscripts.iter().all(|(position, _)| !matches!(position, Position::Computed))
     }
@@ -133,7 +147,7 @@ impl Loader<'_> {
             Op::Access(access) => {
                 let element = Element::of(self.model, expr, conditional);
                 let outer = element.indices.iter().all(|index| self.indices.contains(index));
-                if outer && element.is_direct() && !(conditional && self.guards == MAX_GUARDS) {
+                if outer && element.is_load() && !(conditional && self.guards == MAX_GUARDS) {
                     // What is loaded anyway needs no guard.
                     let plain =
                         expr.key().filter(|key| self.loads.iter().any(|(other, ..)| other.as_ref() == Some(key)));
@@ -203,6 +217,7 @@ impl Stage {
         }
         let loads = loader.loads.into_iter().map(|(_, load, _)| load).collect();
         Self {
+            statement: 0,
             text,
             span: store.span,
             kept,
@@ -219,6 +234,26 @@ impl Stage {
         self.loads.iter().any(
             |load| matches!(load, Load::Element(Element { operand: own, .. }) | Load::Table(own, _) if *own == operand),
         )
+    }
+
+    /// What it loads, and then where it stores.
+    pub fn elements(&self) -> impl Iterator<Item = &Element> {
+        let loaded = self.loads.iter().filter_map(|load| if let Load::Element(own) = load { Some(own) } else { None });
+        loaded.chain([&self.store])
+    }
+
+    /// A rough count of its vector instructions.
+    pub fn cost(&self) -> usize {
+        self.body.cost() + 1 + usize::from(!self.reduced.is_empty())
+    }
+
+    /// Whether it does more with its loads than multiply or reduce them.
+    pub fn has_body(&self) -> bool {
+        match self.work {
+            Work::Product(_) => false,
+            Work::Reduce(_) => !self.is_plain(),
+            _ => true,
+        }
     }
 
     /// Whether the body just gives its one load.

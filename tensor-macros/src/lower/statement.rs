@@ -14,9 +14,11 @@ use crate::syntax::comprehension::Assignment;
 pub fn lower(model: &mut Model) -> Vec<Stage> {
     let statements = std::mem::take(&mut model.statements);
     let mut lowering = Lowering { model, stages: Vec::new(), lifted: Vec::new() };
-    for statement in &statements {
+    for (n, statement) in statements.iter().enumerate() {
+        let first = lowering.stages.len();
         lowering.lifted.clear();
         lowering.statement(statement);
+        lowering.stages[first..].iter_mut().for_each(|stage| stage.statement = n);
     }
     let stages = lowering.stages;
     model.statements = statements;

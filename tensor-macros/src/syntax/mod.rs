@@ -2,6 +2,7 @@
 
 pub mod attributes;
 pub mod comprehension;
+pub mod explained;
 pub mod hygiene;
 mod invocation;
 pub mod limits;

@@ -8,7 +8,7 @@ use super::flow::viewed_as;
 use super::graph::{Edge, Link};
 use super::kind::{Kind, Tracked, Untracked};
 use crate::base::OrPanic;
-use crate::launch::operand::{Form, Operand, Peek, Shaped, Shared};
+use crate::glue::operand::{Form, Operand, Peek, Shaped, Shared};
 use crate::{Argument, Device, Element, Float, Rank, Tensor, TensorCow};
 
 /// A ufunc that has `#[grad]`.

@@ -8,10 +8,12 @@ use super::flow::viewed_as;
 use super::graph::{Edge, Link};
 use super::kind::{Kind, Need, Tracked, Untracked};
 use crate::base::OrPanic;
-use crate::kernel::program::Program;
-use crate::kernel::ranges::Sized as Ranges;
-use crate::launch::capture::{ScalarVariable, Source, Types, Variable};
-use crate::launch::ufunc::Lone;
+use crate::exec::cpu::body::stream::Types;
+use crate::glue::capture::{ScalarVariable, Source, Variable};
+use crate::glue::ufunc::Lone;
+use crate::ir::program::Program;
+use crate::ir::ranges::{Ranges, Span};
+use crate::ir::view::View;
 use crate::{Dims, Element, Error, Float, Rank, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
 
 /// A `Var`, or a constant operand.
@@ -255,10 +257,11 @@ pub fn lengths<const N: usize>(
     shapes: &[&[usize]],
 ) -> Result<Vec<i64>, Error> {
     let values = values?;
-    let mut ranges = Ranges::new(program, &values, shapes);
-    ranges.solve()?;
+    let mut spans = vec![Span::default(); program.indices.len()];
+    let operands = smallvec::SmallVec::<[View<'_>; 8]>::from_iter(shapes.iter().copied().map(View::of_shape));
+    Ranges { program, values: &values, operands: &operands, spans: &mut spans }.solve()?;
     let axes = shapes.iter().copied().flatten().copied();
-    Ok(ranges.spans.iter().map(|span| span.len).chain(axes).map(|len| len as i64).collect())
+    Ok(spans.iter().map(|span| span.len).chain(axes).map(|len| len as i64).collect())
 }
 
 /// What a result holds.

@@ -5,7 +5,6 @@ mod device;
 mod dtype;
 mod element;
 mod error;
-pub mod formula;
 mod mode;
 pub(crate) mod recording;
 pub(crate) mod scoped;

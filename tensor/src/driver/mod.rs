@@ -24,7 +24,7 @@ pub(crate) const MAX_ARGUMENT_WORDS: usize = 128;
 pub(crate) type Handle = u64;
 
 /// The language that a driver compiles.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(not(all(feature = "cuda", feature = "opencl")), allow(dead_code, reason = "each driver names its own"))]
 pub(crate) enum Dialect {
     Cuda,

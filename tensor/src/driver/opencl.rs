@@ -28,7 +28,7 @@ pub(super) struct OpenCl {
 
 // SAFETY: OpenCL's calls are thread-safe, except for setting arguments, which `queued` guards.
 unsafe impl Send for OpenCl {}
-// SAFETY: As for `Send`.
+// SAFETY: Setting a kernel's arguments is the one call that threads cannot share, and `queued` guards it.
 unsafe impl Sync for OpenCl {}
 
 /// The queues that a thread has launched on. It waits for them as it ends: a platform that computes in this process,
@@ -133,20 +133,20 @@ impl Driver for OpenCl {
     }
 
     unsafe fn free(&self, buffer: Handle) {
-        // SAFETY: The caller's promise. OpenCL keeps a buffer until the commands that use it have run.
+        // SAFETY: The buffer is this driver's and gets no later use. OpenCL keeps it until its commands have run.
         _ = unsafe { memory::release_mem_object(pointer(buffer)) };
     }
 
     unsafe fn upload(&self, buffer: Handle, source: &[u8]) -> Result<(), Error> {
         let (first, bytes) = (source.as_ptr().cast(), source.len());
-        // SAFETY: The caller's promise, and the call blocks.
+        // SAFETY: The buffer is this driver's and has room, and the call blocks until `source` has been read.
         self.queued("an upload", unsafe {
             queue::enqueue_write_buffer(self.queue, pointer(buffer), CL_TRUE, 0, bytes, first, 0, ptr::null())
         })
     }
 
     unsafe fn download(&self, buffer: Handle, offset: usize, target: *mut u8, bytes: usize) -> Result<(), Error> {
-        // SAFETY: The caller's promise, and the call blocks.
+        // SAFETY: The buffer has `bytes` from `offset` on, `target` has room for them, and the call blocks.
         self.queued("a download", unsafe {
             queue::enqueue_read_buffer(
                 self.queue,
@@ -178,7 +178,7 @@ impl Driver for OpenCl {
 
     unsafe fn launch(&self, code: Handle, groups: usize, buffers: &[Handle], words: &[u64]) -> Result<(), Error> {
         let (mut queued, code) = (self.queued.lock().unwrap_or_else(PoisonError::into_inner), pointer(code));
-        // SAFETY: The caller's promise. OpenCL copies each argument as it is set.
+        // SAFETY: The kernel and the buffers are this driver's, and it stays inside them. Each argument is copied.
         let launch = || unsafe {
             for (n, &buffer) in (0..).zip(buffers) {
                 kernel::set_kernel_arg(code, n, size_of::<usize>(), ptr::from_ref(&pointer(buffer)).cast())?;

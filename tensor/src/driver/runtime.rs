@@ -89,7 +89,7 @@ impl Memory {
             return Ok(());
         }
         self.runtime.downloads.fetch_add(1, Relaxed);
-        // SAFETY: The caller's promise, and the memory is that driver's.
+        // SAFETY: The memory is that driver's and has these bytes, and `target` has room for them.
         unsafe { self.runtime.driver.download(self.handle, range.start, target, range.len()) }
     }
 }

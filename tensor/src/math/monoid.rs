@@ -3,7 +3,7 @@
 use super::Isa;
 use super::methods::{Analytic, Arithmetic, Compare};
 use crate::base::Element;
-use crate::base::formula::{Callee, Operator, Reducer, Slot, Value, Witness};
+use crate::ir::formula::{Callee, Operator, Reducer, Slot, Value, Witness};
 
 /// An associative, commutative operation on the compute type `C`, with its identity.
 #[diagnostic::on_unimplemented(

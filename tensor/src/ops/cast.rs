@@ -1,6 +1,6 @@
 //! Converting elements to another type.
 
-use crate::launch::reduction::convert;
+use super::over::convert;
 use crate::{Element, Rank, Tensor, TensorRef};
 
 impl<T: Element, R: Rank> TensorRef<T, R> {

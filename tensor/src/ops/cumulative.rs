@@ -1,6 +1,6 @@
 //! Running sums and products.
 
-use crate::launch::reduction::scan_as;
+use super::over::scan_as;
 use crate::math::monoid::{Prod, Sum};
 use crate::{Axis, Rank, Summable, Tensor, TensorRef};
 

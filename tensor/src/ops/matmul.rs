@@ -1,9 +1,9 @@
 //! Matrix products.
 
+use super::over::{is_half, try_stored};
+use super::product::MatrixProduct;
 use crate::base::{Convert, OrPanic};
-use crate::launch::matmul::Product;
-use crate::launch::operand::{Form, Scalar, ScalarFor, Shaped};
-use crate::launch::reduction::{is_half, try_stored};
+use crate::glue::operand::{Form, Scalar, ScalarFor, Shaped};
 use crate::{Broadcast, Dyn, Element, Error, Num, R0, R1, R2, R3, R4, R5, R6, R7, R8, Rank};
 use crate::{Tensor, TensorRef, ufunc};
 
@@ -88,7 +88,7 @@ impl<T: Num, R: Rank> TensorRef<T, R> {
     where
         R: MatmulRank<S>,
     {
-        try_stored("matmul", Product::new("matmul", self, right)?.compute()?)
+        try_stored("matmul", MatrixProduct::new("matmul", self, right)?.compute()?)
     }
 
     /// Overwrites `result`, which has the product's shape and any strides, with [`matmul`](Self::matmul).
@@ -96,7 +96,7 @@ impl<T: Num, R: Rank> TensorRef<T, R> {
     /// It allocates no tensor. All but small products may allocate working memory.
     #[track_caller]
     pub fn matmul_into<S: Rank, O: Rank>(&self, right: &TensorRef<T, S>, result: &mut TensorRef<T, O>) {
-        let product = Product::new("matmul_into", self, right).or_panic();
+        let product = MatrixProduct::new("matmul_into", self, right).or_panic();
         if const { is_half::<T>() } {
             product.stage(result, |result, sums| round_into::<T, T::Compute, _, _>(result, sums)).or_panic();
         } else {
@@ -113,7 +113,7 @@ impl<T: Num, R: Rank> TensorRef<T, R> {
         right: &TensorRef<T, B>,
     ) {
         let (alpha, product) =
-            (Convert::convert::<T::Compute>(alpha), Product::new("add_matmul", left, right).or_panic());
+            (Convert::convert::<T::Compute>(alpha), MatrixProduct::new("add_matmul", left, right).or_panic());
         if !is_half::<T>() && alpha == T::Compute::ONE {
             return product.write(self, true).or_panic();
         }
@@ -137,7 +137,7 @@ impl<T: Num, R: Rank> TensorRef<T, R> {
     {
         let (a, b) = (self.axes().0, right.axes().0);
         assert!(a.len() < 2 || b.len() < 3, "dot: of shapes {a:?} and {b:?}, the second is a batch, so use `matmul`");
-        let product = Product::new("dot", self, right).or_panic();
+        let product = MatrixProduct::new("dot", self, right).or_panic();
         R::Dot::try_make(|| product.scalar(), || try_stored("dot", product.compute()?)).or_panic()
     }
 }

@@ -5,6 +5,8 @@ mod cumulative;
 mod matmul;
 mod movement;
 mod operators;
+pub mod over;
+mod product;
 mod reduce;
 mod softmax;
 mod sorting;

@@ -4,8 +4,8 @@ use std::ops;
 
 use super::ufuncs;
 use crate::base::Seal;
-use crate::launch::operand::{Forms, Operand, ScalarFor, Shaped};
-use crate::launch::strided::Strided;
+use crate::glue::operand::{Forms, Operand, ScalarFor, Shaped};
+use crate::ir::view::View;
 use crate::{Argument, Bits, Complex, Dyn, Num, Rank, Target, bf16, f16, ufunc};
 use crate::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
 
@@ -21,8 +21,8 @@ impl<T, R: Rank> Target<T> for Assigned<'_, T, R> {
     const SEAL: Seal = Seal;
 
     #[inline]
-    fn strided_mut(&mut self) -> Strided<'_> {
-        Strided::update(self.0)
+    fn erase_mut(&mut self) -> View<'_> {
+        self.0.erased_mut()
     }
 }
 

@@ -1,9 +1,11 @@
 //! Reductions of a whole tensor, of one axis, and of several.
 
-use crate::launch::reduction::{Over, stored};
+use super::over::{Over, stored};
 use crate::math::methods::Arithmetic;
 use crate::math::monoid::{Extreme, Max, Min, Monoid, Prod, Sum};
-use crate::{Axes, Axis, Complex, DType, Element, Num, Ordered, R0, Rank, Summable, Tensor, TensorRef, ufunc};
+use crate::{
+    Axes, Axis, Complex, DType, Element, Num, Ordered, R0, R2, R4, Rank, Summable, Tensor, TensorRef, comprehend, ufunc,
+};
 
 /// The type of a variance.
 type Spread<T> = <<T as Summable>::Mean as Num>::Real;
@@ -13,16 +15,20 @@ type Compute<T> = <T as Element>::Compute;
 ufunc! {
     fn share<C: Element, U: Element>(total: C, count: f64) -> U { (total as Complex<f64>).unscale(count) as U }
 
-    // The mean, and by how much its rounding raises the sum of the squared distances from it.
-    fn centred<T: Element, C: Element>(first: T, offsets: C, count: f64) -> (C, f64) {
-        let (start, offset) = (first as Complex<f64>, (offsets as Complex<f64>).unscale(count));
-        let mean = start + offset;
-        (mean as C, count * ((start - mean) + offset).norm_sqr())
+    // The mean, from the first value and the sum of the offsets from that.
+    fn centre<C: Element>(first: C, offsets: C, count: f64) -> C {
+        (first as Complex<f64> + (offsets as Complex<f64>).unscale(count)) as C
     }
 
-    fn moment<U: Element>(squares: f64, excess: f64, freedom: f64, root: bool) -> U {
+    // By how much the mean's rounding raises the sum of the squared distances from it.
+    fn excess<C: Element>(first: C, offsets: C, count: f64) -> f64 {
+        let (start, offset) = (first as Complex<f64>, (offsets as Complex<f64>).unscale(count));
+        count * ((start - (start + offset)) + offset).norm_sqr()
+    }
+
+    fn moment(squares: f64, excess: f64, freedom: f64, root: bool) -> f64 {
         let variance = (if squares < excess { 0.0 } else { squares - excess }) / freedom;
-        (if root { variance.sqrt() } else { variance }) as U
+        if root { variance.sqrt() } else { variance }
     }
 }
 
@@ -58,17 +64,27 @@ fn spread_in<C: Arithmetic + Element<Compute = C>, T: Summable, R: Rank, S: Rank
     ddof: usize,
     root: bool,
 ) -> Tensor<Spread<T>, S> {
-    let (count, kept) = (over.count() as f64, Over { keeps: true, ..over });
     if x.is_empty() {
         return share::<C, Spread<T>, _, _>(over.fold::<Sum, C, T, R, S>(x), 0.0);
     }
-    let first = (0..x.rank()).filter(|&axis| over.has(axis)).fold(x.view(), |first, axis| first.slice_axis(axis, ..1));
-    let (centre, excess): (Tensor<C, R>, Tensor<f64, R>) =
-        centred::<T, C, _, _, _>(&first, kept.distance::<T, T, C, R, R>(x, &first), count);
-    let squares = kept.squared_distance::<T, C, f64, R, R>(x, &centre);
-    let spread: Tensor<Spread<T>, R> =
-        moment::<Spread<T>, _, _, _, _>(squares, excess, over.count().saturating_sub(ddof) as f64, root);
-    spread.reinterpret(&over.result(over.keeps), crate::Order::RowMajor)
+    let spread = spread_of_lanes::<C, T, Spread<T>>(&over.lanes(x, 2), over.count(), ddof, root);
+    spread.into_rank_padded(&over.result(over.keeps))
+}
+
+#[track_caller]
+fn spread_of_lanes<C: Arithmetic + Element<Compute = C>, T: Element, U: Element>(
+    x: &TensorRef<T, R4>,
+    count: usize,
+    ddof: usize,
+    root: bool,
+) -> Tensor<U, R2> {
+    let (count, freedom) = (count as f64, count.saturating_sub(ddof) as f64);
+    comprehend!([a, b] = {
+        let first = x[a, b, 0, 0] as C;
+        let offsets = sum(x[a, b, r, s] as C - first for r, s);
+        let squares = sum((x[a, b, r, s] as C - centre(first, offsets, count)).norm_sqr() as f64 for r, s);
+        moment(squares, excess(first, offsets, count), freedom, root) as U
+    })
 }
 
 #[track_caller]
@@ -91,13 +107,11 @@ fn position<M: Extreme<T::Compute>, T: Ordered, R: Rank, S: Rank>(
     x: &TensorRef<T, R>,
 ) -> Tensor<i64, S> {
     over.expect_elements();
-    if over.axes.count_ones() == 1 {
+    if over.rank() <= 1 {
         return over.find::<M, T, R, S>(x);
     }
-    let (reduced, kept): (Vec<_>, Vec<_>) = (0..x.rank()).partition(|&axis| over.has(axis));
-    let shape = [x.len() / over.count(), over.count()];
-    let rows = x.permute([kept, reduced].concat()).reshape(shape);
-    let found: Tensor<i64, crate::R1> = Over::axis(over.name, &shape, 1).find::<M, T, _, _>(&rows);
+    let lanes = over.lanes(x, 1);
+    let found: Tensor<i64, crate::R3> = Over::axis(over.name, lanes.axes().0, 3).find::<M, T, _, _>(&lanes);
     found.reinterpret(&over.result(over.keeps), crate::Order::RowMajor)
 }
 

@@ -1,14 +1,13 @@
 //! Softmax and its logarithm.
 
+use super::over::around;
 use crate::base::OrPanic;
-use crate::launch::reduction::around;
 use crate::{Axis, Error, Float, R3, Rank, Tensor, TensorRef, try_comprehend};
 
 fn softmax<T: Float>(x: &TensorRef<T, R3>) -> Result<Tensor<T, R3>, Error> {
     try_comprehend! {
-        let top[n, m] = max(x[n, d, m] for d);
-        let total[n, m] = sum((x[n, d, m] - top[n, m]).exp() for d);
-        [n, d, m] = ((x[n, d, m] - top[n, m]).exp() / total[n, m]) as T
+        let weight[n, d, m] = (x[n, d, m] - max(x[n, e, m] for e)).exp();
+        [n, d, m] = (weight[n, d, m] / sum(weight[n, e, m] for e)) as T
     }
 }
 

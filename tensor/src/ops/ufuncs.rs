@@ -18,7 +18,7 @@
 //! assert_eq!(x.clamp(0.0, 5.0), tensor![4.0, 0.0, 5.0]);
 //! ```
 
-use crate::launch::operand::{Forms, Operand, Shaped};
+use crate::glue::operand::{Forms, Operand, Shaped};
 use crate::math::methods::Real;
 use crate::{Argument, Bits, Element, Float, Inexact, Int, Num, Ordered, Rank, Tensor, TensorRef, ufunc};
 

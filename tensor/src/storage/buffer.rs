@@ -7,7 +7,7 @@ use std::num::NonZero;
 use std::ptr::NonNull;
 
 use super::{Mirror, Residence};
-use crate::base::{DType, Error};
+use crate::base::Error;
 use crate::driver::{Memory, Runtime};
 
 const CACHE_LINE: usize = 64;
@@ -128,7 +128,7 @@ impl RawBuffer {
     pub(crate) unsafe fn into_vec<T>(self, len: usize) -> Vec<T> {
         let (first, capacity) = (self.as_ptr().cast(), self.size() / size_of::<T>());
         mem::forget(self);
-        // SAFETY: a `Vec` allocated this size and alignment, and the caller vouches for the elements.
+        // SAFETY: a `Vec` allocated this size and alignment, and nothing else owns the first `len` elements.
         unsafe { Vec::from_raw_parts(first, len, capacity) }
     }
 
@@ -148,10 +148,10 @@ impl RawBuffer {
 
     /// Uninitialised room for `bytes` of elements, on a device or else on the host.
     #[inline]
-    pub(crate) fn on(runtime: Option<&'static Runtime>, dtype: DType, bytes: usize) -> Result<Self, Error> {
+    pub(crate) fn on(runtime: Option<&'static Runtime>, bytes: usize) -> Result<Self, Error> {
         let Some(runtime) = runtime else { return Self::new(bytes, Layout::new::<u8>()) };
         let memory = runtime.allocate(bytes)?;
-        Ok(Self::mirrored(Mirror::new(Self::new(bytes, Layout::new::<u8>())?, memory, dtype, bytes, false)))
+        Ok(Self::mirrored(Mirror::new(Self::new(bytes, Layout::new::<u8>())?, memory, bytes, false)))
     }
 
     fn mirrored(mirror: Mirror) -> Self {
@@ -178,14 +178,14 @@ impl RawBuffer {
     ///
     /// # Safety
     /// The buffer starts with `bytes` of elements of this type, unchanged since it [prepared](Self::prepare_move) this move.
-    pub(crate) unsafe fn moved(self, (memory, on_host): (Option<Memory>, bool), dtype: DType, bytes: usize) -> Self {
+    pub(crate) unsafe fn moved(self, (memory, on_host): (Option<Memory>, bool), bytes: usize) -> Self {
         let host = match self.residence().is_mirrored() {
             false => self,
             // SAFETY: `mirrored` boxed it, and `self` is not dropped.
             true => unsafe { Box::from_raw(ManuallyDrop::new(self).base.as_ptr().cast::<Mirror>()) }.host,
         };
         match memory {
-            Some(memory) => Self::mirrored(Mirror::new(host, memory, dtype, bytes, on_host)),
+            Some(memory) => Self::mirrored(Mirror::new(host, memory, bytes, on_host)),
             None => host,
         }
     }
@@ -234,9 +234,11 @@ fn stagger() -> usize {
     NEXT.replace((NEXT.get() + 0x500) & STAGGER as usize)
 }
 
+/// # Safety
+/// The mirror was boxed, and is not used again.
 #[cold]
 unsafe fn drop_mirror(mirror: NonNull<Mirror>) {
-    // SAFETY: The caller gives up the box.
+    // SAFETY: The mirror was boxed, and is not used again.
     drop(unsafe { Box::from_raw(mirror.as_ptr()) });
 }
 

@@ -1,7 +1,6 @@
 //! Initialising memory one element at a time, safely across panics.
 
-use std::mem::{self, MaybeUninit};
-use std::{ptr, slice};
+use std::{mem, ptr};
 
 /// The elements written so far to fresh memory. It drops them unless it is [finished](Self::finish).
 pub(crate) struct Filling<T> {
@@ -19,23 +18,9 @@ impl<T> Filling<T> {
     /// The memory has room for one more element, and outlives `self`.
     #[inline]
     pub(crate) unsafe fn push(&mut self, value: T) {
-        // SAFETY: the caller vouches for the room.
+        // SAFETY: the memory has room for an element after the `len` that are written.
         unsafe { self.first.add(self.len).write(value) };
         self.len += 1;
-    }
-
-    /// # Safety
-    /// The memory has room for as many more elements, and outlives `self`.
-    #[inline]
-    pub(crate) unsafe fn extend_from_slice(&mut self, values: &[T])
-    where
-        T: Clone,
-    {
-        // SAFETY: the caller vouches for the room.
-        let room =
-            unsafe { slice::from_raw_parts_mut(self.first.add(self.len).cast::<MaybeUninit<T>>(), values.len()) };
-        room.write_clone_of_slice(values);
-        self.len += values.len();
     }
 
     /// Leaves the elements to the memory's owner, and counts them.

@@ -9,14 +9,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::RawBuffer;
-use crate::base::{DType, Device, Error, OrPanic};
-use crate::driver::faults::{self, Ledger};
+use crate::base::{Device, Error, OrPanic};
+use crate::driver::faults::{self, FaultLog};
 use crate::driver::{Memory, Runtime};
 
 pub(crate) struct Mirror {
     pub(super) host: RawBuffer,
     pub memory: Memory,
-    pub dtype: DType,
     pub bytes: usize,
     /// Changes only under the lock.
     on_host: AtomicBool,
@@ -26,14 +25,14 @@ pub(crate) struct Mirror {
 struct State {
     on_device: bool,
     /// That of the thread whose kernel wrote it last.
-    writer: Option<Arc<Ledger>>,
+    writer: Option<Arc<FaultLog>>,
 }
 
 impl Mirror {
     /// The elements are in `host` if `on_host`, and otherwise are about to be written on the device.
-    pub(super) fn new(host: RawBuffer, memory: Memory, dtype: DType, bytes: usize, on_host: bool) -> Self {
+    pub(super) fn new(host: RawBuffer, memory: Memory, bytes: usize, on_host: bool) -> Self {
         let state = Mutex::new(State { on_device: !on_host, writer: None });
-        Self { host, memory, dtype, bytes, on_host: on_host.into(), state }
+        Self { host, memory, bytes, on_host: on_host.into(), state }
     }
 
     pub fn runtime(&self) -> &'static Runtime {
@@ -61,7 +60,7 @@ impl Mirror {
     pub unsafe fn use_on_device(&self, writes: bool) -> Result<(), Error> {
         let mut state = self.state();
         if !state.on_device {
-            // SAFETY: The caller's promise. One side always has the elements, and they have no padding.
+            // SAFETY: The host has the elements, as the device does not. Nothing writes them, and they have no padding.
             self.memory.upload(unsafe { std::slice::from_raw_parts(self.start(), self.bytes) })?;
             state.on_device = true;
         }
@@ -71,13 +70,13 @@ impl Mirror {
         Ok(())
     }
 
-    /// Has whoever reads it check this ledger.
-    pub fn blame(&self, ledger: &Arc<Ledger>) {
-        self.state().writer = Some(ledger.clone());
+    /// Has whoever reads it check this fault log.
+    pub fn check_on_read(&self, log: &Arc<FaultLog>) {
+        self.state().writer = Some(log.clone());
     }
 
     fn check(&self, state: &State) -> Result<(), Error> {
-        faults::check(self.runtime()).and_then(|()| state.writer.as_ref().map_or(Ok(()), |ledger| ledger.check()))
+        faults::check(self.runtime()).and_then(|()| state.writer.as_ref().map_or(Ok(()), |log| log.check()))
     }
 
     /// Downloads the elements, unless the host has them. Reports a fault that they may have come from.
@@ -103,7 +102,7 @@ impl Mirror {
     /// # Safety
     /// Nothing is writing the host's elements, and `target` has room.
     pub unsafe fn copy_out(&self, range: Range<usize>, target: *mut u8) -> Result<(), Error> {
-        // SAFETY: The caller's promise.
+        // SAFETY: Nothing is writing the host's elements, and `target` has room for the range.
         unsafe {
             self.use_on_device(false)?;
             self.check(&self.state())?;

@@ -3,13 +3,14 @@
 use std::alloc::Layout;
 use std::mem;
 
-use super::resident::{Lattice, copy};
-use super::transfer::{Written, copy_numbers, write_along};
+use super::transfer::{Written, copy, write_along};
 use super::{Tensor, TensorRef};
 use crate::Error;
 use crate::base::OrPanic;
+use crate::ir::problem::Broadcasting;
+use crate::ir::view::{Usage, View};
 use crate::layout::{Geometry, Rank, Route, checked_len, offset_of};
-use crate::storage::{Mirror, RawBuffer};
+use crate::storage::RawBuffer;
 
 /// A row-major tensor that is being filled, box by box. If it is dropped, so is what it holds.
 pub(crate) struct Assembly<T, R: Rank> {
@@ -26,7 +27,7 @@ impl<T: Clone, R: Rank> Assembly<T, R> {
     pub(crate) fn new(operation: &'static str, shape: &[usize], model: &TensorRef<T, R>) -> Result<Self, Error> {
         let missing = checked_len(operation, shape, size_of::<T>())?;
         let buffer = match model.mirror() {
-            Some(mirror) => RawBuffer::on(Some(mirror.runtime()), mirror.dtype, missing * size_of::<T>())?,
+            Some(mirror) => RawBuffer::on(Some(mirror.runtime()), missing * size_of::<T>())?,
             None => RawBuffer::new(missing, Layout::new::<T>())?,
         };
         Ok(Self { pieces: Vec::new(), buffer, geometry: Geometry::row_major(shape), missing, operation })
@@ -47,14 +48,12 @@ impl<T: Clone, R: Rank> Assembly<T, R> {
         assert!(part.shape.len() == corner.len() && room.zip(part.shape).all(|(room, &len)| len <= room));
         let (target, residence) = (self.buffer.as_ptr().cast::<T>().wrapping_offset(offset), self.buffer.residence());
         self.missing -= piece.len();
-        if let Some(&Mirror { dtype, .. }) = residence.mirror().or(piece.mirror()) {
-            let target = Lattice { residence, first: target.cast(), strides: whole.strides, dtype };
+        if let Some(source) = piece.bits() {
+            let target =
+                View { first: target.cast(), strides: whole.strides, usage: Usage::Write, residence, ..source };
+            let stage = Broadcasting { shape: part.shape, ..Broadcasting::default() };
             // SAFETY: the box lies in the buffer, and has the piece's shape and type.
-            return unsafe { copy(self.operation, part.shape, [piece.lattice(dtype), target]) }.or_panic();
-        }
-        // SAFETY: the box lies in the buffer.
-        if unsafe { copy_numbers(piece.as_ptr(), part, target, Some(whole.strides)) } {
-            return;
+            return drop(unsafe { copy(self.operation, &stage, &[source, target]) }.or_panic());
         }
         // SAFETY: the box lies in the buffer, which outlives `pieces`, and nothing else has been written there.
         let written = unsafe { write_along(piece.as_ptr(), Route::new(part, whole.strides), target, T::clone) };

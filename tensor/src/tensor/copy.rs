@@ -3,12 +3,16 @@
 use std::alloc::Layout;
 use std::{mem, ptr, slice};
 
-use super::transfer::{copy_numbers, row, write_along};
+use super::header::Header;
+use super::transfer::{copy, row, write_along};
 use super::{Tensor, TensorCow, TensorRef, TensorView};
 use crate::Error;
 use crate::base::OrPanic;
+use crate::ir::problem::Broadcasting;
+use crate::ir::view::{Usage, View};
 use crate::layout::{Geometry, Order, Rank, Route, Strided, checked_len, is_dense};
-use crate::storage::{RawBuffer, reserve_vec};
+use crate::plan::cost::is_one_row;
+use crate::storage::{RawBuffer, Residence, reserve_vec};
 
 /// Writes `make` of each element to `target` in row-major order, calling it in whatever order suits
 /// the cache. If it panics, what it has made is dropped.
@@ -18,58 +22,77 @@ use crate::storage::{RawBuffer, reserve_vec};
 #[inline]
 unsafe fn copy_to<T, U>(source: *const T, layout: Strided<'_>, target: *mut U, make: impl Fn(&T) -> U) {
     if mem::needs_drop::<U>() || !is_dense(layout.shape, layout.strides, Order::RowMajor) {
-        // SAFETY: the conditions are the same.
+        // SAFETY: the route leads to the shared elements, and once to each place in `target`, which is other memory.
         return unsafe { write_along(source, Route::dense(layout), target, make).keep() };
     }
-    // Planning would take longer than a small copy.
     let len = layout.shape.iter().product();
     // SAFETY: both sides are dense, and have this length.
     let (from, to) = unsafe { (slice::from_raw_parts(source, len), slice::from_raw_parts_mut(target.cast(), len)) };
     row(from, to, &mut |slot, element| _ = slot.write(make(element)));
 }
 
-/// [`copy_to`], where `make` of a number is that number.
-#[inline]
-unsafe fn duplicate_to<T>(source: *const T, layout: Strided<'_>, target: *mut T, make: impl Fn(&T) -> T) {
-    // SAFETY: the conditions are the same.
-    unsafe {
-        if !copy_numbers(source, layout, target, None) {
-            copy_to(source, layout, target, make);
-        }
-    }
-}
-
 impl<T, R: Rank> TensorRef<T, R> {
-    /// A row-major tensor of this shape, on the host.
-    ///
-    /// # Safety
-    /// Given room for its elements, `fill` writes them all.
-    unsafe fn filled<U>(&self, fill: impl FnOnce(*mut U)) -> Result<Tensor<U, R>, Error> {
-        let shape = self.axes().0;
-        let buffer = RawBuffer::new(checked_len("copy", shape, size_of::<U>())?, Layout::new::<U>())?;
-        fill(buffer.as_ptr().cast());
-        // SAFETY: the caller's promise.
-        Ok(unsafe { Tensor::from_raw_buffer(buffer, shape) })
-    }
-
     /// A row-major tensor, on the host, of `make` of each element, called in any order.
     pub(crate) fn copy_with<U>(&self, make: impl Fn(&T) -> U) -> Result<Tensor<U, R>, Error> {
+        let shape = self.axes().0;
+        let buffer = RawBuffer::new(checked_len("copy", shape, size_of::<U>())?, Layout::new::<U>())?;
         // SAFETY: the room is new, and the copy fills it.
-        unsafe { self.filled(|target| copy_to(self.as_ptr(), self.header.layout(), target, make)) }
+        unsafe {
+            copy_to(self.as_ptr(), self.header.layout(), buffer.as_ptr().cast(), make);
+            Ok(Tensor::from_raw_buffer(buffer, shape))
+        }
     }
 
-    /// The same where `make` clones or moves an element, which numbers can do without.
+    /// A row-major copy on the same device, if it holds numbers.
+    #[track_caller]
+    pub(super) fn copy_bits(&self) -> Option<Result<Tensor<T, R>, Error>> {
+        let source = self.bits()?;
+        let stage = Broadcasting { shape: source.shape, ..Broadcasting::default() };
+        // SAFETY: the launch fills a new buffer with the bits of these elements.
+        let copied = unsafe { copy("copy", &stage, &[source, View::fresh(source.dtype())]) };
+        // SAFETY: the launch has filled the buffer, and a tensor's shape has passed `checked_len`.
+        Some(copied.map(|outcome| unsafe { Tensor::from_raw_buffer(outcome.into_buffer(), source.shape) }))
+    }
+
+    /// Whether a copy is one row on the host, which is best left to `memcpy`.
+    #[inline]
+    fn is_one_row(&self) -> bool {
+        self.mirror().is_none() && self.is_contiguous() && is_one_row(self.len(), 0, 2)
+    }
+
+    /// A row-major copy on the same device, where `make` clones or moves an element. Numbers do without it.
+    #[track_caller]
     pub(crate) fn duplicate_with(&self, make: impl Fn(&T) -> T) -> Result<Tensor<T, R>, Error> {
-        // SAFETY: as above.
-        unsafe { self.filled(|target| duplicate_to(self.as_ptr(), self.header.layout(), target, make)) }
+        if !self.is_one_row()
+            && let Some(copied) = self.copy_bits()
+        {
+            return copied;
+        }
+        self.copy_with(make)
     }
 
     /// Like [`duplicate_with`](Self::duplicate_with), into a `Vec`.
     fn vec_with(&self, make: impl Fn(&T) -> T) -> Result<Vec<T>, Error> {
-        let mut elements = reserve_vec(self.len())?;
-        // SAFETY: the `Vec` is new and has room for every element, and the copy fills it.
+        let (mut elements, first, layout) = (reserve_vec::<T>(self.len())?, self.as_ptr(), self.header.layout());
+        // SAFETY: the `Vec` is new and has room for every element, and the copy fills it. They are on the host now.
         unsafe {
-            duplicate_to(self.as_ptr(), self.header.layout(), elements.as_mut_ptr(), make);
+            if let Some(source) = self.bits().filter(|_| !self.is_one_row()) {
+                let dense = Header::<T, R>::dense(self.header.first, layout.shape, Order::RowMajor);
+                let source = View { residence: Residence::HOST, ..source };
+                let target = View {
+                    first: elements.as_mut_ptr().cast(),
+                    strides: dense.layout().strides,
+                    usage: Usage::Write,
+                    ..source
+                };
+                copy(
+                    "copy",
+                    &Broadcasting { shape: layout.shape, allocates: true, ..Broadcasting::default() },
+                    &[source, target],
+                )?;
+            } else {
+                copy_to(first, layout, elements.as_mut_ptr(), make);
+            }
             elements.set_len(self.len());
         }
         Ok(elements)
@@ -85,7 +108,7 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
 
     #[track_caller]
     pub(crate) fn try_to_owned(&self) -> Result<Tensor<T, R>, Error> {
-        self.mirror().map_or_else(|| self.duplicate_with(T::clone), |mirror| self.copy_on_device(mirror))
+        self.duplicate_with(T::clone)
     }
 
     /// A copy that is laid out in `order`. Its shape and the element at each position are the same.
@@ -184,11 +207,8 @@ impl<T, R: Rank> Tensor<T, R> {
     #[track_caller]
     pub(super) unsafe fn move_through<S: Rank>(self, geometry: Geometry<S>) -> Tensor<T, S> {
         // SAFETY: each element is read once, nothing can panic after the first, and the old ones are not dropped.
-        let moved = unsafe {
-            let view = TensorView::new(self.header.select(geometry));
-            self.mirror()
-                .map_or_else(|| view.duplicate_with(|element| ptr::read(element)), |mirror| view.copy_on_device(mirror))
-        };
+        let moved =
+            unsafe { TensorView::new(self.header.select(geometry)).duplicate_with(|element| ptr::read(element)) };
         let moved = moved.or_panic();
         drop(self.into_buffer());
         moved

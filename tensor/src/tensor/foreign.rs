@@ -42,7 +42,7 @@ impl<T, R: Rank> TensorView<'_, T, R> {
     /// for the view's lifetime.
     #[track_caller]
     pub(crate) unsafe fn from_foreign(first: *const T, shape: &[usize], strides: &[isize]) -> Self {
-        // SAFETY: the shape has been checked, and the caller vouches for the elements.
+        // SAFETY: the shape has been checked, and each position leads to an element that the view can share.
         unsafe { Self::new(Header::foreign(first.cast_mut(), shape, strides)) }
     }
 }
@@ -53,7 +53,7 @@ impl<T, R: Rank> TensorViewMut<'_, T, R> {
     /// reaches during the view's lifetime.
     #[track_caller]
     pub(crate) unsafe fn from_foreign(first: *mut T, shape: &[usize], strides: &[isize]) -> Self {
-        // SAFETY: the shape has been checked, and the caller vouches for the elements.
+        // SAFETY: the shape has been checked, and each position has its own element, which only the view reaches.
         unsafe { Self::new(Header::foreign(first, shape, strides)) }
     }
 }

@@ -9,6 +9,7 @@ mod construct;
 mod convert;
 mod copy;
 mod cow;
+mod erased;
 #[cfg(any(feature = "faer", feature = "ndarray"))]
 mod foreign;
 mod header;
@@ -40,7 +41,7 @@ pub(crate) use like::view_of;
 pub use nested::Nested;
 pub use owned::Tensor;
 pub use reference::TensorRef;
-pub(crate) use resident::{Lattice, bits, map_work};
 pub use to_device::ToDevice;
+pub(crate) use transfer::copy;
 pub use view::TensorView;
 pub use view_mut::TensorViewMut;

@@ -45,7 +45,7 @@ impl<T, R: Rank> TensorRef<T, R> {
     #[inline]
     pub(super) unsafe fn new_mut(header: &mut Header<T, R>) -> &mut Self {
         let wide = ptr::slice_from_raw_parts_mut(ptr::from_mut(header).cast::<()>(), 0);
-        // SAFETY: as in `new`.
+        // SAFETY: `Self` is `repr(C)`: a header, then a tail of no size.
         unsafe { &mut *(wide as *mut Self) }
     }
 
@@ -141,12 +141,5 @@ impl<T, R: Rank> TensorRef<T, R> {
     pub fn view(&self) -> TensorView<'_, T, R> {
         // SAFETY: the view borrows `self`.
         unsafe { TensorView::new(self.header.clone()) }
-    }
-
-    /// The host address of the first element, which is not brought back from a device, with the shape and the strides.
-    #[inline]
-    pub(crate) fn raw_parts(&self) -> (*mut T, &[usize], &[isize]) {
-        let (shape, strides) = self.axes();
-        (self.header.first.as_ptr(), shape, strides)
     }
 }

@@ -136,7 +136,7 @@ impl<T, R: Rank> Tensor<T, R> {
         let Strided { shape, strides } = geometry.strided();
         match [Order::RowMajor, Order::ColumnMajor].into_iter().find(|&order| is_dense(shape, strides, order)) {
             Some(order) => self.reinterpret(shape, order),
-            // SAFETY: the caller vouches for the geometry.
+            // SAFETY: the geometry comes from this layout, and reaches each element once.
             None => unsafe { self.move_through(geometry) },
         }
     }

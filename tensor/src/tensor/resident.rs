@@ -1,93 +1,15 @@
-//! Tensors on devices: moving them there and back, and copying their elements without the host.
+//! Tensors on devices: moving them there and back.
 
+use super::transfer::copy;
 use super::{Tensor, TensorRef};
-use crate::backend::device::{Launcher, Task, Typing, Work, venue};
-use crate::base::formula::Formula;
 use crate::base::{DType, OrPanic};
 use crate::driver::Runtime;
-use crate::kernel::nest::{Flow, Nest};
+use crate::exec::device::common_device;
+use crate::ir::problem::Broadcasting;
+use crate::ir::view::{Usage, View};
 use crate::layout::{Order, Rank, checked_len};
 use crate::storage::{Mirror, RawBuffer, Residence};
 use crate::{Device, Element, Error, TensorCow, TensorView};
-
-/// Elements with the shape of a kernel, and no type.
-#[derive(Clone, Copy)]
-pub(crate) struct Lattice<'a> {
-    pub residence: Residence,
-    pub first: *mut u8,
-    pub strides: &'a [isize],
-    pub dtype: DType,
-}
-
-/// A type whose values are moved without changing a bit, in place of any of its size.
-pub(crate) fn bits(dtype: DType) -> DType {
-    [DType::U8, DType::U16, DType::U32, DType::U64, DType::Complex64][dtype.size().ilog2() as usize]
-}
-
-/// Admits the operands, and gives the work of a map over them. The last is written, and read if it `updates`.
-/// A source that travels is passed as a scalar if it has one element.
-///
-/// # Safety
-/// Each has an element of its type at every position, and outlives the launcher. The last is exclusive.
-pub(crate) unsafe fn map_work(
-    launcher: &mut Launcher,
-    shape: &[usize],
-    operands: &[Lattice<'_>],
-    formula: Formula,
-    updates: bool,
-) -> Result<Work, Error> {
-    let mut nest = Nest::default();
-    shape.iter().for_each(|&len| nest.push_axis(len, false));
-    for (n, &Lattice { residence, first, strides, dtype }) in operands.iter().enumerate() {
-        let step = |axis: usize| if shape[axis] > 1 { strides[axis].wrapping_mul(dtype.size() as isize) } else { 0 };
-        let reach =
-            (0..shape.len()).map(|axis| step(axis).unsigned_abs() * shape[axis].saturating_sub(1)).sum::<usize>();
-        let flow = match n + 1 == operands.len() {
-            true => {
-                if updates {
-                    Flow::Update
-                } else {
-                    Flow::Write
-                }
-            }
-            false => {
-                if residence == Residence::TRAVELLING && reach == 0 {
-                    Flow::Fixed
-                } else {
-                    Flow::Read
-                }
-            }
-        };
-        if flow != Flow::Fixed {
-            // SAFETY: The caller's promise, and what travels is a slice, with any axes broadcast.
-            unsafe { launcher.admit(residence, first, reach + dtype.size(), flow.writes()) }?;
-        }
-        nest.push_port(flow, first, dtype.size(), step);
-    }
-    Ok(Work {
-        nest,
-        types: operands.iter().map(|operand| Typing::Element(operand.dtype)).collect(),
-        formula,
-        task: Task::Map,
-    })
-}
-
-/// Copies elements on a device.
-///
-/// # Safety
-/// Both have an element at every position, of one size. The target is exclusive.
-#[track_caller]
-pub(super) unsafe fn copy(operation: &'static str, shape: &[usize], sides: [Lattice<'_>; 2]) -> Result<(), Error> {
-    let runtime = venue(operation, sides.iter().map(|side| side.residence), None)?.expect("one side is on a device");
-    if shape.contains(&0) {
-        return Ok(());
-    }
-    let (mut launcher, sides) =
-        (Launcher::new(runtime, operation), sides.map(|side| Lattice { dtype: bits(side.dtype), ..side }));
-    // SAFETY: The caller's promise.
-    unsafe { map_work(&mut launcher, shape, &sides, Formula::copy(), false).and_then(|work| launcher.run(work)) }?;
-    launcher.finish(false)
-}
 
 impl<T, R: Rank> TensorRef<T, R> {
     #[inline]
@@ -101,25 +23,11 @@ impl<T, R: Rank> TensorRef<T, R> {
         self.header.residence.mirror()
     }
 
-    pub(crate) fn lattice(&self, dtype: DType) -> Lattice<'_> {
-        Lattice { residence: self.residence(), first: self.header.first.as_ptr().cast(), strides: self.axes().1, dtype }
-    }
-
-    /// A row-major copy, on the device of `mirror`, which is this tensor's.
-    #[track_caller]
-    pub(super) fn copy_on_device(&self, mirror: &Mirror) -> Result<Tensor<T, R>, Error> {
-        // SAFETY: It is filled before it is returned.
-        unsafe {
-            let copied = Tensor::<T, R>::unwritten("copy", self.axes().0, mirror.runtime(), mirror.dtype)?;
-            copy("copy", self.axes().0, [self.lattice(mirror.dtype), copied.lattice(mirror.dtype)]).map(|()| copied)
-        }
-    }
-
     /// The elements of a device's view in logical order, without touching the host's copy of its buffer.
     #[track_caller]
     pub(super) fn fetch(&self, mirror: &Mirror) -> Result<Vec<T>, Error> {
         if !self.is_contiguous() {
-            let dense = self.copy_on_device(mirror)?;
+            let dense = self.copy_bits().expect("a device holds numbers")?;
             return dense.fetch(dense.mirror().expect("the copy is on the device"));
         }
         let (mut elements, len) = (crate::storage::reserve_vec::<T>(self.len())?, self.len());
@@ -153,8 +61,8 @@ impl<T, R: Rank> Tensor<T, R> {
         runtime: &'static Runtime,
         dtype: DType,
     ) -> Result<Self, Error> {
-        let buffer = RawBuffer::on(Some(runtime), dtype, checked_len(operation, shape, dtype.size())? * dtype.size())?;
-        // SAFETY: The caller's promise, and such elements are not dropped.
+        let buffer = RawBuffer::on(Some(runtime), checked_len(operation, shape, dtype.size())? * dtype.size())?;
+        // SAFETY: The buffer fits the shape. Its elements are written before they are read, and need no drop.
         Ok(unsafe { Self::from_raw_buffer(buffer, shape) })
     }
 }
@@ -180,7 +88,7 @@ impl<T: Element, R: Rank> Tensor<T, R> {
         let buffer = self.into_buffer();
         let (buffer, outcome) = match device.runtime().and_then(|runtime| buffer.prepare_move(runtime, bytes)) {
             // SAFETY: The buffer starts with the tensor's elements, and this is its own move.
-            Ok(prepared) => (unsafe { buffer.moved(prepared, T::DTYPE, bytes) }, Ok(())),
+            Ok(prepared) => (unsafe { buffer.moved(prepared, bytes) }, Ok(())),
             Err(error) => (buffer, Err(error)),
         };
         // SAFETY: Whether or not it has moved, the buffer still starts with the elements.
@@ -200,17 +108,13 @@ impl<T: Element, R: Rank> Tensor<T, R> {
         value: T,
         runtime: &'static Runtime,
     ) -> Result<Self, Error> {
-        let everywhere = vec![0; shape.len()];
-        let source = Lattice {
-            residence: Residence::TRAVELLING,
-            first: (&raw const value).cast_mut().cast(),
-            strides: &everywhere,
-            dtype: T::DTYPE,
-        };
-        // SAFETY: It is filled before it is returned.
+        // SAFETY: It is filled before it is returned, and the value has its type.
         unsafe {
             let filled = Self::unwritten(operation, shape, runtime, T::DTYPE)?;
-            copy(operation, shape, [source, filled.lattice(T::DTYPE)]).map(|()| filled)
+            let target = View { usage: Usage::Write, ..filled.bits().expect("elements are numbers") };
+            let operands = [View::single(&value, Usage::Scalar).of_type(target.dtype()), target];
+            copy(operation, &Broadcasting { shape, ..Broadcasting::default() }, &operands)?;
+            Ok(filled)
         }
     }
 }
@@ -245,7 +149,7 @@ impl<T, R: Rank> crate::TensorViewMut<'_, T, R> {
 impl<T: Element, R: Rank> TensorRef<T, R> {
     /// It, or if it travels, a copy on the device of `other`. A tensor has to be there already.
     pub(crate) fn beside(&self, operation: &'static str, other: Residence) -> Result<TensorCow<'_, T, R>, Error> {
-        match venue(operation, [other, self.residence()].into_iter(), None)? {
+        match common_device(operation, [other, self.residence()].into_iter(), None)? {
             Some(runtime) if self.mirror().is_none() => self.to(runtime.device).map(TensorCow::Owned),
             _ => Ok(self.into()),
         }

@@ -1,68 +1,46 @@
-//! The loops that carry elements along a [`Route`], from any layout to any other.
+//! Carries elements from any layout to any other: numbers by a launch, and other types along a [`Route`].
 
 use std::mem::{self, MaybeUninit};
 use std::{ptr, slice};
 
 use super::TensorRef;
-use super::resident::copy;
-use crate::backend::cpu::scratch::Aligned;
-use crate::backend::cpu::threads::WORK_PER_BYTE;
-use crate::backend::cpu::{Cpu, relayout};
-use crate::base::{DType, OrPanic};
-use crate::kernel::nest::{Flow, Nest};
+use crate::base::{Error, OrPanic};
+use crate::exec::cpu::code::Code;
+use crate::exec::cpu::memory::scratch::Aligned;
+use crate::exec::cpu::stage::map::Verbatim;
+use crate::exec::launch::{Launch, Outcome};
+use crate::ir::problem::Broadcasting;
+use crate::ir::view::{Usage, View};
 use crate::layout::{Block, Rank, Route, Strided, TILE_BYTES};
-use crate::storage::Mirror;
 
 /// Room for one tile.
 type Stage = Aligned<[u8; TILE_BYTES]>;
 
-/// With fewer elements, planning a copy for the CPU back end takes longer than it saves.
-const FEWEST_PLANNED: usize = 1 << 11;
-
-/// Copies numbers with the CPU back end, which has vector shuffles and threads, and says whether it did.
-/// It leaves other types, small copies, and long dense rows that are not worth threads.
+/// Copies numbers, on any device. A target that is new is in the outcome.
 ///
 /// # Safety
-/// `source` and `layout` describe shared elements. With the same shape and `strides`, or else row-major, `target` leads
-/// to other memory, to no place twice.
-#[inline]
-pub(super) unsafe fn copy_numbers<T>(
-    source: *const T,
-    layout: Strided<'_>,
-    target: *mut T,
-    strides: Option<&[isize]>,
-) -> bool {
-    DType::includes::<T>()
-        && layout.shape.iter().product::<usize>() >= FEWEST_PLANNED
-        // SAFETY: The caller's promise, and a number's clone is its bytes.
-        && unsafe { copy_bytes(source.cast(), layout, target.cast(), strides, size_of::<T>()) }
-}
-
-unsafe fn copy_bytes(
-    source: *const u8,
-    layout: Strided<'_>,
-    target: *mut u8,
-    strides: Option<&[isize]>,
-    size: usize,
-) -> bool {
-    let (shape, last) = (layout.shape, layout.shape.len() - 1);
-    let has_long_rows = shape[last] * size >= 64
-        && matches!(layout.strides[last], 0 | 1)
-        && strides.is_none_or(|strides| strides[last] == 1);
-    if has_long_rows
-        && Cpu::current().threads(shape.iter().product::<usize>().saturating_mul(2 * size * WORK_PER_BYTE)) == 1
-    {
-        return false;
-    }
-    let mut nest = Nest::default();
-    shape.iter().for_each(|&len| nest.push_axis(len, false));
-    let dense = |axis: usize| shape[axis + 1..].iter().product::<usize>() as isize;
-    nest.push_port(Flow::Read, source.cast_mut(), size, |axis| layout.strides[axis].wrapping_mul(size as isize));
-    nest.push_port(Flow::Write, target, size, |axis| {
-        strides.map_or_else(|| dense(axis), |strides| strides[axis]).wrapping_mul(size as isize)
-    });
-    // SAFETY: The caller's promise.
-    unsafe { relayout::run(Cpu { may_allocate: strides.is_none(), ..Cpu::current() }, &mut nest) }
+/// The source and the target broadcast to the stage's shape, and have one type. The target is exclusive, and leads
+/// to no place twice.
+#[track_caller]
+pub(crate) unsafe fn copy(
+    operation: &'static str,
+    stage: &Broadcasting<'_>,
+    operands: &[View<'_>],
+) -> Result<Outcome, Error> {
+    let (body, mut outcome) = (Verbatim(operands[0].size), [Outcome::EMPTY]);
+    // One value that goes to a device is an argument of its kernel, and needs no upload.
+    let scalar;
+    let operands = match *operands {
+        [source, target] if target.residence.is_mirrored() && source.is_travelling_value() => {
+            scalar = [View { shape: &[], strides: &[], usage: Usage::Scalar, ..source }, target];
+            &scalar
+        }
+        _ => operands,
+    };
+    // SAFETY: The loops move elements of this size.
+    unsafe { Launch::stage(operation, stage, operands, &Code::Copy(&body), &body).run(&mut outcome) }?;
+    let [outcome] = outcome;
+    Ok(outcome)
 }
 
 /// Writes `make` of each element to its place, calling it in whatever order suits the cache.
@@ -111,7 +89,7 @@ unsafe fn walk<T, U>(source: *const T, target: *mut U, block: Block, put: &mut i
     let Block { outer, inner, .. } = block;
     let target = target.cast::<MaybeUninit<U>>();
     for index in 0..outer.len {
-        // SAFETY: the caller vouches for every offset of the block.
+        // SAFETY: every offset of the block is inside its side, and the sides do not overlap.
         unsafe {
             let (from, to) = (source.offset(index as isize * outer.from), target.add(index * outer.to));
             let mut strided = |from_step: isize, to_step: usize| {
@@ -201,19 +179,15 @@ impl<T, R: Rank> TensorRef<T, R> {
         T: Clone,
     {
         assert_eq!(self.axes().0, source.axes().0, "the two sides of a copy have one shape");
-        if let Some(&Mirror { dtype, .. }) = self.mirror().or(source.mirror()) {
+        if let Some((from, to)) = source.bits().zip(self.bits()) {
+            let stage = Broadcasting { shape: from.shape, ..Broadcasting::default() };
             // SAFETY: the two have one shape and one type, and the target is borrowed exclusively.
-            return unsafe { copy("assign", self.axes().0, [source.lattice(dtype), self.lattice(dtype)]) }.or_panic();
+            return drop(unsafe { copy("assign", &stage, &[from, View { usage: Usage::Write, ..to }]) }.or_panic());
         }
         if mem::needs_drop::<T>() {
             return self.update_with(source, T::clone_from);
         }
-        let (from, to) = (source.as_ptr(), self.as_mut_ptr());
-        // SAFETY: the two tensors have one shape, the route leads to their elements, and the target is borrowed exclusively.
-        unsafe {
-            if !copy_numbers(from, source.header.layout(), to, Some(self.axes().1)) {
-                write_along(from, self.route_from(source), to, T::clone).keep();
-            }
-        }
+        // SAFETY: the route leads to the elements of the two tensors, and the target is borrowed exclusively.
+        unsafe { write_along(source.as_ptr(), self.route_from(source), self.as_mut_ptr(), T::clone).keep() }
     }
 }

@@ -51,7 +51,7 @@ impl<'a, T, R: Rank> TensorView<'a, T, R> {
         shape: &[usize],
         strides: &[isize],
     ) -> Self {
-        // SAFETY: the caller vouches for the header's invariants.
+        // SAFETY: `first` is not null, the shape is checked, and each position's element is shared for `'a`.
         unsafe {
             Self::new(Header::strided(NonNull::new_unchecked(first.cast_mut()), shape, strides).residing(residence))
         }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use fastrand::Rng;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use tensor::__private::{Level, eagerly};
+use tensor::__private::{Level, Strategy, eagerly};
 use tensor::{Device, Error};
 use tensor_tests::Value;
 use tensor_tests::layout::{Kind, Layout};
@@ -133,8 +133,8 @@ impl Trial<'_> {
         self.make(shape, false, &mut |rng| plain::cast(rng.i64(0..=len)))
     }
 
-    /// Compares the kernel with the plain loops. The CPU runs it as it would choose to, and then at some SIMD level
-    /// with all its work shared among threads.
+    /// Compares the kernel with the plain loops. The CPU runs it as it would choose to, and then in each form, at
+    /// some SIMD level, with all its work shared among threads.
     pub fn check(&self, kernel: Kernel<'_>, plain: &dyn Fn() -> Vec<Observed<Expected>>) -> Verdict {
         if let Some(format) = self.case.real {
             real::start(format, self.device);
@@ -144,11 +144,11 @@ impl Trial<'_> {
             return Ok(Outcome::Unspecified);
         }
         self.compare(kernel, &expected, outcome)?;
-        if self.device == Device::Cpu {
+        for strategy in [Strategy::Staged, Strategy::Direct].into_iter().filter(|_| self.device == Device::Cpu) {
             let level = self.rng.borrow_mut().choice(Level::available().collect::<Vec<_>>()).unwrap();
-            let shared = || POOL.install(|| level.force(|| eagerly(kernel)));
+            let shared = || POOL.install(|| level.force(|| strategy.force(|| eagerly(kernel))));
             self.compare(&shared, &expected, outcome)
-                .map_err(|why| format!("{why}, with {} on threads", level.name()))?;
+                .map_err(|why| format!("{why}, {strategy:?} with {} on threads", level.name()))?;
         }
         Ok(outcome)
     }

@@ -1,5 +1,6 @@
 //! Blocks of statements. The large sizes are run a chunk at a time.
 
+use tensor::__private::Strategy;
 use tensor::prelude::*;
 use tensor_tests::every_layout;
 use tensor_tests::oracle::*;
@@ -56,7 +57,7 @@ fn attention() {
             if j <= i { (0.1 * sum([width], |[d]| q.at([h, i, d]) * keys.at([h, j, d]))).exp() } else { 0.0 }
         });
         let total = table([heads, len], |[h, i]| sum([past], |[j]| weight[[h, i, j]]));
-        check!(t, "gemm", {
+        check!(t, crate::PRODUCT, {
             let s[h, i, j] = if j <= i { 0.1 * sum(q[h, i, d] * keys[h, j, d] for d) } else { f64::NEG_INFINITY };
             let total[h, i] = logsumexp(s[h, i, j] for j);
             [i, h, d] = sum((s[h, i, j] - total[h, i]).exp() * v[h, j, d] for j)
@@ -128,8 +129,8 @@ fn rows_are_fused_into_chunks() {
 #[test]
 fn chunks_that_share_a_destination_write_only_their_own_rows() {
     let (x, mut counts) = (Tensor::from_fn([2, 140_000], |[i, j]| (i + j) as u8), Tensor::<u32, R2>::zeros([2, 128]));
-    let plan = explain!(counts[i, x[i, j] / 2] += 1 for i, j).to_string();
+    let plan = Strategy::Staged.force(|| explain!(counts[i, x[i, j] / 2] += 1 for i, j)).to_string();
     assert!(plan.contains("fused") && !plan.contains("private copies"), "{plan}");
-    comprehend!(counts[i, x[i, j] / 2] += 1 for i, j);
+    Strategy::Staged.force(|| comprehend!(counts[i, x[i, j] / 2] += 1 for i, j));
     assert_eq!(comprehend!([i] = sum(counts[i, k] for k)), tensor![140_000; 2]);
 }

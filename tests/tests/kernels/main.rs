@@ -11,11 +11,11 @@ macro_rules! inputs {
 
 /// Checks a comprehension's lowering and its values: those of a new tensor, or of a destination that it declares.
 macro_rules! check {
-    ($trial:ident, $kernel:literal, { $($text:tt)* }, $expected:expr) => {{
+    ($trial:ident, $kernel:expr, { $($text:tt)* }, $expected:expr) => {{
         $trial.lowers_to($kernel, || explain!($($text)*));
         $trial.check(|| comprehend!($($text)*), $expected);
     }};
-    ($trial:ident, $kernel:literal, $ty:ty: $name:ident $lens:tt, { $($text:tt)* }, $oracle:expr) => {{
+    ($trial:ident, $kernel:expr, $ty:ty: $name:ident $lens:tt, { $($text:tt)* }, $oracle:expr) => {{
         let zeros = Tensor::<$ty, _>::zeros($lens.map(|len: i64| len.max(0) as usize));
         let $name = zeros.to($trial.device()).unwrap();
         $trial.lowers_to($kernel, || explain!($($text)*));
@@ -31,8 +31,8 @@ mod extremes;
 mod faults;
 mod host;
 mod lifting;
+mod plans;
 mod products;
-mod quotients;
 mod reductions;
 mod scatters;
 mod sharing;
@@ -41,3 +41,6 @@ mod small_products;
 mod streaming;
 mod subscripts;
 mod windows;
+
+/// The methods of a matrix product. Which one runs depends on the processor's vectors and caches.
+const PRODUCT: &str = "strips|tile|gemm";

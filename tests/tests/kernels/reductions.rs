@@ -192,7 +192,7 @@ fn a_squared_error_of_a_product() {
     every_layout(&[[11, 17, 9], [1200, 60, 2]], |t, [m, n, depth]| {
         inputs!(t, f32: a[m, depth], b[depth, n], y[m, n]);
         let error = |[i, j]: [i64; 2]| sum([depth], |[k]| a.at([i, k]) * b.at([k, j])) - y.at([i, j]);
-        check!(t, "gemm", { [] = sum((sum(a[i, k] * b[k, j] for k) - y[i, j]).powi(2) for i, j) },
+        check!(t, crate::PRODUCT, { [] = sum((sum(a[i, k] * b[k, j] for k) - y[i, j]).powi(2) for i, j) },
             table([], |[]| sum([m, n], |at| error(at).powi(2))));
     });
 }

@@ -85,7 +85,7 @@ fn rows_that_share_cache_sets_are_packed() {
 fn a_short_batch_of_tall_products_is_added_to_a_destination() {
     every_layout(&[[2, 290, 9, 5], [3, 299, 35, 3]], |t, [batch, m, n, depth]| {
         inputs!(t, f16: a[batch, m, depth], b[batch, depth, n]);
-        check!(t, "gemm", f32: c[batch, m, n], { c[s, i, j] += a[s, i, k] * b[s, k, j] for s, i, j, k },
+        check!(t, crate::PRODUCT, f32: c[batch, m, n], { c[s, i, j] += a[s, i, k] * b[s, k, j] for s, i, j, k },
             points([batch, m, n, depth]).for_each(|[s, i, j, k]| c[[s, i, j]] += a.at([s, i, k]) * b.at([s, k, j])));
     });
 }

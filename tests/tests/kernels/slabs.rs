@@ -93,7 +93,7 @@ fn the_gradient_of_weights_keeps_its_accuracy_over_many_images() {
 fn groups_of_halves_added_to_an_existing_tensor() {
     every_layout(&[[2, 3, 8, 10, 3], [1, 2, 40, 300, 3]], |t, [groups, outer, rows, cols, side]| {
         inputs!(t, f16: x[groups, 2, rows + side, cols + 1], kernel[groups, outer, 2, 2, side + 1, 2]);
-        check!(t, "gemm", f32: y[groups, 2, outer, rows, cols], {
+        check!(t, "window", f32: y[groups, 2, outer, rows, cols], {
             y[g, e, f, h, w] += sum(x[g, c, h + p, w + q] * kernel[g, f, e, c, p, q] for c, p, q) for g, e, f, h, w
         }, for at @ [g, e, f, h, w] in points([groups, 2, outer, rows, cols]) {
             y[at] += sum([2, side + 1, 2], |[c, p, q]| x.at([g, c, h + p, w + q]) * kernel.at([g, f, e, c, p, q]));
@@ -105,7 +105,7 @@ fn groups_of_halves_added_to_an_existing_tensor() {
 fn a_long_signal_with_a_reversed_filter() {
     every_layout(&[[300, 9], [20_000, 12]], |t, [n, taps]| {
         inputs!(t, f64: x[n], filter[taps]);
-        check!(t, "dot", { [i] = sum(filter[k] * x[pad(i - k)] for k) for i in 0..n },
+        check!(t, "window", { [i] = sum(filter[k] * x[pad(i - k)] for k) for i in 0..n },
             table([n], |[i]| sum([taps], |[k]| filter.at([k]) * x.inside([i - k]).unwrap_or(0.0))));
     });
 }
@@ -117,7 +117,7 @@ fn the_gradient_of_grouped_weights() {
         |t, [batch, groups, outer, rows, cols]| {
             let stride = t.rng().i64(1..3);
             inputs!(t, f64: x[batch, groups, 2, 2 * rows, cols], y[batch, groups, outer, rows, cols]);
-            check!(t, "gemm", f64: kernel[groups, outer, 2, 3, 2], {
+            check!(t, "window", f64: kernel[groups, outer, 2, 3, 2], {
                 kernel[g, f, c, p, q] += sum(y[n, g, f, h, w] * x[n, g, c, pad(stride * h + p - 1), wrap(w + q)] for n, h, w)
                     for g, f, c, p, q
             }, for at @ [g, f, c, p, q] in points([groups, outer, 2, 3, 2]) {

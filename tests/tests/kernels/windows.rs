@@ -67,7 +67,7 @@ fn a_valid_correlation() {
 fn a_padded_convolution_with_bias() {
     every_layout(&[[2, 3, 5, 5, 7, 3], [1, 17, 7, 6, 20, 2]], |t, [batch, inner, outer, rows, cols, side]| {
         inputs!(t, f32: x[batch, inner, rows, cols], kernel[outer, inner, side, 2], bias[outer]);
-        check!(t, "gemm", {
+        check!(t, crate::PRODUCT, {
             [n, f, h, w] = bias[f] + sum(x[n, c, pad(h + p - 1), pad(w + q - 1)] * kernel[f, c, p, q] for c, p, q)
                 for h in 0..rows, w in 0..cols
         }, table([batch, outer, rows, cols], |[n, f, h, w]| bias.at([f]) + sum([inner, side, 2], |[c, p, q]| {
@@ -81,7 +81,7 @@ fn a_strided_and_dilated_convolution_with_channels_last() {
     every_layout(&[[4, 9, 5, 6, 2]], |t, [inner, outer, rows, cols, side]| {
         let (stride, dilation) = (2usize, t.rng().i64(1..3));
         inputs!(t, bf16: x[2 * rows + 1, 2 * cols + 1, inner], kernel[side, 2, inner, outer]);
-        check!(t, "gemm", f32: y[rows, cols, outer], {
+        check!(t, crate::PRODUCT, f32: y[rows, cols, outer], {
             y[h, w, f] = sum(x[reflect(stride * h + dilation * p - 2), pad(stride * w - q), c] * kernel[p, q, c, f]
                 for p, q, c) for h, w, f
         }, *y = table([rows, cols, outer], |[h, w, f]| sum([side, 2, inner], |[p, q, c]| {
@@ -95,7 +95,7 @@ fn a_strided_and_dilated_convolution_with_channels_last() {
 fn a_grouped_convolution() {
     every_layout(&[[3, 2, 4, 5, 9, 3]], |t, [groups, inner, outer, rows, cols, side]| {
         inputs!(t, f32: x[groups * inner, rows, cols], kernel[groups, outer, inner, 2, side]);
-        check!(t, "gemm", f32: y[groups * outer, rows, cols], {
+        check!(t, "window", f32: y[groups * outer, rows, cols], {
             y[g * outer + f, h, w] = sum(x[g * inner + c, pad(h + p), wrap(w + q - 1)] * kernel[g, f, c, p, q] for c, p, q)
                 for g, f, h, w
         }, for [g, f, h, w] in points([groups, outer, rows, cols]) {
@@ -110,7 +110,7 @@ fn a_grouped_convolution() {
 fn a_depthwise_convolution() {
     every_layout(&[[3, 8, 19, 3]], |t, [channels, rows, cols, side]| {
         inputs!(t, f64: x[channels, rows, cols], kernel[channels, side, 2]);
-        check!(t, "dot", {
+        check!(t, "window", {
             [c, h, w] = sum(x[c, pad(h + p - 1), pad(w + q - 1)] * kernel[c, p, q] for p, q) for h in 0..rows, w in 0..cols
         }, table([channels, rows, cols], |[c, h, w]| sum([side, 2], |[p, q]| {
             x.inside([c, h + p - 1, w + q - 1]).unwrap_or(0.0) * kernel.at([c, p, q])

@@ -53,7 +53,7 @@ mod hostile {
         assert_eq!(comprehend!([i] = sum(x[pad(i + k)] for k in 0..2) + max for i in 0..3), tensor![14, 13, 12]);
         assert_eq!(try_comprehend!([i] = argmin(x[k] for k in 0..=i) for i in 0..3).unwrap(), tensor![0, 1, 1]);
         assert_eq!(comprehend!(#[host] times(x[i] for i) + max(x[k] for k)), 9);
-        assert_eq!(explain!(y[x[i]] += 1 for i).kernels().last(), ::core::option::Option::Some(&"scatter"));
+        assert_eq!(explain!(y[x[i]] += 1 for i).kernels().last(), ::core::option::Option::Some(&"direct"));
     }
 }
 

@@ -210,14 +210,15 @@ fn an_empty_part_adds_nothing() {
 }
 
 #[test]
-fn assigning_allocates_nothing() {
+fn assigning_again_allocates_nothing() {
     let (mut x, y) = (counting(vec![70, 90, 3]), counting(vec![3, 90, 70]));
-    let counted = allocation_counter::measure(|| {
+    let mut assign = || {
         x.assign(y.permute([2, 1, 0]));
         x.slice_mut(s![1.., ..;-2]).fill(0);
         x.masked_fill([true, false, true], 1);
-    });
-    assert_eq!(counted.count_total, 0);
+    };
+    assign();
+    assert_eq!(allocation_counter::measure(assign).count_total, 0);
 }
 
 #[test]

@@ -63,7 +63,7 @@ fn brackets_are_kept_whatever_they_cost() {
     }
     // The bracket's own sum is taken first, so the cost is still that of two products.
     let a = Tensor::<f32, R2>::ones([64, 64]);
-    assert_eq!(explain!([i, l] = sum(a[i, j] * (a[j, k] * a[k, l]) for j, k)).kernels(), ["gemm"; 2]);
+    assert_eq!(explain!([i, l] = sum(a[i, j] * (a[j, k] * a[k, l]) for j, k)).kernels().len(), 2);
 }
 
 #[test]

@@ -122,7 +122,7 @@ fn solve(library: &TokenTree, model: &Model, outcome: &Outcome, borrows: TokenSt
             });
         }
     }
-    let (count, slots) = (describer.values.len(), describer.values.iter().map(|value| emitter.expr(value)));
+    let (count, slots) = (describer.slots.values.len(), describer.slots.values.iter().map(|value| emitter.expr(value)));
     let slots = quote!(#rt::prepare(|#cx| -> [::core::primitive::i64; #count] { [#(#slots),*] }));
     (quote!(#traits #values #borrows #checks), quote!(#rt::grad::lengths(#program, #slots, &[#(#shapes),*])))
 }

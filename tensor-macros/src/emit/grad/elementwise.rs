@@ -40,7 +40,7 @@ pub fn kernel(library: &TokenTree, places: Vec<TokenStream>, body: &Expr) -> Tok
     let (fuse, mut model) =
         (Fuse { attributes: Attributes::default(), body: Vec::new(), destination: None }, Model::default());
     model.captures = places;
-    crate::emit::fuse::fuse(library, &fuse, &model, body)
+    crate::emit::fuse::fuse(library, &fuse, &model, body, crate::emit::comprehension::Form::Run)
 }
 
 /// A kernel whose operands are its captured values.

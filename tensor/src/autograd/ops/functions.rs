@@ -2,7 +2,7 @@
 
 use super::operators::FormOf;
 use crate::autograd::argument::Lift;
-use crate::launch::operand::{Forms, Shaped};
+use crate::glue::operand::{Forms, Shaped};
 use crate::{Argument, Float, Rank, Var, fuse, ufuncs};
 
 macro_rules! forms {

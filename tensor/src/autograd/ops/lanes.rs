@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::autograd::flow::viewed_as;
 use crate::autograd::scalar::{chain, extended_product, extended_sum};
 use crate::autograd::var::Gradient;
-use crate::launch::reduction::around;
+use crate::ops::over::around;
 use crate::{Axis, Element, Float, R3, Rank, Tensor, TensorRef, Var, comprehend, fuse};
 
 /// A tensor in the compute type, whose second axis is the one that is worked along.

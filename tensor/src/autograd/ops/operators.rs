@@ -3,7 +3,7 @@
 use std::ops;
 
 use crate::autograd::argument::Lift;
-use crate::launch::operand::{Forms, Operand, ScalarFor, Shaped};
+use crate::glue::operand::{Forms, Operand, ScalarFor, Shaped};
 use crate::{Argument, Broadcast, Float, Rank, Var, bf16, f16, ufuncs};
 use crate::{Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
 

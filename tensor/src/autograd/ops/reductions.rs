@@ -3,7 +3,7 @@
 use crate::autograd::flow::viewed_as;
 use crate::autograd::scalar::{chain3, quotient};
 use crate::autograd::var::Gradient;
-use crate::launch::reduction::Over;
+use crate::ops::over::Over;
 use crate::{Axes, Axis, Dims, Float, R0, R1, R2, Rank, Tensor, TensorRef, Var, comprehend, fuse};
 
 /// The axes that are kept, and those that are reduced.

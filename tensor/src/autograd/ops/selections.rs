@@ -4,7 +4,7 @@
 
 use crate::autograd::var::Gradient;
 use crate::base::OrPanic;
-use crate::launch::reduction::around;
+use crate::ops::over::around;
 use crate::{Axis, Broadcast, Device, Float, Int, IntoShape, Pad, PadWidths, Position, R1, R3, Rank};
 use crate::{Tensor, TensorLike, TensorRef, Var, comprehend};
 

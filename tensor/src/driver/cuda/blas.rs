@@ -43,7 +43,7 @@ impl Blas {
     /// The stream's context is current.
     pub unsafe fn new(stream: CUstream) -> Result<Self, String> {
         let mut handle = ptr::null_mut();
-        // SAFETY: The library is looked for before it is called, and the caller answers for the stream.
+        // SAFETY: The library is looked for before it is called, and the stream's context is current.
         unsafe {
             if !sys::is_culib_present() {
                 return Err(
@@ -86,7 +86,8 @@ impl Blas {
         let first = |own: Matrices, dtype: DType| -> *mut c_void {
             ptr::without_provenance_mut(own.memory as usize + own.offset * dtype.size())
         };
-        // SAFETY: The caller's promise. cuBLAS reads the scalars before it returns, and not the result unless it adds.
+        // SAFETY: The matrices lie in the card's memory, and the result's overlap nothing. cuBLAS reads the scalars
+        // before it returns, and not the result unless it adds.
         let status = unsafe {
             sys::cublasGemmStridedBatchedEx(
                 self.handle,

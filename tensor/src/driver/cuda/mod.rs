@@ -33,7 +33,7 @@ pub(super) struct Cuda {
 
 // SAFETY: The driver's calls are thread-safe, and each method makes the context current first.
 unsafe impl Send for Cuda {}
-// SAFETY: As for `Send`.
+// SAFETY: The driver's calls are thread-safe, and the staging buffers and cuBLAS are behind locks.
 unsafe impl Sync for Cuda {}
 
 /// The number of cards, or why none can be used.
@@ -75,7 +75,7 @@ impl Cuda {
         };
         let (card, capability, driver) = describe().map_err(failed)?;
         compiler::serves(capability, driver).map_err(|why| Error::device(format_args!("{name}: {why}")))?;
-        // SAFETY: As above, and the card's context is current for the calls that need one.
+        // SAFETY: The driver is loaded, the card exists, and its context is current for the calls that need one.
         let open = || unsafe {
             let context = result::primary_ctx::retain(card)?;
             result::ctx::set_current(context)?;
@@ -118,7 +118,7 @@ impl Driver for Cuda {
     }
 
     unsafe fn free(&self, memory: Handle) {
-        // SAFETY: The caller's promise, and what was queued earlier has run.
+        // SAFETY: The memory is this card's, what was queued earlier has run, and nothing later uses it.
         _ = self.within("freeing memory", || unsafe {
             result::stream::synchronize(self.stream).and_then(|()| result::free_sync(memory))
         });
@@ -126,13 +126,13 @@ impl Driver for Cuda {
 
     unsafe fn upload(&self, memory: Handle, source: &[u8]) -> Result<(), Error> {
         let mut staging = self.staging.lock().unwrap_or_else(PoisonError::into_inner);
-        // SAFETY: The caller's promise.
+        // SAFETY: The memory is this card's and has room, and `within` makes the context current.
         self.within("an upload", || unsafe { staging.upload(self.stream, memory, source) })
     }
 
     unsafe fn download(&self, memory: Handle, offset: usize, target: *mut u8, bytes: usize) -> Result<(), Error> {
         let mut staging = self.staging.lock().unwrap_or_else(PoisonError::into_inner);
-        // SAFETY: The caller's promise.
+        // SAFETY: The memory has `bytes` from `offset` on, `target` has room, and the context is current.
         self.within("a download", || unsafe { staging.download(self.stream, memory + offset as u64, target, bytes) })
     }
 
@@ -144,7 +144,7 @@ impl Driver for Cuda {
         bytes: usize,
     ) -> Option<Result<(), Error>> {
         let theirs = ptr::with_exposed_provenance_mut(peer.cuda_context()? as usize);
-        // SAFETY: The caller's promise. The copy ends before the peer can reuse its memory.
+        // SAFETY: Both memories have `bytes`, and nothing writes `source`. The copy ends before the peer can reuse it.
         Some(self.within("a copy between cards", || unsafe {
             sys::cuMemcpyPeerAsync(target, self.context, source, theirs, bytes, self.stream).result()?;
             result::stream::synchronize(self.stream)
@@ -168,7 +168,7 @@ impl Driver for Cuda {
         let addresses = buffers.iter().map(ptr::from_ref).chain((!words.is_empty()).then_some(words.as_ptr()));
         let mut arguments: smallvec::SmallVec<[*mut c_void; 24]> = addresses.map(|own| own.cast_mut().cast()).collect();
         let (function, grid) = (ptr::with_exposed_provenance_mut(kernel as usize), (groups as u32, 1, 1));
-        // SAFETY: The caller's promise. The driver copies the arguments.
+        // SAFETY: The kernel and the buffers are this card's, and it stays inside them. The arguments are copied.
         self.within("a launch", || unsafe {
             result::launch_kernel(function, grid, (THREADS as u32, 1, 1), 0, self.stream, &mut arguments)
         })
@@ -183,7 +183,7 @@ impl Driver for Cuda {
             Error::device(format_args!("{}: {why}", self.name))
         });
         self.within("a product", || Ok(()))?;
-        // SAFETY: The caller's promise, and the stream's context is current.
+        // SAFETY: The matrices lie in this card's memory, the result's overlap nothing, and the context is current.
         unsafe {
             let blas = match &mut *blas {
                 Some(blas) => blas,

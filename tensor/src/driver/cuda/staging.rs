@@ -18,7 +18,7 @@ impl Staging {
     /// A context is current, here and in every other call.
     pub unsafe fn new() -> Result<Self, DriverError> {
         let buffer = || {
-            // SAFETY: The caller's promise.
+            // SAFETY: A context is current, and nothing reads the memory before it is written.
             let memory = unsafe { result::malloc_host(PIECE, 0) }?;
             Ok((memory.cast(), result::event::create(CUevent_flags::CU_EVENT_DISABLE_TIMING)?))
         };
@@ -26,6 +26,9 @@ impl Staging {
     }
 
     /// The next buffer, once the card has finished with it.
+    ///
+    /// # Safety
+    /// A context is current.
     unsafe fn next(&mut self) -> Result<(*mut u8, CUevent), DriverError> {
         self.turn ^= 1;
         // SAFETY: The event is never destroyed. One that was never recorded counts as finished.
@@ -36,7 +39,7 @@ impl Staging {
     /// `target` has room for `source`.
     pub unsafe fn upload(&mut self, stream: CUstream, target: u64, source: &[u8]) -> Result<(), DriverError> {
         for (piece, target) in source.chunks(PIECE).zip((target..).step_by(PIECE)) {
-            // SAFETY: The caller's promise. The buffer is idle, and stays untouched until its event.
+            // SAFETY: `target` has room for the piece. The buffer is idle, and stays untouched until its event.
             unsafe {
                 let (buffer, event) = self.next()?;
                 buffer.copy_from_nonoverlapping(piece.as_ptr(), piece.len());
@@ -58,7 +61,7 @@ impl Staging {
     ) -> Result<(), DriverError> {
         let mut arriving: Option<(*mut u8, CUevent, usize, usize)> = None;
         for start in (0..bytes).step_by(PIECE).map(Some).chain([None]) {
-            // SAFETY: The caller's promise. A buffer is read only after its event, and before its next turn.
+            // SAFETY: Both sides have `bytes`. A buffer is read only after its event, and before its next turn.
             unsafe {
                 let earlier = arriving.take();
                 if let Some(start) = start {

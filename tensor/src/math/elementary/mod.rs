@@ -17,7 +17,6 @@ mod pair;
 mod polynomial;
 mod power;
 mod quadrant;
-mod quotient;
 mod trigonometric;
 
 pub use error_function::{erf, erfc};
@@ -28,5 +27,4 @@ pub use ieee::Ieee;
 pub use inverse_trigonometric::{acos, asin, atan, atan2};
 pub use logarithm::{ln, ln_1p, log, log2, log10};
 pub use power::{cbrt, hypot, powf};
-pub(crate) use quotient::by_reciprocal;
 pub use trigonometric::{cos, sin, sin_cos, tan};

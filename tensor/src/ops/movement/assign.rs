@@ -8,7 +8,7 @@ use crate::tensor::view_of;
 use crate::{Error, TensorLike, TensorRef, TensorView};
 
 impl<T: Clone, R: Rank> TensorRef<T, R> {
-    /// Overwrites the elements with those of `source`, which is broadcast to this shape. On one thread it allocates nothing.
+    /// Overwrites the elements with those of `source`, which is broadcast to this shape. It needs no copy of either.
     ///
     /// ```
     /// use tensor::prelude::*;
@@ -27,7 +27,7 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
         self.clone_elements(&source);
     }
 
-    /// Overwrites every element with `value`. On one thread it allocates nothing.
+    /// Overwrites every element with `value`.
     #[track_caller]
     pub fn fill(&mut self, value: T) {
         self.assign(single(&value));

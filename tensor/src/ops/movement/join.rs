@@ -2,8 +2,8 @@
 
 use std::mem;
 
-use crate::backend::device::venue;
 use crate::base::{DType, OrPanic};
+use crate::exec::device::common_device;
 use crate::layout::{Axis, Dims, MAX_RANK, PerAxis, Rank, from_start, resolve_axis};
 use crate::tensor::Assembly;
 use crate::tensor::view_of;
@@ -113,7 +113,7 @@ fn join<T: Clone, R: Rank>(
     let mut shape = parts[0].shape();
     shape[axis] = parts.iter().map(|part| part.axes().0[axis]).fold(0, usize::saturating_add);
     let shape = shape.as_ref();
-    let is_on_host = venue(operation, parts.iter().map(|part| part.residence()), None)?.is_none();
+    let is_on_host = common_device(operation, parts.iter().map(|part| part.residence()), None)?.is_none();
     let mut joined =
         Assembly::new(operation, shape, parts.iter().find(|part| part.mirror().is_some()).unwrap_or(&parts[0]))?;
     let row_bytes = shape[axis..].iter().product::<usize>() * size_of::<T>();

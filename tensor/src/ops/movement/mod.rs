@@ -1,6 +1,7 @@
 //! Operations that only copy elements, and so take any type that can be cloned.
 
 mod assign;
+mod gather;
 mod join;
 mod mask;
 mod on_device;

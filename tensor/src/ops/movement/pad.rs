@@ -3,8 +3,9 @@
 use std::iter;
 
 use super::assign::single;
+use crate::base::Mode;
 use crate::base::OrPanic;
-use crate::kernel::boundary::{Mode, Stretch};
+use crate::ir::boundary::Stretch;
 use crate::layout::{Axis, Dims, Geometry, PerAxis, Rank, advance, resolve_axis};
 use crate::tensor::Assembly;
 use crate::{Error, Int, Tensor, TensorRef, TensorView};
@@ -154,7 +155,7 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
                 inside &= start.is_some();
             }
             let piece = if inside {
-                let (first, layout) = (self.raw_parts().0.wrapping_offset(piece.offset), piece.strided());
+                let (first, layout) = (self.erased().first.cast::<T>().wrapping_offset(piece.offset), piece.strided());
                 // SAFETY: each stretch lands on its axis of this tensor, and the box is part of a checked shape.
                 unsafe { TensorView::from_raw_parts(first, self.residence(), layout.shape, layout.strides) }
             } else {

@@ -36,8 +36,9 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
         let (lens, strides): (Dims, Dims<isize>) =
             (split.clone().map(|axis| axis.0).collect(), split.map(|axis| axis.1).collect());
         // SAFETY: the view has the checked length, and moves only as this tensor's own axes do.
-        let repeated =
-            unsafe { TensorView::<T>::from_raw_parts(self.raw_parts().0, self.residence(), &lens, &strides) };
+        let repeated = unsafe {
+            TensorView::<T>::from_raw_parts(self.erased().first.cast::<T>(), self.residence(), &lens, &strides)
+        };
         repeated.to_owned().into_rank_padded(&shape)
     }
 }

@@ -4,7 +4,7 @@ use std::mem;
 
 use super::key::Entry;
 use crate::Error;
-use crate::backend::cpu::threads::for_each;
+use crate::exec::cpu::parallel::for_each;
 
 /// With fewer entries for each byte of key, clearing and summing the counts costs more than comparing.
 const RADIX_ENTRIES_PER_BYTE: usize = 64;

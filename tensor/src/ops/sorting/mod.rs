@@ -9,10 +9,10 @@ use std::sync::OnceLock;
 
 use self::key::{Entry, Packed, key_bytes, key_of, last_key, tying_key_of, value_of};
 use self::lane::Sorter;
-use crate::backend::cpu::Cpu;
-use crate::backend::cpu::threads::for_each;
 use crate::base::OrPanic;
+use crate::exec::cpu::parallel::for_each;
 use crate::layout::{Axis, Rank, resolve_axis};
+use crate::plan::target::Target;
 use crate::{Element, Error, Ordered, Tensor, TensorRef};
 
 /// What sorting costs for each element, and what selecting a few does, in the back end's units of work.
@@ -111,7 +111,7 @@ impl<T: Ordered, R: Rank> TensorRef<T, R> {
             let input = copy.as_ref().map_or(lanes.as_slice(), |copy| copy.as_slice()).expect("it is contiguous");
             let output = reports.as_mut_slice().expect("it is contiguous");
             let work = input.len().saturating_mul(SELECT_WORK).saturating_add(output.len().saturating_mul(SORT_WORK));
-            let (threads, lanes) = (Cpu::current().threads(work), input.len() / len);
+            let (threads, lanes) = (Target::cpu().threads(work, rayon::current_num_threads), input.len() / len);
             let refusal = OnceLock::new();
             let run = |(input, output): (&[T], &mut [U])| {
                 let mut sorter = Sorter::new(key_bytes::<T>(), threads / lanes);

@@ -1,4 +1,0 @@
-//! What runs a loop nest.
-
-pub(crate) mod cpu;
-pub(crate) mod device;

@@ -1,0 +1,181 @@
+//! The vector loop that is compiled around every body: dense, and one-dimensional.
+
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::slice;
+
+use half::f16;
+
+use super::context::{Context, Report};
+use super::dispatch::{Compiled, Exclusive, Simd};
+use super::halves;
+use super::store_barrier::StoreBarrier;
+use super::stream::{Inputs, Outputs};
+use crate::exec::cpu::memory::scratch::Aligned;
+use crate::plan::target::Level;
+
+/// The most ports of a body whose `f16` elements are converted apart from it, and how many are at a time.
+const WIDENED_PORTS: usize = 8;
+const PIECE: usize = 512;
+
+/// A compiled body, with its types erased.
+pub trait Rows: Sync {
+    /// Runs the body at `len` positions.
+    ///
+    /// # Safety
+    /// `ports` holds the address of each argument, then each result, with the types of the body's
+    /// streams and `len` elements each. No result overlaps anything else.
+    unsafe fn row(&self, level: Level, ports: *const *mut u8, len: usize, report: &mut Report);
+}
+
+/// A body with the types of its streams.
+pub struct Body<I, O, F> {
+    pub(crate) function: F,
+    streams: PhantomData<fn() -> (I, O)>,
+}
+
+impl<I: Inputs, O: Outputs, F> Body<I, O, F>
+where
+    F: Fn(&Context, I::Values, O::Olds) -> O::Values + Copy + Sync,
+{
+    /// `function` must be an `#[inline(always)]` closure, or it will not vectorise.
+    #[inline(always)]
+    pub fn new(_: PhantomData<(I, O)>, function: F) -> Self {
+        Self { function, streams: PhantomData }
+    }
+
+    /// Runs it at one position.
+    #[inline(always)]
+    pub fn apply(&self, context: &Context, arguments: I::Values, olds: O::Olds) -> O::Values {
+        (self.function)(context, arguments, olds)
+    }
+}
+
+impl<I, O, F: Copy> Clone for Body<I, O, F> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<I, O, F: Copy> Copy for Body<I, O, F> {}
+
+struct Row<'a, B> {
+    body: &'a B,
+    ports: *const *mut u8,
+    len: usize,
+    report: *mut Report,
+}
+
+impl<I: Inputs, O: Outputs, F> Compiled for Row<'_, Body<I, O, F>>
+where
+    F: Fn(&Context, I::Values, O::Olds) -> O::Values + Copy,
+{
+    #[inline(always)]
+    unsafe fn run<L: Simd>(&self, exclusive: [*mut u8; 4]) {
+        let context = Context::new(L::ISA);
+        // SAFETY: The ports have the streams' types and `len` elements each, and `row` lends the report.
+        unsafe {
+            if const { halves::are_native::<L>() && I::HALVES | O::HALVES != 0 && I::COUNT + O::COUNT <= WIDENED_PORTS }
+            {
+                self.widened::<L>(&context, exclusive);
+            } else {
+                self.part::<L, false>(
+                    &context,
+                    self.ports,
+                    O::open(self.ports.add(I::COUNT), exclusive, 4),
+                    0,
+                    self.len,
+                );
+            }
+            context.close(&mut *self.report);
+        }
+    }
+}
+
+impl<I: Inputs, O: Outputs, F> Row<'_, Body<I, O, F>>
+where
+    F: Fn(&Context, I::Values, O::Olds) -> O::Values + Copy,
+{
+    /// # Safety
+    /// `ports` starts with the arguments. They and `outputs` have elements `n..end`, as [`Inputs::get`] reads them.
+    #[inline(always)]
+    unsafe fn part<L: Simd, const WIDENED: bool>(
+        &self,
+        context: &Context,
+        ports: *const *mut u8,
+        outputs: O::Cursors,
+        mut n: usize,
+        end: usize,
+    ) {
+        // SAFETY: Each port has its stream's type, and an element at every position from `n` to `end`.
+        unsafe {
+            let (function, inputs) = (self.body.function, I::open(ports));
+            let barrier = if const { O::READ != 0 } { StoreBarrier::new::<L>() } else { StoreBarrier::NONE };
+            while n < end {
+                let values = function(context, I::get::<WIDENED>(inputs, n), O::olds::<WIDENED>(outputs, n));
+                O::set::<WIDENED>(outputs, n, values, barrier);
+                n += 1;
+            }
+        }
+    }
+
+    /// Runs the row in pieces, with a copy as `f32` in place of each port of `f16`.
+    ///
+    /// # Safety
+    /// As for [`Rows::row`], and the processor has `L`. There are at most [`WIDENED_PORTS`] ports, and the first four
+    /// results are at `exclusive`.
+    #[inline(always)]
+    unsafe fn widened<L: Simd>(&self, context: &Context, exclusive: [*mut u8; 4]) {
+        let mut copies = MaybeUninit::<Aligned<[[f32; PIECE]; WIDENED_PORTS]>>::uninit();
+        let copies = copies.as_mut_ptr().cast::<f32>();
+        let (count, is_half) =
+            (I::COUNT + O::COUNT, |port: usize| (I::HALVES | O::HALVES << I::COUNT) >> port & 1 == 1);
+        // SAFETY: Each port has the row's elements, and a copy has room for a piece. A copy's address is moved back,
+        // so that its elements keep their positions.
+        unsafe {
+            let own =
+                |port: usize| exclusive.get(port.wrapping_sub(I::COUNT)).copied().unwrap_or(*self.ports.add(port));
+            let (mut ports, mut start) = ([std::ptr::null_mut(); WIDENED_PORTS], 0);
+            while start < self.len {
+                let len = PIECE.min(self.len - start);
+                for (port, address) in ports[..count].iter_mut().enumerate() {
+                    let copy = copies.add(port * PIECE);
+                    *address = if is_half(port) { copy.wrapping_sub(start).cast() } else { own(port) };
+                    if is_half(port) && (port < I::COUNT || O::READ >> (port - I::COUNT) & 1 == 1) {
+                        halves::widen::<L>(own(port).cast::<f16>().add(start), copy, len);
+                    }
+                }
+                let outputs = O::open(ports.as_ptr().add(I::COUNT), exclusive, 0);
+                self.part::<L, true>(context, ports.as_ptr(), outputs, start, start + len);
+                for port in I::COUNT..count {
+                    if is_half(port) {
+                        halves::narrow::<L>(copies.add(port * PIECE), own(port).cast::<f16>().add(start), len);
+                    }
+                }
+                start += len;
+            }
+        }
+    }
+}
+
+impl<I: Inputs, O: Outputs, F> Rows for Body<I, O, F>
+where
+    F: Fn(&Context, I::Values, O::Olds) -> O::Values + Copy + Sync,
+{
+    #[inline]
+    unsafe fn row(&self, level: Level, ports: *const *mut u8, len: usize, report: &mut Report) {
+        // SAFETY: `ports` lists the arguments and then the results, with `len` elements each. No result overlaps.
+        unsafe {
+            let output = |n: usize| exclusive(ports.add(I::COUNT), n, O::COUNT, len * O::SIZES[n]);
+            level.run_into(&Row { body: self, ports, len, report }, [output(0), output(1), output(2), output(3)]);
+        }
+    }
+}
+
+/// # Safety
+/// If there is an `n`th of the `count` results, it has that many bytes, which nothing else uses.
+#[inline(always)]
+unsafe fn exclusive<'a>(results: *const *mut u8, n: usize, count: usize, bytes: usize) -> Exclusive<'a> {
+    // SAFETY: There is an `n`th result, which has that many bytes, and nothing else uses them.
+    if n < count { unsafe { slice::from_raw_parts_mut((*results.add(n)).cast(), bytes) } } else { &mut [] }
+}

@@ -1,0 +1,15 @@
+//! Contractions: register tiles, their packing, windows, and the gemm crate.
+
+pub(crate) mod convolve;
+pub(crate) mod correlate;
+pub(crate) mod dots;
+pub(crate) mod gemm;
+pub(crate) mod macro_kernel;
+pub(crate) mod micro_kernel;
+pub(crate) mod pack;
+pub(crate) mod products;
+pub(crate) mod slab;
+pub(crate) mod strips;
+pub(crate) mod tiled;
+#[cfg(all(target_arch = "x86_64", not(miri)))]
+mod unrolled;

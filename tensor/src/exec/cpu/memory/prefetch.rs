@@ -1,0 +1,95 @@
+//! Prefetches memory a little at a time while a tile computes, so that fetching and arithmetic overlap.
+//!
+//! Prefetching a whole block at once stalls: a core has room for only a dozen lines in flight.
+
+use super::grid::Grid;
+
+/// The most bytes for each step. Processors fetch lines in pairs.
+const FASTEST: usize = 128;
+
+/// Prefetches a cache line, which need not be valid.
+#[inline(always)]
+fn prefetch_line(line: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is always present, and a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast())
+    };
+    let _ = line;
+}
+
+/// A place in some evenly spaced runs of memory, which need not be valid.
+#[derive(Clone, Copy)]
+pub(crate) struct Prefetcher {
+    pub next: *const u8,
+    /// The end of the current run.
+    pub end: *const u8,
+    pub run: usize,
+    pub pitch: isize,
+    pub pace: usize,
+}
+
+/// The bytes to prefetch in each run. One that starts inside a line may end inside one more.
+#[inline(always)]
+fn covering(first: *const u8, run: usize, pitch: isize) -> usize {
+    run + if (first.addr() | pitch as usize).is_multiple_of(64) { 0 } else { 63 }
+}
+
+impl Prefetcher {
+    /// It prefetches nothing.
+    pub const IDLE: Self = Self { next: std::ptr::null(), end: std::ptr::null(), run: 0, pitch: 0, pace: 0 };
+
+    /// Covers a block of elements in about that many steps, if they are dense in either direction.
+    pub fn new(grid: Grid, [cols, rows]: [usize; 2], size: usize, steps: usize) -> Option<Self> {
+        let (run, pitch, count) = match size as isize {
+            dense if grid.col == dense => (cols * size, grid.row, rows),
+            dense if grid.row == dense => (rows * size, grid.col, cols),
+            _ => return None,
+        };
+        let (run, count) = if pitch == run as isize { (run * count, 1) } else { (run, count) };
+        let run = covering(grid.first, run, pitch);
+        let pace = (run * count).div_ceil(steps.max(1)).min(FASTEST);
+        Some(Self { next: grid.first, end: grid.first.wrapping_add(run), run, pitch, pace })
+    }
+
+    /// Covers runs of that many bytes, a cache line at each step.
+    #[inline(always)]
+    pub fn by_line(first: *const u8, bytes: usize, pitch: isize) -> Self {
+        let run = covering(first, bytes, pitch);
+        Self { next: first, end: first.wrapping_add(run), run, pitch, pace: 64 }
+    }
+
+    /// A copy for a loop that moves it on once in that many steps, and does not test whether it is idle.
+    /// There is none if that would skip lines.
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    #[inline(always)]
+    pub fn in_leaps(&self, steps: usize) -> Option<Self> {
+        // Prefetching an address that is not mapped is slow.
+        let here = std::ptr::from_ref(self).cast::<u8>();
+        match self.pace * steps {
+            0 => Some(Self { next: here, end: here.wrapping_add(1), ..*self }),
+            pace => (pace <= FASTEST).then_some(Self { pace, ..*self }),
+        }
+    }
+
+    /// Goes on from where that copy stopped.
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    #[inline(always)]
+    pub fn catch_up(&mut self, copy: &Self) {
+        (self.next, self.end) = (copy.next, copy.end);
+    }
+
+    #[inline(always)]
+    pub fn step(&mut self) {
+        if self.pace == 0 {
+            return;
+        }
+        prefetch_line(self.next);
+        self.next = self.next.wrapping_add(self.pace);
+        if self.next >= self.end {
+            std::hint::cold_path();
+            self.end = self.end.wrapping_offset(self.pitch);
+            self.next = self.end.wrapping_sub(self.run);
+        }
+    }
+}

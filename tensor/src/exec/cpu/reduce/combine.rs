@@ -1,0 +1,295 @@
+//! The loops that combine values with the elements of a destination, once for each operator and type.
+
+use std::marker::PhantomData;
+
+use crate::base::{DType, Element};
+use crate::exec::cpu::body::dispatch::{Compiled, Simd};
+use crate::exec::cpu::memory::grid::Grid;
+use crate::exec::cpu::stage::gather::PADDED;
+use crate::ir::formula::Operator;
+use crate::math::Isa;
+use crate::math::methods::Arithmetic;
+use crate::math::monoid::{Monoid, Sum};
+use crate::math::summation::kahan;
+use crate::plan::target::Level;
+
+/// The rows whose products are taken at once, which hides the latency of each multiplication.
+const ABREAST: usize = 4;
+
+/// What an assignment operator does with an element and a value.
+pub trait Assigner<C: Element>: 'static {
+    /// The same, for planners and devices.
+    const KIND: Operator;
+
+    /// The element's new value.
+    fn apply(isa: Isa, element: C, value: C) -> C;
+
+    /// Whether that wraps.
+    #[inline(always)]
+    fn overflows(_: Isa, _element: C, _value: C) -> bool {
+        false
+    }
+
+    /// The element's new value and its rounding error, given the old ones.
+    #[inline(always)]
+    fn compensated(isa: Isa, element: C, error: C, value: C) -> (C, C) {
+        (Self::apply(isa, element, value), error)
+    }
+
+    /// What a private copy of the destination starts from, and how that is merged, if it can be.
+    fn merger() -> Option<(C, &'static dyn Combine)>;
+}
+
+/// The operator of the monoid `M`.
+pub struct By<M>(M);
+
+impl<C: Element, M: Monoid<C>> Assigner<C> for By<M> {
+    const KIND: Operator = M::OPERATOR;
+
+    #[inline(always)]
+    fn apply(isa: Isa, element: C, value: C) -> C {
+        M::combine(isa, element, value)
+    }
+
+    #[inline(always)]
+    fn overflows(isa: Isa, element: C, value: C) -> bool {
+        M::overflows(isa, element, value)
+    }
+
+    fn merger() -> Option<(C, &'static dyn Combine)> {
+        Some((M::identity(), combiner::<C, Self>()))
+    }
+}
+
+/// `+=`, or `-=` if it `SUBTRACTS`.
+pub enum Add<const SUBTRACTS: bool> {}
+
+impl<C: Arithmetic, const SUBTRACTS: bool> Assigner<C> for Add<SUBTRACTS> {
+    const KIND: Operator = if SUBTRACTS { Operator::Difference } else { Operator::Sum };
+
+    #[inline(always)]
+    fn apply(isa: Isa, element: C, value: C) -> C {
+        if SUBTRACTS { C::wrapping_sub(isa, element, value) } else { C::wrapping_add(isa, element, value) }
+    }
+
+    #[inline(always)]
+    fn overflows(isa: Isa, element: C, value: C) -> bool {
+        if SUBTRACTS { C::sub_overflows(isa, element, value) } else { C::add_overflows(isa, element, value) }
+    }
+
+    #[inline(always)]
+    fn compensated(isa: Isa, element: C, error: C, value: C) -> (C, C) {
+        kahan(isa, element, error, if SUBTRACTS { C::wrapping_neg(isa, value) } else { value })
+    }
+
+    fn merger() -> Option<(C, &'static dyn Combine)> {
+        Some((<Sum as Monoid<C>>::identity(), combiner::<C, Add<false>>()))
+    }
+}
+
+/// `/=`. The body has seen to it that no integer value is zero.
+pub enum Divide {}
+
+impl<C: Arithmetic> Assigner<C> for Divide {
+    const KIND: Operator = Operator::Divide;
+
+    #[inline(always)]
+    fn apply(isa: Isa, element: C, value: C) -> C {
+        C::wrapping_div(isa, element, value)
+    }
+
+    fn merger() -> Option<(C, &'static dyn Combine)> {
+        None
+    }
+}
+
+/// Room for the rounding errors of the elements in `bytes` from the address `first`.
+#[derive(Clone, Copy)]
+pub struct Errors {
+    pub(crate) first: usize,
+    pub(crate) bytes: usize,
+    pub(crate) memory: *mut u8,
+}
+
+// SAFETY: It only holds an address. A thread uses the errors of the elements that it alone writes.
+unsafe impl Sync for Errors {}
+
+impl Errors {
+    pub(crate) const NONE: Self = Self { first: 0, bytes: 0, memory: std::ptr::null_mut() };
+
+    /// Where an element's error is kept, if it is.
+    #[inline(always)]
+    fn of<C>(&self, element: *mut C) -> Option<*mut C> {
+        let offset = element.addr().wrapping_sub(self.first);
+        (offset < self.bytes).then(|| self.memory.wrapping_add(offset).cast())
+    }
+}
+
+/// What is watched as values are combined.
+#[derive(Clone, Copy)]
+pub struct Care {
+    /// Whether integers may not overflow.
+    pub(crate) checks: bool,
+    pub(crate) errors: Errors,
+}
+
+/// An operator, with its type erased. Its loops say whether they checked, and found an overflow.
+pub trait Combine: Sync {
+    /// The operator, and the type of its values.
+    fn kind(&self) -> (Operator, DType);
+
+    /// How a private copy of the destination is merged, if it can be.
+    fn merger(&self) -> Option<&'static dyn Combine>;
+
+    /// Starts such a copy.
+    ///
+    /// # Safety
+    /// There is a merger, and room for `len` elements.
+    unsafe fn clear(&self, copy: *mut u8, len: usize);
+
+    /// Applies dense rows of `values` to `target`, in order.
+    ///
+    /// # Safety
+    /// Both hold the block, and no other thread uses the target's elements or their errors.
+    unsafe fn block(&self, level: Level, target: Grid, values: Grid, lens: [usize; 2], care: Care) -> bool;
+
+    /// # Safety
+    /// There is a value for each offset, which is `PADDED` or leads to an element that, like its error, no other
+    /// thread uses.
+    unsafe fn gathered(&self, base: *mut u8, offsets: &[isize], values: *const u8, care: Care) -> bool;
+}
+
+pub(crate) struct Combiner<C, O>(PhantomData<fn() -> (C, O)>);
+
+/// The operator `O` on `C`.
+#[inline]
+pub fn combiner<C: Element, O: Assigner<C>>() -> &'static dyn Combine {
+    &Combiner::<C, O>(PhantomData)
+}
+
+impl<C: Element, O: Assigner<C>> Combiner<C, O> {
+    const CHECKS: bool = O::KIND.may_overflow(C::DTYPE);
+    const COMPENSATES: bool = O::KIND.drifts(C::DTYPE);
+
+    /// Applies one value, and says whether that overflowed.
+    ///
+    /// # Safety
+    /// The element is valid, and so is its error if `errors` has one.
+    #[inline(always)]
+    pub unsafe fn one(isa: Isa, element: *mut C, value: C, errors: &Errors) -> bool {
+        // SAFETY: Both are valid, and this thread's alone.
+        unsafe {
+            let old = *element;
+            match errors.of(element).filter(|_| Self::COMPENSATES) {
+                Some(error) => (*element, *error) = O::compensated(isa, old, *error, value),
+                None => *element = O::apply(isa, old, value),
+            }
+            O::overflows(isa, old, value)
+        }
+    }
+}
+
+impl<C: Element, O: Assigner<C>> Combine for Combiner<C, O> {
+    fn kind(&self) -> (Operator, DType) {
+        (O::KIND, C::DTYPE)
+    }
+
+    fn merger(&self) -> Option<&'static dyn Combine> {
+        O::merger().map(|(_, merger)| merger)
+    }
+
+    unsafe fn clear(&self, copy: *mut u8, len: usize) {
+        let (identity, _) = O::merger().expect("only an operator with a merger has copies");
+        // SAFETY: The copy has room for `len` elements.
+        (0..len).for_each(|n| unsafe { copy.cast::<C>().add(n).write(identity) });
+    }
+
+    unsafe fn block(&self, level: Level, target: Grid, values: Grid, [cols, rows]: [usize; 2], care: Care) -> bool {
+        let mut overflowed = false;
+        let apply =
+            Apply::<C, O> { target, values, cols, rows, care, overflowed: &raw mut overflowed, types: PhantomData };
+        // SAFETY: Both grids hold the block, and `overflowed` outlives the loop.
+        unsafe { level.run(&apply) };
+        overflowed
+    }
+
+    unsafe fn gathered(&self, base: *mut u8, offsets: &[isize], values: *const u8, care: Care) -> bool {
+        let mut overflowed = false;
+        for (n, &offset) in offsets.iter().enumerate().filter(|(_, offset)| **offset != PADDED) {
+            // SAFETY: The offset leads to an element, and there is a value for it.
+            overflowed |= unsafe {
+                Self::one(Isa::BASELINE, base.offset(offset).cast(), *values.cast::<C>().add(n), &care.errors)
+            };
+        }
+        care.checks && overflowed
+    }
+}
+
+struct Apply<C, O> {
+    target: Grid,
+    values: Grid,
+    cols: usize,
+    rows: usize,
+    care: Care,
+    overflowed: *mut bool,
+    types: PhantomData<(C, O)>,
+}
+
+impl<C: Element, O: Assigner<C>> Compiled for Apply<C, O> {
+    #[inline(always)]
+    unsafe fn run<L: Simd>(&self, _: [*mut u8; 4]) {
+        let Self { target, values, cols, rows, care: Care { checks, errors }, .. } = *self;
+        let (step, mut overflowed) = (target.col / size_of::<C>() as isize, false);
+        let is_ordered = const { O::KIND.is_ordered(C::DTYPE) };
+        let abreast = if is_ordered && step == 0 && target.row != 0 { rows / ABREAST * ABREAST } else { 0 };
+        for first in (0..abreast).step_by(ABREAST) {
+            let element = |row: usize| target.at(0, first + row).cast::<C>();
+            // SAFETY: The rows are in both grids, and each has an element of its own.
+            unsafe {
+                let mut totals: [C; ABREAST] = std::array::from_fn(|row| *element(row));
+                for col in 0..cols {
+                    for (row, total) in totals.iter_mut().enumerate() {
+                        *total = O::apply(L::ISA, *total, *values.at(0, first + row).cast::<C>().add(col));
+                    }
+                }
+                totals.into_iter().enumerate().for_each(|(row, total)| *element(row) = total);
+            }
+        }
+        for row in abreast..rows {
+            let (elements, values) = (target.at(0, row).cast::<C>(), values.at(0, row).cast::<C>());
+            let last = elements.wrapping_offset((cols as isize - 1) * step);
+            let has_errors = Combiner::<C, O>::COMPENSATES
+                && elements.min(last).addr() < errors.first + errors.bytes
+                && elements.max(last).addr() >= errors.first;
+            // SAFETY: The row is in both grids. If its two ends have errors, so has every element between them.
+            // The compiler adds a vector version of a loop for a step of 1.
+            unsafe {
+                if let (true, Some(first), Some(_)) = (has_errors, errors.of(elements), errors.of(last)) {
+                    for col in 0..cols {
+                        let (element, error) =
+                            (elements.offset(col as isize * step), first.offset(col as isize * step));
+                        (*element, *error) = O::compensated(L::ISA, *element, *error, *values.add(col));
+                    }
+                } else if has_errors || (Combiner::<C, O>::CHECKS && checks) {
+                    for col in 0..cols {
+                        let element = elements.offset(col as isize * step);
+                        overflowed |= Combiner::<C, O>::one(L::ISA, element, *values.add(col), &errors);
+                    }
+                } else if step == 0 {
+                    let mut total = *elements;
+                    for col in 0..cols {
+                        total = O::apply(L::ISA, total, *values.add(col));
+                    }
+                    *elements = total;
+                } else {
+                    for col in 0..cols {
+                        let element = elements.offset(col as isize * step);
+                        *element = O::apply(L::ISA, *element, *values.add(col));
+                    }
+                }
+            }
+        }
+        // SAFETY: `block` lends its own variable.
+        unsafe { *self.overflowed = overflowed };
+    }
+}

@@ -1,0 +1,158 @@
+//! Combines a body's values with elements of the destination that several positions may share.
+//!
+//! Floats that are written many times get Kahan's summation, with their errors in memory of the same layout.
+
+use std::ops::RangeInclusive;
+
+use smallvec::SmallVec;
+
+use super::combine::{Care, Combine, Errors};
+use crate::exec::cpu::body::row::Rows;
+use crate::exec::cpu::memory::grid::Grid;
+use crate::exec::cpu::memory::scratch::{with_scratch, with_small_scratch};
+use crate::exec::cpu::parallel::{Partitioned, share};
+use crate::exec::cpu::stage::bound::Bound;
+use crate::exec::cpu::stage::gather::{Block, Piece, Place};
+use crate::exec::cpu::stage::stager::Stager;
+use crate::ir::fault::Fault;
+use crate::ir::nest::Forms;
+use crate::plan::arena::KEPT;
+use crate::plan::cpu::blocking::part;
+use crate::plan::cpu::scatter::Scattering;
+use crate::plan::target::Level;
+use crate::storage::RawBuffer;
+
+/// Lends `user` that many bytes of zeros. Beyond what a thread keeps, only the pages that are touched cost anything.
+fn with_zeros(bytes: usize, user: &mut dyn FnMut(*mut u8) -> Result<(), Fault>) -> Result<(), Fault> {
+    if bytes > KEPT {
+        let zeros = RawBuffer::zeroed(bytes, std::alloc::Layout::new::<u8>()).map_err(|_| Fault::OutOfMemory(bytes))?;
+        return user(zeros.as_ptr());
+    }
+    with_small_scratch(bytes, &mut |memory| {
+        // SAFETY: The scratch memory has that many bytes.
+        unsafe { memory.write_bytes(0, bytes) };
+        user(memory)
+    })
+}
+
+/// Lends `user` room for the errors of the elements of this size at some byte offsets from `base`, if there are any.
+pub(crate) fn with_errors(
+    base: *mut u8,
+    size: usize,
+    offsets: Option<&RangeInclusive<isize>>,
+    user: &mut dyn FnMut(Errors) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let Some(offsets) = offsets else { return user(Errors::NONE) };
+    let (first, bytes) =
+        (base.wrapping_offset(*offsets.start()).addr(), offsets.end().abs_diff(*offsets.start()) + size);
+    with_zeros(bytes, &mut |memory| user(Errors { first, bytes, memory }))
+}
+
+/// A scatter that is ready to run.
+pub(crate) struct Scatter<'a> {
+    pub level: Level,
+    pub nest: &'a Bound<'a>,
+    pub plan: &'a Scattering,
+    /// With none, the values are those of the nest's one source.
+    pub body: Option<&'a dyn Rows>,
+    pub combine: &'a dyn Combine,
+}
+
+impl Scatter<'_> {
+    /// Runs the `n`th part of the blocks, with the destination's base moved to `base`.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run), with a destination at `base`. No other thread uses the part's elements or errors.
+    unsafe fn part(&self, n: usize, base: *mut u8, care: Care) -> Result<(), Fault> {
+        let Self { level, nest, plan, .. } = *self;
+        let (destination, own) = (nest.destination(), part(plan.len, plan.parts, n));
+        let mut bases = SmallVec::<[*mut u8; 32]>::from_slice(nest.bases);
+        bases[destination.form] = base;
+        let (nest, mut at) = (&Bound { bases: &bases, ..*nest }, Forms::from_slice(nest.origin));
+        let starts = (0..plan.blocks.count).step_by(plan.len * plan.run);
+        let mut blocks = starts.flat_map(|start| start + own.start * plan.run..start + own.end * plan.run);
+        with_scratch(plan.bytes, &mut |scratch| {
+            let mut stager = Stager::new(level, nest, &plan.staging, scratch);
+            blocks.try_for_each(|n| {
+                let (block, mut overflowed) = (Block::nth(nest, &plan.blocks, n, &mut at).0, false);
+                let sink =
+                    Grid::rows(scratch.wrapping_add(plan.values), destination.size, block.cols * destination.size);
+                // SAFETY: The block is in the nest, and its values are dense rows before its pieces are applied.
+                unsafe {
+                    let values = match self.body {
+                        Some(body) => stager.run(body, &block, Some(sink)).map(|()| sink),
+                        None => stager.stage(&block).map(|()| stager.grids[0]),
+                    }?;
+                    block.pieces(level, destination, &mut |Piece { col, row, cols, rows, place }| {
+                        overflowed |= match place {
+                            Place::Regular(own) => {
+                                self.combine.block(level, own, values.from(col, row), [cols, rows], care)
+                            }
+                            Place::Gathered(offsets) => self.combine.gathered(base, offsets, values.at(col, row), care),
+                            Place::Padded | Place::Outside(_) => false,
+                        }
+                    })?;
+                }
+                if overflowed { Err(Fault::TotalOverflow) } else { Ok(()) }
+            })
+        })
+    }
+
+    /// # Safety
+    /// As for [`run`](Self::run), and the destination is `len` dense elements.
+    unsafe fn with_copies(&self, threads: usize, len: usize) -> Result<(), Fault> {
+        let (merger, copies) = (self.combine.merger().expect("copies are planned only for a merger"), self.plan.parts);
+        let (base, size) = (self.nest.base(self.nest.destination()), self.nest.destination().size);
+        let (bytes, together) = ((len * size).next_multiple_of(128), if threads > 1 { copies } else { 1 });
+        // Each copy is followed by its errors, and the last by the destination's.
+        let kept = if self.plan.compensated.is_some() { bytes } else { 0 };
+        let cleared = |of: *mut u8, memory: *mut u8| {
+            // SAFETY: Each call below has `kept` bytes of its own.
+            unsafe { memory.write_bytes(0, kept) };
+            Care { checks: false, errors: Errors { first: of.addr(), bytes: kept, memory } }
+        };
+        with_small_scratch(together * (bytes + kept) + kept, &mut |memory| {
+            let memory = Partitioned(memory);
+            let copy = |task: usize| memory.at(task * (bytes + kept));
+            let (merging, dense) = (cleared(base, copy(together)), |at| Grid::rows(at, size, 0));
+            (0..copies).step_by(together).try_for_each(|first| {
+                // SAFETY: A copy has the destination's layout, and is one task's until all have ended.
+                unsafe {
+                    share(threads, together, &|tasks| {
+                        tasks.try_for_each(|task| {
+                            self.combine.clear(copy(task), len);
+                            self.part(first + task, copy(task), cleared(copy(task), copy(task).add(bytes)))
+                        })
+                    })?;
+                    for task in 0..together {
+                        merger.block(self.level, dense(base), dense(copy(task)), [len, 1], merging);
+                    }
+                }
+                Ok(())
+            })
+        })
+    }
+
+    /// # Safety
+    /// The nest is valid, has the types of the body and the operator, and the plan is its own.
+    pub unsafe fn run(&self, threads: usize, checks: bool) -> Result<(), Fault> {
+        let (nest, mut compensated) = (self.nest, self.plan.compensated.clone());
+        if let Some(len) = self.plan.copies {
+            // SAFETY: Copies are planned only for a dense destination.
+            return unsafe { self.with_copies(threads, len) };
+        }
+        if let Some(counters) = self.plan.counters {
+            // SAFETY: The counters are zeros, and the nest is valid.
+            with_zeros(counters, &mut |memory| unsafe {
+                nest.writes().crowded(std::slice::from_raw_parts_mut(memory, counters)).map(|own| compensated = own)
+            })?;
+        }
+        let port = nest.destination();
+        with_errors(nest.base(port), port.size, compensated.as_ref(), &mut |errors| {
+            // SAFETY: Parts differ along an axis whose positions have their own elements.
+            share(threads, self.plan.parts, &|tasks| unsafe {
+                tasks.try_for_each(|n| self.part(n, nest.base(port), Care { checks, errors }))
+            })
+        })
+    }
+}

@@ -1,0 +1,303 @@
+//! Presents each port of a block to a body as dense rows, through scratch memory where it is not.
+
+use smallvec::SmallVec;
+
+use super::copy::Transfer;
+use super::gather::{Block, Piece, Place};
+use crate::exec::cpu::body::context::Report;
+use crate::exec::cpu::body::row::Rows;
+use crate::exec::cpu::memory::grid::Grid;
+use crate::ir::fault::Fault;
+use crate::ir::nest::{Flow, Forms, Nest, Port, advance};
+use crate::plan::cpu::blocking::{Blocking, PIECE, StagedPort, Staging, is_lendable};
+use crate::plan::target::Level;
+
+#[derive(Clone, Copy)]
+struct Held {
+    /// The port's scratch memory.
+    memory: *mut u8,
+    /// The form, columns and rows of what that holds, if it can be used again.
+    holds: Option<(isize, usize, usize)>,
+    staged: bool,
+    repeated: bool,
+}
+
+impl Held {
+    /// Fills a repeated port's memory with a piece's copies of the value that a row has, unless it holds those.
+    ///
+    /// # Safety
+    /// The row is in a block of a valid nest.
+    #[inline(always)]
+    unsafe fn repeat(&mut self, level: Level, port: &Port, block: &Block<'_>, row: usize) {
+        let wanted = Some((block.form(port.form, 0, row), PIECE, 1));
+        if std::mem::replace(&mut self.holds, wanted) != wanted {
+            let (source, target) = (block.grid(port).from(0, row), Grid::rows(self.memory, port.size, 0));
+            // SAFETY: The source is one element, and the plan set aside room for a piece.
+            unsafe { Transfer { source, target, cols: PIECE, rows: 1 }.run(level, port.size) };
+        }
+    }
+}
+
+/// One thread's means of running a body on blocks.
+pub(crate) struct Stager<'a> {
+    level: Level,
+    ports: &'a [Port],
+    blocking: Blocking,
+    slots: SmallVec<[Held; 20]>,
+    /// Where each port's rows are, for the current block.
+    pub grids: SmallVec<[Grid; 20]>,
+    /// Room for the address of a row of each port, and of a sink.
+    addresses: SmallVec<[*mut u8; 21]>,
+    misses: Option<usize>,
+    missed: bool,
+    pub scratch: *mut u8,
+    scaled: bool,
+}
+
+impl<'a> Stager<'a> {
+    /// `scratch` is the memory that the staging was laid out in.
+    #[inline(always)]
+    pub fn new(level: Level, nest: &'a Nest, staging: &Staging, scratch: *mut u8) -> Self {
+        let &Staging { blocking, ref ports, misses, scaled } = staging;
+        let (slots, grids, addresses) = Default::default();
+        let mut own = Self {
+            level,
+            ports: &nest.ports[..ports.len()],
+            blocking,
+            slots,
+            grids,
+            addresses,
+            misses,
+            missed: false,
+            scratch,
+            scaled,
+        };
+        for &StagedPort { offset, repeated } in ports {
+            own.slots.push(Held { memory: scratch.wrapping_add(offset), holds: None, staged: false, repeated });
+        }
+        own.addresses.resize(ports.len() + 1, std::ptr::null_mut());
+        own
+    }
+
+    /// Sets [`grids`](Self::grids).
+    ///
+    /// # Safety
+    /// The block is in the nest that the stager was made for, and within its blocking. The nest is valid.
+    pub unsafe fn stage(&mut self, block: &Block<'_>) -> Result<(), Fault> {
+        let Block { cols, rows, .. } = *block;
+        self.grids.clear();
+        self.missed = false;
+        for (port, slot) in self.ports.iter().zip(&mut self.slots) {
+            let size = port.value_size();
+            if self.scaled && self.grids.len() + 1 == self.ports.len() {
+                let rows = if self.blocking.flat { 1 } else { rows };
+                let (column, grid) = (Block { cols: 1, rows, ..*block }, Grid::rows(slot.memory, size, size));
+                // SAFETY: The column is part of the block, which is in a valid nest.
+                let grid = match unsafe { column.regular(port) }.filter(|_| is_lendable(port)) {
+                    Some(lent) => lent,
+                    // SAFETY: The column is in the nest, and the plan set aside a value for each row.
+                    None => unsafe { column.fetch(self.level, port, grid, &mut |_| {}) }.map(|()| grid)?,
+                };
+                self.grids.push(Grid { col: 0, ..grid });
+                continue;
+            }
+            let dense = |grid: &Grid| {
+                (cols == 1 || grid.col == size as isize)
+                    && (!self.blocking.flat || rows == 1 || grid.row == (cols * size) as isize)
+            };
+            let lent = match port.flow {
+                Flow::Fixed => Some(Grid::rows(block.nest.base(port), 0, 0)),
+                _ if slot.repeated => Some(Grid::rows(slot.memory, 0, 0)),
+                _ if is_lendable(port) => {
+                    // SAFETY: The block is in the nest, which is valid.
+                    unsafe { block.regular(port) }.filter(dense).map(|grid| Grid { col: size as isize, ..grid })
+                }
+                _ => None,
+            };
+            slot.staged = lent.is_none();
+            if let Some(grid) = lent {
+                self.grids.push(grid);
+                continue;
+            }
+            let mut grid = Grid::rows(slot.memory, size, self.blocking.pitch(cols, size));
+            let mut block = *block;
+            if !self.blocking.flat
+                && !port.flow.writes()
+                && port.guard.is_none()
+                && !block.nest.varies(port, &block.nest.axes[1])
+            {
+                (block.rows, grid.row) = (1, 0);
+            }
+            self.grids.push(grid);
+            let (form, flat) = (block.at[port.form], self.blocking.flat);
+            let covers = |held: (isize, usize, usize)| {
+                held.0 == form && (held.1 == cols || (held.1 > cols && !flat)) && held.2 >= block.rows
+            };
+            if port.flow == Flow::Write || slot.holds.is_some_and(covers) {
+                continue;
+            }
+            slot.holds = Some((form, cols, block.rows))
+                .filter(|_| port.edges.is_empty() && matches!(port.flow, Flow::Read | Flow::Index));
+            let mut note = |piece: &Piece<'_>| {
+                let (Some(offset), Some(guard)) = (self.misses, port.guard) else { return };
+                // SAFETY: the plan set aside a word for each position, and they are cleared before they are read.
+                let misses = unsafe {
+                    let first = self.scratch.add(offset).cast::<u32>();
+                    if !std::mem::replace(&mut self.missed, true) {
+                        first.write_bytes(0, cols * rows);
+                    }
+                    std::slice::from_raw_parts_mut(first, cols * rows)
+                };
+                for row in piece.row..piece.row + piece.rows {
+                    misses[row * cols + piece.col..][..piece.cols].iter_mut().for_each(|bits| *bits |= 1 << guard);
+                }
+            };
+            // SAFETY: The block is in the nest, and the plan set aside room for any port that is not always lent.
+            unsafe { block.fetch(self.level, port, grid, &mut note) }?;
+        }
+        Ok(())
+    }
+
+    /// Runs `body` on a block. With a `sink`, its one result goes there, to rows without gaps.
+    ///
+    /// # Safety
+    /// As for [`stage`](Self::stage). The ports and the sink are the body's, and no other thread uses what it writes.
+    pub unsafe fn run(&mut self, body: &dyn Rows, block: &Block<'_>, sink: Option<Grid>) -> Result<(), Fault> {
+        // SAFETY: The block is in the nest and within the blocking, and once it is staged the grids are the body's.
+        unsafe {
+            self.stage(block)?;
+            self.grids.extend(sink);
+            self.run_staged(body, block)
+        }
+    }
+
+    /// Runs `body` on a block and on those that follow it along the third axis, `layers` in all.
+    /// They are all staged alike, so that is decided once.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run), for each layer. If there are several, the nest has no edges.
+    pub unsafe fn run_layers(&mut self, body: &dyn Rows, block: &Block<'_>, layers: usize) -> Result<(), Fault> {
+        // SAFETY: The first layer is a block of the nest, within the blocking, and its results are this thread's.
+        unsafe { self.run(body, block, None) }?;
+        if layers == 1 {
+            return Ok(());
+        }
+        let (axis, mut at) = (&block.nest.axes[2], Forms::from_slice(block.at));
+        let moving: SmallVec<[(usize, isize); 20]> =
+            self.ports.iter().map(|port| axis.steps[port.form]).enumerate().filter(|&(_, step)| step != 0).collect();
+        for _ in 1..layers {
+            advance(&mut at, axis, 1);
+            let block = Block { at: &at, ..*block };
+            for &(n, step) in &moving {
+                let (port, slot, grid) = (&self.ports[n], &mut self.slots[n], &mut self.grids[n]);
+                if slot.repeated {
+                    continue;
+                } else if !slot.staged {
+                    grid.first = grid.first.wrapping_offset(step);
+                } else if port.flow != Flow::Write {
+                    let rows = if grid.row == 0 { 1 } else { block.rows };
+                    slot.holds = None;
+                    // SAFETY: The layer is in the nest, and the first layer had this room.
+                    unsafe { Block { rows, ..block }.fetch(self.level, port, *grid, &mut |_| {}) }?;
+                }
+            }
+            // SAFETY: The layer is staged.
+            unsafe { self.run_staged(body, &block) }?;
+        }
+        Ok(())
+    }
+
+    /// Runs a block that is staged, and copies its results to their places.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run), and the grids hold this block.
+    unsafe fn run_staged(&mut self, body: &dyn Rows, block: &Block<'_>) -> Result<(), Fault> {
+        // SAFETY: The grids hold the block, and `stage` has noted any misses.
+        unsafe {
+            match () {
+                () if self.missed => self.run_guarded(body, block),
+                () if self.slots.iter().any(|slot| slot.repeated) => self.run_in_pieces(body, block),
+                () => self.run_rows(body, block),
+            }
+        }?;
+        for ((port, slot), &grid) in self.ports.iter().zip(&self.slots).zip(&self.grids) {
+            if slot.staged && port.flow.writes() {
+                // SAFETY: The body has written the whole block.
+                unsafe { block.store(self.level, port, grid) }?;
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`run_staged`](Self::run_staged), and no port is repeated.
+    #[inline]
+    unsafe fn run_rows(&mut self, body: &dyn Rows, block: &Block<'_>) -> Result<(), Fault> {
+        let (len, rows) = if self.blocking.flat { (block.cols * block.rows, 1) } else { (block.cols, block.rows) };
+        let (grids, mut report) = (&self.grids[..], Report::default());
+        let addresses = &mut self.addresses[..grids.len()];
+        for row in 0..rows {
+            addresses.iter_mut().zip(grids).for_each(|(address, grid)| *address = grid.at(0, row));
+            // SAFETY: Each grid has dense rows of the block's elements.
+            unsafe { body.row(self.level, addresses.as_ptr(), len, &mut report) };
+        }
+        report.check()
+    }
+
+    /// # Safety
+    /// As for [`run_staged`](Self::run_staged).
+    unsafe fn run_in_pieces(&mut self, body: &dyn Rows, block: &Block<'_>) -> Result<(), Fault> {
+        let (grids, mut report) = (&self.grids[..], Report::default());
+        let addresses = &mut self.addresses[..grids.len()];
+        for row in 0..block.rows {
+            for (port, slot) in self.ports.iter().zip(&mut self.slots).filter(|(_, slot)| slot.repeated) {
+                // SAFETY: The row is in the block that was staged.
+                unsafe { slot.repeat(self.level, port, block, row) };
+            }
+            for col in (0..block.cols).step_by(PIECE) {
+                addresses.iter_mut().zip(grids).for_each(|(address, grid)| *address = grid.at(col, row));
+                // SAFETY: Each address leads to that many of the block's elements, or to copies of a row's one.
+                unsafe { body.row(self.level, addresses.as_ptr(), PIECE.min(block.cols - col), &mut report) };
+            }
+        }
+        report.check()
+    }
+
+    /// Runs each stretch in which the same guarded loads are outside, and checks that the body used none of them.
+    ///
+    /// # Safety
+    /// As for [`run_staged`](Self::run_staged). The block has misses, and no port is repeated.
+    unsafe fn run_guarded(&self, body: &dyn Rows, block: &Block<'_>) -> Result<(), Fault> {
+        let offset = self.misses.expect("only a guarded port misses");
+        // SAFETY: `stage` has written a word for each position.
+        let misses =
+            unsafe { std::slice::from_raw_parts(self.scratch.add(offset).cast::<u32>(), block.cols * block.rows) };
+        for (row, misses) in misses.chunks(block.cols).enumerate() {
+            let mut col = 0;
+            for stretch in misses.chunk_by(|a, b| a == b) {
+                let run = |col: usize, len: usize| {
+                    let addresses: SmallVec<[*mut u8; 20]> = self.grids.iter().map(|grid| grid.at(col, row)).collect();
+                    let mut report = Report::default();
+                    // SAFETY: The stretch is part of a staged row.
+                    unsafe { body.row(self.level, addresses.as_ptr(), len, &mut report) };
+                    let used = |port: &&Port| {
+                        port.guard.is_some_and(|guard| stretch[0] >> guard & 1 == 1 && report.reached(guard))
+                    };
+                    (self.ports.iter().find(used), report)
+                };
+                let (used, report) = run(col, stretch.len());
+                if let Some(port) = used {
+                    let found = (col..col + stretch.len()).find_map(|col| Some((run(col, 1).0?, col)));
+                    let (port, col) = found.unwrap_or((port, col));
+                    // SAFETY: The element is in the block that was staged.
+                    if let Place::Outside(miss) = unsafe { block.piece(port, col, row) }.place {
+                        return Err(Fault::Outside(miss));
+                    }
+                }
+                report.check()?;
+                col += stretch.len();
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,216 @@
+//! Brings one call's operands to a device, and queues its kernels.
+
+use std::collections::HashMap;
+use std::panic::Location;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{LazyLock, PoisonError, RwLock};
+
+use smallvec::SmallVec;
+
+use super::render::{Rendered, program, render};
+use crate::base::{DType, Device, Error};
+use crate::driver::faults::{self, FaultKind, LaunchSite};
+use crate::driver::{Dialect, Gemm, Handle, Matrices, Runtime};
+use crate::ir::fault::Fault;
+use crate::ir::formula::Value;
+use crate::ir::problem::{Allocation, Problem, WIDEST_ACCESS};
+use crate::ir::view::View;
+use crate::plan::arena::Temporary;
+use crate::plan::device::draft::{KernelLaunch, Late};
+use crate::plan::device::recipe::Recipe;
+use crate::plan::schedule::{Method, Run, Schedule, Step};
+use crate::storage::RawBuffer;
+
+type Kernel = (Handle, &'static [FaultKind]);
+
+/// Where each operand lies on a device. One that travels there has a copy of its own.
+pub(crate) fn allocations(operands: &[View<'_>]) -> Vec<Allocation> {
+    let allocation = |(n, view): (usize, &View<'_>)| match view.residence.mirror() {
+        Some(mirror) => Allocation {
+            owner: operands.iter().position(|other| other.residence == view.residence).unwrap_or(n),
+            bytes: mirror.bytes,
+            misalignment: view.first.addr().wrapping_sub(mirror.start().addr()) % WIDEST_ACCESS,
+        },
+        None => {
+            let reach = view.shape.iter().rev().enumerate().map(|(back, len)| view.step(back) * (*len as isize - 1));
+            let bytes = if view.shape.contains(&0) { 0 } else { reach.sum::<isize>() as usize + view.size };
+            Allocation { owner: n, bytes, misalignment: 0 }
+        }
+    };
+    operands.iter().enumerate().map(allocation).collect()
+}
+
+fn rendered(operation: &str, runtime: &Runtime, recipe: &Recipe) -> Result<Rendered, Error> {
+    render(recipe).ok_or_else(|| {
+        Error::device(format_args!(
+            "{operation}: a ufunc that calls itself cannot run on {}; use a loop",
+            runtime.device
+        ))
+    })
+}
+
+/// The program that a device builds for a recipe.
+pub(crate) fn source_of(operation: &str, runtime: &Runtime, recipe: &Recipe) -> Result<String, Error> {
+    Ok(program(runtime.driver.dialect(), &rendered(operation, runtime, recipe)?.text))
+}
+
+pub(crate) struct Launcher<'a> {
+    pub runtime: &'static Runtime,
+    pub operation: &'static str,
+    pub location: &'static Location<'static>,
+    pub problem: &'a Problem<'a>,
+    pub fills: &'a [*const u8],
+}
+
+/// Each operand's memory, and the byte offset of its first element there.
+type Places = [(Handle, usize)];
+
+impl Launcher<'_> {
+    /// Queues a schedule's kernels, and brings written slices back. If it `waits`, or has to for those, it reports
+    /// a fault.
+    ///
+    /// # Safety
+    /// The schedule was planned for the problem. Each of its operands is on this device or is a slice that travels,
+    /// and is exclusive if it is written. `results` has the buffer of each that the call has allocated.
+    pub unsafe fn run(&self, schedule: &Schedule, results: &[(usize, &RawBuffer)], waits: bool) -> Result<(), Error> {
+        let (mut places, mut owned, mut returning) = (vec![(0, 0); schedule.buffers.len()], Vec::new(), Vec::new());
+        let given = self.problem.operands.iter().enumerate().filter(|(_, view)| view.has_shape());
+        let given = given.map(|(n, view)| (n, view.residence, view.first, view.is_written()));
+        let operands = given.chain(results.iter().map(|&(n, buffer)| (n, buffer.residence(), buffer.as_ptr(), true)));
+        for (n, residence, first, written) in operands.clone() {
+            if let Some(mirror) = residence.mirror() {
+                // SAFETY: The operand is borrowed, and views that share a buffer with a writer have no references into it.
+                unsafe { mirror.use_on_device(written) }?;
+                places[n] = (mirror.memory.handle, first.addr().wrapping_sub(mirror.start().addr()));
+                continue;
+            }
+            let bytes = self.problem.allocations[n].bytes;
+            let memory = self.runtime.allocate(bytes)?;
+            // SAFETY: What travels is a slice of this size, with any further axes broadcast.
+            memory.upload(unsafe { std::slice::from_raw_parts(first, bytes) })?;
+            places[n].0 = memory.handle;
+            if written { returning.push((memory, first, bytes)) } else { owned.push(memory) }
+        }
+        for &Temporary { operand, bytes, .. } in &schedule.arena.0 {
+            places[operand].0 = owned.push_mut(self.runtime.allocate(bytes)?).handle;
+        }
+        // SAFETY: Every operand is in its place, which lasts until the kernels are queued.
+        unsafe { self.steps(&schedule.steps, &places) }?;
+        if let Some(log) = faults::existing(self.runtime) {
+            for (_, residence, ..) in operands.filter(|operand| operand.3) {
+                residence.mirror().inspect(|mirror| mirror.check_on_read(&log));
+            }
+            if waits || !returning.is_empty() {
+                log.check()?;
+            }
+        }
+        // SAFETY: A written slice is borrowed exclusively, and kernels store only valid elements.
+        returning.iter().try_for_each(|(memory, first, bytes)| unsafe { memory.download(0..*bytes, *first) })
+    }
+
+    /// # Safety
+    /// The steps are the schedule's, and its operands are in these places.
+    unsafe fn steps(&self, steps: &[Step], places: &Places) -> Result<(), Error> {
+        steps.iter().try_for_each(|step| match step {
+            // SAFETY: The launch was planned for operands of these layouts, in buffers of these sizes.
+            Step::Run(Run { method: Method::Launch(launch), .. }) => unsafe { self.launch(launch, places) },
+            Step::Run(Run { method: Method::Blas(gemm, otherwise), .. }) => {
+                let place = |own: Matrices, dtype: DType| {
+                    let (memory, offset) = places[own.memory as usize];
+                    Matrices { memory, offset: own.offset.wrapping_add(offset / dtype.size()), ..own }
+                };
+                let (left, right) = (place(gemm.left, gemm.dtype), place(gemm.right, gemm.dtype));
+                let gemm = Gemm { left, right, result: place(gemm.result, gemm.dtype.compute()), ..*gemm };
+                // SAFETY: The matrices are the nest's own elements, and the other steps do the same work.
+                unsafe {
+                    let taken = self.runtime.driver.gemm(&gemm)?;
+                    self.runtime.launches.fetch_add(taken.into(), Relaxed);
+                    if taken { Ok(()) } else { self.steps(otherwise, places) }
+                }
+            }
+            Step::Run(Run { method: Method::NoCandidate, .. }) => Err(Fault::NoCandidate.into_error(self.operation)),
+            _ => unreachable!("the step is the CPU's"),
+        })
+    }
+
+    fn kernel(&self, recipe: &Recipe) -> Result<Kernel, Error> {
+        static KERNELS: LazyLock<RwLock<HashMap<Device, HashMap<Recipe, Kernel>>>> = LazyLock::new(RwLock::default);
+        let (device, known) = (self.runtime.device, KERNELS.read().unwrap_or_else(PoisonError::into_inner));
+        if let Some(&kernel) = known.get(&device).and_then(|kernels| kernels.get(recipe)) {
+            return Ok(kernel);
+        }
+        drop(known);
+        let Rendered { text, fault_kinds } = rendered(self.operation, self.runtime, recipe)?;
+        dump(&text);
+        let kernel = (self.runtime.build(&program(self.runtime.driver.dialect(), &text))?, &*fault_kinds.leak());
+        KERNELS
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(device)
+            .or_default()
+            .insert(recipe.clone(), kernel);
+        Ok(kernel)
+    }
+
+    /// # Safety
+    /// The launch is one of the schedule's, whose operands are in these places.
+    unsafe fn launch(
+        &self,
+        KernelLaunch { recipe, groups, words, late, buffers }: &KernelLaunch,
+        places: &Places,
+    ) -> Result<(), Error> {
+        let (operation, driver, groups) = (self.operation, &*self.runtime.driver, *groups);
+        if i32::try_from(groups).is_err() {
+            return Err(Error::shape(
+                operation,
+                format_args!("{groups} groups of threads are too many for one launch"),
+            ));
+        }
+        let mut words = SmallVec::<[u64; 128]>::from_slice(words);
+        for &(word, late) in late {
+            let value = match late {
+                Late::Offset(operand, size) => {
+                    words[word] = words[word].wrapping_add((places[operand].1 / size) as u64);
+                    continue;
+                }
+                // SAFETY: A scalar operand has its type.
+                Late::Scalar(operand, dtype) => unsafe { Value::read(dtype, self.problem.operands[operand].first) },
+                // SAFETY: A fill value has its operand's type.
+                Late::Fill(fill, dtype) => unsafe { Value::read(dtype, self.fills[fill]) },
+                Late::Argument { stage, n } => self.problem.formulas[stage].arguments[n],
+            };
+            words[word..word + 2].copy_from_slice(&value.words());
+        }
+        let spill = recipe.spilled.then(|| self.runtime.allocate(8 * words.len())).transpose()?;
+        let (spill, (kernel, fault_kinds)) = (spill.as_ref().map(|memory| memory.handle), self.kernel(recipe)?);
+        let mut buffers: SmallVec<[Handle; 16]> =
+            buffers.iter().map(|&operand| places[operand].0).chain(spill).collect();
+        self.runtime.launches.fetch_add(1, Relaxed);
+        let mut launch = |record: Option<Handle>, site: usize| {
+            buffers.extend(record);
+            words[0] = site as u64;
+            // SAFETY: The kernel was rendered from the recipe that lays out these arguments.
+            unsafe {
+                let Some(spill) = spill else { return driver.launch(kernel, groups, &buffers, &words) };
+                driver.upload(spill, &words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<u8>>())?;
+                driver.launch(kernel, groups, &buffers, &[])
+            }
+        };
+        if fault_kinds.is_empty() {
+            return launch(None, 0);
+        }
+        let site = LaunchSite { operation, location: self.location, fault_kinds };
+        faults::log(self.runtime)?.watch(site, |record, number| launch(Some(record), number))
+    }
+}
+
+/// Writes a new kernel's CUDA source to the folder `TENSOR_DUMP_DIR`, whichever device it is for.
+fn dump(text: &str) {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+    if let Some(folder) = std::env::var_os("TENSOR_DUMP_DIR").map(std::path::PathBuf::from) {
+        let name = format!("{:016x}.cu", BuildHasherDefault::<DefaultHasher>::default().hash_one(text));
+        let written = std::fs::create_dir_all(&folder)
+            .and_then(|()| std::fs::write(folder.join(name), program(Dialect::Cuda, text)));
+        written.unwrap_or_else(|error| eprintln!("tensor: cannot write to {}: {error}", folder.display()));
+    }
+}

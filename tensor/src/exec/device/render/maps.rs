@@ -1,0 +1,181 @@
+//! Kernels in which each position has its own results, or scatters them.
+
+use super::source::{Term, put};
+use super::step::{Forms, Stepper};
+use super::types::name;
+use super::values::Item;
+use crate::base::DType;
+use crate::driver::THREADS;
+use crate::driver::faults::FaultKind;
+use crate::plan::device::recipe::{Ending, PER_THREAD, Setting, TRANSPOSED_TILE};
+
+impl Stepper<'_> {
+    pub(super) fn results(&mut self, parameters: Vec<Item>) -> Vec<Term> {
+        let types: Vec<_> = self.outputs().filter_map(|port| self.element(port)).map(|element| element.value).collect();
+        self.evaluate(parameters, types)
+    }
+
+    /// Runs the body at one position, and stores its results.
+    fn map(&mut self, mut parameters: Vec<Item>, forms: &Forms) {
+        let addresses: Vec<_> = self.outputs().map(|port| (port, self.locate(port, forms))).collect();
+        for (port, address) in &addresses {
+            if self.element(*port).is_some_and(|element| element.read) {
+                parameters.push(Item::Scalar(self.load_at(*port, address)));
+            }
+        }
+        // As on the CPU, a position that `pad` leaves outside the destination is still computed.
+        let values = self.results(parameters);
+        addresses.iter().zip(&values).for_each(|((port, address), value)| self.store(*port, address, value));
+    }
+
+    /// Each thread takes `width` neighbours, which are one access where they are whole and aligned.
+    pub(super) fn dense(&mut self, width: usize) {
+        put!(self.source, "I first = (GROUP * {THREADS} + THREAD) * {width}, count = {} - first;", self.len(0));
+        put!(self.source, "b8 whole = count >= {width} && {};", self.setting(Setting::Aligned));
+        put!(self.source, "if (count > 0) {{");
+        let origin = self.origin();
+        let corner = self.walk(&origin, 0, "first");
+        let each = format!("UNROLL for (I n = 0; n < {width}; n++) if (n < count)");
+        let elements: Vec<_> =
+            (0..self.step.ports.len()).filter_map(|port| Some((port, self.element(port)?))).collect();
+        let mut stores = Vec::new();
+        for &(port, element) in &elements {
+            let (scalar, at) =
+                (name(element.stored), format!("({} + {})", self.buffer(port), self.form(&corner, port)));
+            let vector = format!("{scalar}x{width}");
+            if self.source.included.insert(vector.clone()) {
+                let bytes = width * element.stored.size();
+                self.source.functions +=
+                    &format!("typedef struct ALIGNED({bytes}) {{ {scalar} all[{width}]; }} {vector};\n");
+            }
+            put!(self.source, "{vector} run{port};");
+            if element.read {
+                put!(
+                    self.source,
+                    "if (whole) run{port} = *(GLOBAL const {vector} *){at}; else {{ {each} run{port}.all[n] = {at}[n]; }}"
+                );
+            }
+            if element.written {
+                stores.push(format!(
+                    "if (whole) *(GLOBAL {vector} *){at} = run{port}; else {{ {each} {at}[n] = run{port}.all[n]; }}"
+                ));
+            }
+        }
+        put!(self.source, "{each} {{");
+        let (forms, mut parameters) = (self.walk(&corner, 0, "n"), Vec::new());
+        for port in 0..self.step.ports.len() {
+            match self.element(port) {
+                Some(element) if element.read => parameters.push(self.held(element, &format!("run{port}.all[n]"))),
+                Some(_) => {}
+                None => parameters.push(self.load(port, &forms)),
+            }
+        }
+        let values = self.results(parameters);
+        for ((port, element), value) in elements.iter().filter(|(_, element)| element.written).zip(&values) {
+            let stored = self.source.convert(value, element.stored);
+            put!(self.source, "run{port}.all[n] = {stored};");
+        }
+        put!(self.source, "}}");
+        stores.iter().for_each(|store| self.source.line(store));
+        put!(self.source, "}}");
+    }
+
+    /// Neighbouring threads take neighbours along the inner axis, and then further rows.
+    pub(super) fn strided(&mut self, ending: Ending) {
+        let (inner, rows) = (self.len(0), self.len(1));
+        put!(
+            self.source,
+            "I shift = {}, pieces = {}, height = {THREADS} >> shift;",
+            self.setting(Setting::LogThreads),
+            self.setting(Setting::Pieces)
+        );
+        let in_order = matches!(ending, Ending::ScatterInOrder { .. });
+        if in_order {
+            put!(self.source, "{{");
+            put!(self.source, "I row = GROUP * {THREADS} + THREAD;");
+        } else {
+            self.open_tiles(&format!("pieces * (({rows} + height - 1) / height)"));
+            put!(self.source, "I row = tile / pieces * height + (THREAD >> shift);");
+        }
+        if let Ending::StoreIfSound(text) = ending {
+            self.source.fault_kind(FaultKind::Collision(text));
+            put!(self.source, "if (record[0] == 0)");
+        }
+        put!(self.source, "if (row < {rows}) {{");
+        let origin = self.origin();
+        let corner = self.walk(&origin, 1, "row");
+        match in_order {
+            true => put!(self.source, "for (I first = 0; first < {inner}; first += {PER_THREAD}) {{"),
+            false => {
+                put!(self.source, "I first = (tile % pieces * {PER_THREAD} << shift) + (THREAD & ((1 << shift) - 1));")
+            }
+        }
+        let (forms, parameters) =
+            self.open_batch(&corner, 0, ["first", if in_order { "1" } else { "(1 << shift)" }, &inner]);
+        let port = self.outputs().start;
+        match ending {
+            Ending::Store | Ending::StoreIfSound(_) => self.map(parameters, &forms),
+            Ending::Claim(text) => {
+                let address = self.locate(port, &forms);
+                let (mark, inside) = (format!("{}[{}]", self.buffer(port), address.offset), address.inside());
+                put!(self.source, "i64 own = (i64)row * {inner} + position;");
+                put!(self.source, "if ({inside} && !{}) {mark} = own;", self.setting(Setting::Phase));
+                self.source.raise_if(
+                    format_args!("{inside} && {} && {mark} != own", self.setting(Setting::Phase)),
+                    FaultKind::Collision(text),
+                );
+            }
+            Ending::Scatter { operator, checked } | Ending::ScatterInOrder { operator, checked } => {
+                self.scatter(parameters, &forms, operator, checked, in_order);
+            }
+            Ending::Compensated(operator) => self.scatter_compensated(parameters, &forms, operator),
+        }
+        (0..3 + usize::from(in_order)).for_each(|_| put!(self.source, "}}"));
+    }
+
+    /// A group takes a square. The `staged` ports are read along its other side, and turned in local memory.
+    pub(super) fn transposed(&mut self, staged: u64) {
+        const SIDE: usize = TRANSPOSED_TILE;
+        let (width, height) = (self.len(0), self.len(1));
+        put!(self.source, "I across = ({width} + {SIDE} - 1) / {SIDE}, down = ({height} + {SIDE} - 1) / {SIDE};");
+        put!(
+            self.source,
+            "I left = GROUP % across * {SIDE}, top = GROUP / across % down * {SIDE}, x = THREAD % {SIDE};"
+        );
+        let origin = self.origin();
+        let corner = self.walk(&origin, 2, "GROUP / across / down");
+        // One more column keeps a row and a column in different banks.
+        let square =
+            |port: usize| Some(self.element(port).filter(|_| staged.unbounded_shr(port as u32) & 1 == 1)?.value);
+        let squares: Vec<Option<DType>> = (0..self.outputs().start).map(square).collect();
+        let squares: Vec<_> = squares
+            .into_iter()
+            .map(|own| own.map(|dtype| (dtype, self.source.local(dtype, format_args!("[{SIDE}][{SIDE} + 1]")))))
+            .collect();
+        for (column, row) in [("y", "x"), ("x", "y")] {
+            put!(self.source, "UNROLL for (I n = 0; n < {SIDE}; n += {THREADS} / {SIDE}) {{");
+            put!(self.source, "I y = n + THREAD / {SIDE};");
+            put!(self.source, "if (left + {column} < {width} && top + {row} < {height}) {{");
+            let forms = self.walk(&corner, 0, &format!("left + {column}"));
+            let (forms, mut parameters) = (self.walk(&forms, 1, &format!("top + {row}")), Vec::new());
+            for (port, square) in squares.iter().enumerate() {
+                match (square, column) {
+                    (Some((_, square)), "y") => {
+                        let value = self.load(port, &forms);
+                        put!(self.source, "{square}[y][x] = {};", value.term());
+                    }
+                    (None, "y") => {}
+                    (Some((dtype, square)), _) => {
+                        parameters.push(Item::Scalar(self.source.bind(*dtype, format_args!("{square}[x][y]"))))
+                    }
+                    (None, _) => parameters.push(self.load(port, &forms)),
+                }
+            }
+            if column == "x" {
+                self.map(parameters, &forms);
+            }
+            (0..2).for_each(|_| put!(self.source, "}}"));
+            put!(self.source, "{}", if column == "y" { "BARRIER;" } else { "" });
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! A recipe as C source, which CUDA and OpenCL share after a few definitions.
+
+mod access;
+mod body;
+mod library;
+mod maps;
+mod reductions;
+mod scatter;
+mod source;
+mod step;
+mod total;
+mod types;
+mod values;
+
+use self::source::{Source, put};
+use self::step::Stepper;
+use crate::base::DType;
+use crate::driver::Dialect;
+use crate::driver::faults::FaultKind;
+use crate::plan::device::recipe::{KernelPort, Recipe, Scheme};
+
+pub(super) struct Rendered {
+    /// The source without its dialect's definitions.
+    pub text: String,
+    /// If there are any, the kernel's last buffer is the fault log's record.
+    pub fault_kinds: Vec<FaultKind>,
+}
+
+/// A whole program, from [`Rendered::text`].
+pub(super) fn program(dialect: Dialect, text: &str) -> String {
+    let definitions = if dialect == Dialect::Cuda { include_str!("c/cuda.c") } else { include_str!("c/opencl.c") };
+    [definitions, include_str!("c/prelude.c"), text].concat()
+}
+
+/// Gives `None` if a ufunc calls itself. The kernel's first word is its number in the fault log.
+pub(super) fn render(recipe: &Recipe) -> Option<Rendered> {
+    let (mut source, mut buffers, mut words) = (Source::default(), Vec::new(), 1);
+    for step in &recipe.steps {
+        let (fused, index) = (recipe.steps.len() > 1, if recipe.long { DType::I64 } else { DType::I32 });
+        put!(source, "{{");
+        let mut stepper = Stepper { source: &mut source, step, words, buffers: buffers.len(), fused, index };
+        match step.scheme {
+            Scheme::Dense(width) => stepper.dense(width),
+            Scheme::Strided(ending) => stepper.strided(ending),
+            Scheme::Transposed(staged) => stepper.transposed(staged),
+            Scheme::Reduce(reducer) => stepper.reduce(&reducer),
+            Scheme::Tile { reducer, wide, depth } => stepper.tile(&reducer, wide, depth),
+            Scheme::Scan(reducer) => stepper.scan(&reducer),
+        }
+        put!(source, "}}");
+        if fused {
+            put!(source, "BARRIER;");
+        }
+        for port in &step.ports {
+            match port {
+                KernelPort::Element(element) => buffers.push((element.stored, element.written)),
+                KernelPort::Table { stored, .. } => buffers.push((*stored, false)),
+                _ => continue,
+            }
+            buffers.extend(std::iter::repeat_n((DType::I64, false), port.counts().buffers - 1));
+        }
+        buffers.extend(step.partials().into_iter().map(|dtype| (dtype, true)));
+        words += step.words();
+    }
+
+    let parameter = |(n, (dtype, written)): (usize, _)| {
+        let restrict = if recipe.aliased[n] { "" } else { "RESTRICT " };
+        format!("GLOBAL {}{} *{restrict}buffer{n}", if written { "" } else { "const " }, types::name(dtype))
+    };
+    let mut parameters: Vec<String> = buffers.into_iter().enumerate().map(parameter).collect();
+    parameters.extend(recipe.spilled.then(|| "GLOBAL const u64 *spilled".to_owned()));
+    if !source.fault_kinds.is_empty() {
+        parameters.push("GLOBAL i64 *record".to_owned());
+        put!(source, "if (fault) report(record, fault, (i64)WORDS[0], fault_at, fault_len);");
+    }
+    parameters.extend((!recipe.spilled).then(|| "Words words".to_owned()));
+    let Source { functions, declarations, statements, fault_kinds, recursive, .. } = source;
+    let text = format!(
+        "typedef {} I;\ntypedef struct {{ u64 all[{words}]; }} Words;\n#define WORDS {}\n{functions}\
+        KERNEL void run({}) {{\n  u32 fault = 0;\n  i64 fault_at = 0, fault_len = 0;\n{declarations}{statements}}}\n",
+        if recipe.long { "i64" } else { "i32" },
+        if recipe.spilled { "spilled" } else { "words.all" },
+        parameters.join(", "),
+    );
+    (!recursive).then_some(Rendered { text, fault_kinds })
+}

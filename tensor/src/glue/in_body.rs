@@ -1,0 +1,166 @@
+//! What a body uses for the accesses and reductions that cannot be lifted out of it.
+
+use num_complex::Complex;
+
+use super::capture::{Averaged, Stored};
+use crate::base::{DType, Element, OrPanic};
+use crate::exec::cpu::body::context::{Context, Report};
+use crate::exec::cpu::body::stream::Types;
+use crate::ir::ranges::Span;
+use crate::math::Isa;
+use crate::math::methods::{Arithmetic, Compare, Floating, Real};
+use crate::math::monoid::{Extreme, Monoid};
+
+pub use crate::exec::cpu::body::table::Table;
+pub use crate::math::summation::Total;
+
+/// A reduction's total with one more value. If the caller `checks`, it is a fault for integers to overflow.
+#[inline(always)]
+pub fn absorb<C: Element, M: Monoid<C>>(context: &Context, checks: bool, total: Total<C, M>, value: C) -> Total<C, M> {
+    context.total_overflows(checks && total.overflows(context.isa, value));
+    total.with(context.isa, value)
+}
+
+/// The best position so far of `argmin` or `argmax`, with its value.
+#[inline(always)]
+pub fn better<C: Compare, M: Extreme<C>>(
+    isa: Isa,
+    best: Option<(i64, C)>,
+    position: i64,
+    value: C,
+) -> Option<(i64, C)> {
+    best.filter(|&(_, best)| !M::displaces(isa, best, value)).or(Some((position, value)))
+}
+
+/// A sum over its count.
+#[inline(always)]
+pub fn mean<C: Averaged>(total: C, count: i64) -> C {
+    if const { matches!(C::DTYPE, DType::F32) } && count < 1 << 24 {
+        return C::of_f32(C::convert::<f32>(total) / count as f32);
+    }
+    let total: Complex<f64> = C::convert(total);
+    C::of_parts(total.re / count as f64, total.im / count as f64)
+}
+
+/// What `logsumexp` subtracts before it takes exponentials: the largest value, unless that is not finite.
+#[inline(always)]
+pub fn shift<C: Floating>(isa: Isa, largest: C) -> C {
+    if C::is_finite(isa, largest) { largest } else { C::ZERO }
+}
+
+/// A pair `(A, B)` that can be the two sides of an operator. Were `A` itself to implement this, an error
+/// would list the types that it does mix with.
+#[diagnostic::on_unimplemented(
+    message = "mixed types: `{A}` and `{B}`",
+    label = "both sides need the same type",
+    note = "types are never promoted: convert one side with `as`"
+)]
+pub trait Mixes<A, B> {
+    /// Both types. rustc cannot name them if they do not mix, and so has nothing to say of the operator.
+    type Pair;
+    /// Both values.
+    fn pair(self) -> Self::Pair;
+}
+
+macro_rules! mixes {
+    ($([$($generics:tt)*] $left:ty, $right:ty;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<$($generics)*> Mixes<$left, $right> for ($left, $right) {
+            type Pair = Self;
+
+            #[inline(always)]
+            fn pair(self) -> Self {
+                self
+            }
+        }
+    )*};
+}
+
+mixes! {
+    [C] C, C;
+    [] Complex<f32>, f32;
+    [] Complex<f64>, f64;
+    [] f32, Complex<f32>;
+    [] f64, Complex<f64>;
+}
+
+/// The two sides of an operator. Were they two arguments, rustc would infer the second's type from the first's.
+#[inline(always)]
+pub fn operands<A, B>(sides: (A, B)) -> <(A, B) as Mixes<A, B>>::Pair
+where
+    (A, B): Mixes<A, B>,
+{
+    sides.pair()
+}
+
+/// `abs` of a real number, called on `&&Stored`. Unlike `Part`, its type is known while a literal's is open.
+pub trait RealAbs<C: Real> {
+    /// The absolute value.
+    #[inline(always)]
+    fn absolute(&self, isa: Isa, value: C) -> C {
+        C::abs(isa, value)
+    }
+}
+
+impl<C: Real> RealAbs<C> for &Stored<C> {}
+
+/// `abs` of anything else.
+pub trait OtherAbs<C> {
+    /// The absolute value.
+    #[inline(always)]
+    fn absolute(&self, isa: Isa, value: C) -> C::Part
+    where
+        C: Arithmetic,
+    {
+        C::abs(isa, value)
+    }
+}
+
+impl<C> OtherAbs<C> for Stored<C> {}
+
+/// `value as S`, in the compute type of `S`.
+#[inline(always)]
+pub fn cast<V: Element, S: Element>(value: V) -> S::Compute {
+    S::to_compute(V::convert(value))
+}
+
+/// A computed value in the stored type `S`.
+#[inline(always)]
+pub fn unload<S: Element, C: Element>(_: Types<S, C>, value: C) -> S {
+    C::convert(value)
+}
+
+/// Runs part of a `#[reduce]` ufunc inside the library's own loops, which have no way to report a fault.
+#[inline(always)]
+pub fn infallibly<V>(isa: Isa, name: &'static str, code: impl FnOnce(&Context) -> V) -> V {
+    let (context, mut report) = (Context::new(isa), Report::default());
+    let value = code(&context);
+    context.close(&mut report);
+    report.check().map_err(|fault| fault.into_error(name)).or_panic();
+    value
+}
+
+macro_rules! conversions {
+    ($($(#[$doc:meta])* $name:ident($arg:ident: $from:ty) -> $to:ty = $value:expr;)*) => {$(
+        $(#[$doc])*
+        #[inline(always)]
+        pub fn $name($arg: $from) -> $to {
+            $value
+        }
+    )*};
+}
+
+conversions! {
+    /// An index's first value.
+    start(span: Span) -> i64 = span.start;
+    /// The value after its last.
+    end(span: Span) -> i64 = span.end();
+    /// The number of its values.
+    len(span: Span) -> i64 = span.len as i64;
+    /// The right side of `<<` on indices, as an exponent that overflows if the shift would.
+    shift_count(count: i64) -> u32 = u32::try_from(count).unwrap_or(u32::MAX);
+    /// `f32::from_bits`.
+    f32_from_bits(bits: u32) -> f32 = f32::from_bits(bits);
+    /// `f64::from_bits`.
+    f64_from_bits(bits: u64) -> f64 = f64::from_bits(bits);
+}

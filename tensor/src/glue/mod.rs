@@ -1,0 +1,10 @@
+//! What generated code names: typed handles, which end in one [`Launch`](crate::exec::launch::Launch).
+
+pub mod capture;
+pub(crate) mod comprehension;
+pub(crate) mod elementwise;
+pub mod host;
+pub mod in_body;
+pub mod operand;
+pub mod stage;
+pub mod ufunc;

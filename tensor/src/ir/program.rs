@@ -1,0 +1,279 @@
+//! The static description of a comprehension, as the macros write it.
+//!
+//! It is untyped. Indices, operands and run-time values are positions in the program's lists, and the
+//! call site supplies the operands, the values, and the compiled body of each stage.
+
+pub use crate::base::Mode;
+
+/// One call of `comprehend!`.
+#[derive(Debug)]
+pub struct Program {
+    /// The tensors that the call site passes come first, in its order.
+    pub operands: &'static [Operand],
+    /// Each number of subscripts that an operand is given, with the operand and the first such access.
+    pub ranks: &'static [(usize, usize, &'static str)],
+    /// Every index. Two declarations of one name are two indices.
+    pub indices: &'static [Index],
+    /// The statements, in order.
+    pub statements: &'static [Statement],
+    /// The stages of all the statements, in order.
+    pub stages: &'static [Stage],
+}
+
+/// A tensor that a program reads or writes.
+#[derive(Debug)]
+pub struct Operand {
+    /// As the user wrote it.
+    pub name: &'static str,
+    /// Who owns it.
+    pub role: Role,
+    /// Unless it is borrowed, the index whose range each axis covers.
+    pub axes: &'static [usize],
+}
+
+impl Operand {
+    /// Whether only its diagonal is written, so that the rest has to be zeroed.
+    #[inline]
+    pub(crate) fn is_diagonal(&self) -> bool {
+        (1..self.axes.len()).any(|axis| self.axes[..axis].contains(&self.axes[axis]))
+    }
+}
+
+/// Who owns an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The caller.
+    Borrowed,
+    /// The program, which need not ever store the whole of it.
+    Temporary,
+    /// The same, for a part that the macro lifted out of an expression.
+    Lifted,
+    /// The same, where the direct form of its statement keeps the value in a register.
+    Inlined,
+    /// The program, until it returns it as a tensor.
+    Result,
+    /// The same, for a scalar.
+    Scalar,
+}
+
+/// An index.
+#[derive(Debug)]
+pub struct Index {
+    /// As the user wrote it.
+    pub name: &'static str,
+    /// Where its range comes from.
+    pub range: IndexRange,
+}
+
+/// Where an index's range comes from.
+#[derive(Debug)]
+pub enum IndexRange {
+    /// From 0, for as long as the operands allow. It stands alone on these axes, each given as an operand and a
+    /// position, and perhaps on others that are sure to be as long.
+    Inferred(&'static [(usize, usize)]),
+    /// The start, and the end, which is excluded.
+    Given(Number, Number),
+    /// From 0 to the largest value of a function of earlier indices: the hull of a varying range.
+    Hull(Affine),
+    /// From the body, which alone loops over it.
+    Varying,
+}
+
+/// An integer that does not depend on any index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Number {
+    /// Known to the macro.
+    Constant(i64),
+    /// The call site's value at this position.
+    Slot(usize),
+}
+
+/// `offset + Σ coefficient · index`.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Affine {
+    /// Each index, once, with its coefficient.
+    pub terms: &'static [(usize, Number)],
+    /// The constant part.
+    pub offset: Number,
+}
+
+impl Affine {
+    /// The index, if the function is that index and no more.
+    pub(crate) fn bare(&self) -> Option<usize> {
+        match (self.terms, self.offset) {
+            (&[(index, Number::Constant(1))], Number::Constant(0)) => Some(index),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn mentions(&self, index: usize) -> bool {
+        self.terms.iter().any(|term| term.0 == index)
+    }
+}
+
+/// Where a subscript's value comes from.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Position {
+    /// From the indices.
+    Affine(Affine),
+    /// From this `i64` temporary, at the indices that define it.
+    Gathered(usize),
+}
+
+/// One subscript of an access.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Subscript {
+    /// Its value.
+    pub position: Position,
+    /// What happens outside the axis.
+    pub mode: Mode,
+}
+
+impl Subscript {
+    /// The subscript's function of the indices, if it has one and no boundary mode.
+    pub(crate) fn exact(&self) -> Option<&Affine> {
+        match (&self.position, self.mode) {
+            (Position::Affine(affine), Mode::Checked) => Some(affine),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn bare(&self) -> Option<usize> {
+        self.exact().and_then(Affine::bare)
+    }
+}
+
+/// `operand[subscripts]`.
+#[derive(Debug)]
+pub struct Access {
+    /// As the user wrote it.
+    pub text: &'static str,
+    /// The tensor.
+    pub operand: usize,
+    /// One for each axis.
+    pub subscripts: &'static [Subscript],
+    /// Whether it is checked only where it is reached, not before anything runs.
+    pub conditional: bool,
+    /// Which of the call site's fill values `pad` reads, if not zero.
+    pub fill: Option<usize>,
+}
+
+impl Access {
+    /// The temporaries that hold its gathered subscripts.
+    pub(crate) fn tables(&self) -> impl Iterator<Item = usize> + Clone + use<> {
+        self.subscripts.iter().filter_map(|subscript| match subscript.position {
+            Position::Gathered(table) => Some(table),
+            Position::Affine(_) => None,
+        })
+    }
+}
+
+/// What range inference and bounds checks need to know of one statement.
+#[derive(Debug)]
+pub struct Statement {
+    /// The indices that it declares.
+    pub indices: std::ops::Range<usize>,
+    /// Its affine subscripts that inference does not keep inside their axes.
+    pub checks: &'static [Check],
+    /// Its stages.
+    pub stages: std::ops::Range<usize>,
+}
+
+/// A subscript that is checked before anything runs.
+#[derive(Debug)]
+pub struct Check {
+    /// Its access, as the user wrote it.
+    pub text: &'static str,
+    /// The tensor.
+    pub operand: usize,
+    /// Its position among the subscripts.
+    pub axis: usize,
+    /// Its value.
+    pub affine: Affine,
+    /// What happens outside the axis. Under `Pad`, only overflow is checked.
+    pub mode: Mode,
+    /// The indices of its access, which is never reached if one has an empty range.
+    pub indices: &'static [usize],
+}
+
+/// A stage, as a direct form runs it.
+#[derive(Debug)]
+pub struct Part {
+    /// The stage.
+    pub stage: usize,
+    /// The indices of the loops around its body, outermost first.
+    pub loops: &'static [usize],
+    /// A rough count of the scalar instructions for each of its values.
+    pub cost: usize,
+}
+
+/// One loop nest: `store = reduce(body(loads))`, at every point of a box of indices.
+#[derive(Debug)]
+pub struct Stage {
+    /// What it computes, for `explain!` and for errors.
+    pub text: &'static str,
+    /// The indices that it does not reduce, outermost first.
+    pub kept: &'static [usize],
+    /// The indices that it reduces.
+    pub reduced: &'static [usize],
+    /// The body's arguments.
+    pub loads: &'static [Load],
+    /// Where its values go.
+    pub store: Access,
+    /// How they get there.
+    pub kind: StageKind,
+    /// Whether the body gets the element that it replaces.
+    pub updates: bool,
+    /// A rough count of the body's vector instructions.
+    pub cost: usize,
+    /// If it has a direct form: the stages that are inlined there, and last, itself.
+    pub direct: &'static [Part],
+}
+
+/// An argument of a stage's body.
+#[derive(Debug)]
+pub enum Load {
+    /// An element. The body reports reaching the `n`th conditional one with `Context::reach(n)`.
+    Element(Access),
+    /// An index's value.
+    Index(usize),
+    /// An index's start and end.
+    Bounds(usize),
+    /// A whole operand, for the body to subscript.
+    Table(usize),
+}
+
+/// How a stage's values reach its destination.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StageKind {
+    /// Each is stored in its own element.
+    Map,
+    /// Like `Map`, where only the sizes can show that no element is stored twice.
+    CheckedMap,
+    /// A `Map` that only assigns or adds the previous stage's values, and may be skipped
+    /// if that stage can write to the destination itself.
+    Forward {
+        /// Whether it adds them.
+        add: bool,
+    },
+    /// Each is combined with its element, which others may share.
+    Scatter,
+    /// They are combined along the reduced indices.
+    Reduce,
+    /// The loads are multiplied, and summed along the reduced indices. There is no body.
+    Product,
+}
+
+impl Stage {
+    pub(crate) fn indices(&self) -> impl DoubleEndedIterator<Item = usize> + Clone {
+        self.kept.iter().chain(self.reduced).copied()
+    }
+
+    /// The elements that it loads.
+    pub(crate) fn reads(&self) -> impl Iterator<Item = &'static Access> + Clone {
+        self.loads.iter().filter_map(|load| match load {
+            Load::Element(access) => Some(access),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,262 @@
+//! Turns a stage into a loop nest.
+
+use std::ops::{Range, RangeInclusive};
+
+use smallvec::SmallVec;
+
+use super::buffer::Buffer;
+use super::schedule::LoopAxis;
+use crate::base::{DType, Mode};
+use crate::ir::collisions::FEW_WRITES;
+use crate::ir::fault::Miss;
+use crate::ir::nest::{Axis, AxisKind, Edge, Flow, Nest, Source, Steps};
+use crate::ir::program::{Access, Affine, Load, Position, Stage, StageKind, Subscript};
+use crate::ir::ranges::{Extent, Ranges, Span};
+
+/// How the writes of a scatter may meet.
+#[derive(Clone, Default)]
+pub(super) struct Crowding {
+    /// The number of the destination's elements, if they are dense and no other chunk writes them.
+    pub dense: Option<usize>,
+    /// Their byte offsets, unless each is known to get few writes.
+    pub reach: Option<RangeInclusive<isize>>,
+}
+
+/// The part of a program's ranges that nests are made for: the whole, or some equal chunks of a loop.
+pub(super) struct Binder<'a> {
+    pub ranges: &'a Ranges<'a>,
+    /// Each index's range in the first of those chunks, and in all together.
+    pub spans: Vec<Span>,
+    hulls: Vec<Span>,
+    loops: &'a [LoopAxis],
+}
+
+impl<'a> Binder<'a> {
+    pub fn whole(ranges: &'a Ranges<'a>) -> Self {
+        Self::chunk(ranges, &[], &[])
+    }
+
+    /// For the chunks that cover some positions along each axis of a loop.
+    pub fn chunk(ranges: &'a Ranges<'a>, loops: &'a [LoopAxis], covered: &[Range<usize>]) -> Self {
+        let (mut spans, mut hulls) = (ranges.spans.to_vec(), ranges.spans.to_vec());
+        for (axis, covered) in loops.iter().zip(covered) {
+            for &index in &axis.indices {
+                hulls[index] = Span { start: ranges.spans[index].start + covered.start as i64, len: covered.len() };
+                spans[index] = Span { len: covered.len().min(axis.chunk), ..hulls[index] };
+            }
+        }
+        Self { ranges, spans, hulls, loops }
+    }
+
+    fn is_cut(&self, index: usize) -> bool {
+        self.loops.iter().any(|axis| axis.indices.contains(&index))
+    }
+
+    /// Lays a temporary out to hold one chunk.
+    pub fn hold_chunk(&self, buffer: &mut Buffer) {
+        for (axis, &index) in self.ranges.program.operands[buffer.operand].axes.iter().enumerate() {
+            buffer.axes[axis].span = self.spans[index];
+            buffer.chunked |= u64::from(self.is_cut(index)) << axis;
+        }
+        buffer.pack();
+    }
+
+    /// A nest with no axes yet, inside the loop.
+    fn empty(&self) -> Nest {
+        let outer = self.loops.iter().map(|axis| {
+            let len = self.hulls[axis.indices[0]].len.div_ceil(axis.chunk);
+            Axis { len, steps: Steps::new(), kind: axis.kind, indices: 0 }
+        });
+        Nest { outer: outer.collect(), ..Nest::default() }
+    }
+
+    /// The stage's axes, innermost first, its loads, and the destination `store`.
+    pub fn nest(&self, buffers: &[Buffer], stage: &Stage, store: &Access) -> Nest {
+        let (mut nest, order, mut guards) = (self.empty(), &axis_order(stage)[..], 0..);
+        for &index in order {
+            let shared = stage.kind == StageKind::Scatter && !self.separates(store, index);
+            nest.push_axis(self.spans[index].len, AxisKind::reduced_if(shared || stage.reduced.contains(&index)));
+        }
+        for load in stage.loads {
+            match *load {
+                Load::Element(ref access) => {
+                    let guard = if access.conditional { guards.next() } else { None };
+                    self.access(&mut nest, order, buffers, access, Flow::Read, guard);
+                }
+                Load::Index(index) => {
+                    let form = nest.push_port(Flow::Index, Source::Index, size_of::<i64>(), |_| 0).form;
+                    self.add(&mut nest, form, axis_of(order, index), index, 1);
+                }
+                Load::Bounds(index) => _ = nest.push_port(Flow::Fixed, Source::Bounds(index), 0, |_| 0),
+                Load::Table(operand) => _ = nest.push_port(Flow::Fixed, Source::Table(operand), 0, |_| 0),
+            }
+        }
+        self.access(&mut nest, order, buffers, store, if stage.updates { Flow::Update } else { Flow::Write }, None);
+        nest
+    }
+
+    /// Whether two values of `index` can never name the same element of `store`.
+    pub fn separates(&self, store: &Access, index: usize) -> bool {
+        store.subscripts.iter().filter_map(Subscript::exact).any(|affine| {
+            matches!(*affine.terms, [(only, coefficient)] if only == index && self.ranges.value(coefficient) != 0)
+        })
+    }
+
+    /// Adds a port. Each subscript that is not shown to stay inside its axis gets an edge, which checks it.
+    fn access(
+        &self,
+        nest: &mut Nest,
+        order: &[usize],
+        buffers: &[Buffer],
+        access: &Access,
+        flow: Flow,
+        guard: Option<u32>,
+    ) {
+        let (buffer, first_edge, mut may_miss) = (&buffers[access.operand], nest.edges.len(), false);
+        let form = nest.push_port(flow, Source::Elements(buffer.operand), buffer.dtype.size(), |_| 0).form;
+        for (axis, (subscript, &Extent { span, stride })) in access.subscripts.iter().zip(&buffer.axes).enumerate() {
+            let (edge_form, table) = match &subscript.position {
+                _ if let Some(index) = subscript.bare().filter(|_| buffer.is_chunked(axis)) => {
+                    self.bare(nest, form, axis_of(order, index), index, buffer, axis);
+                    continue;
+                }
+                Position::Affine(affine) => {
+                    let (low, high) = self.ranges.extremes(affine, &self.hulls, None);
+                    if low >= span.start as i128 && high < span.end() as i128 {
+                        self.affine(nest, order, form, affine, span.start, stride);
+                        continue;
+                    }
+                    let edge_form = nest.push_form(0, |_| 0);
+                    self.affine(nest, order, edge_form, affine, span.start, 1);
+                    (edge_form, None)
+                }
+                &Position::Gathered(table) => {
+                    let edge_form = nest.push_form(0, |_| 0);
+                    for (axis, &index) in self.ranges.program.operands[table].axes.iter().enumerate() {
+                        self.bare(nest, edge_form, axis_of(order, index), index, &buffers[table], axis);
+                    }
+                    (edge_form, Some(table))
+                }
+            };
+            may_miss |= subscript.mode == Mode::Checked || span.len == 0;
+            let site = Miss { text: access.text, operand: access.operand, axis, position: span.start };
+            nest.edges.push(Edge { form: edge_form, table, mode: subscript.mode, len: span.len, stride, site });
+        }
+        let port = nest.ports.last_mut().expect("a port was just added");
+        (port.edges, port.guard, port.fill) = (first_edge..nest.edges.len(), guard.filter(|_| may_miss), access.fill);
+    }
+
+    /// Adds `scale * index` to a form, where the index is the nest's `along`th axis.
+    fn add(&self, nest: &mut Nest, form: usize, along: usize, index: usize, scale: isize) {
+        let add = |sum: &mut isize, times: isize| *sum = sum.wrapping_add(scale.wrapping_mul(times));
+        add(&mut nest.origin[form], self.spans[index].start as isize);
+        add(&mut nest.axes[along].steps[form], (self.spans[index].len > 1).into());
+        for (outer, own) in nest.outer.iter_mut().zip(self.loops).filter(|(_, own)| own.indices.contains(&index)) {
+            add(&mut outer.steps[form], if outer.len > 1 { own.chunk as isize } else { 0 });
+        }
+    }
+
+    /// Adds the offset along an axis of a buffer, which holds the index's range or its current chunk.
+    fn bare(&self, nest: &mut Nest, form: usize, along: usize, index: usize, buffer: &Buffer, axis: usize) {
+        let Extent { span, stride } = buffer.axes[axis];
+        if buffer.is_chunked(axis) {
+            nest.axes[along].steps[form] += stride;
+        } else {
+            self.add(nest, form, along, index, stride);
+            nest.origin[form] = nest.origin[form].wrapping_sub(stride.wrapping_mul(span.start as isize));
+        }
+    }
+
+    /// Adds `scale * (affine - start)` to a form. Its parts may wrap; their sum was checked.
+    fn affine(&self, nest: &mut Nest, order: &[usize], form: usize, affine: &Affine, start: i64, scale: isize) {
+        let offset = self.ranges.value(affine.offset).wrapping_sub(start) as isize;
+        nest.origin[form] = nest.origin[form].wrapping_add(offset.wrapping_mul(scale));
+        for &(index, coefficient) in affine.terms {
+            let scale = scale.wrapping_mul(self.ranges.value(coefficient) as isize);
+            self.add(nest, form, axis_of(order, index), index, scale);
+        }
+    }
+
+    /// The index that subscripts an axis of a destination, if its range is inside that axis.
+    fn covering(&self, store: &Access, buffer: &Buffer, axis: usize) -> Option<usize> {
+        let span = buffer.axes[axis].span;
+        store.subscripts[axis].bare().filter(|&index| {
+            let hull = self.hulls[index];
+            buffer.is_chunked(axis) || (hull.len > 0 && span.start <= hull.start && hull.end() <= span.end())
+        })
+    }
+
+    /// A dense buffer for the part of a destination that one chunk may write.
+    pub fn written_part(&self, store: &Access, buffer: &Buffer, dtype: DType) -> Buffer {
+        let mut part = Buffer { dtype, ..buffer.clone() };
+        for axis in 0..part.axes.len() {
+            if let Some(index) = self.covering(store, buffer, axis) {
+                part.axes[axis].span = self.spans[index];
+                part.chunked |= 1 << axis;
+            }
+        }
+        part.pack();
+        part
+    }
+
+    /// A nest over such a `part`, which reads the first of two buffers and writes the second.
+    pub fn copying(&self, store: &Access, part: &Buffer, sides: [&Buffer; 2]) -> Nest {
+        let mut nest = self.empty();
+        part.axes.iter().for_each(|extent| nest.push_axis(extent.span.len, AxisKind::Parallel));
+        for (buffer, flow) in sides.into_iter().zip([Flow::Read, Flow::Write]) {
+            let step = |axis: usize| if part.is_chunked(axis) { 0 } else { buffer.axes[axis].stride };
+            let form = nest.push_port(flow, Source::Elements(buffer.operand), buffer.dtype.size(), step).form;
+            for (axis, subscript) in store.subscripts.iter().enumerate().filter(|(axis, _)| part.is_chunked(*axis)) {
+                self.bare(&mut nest, form, axis, subscript.bare().expect("an index covers it"), buffer, axis);
+            }
+        }
+        nest
+    }
+
+    pub fn crowding(&self, stage: &Stage, buffer: &Buffer) -> Crowding {
+        // Private copies are merged into the whole buffer, so no other chunk may be writing a part of it.
+        let mut subscripts = stage.store.subscripts.iter().enumerate();
+        let is_shared =
+            subscripts.any(|(axis, own)| own.bare().is_some_and(|own| self.is_cut(own)) && !buffer.is_chunked(axis));
+        let reach = (!self.has_few_writes(stage, buffer)).then(|| buffer.reach());
+        Crowding { dense: buffer.dense_len().filter(|_| !is_shared), reach }
+    }
+
+    /// Whether the subscripts alone show that a scatter writes no element more than [`FEW_WRITES`] times.
+    ///
+    /// Once the other indices are fixed, each affine subscript leaves one of its own a single value, or a few where a
+    /// boundary mode folds it back.
+    fn has_few_writes(&self, stage: &Stage, buffer: &Buffer) -> bool {
+        let Self { ranges, spans, hulls, .. } = self;
+        let (mut writes, mut settled, mut mentioned) =
+            (1usize, SmallVec::<[usize; 8]>::new(), SmallVec::<[usize; 8]>::new());
+        for (subscript, extent) in stage.store.subscripts.iter().zip(&buffer.axes) {
+            let Position::Affine(affine) = &subscript.position else { continue };
+            let indices = affine.terms.iter().filter(|term| ranges.value(term.1) != 0).map(|term| term.0);
+            if let Some(index) =
+                indices.clone().filter(|own| !mentioned.contains(own)).max_by_key(|&own| spans[own].len)
+            {
+                let (low, high) = ranges.extremes(affine, hulls, None);
+                let beyond =
+                    [i128::from(extent.span.start).saturating_sub(low), high.saturating_sub(extent.span.end().into())];
+                let folded = beyond[0].max(0).saturating_add(beyond[1].saturating_add(1).max(0));
+                let values =
+                    if matches!(subscript.mode, Mode::Checked | Mode::Pad) { 1 } else { folded.saturating_add(1) };
+                writes = writes.saturating_mul(values.min(spans[index].len as i128) as usize);
+                settled.push(index);
+                mentioned.extend(indices);
+            }
+        }
+        let free = stage.indices().filter(|index| !settled.contains(index));
+        free.fold(writes, |writes, index| writes.saturating_mul(spans[index].len)) <= FEW_WRITES
+    }
+}
+
+/// The index of each axis of a stage's nest.
+pub(super) fn axis_order(stage: &Stage) -> SmallVec<[usize; 16]> {
+    stage.indices().rev().collect()
+}
+
+pub(super) fn axis_of(order: &[usize], index: usize) -> usize {
+    order.iter().position(|&other| other == index).expect("a stage loops over the indices of its accesses")
+}

@@ -1,0 +1,170 @@
+//! Estimates of work: to size up threads, and to choose between a direct form and its stages.
+//!
+//! The second kind counts scalar instructions, about ten to a nanosecond. The weights are rough, and only have to
+//! tell apart forms that differ by half or more.
+
+use super::buffer::Buffer;
+use super::roles::{Roles, Side};
+use super::schedule::{Method, Run, Step};
+use super::target::{Overrides, Strategy, Target};
+use crate::base::DType;
+use crate::ir::collisions::FEW_WRITES;
+use crate::ir::nest::{Flow, Nest, Port};
+use crate::ir::problem::Broadcasting;
+use crate::ir::program::{Access, Index, IndexRange, Part, Position, Program, Role, Stage, StageKind};
+use crate::ir::ranges::{Ranges, Span};
+use crate::ir::view::View;
+use crate::plan::cpu::blocking::is_staged;
+
+/// Up to this many, looking for a plan and setting up its blocks takes longer than the direct form.
+pub(crate) const SMALL: usize = 2048;
+/// That is so only while every loop is too short for vectors to make up for it.
+const VECTOR_LOOP: usize = 96;
+/// The most operands of a small call.
+pub(crate) const SMALL_OPERANDS: usize = 32;
+/// The most operands of a direct loop over any rank.
+pub(crate) const DIRECT_PORTS: usize = 8;
+
+/// A body's cost stands for a loop of unknown length from here on. Both forms run that alike.
+const LOOPS: usize = 512;
+/// Starting a loop, a call of a vector loop, a piece of a boundary or a gather, and a block.
+const LOOP: f64 = 6.0;
+const ROW: f64 = 60.0;
+const PIECE: f64 = 250.0;
+const BLOCK: f64 = 1000.0;
+
+/// The work, as threads count it, of running a body of this `cost` over a nest.
+pub(crate) fn map_work(nest: &Nest, cost: usize) -> usize {
+    let bytes = nest.ports.iter().map(|port| if port.edges.is_empty() { port.size } else { 2 * port.size });
+    nest.volume().saturating_mul(cost + bytes.sum::<usize>())
+}
+
+/// The same for tiles over some of a nest's positions. They keep every arithmetic unit busy.
+pub(crate) fn tile_work(nest: &Nest, positions: usize, cost: usize) -> usize {
+    (positions / 8).saturating_mul(cost * nest.destination().size.max(4))
+}
+
+/// The same for a direct form that takes that many scalar instructions.
+pub(crate) fn direct_work(instructions: usize) -> usize {
+    instructions.saturating_mul(8)
+}
+
+/// Whether dense operands are best run as one row, on this thread.
+#[inline(always)]
+pub(crate) fn is_one_row(len: usize, cost: usize, operands: usize) -> bool {
+    len > 0 && Target::is_serial(len.saturating_mul(cost + 8 * operands))
+}
+
+/// Whether a stage of any rank goes straight to its direct form.
+#[inline(always)]
+pub(crate) fn is_small_stage(stage: &Broadcasting<'_>, operands: &[View<'_>], overrides: Overrides) -> bool {
+    let len = stage.shape.iter().fold(1usize, |len, &axis| len.saturating_mul(axis));
+    let is_dense = |operand: &View<'_>| !operand.has_shape() || operand.is_dense_as(stage.shape);
+    let each = stage.cost + operands.len() + if stage.reduced | stage.serial == 0 { 0 } else { 4 };
+    let is_small = overrides.strategy != Some(Strategy::Staged) && (1..=SMALL).contains(&len.saturating_mul(each));
+    stage.gather.is_none()
+        && ((is_small && operands.len() <= DIRECT_PORTS)
+            || (stage.reduced | stage.serial == 0
+                && operands.len() <= SMALL_OPERANDS
+                && is_one_row(len, stage.cost, operands.len())
+                && operands.iter().all(is_dense)))
+}
+
+/// Whether a direct form that ends in this stage gives the results that are promised. Halves have to be scattered
+/// in a wider copy, so that each rounds once.
+#[inline]
+pub(crate) fn suits_direct(stage: &Stage, types: &[DType]) -> bool {
+    let stored = types[stage.store.operand];
+    stage.kind != StageKind::Scatter || stored == stored.compute()
+}
+
+/// Whether a program goes straight to its direct forms. No element then gets many writes, and no range is empty.
+#[inline]
+pub(crate) fn is_small_program(ranges: &Ranges<'_>, types: &[DType], overrides: Overrides) -> bool {
+    let program = ranges.program;
+    let is_short = |(index, span): (&Index, &Span)| {
+        (1..VECTOR_LOOP).contains(&span.len) || matches!(index.range, IndexRange::Varying)
+    };
+    let mut room = SMALL * program.statements.len();
+    overrides.strategy.is_none()
+        && program.operands.len() <= SMALL_OPERANDS
+        && program.indices.iter().zip(&*ranges.spans).all(is_short)
+        && program.statements.iter().all(|statement| !program.stages[statement.stages.end - 1].direct.is_empty())
+        && program.stages.iter().all(|stage| {
+            let fits = |part: &Part| {
+                let volume = ranges.volume(part.loops.iter().copied());
+                let left = room.checked_sub(volume.saturating_mul(part.cost));
+                left.inspect(|&left| room = left).is_some()
+                    && (stage.kind != StageKind::Scatter || volume <= FEW_WRITES)
+            };
+            stage.kind != StageKind::CheckedMap && suits_direct(stage, types) && stage.direct.iter().all(fits)
+        })
+}
+
+/// The scalar instructions of the direct form that ends in a stage.
+pub(super) fn direct(ranges: &Ranges<'_>, buffers: &[Buffer], root: &Stage) -> f64 {
+    let part = |&Part { stage, loops, cost }: &Part| {
+        let (stage, Some(&inner)) = (&ranges.program.stages[stage], loops.last()) else { return cost as f64 };
+        let len = ranges.spans[inner].len;
+        // A long loop that takes a cache line at each step waits for it.
+        let is_far = |access: &&Access| {
+            let mut axes = access.subscripts.iter().zip(&buffers[access.operand].axes);
+            ranges.program.operands[access.operand].role != Role::Inlined
+                && axes.any(|(subscript, extent)| {
+                    matches!(&subscript.position, Position::Affine(affine) if affine.mentions(inner))
+                        && extent.stride.unsigned_abs() >= 64
+                })
+        };
+        let far = if len < 256 { 0 } else { stage.reads().chain([&stage.store]).filter(is_far).count() };
+        let volume: f64 = loops.iter().map(|&index| ranges.spans[index].len as f64).product();
+        let cost = if stage.cost >= LOOPS { cost - stage.cost + 64 } else { cost };
+        volume * ((cost + 8 * far) as f64 + LOOP / len as f64)
+    };
+    root.direct.iter().map(part).sum()
+}
+
+/// The same for planned steps. The first block of each is left out, as [`SMALL`] stands for that.
+pub(super) fn staged(program: &Program, steps: &[Step]) -> f64 {
+    let step = |step: &Step| match step {
+        Step::Loop(own) => own.chunks() as f64 * staged(program, &own.bodies[0]),
+        Step::Run(run) => run_cost(run, program.stages[run.stage].cost),
+    };
+    steps.iter().map(step).sum()
+}
+
+fn run_cost(Run { nest, method, .. }: &Run, cost: usize) -> f64 {
+    let volume: f64 = nest.axes.iter().map(|axis| axis.len as f64).product();
+    let body = if cost >= LOOPS { 64.0 } else { cost as f64 / 4.0 };
+    let matrices = |roles: &Roles, each: f64| volume * body / 4.0 + roles.len(nest, Side::Batch) as f64 * each;
+    let (blocking, rows) = match method {
+        Method::Staged(map) => (map.staging.blocking, 0.0),
+        Method::Tree(tree) => (tree.staging.blocking, if nest.axes[0].is_reduced() { ROW } else { ROW / 4.0 }),
+        Method::Scatter(scatter) => (scatter.staging.blocking, ROW),
+        Method::Tiled(tiling) => {
+            let [rows, lanes, _, _] = tiling.lens.map(|len| len as f64);
+            let wasted = (tiling.tile.1 as f64 / lanes).max(1.0);
+            return wasted * matrices(&tiling.roles, 4.0 * BLOCK) + 2.0 * volume * (rows.recip() + lanes.recip());
+        }
+        Method::Strips(strips) => return matrices(&strips.roles, BLOCK),
+        _ => return volume * body / 2.0,
+    };
+    let width = blocking.cols as f64;
+    let staging = |port: &Port| {
+        let moves = |axis: usize, gathered: bool| {
+            nest.edges_of(port)
+                .iter()
+                .any(|edge| edge.table.is_some() == gathered && nest.axes[axis].steps[edge.form] != 0)
+        };
+        match () {
+            () if port.flow == Flow::Fixed => 0.0,
+            () if moves(0, true) => 12.0,
+            () if moves(1, true) || (moves(0, false) && moves(1, false)) => 1.0 + PIECE / width,
+            () if moves(0, false) => 1.0 + 30.0 / width,
+            () if is_staged(nest, port, blocking.flat) => 1.5 + 10.0 / width,
+            () => 0.3,
+        }
+    };
+    let calls = if blocking.flat { rows } else { rows + ROW };
+    let blocks = (volume / (width * blocking.rows as f64) - 1.0).max(0.0);
+    volume * (body + nest.ports.iter().map(staging).sum::<f64>() + calls / width) + blocks * BLOCK
+}

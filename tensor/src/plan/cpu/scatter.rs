@@ -1,0 +1,135 @@
+//! Plans a scatter.
+//!
+//! Threads either keep to their own part of the destination, or fill private copies of it. The copies depend on the
+//! sizes alone, and are merged in order, so the result does not depend on the threads.
+
+use std::ops::RangeInclusive;
+
+use super::blocking::{BLOCK, Blocking, Blocks, SHORT, Staging};
+use crate::base::DType;
+use crate::ir::collisions::is_along_row;
+use crate::ir::formula::Operator;
+use crate::ir::nest::Nest;
+use crate::ir::problem::Task;
+use crate::plan::Planner;
+use crate::plan::arena::{Carver, KEPT};
+use crate::plan::cost::map_work;
+use crate::plan::schedule::{Label, Method};
+use crate::plan::work::Work;
+
+/// The most private copies, and the most memory that they take together.
+const COPIES: usize = 64;
+const COPY_BYTES: usize = 8 << 20;
+/// Rows of this many elements cost much more to scatter than to count.
+const WIDE_ROW: usize = 8;
+/// So does a write, if the destination has this many elements for each.
+const SPARSE: usize = 4;
+/// The writes that share a counter, on average.
+const WRITES_PER_COUNTER: usize = 2;
+
+pub(crate) struct Scattering {
+    pub blocks: Blocks,
+    pub staging: Staging,
+    /// The blocks are shared out in this many parts, along an axis that has `len` runs of `run` blocks each.
+    pub parts: usize,
+    pub len: usize,
+    pub run: usize,
+    /// The number of the destination's elements, if each part goes to a private copy of them.
+    pub copies: Option<usize>,
+    /// The byte offsets of the destination's elements, if they are floats that may get too many writes to be added
+    /// plainly. Their rounding errors are then kept.
+    pub compensated: Option<RangeInclusive<isize>>,
+    /// The number of counters, if the writes are first counted to find the elements that get so many.
+    pub counters: Option<usize>,
+    /// Where a block's values are in one thread's scratch memory, and the size of that.
+    pub values: usize,
+    pub bytes: usize,
+}
+
+/// Puts two axes first for blocks to run along, in whichever order is fastest.
+fn arrange_freely(nest: &mut Nest) {
+    nest.sort_axes();
+    nest.merge_axes();
+    (nest.axes.len()..2).for_each(|axis| nest.bring(None, axis, true));
+    // A short axis, such as a window's, would make blocks too small to pay.
+    for place in 0..2 {
+        if nest.axes[place].len < 8 && nest.axes[0].len < 256 {
+            let longer = (place + 1..nest.axes.len()).find(|&axis| nest.axes[axis].len >= 8);
+            nest.bring(longer.or(Some(place)), place, true);
+        }
+    }
+}
+
+/// The same, such that each element gets its values in their logical order: blocks run along the innermost of the
+/// axes that collide, and along one that does not.
+fn arrange_in_order(nest: &mut Nest) {
+    nest.sort_keeping_order();
+    nest.merge_axes();
+    let first = |reduced: bool| nest.axes.iter().position(|axis| axis.is_reduced() == reduced);
+    let (kept, reduced) = (first(false), first(true));
+    let pace = |axis: Option<usize>| axis.map_or(usize::MAX, |axis| nest.spread(&nest.axes[axis]));
+    let is_along = pace(reduced) < pace(kept) || kept.is_none_or(|axis| nest.axes[axis].len < WIDE_ROW);
+    nest.bring(kept, 0, false);
+    nest.bring(nest.axes.iter().position(|axis| axis.is_reduced()), usize::from(!is_along), true);
+}
+
+/// The number of counters for a destination with these byte offsets, if counting is cheap.
+fn counters(nest: &Nest, reach: &RangeInclusive<isize>) -> Option<usize> {
+    let width: usize = nest.axes.iter().filter(|axis| is_along_row(nest, axis)).map(|axis| axis.len).product();
+    let elements = reach.end().abs_diff(*reach.start()) / nest.destination().size;
+    let counters = (nest.volume() / width).div_ceil(WRITES_PER_COUNTER);
+    ((width >= WIDE_ROW || elements / SPARSE > nest.volume()) && counters <= KEPT).then_some(counters)
+}
+
+impl Planner<'_> {
+    pub(super) fn scatter(&mut self, mut work: Work, operator: Operator, dtype: DType, name: &'static str) {
+        let (nest, in_order) = (&mut work.nest, operator.keeps_order(dtype, self.problem.checks));
+        if in_order {
+            arrange_in_order(nest)
+        } else {
+            arrange_freely(nest)
+        }
+        let (size, mut carver) = (dtype.size(), Carver::default());
+        let is_dense = nest.pace(nest.destination(), &nest.axes[0]) == size as isize;
+        let threads = self.threads(map_work(nest, work.cost + if is_dense { 4 } else { 48 }));
+        let compensated = work.crowding.reach.take().filter(|_| operator.drifts(dtype));
+        let (sink, flat_below) =
+            if matches!(work.task, Task::Reduce { has_body: false, .. }) { (0, 0) } else { (size, SHORT) };
+        let mut blocking = Blocking::new(self.target.caches, nest, nest.sources(), sink, flat_below, BLOCK);
+
+        let copies = work.crowding.dense.filter(|_| !in_order && operator != Operator::Divide).map_or(0, |len| {
+            let bytes = len * size * (1 + usize::from(compensated.is_some()));
+            (nest.volume() / (16 * len).max(4 * BLOCK)).min(COPY_BYTES / bytes).min(COPIES)
+        });
+        let separates =
+            |&axis: &usize| !nest.axes[axis].is_reduced() && nest.axes[axis].len >= if axis == 0 { 256 } else { 2 };
+        let shared = (0..nest.axes.len()).rfind(separates).filter(|_| copies <= 1 && threads > 1);
+        // Cutting blocks along such an axis leaves each element its values in the same order.
+        let parts = match shared {
+            Some(0) => threads,
+            Some(_) => 4 * threads,
+            None => copies.max(1),
+        };
+        match shared {
+            Some(0) => blocking.cols = blocking.cols.min(nest.axes[0].len.div_ceil(parts).next_multiple_of(16)),
+            Some(1) => blocking.rows = blocking.rows.min(nest.axes[1].len.div_ceil(parts)),
+            _ => {}
+        }
+        let blocks = Blocks::new(nest, blocking, 0);
+        let along = |axis: usize| blocks.counts.get(axis).copied().unwrap_or_else(|| nest.axes[axis].len);
+        let (len, run) = shared.map_or((blocks.count, 1), |axis| (along(axis), (0..axis).map(along).product()));
+        let scattering = Scattering {
+            blocks,
+            staging: Staging::new(nest, nest.sources(), blocking, false, &mut carver),
+            parts,
+            len,
+            run,
+            copies: work.crowding.dense.filter(|_| copies > 1),
+            counters: compensated.as_ref().filter(|_| copies <= 1).and_then(|reach| counters(nest, reach)),
+            compensated,
+            values: carver.take(blocking.cols * blocking.rows * sink),
+            bytes: carver.bytes,
+        };
+        self.emit(work, Label::Kernel(name), Method::Scatter(scattering), threads.min(parts));
+    }
+}

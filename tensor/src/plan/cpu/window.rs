@@ -1,0 +1,184 @@
+//! Finds a window that slides over one factor of a sum of products, and cuts that factor into *slabs*.
+//!
+//! A convolution has *positions*, where its windows are, and *taps* within a window. A slab has a dense plane of
+//! positions for each tap, with boundaries and strides resolved. The taps along one axis read the same rows
+//! of positions, only shifted, so they share a plane: a 3×3 window is copied three times and not nine.
+//!
+//! A convolution sums over the taps, and the gradient of its weights, a correlation, over the positions. This is im2col,
+//! a cache-sized part at a time.
+
+use std::iter::once;
+use std::ops::Range;
+
+use crate::ir::nest::{Axis, Nest, Port};
+use crate::plan::arena::odd_lines;
+use crate::plan::interior::SHORTEST;
+use crate::plan::roles::{Roles, Side};
+use crate::plan::target::Caches;
+
+/// The fewest positions in a slab, which fill a vector, and the most that are worth having.
+const AREAS: Range<usize> = 16..8192;
+/// The positions in the widest tile.
+const TILE: usize = 64;
+/// The most products that are added in order.
+const MOST_TAPS: usize = 4096;
+/// With more rows than this, copying the whole window for them costs little, and ordinary tiles do better.
+const MOST_ROWS: usize = 128;
+/// The same for a sum over positions, whose loops are slower than tiles.
+const MOST_CORRELATED: usize = 32;
+/// The most results that it has for a group. Each of its tasks keeps a copy of them.
+const MOST_TOTALS: usize = 1 << 16;
+
+/// Moving on by `period` taps reaches the elements that are `shift` rows of positions away.
+/// There are more taps than that, and the shift is not zero.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Slide {
+    pub period: usize,
+    pub shift: isize,
+}
+
+impl Slide {
+    /// How a port's elements repeat along two axes, if they do.
+    #[inline]
+    fn between(nest: &Nest, port: &Port, down: &Axis, tap: &Axis) -> Option<Self> {
+        // Every plain product comes this way, and leaves here.
+        let [along, within] = [down, tap].map(|axis| axis.steps[port.form].unsigned_abs());
+        let interleaves = along < within.saturating_mul(tap.len) && within < along.saturating_mul(down.len);
+        if port.edges.is_empty() && !interleaves {
+            return None;
+        }
+        let forms = once(port.form).chain(nest.edges_of(port).iter().map(|edge| edge.form));
+        let mut steps = forms.map(|form| (down.steps[form] as i128, tap.steps[form] as i128));
+        let (along, within) = steps.clone().find(|&(along, _)| along != 0)?;
+        let unit = gcd(along.abs(), within.abs()) * along.signum();
+        let (period, shift) = (along / unit, within / unit);
+        let repeats = period < tap.len as i128 && (1..down.len as i128).contains(&shift.abs());
+        (repeats && steps.all(|(a, b)| a * within == b * along))
+            .then_some(Self { period: period as usize, shift: shift as isize })
+    }
+
+    /// How many rows the taps that share a plane with `tap`, and come after it, reach beyond it.
+    pub fn reach(self, tap: usize, taps: usize) -> usize {
+        (taps - 1 - tap) / self.period * self.shift.unsigned_abs()
+    }
+}
+
+fn gcd(a: i128, b: i128) -> i128 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+/// How a nest whose second port is the windowed factor is cut into slabs.
+#[derive(Clone, Debug)]
+pub(crate) struct Window {
+    pub(crate) roles: Roles,
+    /// The side of the positions. A plane covers its first `rank` axes, and the window slides down the last of those.
+    pub(crate) positions: Side,
+    /// The side of the taps. Those along its last axis share planes.
+    pub(crate) taps: Side,
+    pub(crate) rank: usize,
+    pub(crate) slide: Slide,
+    /// The number of slabs across the first axis of a plane that has two, and down its last.
+    pub(crate) counts: [usize; 2],
+    /// The fewest rows that a slab may have.
+    lowest: usize,
+    /// The most positions in a slab.
+    pub(crate) area: usize,
+    /// The number of planes in one, and the size of each.
+    pub(crate) planes: usize,
+    pub(crate) pitch: usize,
+}
+
+impl Window {
+    /// Arranges a product of two factors around its window, if it has one that is worth it.
+    /// Otherwise the nest means the same, but its factors and axes may have changed places.
+    pub(crate) fn find(caches: Caches, nest: &mut Nest) -> Option<Self> {
+        let axes = |reduced: bool| nest.axes.iter().filter(move |axis| axis.is_reduced() == reduced);
+        let slides = |port: &Port| {
+            axes(false).any(|kept| axes(true).any(|summed| Slide::between(nest, port, kept, summed).is_some()))
+        };
+        let port = nest.ports[..2].iter().position(slides)?;
+        if nest.ports.iter().any(|port| port.guard.is_some()) {
+            return None;
+        }
+        nest.ports.swap(port, 1);
+        let roles = Roles::assign(nest, 0b10);
+        [(Side::Lanes, Side::Steps), (Side::Steps, Side::Lanes)].into_iter().find_map(|(positions, taps)| {
+            Self::arrange(caches, nest, &roles, positions, taps).filter(|window| window.pays(nest))
+        })
+    }
+
+    /// Whether slabs beat both ordinary tiles, which copy the whole window, and dot products, which copy none of
+    /// the inside of a wide image.
+    fn pays(&self, nest: &Nest) -> bool {
+        let [rows, taps] = [Side::Rows, self.taps].map(|side| self.roles.len(nest, side));
+        let along = &self.roles.axes(nest, self.positions)[0];
+        let is_in_place = along.len >= SHORTEST[0] && nest.pace(&nest.ports[1], along) == nest.ports[1].size as isize;
+        match self.positions {
+            _ if along.len < 4 || (self.area < TILE && rows > 4) => false,
+            Side::Lanes if taps > MOST_TAPS => false,
+            Side::Lanes if rows == 1 && self.rank == 1 => taps >= 8 && self.area >= 4 * TILE,
+            Side::Lanes if rows == 1 => !is_in_place,
+            Side::Lanes => rows <= MOST_ROWS,
+            _ if rows.saturating_mul(taps) > MOST_TOTALS => false,
+            _ if rows == 1 => self.rank == 2,
+            _ => rows.min(taps / 2) <= MOST_CORRELATED && (self.area >= 3 * TILE || rows <= 4),
+        }
+    }
+
+    fn arrange(caches: Caches, nest: &mut Nest, roles: &Roles, positions: Side, taps: Side) -> Option<Self> {
+        let (plane, window, size) = (roles.range(positions), roles.range(taps), nest.destination().size);
+        for to in plane.clone().take(2) {
+            nest.bring((to..plane.end).min_by_key(|&axis| nest.spread(&nest.axes[axis])), to, false);
+        }
+        let image = &nest.ports[if positions == Side::Lanes { 2 } else { 0 }];
+        if nest.pace(image, &nest.axes[plane.start]).unsigned_abs() > size {
+            return None;
+        }
+        let (rank, tap, slide) = (1..=plane.len().min(2)).rev().find_map(|rank| {
+            let slide = |tap| Slide::between(nest, &nest.ports[1], &nest.axes[plane.start + rank - 1], &nest.axes[tap]);
+            let slides = window.clone().filter_map(|tap| Some((rank, tap, slide(tap)?)));
+            slides.max_by_key(|&(_, tap, slide)| nest.axes[tap].len / slide.period)
+        })?;
+        (tap + 1..window.end).for_each(|later| nest.bring(Some(later), later - 1, false));
+
+        let (width, len) =
+            (if rank == 2 { nest.axes[plane.start].len } else { 1 }, nest.axes[plane.start + rank - 1].len);
+        let shared = nest.axes[window.end - 1].len;
+        let (planes, halo) = (roles.len(nest, taps) / shared * slide.period, slide.reach(0, shared));
+        // A slab is narrowed until its halo is a small part of it.
+        let room = caches.second / size / planes;
+        let strips = width.div_ceil((room.min(AREAS.end) / halo / 4).max(TILE));
+        let cols = width.div_ceil(strips);
+        let height = (room / cols).checked_sub(halo)?.min((AREAS.end / cols).max(4 * halo));
+        // With fewer rows than the shift, a plane would have rows that no position reads.
+        let lowest = AREAS.start.div_ceil(width / strips).max(slide.shift.unsigned_abs());
+        let bands = len.div_ceil(height.max(1));
+        let tallest = len.div_ceil(bands);
+        let pitch = odd_lines((tallest + halo) * cols * size);
+        (len / bands >= lowest && height >= halo.min(len)).then(|| Self {
+            roles: roles.clone(),
+            positions,
+            taps,
+            rank,
+            slide,
+            counts: [strips, bands],
+            lowest,
+            area: tallest * cols,
+            planes,
+            pitch,
+        })
+    }
+
+    /// The number of groups, each of which has its own weights, and of slabs in each.
+    pub(crate) fn len(&self, nest: &Nest) -> [usize; 2] {
+        let images = self.roles.axes(nest, self.positions)[self.rank..].iter().map(|axis| axis.len);
+        [self.roles.len(nest, Side::Batch), images.chain(self.counts).product()]
+    }
+
+    /// Makes the slabs lower, if that is needed to have `wanted` in all.
+    pub(crate) fn split(&mut self, nest: &Nest, wanted: usize) {
+        let down = &self.roles.axes(nest, self.positions)[self.rank - 1];
+        let columns = self.len(nest).into_iter().product::<usize>() / self.counts[1];
+        self.counts[1] = self.counts[1].max(wanted.div_ceil(columns).min(down.len / self.lowest));
+    }
+}

@@ -1,0 +1,244 @@
+//! Splits an arranged nest into what decides its source, and the words and buffers of its launch.
+
+use super::recipe::{ElementPort, KernelEdge, KernelPort, KernelStep, Recipe, SETTINGS, Scheme, Setting};
+use crate::base::{DType, Mode};
+use crate::driver::{Dialect, MAX_ARGUMENT_WORDS};
+use crate::ir::formula::{Formula, Value};
+use crate::ir::nest::{Axis, Edge, Flow, Nest, Port, Source};
+use crate::ir::problem::{Allocation, Loops, Task};
+use crate::ir::view::Usage;
+use crate::plan::Planner;
+use crate::plan::buffer::Buffer;
+use crate::plan::schedule::{Label, Method, Run, Step, Uses};
+use crate::plan::work::Work;
+
+/// Up to this, 32 bits have room for an offset and for what a kernel adds to one.
+const SHORT_OFFSET: usize = 1 << 30;
+
+/// What only a call can add to a word, and the next if it is a value.
+#[derive(Clone, Copy)]
+pub(crate) enum Late {
+    /// How many elements of this size an operand starts into its buffer.
+    Offset(usize, usize),
+    /// The value of an operand that is a scalar.
+    Scalar(usize, DType),
+    /// One of the call's fill values.
+    Fill(usize, DType),
+    /// One of the arguments of a stage's formula.
+    Argument { stage: usize, n: usize },
+}
+
+/// One kernel, and all that it is launched with.
+pub(crate) struct KernelLaunch {
+    pub recipe: Recipe,
+    pub groups: usize,
+    pub words: Vec<u64>,
+    /// Each with its word.
+    pub late: Vec<(usize, Late)>,
+    /// The operands whose buffers it takes.
+    pub buffers: Vec<usize>,
+}
+
+/// One step of a launch.
+#[derive(Clone)]
+pub(super) struct Draft {
+    pub step: KernelStep,
+    pub arguments: LaunchArguments,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct LaunchArguments {
+    pub words: Vec<u64>,
+    late: Vec<(usize, Late)>,
+    /// Each operand, with whether it is written.
+    pub buffers: Vec<(usize, bool)>,
+    long: bool,
+}
+
+impl Draft {
+    pub fn set(&mut self, setting: Setting, value: impl TryInto<u64>) -> &mut Self {
+        self.arguments.words[setting.word()] = value.try_into().ok().expect("a setting fits a word");
+        self
+    }
+}
+
+/// Axes that a kernel walks as one, innermost first.
+#[derive(Clone, Copy)]
+pub(super) struct AxisGroup<'a> {
+    axes: &'a [Axis],
+    room: usize,
+}
+
+impl<'a> AxisGroup<'a> {
+    pub fn one(axis: &'a Axis) -> Self {
+        Self { axes: std::slice::from_ref(axis), room: 1 }
+    }
+
+    /// Spare room lets most shapes and layouts share a kernel.
+    pub fn of(axes: &'a [Axis]) -> Self {
+        Self { axes, room: axes.len().next_power_of_two().max(2) }
+    }
+
+    /// For an inner loop. Spare room would put a branch before each of its loads, so one axis gets none.
+    pub fn tight(axes: &'a [Axis]) -> Self {
+        Self { axes, room: axes.len().next_power_of_two() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.axes.iter().fold(1, |len, axis| len.saturating_mul(axis.len))
+    }
+}
+
+/// A form of the nest, which the kernel has in elements of `size` bytes, from the start of the operand's buffer.
+struct KernelForm {
+    number: usize,
+    size: isize,
+    operand: Option<usize>,
+}
+
+impl LaunchArguments {
+    fn value(&mut self, late: Option<Late>) {
+        self.late.extend(late.map(|late| (self.words.len(), late)));
+        self.words.extend([0; 2]);
+    }
+
+    fn axis(&mut self, start: i64, len: usize, stride: isize, size: usize) {
+        self.words.extend([start as u64, len as u64, if len > 1 { (stride / size as isize) as u64 } else { 0 }]);
+        self.long |= len > SHORT_OFFSET;
+    }
+
+    fn append(&mut self, other: &Self) {
+        self.late.extend(other.late.iter().map(|&(word, late)| (word + self.words.len(), late)));
+        self.words.extend(&other.words);
+        self.buffers.extend(&other.buffers);
+        self.long |= other.long;
+    }
+}
+
+impl Planner<'_> {
+    /// The buffer that an operand lies in. What the call allocates has its own.
+    pub(super) fn allocation(&self, operand: usize) -> Allocation {
+        match self.problem.operands.get(operand) {
+            Some(view) if view.usage != Usage::New => self.problem.allocations[operand],
+            _ => Allocation { owner: operand, bytes: self.buffers[operand].bytes(), misalignment: 0 },
+        }
+    }
+
+    /// Adds a port's forms, and its buffers and words.
+    fn port(&self, nest: &Nest, port: &Port, forms: &mut Vec<KernelForm>, all: &mut LaunchArguments) -> KernelPort {
+        let operand = match port.source {
+            Source::Index => {
+                forms.push(KernelForm { number: port.form, size: 1, operand: None });
+                return KernelPort::Index;
+            }
+            Source::Bounds(index) => {
+                let Loops::Program(ranges, _) = self.problem.loops else { unreachable!("only a program has indices") };
+                all.words.extend([ranges.spans[index].start as u64, ranges.spans[index].len as u64]);
+                return KernelPort::Bounds;
+            }
+            Source::Table(operand) => {
+                let Buffer { dtype, ref axes, .. } = self.buffers[operand];
+                all.buffers.push((operand, false));
+                all.late.push((all.words.len(), Late::Offset(operand, dtype.size())));
+                all.words.push(0);
+                axes.iter().for_each(|axis| all.axis(axis.span.start, axis.span.len, axis.stride, dtype.size()));
+                return KernelPort::Table { stored: dtype, rank: axes.len() };
+            }
+            Source::Elements(operand) => operand,
+        };
+        let (stored, written) = (self.buffers[operand].dtype, port.flow.writes());
+        if port.flow == Flow::Fixed {
+            all.value(Some(Late::Scalar(operand, stored)));
+            return KernelPort::Scalar(stored);
+        }
+        all.buffers.push((operand, written));
+        forms.push(KernelForm { number: port.form, size: stored.size() as isize, operand: Some(operand) });
+        let edge = |&Edge { form, table, mode, len, stride, site }: &Edge| {
+            all.buffers.extend(table.map(|table| (table, false)));
+            forms.push(KernelForm { number: form, size: if table.is_some() { 8 } else { 1 }, operand: table });
+            all.axis(site.position, len, stride, stored.size());
+            let may_miss = mode == Mode::Checked || (len == 0 && mode != Mode::Pad);
+            KernelEdge { mode, gathered: table.is_some(), site: may_miss.then_some((site.text, site.axis)) }
+        };
+        let edges: Vec<_> = nest.edges_of(port).iter().map(edge).collect();
+        if !edges.is_empty() {
+            all.value(port.fill.map(|fill| Late::Fill(fill, stored)));
+        }
+        let (value, guarded) = (port.widen.map_or(stored.compute(), |(_, to)| to), port.guard.is_some());
+        KernelPort::Element(ElementPort { stored, value, read: port.flow != Flow::Write, written, guarded, edges })
+    }
+
+    /// Lays out the words as [`KernelStep`] says. The caller adds the settings, and the buffers of any partial results.
+    pub(super) fn draft(&self, work: &Work, scheme: Scheme, sides: &[AxisGroup<'_>]) -> Draft {
+        let (nest, mut forms, mut of_ports) = (&work.nest, Vec::new(), LaunchArguments::default());
+        let ports = nest.ports.iter().map(|port| self.port(nest, port, &mut forms, &mut of_ports)).collect();
+        let mut all = LaunchArguments { words: vec![0; SETTINGS], ..LaunchArguments::default() };
+        let step = |form: &KernelForm, axis: &Axis| if axis.len > 1 { axis.steps[form.number] / form.size } else { 0 };
+        for form in &forms {
+            let origin = nest.origin[form.number] / form.size;
+            all.late.extend(form.operand.map(|operand| (all.words.len(), Late::Offset(operand, form.size as usize))));
+            all.words.push(origin as u64);
+            // An operand's offsets are inside its buffer, whose size is looked at below.
+            let ends = sides
+                .iter()
+                .flat_map(|side| side.axes)
+                .map(|axis| step(form, axis).unsigned_abs().saturating_mul(axis.len));
+            all.long |= ends.fold(origin.unsigned_abs(), usize::saturating_add) > SHORT_OFFSET;
+        }
+        for side in sides {
+            all.words.push(side.len() as u64);
+            for axis in side.axes {
+                all.words.push(axis.len as u64);
+                all.words.extend(forms.iter().map(|form| step(form, axis) as u64));
+            }
+            // A kernel divides by an axis's length, so a spare one has one position.
+            for _ in side.axes.len()..side.room {
+                all.words.push(1);
+                all.words.extend(forms.iter().map(|_| 0));
+            }
+            all.long |= side.len() > SHORT_OFFSET;
+        }
+        all.append(&of_ports);
+        let elements = |operand: usize| self.allocation(operand).bytes / self.buffers[operand].dtype.size();
+        all.long |= all.buffers.iter().any(|&(operand, _)| elements(operand) >= SHORT_OFFSET);
+        let formula = match (work.uses, work.task) {
+            (Uses::Zeros, _) => Formula::constant(Value::zero(self.buffers[nest.ports[0].operand()].dtype.compute())),
+            (Uses::Conversion(..), _) | (_, Task::Copy | Task::Scan(_)) => Formula::copy(),
+            (_, Task::Product(_)) => Formula::pair(),
+            _ => self.problem.formulas[work.stage].clone(),
+        };
+        for n in 0..formula.arguments.len() {
+            all.value((work.uses == Uses::Stage).then_some(Late::Argument { stage: work.stage, n }));
+        }
+        let step = KernelStep { scheme, formula, ports, sides: sides.iter().map(|side| side.room).collect() };
+        debug_assert_eq!(all.words.len(), step.words());
+        Draft { step, arguments: all }
+    }
+
+    /// Adds a kernel of these steps, which `explain!` calls `name`.
+    pub(super) fn launch(&mut self, work: &Work, name: &'static str, drafts: &[Draft], groups: usize) {
+        // The first word is the launch's number in the fault log.
+        let mut all = LaunchArguments { words: vec![0], ..LaunchArguments::default() };
+        drafts.iter().for_each(|draft| all.append(&draft.arguments));
+        let LaunchArguments { words, late, buffers, long } = all;
+        let is_shared = |&(operand, _): &(usize, bool)| {
+            let mut same =
+                buffers.iter().filter(|other| self.allocation(other.0).owner == self.allocation(operand).owner);
+            same.clone().count() > 1 && same.any(|other| other.1)
+        };
+        // These gain nothing from knowing otherwise, so they have one kernel for every case.
+        let assumes_so = matches!(drafts[0].step.scheme, Scheme::Dense(_) | Scheme::Scan(_));
+        // CUDA has room for four times as many.
+        let is_cuda = self.target.device.is_some_and(|device| device.dialect == Dialect::Cuda);
+        let recipe = Recipe {
+            steps: drafts.iter().map(|own| own.step.clone()).collect(),
+            long,
+            aliased: buffers.iter().map(|own| assumes_so || is_shared(own)).collect(),
+            spilled: words.len() + buffers.len() + 1 > MAX_ARGUMENT_WORDS * if is_cuda { 4 } else { 1 },
+        };
+        let launch = KernelLaunch { recipe, groups, words, late, buffers: buffers.iter().map(|own| own.0).collect() };
+        let (stage, uses, label, method) =
+            (work.stage, Uses::Stage, Label::Kernel(name), Method::Launch(Box::new(launch)));
+        self.steps.push(Step::Run(Run { stage, uses, nest: Nest::default(), label, method, threads: 1 }));
+    }
+}

@@ -1,0 +1,225 @@
+//! Chooses how threads share a nest.
+//!
+//! Sizes are settings of a kernel wherever they can be, so that new sizes seldom need new source.
+
+use std::slice::from_ref;
+
+use super::draft::{AxisGroup, Draft};
+use super::product::suits_tile;
+use super::recipe::{Ending, KernelPort, LOCAL_BYTES, PER_THREAD, SCAN_RUN, Scheme, Setting, TRANSPOSED_TILE};
+use crate::base::DType;
+use crate::driver::THREADS;
+use crate::ir::formula::{Operator, Reducer};
+use crate::ir::nest::{Axis, AxisKind, Flow, Nest, Port, Source};
+use crate::ir::problem::{Broadcasting, Task, WIDEST_ACCESS};
+use crate::ir::view::View;
+use crate::plan::Planner;
+use crate::plan::schedule::Epilogue;
+use crate::plan::work::Work;
+
+/// This many groups keep a large card busy.
+const GROUPS: usize = 1024;
+/// Neighbouring threads that read together.
+const WARP: usize = 32;
+
+fn is_stored(flow: Flow) -> bool {
+    !matches!(flow, Flow::Fixed | Flow::Index)
+}
+
+/// The least power of two that is at least `len`, or else `most`.
+fn covering(len: usize, most: usize) -> usize {
+    len.min(most).next_power_of_two()
+}
+
+pub(super) fn arrange_map(nest: &mut Nest) {
+    nest.axes.iter_mut().for_each(|axis| axis.kind = AxisKind::Parallel);
+    nest.face_forwards();
+    nest.sort_axes();
+    nest.merge_axes();
+    nest.bring(nest.axes.first().map(|_| 0), 0, false);
+}
+
+/// An axis along which some sources are dense, and those sources, if they are not along the first.
+fn transposed(nest: &Nest) -> Option<(usize, u64)> {
+    let staged = |axis: usize| {
+        let mut room = LOCAL_BYTES / (TRANSPOSED_TILE * (TRANSPOSED_TILE + 1));
+        let sources = nest.ports.iter().take(64).enumerate().filter(|(_, port)| {
+            let [inner, own] = [0, axis].map(|axis| nest.axes[axis].steps[port.form].unsigned_abs());
+            let is_turned = port.flow == Flow::Read && port.edges.is_empty() && own == port.size && inner > own;
+            is_turned && room.checked_sub(port.size.max(4)).inspect(|left| room = *left).is_some()
+        });
+        sources.fold(0, |set, (n, _)| set | 1 << n)
+    };
+    let is_long = |axis: &usize| nest.axes[0].len.min(nest.axes[*axis].len) >= TRANSPOSED_TILE / 2;
+    (1..nest.axes.len()).filter(is_long).map(|axis| (axis, staged(axis))).find(|(_, ports)| *ports != 0)
+}
+
+impl Planner<'_> {
+    pub(in crate::plan) fn on_device(&mut self, mut work: Work) {
+        match work.task {
+            Task::Map if let Some(text) = work.distinct => self.launch_checked(&mut work, text),
+            Task::Copy | Task::Map => self.launch_map(&mut work),
+            Task::Scatter(operator, dtype) => self.launch_scatter(&mut work, operator, dtype),
+            Task::Reduce { .. } if let Some(wide) = self.wide(&work).filter(|&wide| suits_tile(&work.nest, wide)) => {
+                self.launch_tile(&mut work, wide)
+            }
+            Task::Reduce { .. } => self.launch_reduction(&mut work),
+            Task::Product(dtype) => self.launch_product(work, dtype),
+            Task::Scan(reducer) => self.launch_scan(&work, reducer),
+        }
+    }
+
+    pub(super) fn reducer(&self, work: &Work) -> Reducer {
+        work.reducer().expect("the work reduces").checking(self.problem.checks)
+    }
+
+    /// The ports that vary along the lanes of a tile around a body, if one may be used.
+    pub(super) fn wide(&self, work: &Work) -> Option<u64> {
+        let Task::Reduce { wide, .. } = work.task else { return None };
+        wide.filter(|_| !self.reducer(work).is_ordered())
+    }
+
+    fn launch_map(&mut self, work: &mut Work) {
+        arrange_map(&mut work.nest);
+        let (nest, name) = (&work.nest, work.map_name());
+        let stored = || nest.ports.iter().filter(|port| is_stored(port.flow));
+        if let ([axis], []) = (&nest.axes[..], &nest.edges[..])
+            && stored().all(|port| axis.len == 1 || axis.steps[port.form] == port.size as isize)
+        {
+            let width = WIDEST_ACCESS / stored().map(|port| port.size).fold(2, usize::max);
+            let is_aligned = |port: &Port| {
+                let offset = self.allocation(port.operand()).misalignment.wrapping_add_signed(nest.origin[port.form]);
+                offset.is_multiple_of(width * port.size)
+            };
+            let mut draft = self.draft(work, Scheme::Dense(width), &[AxisGroup::one(axis)]);
+            draft.set(Setting::Aligned, stored().all(is_aligned));
+            return self.launch(work, name, &[draft], axis.len.div_ceil(width * THREADS));
+        }
+        let Some((axis, staged)) = transposed(nest) else {
+            let (draft, groups) = self.strided(work, Ending::Store, None);
+            return self.launch(work, name, &[draft], groups);
+        };
+        work.nest.bring(Some(axis), 1, false);
+        let axes = &work.nest.axes;
+        let sides = [AxisGroup::one(&axes[0]), AxisGroup::one(&axes[1]), AxisGroup::of(&axes[2..])];
+        let groups = axes[..2].iter().fold(sides[2].len(), |groups, axis| groups * axis.len.div_ceil(TRANSPOSED_TILE));
+        self.launch(work, name, &[self.draft(work, Scheme::Transposed(staged), &sides)], groups)
+    }
+
+    /// A strided map of an arranged nest, and its number of groups.
+    pub(super) fn strided(&self, work: &Work, ending: Ending, row: Option<AxisGroup<'_>>) -> (Draft, usize) {
+        let (inner, outer) = (&work.nest.axes[0], AxisGroup::of(&work.nest.axes[1..]));
+        let across = covering(inner.len.div_ceil(PER_THREAD).max(inner.len.min(WARP)), THREADS);
+        let pieces = inner.len.div_ceil(across * PER_THREAD);
+        let sides = Vec::from_iter([AxisGroup::one(inner), outer].into_iter().chain(row));
+        let mut draft = self.draft(work, Scheme::Strided(ending), &sides);
+        draft.set(Setting::LogThreads, across.ilog2()).set(Setting::Pieces, pieces);
+        (draft, pieces.saturating_mul(outer.len().div_ceil(THREADS / across)))
+    }
+
+    /// A temporary with an element of this type for each one in the buffer of a work's destination.
+    fn shadow(&mut self, work: &Work, dtype: DType) -> usize {
+        let port = work.nest.destination();
+        self.temporary(dtype, self.allocation(port.operand()).bytes / port.size)
+    }
+
+    /// Combines atomically, unless the order matters or no atomic operation is wide enough.
+    fn launch_scatter(&mut self, work: &mut Work, operator: Operator, dtype: DType) {
+        let checked = self.problem.checks && operator.may_overflow(dtype);
+        let is_ordered = operator.is_ordered(dtype) || (checked && operator == Operator::Prod);
+        if is_ordered || (dtype.size() > 8 && !operator.drifts(dtype)) {
+            work.nest.sort_keeping_order();
+            work.nest.merge_axes();
+            let (rows, colliding) = work.nest.axes.split_at(work.nest.axes.partition_point(|axis| !axis.is_reduced()));
+            let sides = [colliding, rows].map(AxisGroup::of);
+            let draft = self.draft(work, Scheme::Strided(Ending::ScatterInOrder { operator, checked }), &sides);
+            return self.launch(work, "scatter", &[draft], sides[1].len().div_ceil(THREADS));
+        }
+        arrange_map(&mut work.nest);
+        if !(operator.drifts(dtype) && work.crowding.reach.is_some()) {
+            let (draft, groups) = self.strided(work, Ending::Scatter { operator, checked }, None);
+            return self.launch(work, "scatter", &[draft], groups);
+        }
+        let (mut draft, groups) = self.strided(work, Ending::Compensated(operator), None);
+        draft.arguments.buffers.push((self.shadow(work, dtype), true));
+        (0..3).for_each(|phase| self.launch(work, "scatter", from_ref(draft.set(Setting::Phase, phase)), groups));
+    }
+
+    /// Every position signs its element in a buffer of marks, and then looks whether its mark has stayed.
+    fn launch_checked(&mut self, work: &mut Work, text: &'static str) {
+        arrange_map(&mut work.nest);
+        let claim = work.over(Nest { ports: vec![work.nest.destination().clone()], ..work.nest.clone() });
+        let (mut draft, groups) = self.strided(&claim, Ending::Claim(text), None);
+        draft.arguments.buffers[0] = (self.shadow(work, DType::I64), true);
+        let KernelPort::Element(marks) = &mut draft.step.ports[0] else { unreachable!("a destination is an element") };
+        marks.stored = DType::I64;
+        (0..2).for_each(|phase| self.launch(work, "scatter", from_ref(draft.set(Setting::Phase, phase)), groups));
+        let (draft, groups) = self.strided(work, Ending::StoreIfSound(text), None);
+        self.launch(work, "scatter", &[draft], groups)
+    }
+
+    /// A reduction, its number of groups, and the number of parts that each result is cut into.
+    pub(super) fn reduction(&mut self, work: &mut Work, row: Option<AxisGroup<'_>>) -> (Draft, usize, usize) {
+        let reducer = self.reducer(work);
+        if reducer.is_ordered() {
+            work.nest.sort_keeping_order()
+        } else {
+            work.nest.sort_by_sources()
+        }
+        work.nest.merge_axes();
+        let nest = &work.nest;
+        let (kept, reduced) = nest.axes.split_at(nest.axes.partition_point(|axis| !axis.is_reduced()));
+        let spread = |axes: &[Axis]| axes.first().map_or(usize::MAX, |axis| nest.spread(axis));
+        let (neighbours, sides) = (spread(reduced) <= spread(kept), [AxisGroup::of(kept), AxisGroup::tight(reduced)]);
+        let [results, count] = sides.map(|side| side.len());
+        let lanes = match neighbours {
+            _ if reducer.is_ordered() => 1,
+            true => covering(count.div_ceil(PER_THREAD).max(count.min(WARP)), THREADS),
+            false => covering(count.div_ceil(2 * PER_THREAD), THREADS / covering(results, WARP)),
+        };
+        // A row has one group for all its results.
+        let lanes = if row.is_some() { lanes.min(THREADS / covering(results, THREADS)) } else { lanes };
+        let tiles = results.div_ceil(THREADS / lanes);
+        let parts =
+            if row.is_some() || reducer.is_ordered() { 1 } else { (GROUPS / tiles).min(count / (lanes * WARP)).max(1) };
+        let mut draft = self.draft(work, Scheme::Reduce(reducer), &Vec::from_iter(sides.into_iter().chain(row)));
+        draft.set(Setting::LogThreads, lanes.ilog2()).set(Setting::Neighbours, neighbours);
+        draft.set(Setting::Parts, parts).set(Setting::PartLen, count.div_ceil(parts));
+        draft.set(Setting::Accumulates, work.epilogue == Epilogue::Accumulate).set(Setting::Start, work.start as u64);
+        for dtype in draft.step.partials() {
+            draft.arguments.buffers.push((self.temporary(dtype, if parts > 1 { parts * results } else { 0 }), true));
+        }
+        (draft, tiles, parts)
+    }
+
+    pub(super) fn launch_reduction(&mut self, work: &mut Work) {
+        let name = if matches!(work.task, Task::Product(_)) { "dot" } else { "reduce" };
+        let (mut draft, tiles, parts) = self.reduction(work, None);
+        self.launch(work, name, from_ref(&draft), tiles * parts);
+        if parts > 1 {
+            draft.set(Setting::Parts, 1).set(Setting::PartLen, 0).set(Setting::Partials, parts);
+            self.launch(work, name, &[draft], tiles);
+        }
+    }
+
+    /// Finds the total of each run, scans those in the same way, and then scans each run.
+    fn launch_scan(&mut self, work: &Work, reducer: Reducer) {
+        let [inner, along, outer] = &work.nest.axes[..] else { unreachable!("a scan has three axes") };
+        let run = if reducer.is_ordered() { along.len } else { SCAN_RUN };
+        let (dtype, runs) = (reducer.identity.dtype, along.len.div_ceil(run));
+        let threads = inner.len * runs * outer.len;
+        let totals = self.temporary(dtype, threads);
+        let mut draft = self.draft(work, Scheme::Scan(reducer), &[inner, along, outer].map(AxisGroup::one));
+        draft.set(Setting::RunLen, run).arguments.buffers.push((totals, true));
+        if runs > 1 {
+            self.launch(work, "scan", from_ref(draft.set(Setting::TotalsOnly, true)), threads.div_ceil(THREADS));
+            let shape = [outer.len, runs, inner.len];
+            let mut nest =
+                Broadcasting { shape: &shape, serial: 0b10, ..Broadcasting::default() }.nest(&[View::fresh(dtype); 2]);
+            nest.ports.iter_mut().for_each(|port| port.source = Source::Elements(totals));
+            nest.ports[0].flow = Flow::Read;
+            self.launch_scan(&work.over(nest), reducer);
+        }
+        self.launch(work, "scan", from_ref(draft.set(Setting::TotalsOnly, false)), threads.div_ceil(THREADS))
+    }
+}

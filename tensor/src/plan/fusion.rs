@@ -1,0 +1,282 @@
+//! Groups consecutive jobs that can run a few rows at a time, so that their temporaries stay in cache.
+//!
+//! A *common axis* of a group is one kept index of each job, all with the same range, such that whatever the group
+//! writes is only ever subscripted by those, bare and on one axis. Fixing its value then selects a part of the work
+//! that is independent of every other.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::buffer::Buffer;
+use super::cost;
+use super::schedule::{Epilogue, LoopAxis};
+use crate::ir::nest::AxisKind;
+use crate::ir::program::{Access, Load, Position, Role, Stage, StageKind, Subscript};
+use crate::ir::ranges::Ranges;
+
+/// The elements of its largest operand that a chunk should cover.
+const CHUNK: usize = 1 << 15;
+/// A chunk should read runs of at least this many bytes.
+const RUN: usize = 2048;
+/// A product packs the factor that all chunks share once for each. These many rows pay for a small and a large one.
+const ROWS: [usize; 2] = [96, 576];
+const LARGE_FACTOR: usize = 1 << 14;
+/// The most axes that are cut. Each may double the bodies of the loop.
+const MOST_AXES: usize = 4;
+
+/// A stage that runs, perhaps with others inlined into its direct form.
+pub(super) struct Job {
+    pub number: usize,
+    pub stage: &'static Stage,
+    /// Its own destination, or that of the next stage.
+    pub store: &'static Access,
+    pub epilogue: Epilogue,
+    pub is_direct: bool,
+}
+
+/// An index of each job of a group.
+type CommonAxis = Vec<usize>;
+
+/// Jobs that run together.
+pub(super) struct Group {
+    pub jobs: Range<usize>,
+    pub axes: Vec<LoopAxis>,
+    /// The temporaries that no other group uses, so that only a chunk of each need exist.
+    pub chunked: Vec<usize>,
+}
+
+/// A use of an operand by a job: each axis's index if it is bare, and whether the job writes it.
+struct Touch {
+    operand: usize,
+    indices: SmallVec<[Option<usize>; 4]>,
+    writes: bool,
+}
+
+impl Touch {
+    fn axis_of(&self, index: usize) -> Option<usize> {
+        self.indices.iter().position(|&other| other == Some(index))
+    }
+}
+
+impl Job {
+    fn stages(&self, ranges: &Ranges<'_>) -> impl Iterator<Item = &'static Stage> + use<> {
+        let (stages, inlined) = (ranges.program.stages, self.stage.direct.split_last().filter(|_| self.is_direct));
+        inlined.into_iter().flat_map(|parts| parts.1).map(|part| &stages[part.stage]).chain([self.stage])
+    }
+
+    fn is_stored(&self, ranges: &Ranges<'_>, operand: usize) -> bool {
+        !self.is_direct || ranges.program.operands[operand].role != Role::Inlined
+    }
+
+    /// Its accesses to memory, the destination last.
+    fn accesses(&self, ranges: &Ranges<'_>) -> impl Iterator<Item = &'static Access> {
+        self.stages(ranges)
+            .flat_map(Stage::reads)
+            .filter(|read| self.is_stored(ranges, read.operand))
+            .chain([self.store])
+    }
+
+    fn touches(&self, ranges: &Ranges<'_>) -> Vec<Touch> {
+        let mut touches = Vec::new();
+        for access in self.accesses(ranges) {
+            for operand in access.tables().filter(|&table| self.is_stored(ranges, table)) {
+                let indices = ranges.program.operands[operand].axes.iter().map(|&index| Some(index)).collect();
+                touches.push(Touch { operand, indices, writes: false });
+            }
+            let indices = access.subscripts.iter().map(Subscript::bare).collect();
+            touches.push(Touch { operand: access.operand, indices, writes: std::ptr::eq(access, self.store) });
+        }
+        for load in self.stages(ranges).flat_map(|stage| stage.loads) {
+            if let &Load::Table(operand) = load {
+                touches.push(Touch { operand, indices: SmallVec::new(), writes: false });
+            }
+        }
+        touches
+    }
+
+    /// Whether it reads or writes an operand.
+    pub fn uses(&self, ranges: &Ranges<'_>, operand: usize) -> bool {
+        self.touches(ranges).iter().any(|touch| touch.operand == operand)
+    }
+
+    fn has_index(&self, ranges: &Ranges<'_>, index: usize) -> bool {
+        self.stages(ranges).any(|stage| stage.indices().any(|own| own == index))
+    }
+
+    /// A rough measure of its work, as threads count it.
+    pub fn work(&self, ranges: &Ranges<'_>) -> usize {
+        let Stage { kind, cost, direct, .. } = *self.stage;
+        if self.is_direct {
+            let parts = direct.iter().map(|part| ranges.volume(part.loops.iter().copied()).saturating_mul(part.cost));
+            return cost::direct_work(parts.fold(0, usize::saturating_add));
+        }
+        ranges.volume(self.stage.indices()).saturating_mul(if kind == StageKind::Product { 1 } else { cost + 4 })
+    }
+
+    /// Whether it does the same work when it is run in parts.
+    fn is_divisible(&self) -> bool {
+        let (&Stage { kind, loads, .. }, subscripts) = (self.stage, self.store.subscripts);
+        let diagonal = (1..subscripts.len())
+            .any(|axis| subscripts[axis].bare().is_some() && subscripts[..axis].contains(&subscripts[axis]));
+        !diagonal && kind != StageKind::CheckedMap && (kind != StageKind::Product || loads.len() == 2 || self.is_direct)
+    }
+}
+
+/// The indices that an access depends on.
+fn indices_of(ranges: &Ranges<'_>, access: &Access) -> SmallVec<[usize; 8]> {
+    let mut indices = SmallVec::<[usize; 8]>::new();
+    for subscript in access.subscripts {
+        match &subscript.position {
+            Position::Affine(affine) => indices.extend(affine.terms.iter().map(|term| term.0)),
+            Position::Gathered(table) => indices.extend_from_slice(ranges.program.operands[*table].axes),
+        }
+    }
+    indices.sort_unstable();
+    indices.dedup();
+    indices
+}
+
+/// A group that grows from the first of some jobs.
+struct Growth<'a> {
+    ranges: &'a Ranges<'a>,
+    jobs: &'a [Job],
+    /// Those of each job so far.
+    touches: Vec<Vec<Touch>>,
+    common: Vec<CommonAxis>,
+}
+
+impl<'a> Growth<'a> {
+    fn new(ranges: &'a Ranges<'a>, jobs: &'a [Job]) -> Self {
+        let is_written = |index: &&usize| jobs[0].store.subscripts.iter().any(|own| own.bare() == Some(**index));
+        let common = jobs[0].stage.kept.iter().filter(is_written).map(|&index| vec![index]).collect();
+        Self { ranges, jobs, touches: vec![jobs[0].touches(ranges)], common }
+    }
+
+    /// Adds the next job, and keeps the axes that go on through it.
+    fn extend(&mut self) {
+        self.touches.push(self.jobs[self.touches.len()].touches(self.ranges));
+        let (mut common, mut taken) = (std::mem::take(&mut self.common), Vec::new());
+        common.retain_mut(|axis| {
+            let index = self.continuation(axis).filter(|index| !taken.contains(index));
+            taken.extend(index);
+            axis.extend(index);
+            index.is_some()
+        });
+        self.common = common;
+    }
+
+    /// The index of the latest job that continues a common axis.
+    fn continuation(&self, common: &[usize]) -> Option<usize> {
+        let (ranges, (latest, earlier)) = (self.ranges, self.touches.split_last().expect("a group has a job"));
+        let job = &self.jobs[earlier.len()];
+        job.stage.kept.iter().copied().find(|&index| {
+            let links = || {
+                earlier.iter().zip(common).flat_map(|(touches, &index)| touches.iter().map(move |touch| (touch, index)))
+            };
+            let (mut linked, mut consistent) = (false, true);
+            for touch in latest {
+                let axis = touch.axis_of(index);
+                consistent &= !touch.writes || axis.is_some();
+                for (other, theirs) in links().filter(|(other, _)| other.operand == touch.operand) {
+                    let agrees = axis.is_some() && other.axis_of(theirs) == axis;
+                    linked |= agrees;
+                    consistent &= agrees || !(touch.writes || other.writes);
+                }
+            }
+            // Cutting an index cuts it in every job that has it.
+            let mut others = self.jobs.iter().zip(common).filter(|(_, theirs)| **theirs != index);
+            let apart =
+                others.all(|(other, &theirs)| !other.has_index(ranges, index) && !job.has_index(ranges, theirs));
+            linked && consistent && apart && ranges.spans[index] == ranges.spans[common[0]]
+        })
+    }
+
+    /// The shortest chunk of a common axis that keeps runs of memory long, and products efficient.
+    fn shortest(&self, buffers: &[Buffer], common: &[usize]) -> usize {
+        let (ranges, mut shortest) = (self.ranges, 1);
+        for ((Job { stage, .. }, touches), &index) in self.jobs.iter().zip(&self.touches).zip(common) {
+            for touch in touches {
+                let (Some(axis), axes) = (touch.axis_of(index), &buffers[touch.operand].axes) else { continue };
+                let stride = axes[axis].stride.unsigned_abs();
+                if stride > 0 && axes.iter().any(|other| other.span.len > 1 && other.stride.unsigned_abs() > stride) {
+                    shortest = shortest.max(RUN.div_ceil(stride));
+                }
+            }
+            for shared in stage.reads().filter(|_| !stage.reduced.is_empty()).map(|read| indices_of(ranges, read)) {
+                let (own, rest): (Vec<_>, Vec<_>) = stage.kept.iter().copied().partition(|kept| shared.contains(kept));
+                if !own.is_empty() && !own.contains(&index) {
+                    let size = ranges.volume(own.iter().chain(stage.reduced).copied());
+                    let rows = ranges.volume(rest.into_iter().filter(|&kept| kept != index)).max(1);
+                    shortest = shortest.max(ROWS[usize::from(size > LARGE_FACTOR)].div_ceil(rows));
+                }
+            }
+        }
+        shortest
+    }
+
+    /// The common axes that are worth cutting, outermost first.
+    fn axes(&self, buffers: &[Buffer]) -> Vec<LoopAxis> {
+        let (ranges, mut axes, mut divided) = (self.ranges, Vec::new(), 1);
+        for common in &self.common {
+            let covered = |(job, &index): (&Job, &usize)| {
+                let size = |access: &Access| {
+                    let whole = ranges.shape(access.operand).into_iter().fold(1, usize::saturating_mul);
+                    let indices = indices_of(ranges, access);
+                    indices.contains(&index).then(|| whole.min(ranges.volume(indices)))
+                };
+                job.accesses(ranges).filter_map(size).max()
+            };
+            let largest = self.jobs.iter().zip(common).filter_map(covered).max().unwrap_or(0) / divided;
+            if largest <= 2 * CHUNK || axes.len() == MOST_AXES {
+                break;
+            }
+            let len = ranges.spans[common[0]].len;
+            let least = (CHUNK / largest.div_ceil(len)).max(self.shortest(buffers, common));
+            if least.saturating_mul(2) <= len {
+                let chunk = len.div_ceil(len / least);
+                axes.push(LoopAxis { kind: AxisKind::Parallel, len, chunk, indices: common.clone() });
+                divided *= len / least;
+            }
+        }
+        axes
+    }
+}
+
+/// Cuts jobs into groups. `buffers` gives every operand's layout as a whole.
+pub(super) fn groups(ranges: &Ranges<'_>, buffers: &[Buffer], jobs: &[Job]) -> Vec<Group> {
+    let (mut groups, mut start) = (Vec::new(), 0);
+    while let [first, rest @ ..] = &jobs[start..] {
+        let mut group = Group { jobs: start..start + 1, axes: Vec::new(), chunked: Vec::new() };
+        let is_large = first.stages(ranges).any(|stage| ranges.volume(stage.indices()) > 2 * CHUNK);
+        if is_large && first.is_divisible() && !rest.is_empty() {
+            let mut growth = Growth::new(ranges, &jobs[start..]);
+            for _ in rest.iter().take_while(|job| job.is_divisible()) {
+                growth.extend();
+                match growth.axes(buffers) {
+                    axes if axes.is_empty() => break,
+                    axes => (group.axes, group.jobs.end) = (axes, group.jobs.end + 1),
+                }
+            }
+        }
+        for operand in jobs[group.jobs.clone()].iter().filter(|_| !group.axes.is_empty()).map(|job| job.store.operand) {
+            let mut others = jobs[..start].iter().chain(&jobs[group.jobs.end..]);
+            if matches!(ranges.program.operands[operand].role, Role::Temporary | Role::Lifted | Role::Inlined)
+                && !others.any(|job| job.uses(ranges, operand))
+                && !group.chunked.contains(&operand)
+            {
+                group.chunked.push(operand);
+            }
+        }
+        start = group.jobs.end;
+        groups.push(group);
+    }
+    groups
+}
+
+/// The common axes of some jobs, if there are any. Each combination of their values is an independent row.
+pub(super) fn common_axes(ranges: &Ranges<'_>, jobs: &[Job]) -> Option<Vec<CommonAxis>> {
+    let mut growth = Growth::new(ranges, jobs);
+    (1..jobs.len()).for_each(|_| growth.extend());
+    (jobs.iter().all(Job::is_divisible) && !growth.common.is_empty()).then_some(growth.common)
+}

@@ -1,0 +1,250 @@
+//! Plans a comprehension: the form of each statement, the loops that stages share, and where temporaries live.
+
+use std::mem::replace;
+
+use super::Planner;
+use super::arena::{Arena, Temporary};
+use super::bind::Binder;
+use super::buffer::Buffer;
+use super::fusion::{Group, Job};
+use super::schedule::Run;
+use super::schedule::{DirectLoop, Epilogue, Label, Loop, Method, Step};
+use super::target::Strategy;
+use super::work::Work;
+use super::{cost, fusion};
+use crate::base::{DType, Error};
+use crate::ir::collisions::Writes;
+use crate::ir::nest::{Edge, Nest};
+use crate::ir::problem::Task;
+use crate::ir::program::{IndexRange, Program, Role, Stage, StageKind, Statement};
+use crate::ir::ranges::{OPERATION, Ranges};
+use crate::layout::checked_len;
+
+/// A statement's temporaries are recomputed rather than stored if they take more than this many bytes, and this many
+/// times what the operands and the results do...
+const STORED_BYTES: usize = 64 << 20;
+const STORED_TIMES: usize = 4;
+/// ...unless that takes this many times as long, as it does where storing lowers the order of the cost.
+const RECOMPUTED_TIMES: f64 = 64.0;
+
+impl Planner<'_> {
+    pub(super) fn program(&mut self, ranges: &Ranges<'_>, types: &[DType]) -> Result<(), Error> {
+        let program = ranges.program;
+        program.stages.iter().try_for_each(|stage| ranges.check_volume(stage))?;
+        for (operand, &dtype) in types.iter().enumerate() {
+            let borrowed = self.problem.operands.get(operand);
+            if borrowed.is_none() {
+                checked_len(OPERATION, &ranges.shape(operand), dtype.size())?;
+            }
+            self.buffers.push(Buffer::whole(ranges, operand, dtype, borrowed.map(|view| view.strides)));
+        }
+        self.may_allocate = program.operands.iter().any(|operand| operand.role == Role::Result);
+        for stage in program.stages.iter().filter(|stage| stage.kind == StageKind::CheckedMap) {
+            self.refuse_collisions(ranges, stage)?;
+        }
+        if self.target.device.is_some() {
+            let jobs = jobs(ranges, types, &vec![false; program.statements.len()]);
+            self.reserve(ranges, &jobs, &[]);
+            self.launch_all(ranges, &jobs);
+            return Ok(());
+        }
+
+        let is_small = cost::is_small_program(ranges, types, self.target.overrides);
+        let mut direct: Vec<bool> =
+            program.statements.iter().map(|own| is_small || self.direct_wins(ranges, types, own, 1.0)).collect();
+        loop {
+            let jobs = jobs(ranges, types, &direct);
+            let groups = fusion::groups(ranges, &self.buffers, &jobs);
+            self.reserve(ranges, &jobs, &groups);
+            let recomputes = |&n: &usize| {
+                !direct[n] && self.is_wasteful(ranges, &program.statements[n]) && {
+                    self.direct_wins(ranges, types, &program.statements[n], RECOMPUTED_TIMES)
+                }
+            };
+            let Some(statement) = (0..direct.len()).find(recomputes) else {
+                groups.iter().for_each(|group| self.group(ranges, &jobs, group));
+                return Ok(());
+            };
+            direct[statement] = true;
+        }
+    }
+
+    /// Refuses an assignment that can already be seen to write an element twice.
+    fn refuse_collisions(&self, ranges: &Ranges<'_>, stage: &Stage) -> Result<(), Error> {
+        if stage.store.tables().next().is_some() {
+            return Ok(());
+        }
+        let (nest, operand) = (Binder::whole(ranges).nest(&self.buffers, stage, &stage.store), stage.store.operand);
+        let writes = Writes { nest: &nest, origin: &nest.origin, position: |_: &Edge, value| value as i64 };
+        match writes.repeated(&self.buffers[operand].reach()).map_err(|fault| ranges.error(fault))? {
+            None => Ok(()),
+            Some(offset) => Err(ranges.collision(stage.store.text, operand, &self.buffers[operand].position(offset))),
+        }
+    }
+
+    /// Whether a statement's direct form takes less than that many `times` as long as its stages.
+    fn direct_wins(&mut self, ranges: &Ranges<'_>, types: &[DType], statement: &Statement, times: f64) -> bool {
+        let (program, stages) = (ranges.program, &ranges.program.stages[statement.stages.clone()]);
+        let is_empty =
+            |index: usize| ranges.spans[index].len == 0 && !matches!(program.indices[index].range, IndexRange::Varying);
+        let last = &stages[stages.len() - 1];
+        if last.direct.is_empty() || !cost::suits_direct(last, types) || statement.indices.clone().any(is_empty) {
+            return false;
+        }
+        if let Some(strategy) = self.target.overrides.strategy {
+            return strategy == Strategy::Direct;
+        }
+        let direct: f64 = stages.iter().map(|stage| cost::direct(ranges, &self.buffers, stage)).sum();
+        // Threads must not change which form runs, so the stages are weighed without them.
+        let (binder, known, parallel) = (Binder::whole(ranges), self.buffers.len(), replace(&mut self.parallel, false));
+        let own = statement_jobs(ranges, types, statement, false);
+        let (steps, _) = self.apart(|planner| own.iter().for_each(|job| planner.job(&binder, job)));
+        self.parallel = parallel;
+        self.buffers.truncate(known);
+        // Only the staged form counts a scatter's writes, and so keeps errors for just the crowded elements.
+        let counts =
+            |step: &Step| matches!(step, Step::Run(Run { method: Method::Scatter(own), .. }) if own.counters.is_some());
+        !steps.iter().any(counts) && direct < times * cost::staged(program, &steps)
+    }
+
+    /// Whether a statement would store temporaries, which its direct form does without, out of all proportion.
+    fn is_wasteful(&self, ranges: &Ranges<'_>, statement: &Statement) -> bool {
+        let Program { operands, stages, .. } = ranges.program;
+        let is_own = |temporary: &&Temporary| {
+            operands[temporary.operand].role == Role::Inlined
+                && stages[statement.stages.clone()].iter().any(|stage| stage.store.operand == temporary.operand)
+        };
+        let stored = self.arena.0.iter().filter(is_own).fold(0, |sum: usize, own| sum.saturating_add(own.bytes));
+        let given =
+            operands.iter().zip(&self.buffers).filter(|(own, _)| matches!(own.role, Role::Borrowed | Role::Result));
+        stored > STORED_BYTES
+            && given.map(|(_, buffer)| buffer.bytes()).fold(0, usize::saturating_add) < stored / STORED_TIMES
+    }
+
+    /// Makes room for each temporary that is stored whole.
+    fn reserve(&mut self, ranges: &Ranges<'_>, jobs: &[Job], groups: &[Group]) {
+        self.arena = Arena::default();
+        for operand in jobs.iter().map(|job| job.store.operand) {
+            let own = &ranges.program.operands[operand];
+            let is_chunked = groups.iter().any(|group| group.chunked.contains(&operand));
+            if matches!(own.role, Role::Temporary | Role::Lifted | Role::Inlined) && !is_chunked {
+                self.arena.add(operand, self.buffers[operand].bytes(), own.is_diagonal());
+            }
+        }
+    }
+
+    fn group(&mut self, ranges: &Ranges<'_>, jobs: &[Job], Group { jobs: members, axes, chunked }: &Group) {
+        let jobs = &jobs[members.clone()];
+        if axes.is_empty() {
+            return jobs.iter().for_each(|job| self.job(&Binder::whole(ranges), job));
+        }
+        let mut own =
+            Loop { axes: axes.clone(), arena: Arena::default(), threads: 1, bodies: Vec::new(), totals: None };
+        // With too few chunks for the threads, they share each stage instead.
+        let threads = self.threads(jobs.iter().map(|job| job.work(ranges)).fold(0, usize::saturating_add));
+        if own.chunks() >= 4 * threads || own.chunks().is_multiple_of(threads) {
+            own.threads = threads;
+        }
+        self.parallel = own.threads == 1;
+        for covered in Loop::coverage(axes) {
+            let binder = Binder::chunk(ranges, axes, &covered);
+            for &operand in chunked {
+                binder.hold_chunk(&mut self.buffers[operand]);
+                own.arena.add(operand, self.buffers[operand].bytes(), false);
+            }
+            own.bodies.push(self.apart(|planner| jobs.iter().for_each(|job| planner.job(&binder, job))).0);
+        }
+        self.parallel = true;
+        self.steps.push(Step::Loop(own));
+    }
+
+    /// A stage's work, with its values going to the job's destination.
+    pub(super) fn bind(&self, binder: &Binder<'_>, job: &Job) -> Work {
+        let (stage, nest) = (job.stage, binder.nest(&self.buffers, job.stage, job.store));
+        let mut work = Work::new(job.number, self.problem.tasks[job.number], nest, stage.cost);
+        work.epilogue = job.epilogue;
+        work.start = stage.reduced.first().map_or(0, |&index| binder.ranges.spans[index].start);
+        work.distinct =
+            (stage.kind == StageKind::CheckedMap && job.store.tables().next().is_some()).then_some(job.store.text);
+        if stage.kind == StageKind::Scatter {
+            work.crowding = binder.crowding(stage, &self.buffers[job.store.operand]);
+        }
+        work
+    }
+
+    pub(super) fn job(&mut self, binder: &Binder<'_>, job: &Job) {
+        let operand = job.store.operand;
+        if job.is_direct {
+            return self.direct(binder, job);
+        }
+        if job.stage.kind != StageKind::Scatter || self.buffers[operand].dtype == self.buffers[operand].dtype.compute()
+        {
+            return self.work(self.bind(binder, job));
+        }
+        // Halves are scattered in an `f32` copy of what this chunk may write, so that each element rounds once.
+        self.scoped(|planner| {
+            let narrow = planner.buffers[operand].clone();
+            let mut wide = binder.written_part(job.store, &narrow, DType::F32);
+            wide.operand = planner.temporary(DType::F32, wide.bytes() / DType::F32.size());
+            planner.convert(job.number, binder.copying(job.store, &wide, [&narrow, &wide]));
+            planner.buffers[operand] = wide.clone();
+            let work = planner.bind(binder, job);
+            planner.buffers[operand] = narrow.clone();
+            planner.work(work);
+            planner.convert(job.number, binder.copying(job.store, &wide, [&wide, &narrow]));
+        });
+    }
+
+    fn direct(&mut self, binder: &Binder<'_>, job: &Job) {
+        let (stage, task, mut own) = (job.stage, self.problem.tasks[job.number], DirectLoop::default());
+        if matches!(task, Task::Scatter(operator, dtype) if operator.drifts(dtype)) {
+            own.compensated = binder.crowding(stage, &self.buffers[stage.store.operand]).reach;
+        }
+        // Threads share an index whose values have their own elements: the first that has enough for them.
+        let threads = self.threads(job.work(binder.ranges));
+        let loops =
+            stage.direct[stage.direct.len() - 1].loops.iter().copied().filter(|index| stage.kept.contains(index));
+        let apart = loops.filter(|&index| stage.kind != StageKind::Scatter || binder.separates(&stage.store, index));
+        let index = apart.rev().max_by_key(|&index| binder.spans[index].len.min(4 * threads)).filter(|_| threads > 1);
+        own.split = index.map(|index| (index, binder.spans[index].len.div_ceil(16 * threads)));
+        let work = Work::new(job.number, task, Nest::default(), stage.cost);
+        self.emit(work, Label::Kernel("direct"), Method::Direct(own), if index.is_some() { threads } else { 1 });
+    }
+}
+
+/// What a statement runs: the stages that end its direct forms, or else all. A stage whose values the next would
+/// only move takes that one's destination.
+fn statement_jobs(ranges: &Ranges<'_>, types: &[DType], statement: &Statement, is_direct: bool) -> Vec<Job> {
+    let (program, mut jobs) = (ranges.program, Vec::<Job>::new());
+    for number in statement.stages.clone() {
+        let stage = &program.stages[number];
+        match (stage.kind, jobs.last_mut()) {
+            _ if is_direct && stage.direct.is_empty() => {}
+            (StageKind::Forward { add }, Some(last))
+                if !is_direct && types[last.store.operand] == types[stage.store.operand] =>
+            {
+                (last.store, last.epilogue) = (&stage.store, if add { Epilogue::Accumulate } else { Epilogue::Store });
+            }
+            _ => jobs.push(Job { number, stage, store: &stage.store, epilogue: Epilogue::Store, is_direct }),
+        }
+    }
+    jobs
+}
+
+/// The jobs of every statement, given which are direct.
+fn jobs(ranges: &Ranges<'_>, types: &[DType], direct: &[bool]) -> Vec<Job> {
+    let statements = ranges.program.statements.iter().zip(direct);
+    let mut jobs: Vec<Job> = statements.flat_map(|(own, &direct)| statement_jobs(ranges, types, own, direct)).collect();
+    // A part that was lifted out of an empty loop would never have run, so it must not be able to fail.
+    let mut idle = vec![false; jobs.len()];
+    for n in (0..jobs.len()).rev().filter(|_| ranges.spans.iter().any(|span| span.len == 0)) {
+        let operand = jobs[n].store.operand;
+        let mut users = (n + 1..jobs.len()).filter(|&later| jobs[later].uses(ranges, operand)).peekable();
+        idle[n] = matches!(ranges.program.operands[operand].role, Role::Lifted | Role::Inlined)
+            && users.peek().is_some()
+            && users.all(|later| idle[later] || ranges.volume(jobs[later].stage.indices()) == 0);
+    }
+    let mut idle = idle.into_iter();
+    jobs.retain(|_| idle.next() == Some(false));
+    jobs
+}
