@@ -71,7 +71,7 @@ impl AnyTensor {
         let view = unsafe {
             TensorView::<S>::from_raw_parts(self.buffer.as_ptr().cast(), self.buffer.residence(), &self.shape, &strides)
         };
-        view.copy_with(|&element| S::convert(element))
+        view.contiguous().try_map("cast", |&element| S::convert(element))
     }
 
     /// The tensor itself, without a copy. It fails unless it has this element type and rank.

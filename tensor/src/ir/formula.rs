@@ -303,14 +303,6 @@ impl Formula {
         Self::new(&NODES, &[], &[value])
     }
 
-    /// Gives its second parameter if its first is true, and else its third.
-    pub(crate) fn select() -> Self {
-        use Op::{Function, If, Parameter};
-        static NODES: [Node; 5] =
-            [Node(Function(0), 1), Node(If, 3), Node(Parameter(0), 0), Node(Parameter(1), 0), Node(Parameter(2), 0)];
-        Self::new(&NODES, &[], &[])
-    }
-
     /// Gives its first two parameters.
     pub(crate) fn pair() -> Self {
         static NODES: [Node; 4] =

@@ -284,7 +284,7 @@ impl Nest {
         joins
     }
 
-    /// Leaves the last axis into runs of `len`, which divides it, and adds an axis for the runs.
+    /// Cuts the last axis into runs of `len`, which divides it, and adds an axis for the runs.
     pub fn split_last(&mut self, len: usize) {
         let inner = self.axes.last_mut().expect("there is an axis to split");
         let steps = inner.steps.iter().map(|step| step.wrapping_mul(len as isize)).collect();

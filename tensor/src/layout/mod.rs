@@ -1,7 +1,6 @@
 //! Ranks, shapes and strides: pure arithmetic, which never touches an element.
 
 mod axis;
-mod blocks;
 mod dims;
 mod foreign;
 mod geometry;
@@ -16,7 +15,6 @@ mod transform;
 
 pub use axis::{Axes, Axis};
 pub(crate) use axis::{from_start, resolve_axis};
-pub(crate) use blocks::{Block, COLLIDING, Route, TILE_BYTES};
 pub use dims::Dims;
 pub(crate) use foreign::place_in_slice;
 pub(crate) use geometry::{Geometry, Strided};

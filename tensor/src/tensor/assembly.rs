@@ -3,19 +3,33 @@
 use std::alloc::Layout;
 use std::mem;
 
-use super::transfer::{Written, copy, write_along};
+use super::transfer::copy;
 use super::{Tensor, TensorRef};
 use crate::Error;
 use crate::base::OrPanic;
 use crate::ir::problem::Broadcasting;
 use crate::ir::view::{Usage, View};
-use crate::layout::{Geometry, Rank, Route, checked_len, offset_of};
+use crate::layout::{Geometry, Offsets, Rank, Strided, checked_len, offset_of};
 use crate::storage::RawBuffer;
+
+/// A box, of which the first `len` elements have been written. It drops those.
+struct Piece<T, R: Rank> {
+    first: *mut T,
+    offsets: Offsets<R>,
+    len: usize,
+}
+
+impl<T, R: Rank> Drop for Piece<T, R> {
+    fn drop(&mut self) {
+        // SAFETY: these elements have been written, and nothing else owns them.
+        self.offsets.by_ref().take(self.len).for_each(|offset| unsafe { self.first.offset(offset).drop_in_place() });
+    }
+}
 
 /// A row-major tensor that is being filled, box by box. If it is dropped, so is what it holds.
 pub(crate) struct Assembly<T, R: Rank> {
     /// Declared before the buffer, to be dropped first.
-    pieces: Vec<Written<T>>,
+    pieces: Vec<Piece<T, R>>,
     buffer: RawBuffer,
     geometry: Geometry<R>,
     missing: usize,
@@ -55,17 +69,20 @@ impl<T: Clone, R: Rank> Assembly<T, R> {
             // SAFETY: the box lies in the buffer, and has the piece's shape and type.
             return drop(unsafe { copy(self.operation, &stage, &[source, target]) }.or_panic());
         }
-        // SAFETY: the box lies in the buffer, which outlives `pieces`, and nothing else has been written there.
-        let written = unsafe { write_along(piece.as_ptr(), Route::new(part, whole.strides), target, T::clone) };
-        if mem::needs_drop::<T>() {
-            self.pieces.push(written);
+        let offsets = Offsets::new(Strided { shape: part.shape, strides: whole.strides });
+        let mut written = Piece { first: target, offsets: offsets.clone(), len: 0 };
+        for (element, offset) in piece.iter().zip(offsets) {
+            // SAFETY: the box lies in the buffer, which outlives `pieces`, and nothing else has been written there.
+            unsafe { target.offset(offset).write(element.clone()) };
+            written.len += usize::from(mem::needs_drop::<T>());
         }
+        self.pieces.extend(Some(written).filter(|own| own.len > 0));
     }
 
     /// Panics unless every position has been filled.
     pub(crate) fn finish(self) -> Tensor<T, R> {
         assert_eq!(self.missing, 0, "the pieces fill the shape");
-        self.pieces.into_iter().for_each(Written::keep);
+        self.pieces.into_iter().for_each(|mut piece| piece.len = 0);
         // SAFETY: boxes that share no position have written as many elements as the shape has.
         unsafe { Tensor::from_raw_buffer(self.buffer, self.geometry.shape.as_ref()) }
     }

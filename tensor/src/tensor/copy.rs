@@ -1,48 +1,18 @@
 //! Dense copies of any layout.
 
-use std::alloc::Layout;
-use std::{mem, ptr, slice};
+use std::ptr;
 
 use super::header::Header;
-use super::transfer::{copy, row, write_along};
+use super::transfer::copy;
 use super::{Tensor, TensorCow, TensorRef, TensorView};
 use crate::Error;
 use crate::base::OrPanic;
 use crate::ir::problem::Broadcasting;
 use crate::ir::view::{Usage, View};
-use crate::layout::{Geometry, Order, Rank, Route, Strided, checked_len, is_dense};
-use crate::plan::cost::is_one_row;
-use crate::storage::{RawBuffer, Residence, reserve_vec};
-
-/// Writes `make` of each element to `target` in row-major order, calling it in whatever order suits
-/// the cache. If it panics, what it has made is dropped.
-///
-/// # Safety
-/// `source` and `layout` describe shared elements, and `target` is other memory with room for as many.
-#[inline]
-unsafe fn copy_to<T, U>(source: *const T, layout: Strided<'_>, target: *mut U, make: impl Fn(&T) -> U) {
-    if mem::needs_drop::<U>() || !is_dense(layout.shape, layout.strides, Order::RowMajor) {
-        // SAFETY: the route leads to the shared elements, and once to each place in `target`, which is other memory.
-        return unsafe { write_along(source, Route::dense(layout), target, make).keep() };
-    }
-    let len = layout.shape.iter().product();
-    // SAFETY: both sides are dense, and have this length.
-    let (from, to) = unsafe { (slice::from_raw_parts(source, len), slice::from_raw_parts_mut(target.cast(), len)) };
-    row(from, to, &mut |slot, element| _ = slot.write(make(element)));
-}
+use crate::layout::{Geometry, Order, Rank};
+use crate::storage::{Residence, reserve_vec};
 
 impl<T, R: Rank> TensorRef<T, R> {
-    /// A row-major tensor, on the host, of `make` of each element, called in any order.
-    pub(crate) fn copy_with<U>(&self, make: impl Fn(&T) -> U) -> Result<Tensor<U, R>, Error> {
-        let shape = self.axes().0;
-        let buffer = RawBuffer::new(checked_len("copy", shape, size_of::<U>())?, Layout::new::<U>())?;
-        // SAFETY: the room is new, and the copy fills it.
-        unsafe {
-            copy_to(self.as_ptr(), self.header.layout(), buffer.as_ptr().cast(), make);
-            Ok(Tensor::from_raw_buffer(buffer, shape))
-        }
-    }
-
     /// A row-major copy on the same device, if it holds numbers.
     #[track_caller]
     pub(super) fn copy_bits(&self) -> Option<Result<Tensor<T, R>, Error>> {
@@ -54,45 +24,26 @@ impl<T, R: Rank> TensorRef<T, R> {
         Some(copied.map(|outcome| unsafe { Tensor::from_raw_buffer(outcome.into_buffer(), source.shape) }))
     }
 
-    /// Whether a copy is one row on the host, which is best left to `memcpy`.
-    #[inline]
-    fn is_one_row(&self) -> bool {
-        self.mirror().is_none() && self.is_contiguous() && is_one_row(self.len(), 0, 2)
-    }
-
     /// A row-major copy on the same device, where `make` clones or moves an element. Numbers do without it.
     #[track_caller]
     pub(crate) fn duplicate_with(&self, make: impl Fn(&T) -> T) -> Result<Tensor<T, R>, Error> {
-        if !self.is_one_row()
-            && let Some(copied) = self.copy_bits()
-        {
-            return copied;
-        }
-        self.copy_with(make)
+        self.copy_bits().unwrap_or_else(|| self.try_map("copy", make))
     }
 
     /// Like [`duplicate_with`](Self::duplicate_with), into a `Vec`.
     fn vec_with(&self, make: impl Fn(&T) -> T) -> Result<Vec<T>, Error> {
-        let (mut elements, first, layout) = (reserve_vec::<T>(self.len())?, self.as_ptr(), self.header.layout());
-        // SAFETY: the `Vec` is new and has room for every element, and the copy fills it. They are on the host now.
+        let (mut elements, shape) = (reserve_vec::<T>(self.len())?, self.axes().0);
+        let Some(source) = self.bits() else {
+            self.iter().for_each(|element| elements.push(make(element)));
+            return Ok(elements);
+        };
+        let source = View { first: self.as_ptr().cast_mut().cast(), residence: Residence::HOST, ..source };
+        let dense = Header::<T, R>::dense(self.header.first, shape, Order::RowMajor);
+        let (first, strides) = (elements.as_mut_ptr().cast(), dense.layout().strides);
+        let operands = [source, View { first, strides, usage: Usage::Write, ..source }];
+        // SAFETY: `as_ptr` has brought the elements to the host. The `Vec` has room for them, and the copy fills it.
         unsafe {
-            if let Some(source) = self.bits().filter(|_| !self.is_one_row()) {
-                let dense = Header::<T, R>::dense(self.header.first, layout.shape, Order::RowMajor);
-                let source = View { residence: Residence::HOST, ..source };
-                let target = View {
-                    first: elements.as_mut_ptr().cast(),
-                    strides: dense.layout().strides,
-                    usage: Usage::Write,
-                    ..source
-                };
-                copy(
-                    "copy",
-                    &Broadcasting { shape: layout.shape, allocates: true, ..Broadcasting::default() },
-                    &[source, target],
-                )?;
-            } else {
-                copy_to(first, layout, elements.as_mut_ptr(), make);
-            }
+            copy("copy", &Broadcasting { shape, allocates: true, ..Broadcasting::default() }, &operands)?;
             elements.set_len(self.len());
         }
         Ok(elements)

@@ -3,7 +3,7 @@
 use std::alloc::Layout;
 
 use super::{Tensor, TensorRef};
-use crate::base::OrPanic;
+use crate::base::{Error, OrPanic};
 use crate::layout::{Rank, checked_len};
 use crate::storage::{Filling, RawBuffer};
 
@@ -16,10 +16,17 @@ impl<T, R: Rank> TensorRef<T, R> {
     /// assert_eq!(tensor!["a", "bcd"].map(|word| word.len()), tensor![1, 3]);
     /// ```
     #[track_caller]
-    pub fn map<'a, U>(&'a self, mut f: impl FnMut(&'a T) -> U) -> Tensor<U, R> {
+    pub fn map<'a, U>(&'a self, f: impl FnMut(&'a T) -> U) -> Tensor<U, R> {
+        self.try_map("map", f).or_panic()
+    }
+
+    pub(crate) fn try_map<'a, U>(
+        &'a self,
+        operation: &'static str,
+        mut f: impl FnMut(&'a T) -> U,
+    ) -> Result<Tensor<U, R>, Error> {
         let shape = self.axes().0;
-        let len = checked_len("map", shape, size_of::<U>()).or_panic();
-        let buffer = RawBuffer::new(len, Layout::new::<U>()).or_panic();
+        let buffer = RawBuffer::new(checked_len(operation, shape, size_of::<U>())?, Layout::new::<U>())?;
         let filling = self.fold(Filling::new(buffer.as_ptr().cast()), |mut filling, element| {
             // SAFETY: the buffer has room for one result for each element, and is dropped after `filling`.
             unsafe { filling.push(f(element)) };
@@ -27,7 +34,7 @@ impl<T, R: Rank> TensorRef<T, R> {
         });
         filling.finish();
         // SAFETY: every element has been written.
-        unsafe { Tensor::from_raw_buffer(buffer, shape) }
+        Ok(unsafe { Tensor::from_raw_buffer(buffer, shape) })
     }
 
     /// Lets `f` change each element, in logical order.

@@ -1,13 +1,20 @@
 //! Elements that are picked by a tensor of `bool`s.
 
-use std::{hint, iter, mem};
+use std::{iter, mem};
 
 use super::on_device::{true_positions, unravel};
 use crate::base::OrPanic;
+use crate::exec::device::common_device;
 use crate::layout::{PerAxis, R1, Rank};
 use crate::storage::reserve_vec;
 use crate::tensor::view_of;
-use crate::{Element, Error, Tensor, TensorLike, TensorRef};
+use crate::{Complex, DType, Element, Error, Tensor, TensorLike, TensorRef, ufunc};
+
+ufunc! {
+    fn masked_fill<W: Element>(element: &mut W, chosen: bool, value: W) {
+        *element = if chosen { value } else { *element };
+    }
+}
 
 impl<T: Clone, R: Rank> TensorRef<T, R> {
     /// The elements where `mask` is true, in logical order. The mask is broadcast to this shape.
@@ -45,21 +52,24 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
     #[track_caller]
     pub fn masked_fill(&mut self, mask: impl TensorLike<Element = bool>, value: T) {
         let mask = self.stretch("masked_fill", "a mask", view_of(&mask)).or_panic();
-        if self.mirror().or(mask.mirror()).is_some() {
-            return self.fill_where(&mask, &value).or_panic();
-        }
-        if mem::needs_drop::<T>() || size_of::<T>() > size_of::<u128>() {
-            return self.update_with(&mask, |element, &chosen| {
-                if chosen {
-                    element.clone_from(&value);
+        common_device("masked_fill", [self.residence(), mask.residence()].into_iter(), None).or_panic();
+        // Halves are moved as integers, which keeps every bit.
+        macro_rules! as_one_of {
+            ($($word:ty),*) => {$(
+                if const { size_of::<T>() == size_of::<$word>() && align_of::<T>() == align_of::<$word>() } {
+                    // SAFETY: A number has no padding, and only the bits of values of its type are written.
+                    let (mut target, value) = unsafe { (self.reinterpreted::<$word>(), mem::transmute_copy::<T, $word>(&value)) };
+                    return masked_fill(&mut target, &mask.into_dyn(), value);
                 }
-            });
+            )*};
         }
-        // A spare write costs less than a branch that cannot be predicted.
-        let mut spare = value.clone();
-        self.update_with(&mask, |element, &chosen| {
-            *hint::select_unpredictable(chosen, element, &mut spare) = value.clone();
-        });
+        if DType::of::<T>().is_some() {
+            as_one_of!(u8, u16, u32, u64, Complex<f32>, Complex<f64>);
+        }
+        self.iter_mut()
+            .zip(mask.iter())
+            .filter(|(_, chosen)| **chosen)
+            .for_each(|(element, _)| element.clone_from(&value));
     }
 }
 
@@ -86,11 +96,12 @@ impl<T: Element, R: Rank> TensorRef<T, R> {
         if shape.is_empty() {
             return Err(Error::shape("nonzero", "shape [] has no axis; use `item`"));
         }
+        let mask = self.cast::<bool>().into_dyn();
         if self.mirror().is_some() {
-            return Ok(unravel(&true_positions(&self.cast::<bool>().into_dyn()), shape));
+            return Ok(unravel(&true_positions(&mask), shape));
         }
-        let mask = self.copy_with(|&element| element != T::ZERO)?;
-        let mask = mask.as_slice().expect("a copy is contiguous");
+        let mask = mask.contiguous();
+        let mask = mask.as_slice().expect("it is contiguous");
         let count = count_true(mask);
         let mut indices = shape.iter().map(|_| reserve_vec(count)).collect::<Result<Vec<_>, _>>()?;
         let (mut position, mut last) = (R::Shape::zeroed(shape.len()), 0);

@@ -1,34 +1,7 @@
-//! Masks on a device. A tensor there holds plain data, so these move its bits and need not know its type.
+//! Finds the true flags of a mask on a device.
 
-use crate::exec::cpu::code::Code;
-use crate::exec::cpu::stage::map::Verbatim;
-use crate::exec::device::common_device;
-use crate::exec::launch::Launch;
-use crate::ir::formula::Formula;
-use crate::ir::problem::Broadcasting;
-use crate::ir::view::{Usage, View};
-use crate::layout::{Dyn, R1, Rank};
-use crate::{Error, Tensor, TensorRef, comprehend};
-
-impl<T, R: Rank> TensorRef<T, R> {
-    /// `masked_fill`, with a mask of this shape. One of the two is on a device.
-    #[track_caller]
-    pub(super) fn fill_where(&mut self, mask: &TensorRef<bool, R>, value: &T) -> Result<(), Error> {
-        const OPERATION: &str = "masked_fill";
-        common_device(OPERATION, [self.residence(), mask.residence()].into_iter(), None)?;
-        let target = View { usage: Usage::Update, ..self.bits().expect("a device holds numbers") };
-        let operands =
-            [mask.erased().typed::<bool>(), View::single(value, Usage::Scalar).of_type(target.dtype()), target];
-        let (stage, unused) = (Broadcasting { shape: target.shape, ..Broadcasting::default() }, Verbatim(0));
-        let formulas = &|| vec![Formula::select()];
-        // SAFETY: The launch is on a device, which runs the formula alone. The three broadcast to this shape, and
-        // the last is borrowed exclusively.
-        unsafe {
-            Launch { formulas, ..Launch::stage(OPERATION, &stage, &operands, &Code::Map(&unused), &unused) }
-                .run(&mut [])
-        }
-    }
-}
+use crate::layout::{Dyn, R1};
+use crate::{Tensor, TensorRef, comprehend};
 
 /// The row-major positions of the true flags of a mask on a device. Only their number comes to the host.
 #[track_caller]

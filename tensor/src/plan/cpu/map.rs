@@ -2,7 +2,6 @@
 
 use super::blocking::{BLOCK, Blocking, Blocks, SHORT, Staging, crosses};
 use crate::ir::nest::Nest;
-use crate::layout::COLLIDING;
 use crate::plan::Planner;
 use crate::plan::arena::Carver;
 use crate::plan::cost::map_work;
@@ -14,6 +13,8 @@ use crate::plan::work::Work;
 /// A body of this cost, over this many bytes, waits for memory and not for arithmetic.
 const LIGHT: usize = 8;
 const FAR: usize = 8 << 20;
+/// Rows that are a multiple of this many bytes apart share too few cache sets to hold a tile.
+const COLLIDING: usize = 512;
 /// Blocks no higher than this have no vector transposes.
 const LOW: usize = 8;
 /// The most columns of a scan whose totals are kept together.

@@ -1,4 +1,4 @@
-//! Leaves a contraction into blocks that stay in cache and tasks for threads, and decides what is packed.
+//! Cuts a contraction into blocks that stay in cache and tasks for threads, and decides what is packed.
 //!
 //! Blocks along the reduced axes depend on the sizes alone, so the result does not depend on the threads.
 
