@@ -82,7 +82,7 @@ pub mod __private {
     pub use crate::exec::cpu::body::row::Body;
     pub use crate::exec::cpu::code::Code;
     pub use crate::exec::cpu::contract::micro_kernel::Tiled;
-    pub use crate::exec::cpu::direct::frame::{Nested, accumulator, add_factors};
+    pub use crate::exec::cpu::direct::frame::{Nested, absorb, accumulator, add_factors, finish};
     pub use crate::exec::cpu::reduce::combine::{Add, By, Divide};
     pub use crate::exec::launch::Outcome;
     pub use crate::glue::comprehension::{Call, prepare};

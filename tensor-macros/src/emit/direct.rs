@@ -352,7 +352,7 @@ impl Nest<'_> {
                 let position = numbered("i", stage.reduced[0]);
                 quote_spanned!(span=> #total = #rt::in_body::better::<_, #monoid>(#cx.isa, #total, #position, #value);)
             }
-            Work::Reduce(_) => quote_spanned!(span=> #cx.total_overflows(#checks & #total.absorb(#cx.isa, #value));),
+            Work::Reduce(_) => quote_spanned!(span=> #rt::absorb::<#monoid, _>(#cx, #checks, &mut #total, #value);),
             _ => TokenStream::new(),
         });
         let loops = self.scopes.iter().filter_map(|scope| scope.index).collect();
@@ -361,7 +361,7 @@ impl Nest<'_> {
         (self.parts.len() <= MAX_PARTS).then(|| match reducer {
             None => quote!(#value),
             Some(_) if finds => quote!(#cx.found(#total.map(|__best| __best.0))),
-            Some(_) => quote!(#total.get(#cx.isa)),
+            Some(_) => quote_spanned!(span=> #rt::finish::<#monoid, _>(#cx, &#total)),
         })
     }
 }

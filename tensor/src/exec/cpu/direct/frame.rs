@@ -193,6 +193,18 @@ pub fn accumulator<M: Monoid<C>, S, C: Element>(_: Types<S, C>) -> Accumulator<C
     Accumulator::empty()
 }
 
+/// Adds a value to a total. As a method, this would repeat rustc's complaint about a wrong monoid.
+#[inline(always)]
+pub fn absorb<M: Monoid<C>, C: Element>(context: &Context, checks: bool, total: &mut Accumulator<C, M>, value: C) {
+    context.total_overflows(checks & total.absorb(context.isa, value));
+}
+
+/// A total's result.
+#[inline(always)]
+pub fn finish<M: Monoid<C>, C: Element>(context: &Context, total: &Accumulator<C, M>) -> C {
+    total.get(context.isa)
+}
+
 /// Adds the product of two or more factors, taken from left to right, to a sum.
 #[inline(always)]
 pub fn add_factors<C: Arithmetic, const N: usize>(
