@@ -83,16 +83,6 @@ impl Level {
         }
     }
 
-    /// The level for a short loop over main memory. The compiler unrolls one to four vectors a turn, and AMD's
-    /// prefetchers follow that worse with AVX-512's. Both levels give the same results.
-    pub(crate) fn for_streaming(self) -> Self {
-        match self.0 {
-            #[cfg(target_arch = "x86_64")]
-            Set::Avx512 => Self(Set::Avx2),
-            _ => self,
-        }
-    }
-
     #[inline(always)]
     pub(crate) fn set(self) -> Set {
         self.0

@@ -296,7 +296,7 @@ impl Executor<'_> {
         // for it, and for the task that this code does.
         unsafe {
             match &run.method {
-                Method::Staged(plan) => map::run(nest, plan, threads, code.body().expect("a map has a body")),
+                Method::Staged(plan) => map::run(level, nest, plan, threads, code.body().expect("a map has a body")),
                 Method::Copy(blocks) => map::copy(level, nest, blocks, threads),
                 Method::Identity(blocks) => map::fill(level, nest, blocks, code.fold().reducer().identity),
                 Method::NoCandidate => Err(Fault::NoCandidate),
@@ -305,7 +305,7 @@ impl Executor<'_> {
                     None => Ok(()),
                 },
                 Method::Tree(plan) => {
-                    Reduction { nest, plan, body: code.body(), fold: code.fold() }.run(level, threads)
+                    Reduction { level, nest, plan, body: code.body(), fold: code.fold() }.run(threads)
                 }
                 Method::Scatter(plan) => {
                     Scatter { level, nest, plan, body: code.body(), combine: code.combine() }.run(threads, self.checks)

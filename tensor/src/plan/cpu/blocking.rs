@@ -8,6 +8,8 @@ use crate::plan::target::Caches;
 pub(crate) const SHORT: usize = 48;
 /// A body runs this many positions at a time where one value stands for a whole row, so that few copies of it serve.
 pub(crate) const PIECE: usize = 256;
+/// The most such copies that are held for one port.
+const REPEATS: usize = 4 * PIECE;
 /// The most positions in a block: enough to hide the cost of starting one.
 pub(crate) const BLOCK: usize = 1 << 14;
 /// The scratch memory of a block with transposed operands. Their long runs from main memory matter more than the cache.
@@ -102,6 +104,11 @@ impl Blocking {
         Self { cols: even(width, limit.min(WIDENING * area) / rows, 16).min(width), rows, ..self }
     }
 
+    /// How many rows of a repeated port are held at once. A few can stay, and may serve the next block too.
+    pub fn repeats(self) -> usize {
+        if self.rows * PIECE <= REPEATS { self.rows } else { 1 }
+    }
+
     /// The distance between staged rows. Transposing writes down a column, which must not stay in one cache set.
     pub fn pitch(self, cols: usize, size: usize) -> usize {
         match if self.flat { cols } else { self.cols } * size {
@@ -164,6 +171,8 @@ pub(crate) struct Staging {
     pub misses: Option<usize>,
     /// Whether the last port is constant along each row, and is wanted as one value for the row.
     pub scaled: bool,
+    /// Whether the pieces of a block prefetch the next. The processor does not follow a few planes that are run by turns.
+    pub prefetches: bool,
 }
 
 impl Staging {
@@ -173,7 +182,7 @@ impl Staging {
             let repeated = blocking.in_pieces && is_repeated(nest, port);
             let bytes = match port.value_size() {
                 size if scaled && n + 1 == ports.len() => size * rows,
-                size if repeated => size * PIECE,
+                size if repeated => size * PIECE * blocking.repeats(),
                 size if is_staged(nest, port, flat) => blocking.pitch(cols, size) * rows,
                 _ => 0,
             };
@@ -181,6 +190,6 @@ impl Staging {
         };
         let places = ports.iter().enumerate().map(place).collect();
         let misses = ports.iter().any(|port| port.guard.is_some()).then(|| carver.take(cols * rows * size_of::<u32>()));
-        Self { blocking, ports: places, misses, scaled }
+        Self { blocking, ports: places, misses, scaled, prefetches: false }
     }
 }

@@ -7,11 +7,9 @@ use crate::plan::arena::Carver;
 use crate::plan::cost::map_work;
 use crate::plan::interior::peel;
 use crate::plan::schedule::{Epilogue, Label, Method};
-use crate::plan::target::{Level, Target};
 use crate::plan::work::Work;
 
-/// A body of this cost, over this many bytes, waits for memory and not for arithmetic.
-const LIGHT: usize = 8;
+/// This many bytes come from main memory.
 const FAR: usize = 8 << 20;
 /// Rows that are a multiple of this many bytes apart share too few cache sets to hold a tile.
 const COLLIDING: usize = 512;
@@ -21,7 +19,6 @@ const LOW: usize = 8;
 const SCAN_WIDTH: usize = 4096;
 
 pub(crate) struct StagedMap {
-    pub level: Level,
     pub blocks: Blocks,
     pub staging: Staging,
     /// The scratch memory of one thread.
@@ -58,11 +55,6 @@ fn is_far(nest: &Nest) -> bool {
     map_work(nest, 0) > FAR
 }
 
-/// Whether a body of this cost waits for memory and not for arithmetic.
-pub(super) fn streams(nest: &Nest, cost: usize) -> bool {
-    cost <= LIGHT && is_far(nest)
-}
-
 impl Planner<'_> {
     pub(super) fn map(&mut self, mut work: Work) {
         if let Some(text) = work.distinct {
@@ -79,17 +71,17 @@ impl Planner<'_> {
 
     fn staged(&mut self, mut work: Work, label: Label) {
         arrange(&mut work.nest);
-        let (nest, Target { level, caches, .. }, mut carver) = (&work.nest, self.target, Carver::default());
+        let (nest, caches, mut carver) = (&work.nest, self.target.caches, Carver::default());
         let threads = self.threads(map_work(nest, work.cost));
         let portion = nest.volume() / (8 * threads);
         let limit = if threads > 1 { portion.clamp(2 * SHORT, 2 * BLOCK) } else { 4 * BLOCK };
         let misses = if nest.ports.iter().any(|port| port.guard.is_some()) { size_of::<u32>() } else { 0 };
         let blocking = Blocking::new(caches, nest, &nest.ports, misses, SHORT, limit);
         let blocking = if self.may_allocate && is_far(nest) { blocking.widened(nest, portion) } else { blocking };
+        let prefetches = blocking.transposing && blocking.rows <= LOW && is_far(nest);
         let map = StagedMap {
-            level: if streams(nest, work.cost) { level.for_streaming() } else { level },
             blocks: Blocks::new(nest, blocking, limit),
-            staging: Staging::new(nest, &nest.ports, blocking, false, &mut carver),
+            staging: Staging { prefetches, ..Staging::new(nest, &nest.ports, blocking, false, &mut carver) },
             bytes: carver.bytes,
         };
         self.emit(work, label, Method::Staged(map), threads);

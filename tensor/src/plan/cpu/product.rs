@@ -36,8 +36,6 @@ const STRIP_ROWS: usize = 64;
 /// The gemm crate gets real matrices that fit in cache, if their shortest side is in this range. Otherwise the
 /// library's own kernel measures faster: it starts sooner, and prefetches from main memory.
 const GEMM_SIDES: Range<usize> = 16..1024;
-/// Where that kernel is unrolled, with vectors of 32 bytes and more, it overtakes at this side.
-const UNROLLED_SIDE: usize = 192;
 /// Each band of the crate's packs the other factor again, which this many rows or lanes repay.
 const BAND: usize = 128;
 /// A batch is cut into about this many tasks where the cuts change rounding, and so cannot follow the threads.
@@ -134,8 +132,6 @@ impl Planner<'_> {
         let roles = Roles::assign(nest, 0b10);
         let (pays, is_complex) =
             (tiles_pay(caches, nest, &roles), matches!(dtype, DType::Complex32 | DType::Complex64));
-        // The tiles of complex numbers are as fast as the crate's only where they are unrolled.
-        let is_tuned = !is_complex || level.registers().0 == 32;
         if let Some([rows, lanes, steps]) = matrices(nest, &roles) {
             let [along, down] = [lanes, steps].map(|axis| axis.steps[nest.ports[1].form]);
             let pitch =
@@ -143,12 +139,12 @@ impl Planner<'_> {
             let is_small =
                 rows.len.max(steps.len) <= IN_PLACE && pitch.saturating_mul(steps.len) <= caches.first / 8 * 9;
             let fills = pays || lanes.len >= TileKind::Product.shape(level, dtype, 1, 1).1;
-            if is_tuned && is_small && fills && rows.len >= 2 && work.epilogue == Epilogue::Store {
+            if !is_complex && is_small && fills && rows.len >= 2 && work.epilogue == Epilogue::Store {
                 return self.strips(work, roles, dtype);
             }
             let least = rows.len.min(lanes.len).min(steps.len);
             let suits_gemm = match () {
-                () if dtype.is_integer() || (is_tuned && level.registers().0 >= 32 && least >= UNROLLED_SIDE) => false,
+                () if dtype.is_integer() => false,
                 () if is_complex => least >= GEMM_SIDES.start / 2,
                 () => !streams && GEMM_SIDES.contains(&least),
             };

@@ -1,7 +1,6 @@
 //! Plans a tree reduction: the axes that its blocks run along, and its *leaves*, which depend on the shape alone.
 
 use super::blocking::{BLOCK, Blocking, SHORT, Staging, crosses};
-use super::map::streams;
 use crate::ir::formula::Operator;
 use crate::ir::nest::{Axis, AxisKind, Flow, Nest, Port, advance, seek};
 use crate::ir::problem::Task;
@@ -10,7 +9,7 @@ use crate::plan::arena::Carver;
 use crate::plan::cost::map_work;
 use crate::plan::interior::peel;
 use crate::plan::schedule::{Epilogue, Label, Method};
-use crate::plan::target::{Caches, Level, Target};
+use crate::plan::target::Caches;
 use crate::plan::work::Work;
 
 /// The most accumulators that are filled at once, and the most values that join one in a step.
@@ -137,8 +136,6 @@ impl Leaves {
 }
 
 pub(crate) struct TreeReduction {
-    /// That of the folds.
-    pub level: Level,
     /// Those of a value and of an accumulator.
     pub sizes: [usize; 2],
     pub leaves: Leaves,
@@ -171,7 +168,7 @@ impl Planner<'_> {
     fn tree(&mut self, mut work: Work, label: Label) {
         let (reducer, has_body) =
             (work.reducer().expect("it reduces"), matches!(work.task, Task::Reduce { has_body: true, .. }));
-        let (nest, Target { level, caches, .. }, mut carver) = (&mut work.nest, self.target, Carver::default());
+        let (nest, caches, mut carver) = (&mut work.nest, self.target.caches, Carver::default());
         arrange(nest, reducer.finds);
         // A factor that is constant along the rows is not spread out over them.
         let is_scale = |port: &Port| {
@@ -183,13 +180,10 @@ impl Planner<'_> {
         let ports = if scale.is_some() { &nest.ports[..1] } else { nest.sources() };
         let (leaves, [size, _]) = (Leaves::new(caches, nest, ports, reducer.sizes(), has_body), reducer.sizes());
         let (Blocking { cols, rows, .. }, [width, height]) = (leaves.blocking, [0, 1].map(|axis| nest.axes[axis].len));
-        let adds = matches!(reducer.operator, Operator::Sum | Operator::Dot);
-        let waits = adds && !has_body && !nest.axes[0].is_reduced() && streams(nest, work.cost);
         // Too few outputs for the threads are split into branches.
         let threads = self.threads(map_work(nest, work.cost));
         let wanted = if threads > 1 { (8 * threads).div_ceil(leaves.outputs) } else { 1 };
         let tree = TreeReduction {
-            level: if waits { level.for_streaming() } else { level },
             staging: Staging::new(nest, nest.sources(), leaves.blocking, scale.is_some(), &mut carver),
             sizes: reducer.sizes(),
             epilogue: work.epilogue,

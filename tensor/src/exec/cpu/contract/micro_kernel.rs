@@ -278,11 +278,6 @@ impl<C: Arithmetic> Tiles for Multiplier<C> {
     }
 
     unsafe fn run(&self, level: Level, tile: &Tile) {
-        #[cfg(all(target_arch = "x86_64", not(miri)))]
-        // SAFETY: The tile is valid for its shape, and holds elements of `C`.
-        if unsafe { super::unrolled::try_run(level, C::DTYPE, false, tile) } {
-            return;
-        }
         // SAFETY: The tile is valid for its shape, and the loop is the one for that shape.
         unsafe { by_shape!(level, tile, false: 6 4, 6 2, 6 1, 4 4, 4 2, 4 1, 2 4, 2 2, 2 1) }
     }
@@ -294,11 +289,6 @@ impl<C: Arithmetic> Tiles for Slider<C> {
     }
 
     unsafe fn run(&self, level: Level, tile: &Tile) {
-        #[cfg(all(target_arch = "x86_64", not(miri)))]
-        // SAFETY: The tile is valid for its shape, holds elements of `C`, and its wide argument is a list.
-        if unsafe { super::unrolled::try_run(level, C::DTYPE, true, tile) } {
-            return;
-        }
         // SAFETY: The tile is valid for its shape, its wide argument is a list, and the loop is the one for that shape.
         unsafe { by_shape!(level, tile, true: 6 4, 6 2, 6 1, 4 4, 4 2, 4 1, 2 4, 2 1, 1 4, 1 1) }
     }

@@ -11,5 +11,3 @@ pub(crate) mod products;
 pub(crate) mod slab;
 pub(crate) mod strips;
 pub(crate) mod tiled;
-#[cfg(all(target_arch = "x86_64", not(miri)))]
-mod unrolled;

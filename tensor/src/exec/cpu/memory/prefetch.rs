@@ -21,12 +21,12 @@ fn prefetch_line(line: *const u8) {
 /// A place in some evenly spaced runs of memory, which need not be valid.
 #[derive(Clone, Copy)]
 pub(crate) struct Prefetcher {
-    pub next: *const u8,
+    next: *const u8,
     /// The end of the current run.
-    pub end: *const u8,
-    pub run: usize,
-    pub pitch: isize,
-    pub pace: usize,
+    end: *const u8,
+    run: usize,
+    pitch: isize,
+    pace: usize,
 }
 
 /// The bytes to prefetch in each run. One that starts inside a line may end inside one more.
@@ -59,24 +59,13 @@ impl Prefetcher {
         Self { next: first, end: first.wrapping_add(run), run, pitch, pace: 64 }
     }
 
-    /// A copy for a loop that moves it on once in that many steps, and does not test whether it is idle.
-    /// There is none if that would skip lines.
-    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    /// Takes that many steps at once.
     #[inline(always)]
-    pub fn in_leaps(&self, steps: usize) -> Option<Self> {
-        // Prefetching an address that is not mapped is slow.
-        let here = std::ptr::from_ref(self).cast::<u8>();
-        match self.pace * steps {
-            0 => Some(Self { next: here, end: here.wrapping_add(1), ..*self }),
-            pace => (pace <= FASTEST).then_some(Self { pace, ..*self }),
-        }
-    }
-
-    /// Goes on from where that copy stopped.
-    #[cfg(all(target_arch = "x86_64", not(miri)))]
-    #[inline(always)]
-    pub fn catch_up(&mut self, copy: &Self) {
-        (self.next, self.end) = (copy.next, copy.end);
+    pub fn leap(&mut self, steps: usize) {
+        // A copy stays in registers.
+        let mut own = *self;
+        (0..steps).for_each(|_| own.step());
+        *self = own;
     }
 
     #[inline(always)]

@@ -77,6 +77,7 @@ impl<'a> Tree<'a> {
 
 /// A reduction that is ready to run.
 pub(crate) struct Reduction<'a> {
+    pub level: Level,
     pub nest: &'a Bound<'a>,
     pub plan: &'a TreeReduction,
     /// With none, the nest's sources go to the fold as they are.
@@ -87,7 +88,7 @@ pub(crate) struct Reduction<'a> {
 impl Reduction<'_> {
     fn tree(&self, scratch: *mut u8, count: usize) -> Tree<'_> {
         let lists = Grid::rows(scratch.wrapping_add(self.plan.lists), 0, self.plan.leaves.bytes);
-        Tree::new(self.plan.level, self.fold, lists.first, lists.from(0, 1), count)
+        Tree::new(self.level, self.fold, lists.first, lists.from(0, 1), count)
     }
 
     /// The corner and the lengths of an output, with 1 along reduced axes.
@@ -156,7 +157,7 @@ impl Reduction<'_> {
     /// # Safety
     /// As for [`Fold::fold`]. The block is one of the plan's steps, and `scratch` was carved for that plan.
     unsafe fn fold(&self, scratch: *mut u8, folding: Folding) {
-        let (level, fold, axes) = (self.plan.level, self.fold, &self.nest.axes);
+        let (level, fold, axes) = (self.level, self.fold, &self.nest.axes);
         let [size, accumulator] = self.plan.sizes;
         let Folding { sources, cols, rows, .. } = folding;
         let partials = scratch.wrapping_add(self.plan.partials);
@@ -208,16 +209,16 @@ impl Reduction<'_> {
         unsafe {
             if self.plan.epilogue == Epilogue::Accumulate {
                 let old = scratch.add(self.plan.partials);
-                block.fetch(self.plan.level, port, dense(old), &mut |_| {})?;
-                self.fold.merge(self.plan.level, totals, old, cols * rows);
+                block.fetch(self.level, port, dense(old), &mut |_| {})?;
+                self.fold.merge(self.level, totals, old, cols * rows);
             }
-            block.store(self.plan.level, port, dense(totals))
+            block.store(self.level, port, dense(totals))
         }
     }
 
     /// # Safety
     /// The nest is valid, has the types of the body and the fold, and the plan is its own.
-    pub unsafe fn run(&self, level: Level, threads: usize) -> Result<(), Fault> {
+    pub unsafe fn run(&self, threads: usize) -> Result<(), Fault> {
         let TreeReduction { ref leaves, ref staging, branch, bytes: scratch_bytes, .. } = *self.plan;
         let (count, &Leaves { outputs, bytes, .. }) = (leaves.count(), leaves);
         let parts = count.div_ceil(branch);
@@ -225,7 +226,7 @@ impl Reduction<'_> {
         let kept = Partitioned(branches.as_ref().map_or(std::ptr::null_mut(), Scratch::as_ptr));
         share(threads, outputs * parts, &|tasks| {
             with_scratch(scratch_bytes, &mut |scratch| {
-                let mut stager = Stager::new(level, self.nest, staging, scratch);
+                let mut stager = Stager::new(self.level, self.nest, staging, scratch);
                 tasks.try_for_each(|task| {
                     let (output, first) = (task / parts, task % parts * branch);
                     // SAFETY: Each task has its own results, or its own list in `kept`.

@@ -28,11 +28,17 @@ impl Rows for Verbatim {
 
 /// # Safety
 /// The nest is valid, its ports are the body's, and the plan is its own.
-pub(crate) unsafe fn run(nest: &Bound<'_>, plan: &StagedMap, threads: usize, body: &dyn Rows) -> Result<(), Fault> {
+pub(crate) unsafe fn run(
+    level: Level,
+    nest: &Bound<'_>,
+    plan: &StagedMap,
+    threads: usize,
+    body: &dyn Rows,
+) -> Result<(), Fault> {
     share(threads, plan.blocks.count, &|tasks| {
         with_scratch(plan.bytes, &mut |scratch| {
             let (mut stager, mut at) =
-                (Stager::new(plan.level, nest, &plan.staging, scratch), Forms::from_slice(nest.origin));
+                (Stager::new(level, nest, &plan.staging, scratch), Forms::from_slice(nest.origin));
             tasks.try_for_each(|n| {
                 let (block, layers) = Block::nth(nest, &plan.blocks, n, &mut at);
                 // SAFETY: The block is in the nest and within the plan's blocking, and is this task's alone.

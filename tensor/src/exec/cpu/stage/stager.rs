@@ -7,9 +7,10 @@ use super::gather::{Block, Piece, Place};
 use crate::exec::cpu::body::context::Report;
 use crate::exec::cpu::body::row::Rows;
 use crate::exec::cpu::memory::grid::Grid;
+use crate::exec::cpu::memory::prefetch::Prefetcher;
 use crate::ir::fault::Fault;
 use crate::ir::nest::{Flow, Forms, Nest, Port, advance};
-use crate::plan::cpu::blocking::{Blocking, PIECE, StagedPort, Staging, is_lendable};
+use crate::plan::cpu::blocking::{Blocking, PIECE, StagedPort, Staging, is_lendable, is_repeated};
 use crate::plan::target::Level;
 
 #[derive(Clone, Copy)]
@@ -23,17 +24,20 @@ struct Held {
 }
 
 impl Held {
-    /// Fills a repeated port's memory with a piece's copies of the value that a row has, unless it holds those.
+    /// Fills a repeated port's memory with a piece's copies of the value that each of some rows has, unless it holds
+    /// those.
     ///
     /// # Safety
-    /// The row is in a block of a valid nest.
+    /// The rows are in a block of a valid nest, and the plan has room for as many.
     #[inline(always)]
-    unsafe fn repeat(&mut self, level: Level, port: &Port, block: &Block<'_>, row: usize) {
-        let wanted = Some((block.form(port.form, 0, row), PIECE, 1));
+    unsafe fn repeat(&mut self, level: Level, port: &Port, block: &Block<'_>, row: usize, rows: usize) {
+        let wanted = Some((block.form(port.form, 0, row), PIECE, rows));
         if std::mem::replace(&mut self.holds, wanted) != wanted {
-            let (source, target) = (block.grid(port).from(0, row), Grid::rows(self.memory, port.size, 0));
-            // SAFETY: The source is one element, and the plan set aside room for a piece.
-            unsafe { Transfer { source, target, cols: PIECE, rows: 1 }.run(level, port.size) };
+            let target = Grid::rows(self.memory, port.size, PIECE * port.size);
+            // SAFETY: The source has one element for each row, and the plan set aside a piece for each.
+            unsafe {
+                Transfer { source: block.grid(port).from(0, row), target, cols: PIECE, rows }.run(level, port.size)
+            };
         }
     }
 }
@@ -48,6 +52,7 @@ pub(crate) struct Stager<'a> {
     pub grids: SmallVec<[Grid; 20]>,
     /// Room for the address of a row of each port, and of a sink.
     addresses: SmallVec<[*mut u8; 21]>,
+    prefetches: bool,
     misses: Option<usize>,
     missed: bool,
     pub scratch: *mut u8,
@@ -58,7 +63,7 @@ impl<'a> Stager<'a> {
     /// `scratch` is the memory that the staging was laid out in.
     #[inline(always)]
     pub fn new(level: Level, nest: &'a Nest, staging: &Staging, scratch: *mut u8) -> Self {
-        let &Staging { blocking, ref ports, misses, scaled } = staging;
+        let &Staging { blocking, ref ports, misses, scaled, prefetches } = staging;
         let (slots, grids, addresses) = Default::default();
         let mut own = Self {
             level,
@@ -67,6 +72,7 @@ impl<'a> Stager<'a> {
             slots,
             grids,
             addresses,
+            prefetches,
             misses,
             missed: false,
             scratch,
@@ -77,6 +83,18 @@ impl<'a> Stager<'a> {
         }
         own.addresses.resize(ports.len() + 1, std::ptr::null_mut());
         own
+    }
+
+    /// Prefetchers for the block after this one, each with the cache lines that a piece stands for.
+    fn ahead(&self, block: &Block<'_>) -> SmallVec<[(Prefetcher, usize); 4]> {
+        let (Block { nest, cols, rows, .. }, ports) = (*block, if self.prefetches { self.ports } else { &[] });
+        let prefetcher = |port: &Port| {
+            let (grid, layer) = (block.grid(port), nest.axes.get(2).filter(|_| cols == nest.axes[0].len));
+            let first = layer.map_or(grid.at(cols, 0), |axis| grid.first.wrapping_offset(axis.steps[port.form]));
+            let own = Prefetcher::new(Grid { first, ..grid }, [cols, rows], port.size, cols * rows * port.size / 64)?;
+            Some((own, PIECE * port.size / 64))
+        };
+        ports.iter().filter(|port| is_lendable(port) && !is_repeated(nest, port)).filter_map(prefetcher).collect()
     }
 
     /// Sets [`grids`](Self::grids).
@@ -107,7 +125,9 @@ impl<'a> Stager<'a> {
             };
             let lent = match port.flow {
                 Flow::Fixed => Some(Grid::rows(block.nest.base(port), 0, 0)),
-                _ if slot.repeated => Some(Grid::rows(slot.memory, 0, 0)),
+                _ if slot.repeated => {
+                    Some(Grid::rows(slot.memory, 0, if self.blocking.repeats() > 1 { PIECE * size } else { 0 }))
+                }
                 _ if is_lendable(port) => {
                     // SAFETY: The block is in the nest, which is valid.
                     unsafe { block.regular(port) }.filter(dense).map(|grid| Grid { col: size as isize, ..grid })
@@ -247,15 +267,19 @@ impl<'a> Stager<'a> {
     /// # Safety
     /// As for [`run_staged`](Self::run_staged).
     unsafe fn run_in_pieces(&mut self, body: &dyn Rows, block: &Block<'_>) -> Result<(), Fault> {
-        let (grids, mut report) = (&self.grids[..], Report::default());
+        let (grids, mut report, mut ahead) = (&self.grids[..], Report::default(), self.ahead(block));
         let addresses = &mut self.addresses[..grids.len()];
         for row in 0..block.rows {
-            for (port, slot) in self.ports.iter().zip(&mut self.slots).filter(|(_, slot)| slot.repeated) {
-                // SAFETY: The row is in the block that was staged.
-                unsafe { slot.repeat(self.level, port, block, row) };
+            let rows = self.blocking.repeats().min(block.rows);
+            if row == 0 || rows == 1 {
+                for (port, slot) in self.ports.iter().zip(&mut self.slots).filter(|(_, slot)| slot.repeated) {
+                    // SAFETY: The rows are in the block that was staged.
+                    unsafe { slot.repeat(self.level, port, block, row, rows) };
+                }
             }
             for col in (0..block.cols).step_by(PIECE) {
                 addresses.iter_mut().zip(grids).for_each(|(address, grid)| *address = grid.at(col, row));
+                ahead.iter_mut().for_each(|(ahead, lines)| ahead.leap(*lines));
                 // SAFETY: Each address leads to that many of the block's elements, or to copies of a row's one.
                 unsafe { body.row(self.level, addresses.as_ptr(), PIECE.min(block.cols - col), &mut report) };
             }
