@@ -31,7 +31,7 @@ pub(super) fn visit(name: &str, settings: &[Named<'_>], state: &State, visitor: 
     if let Some(saver) = visitor.as_saver() {
         settings.iter().for_each(|(label, _, value)| saver.slice(&child(name, label), &[], &[**value]));
     }
-    for (key, entry) in state.entries.iter().filter(|(_, entry)| entry.steps > 0) {
+    for (key, entry) in state.entries().iter().filter(|(_, entry)| entry.steps > 0) {
         let name = entry_name(name, key);
         show(&child(&name, STEPS), &Tensor::scalar(entry.steps as f64).into_dyn().constant(), visitor);
         for (moment, label) in entry.moments.iter().zip(state.moments) {
@@ -64,7 +64,7 @@ pub(super) fn load(name: &str, settings: &mut [Named<'_>], state: &mut State, lo
         }
     }
     if loader.commits() && is_in_file {
-        state.entries = entries;
+        *state = State::loaded(state.moments, entries);
     }
 }
 

@@ -1,7 +1,7 @@
 //! What an optimiser remembers of each parameter.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ptr;
 use std::sync::{Arc, Weak};
 
@@ -81,12 +81,30 @@ impl Entry {
 pub(super) struct State {
     /// The names of an entry's moments.
     pub moments: &'static [&'static str],
-    pub entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, Entry>,
+    namesakes: HashMap<String, Namesakes>,
+}
+
+/// Finds the entries of one name by their numbers, so that a step for each of many leaves takes linear time.
+#[derive(Clone, Debug, Default)]
+struct Namesakes {
+    /// Those that have had an owner, which come first: the address of its leaf, that of its `Var`, and its `next_id`.
+    by_leaf: HashMap<usize, usize>,
+    by_address: BTreeSet<(usize, usize)>,
+    by_age: BTreeSet<(u64, usize)>,
 }
 
 impl State {
     pub fn new(moments: &'static [&'static str]) -> Self {
-        Self { moments, entries: BTreeMap::new() }
+        Self::loaded(moments, BTreeMap::new())
+    }
+
+    pub fn loaded(moments: &'static [&'static str], entries: BTreeMap<String, Entry>) -> Self {
+        Self { moments, entries, namesakes: HashMap::new() }
+    }
+
+    pub fn entries(&self) -> &BTreeMap<String, Entry> {
+        &self.entries
     }
 
     /// The entry of a leaf. Leaves of one name, which are stepped in separate calls, are numbered as they are met.
@@ -95,20 +113,27 @@ impl State {
     /// variable it was assigned to, even if a snapshot of that lives on, or else the first that no `Var` stands for.
     pub fn entry<T: Float, R: Rank>(&mut self, name: &str, var: &Var<T, R>) -> &mut Entry {
         let ((id, version), address) = (var.leaf().expect("it is a leaf"), ptr::from_ref(var).addr());
-        let keys = || (0..).map(|n: usize| if n == 0 { name.to_owned() } else { format!("{name}#{n}") });
-        let find = |test: &dyn Fn(&Entry) -> bool| {
-            keys()
-                .map_while(|key| Some((test(self.entries.get(&key)?), key)))
-                .find(|found| found.0)
-                .map(|found| found.1)
+        let key = |n: usize| if n == 0 { name.to_owned() } else { format!("{name}#{n}") };
+        let (own, leaf) = (self.namesakes.entry(name.to_owned()).or_default(), Arc::as_ptr(version.leaf()).addr());
+        let entry = |n: usize| &self.entries[&key(n)];
+        let assigned = || {
+            let mut numbers = own.by_address.range((address, 0)..=(address, usize::MAX)).map(|own| own.1);
+            numbers.find(|&n| entry(n).owner.next_id <= id && entry(n).fits(var))
         };
-        let is_older = |entry: &Entry| entry.owner.next_id <= id;
-        let is_free = |entry: &Entry| is_older(entry) && entry.owner.leaf.upgrade().is_none_or(|leaf| !leaf.has_vars());
-        let key = find(&|entry| entry.owner.leaf.as_ptr() == Arc::as_ptr(version.leaf()))
-            .or_else(|| find(&|entry| entry.owner.address == address && is_older(entry) && entry.fits(var)))
-            .or_else(|| keys().find(|key| self.entries.get(key).is_none_or(is_free)));
-        let entry = self.entries.entry(key.expect("there is no end to the keys")).or_default();
-        entry.owner = Owner { leaf: Arc::downgrade(version.leaf()), address, next_id: Node::next_id() };
+        let free = || {
+            let older = own.by_age.range(..=(id, usize::MAX)).map(|own| own.1);
+            older.filter(|&n| entry(n).owner.leaf.upgrade().is_none_or(|leaf| !leaf.has_vars())).min()
+        };
+        let n = own.by_leaf.get(&leaf).copied().or_else(assigned).or_else(free).unwrap_or(own.by_age.len());
+        let entry = self.entries.entry(key(n)).or_default();
+        let new = Owner { leaf: Arc::downgrade(version.leaf()), address, next_id: Node::next_id() };
+        let old = std::mem::replace(&mut entry.owner, new);
+        own.by_leaf.remove(&old.leaf.as_ptr().addr());
+        own.by_address.remove(&(old.address, n));
+        own.by_age.remove(&(old.next_id, n));
+        own.by_leaf.insert(leaf, n);
+        own.by_address.insert((address, n));
+        own.by_age.insert((entry.owner.next_id, n));
         entry
     }
 }
