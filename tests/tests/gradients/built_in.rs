@@ -106,3 +106,13 @@ fn selections() {
         check!(x => x.sort(0) * x.top_k(1, 1).0);
     }
 }
+
+#[test]
+fn products_whose_batches_broadcast_both_ways() {
+    for mut inputs in Inputs::on_each_device() {
+        let (a, b, v) = (inputs.leaf([2, 1, 3, 2, 4]), inputs.leaf([3, 1, 4, 2]), inputs.leaf(4));
+        check!(a, b => a.matmul(b));
+        check!(a, v => a.matmul(v));
+        check!(v, b => v.matmul(b));
+    }
+}

@@ -7,22 +7,41 @@ use crate::autograd::graph::{Pass, record};
 use crate::autograd::operand::GradOperand;
 use crate::{Float, MatmulRank, R0, R1, Rank, Tensor, TensorRef, TensorView, Var};
 
+/// `left.matmul(right)`, summed along the batch axes that a factor of this shape lacks. Those join the summed axis, so
+/// the whole batch of products never exists.
+fn product_for<C: Float>(shape: &[usize], left: TensorView<'_, C>, right: TensorView<'_, C>) -> Tensor<C> {
+    let rank = left.rank().max(right.rank());
+    let len = |shape: &[usize], axis: usize| (axis + shape.len()).checked_sub(rank).map_or(1, |axis| shape[axis]);
+    let batch = Vec::from_iter((0..rank - 2).map(|axis| match len(left.axes().0, axis) {
+        1 => len(right.axes().0, axis),
+        own => own,
+    }));
+    let (summed, kept): (Vec<_>, Vec<_>) = (0..rank - 2).partition(|&axis| len(shape, axis) == 1);
+    if summed.iter().all(|&axis| batch[axis] == 1) {
+        return left.matmul(&right);
+    }
+    // Each has the kept batch, one side of its matrices, and then all that is summed.
+    let [left, right] = [left, right.t()].map(|factor| {
+        let [side, inner] = [rank - 2, rank - 1].map(|axis| len(factor.axes().0, axis));
+        let order = [&kept[..], &[rank - 2], &summed, &[rank - 1]].concat();
+        let steps = summed.iter().map(|&axis| batch[axis]).product::<usize>() * inner;
+        let shape = Vec::from_iter(kept.iter().map(|&axis| batch[axis]).chain([side, steps]));
+        (factor.broadcast_to(&[&batch[..], &[side, inner]].concat()[..]).permute(&order[..]), shape)
+    });
+    left.0.reshape(&left.1[..]).matmul(&right.0.reshape(&right.1[..]).t())
+}
+
 /// Each factor is there if the other needs a gradient.
-fn backward<C: Float>(pass: &mut Pass<'_>, ranks: [usize; 2], factors: [Option<TensorView<'_, C>>; 2]) {
-    let (gradient, [a, b], vectors) = (pass.take(0, &[], C::ONE), factors, ranks.map(|rank| rank == 1));
+fn backward<C: Float>(pass: &mut Pass<'_>, shapes: &[Vec<usize>; 2], [a, b]: [Option<TensorView<'_, C>>; 2]) {
     // A vector is a row on the left and a column on the right.
+    let (gradient, vectors) = (pass.take(0, &[], C::ONE), shapes.each_ref().map(|shape| shape.len() == 1));
     let g = if vectors[1] { gradient.unsqueeze(-1) } else { gradient.view() };
     let g = if vectors[0] { g.unsqueeze(-2) } else { g };
     if let Some(b) = b {
-        pass.give(0, g.matmul(&if vectors[1] { b.unsqueeze(0) } else { b.t() }));
+        pass.give(0, product_for(&shapes[0], g.view(), if vectors[1] { b.unsqueeze(0) } else { b.t() }));
     }
-    let Some(a) = a.map(|a| if vectors[0] { a.unsqueeze(0) } else { a }) else { return };
-    if ranks[1] <= 2 {
-        // The whole batch shares the right factor, so one product sums over it.
-        let (rows, last) = (a.axes().0[..a.rank() - 1].iter().product(), |x: &TensorRef<C>| x.axes().0[x.rank() - 1]);
-        pass.give(1, a.reshape([rows, last(&a)]).t().matmul(&g.reshape([rows, last(&g)])));
-    } else {
-        pass.give(1, a.t().matmul(&g));
+    if let Some(a) = a.map(|a| if vectors[0] { a.unsqueeze(0) } else { a }) {
+        pass.give(1, product_for(&shapes[1], a.t(), g));
     }
 }
 
@@ -36,11 +55,11 @@ impl<T: Float, R: Rank> Var<T, R> {
     {
         let (value, edges) = (self.value().matmul(right.plain()), [self.edge(), right.edge()]);
         let (a, b) = (edges[1].as_ref().map(|_| self.keep()), edges[0].as_ref().map(|_| right.keep()));
-        let ranks = [self.rank(), right.plain().rank()];
+        let shapes = [self.value().axes().0, right.plain().axes().0].map(<[usize]>::to_vec);
         let node = record(edges, move |pass| {
             let a = a.as_ref().map(|a| viewed_as::<T, T::Compute, R>(a).into_dyn());
             let b = b.as_ref().map(|b| viewed_as::<T, T::Compute, S>(b).into_dyn());
-            backward(pass, ranks, [&a, &b].map(|factor| factor.as_ref().map(|factor| factor.view())));
+            backward(pass, &shapes, [&a, &b].map(|factor| factor.as_ref().map(|factor| factor.view())));
         });
         Var { value: Arc::new(value), node, slot: 0 }
     }
