@@ -147,8 +147,12 @@ impl<'a> Contest<'a> {
         let medians = timing::medians(&mut sides, &first_calls, self.options.longer)?;
         let mut timings = Vec::new();
         for (Side { name, role, mut calls }, seconds) in sides.into_iter().zip(medians) {
-            let measured = (role == Role::Ours).then(|| memory::peak(|| calls.time(0, 1)));
-            let peak = measured.map(|(outcome, bytes)| outcome.map(|_| bytes)).transpose()?;
+            let measure = || {
+                memory::start();
+                let outcome = calls.time(0, 1);
+                outcome.and(Ok(memory::stop()))
+            };
+            let peak = (role == Role::Ours).then(measure).transpose()?;
             timings.push(Timing { name, role, seconds, peak });
         }
         Ok(Measurement {

@@ -48,11 +48,14 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
-/// Runs `call`, and gives its peak in bytes. That includes its result, and not the scratch memory that threads keep.
-pub fn peak<V>(call: impl FnOnce() -> V) -> (V, usize) {
+/// Starts to count.
+pub fn start() {
     [&HELD, &PEAK].into_iter().for_each(|bytes| bytes.store(0, Relaxed));
     COUNTING.store(true, Relaxed);
-    let value = call();
+}
+
+/// The peak since then, in bytes. That includes a call's result, and not the scratch memory that threads already kept.
+pub fn stop() -> usize {
     COUNTING.store(false, Relaxed);
-    (value, PEAK.load(Relaxed) as usize)
+    PEAK.load(Relaxed) as usize
 }

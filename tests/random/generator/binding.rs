@@ -40,6 +40,7 @@ impl Case {
     /// The check that runs some statements, and gives what they leave to observe.
     pub fn conclude(&self, statements: Code, observed: &[Code]) -> Check {
         let all = Code::same(if self.grad { "[$0].concat()" } else { "vec![$0]" }, &[Code::join(observed, ", ")]);
+        let statements = if self.timed { Code::same("t.start();\n$0\nt.stop();", &[statements]) } else { statements };
         Code::new("$0\nOk($1)", "$0\n$1", &[statements, all])
     }
 }

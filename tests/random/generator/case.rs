@@ -18,6 +18,8 @@ pub enum Floats {
     Real,
     /// The same, under `#[grad]`.
     Differentiated,
+    /// Floats that the plain loops compute with as they are, with no bound on their errors.
+    Timed,
 }
 
 /// An index, or a loop's variable. Its values lie within `start..start + n`, where `n` is one of the case's lengths.
@@ -55,6 +57,8 @@ pub struct Case {
     pub real: Option<Type>,
     /// Whether its kernels have `#[grad]`.
     pub grad: bool,
+    /// Whether its two sides are timed.
+    pub timed: bool,
     /// Whether some operand is a `Var`.
     pub has_leaf: bool,
     /// The least value of each length. The trial chooses them, and they are called `n0`, `n1`, ...
@@ -89,6 +93,7 @@ pub struct Case {
 impl Case {
     pub fn new(seed: u64, floats: Floats) -> Self {
         let mut case = Self { rng: Rng::with_seed(seed), grad: floats == Floats::Differentiated, ..Self::default() };
+        case.timed = floats == Floats::Timed;
         case.real = (floats != Floats::Whole).then(|| case.pick(&["f32", "f32", "f64"]));
         if case.grad {
             case.bindings.push(Code::new(
@@ -147,7 +152,11 @@ impl Case {
 
     /// A type to store values of `ty` as.
     pub fn stored(&mut self, ty: Type) -> Type {
-        if ty == "f32" && self.generic.is_none() { self.pick(&["f32", "f32", "f32", "f32", "f16", "bf16"]) } else { ty }
+        if ty == "f32" && self.generic.is_none() && !self.timed {
+            self.pick(&["f32", "f32", "f32", "f32", "f16", "bf16"])
+        } else {
+            ty
+        }
     }
 
     /// Runs `write` for a part that may go unevaluated.
@@ -192,10 +201,37 @@ impl Case {
         (declarations, loops)
     }
 
-    pub fn module(&self, seed: u64, check: &Check) -> String {
-        let Self { least, items, setup, fallible, rounds, .. } = self;
-        let lengths = list((0..least.len()).map(|len| format!("n{len}")));
+    /// The body of the function that makes the operands and gives both sides to the trial, and the fields that say what
+    /// the lengths may be.
+    fn run(&self, seed: u64, check: &Check) -> (String, String) {
+        let (lengths, bindings) =
+            (list((0..self.least.len()).map(|len| format!("n{len}"))), Code::join(&self.bindings, "\n"));
+        let Code { kernel, plain } = Code::same("$0\n$1", &[bindings, check.clone()]);
         let nests = list(self.nests.iter().map(|nest| format!("&{nest:?}")));
+        (
+            format!("let [{lengths}] = t.lengths();\n{}t.check(&|| {{\n{kernel}\n}}, &|| {{\n{plain}\n}})", self.setup),
+            format!("seed: {seed}, least: &{:?}, nests: &[{nests}], run", self.least),
+        )
+    }
+
+    pub fn timed_module(&self, seed: u64, check: &Check) -> String {
+        let (Self { items, setup, .. }, (run, fields)) = (self, self.run(seed, check));
+        let (real, text) = (self.real.expect("its floats are real"), format!("{items}{setup}{}", check.kernel));
+        format!(
+            "mod case_{seed} {{
+use tensor::prelude::*;
+use crate::{{plain::*, trial::*, Case}};
+type Real = {real};
+{items}
+fn run(t: &Trial) -> Outcome {{ {run} }}
+pub const CASE: Case = Case {{ {fields}, text: {text:?} }};
+}}
+"
+        )
+    }
+
+    pub fn module(&self, seed: u64, check: &Check) -> String {
+        let (Self { items, setup, fallible, rounds, .. }, (run, fields)) = (self, self.run(seed, check));
         let bindings = Code::join(&self.bindings, "\n");
         let (real, imports) = match self.real {
             Some(ty) => (format!("<{ty} as Number>::FORMAT"), REAL_IMPORTS),
@@ -208,23 +244,12 @@ use tensor::prelude::*;
 use tensor_random_tests::{{plain::*, *}};
 {imports}
 {items}
-fn run(t: &Trial) -> Verdict {{
-let [{lengths}] = t.lengths();
-{setup}t.check(&|| {{
-{}
-{}
-}}, &|| {{
-{}
-{}
-}})
-}}
-const CASE: Case = Case {{ seed: {seed}, least: &{least:?}, nests: &[{nests}], fallible: {fallible}, real: {real}, \
-rounds: {rounds}, run, text: {text:?} }};
+fn run(t: &Trial) -> Verdict {{ {run} }}
+const CASE: Case = Case {{ {fields}, fallible: {fallible}, real: {real}, rounds: {rounds}, text: {text:?} }};
 #[test] fn cpu() {{ CASE.on_cpu() }}
 #[test] fn devices() {{ CASE.on_devices() }}
 }}
-",
-            bindings.kernel, check.kernel, bindings.plain, check.plain
+"
         )
     }
 }

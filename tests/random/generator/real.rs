@@ -75,7 +75,7 @@ impl Case {
             5..=7 => self.control(ty, depth),
             8..=11 => self.instance(FUNCTIONS, ty, depth),
             12 | 13 => self.instance(IDIOMS, ty, 0),
-            14 if ty == "f32" && self.one_in(2) => {
+            14 if ty == "f32" && !self.timed && self.one_in(2) => {
                 let (half, value) = (self.pick(&["f16", "bf16"]), self.expression(ty, depth));
                 let kernel = format!("($0 as {half} as {})", self.spelt(ty));
                 Code::new(&kernel, &format!("$0.stored::<{half}>()"), &[value])

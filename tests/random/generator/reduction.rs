@@ -66,7 +66,11 @@ impl Case {
             None => Code::new("$0 for #", "terms.push($0);", &[body]),
         };
         let step = Code { kernel: step.kernel.replace('#', &list(declarations)), ..step };
-        Code::new(&format!("{name}($0)"), &format!("{plain}({{ let mut terms = Vec::new(); {loops} terms }})"), &[step])
+        let plain = match self.timed {
+            true => format!("({{ let mut terms = {plain}(); {loops} terms.end() }})"),
+            false => format!("{plain}({{ let mut terms = Vec::new(); {loops} terms }})"),
+        };
+        Code::new(&format!("{name}($0)"), &plain, &[step])
     }
 
     fn body(&mut self, name: &str, ty: Type, first: usize, depth: u32) -> Code {

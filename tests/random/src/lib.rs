@@ -3,6 +3,7 @@
 
 mod case;
 mod data;
+mod fit;
 mod gradient;
 mod operand;
 pub mod plain;
@@ -10,6 +11,7 @@ pub mod real;
 mod trial;
 
 pub use case::Case;
+pub use fit::fit;
 pub use gradient::Leaves;
 pub use operand::{Operand, Placed, observe, observe_scalar};
-pub use trial::{Trial, Verdict, fit};
+pub use trial::{Trial, Verdict};

@@ -40,14 +40,6 @@ pub struct Trial<'a> {
     pub(crate) rng: RefCell<Rng>,
 }
 
-/// For terms of a coefficient, a start and a length: the offset that makes their least sum 0, and the axis they span.
-pub fn fit(terms: &[(i64, i64, i64)]) -> (i64, i64) {
-    terms.iter().fold((0, 1), |(offset, extent), &(coefficient, start, len)| {
-        let (first, last) = (coefficient * start, coefficient * (start + len.max(1) - 1));
-        (offset - first.min(last), extent + (last - first).abs())
-    })
-}
-
 /// Whether fewer than half of the results' elements have a useful bound.
 fn is_vague(expected: &[Observed<Expected>]) -> bool {
     let values = || expected.iter().filter(|own| own.leaf.is_none()).flat_map(|own| &own.values);

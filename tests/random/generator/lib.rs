@@ -1,7 +1,7 @@
-//! Writes the batch of cases that `tests/batch.rs` includes.
+//! Writes a batch of random kernels to `cases.rs`, for a build script: as tests, or to be timed.
 //!
 //! Case `n` depends on `n` alone. The batch has `TENSOR_RANDOM_COUNT` of them, from `TENSOR_RANDOM_SEED` on.
-//! `TENSOR_RANDOM_FLOATS` keeps only those whose floats are of the kinds that it names.
+//! `TENSOR_RANDOM_FLOATS` keeps only those tests whose floats are of the kinds that it names.
 
 mod access;
 mod binding;
@@ -15,6 +15,7 @@ mod reduction;
 mod statement;
 mod types;
 
+use std::ops::Range;
 use std::path::Path;
 use std::{env, fs};
 
@@ -43,6 +44,9 @@ const KINDS: [(Floats, Form); 16] = [
     (Floats::Differentiated, Case::elementwise),
 ];
 
+/// The number of cases that are timed by default.
+const TIMED: u64 = 20;
+
 fn setting(name: &str) -> Option<String> {
     println!("cargo::rerun-if-env-changed={name}");
     env::var(name).ok()
@@ -62,10 +66,20 @@ fn wanted_floats() -> Vec<Floats> {
     setting("TENSOR_RANDOM_FLOATS").as_deref().unwrap_or("whole,real,grad").split(',').map(parse).collect()
 }
 
-fn main() {
-    let (first, count) = (number("TENSOR_RANDOM_SEED", 0), number("TENSOR_RANDOM_COUNT", KINDS.len() as u64));
+fn seeds(default_count: u64) -> Range<u64> {
+    let first = number("TENSOR_RANDOM_SEED", 0);
+    first..first + number("TENSOR_RANDOM_COUNT", default_count)
+}
+
+fn write(batch: &str) {
+    fs::write(Path::new(&env::var_os("OUT_DIR").expect("it runs in a build script")).join("cases.rs"), batch)
+        .expect("the build directory is writable");
+}
+
+/// Writes a module of tests for each case.
+pub fn write_tests() {
     let (wanted, mut batch) = (wanted_floats(), String::new());
-    for seed in first..first + count {
+    for seed in seeds(KINDS.len() as u64) {
         let (floats, form) = KINDS[(seed % KINDS.len() as u64) as usize];
         if wanted.contains(&floats) {
             let mut case = Case::new(seed, floats);
@@ -73,5 +87,17 @@ fn main() {
             batch += &case.module(seed, &check);
         }
     }
-    fs::write(Path::new(&env::var_os("OUT_DIR").unwrap()).join("cases.rs"), batch).unwrap();
+    write(&batch);
+}
+
+/// Writes comprehensions of `f32` and `f64` whose plain loops are as fast as a user's, and a list `CASES` of them.
+pub fn write_timings() {
+    let module = |seed: u64| {
+        let mut case = Case::new(seed, Floats::Timed);
+        let check = case.comprehension();
+        case.timed_module(seed, &check)
+    };
+    let seeds = seeds(TIMED);
+    let cases = code::list(seeds.clone().map(|seed| format!("case_{seed}::CASE")));
+    write(&format!("{}pub const CASES: &[crate::Case] = &[{cases}];", String::from_iter(seeds.map(module))));
 }
