@@ -82,7 +82,6 @@ pub mod __private {
     pub use crate::exec::cpu::body::row::Body;
     pub use crate::exec::cpu::code::Code;
     pub use crate::exec::cpu::contract::micro_kernel::Tiled;
-    pub use crate::exec::cpu::direct::frame::{Nested, absorb, accumulator, add_factors, finish};
     pub use crate::exec::cpu::reduce::combine::{Add, By, Divide};
     pub use crate::exec::launch::Outcome;
     pub use crate::glue::comprehension::{Call, prepare};
@@ -94,9 +93,17 @@ pub mod __private {
     pub use crate::layout::slice;
     pub use crate::math::{Isa, elementary, methods, monoid};
     pub use crate::ops::over as reduction;
+    pub use crate::plan::tally::{Tally, tally};
     pub use crate::plan::target::{Level, Strategy, eagerly, unchecked};
     pub use crate::tensor::{close, literal};
     pub use num_complex::Complex;
+
+    pub mod direct {
+        pub use crate::exec::cpu::direct::frame::{Nested, below, strip, unrolled};
+        pub use crate::exec::cpu::direct::scatter::{apply, apply_one};
+        pub use crate::exec::cpu::direct::totals::*;
+        pub use crate::plan::direct::STRIP;
+    }
 
     pub mod grad {
         pub use crate::autograd::generated::*;

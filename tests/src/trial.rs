@@ -173,7 +173,7 @@ impl Trial {
         let mut ways = vec![(best, None)];
         if !self.large {
             ways.extend(Level::available().map(|level| (level, Some(Strategy::Staged))));
-            ways.push((Level::available().cycle().nth(self.round).unwrap(), Some(Strategy::Direct)));
+            ways.push((Level::available().cycle().nth(self.round + 1).unwrap(), Some(Strategy::Direct)));
         }
         for (level, strategy) in ways {
             let run = || level.force(|| strategy.map_or_else(run, |strategy| strategy.force(run)));

@@ -24,6 +24,13 @@ impl Written<'_> {
 }
 
 impl Model {
+    /// The start and the end of a range that is written with literals.
+    pub fn constant_range(&self, index: usize) -> Option<[i64; 2]> {
+        let Range::Given(start, end) = &self.indices[index].range else { return None };
+        let [start, end] = [start, end].map(|own| Affine::of(own)?.offset.constant());
+        Some([start?, end?])
+    }
+
     /// A subscript's function of the program's indices. Its numbers are evaluated before anything runs,
     /// so under a condition they may not be able to fail.
     pub fn affine(&self, subscript: &Expr, conditional: bool) -> Option<Affine> {

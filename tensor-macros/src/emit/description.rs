@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::direct::{self, Direct, Part};
+use super::direct::{self, Direct, Lanewise, Part, Unrolled};
 use super::expr::Emitter;
 use super::slots::Slots;
 use crate::check::affine::Affine;
@@ -13,6 +13,7 @@ use crate::check::model::{Outcome, Range, intern};
 use crate::check::ranges::accesses;
 use crate::check::tree::Expr;
 use crate::lower::limits::{Check, Limits};
+use crate::lower::quotient::Quotient;
 use crate::lower::stage::{Element, Load, Position, Stage, Work};
 
 /// Writes a description, and collects what the call site has to supply with it.
@@ -113,16 +114,38 @@ impl<'a> Describer<'a> {
             Work::Product(_) => quote!(Product),
         };
         let (store, cost) = (self.access(&stage.store, false), stage.cost());
-        let parts = self.forms[n].iter().flat_map(|form| &form.parts).map(
-            |Part { stage, loops, cost }| quote!(#types::Part { stage: #stage, loops: &[#(#loops),*], cost: #cost }),
-        );
+        let direct = self.direct(self.forms[n].as_ref());
         quote! {
             #types::Stage {
                 text: #text, kept: &[#(#kept),*], reduced: &[#(#reduced),*], loads: &[#(#types::Load::#loads),*],
                 store: #store, kind: #types::StageKind::#kind, updates: #updates, cost: #cost,
-                direct: &[#(#parts),*],
+                #direct
             }
         }
+    }
+
+    /// The fields of a stage that describe its direct form.
+    fn direct(&self, form: Option<&Direct>) -> TokenStream {
+        let types = &self.types;
+        let parts = |parts: &[Part]| {
+            let part = |Part { stage, loops, cost, vectorises }: &Part| quote!(#types::Part { stage: #stage, loops: &[#(#loops),*], cost: #cost, vectorises: #vectorises });
+            let parts = parts.iter().map(part);
+            quote!(&[#(#parts),*])
+        };
+        let packed = |packed: &BTreeMap<usize, usize>| {
+            let (operands, counts) = (packed.keys().map(|&own| self.emitter.position(own)), packed.values());
+            quote!(&[#((#operands, #counts)),*])
+        };
+        let unrolled = form.and_then(|own| own.unrolled.as_ref()).map_or(quote!(None), |own| {
+            let (Unrolled { indices, lens, .. }, packed) = (own, packed(&own.packed));
+            quote!(Some(#types::Unrolled { indices: &[#(#indices),*], lens: &[#(#lens),*], packed: #packed }))
+        });
+        let lanewise = form.and_then(|own| own.lanewise.as_ref()).map_or(quote!(None), |own| {
+            let (Lanewise { index, by_rows, .. }, packed, parts) = (own, packed(&own.packed), parts(&own.parts));
+            quote!(Some(#types::Lanewise { index: #index, packed: #packed, parts: #parts, by_rows: #by_rows }))
+        });
+        let plain = parts(form.map_or(&[], |own| &own.parts));
+        quote!(direct: #plain, unrolled: ::core::option::Option::#unrolled, lanewise: ::core::option::Option::#lanewise)
     }
 
     fn check(&mut self, Check { text, operand, axis, affine, mode, indices }: &Check) -> TokenStream {
@@ -134,8 +157,13 @@ impl<'a> Describer<'a> {
         }
     }
 
-    fn operand(&self, n: usize, stages: &[Stage], outcome: &Outcome) -> TokenStream {
-        let (types, model) = (&self.types, self.emitter.model);
+    fn operand(&mut self, n: usize, stages: &[Stage], outcome: &Outcome) -> TokenStream {
+        let (types, model) = (self.types.clone(), self.emitter.model);
+        let quotient = stages.iter().filter(|stage| stage.store.operand == n).find_map(|stage| stage.quotient.as_ref());
+        let quotient = quotient.map_or(quote!(None), |Quotient { index, shift, divisor, floors, scale, rest }| {
+            let ([shift, divisor, scale], rest) = ([shift, divisor, scale].map(|own| self.value(own)), self.affine(rest));
+            quote!(Some(#types::Quotient { index: #index, shift: #shift, divisor: #divisor, floors: #floors, scale: #scale, rest: #rest }))
+        });
         let role = match outcome.member(n) {
             _ if model.operands[n].is_borrowed() => quote!(Borrowed),
             Some(Outcome::Scalar(_)) => quote!(Scalar),
@@ -145,7 +173,7 @@ impl<'a> Describer<'a> {
             None => quote!(Temporary),
         };
         let (name, axes) = (&model.operands[n].name, &model.operands[n].axes);
-        quote!(#types::Operand { name: #name, role: #types::Role::#role, axes: &[#(#axes),*] })
+        quote!(#types::Operand { name: #name, role: #types::Role::#role, axes: &[#(#axes),*], quotient: ::core::option::Option::#quotient })
     }
 
     fn index(&mut self, n: usize, offers: &[(usize, usize)]) -> TokenStream {

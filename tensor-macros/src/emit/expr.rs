@@ -7,7 +7,7 @@ use syn::{BinOp, Lifetime, Lit, Path, Type};
 use super::overflow::overflow_checks;
 use crate::check::body::PRIMITIVES;
 use crate::check::model::Model;
-use crate::check::tree::{Access, Expr, Local, Mode, Op, Pattern, Reducer, Reduction};
+use crate::check::tree::{Access, Expr, Local, Loop, Mode, Op, Pattern, Reducer, Reduction};
 use crate::syntax::comprehension::Assignment;
 use crate::syntax::tokens::{generated, text};
 
@@ -45,6 +45,24 @@ fn split_chain(expr: &Expr) -> Option<Expr> {
     let start = std::mem::replace(place, Expr::leaf(Op::Local(local.clone()), expr.span));
     let binding = Expr::new(Op::Let(Pattern::Bind(local, None), None), [start], expr.span);
     Some(Expr::new(Op::Block(true), [binding, rest], expr.span))
+}
+
+/// Whether a condition only compares values that are at hand, so that evaluating it can do no harm.
+fn is_plain_test(expr: &Expr) -> bool {
+    use BinOp::{And, Eq, Ge, Gt, Le, Lt, Ne, Or};
+    let is_plain = match expr.op {
+        Op::Binary(op) => matches!(op, And(_) | Or(_) | Eq(_) | Ne(_) | Lt(_) | Le(_) | Gt(_) | Ge(_)),
+        Op::Block(true) => expr.args.len() == 1,
+        Op::Load(_, None)
+        | Op::Local(_)
+        | Op::Literal(_)
+        | Op::Capture(_)
+        | Op::Not
+        | Op::Cast(_)
+        | Op::Witnessed(_) => true,
+        _ => false,
+    };
+    is_plain && expr.args.iter().all(is_plain_test)
 }
 
 pub struct Emitter<'a> {
@@ -104,6 +122,13 @@ impl Emitter<'_> {
                 quote!((#(#members,)*))
             }
         }
+    }
+
+    /// What a `for` loop runs over.
+    pub fn range(repeat: &Loop, start: &TokenStream, end: &TokenStream, span: Span) -> TokenStream {
+        let range =
+            if repeat.inclusive { quote_spanned!(span=> #start..=#end) } else { quote_spanned!(span=> #start..#end) };
+        if repeat.reversed { quote_spanned!(span=> ::core::iter::Iterator::rev(#range)) } else { range }
     }
 
     /// The monoid that a reducer combines with.
@@ -216,6 +241,12 @@ impl Emitter<'_> {
             Op::Negate if matches!(expr.args[0].op, Op::Literal(_)) => quote_spanned!(span=> (-#first)),
             Op::Negate => quote_spanned!(span=> #rt::methods::Arithmetic::negate(#cx.isa, #first)),
             Op::Not => quote_spanned!(span=> ::core::ops::Not::not(#first)),
+            // A branch could keep its loop from vectorising.
+            Op::Binary(op @ (BinOp::And(_) | BinOp::Or(_))) if is_plain_test(&expr.args[1]) => {
+                let (right, function) =
+                    (&args[1], Ident::new(if matches!(op, BinOp::And(_)) { "both" } else { "either" }, span));
+                quote_spanned!(span=> #rt::in_body::#function(#first, #right))
+            }
             Op::Binary(op @ (BinOp::And(_) | BinOp::Or(_) | BinOp::Shl(_) | BinOp::Shr(_))) => {
                 let right = &args[1];
                 quote_spanned!(span=> (#first #op #right))
@@ -312,13 +343,7 @@ impl Emitter<'_> {
             Op::For(repeat) => {
                 let (label, variable, end, body) =
                     (repeat.label.iter(), Self::pattern(&repeat.variable), &args[1], &args[2]);
-                let range = if repeat.inclusive {
-                    quote_spanned!(span=> #first..=#end)
-                } else {
-                    quote_spanned!(span=> #first..#end)
-                };
-                let range =
-                    if repeat.reversed { quote_spanned!(span=> ::core::iter::Iterator::rev(#range)) } else { range };
+                let range = Self::range(repeat, &args[0], end, span);
                 let stop =
                     expr.any(|part| matches!(part.op, Op::Lookup(..))).then(|| quote!(if !#cx.sound() { break; }));
                 quote_spanned!(span=> (#(#label:)* for #variable in #range { #stop #body }))
@@ -394,20 +419,20 @@ impl Emitter<'_> {
         let (start, step, finish) = match &reduction.reducer {
             reducer if reducer.gives_position() => (
                 quote!(::core::option::Option::None),
-                quote_spanned!(span=> #rt::in_body::better::<_, #monoid>(#cx.isa, #total, #first, #body)),
+                quote_spanned!(span=> #total = #rt::in_body::better::<_, #monoid>(#cx.isa, #total, #first, #body)),
                 quote!(#cx.found(#total.map(|__best| __best.0))),
             ),
             _ => {
                 let checks = overflow_checks();
                 (
-                    quote_spanned!(span=> #rt::in_body::Total::<_, #monoid>::empty()),
-                    quote_spanned!(span=> #rt::in_body::absorb(#cx, #checks, #total, #body)),
-                    quote!(#total.get()),
+                    quote_spanned!(span=> #rt::in_body::total::<#monoid, _>()),
+                    quote_spanned!(span=> #rt::in_body::absorb::<#monoid, _>(#cx, #checks, #body, &mut #total)),
+                    quote_spanned!(span=> #rt::in_body::result::<#monoid, _>(&#total)),
                 )
             }
         };
         let loops = reduction.indices.iter().zip(args[2..].chunks(2)).rev().fold(
-            quote!(if #filter { #total = #step; }),
+            quote!(if #filter { #step; }),
             |inner, (&index, bounds)| {
                 let (index, start, end) = (self.index(index), &bounds[0], &bounds[1]);
                 quote!(for #index in #start..#end { if !#cx.sound() { break; } #inner })

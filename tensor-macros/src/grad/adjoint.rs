@@ -7,15 +7,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use proc_macro2::Span;
-use quote::{format_ident, quote};
-use syn::Result;
+use quote::format_ident;
+use syn::{BinOp, Result};
 
 use super::calculus::{Calculus, Factor};
 use super::graph::{Graph, Write};
 use super::product::Product;
-use super::sites::{Analysis, Domain, Measure, Site, analyse};
+use super::sites::{Analysis, Domain, Located, Measure, Site, analyse};
 use super::steps::{Step, StepKind, bare, ordinal};
-use super::windows::alternatives;
+use super::{quotients, windows};
 use crate::check::build::{binary, branch, exact, index, method, reduce};
 use crate::check::tree::{Expr, Mode, Op, Reducer};
 use crate::syntax::comprehension::Assignment;
@@ -207,17 +207,18 @@ impl Adjoint<'_> {
         (gradient, divisor): (usize, Option<Factor>),
         demands: &BTreeMap<usize, Demand>,
     ) {
-        let Analysis { mut domain, body, sites, measures } = analysis;
+        let Analysis { mut domain, body, sites, measures, ragged } = analysis;
         let (calculus, span) = (self.calculus, body.span);
         self.backward.measures.extend(measures.into_iter().map(|measure| (self.demand.clone(), measure)));
-        let (mut weights, mut winner) = (vec![Factor::Ready(step.target.redirected(gradient))], None);
+        // Some indices may take their values from tables, which another index may run along.
+        let (mut weights, mut located) = (vec![Factor::Ready(step.target.redirected(gradient))], ragged);
         weights.extend(divisor);
         match (&step.kind, &step.value.op) {
             (StepKind::Reduce { .. }, Op::Reduce(reduction)) => match reduction.reducer {
                 Reducer::Min | Reducer::Max if reduction.indices.len() > 1 => {
-                    domain.guard = self.is_first(step, &domain, &body, &reduction.indices);
+                    located = Some(self.window_winner(step, &mut domain, &body, &reduction.indices));
                 }
-                Reducer::Min | Reducer::Max => winner = Some(self.winner(&reduction.reducer, &domain, &body)),
+                Reducer::Min | Reducer::Max => located = Some(self.winner(&reduction.reducer, &domain, &body)),
                 Reducer::Prod => weights.extend(self.others(step, &domain, calculus.like(body))),
                 _ => {}
             },
@@ -250,22 +251,22 @@ impl Adjoint<'_> {
             let factors = weights.iter().cloned().chain(site.derivative).collect();
             let masked = matches!(step.kind, StepKind::Reduce { masked: true, .. });
             let mut share = Share { element: site.access, domain, factors, conditional: site.conditional, masked };
-            if let Some((reduced, any, position)) = &winner {
-                share.substitute(*reduced, position);
-                share.domain.over.push(*any);
+            if let Some(Located { values, along }) = &located {
+                values.iter().for_each(|(own, value)| share.substitute(*own, value));
+                share.domain.over.extend(along);
             }
-            self.shares.entry(operand).or_default().extend(alternatives(self.graph, share));
+            for share in quotients::alternatives(self.graph, share) {
+                self.shares.entry(operand).or_default().extend(windows::alternatives(self.graph, share));
+            }
         }
     }
 
-    /// Finds the first extreme along the domain's last index. It gives that index, one that has a single value
-    /// unless the range is empty, and the position in terms of the latter.
-    fn winner(&mut self, reducer: &Reducer, domain: &Domain, body: &Expr) -> (usize, usize, Expr) {
+    /// Finds the first extreme along the domain's last index. Its table runs along an index that has a single value,
+    /// unless the range is empty.
+    fn winner(&mut self, reducer: &Reducer, domain: &Domain, body: &Expr) -> Located {
         let (mut over, span) = (domain.over.clone(), body.span);
         let reduced = over.pop().expect("a reduction has an index");
-        let Op::Outside(len) = self.graph.lens[reduced].op else { unreachable!("every length is from outside") };
-        let len = &self.graph.model.outside[len];
-        let len = self.graph.model.outside(quote!(::core::cmp::min(#len, 1)), Span::call_site());
+        let len = method("min", [self.graph.lens[reduced].clone(), Expr::integer(1, span)]);
         let any = self.graph.index(format_ident!("any"), len);
         over.insert(0, any);
         let value = branch(domain.guard.clone(), body.clone(), Expr::leaf(Op::Identity(reducer.clone()), span));
@@ -273,15 +274,25 @@ impl Adjoint<'_> {
         let value = value.with_index(reduced, &exact(index(reduced, span), "+", index(any, span)));
         let finder = if matches!(reducer, Reducer::Min) { Reducer::ArgMin } else { Reducer::ArgMax };
         let position = reduce(finder, vec![reduced], value, Expr::truth(span), "the position of the extreme");
-        (reduced, any, self.store("winner", &over, position, span))
+        Located { values: vec![(reduced, self.store("winner", &over, position, span))], along: Some(any) }
     }
 
-    /// Whether a point of a window is the first that holds its extreme. The body is an element, so it can be compared.
-    fn is_first(&mut self, step: &Step, domain: &Domain, body: &Expr, window: &[usize]) -> Expr {
+    /// Finds the first point of a window that holds its extreme, and guards the domain by there being one. The body is
+    /// an element, so it can be compared.
+    fn window_winner(&mut self, step: &Step, domain: &mut Domain, body: &Expr, window: &[usize]) -> Located {
         let turn = ordinal(self.graph, window, body.span);
-        let entered = entry(body.clone(), step.target.clone(), turn.clone());
+        let entered = entry(body.clone(), step.target.clone(), turn);
         let first = reduce(Reducer::Min, window.to_vec(), entered, domain.guard.clone(), "the position of the extreme");
-        binary(self.store("winner", &step.over, first, body.span), "==", turn)
+        let (mut turn, span) = (self.store("winner", &step.over, first, body.span), body.span);
+        domain.guard = binary(turn.clone(), "<", Expr::integer(i64::MAX, span));
+        let mut values = Vec::new();
+        for &own in window[1..].iter().rev() {
+            let len = method("max", [self.graph.lens[own].clone(), Expr::integer(1, span)]);
+            values.push((own, exact(turn.clone(), "%", len.clone())));
+            turn = exact(turn, "/", len);
+        }
+        values.push((window[0], turn));
+        Located { values, along: None }
     }
 
     /// One for the first write of `min=` or `max=` that left its value, and zero for the rest. The old value is first.
@@ -373,7 +384,12 @@ impl Adjoint<'_> {
         let is_summed =
             |factor: &Factor| !guard.is_truth() || factor.expr().indices().iter().any(|own| over.contains(own));
         let (mut inside, mut outside): (Vec<_>, Vec<_>) = factors.into_iter().partition(is_summed);
-        let contracts = !masked && guard.is_truth() && is_contraction(&inside);
+        let (apart, fixed): (Vec<_>, Vec<_>) = inside.iter().cloned().flat_map(parted).partition(is_summed);
+        let contracts = !masked && guard.is_truth() && is_contraction(&apart);
+        if contracts {
+            inside = apart;
+            outside.extend(fixed);
+        }
         // A product that lacks some of its multipliers can be out of range where the whole one is not.
         let unbounded = |factors: &[Factor]| Product::new(calculus, factors.to_vec(), span).unbounded();
         let divisors = outside.iter().filter(|factor| matches!(factor, Factor::Divisor(_))).count();
@@ -418,6 +434,22 @@ fn entry(value: Expr, result: Expr, turn: Expr) -> Expr {
     let (span, won) =
         (value.span, binary(binary(value.clone(), "==", result), "||", binary(value.clone(), "!=", value)));
     branch(won, turn, Expr::integer(i64::MAX, span))
+}
+
+/// The factors of a factor that has more indices than any of those, and so should not be formed.
+fn parted(factor: Factor) -> Vec<Factor> {
+    match factor {
+        Factor::Primal(expr) if matches!(expr.op, Op::Binary(BinOp::Mul(_))) => {
+            let (count, parts) = (expr.indices().len(), expr.args.iter().cloned().map(Factor::Primal).flat_map(parted));
+            let (fixed, mut parts): (Vec<_>, Vec<_>) = parts.partition(|own| own.expr().indices().is_empty());
+            if parts.iter().any(|own| own.expr().indices().len() == count) {
+                return vec![Factor::Primal(expr)];
+            }
+            parts.extend(fixed);
+            parts
+        }
+        _ => vec![factor],
+    }
 }
 
 /// Whether the sum of a product reuses its factors, so that it runs faster as plain multiplications.

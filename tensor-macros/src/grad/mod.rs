@@ -11,6 +11,7 @@ mod effects;
 pub mod graph;
 mod loops;
 mod product;
+mod quotients;
 mod rules;
 pub mod sites;
 pub mod steps;

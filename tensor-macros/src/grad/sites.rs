@@ -31,14 +31,28 @@ pub struct Site {
     pub derivative: Vec<Factor>,
 }
 
-/// A length that depends on the operands' values: a variable, and the statement that computes it.
-pub struct Measure(pub Ident, pub Write);
+/// A length that depends on the operands' values.
+pub struct Measure {
+    pub variable: Ident,
+    /// Computes it, or else the lengths of some ranges.
+    pub write: Write,
+    /// In the second case it is their total. These then list the indices that each of their steps has, and its number.
+    pub tables: Vec<usize>,
+}
+
+/// Values for some indices, from tables that may run along another index.
+pub struct Located {
+    pub values: Vec<(usize, Expr)>,
+    pub along: Option<usize>,
+}
 
 pub struct Analysis {
     pub domain: Domain,
     pub body: Expr,
     pub sites: Vec<Site>,
     pub measures: Vec<Measure>,
+    /// The points of a sum over a range from data, which can be far fewer than the domain has.
+    pub ragged: Option<Located>,
 }
 
 /// Where an access is in a body.
@@ -75,9 +89,11 @@ pub fn analyse(
     varies: &dyn Fn(usize) -> bool,
 ) -> Result<Analysis> {
     let domain = Domain { over: step.over.clone(), guard: Expr::truth(step.value.span) };
-    let mut analysis = Analysis { domain, body: step.value.clone(), sites: Vec::new(), measures: Vec::new() };
+    let mut analysis =
+        Analysis { domain, body: step.value.clone(), sites: Vec::new(), measures: Vec::new(), ragged: None };
+    let mut listed = None;
     if let StepKind::Reduce { guard, .. } = &step.kind {
-        analysis.enter(graph, guard);
+        listed = analysis.enter(graph, guard);
     }
     analysis.body = as_loops(graph, calculus, analysis.body);
 
@@ -102,6 +118,7 @@ pub fn analyse(
             analysis.trace(graph, calculus, &place)?;
         }
     }
+    analysis.domain.guard = listed.unwrap_or(analysis.domain.guard);
     Ok(analysis)
 }
 
@@ -110,11 +127,12 @@ fn derive(graph: &Graph, calculus: &Calculus, body: &Expr, of: &dyn Fn(&Expr) ->
 }
 
 impl Analysis {
-    /// Goes inside the reduction that is the body. A range that varies becomes the longest one and a condition.
-    fn enter(&mut self, graph: &mut Graph, guard: &Expr) {
-        let (Op::Reduce(reduction), mut args) = (self.body.op.clone(), self.body.args.clone()) else { return };
+    /// Goes inside the reduction that is the body. A range that varies becomes the longest one and a condition. If its
+    /// points are listed too, this gives the guard that is left for those.
+    fn enter(&mut self, graph: &mut Graph, guard: &Expr) -> Option<Expr> {
+        let (Op::Reduce(reduction), mut args) = (self.body.op.clone(), self.body.args.clone()) else { return None };
         self.domain.guard = guard.clone();
-        for own in reduction.indices {
+        for &own in &reduction.indices {
             if !reduction.varying.contains(&own) {
                 self.domain.over.push(own);
                 continue;
@@ -122,6 +140,9 @@ impl Analysis {
             let (start, end) = (args.remove(2), args.remove(2));
             let len = exact(end, "-", start.clone());
             let counter = self.measure(graph, len.clone());
+            if reduction.reducer.adds() && reduction.varying.len() == 1 && len.any(|part| part.operand().is_some()) {
+                self.ragged = Some(self.list(graph, len.clone(), counter));
+            }
             let value = exact(start, "+", index(counter, len.span));
             args.iter_mut().for_each(|arg| arg.substitute(own, &value));
             self.domain.over.push(counter);
@@ -129,22 +150,46 @@ impl Analysis {
         }
         self.domain.guard = self.domain.guard.clone().and(args[1].clone());
         self.body = args.swap_remove(0);
+        self.ragged.as_ref().and(args.pop())
+    }
+
+    /// The indices of the domain that a count depends on.
+    fn indices_of(&self, count: &Expr) -> Vec<usize> {
+        let mentioned = &count.indices() | &self.domain.guard.indices();
+        self.domain.over.iter().copied().filter(|own| mentioned.contains(own)).collect()
+    }
+
+    /// Adds the measure that is made of a tensor with these indices and values, and gives an index of its length.
+    fn add_measure(&mut self, graph: &mut Graph, over: Vec<usize>, value: Expr) -> usize {
+        let operand = graph.tensor("length", value.span, over.clone());
+        let variable = format_ident!("__measure{operand}", span = generated(value.span));
+        let len = graph.model.outside(quote!(#variable), Span::call_site());
+        self.measures.push(Measure { variable, write: graph.definition(operand, over, value), tables: Vec::new() });
+        graph.index(format_ident!("step"), len)
+    }
+
+    /// Lists the points of the domain at which `counter` is below `count`.
+    fn list(&mut self, graph: &mut Graph, count: Expr, counter: usize) -> Located {
+        let (mut over, span) = (self.indices_of(&count), count.span);
+        let along =
+            self.add_measure(graph, over.clone(), branch(self.domain.guard.clone(), count, Expr::integer(0, span)));
+        over.push(counter);
+        let tables = Vec::from_iter(
+            over.iter().map(|&own| graph.tensor(graph.model.indices[own].name.to_string(), span, vec![along])),
+        );
+        let values = over.into_iter().zip(tables.iter().map(|&table| graph.at(table, &[along]))).collect();
+        self.measures.last_mut().expect("it was just added").tables = tables;
+        Located { values, along: Some(along) }
     }
 
     /// An index whose length is the greatest value of `count` in the domain.
     fn measure(&mut self, graph: &mut Graph, count: Expr) -> usize {
-        let (Domain { over, guard }, span) = (self.domain.clone(), count.span);
-        let mentioned = &count.indices() | &guard.indices();
-        let over: Vec<_> = over.into_iter().filter(|own| mentioned.contains(own)).collect();
+        let (over, guard, span) = (self.indices_of(&count), self.domain.guard.clone(), count.span);
         let longest = match over.is_empty() {
             true => branch(guard, count, Expr::integer(0, span)),
             false => reduce(Reducer::Max, over, count, guard, "the longest range"),
         };
-        let operand = graph.tensor("longest", span, Vec::new());
-        let variable = format_ident!("__measure{operand}", span = generated(span));
-        let len = graph.model.outside(quote!(#variable), Span::call_site());
-        self.measures.push(Measure(variable, graph.definition(operand, Vec::new(), longest)));
-        graph.index(format_ident!("step"), len)
+        self.add_measure(graph, Vec::new(), longest)
     }
 
     /// Adds a site whose subscripts only the body can compute, by running the body for each reading of it.

@@ -96,7 +96,11 @@ pub fn split(mut model: Model, lens: &Ident) -> Steps {
     let starts: Vec<_> = model.indices.iter().map(|index| start(&index.range)).collect();
     let (classes, current) = (equal_lengths(&model, &statements, &starts), (0..model.operands.len()).collect());
     let mut graph = Graph { model, lens: Vec::new() };
-    let each: Vec<_> = (0..classes.len()).map(|n| graph.model.outside(quote!(#lens[#n]), Span::call_site())).collect();
+    let len = |n: usize| match graph.model.constant_range(n).and_then(|[start, end]| end.checked_sub(start)) {
+        Some(len) => Expr::integer(len.max(0), Span::call_site()),
+        None => graph.model.outside(quote!(#lens[#n]), Span::call_site()),
+    };
+    let each = Vec::from_iter((0..classes.len()).map(len));
     graph.lens = classes.into_iter().map(|class| each[class].clone()).collect();
     let mut steps = Steps { graph, steps: Vec::new(), current, starts };
     statements.into_iter().for_each(|statement| steps.statement(statement));

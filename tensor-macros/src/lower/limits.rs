@@ -69,9 +69,13 @@ impl Limits {
         }
     }
 
-    /// Whether a subscript is an index whose range comes from its axis, or the reverse.
     fn is_covered(&self, model: &Model, operand: usize, axis: usize, affine: &Affine) -> bool {
-        let (Some(index), own) = (affine.bare(), model.operands[operand].axes.get(axis)) else { return false };
+        affine.bare().is_some_and(|index| self.covers(model, operand, axis, index))
+    }
+
+    /// Whether an index's range comes from an axis, or the reverse.
+    pub fn covers(&self, model: &Model, operand: usize, axis: usize, index: usize) -> bool {
+        let own = model.operands[operand].axes.get(axis);
         let starts_at_zero = own.is_none_or(|&own| match &model.indices[own].range {
             Range::Given(start, _) => start.constant() == Some(0),
             _ => true,

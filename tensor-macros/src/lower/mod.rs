@@ -5,8 +5,10 @@
 //! time puts them back together, a few rows at a time, where that keeps temporaries in cache. What has to hold of
 //! the subscripts before any of them runs is in [`limits`].
 
+pub mod bounds;
 mod lift;
 pub mod limits;
+pub mod quotient;
 mod reduce;
 pub mod stage;
 mod statement;

@@ -7,19 +7,28 @@ use proc_macro2::Span;
 use syn::{BinOp, Lit};
 
 use super::lift::Lowering;
+use super::quotient::Quotient;
 use super::stage::{Element, Work};
-use crate::check::build::{branch, reduce};
+use crate::check::build::{binary, branch, index, method, reduce};
 use crate::check::methods::Typed;
 use crate::check::model::Model;
 use crate::check::tree::{Expr, Op, Reducer, Reduction};
 use crate::normalise::compound::Purpose;
 use crate::normalise::{Guard, Hoist};
+use crate::syntax::tokens::text;
 
 /// The factors of a product, from left to right. What is in brackets is one.
 fn factors(expr: &Expr) -> Vec<Expr> {
     fn flattened(expr: &Expr) -> Vec<Expr> {
         match expr.op {
             Op::Binary(BinOp::Mul(_)) => expr.args.iter().flat_map(flattened).collect(),
+            // A float that divides a product goes with its last factor, as one that multiplies it does.
+            Op::Binary(op @ BinOp::Div(_)) if expr.args[1].is_fixed() && is_float(&expr.args[1]) => {
+                let mut all = flattened(&expr.args[0]);
+                let last = all.pop().expect("a product has factors");
+                all.push(Expr::new(Op::Binary(op), [last, expr.args[1].clone()], expr.span));
+                all
+            }
             Op::Block(true) if expr.args.len() == 1 && !matches!(expr.args[0].op, Op::Binary(BinOp::Mul(_))) => {
                 flattened(&expr.args[0])
             }
@@ -59,6 +68,17 @@ fn is_floating(expr: &Expr) -> bool {
         && !expr.any(|part| matches!(part.op, Op::Cast(_) | Op::If | Op::Let(..)))
 }
 
+/// Whether the text shows that a value is a float.
+fn is_float(expr: &Expr) -> bool {
+    is_floating(expr) || expr.stored_type().is_some_and(|ty| ["f32", "f64"].contains(&text(ty).as_str()))
+}
+
+/// Whether each of several factors lacks some index. One with every index is as large as the whole loop, so nothing is
+/// gained by storing it or by pairing.
+fn are_smaller(factors: &[Expr], indices: &BTreeSet<usize>) -> bool {
+    (2..=32).contains(&factors.len()) && factors.iter().all(|factor| factor.indices().len() < indices.len())
+}
+
 fn times(left: Expr, right: Expr) -> Expr {
     Expr::binary(BinOp::Mul(Default::default()), left, right)
 }
@@ -88,6 +108,17 @@ impl Hoist for Lowering<'_> {
     }
 
     fn reduction(&mut self, mut expr: Expr, guard: &Guard) -> Expr {
+        // The two passes of `logsumexp` share the reductions in its terms. By rows, only a few rows of those are held.
+        if let (Reduction { reducer: Reducer::LogSumExp, indices, text, .. }, [body, filter]) =
+            (expr.reduction(), &expr.args[..])
+            && indices.len() > 1
+            && body.any(|part| matches!(part.op, Op::Reduce(_)))
+        {
+            let over = |indices: &[usize], body, filter| {
+                reduce(Reducer::LogSumExp, indices.to_vec(), body, filter, text).at(expr.span)
+            };
+            expr = over(&indices[..1], over(&indices[1..], body.clone(), filter.clone()), Expr::truth(expr.span));
+        }
         // Only the first varying range is sure to be evaluated.
         let inside = guard.inside(expr.reduction());
         for n in (2..expr.args.len()).rev() {
@@ -104,16 +135,19 @@ impl Hoist for Lowering<'_> {
         let Some(condition) = guard.condition(self.model, &expr, wraps).filter(|_| expr.args.len() == 2) else {
             return expr;
         };
-        let (mut body, filter) = (expr.args[0].clone(), condition.and(expr.args[1].clone()));
-        if reducer.gives_position() && !filter.is_truth() {
-            return expr;
+        if reducer.gives_position() && !(condition.is_truth() && expr.args[1].is_truth()) {
+            return if condition.is_truth() && !guard.is_conditional() { self.filtered_position(expr) } else { expr };
         }
+        let (mut body, filter) = (expr.args[0].clone(), condition.and(expr.args[1].clone()));
         if !filter.is_truth() {
             body = Expr::new(Op::If, [filter, body, Expr::leaf(Op::Identity(reducer.clone()), expr.span)], expr.span);
         }
         let kept: BTreeSet<usize> = body.indices().into_iter().filter(|index| !reduced.contains(index)).collect();
         let all: BTreeSet<usize> = kept.iter().chain(reduced).copied().collect();
-        self.lift_invariants(&mut body, &all);
+        // The factors of a product are lifted one by one. Several together would be stored as their outer product.
+        if !(reducer.adds() && are_smaller(&varying_factors(&body), &all)) {
+            self.lift_invariants(&mut body, &all);
+        }
         // A temporary over every index exists only a few rows at a time if the first index is kept until the end.
         let is_whole =
             |part: &Expr| part.operand().is_some_and(|own| self.model.is_lifted(own)) && part.indices() == all;
@@ -153,22 +187,42 @@ impl Hoist for Lowering<'_> {
             if self.model.affine(subscript, guard.is_conditional()).is_none()
                 && let Some(condition) = guard.condition(self.model, subscript, false)
             {
+                let (quotient, known) =
+                    (Quotient::of(self.model, subscript).filter(|_| condition.is_truth()), self.stages.len());
                 *subscript = self.lift(branch(condition, subscript.clone(), Expr::integer(0, subscript.span)));
+                if let Some(table) = self.stages[known..].last_mut() {
+                    table.quotient = quotient;
+                }
             }
         }
     }
 }
 
 impl Lowering<'_> {
+    /// Hoists `argmin` or `argmax` with a filter. What fails the filter counts as the identity. That is chosen only if
+    /// every value is the identity, and then the first candidate, which is later, is the answer.
+    fn filtered_position(&mut self, mut expr: Expr) -> Expr {
+        let (Reduction { reducer, indices, text, .. }, span) = (expr.reduction().clone(), expr.span);
+        let [body, filter] = [0, 1].map(|n| expr.args[n].clone());
+        let masked = branch(filter.clone(), body, Expr::leaf(Op::Identity(reducer.clone()), span));
+        let [best, first] = [
+            reduce(reducer, indices.clone(), masked, Expr::truth(span), &text),
+            reduce(Reducer::Min, indices.clone(), index(indices[0], span), filter, "the first candidate"),
+        ]
+        .map(|part| self.primitive(part.at(span), &Guard::default()));
+        // With no candidate, a search of nothing reports that.
+        expr.args = vec![Expr::integer(0, span), Expr::new(Op::Not, [Expr::truth(span)], span)];
+        let is_found = binary(first.clone(), "<", Expr::integer(i64::MAX, span));
+        branch(is_found, method("max", [best, first]), expr)
+    }
+
     /// The factors as accesses, if their sum is best run as a product.
     fn product(&mut self, factors: Vec<Expr>, indices: &BTreeSet<usize>) -> Option<Vec<Expr>> {
         let is_load = |this: &Self, factor: &Expr| {
             matches!(factor.op, Op::Access(_)) && Element::of(this.model, factor, false).is_load()
         };
-        // A factor with every index is as large as the whole loop, so nothing is gained by storing it or by pairing.
-        let all_smaller = factors.iter().all(|factor| factor.indices().len() < indices.len());
         let is_pair = factors.len() == 2 && factors.iter().all(|factor| is_load(self, factor));
-        if !(is_pair || (all_smaller && (2..=32).contains(&factors.len()))) {
+        if !(is_pair || are_smaller(&factors, indices)) {
             return None;
         }
         Some(

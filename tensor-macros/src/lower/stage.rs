@@ -1,9 +1,12 @@
 //! One loop nest, and the arguments that its body needs.
 
 use std::collections::BTreeSet;
+use std::mem::discriminant;
 
 use proc_macro2::Span;
 
+use super::bounds::{Bound, bounds};
+use super::quotient::Quotient;
 use crate::check::affine::Affine;
 use crate::check::model::{Model, Range};
 use crate::check::tree::{Expr, Mode, Op, Reducer};
@@ -28,6 +31,10 @@ pub struct Stage {
     pub updates: bool,
     /// In terms of the loads.
     pub body: Expr,
+    /// Outside these, the body gives its reduction's identity.
+    pub bounds: Vec<Bound>,
+    /// What it computes, if that is a subscript of this kind.
+    pub quotient: Option<Quotient>,
 }
 
 pub enum Work {
@@ -145,6 +152,7 @@ impl Loader<'_> {
                 *expr = Expr::leaf(Op::Old, expr.span);
             }
             Op::Access(access) => {
+                let conditional = conditional && !self.model.is_harmless(expr);
                 let element = Element::of(self.model, expr, conditional);
                 let outer = element.indices.iter().all(|index| self.indices.contains(index));
                 if outer && element.is_load() && !(conditional && self.guards == MAX_GUARDS) {
@@ -203,6 +211,14 @@ impl Stage {
         mut body: Expr,
     ) -> Self {
         let indices = kept.iter().chain(&reduced).copied().collect();
+        let bounds = match (&work, &body.op, &body.args[..]) {
+            (Work::Reduce(reducer), Op::If, [filter, _, Expr { op: Op::Identity(own), .. }])
+                if !reducer.gives_position() && discriminant(own) == discriminant(reducer) =>
+            {
+                bounds(model, filter, &reduced)
+            }
+            _ => Vec::new(),
+        };
         // A guarded load is checked after the body has run, and a loop might never end on its stand-in value.
         let guards = if body.any(|part| matches!(part.op, Op::While(_))) { MAX_GUARDS } else { 0 };
         let mut loader = Loader { model, indices, store: Some(store), updates: false, loads: Vec::new(), guards };
@@ -227,6 +243,8 @@ impl Stage {
             work,
             updates: loader.updates,
             body,
+            bounds,
+            quotient: None,
         }
     }
 

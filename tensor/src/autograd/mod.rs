@@ -17,6 +17,7 @@ pub(crate) mod leaf;
 mod operand;
 mod ops;
 pub(crate) mod params;
+mod ragged;
 mod scalar;
 mod var;
 
@@ -36,5 +37,6 @@ pub(crate) mod generated {
     pub use super::params::checkpoint::Loader;
     pub use super::params::child;
     pub use super::params::containers::{load_variant, save_variant, saved_variant};
+    pub use super::ragged::steps_of;
     pub use super::scalar::*;
 }

@@ -27,6 +27,7 @@ use crate::plan::cost::{is_small_program, is_small_stage};
 use crate::plan::device::recipe::Recipe;
 use crate::plan::display::{Plan, describe};
 use crate::plan::schedule::Schedule;
+use crate::plan::tally;
 use crate::plan::target::{Capabilities, Level, Overrides, Target};
 use crate::storage::RawBuffer;
 use arrayvec::ArrayVec;
@@ -217,7 +218,9 @@ impl<'a> Launch<'a> {
         let problem =
             Problem { loops, operands, tasks: &tasks, formulas: &formulas, allocations: &allocations, checks };
         let target = Target { device, ..Target::cpu() };
-        user(&problem, target, &*cached(&problem, target)?)
+        let schedule = cached(&problem, target)?;
+        tally::note(loops, &schedule);
+        user(&problem, target, &schedule)
     }
 
     #[inline(always)]

@@ -83,8 +83,6 @@ impl Call<'_> {
     /// # Safety
     /// The call is as a macro wrote it: the code and the types are those of the description, the operands
     /// that it writes are exclusive, and each stage of kind `Map` stores every element at most once.
-    // Inlined, the description is a constant, and little is left of a small call but its direct forms.
-    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub unsafe fn run(&self, spans: &mut [Span], outcomes: &mut [Outcome]) -> Result<(), Error> {
         if self.on.is_some() || Overrides::current().strategy.is_some() || !self.sizes().recall(spans) {

@@ -6,19 +6,52 @@ use super::capture::{Averaged, Stored};
 use crate::base::{DType, Element, OrPanic};
 use crate::exec::cpu::body::context::{Context, Report};
 use crate::exec::cpu::body::stream::Types;
+use crate::exec::cpu::direct::totals::{self, Totals};
 use crate::ir::ranges::Span;
 use crate::math::Isa;
 use crate::math::methods::{Arithmetic, Compare, Floating, Real};
 use crate::math::monoid::{Extreme, Monoid};
 
 pub use crate::exec::cpu::body::table::Table;
-pub use crate::math::summation::Total;
 
-/// A reduction's total with one more value. If the caller `checks`, it is a fault for integers to overflow.
+/// The total of nothing.
 #[inline(always)]
-pub fn absorb<C: Element, M: Monoid<C>>(context: &Context, checks: bool, total: Total<C, M>, value: C) -> Total<C, M> {
-    context.total_overflows(checks && total.overflows(context.isa, value));
-    total.with(context.isa, value)
+pub fn total<M: Monoid<C>, C: Element>() -> Totals<C, M, 1> {
+    // SAFETY: It has one lane.
+    unsafe { totals::totals(1) }
+}
+
+/// Adds a value to a total. If the caller `checks`, it is a fault for integers to overflow.
+#[inline(always)]
+pub fn absorb<M: Monoid<C>, C: Element>(context: &Context, checks: bool, value: C, total: &mut Totals<C, M, 1>) {
+    totals::advance(total);
+    // SAFETY: All totals have a first lane.
+    unsafe { totals::absorb(context, checks, (total, 0), value) }
+}
+
+/// A total's value.
+#[inline(always)]
+pub fn result<M: Monoid<C>, C: Element>(total: &Totals<C, M, 1>) -> C {
+    // SAFETY: All totals have a first lane.
+    unsafe { totals::result(total, 0) }
+}
+
+/// `&&`, with no branch.
+#[inline(always)]
+pub fn both(left: bool, right: bool) -> bool {
+    left & right
+}
+
+/// `||`, with no branch.
+#[inline(always)]
+pub fn either(left: bool, right: bool) -> bool {
+    left | right
+}
+
+/// One of two values, with no branch.
+#[inline(always)]
+pub fn select<V>(condition: bool, chosen: V, otherwise: V) -> V {
+    std::hint::select_unpredictable(condition, chosen, otherwise)
 }
 
 /// The best position so far of `argmin` or `argmax`, with its value.

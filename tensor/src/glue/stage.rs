@@ -9,7 +9,7 @@ use crate::exec::cpu::body::table::Table;
 use crate::exec::cpu::contract::products::Products;
 use crate::exec::cpu::reduce::arg_reduce::finder;
 use crate::exec::cpu::reduce::combine::{Assigner, Combine, combiner};
-use crate::exec::cpu::reduce::fold::{Fold, folder};
+use crate::exec::cpu::reduce::fold::{Fold, shared_folder};
 use crate::ir::ranges::Span;
 use crate::ir::view::{Usage, View};
 use crate::layout::Rank;
@@ -63,7 +63,7 @@ pub fn gives<S, C>(_: Types<S, C>, _: impl FnOnce() -> C) {}
 /// The reduction of an operand's compute type by `M`.
 #[inline]
 pub fn fold<M: Monoid<C>, S, C: Element>(_: Types<S, C>) -> &'static dyn Fold {
-    folder::<C, M>()
+    shared_folder::<C, M>()
 }
 
 /// The position of the extreme.

@@ -284,9 +284,9 @@ impl Nest {
         joins
     }
 
-    /// Cuts the last axis into runs of `len`, which divides it, and adds an axis for the runs.
-    pub fn split_last(&mut self, len: usize) {
-        let inner = self.axes.last_mut().expect("there is an axis to split");
+    /// Cuts an axis into runs of `len`, which divides it, and adds a last axis for the runs.
+    pub fn split(&mut self, axis: usize, len: usize) {
+        let inner = &mut self.axes[axis];
         let steps = inner.steps.iter().map(|step| step.wrapping_mul(len as isize)).collect();
         let outer = Axis { len: inner.len / len, steps, ..*inner };
         inner.len = len;

@@ -29,6 +29,25 @@ pub struct Operand {
     pub role: Role,
     /// Unless it is borrowed, the index whose range each axis covers.
     pub axes: &'static [usize],
+    /// What it holds, if that is a subscript of this kind.
+    pub quotient: Option<Quotient>,
+}
+
+/// `rest + scale * ((index + shift) / divisor)`.
+#[derive(Debug)]
+pub struct Quotient {
+    /// The index that is divided.
+    pub index: usize,
+    /// What is added to it first.
+    pub shift: Number,
+    /// What it is divided by.
+    pub divisor: Number,
+    /// Whether that rounds down, and not towards zero.
+    pub floors: bool,
+    /// The coefficient of the quotient.
+    pub scale: Number,
+    /// The other terms.
+    pub rest: Affine,
 }
 
 impl Operand {
@@ -205,6 +224,33 @@ pub struct Part {
     pub loops: &'static [usize],
     /// A rough count of the scalar instructions for each of its values.
     pub cost: usize,
+    /// Whether the innermost of those loops vectorises.
+    pub vectorises: bool,
+}
+
+/// The variant of a direct form whose short loops are unrolled.
+#[derive(Debug)]
+pub struct Unrolled {
+    /// The indices that it needs to start at zero, and to have one length.
+    pub indices: &'static [usize],
+    /// The lengths that it is compiled for.
+    pub lens: &'static [usize],
+    /// Operands, each with a count. It needs that many last axes to have that range too, and those and the axis before
+    /// them to be dense.
+    pub packed: &'static [(usize, usize)],
+}
+
+/// The variant of a direct form that runs an index in strips, with a loop over their lanes innermost.
+#[derive(Debug)]
+pub struct Lanewise {
+    /// The index.
+    pub index: usize,
+    /// The operands whose last axes it needs to be dense, each with a count of zero.
+    pub packed: &'static [(usize, usize)],
+    /// The stages that are inlined, and last, its own.
+    pub parts: &'static [Part],
+    /// Whether it is a scatter of rows along that index.
+    pub by_rows: bool,
 }
 
 /// One loop nest: `store = reduce(body(loads))`, at every point of a box of indices.
@@ -228,6 +274,10 @@ pub struct Stage {
     pub cost: usize,
     /// If it has a direct form: the stages that are inlined there, and last, itself.
     pub direct: &'static [Part],
+    /// That form with its short loops unrolled.
+    pub unrolled: Option<Unrolled>,
+    /// That form in strips.
+    pub lanewise: Option<Lanewise>,
 }
 
 /// An argument of a stage's body.

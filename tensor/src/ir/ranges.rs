@@ -52,6 +52,11 @@ pub(crate) struct Ranges<'a> {
     pub spans: &'a mut [Span],
 }
 
+/// Whether a loop nest may have that many positions.
+pub(crate) fn is_countable(volume: usize) -> bool {
+    volume as i128 <= LIMIT
+}
+
 impl Ranges<'_> {
     #[inline]
     pub fn value(&self, value: Number) -> i64 {
@@ -257,10 +262,10 @@ impl Ranges<'_> {
         Err(Error::index(OPERATION, detail))
     }
 
-    /// Refuses a stage that has more positions than can be counted.
-    pub fn check_volume(&self, stage: &Stage) -> Result<(), Error> {
-        match stage.indices().map(|index| self.spans[index].len.max(1)).try_fold(1, usize::checked_mul) {
-            Some(volume) if volume as i128 <= LIMIT => Ok(()),
+    /// Refuses a stage if these of its indices have more positions than can be counted.
+    pub fn check_volume(&self, stage: &Stage, indices: impl IntoIterator<Item = usize>) -> Result<(), Error> {
+        match indices.into_iter().map(|index| self.spans[index].len.max(1)).try_fold(1, usize::checked_mul) {
+            Some(volume) if is_countable(volume) => Ok(()),
             _ => Err(overflow(format_args!("the number of steps in `{}`", stage.text))),
         }
     }

@@ -6,7 +6,7 @@ use num_complex::Complex;
 
 use super::Isa;
 use super::methods::Arithmetic;
-use super::monoid::{Monoid, Sum};
+use super::monoid::Monoid;
 use crate::base::{DType, Element};
 
 /// The running result of the monoid `M`. A sum of floats has twice their precision: singles are added as doubles,
@@ -121,59 +121,4 @@ pub(crate) fn kahan<C: Arithmetic>(isa: Isa, sum: C, error: C, value: C) -> (C, 
     let new = sum + addend;
     let lost = addend - (new - sum);
     (new, if C::is_finite(isa, lost) { lost } else { C::ZERO })
-}
-
-/// The running result of the monoid `M` in a direct loop. A few floats are added plainly, as a user's loop would add
-/// them, and the sums of such runs go to a [`Total`].
-pub struct Accumulator<C, M> {
-    recent: C,
-    /// How many more values end the run, and whether one has ended.
-    left: usize,
-    has_earlier: bool,
-    earlier: Total<C, M>,
-}
-
-impl<C: Element, M: Monoid<C>> Accumulator<C, M> {
-    const RUN: usize = 32;
-
-    /// The result of nothing.
-    #[inline(always)]
-    pub fn empty() -> Self {
-        Self { recent: M::identity(), left: Self::RUN, has_earlier: false, earlier: Total::empty() }
-    }
-
-    #[inline(always)]
-    fn advance(&mut self, isa: Isa, recent: C) {
-        (self.recent, self.left) = (recent, self.left.wrapping_sub(1));
-        if const { M::OPERATOR.drifts(C::DTYPE) } && self.left == 0 {
-            std::hint::cold_path();
-            (self.earlier, self.recent) = (self.earlier.with(isa, recent), M::identity());
-            (self.left, self.has_earlier) = (Self::RUN, true);
-        }
-    }
-
-    /// Takes one more value, and says whether that wrapped.
-    #[inline(always)]
-    pub fn absorb(&mut self, isa: Isa, value: C) -> bool {
-        let overflows = M::overflows(isa, self.recent, value);
-        self.advance(isa, M::absorb(isa, self.recent, value));
-        overflows
-    }
-
-    /// The result.
-    #[inline(always)]
-    pub fn get(&self, isa: Isa) -> C {
-        if self.has_earlier { self.earlier.with(isa, self.recent).get() } else { self.recent }
-    }
-}
-
-impl<C: Arithmetic> Accumulator<C, Sum> {
-    /// Adds a product, and says whether anything wrapped.
-    #[inline(always)]
-    pub fn add_product(&mut self, isa: Isa, left: C, right: C) -> bool {
-        let overflows =
-            C::mul_overflows(isa, left, right) | C::add_overflows(isa, self.recent, C::wrapping_mul(isa, left, right));
-        self.advance(isa, C::accumulate(isa, left, right, self.recent));
-        overflows
-    }
 }

@@ -10,7 +10,7 @@ use crate::exec::cpu::code::Code;
 use crate::exec::cpu::direct::any_rank::Planar;
 use crate::exec::cpu::direct::plane::{DirectFind, DirectFold, DirectScan};
 use crate::exec::cpu::reduce::arg_reduce::finder;
-use crate::exec::cpu::reduce::fold::folder;
+use crate::exec::cpu::reduce::fold::shared_folder;
 use crate::exec::cpu::reduce::scan::Scanner;
 use crate::exec::launch::{Launch, Outcome};
 use crate::glue::capture::declared;
@@ -128,7 +128,7 @@ impl<'a> Over<'a> {
         &self,
         x: &TensorRef<T, R>,
     ) -> Tensor<C, S> {
-        let (fold, planar) = (folder::<C, M>(), &DirectFold::<T, C, M>(PhantomData));
+        let (fold, planar) = (shared_folder::<C, M>(), &DirectFold::<T, C, M>(PhantomData));
         // SAFETY: A monoid gives what it takes, which is the compute type of `T` or else what the body gives.
         unsafe {
             if const { same::<T::Compute, C>() } {

@@ -54,7 +54,8 @@ impl<'a> Factors<'a> {
     /// Has `user` take the product's shape: the batch, then the rows and the columns of the factors that are not vectors.
     #[inline(always)]
     fn with_shape<V>(&self, user: impl FnOnce(&[usize]) -> V) -> V {
-        let (a, b, mut shape) = (self.left.shape, self.right.shape, PerAxis::new());
+        let (a, b) = (self.left.shape, self.right.shape);
+        let mut shape = PerAxis::new();
         for back in (2..a.len().max(b.len())).rev() {
             let [first, second] = [a, b].map(|own| own.len().checked_sub(back + 1).map_or(1, |axis| own[axis]));
             shape.push(if first == 1 { second } else { first });
@@ -77,7 +78,8 @@ impl<'a> Factors<'a> {
         let Self { name, ref left, ref right } = *self;
         let (rows, columns) = (usize::from(left.shape.len() > 1), usize::from(right.shape.len() > 1));
         // The stage's axes are the result's, and then the summed one. Each operand is given a step along all of them.
-        let (mut lens, mut strides) = (PerAxis::new(), [PerAxis::new(), PerAxis::new(), PerAxis::new()]);
+        let mut lens = PerAxis::new();
+        let mut strides = [const { PerAxis::new_const() }; 3];
         shape.iter().for_each(|&len| lens.push(len));
         lens.push(left.shape[left.shape.len() - 1]);
         for back in (0..lens.len()).rev() {

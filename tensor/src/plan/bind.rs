@@ -48,6 +48,11 @@ impl<'a> Binder<'a> {
         Self { ranges, spans, hulls, loops }
     }
 
+    /// The number of combinations of some indices in a chunk.
+    pub fn volume(&self, indices: &[usize]) -> usize {
+        indices.iter().fold(1, |volume, &index| volume.saturating_mul(self.spans[index].len))
+    }
+
     fn is_cut(&self, index: usize) -> bool {
         self.loops.iter().any(|axis| axis.indices.contains(&index))
     }
@@ -151,8 +156,15 @@ impl<'a> Binder<'a> {
         let add = |sum: &mut isize, times: isize| *sum = sum.wrapping_add(scale.wrapping_mul(times));
         add(&mut nest.origin[form], self.spans[index].start as isize);
         add(&mut nest.axes[along].steps[form], (self.spans[index].len > 1).into());
-        for (outer, own) in nest.outer.iter_mut().zip(self.loops).filter(|(_, own)| own.indices.contains(&index)) {
-            add(&mut outer.steps[form], if outer.len > 1 { own.chunk as isize } else { 0 });
+        self.each_chunking(nest, index, |outer, chunk| add(&mut outer.steps[form], chunk));
+    }
+
+    /// Visits each loop around a nest that moves it along an index, with the length of its chunks.
+    pub fn each_chunking(&self, nest: &mut Nest, index: usize, mut visit: impl FnMut(&mut Axis, isize)) {
+        for (outer, own) in nest.outer.iter_mut().zip(self.loops) {
+            if own.indices.contains(&index) && outer.len > 1 {
+                visit(outer, own.chunk as isize);
+            }
         }
     }
 
@@ -168,7 +180,7 @@ impl<'a> Binder<'a> {
     }
 
     /// Adds `scale * (affine - start)` to a form. Its parts may wrap; their sum was checked.
-    fn affine(&self, nest: &mut Nest, order: &[usize], form: usize, affine: &Affine, start: i64, scale: isize) {
+    pub fn affine(&self, nest: &mut Nest, order: &[usize], form: usize, affine: &Affine, start: i64, scale: isize) {
         let offset = self.ranges.value(affine.offset).wrapping_sub(start) as isize;
         nest.origin[form] = nest.origin[form].wrapping_add(offset.wrapping_mul(scale));
         for &(index, coefficient) in affine.terms {

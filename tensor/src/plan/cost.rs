@@ -4,21 +4,23 @@
 //! tell apart forms that differ by half or more.
 
 use super::buffer::Buffer;
+use super::direct::{STRIP, Variant};
 use super::roles::{Roles, Side};
 use super::schedule::{Method, Run, Step};
 use super::target::{Overrides, Strategy, Target};
 use crate::base::DType;
 use crate::ir::collisions::FEW_WRITES;
-use crate::ir::nest::{Flow, Nest, Port};
+use crate::ir::nest::{Flow, Nest, Port, Source};
 use crate::ir::problem::Broadcasting;
-use crate::ir::program::{Access, Index, IndexRange, Part, Position, Program, Role, Stage, StageKind};
+use crate::ir::program::{Access, Index, IndexRange, Number, Part, Position, Program, Role, Stage, StageKind};
 use crate::ir::ranges::{Ranges, Span};
 use crate::ir::view::View;
 use crate::plan::cpu::blocking::is_staged;
 
 /// Up to this many, looking for a plan and setting up its blocks takes longer than the direct form.
 pub(crate) const SMALL: usize = 2048;
-/// That is so only while every loop is too short for vectors to make up for it.
+/// That is so only while every loop is too short for vectors to make up for it. A range that the caller computes is
+/// likely to need another plan next time, so it may be longer, and doubles the allowance.
 const VECTOR_LOOP: usize = 96;
 /// The most operands of a small call.
 pub(crate) const SMALL_OPERANDS: usize = 32;
@@ -27,8 +29,11 @@ pub(crate) const DIRECT_PORTS: usize = 8;
 
 /// A body's cost stands for a loop of unknown length from here on. Both forms run that alike.
 const LOOPS: usize = 512;
-/// Starting a loop, a call of a vector loop, a piece of a boundary or a gather, and a block.
+/// Each step of a long reduction waits for the last, in which time this many could have run.
+const CHAINED: usize = 8;
+/// Starting a loop, one over lanes, a call of a vector loop, a piece of a boundary or a gather, and a block.
 const LOOP: f64 = 6.0;
+const LANES: f64 = 25.0;
 const ROW: f64 = 60.0;
 const PIECE: f64 = 250.0;
 const BLOCK: f64 = 1000.0;
@@ -70,40 +75,35 @@ pub(crate) fn is_small_stage(stage: &Broadcasting<'_>, operands: &[View<'_>], ov
                 && operands.iter().all(is_dense)))
 }
 
-/// Whether a direct form that ends in this stage gives the results that are promised. Halves have to be scattered
-/// in a wider copy, so that each rounds once.
-#[inline]
-pub(crate) fn suits_direct(stage: &Stage, types: &[DType]) -> bool {
-    let stored = types[stage.store.operand];
-    stage.kind != StageKind::Scatter || stored == stored.compute()
-}
-
 /// Whether a program goes straight to its direct forms. No element then gets many writes, and no range is empty.
 #[inline]
 pub(crate) fn is_small_program(ranges: &Ranges<'_>, types: &[DType], overrides: Overrides) -> bool {
     let program = ranges.program;
-    let is_short = |(index, span): (&Index, &Span)| {
-        (1..VECTOR_LOOP).contains(&span.len) || matches!(index.range, IndexRange::Varying)
+    let is_computed = |index: &Index| {
+        matches!(index.range, IndexRange::Given(Number::Slot(_), _) | IndexRange::Given(_, Number::Slot(_)))
     };
-    let mut room = SMALL * program.statements.len();
+    let is_short = |(index, span): (&Index, &Span)| {
+        matches!(index.range, IndexRange::Varying) || (span.len > 0 && (span.len < VECTOR_LOOP || is_computed(index)))
+    };
+    let mut room = SMALL * program.statements.len() * if program.indices.iter().any(is_computed) { 2 } else { 1 };
     overrides.strategy.is_none()
         && program.operands.len() <= SMALL_OPERANDS
         && program.indices.iter().zip(&*ranges.spans).all(is_short)
         && program.statements.iter().all(|statement| !program.stages[statement.stages.end - 1].direct.is_empty())
         && program.stages.iter().all(|stage| {
             let fits = |part: &Part| {
-                let volume = ranges.volume(part.loops.iter().copied());
+                let (volume, stored) = (ranges.volume(part.loops.iter().copied()), types[stage.store.operand]);
                 let left = room.checked_sub(volume.saturating_mul(part.cost));
                 left.inspect(|&left| room = left).is_some()
-                    && (stage.kind != StageKind::Scatter || volume <= FEW_WRITES)
+                    && (stage.kind != StageKind::Scatter || (volume <= FEW_WRITES && stored == stored.compute()))
             };
-            stage.kind != StageKind::CheckedMap && suits_direct(stage, types) && stage.direct.iter().all(fits)
+            stage.kind != StageKind::CheckedMap && stage.direct.iter().all(fits)
         })
 }
 
-/// The scalar instructions of the direct form that ends in a stage.
-pub(super) fn direct(ranges: &Ranges<'_>, buffers: &[Buffer], root: &Stage) -> f64 {
-    let part = |&Part { stage, loops, cost }: &Part| {
+/// The scalar instructions of a variant of the direct form that ends in a stage.
+pub(super) fn direct(ranges: &Ranges<'_>, buffers: &[Buffer], root: &Stage, variant: Variant) -> f64 {
+    let part = |&Part { stage, loops, cost, vectorises }: &Part| {
         let (stage, Some(&inner)) = (&ranges.program.stages[stage], loops.last()) else { return cost as f64 };
         let len = ranges.spans[inner].len;
         // A long loop that takes a cache line at each step waits for it.
@@ -117,24 +117,40 @@ pub(super) fn direct(ranges: &Ranges<'_>, buffers: &[Buffer], root: &Stage) -> f
         };
         let far = if len < 256 { 0 } else { stage.reads().chain([&stage.store]).filter(is_far).count() };
         let volume: f64 = loops.iter().map(|&index| ranges.spans[index].len as f64).product();
-        let cost = if stage.cost >= LOOPS { cost - stage.cost + 64 } else { cost };
-        volume * ((cost + 8 * far) as f64 + LOOP / len as f64)
+        let cost = if stage.cost >= LOOPS { cost.saturating_sub(stage.cost) + 64 } else { cost };
+        let is_lane = variant == Variant::Lanewise && root.lanewise.as_ref().is_some_and(|own| own.index == inner);
+        let is_short =
+            variant != Variant::Plain && root.unrolled.as_ref().is_some_and(|own| own.indices.contains(&inner));
+        volume
+            * match () {
+                // What is left over from whole vectors is run a lane at a time.
+                () if vectorises => {
+                    let scalar = (len % 4) as f64 / len as f64;
+                    cost as f64 * (0.25 + 0.75 * scalar) + LANES / len.min(STRIP) as f64
+                }
+                () if is_lane => (cost + 2 + 8 * far) as f64 + LANES / len as f64,
+                () if is_short && variant != Variant::Lanewise => cost as f64 / 6.0,
+                () if len >= 32 && stage.reduced.contains(&inner) => (cost + 8 * far).max(CHAINED) as f64,
+                () => (cost + 8 * far) as f64 + LOOP / len as f64,
+            }
     };
-    root.direct.iter().map(part).sum()
+    variant.parts(root).iter().map(part).sum()
 }
 
 /// The same for planned steps. The first block of each is left out, as [`SMALL`] stands for that.
 pub(super) fn staged(program: &Program, steps: &[Step]) -> f64 {
     let step = |step: &Step| match step {
         Step::Loop(own) => own.chunks() as f64 * staged(program, &own.bodies[0]),
-        Step::Run(run) => run_cost(run, program.stages[run.stage].cost),
+        Step::Run(run) => run_cost(run, &program.stages[run.stage]),
     };
     steps.iter().map(step).sum()
 }
 
-fn run_cost(Run { nest, method, .. }: &Run, cost: usize) -> f64 {
+fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage) -> f64 {
     let volume: f64 = nest.axes.iter().map(|axis| axis.len as f64).product();
-    let body = if cost >= LOOPS { 64.0 } else { cost as f64 / 4.0 };
+    // A body that looks elements up does not vectorise.
+    let lanes = if nest.ports.iter().any(|port| matches!(port.source, Source::Table(_))) { 1.0 } else { 4.0 };
+    let body = if cost >= LOOPS { 64.0 } else { cost as f64 / lanes };
     let matrices = |roles: &Roles, each: f64| volume * body / 4.0 + roles.len(nest, Side::Batch) as f64 * each;
     let (blocking, rows) = match method {
         Method::Staged(map) => (map.staging.blocking, 0.0),
@@ -157,14 +173,15 @@ fn run_cost(Run { nest, method, .. }: &Run, cost: usize) -> f64 {
         };
         match () {
             () if port.flow == Flow::Fixed => 0.0,
-            () if moves(0, true) => 12.0,
+            () if moves(0, true) => 20.0,
             () if moves(1, true) || (moves(0, false) && moves(1, false)) => 1.0 + PIECE / width,
             () if moves(0, false) => 1.0 + 30.0 / width,
-            () if is_staged(nest, port, blocking.flat) => 1.5 + 10.0 / width,
+            // A block in which no edge moves is used where it lies.
+            () if is_staged(nest, &Port { edges: 0..0, ..port.clone() }, blocking.flat) => 1.5 + 10.0 / width,
             () => 0.3,
         }
     };
-    let calls = if blocking.flat { rows } else { rows + ROW };
+    let calls = if blocking.flat || stage.kind == StageKind::Product { rows } else { rows + ROW };
     let blocks = (volume / (width * blocking.rows as f64) - 1.0).max(0.0);
     volume * (body + nest.ports.iter().map(staging).sum::<f64>() + calls / width) + blocks * BLOCK
 }

@@ -4,6 +4,7 @@ use std::fmt::{self, Debug, Display, Write};
 
 use super::arena::{Arena, Temporary};
 use super::bind::axis_order;
+use super::direct::Variant;
 use super::pairing::members;
 use super::schedule::{Label, Method, Run, Schedule, Step, Uses};
 use crate::base::Error;
@@ -150,8 +151,8 @@ impl Printer<'_> {
             return Ok(());
         }
         let loops = match (ranges.zip(stage), &run.method) {
-            (Some((ranges, stage)), Method::Direct(_)) => {
-                let (own, inlined) = stage.direct.split_last().expect("a direct form has its own stage");
+            (Some((ranges, stage)), Method::Direct(plan)) => {
+                let (own, inlined) = plan.variant.parts(stage).split_last().expect("a direct form has its own stage");
                 inlined.iter().for_each(|part| {
                     self.plan.line(format_args!("  inlined: {}", ranges.program.stages[part.stage].text))
                 });
@@ -183,7 +184,11 @@ fn detail(method: &Method, nest: &Nest) -> String {
         format!("in blocks of {rows} by {cols}{}", if transposing { " for a transposed operand" } else { "" })
     };
     match method {
-        Method::Direct(_) => "as a plain loop nest".to_owned(),
+        Method::Direct(own) => match own.variant {
+            Variant::Plain => "as a plain loop nest".to_owned(),
+            Variant::Unrolled(len) => format!("with its loops of {len} unrolled"),
+            Variant::Lanewise => "with vectors along its innermost loop".to_owned(),
+        },
         Method::Staged(map) => blocks(map.staging.blocking),
         Method::Copy(own) | Method::Identity(own) => blocks(own.blocking),
         Method::NoCandidate => "which has nothing to choose from".to_owned(),

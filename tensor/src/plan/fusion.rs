@@ -22,10 +22,13 @@ const RUN: usize = 2048;
 /// A product packs the factor that all chunks share once for each. These many rows pay for a small and a large one.
 const ROWS: [usize; 2] = [96, 576];
 const LARGE_FACTOR: usize = 1 << 14;
+/// It has fewer if their results would be more than this many, and more than that factor has elements.
+const MOST_RESULTS: usize = 1 << 19;
 /// The most axes that are cut. Each may double the bodies of the loop.
 const MOST_AXES: usize = 4;
 
 /// A stage that runs, perhaps with others inlined into its direct form.
+#[derive(Clone, Copy)]
 pub(super) struct Job {
     pub number: usize,
     pub stage: &'static Stage,
@@ -124,7 +127,7 @@ impl Job {
 }
 
 /// The indices that an access depends on.
-fn indices_of(ranges: &Ranges<'_>, access: &Access) -> SmallVec<[usize; 8]> {
+pub(super) fn indices_of(ranges: &Ranges<'_>, access: &Access) -> SmallVec<[usize; 8]> {
     let mut indices = SmallVec::<[usize; 8]>::new();
     for subscript in access.subscripts {
         match &subscript.position {
@@ -208,15 +211,17 @@ impl<'a> Growth<'a> {
                 if !own.is_empty() && !own.contains(&index) {
                     let size = ranges.volume(own.iter().chain(stage.reduced).copied());
                     let rows = ranges.volume(rest.into_iter().filter(|&kept| kept != index)).max(1);
-                    shortest = shortest.max(ROWS[usize::from(size > LARGE_FACTOR)].div_ceil(rows));
+                    let (lanes, depth) = (ranges.volume(own).max(1), ranges.volume(stage.reduced.iter().copied()));
+                    let wanted = ROWS[usize::from(size > LARGE_FACTOR)].min((MOST_RESULTS / lanes).max(depth));
+                    shortest = shortest.max(wanted.div_ceil(rows));
                 }
             }
         }
         shortest
     }
 
-    /// The common axes that are worth cutting, outermost first.
-    fn axes(&self, buffers: &[Buffer]) -> Vec<LoopAxis> {
+    /// The common axes that are worth cutting into chunks of that many elements, outermost first.
+    fn axes(&self, buffers: &[Buffer], elements: usize) -> Vec<LoopAxis> {
         let (ranges, mut axes, mut divided) = (self.ranges, Vec::new(), 1);
         for common in &self.common {
             let covered = |(job, &index): (&Job, &usize)| {
@@ -228,13 +233,17 @@ impl<'a> Growth<'a> {
                 job.accesses(ranges).filter_map(size).max()
             };
             let largest = self.jobs.iter().zip(common).filter_map(covered).max().unwrap_or(0) / divided;
-            if largest <= 2 * CHUNK || axes.len() == MOST_AXES {
+            if largest <= 2 * elements || axes.len() == MOST_AXES {
                 break;
             }
             let len = ranges.spans[common[0]].len;
-            let least = (CHUNK / largest.div_ceil(len)).max(self.shortest(buffers, common));
+            let least = (elements / largest.div_ceil(len)).max(self.shortest(buffers, common));
             if least.saturating_mul(2) <= len {
-                let chunk = len.div_ceil(len / least);
+                // An index that a subscript divides is split within each chunk.
+                let quotients = ranges.program.operands.iter().filter_map(|own| own.quotient.as_ref());
+                let divisors = quotients.filter(|own| common.contains(&own.index)).map(|own| ranges.value(own.divisor));
+                let unit = divisors.filter(|&own| own > 0 && own as usize <= len / 2).max().unwrap_or(1) as usize;
+                let chunk = len.div_ceil(len / least).next_multiple_of(unit).min(len);
                 axes.push(LoopAxis { kind: AxisKind::Parallel, len, chunk, indices: common.clone() });
                 divided *= len / least;
             }
@@ -243,17 +252,24 @@ impl<'a> Growth<'a> {
     }
 }
 
-/// Cuts jobs into groups. `buffers` gives every operand's layout as a whole.
-pub(super) fn groups(ranges: &Ranges<'_>, buffers: &[Buffer], jobs: &[Job]) -> Vec<Group> {
+/// Cuts jobs into groups, whose chunks are `scale` times the CPU's. `buffers` gives every operand's layout as a whole.
+/// `summed` gives the group from a job on that is cut along reduced indices, which is taken where it goes further.
+pub(super) fn groups(
+    ranges: &Ranges<'_>,
+    buffers: &[Buffer],
+    jobs: &[Job],
+    scale: usize,
+    summed: impl Fn(usize) -> Option<Group>,
+) -> Vec<Group> {
     let (mut groups, mut start) = (Vec::new(), 0);
     while let [first, rest @ ..] = &jobs[start..] {
         let mut group = Group { jobs: start..start + 1, axes: Vec::new(), chunked: Vec::new() };
-        let is_large = first.stages(ranges).any(|stage| ranges.volume(stage.indices()) > 2 * CHUNK);
+        let is_large = first.stages(ranges).any(|stage| ranges.volume(stage.indices()) > 2 * CHUNK * scale);
         if is_large && first.is_divisible() && !rest.is_empty() {
             let mut growth = Growth::new(ranges, &jobs[start..]);
             for _ in rest.iter().take_while(|job| job.is_divisible()) {
                 growth.extend();
-                match growth.axes(buffers) {
+                match growth.axes(buffers, CHUNK * scale) {
                     axes if axes.is_empty() => break,
                     axes => (group.axes, group.jobs.end) = (axes, group.jobs.end + 1),
                 }
@@ -268,6 +284,7 @@ pub(super) fn groups(ranges: &Ranges<'_>, buffers: &[Buffer], jobs: &[Job]) -> V
                 group.chunked.push(operand);
             }
         }
+        let group = summed(start).filter(|own| own.jobs.end > group.jobs.end).unwrap_or(group);
         start = group.jobs.end;
         groups.push(group);
     }

@@ -24,7 +24,7 @@ fn inside(nest: &Nest, edge: &Edge, axis: usize) -> Range<i128> {
 }
 
 /// Makes each edge that stays inside its axis a plain part of its port's address.
-fn drop_idle_edges(nest: &mut Nest) {
+pub(super) fn drop_idle_edges(nest: &mut Nest) {
     for n in 0..nest.ports.len() {
         let (form, edges) = (nest.ports[n].form, nest.ports[n].edges.clone());
         let mut end = edges.start;

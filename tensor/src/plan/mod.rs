@@ -5,8 +5,10 @@
 //! 1. [`cost`] sends a small call to its direct form. The launch asks that first, and such a call needs no plan.
 //!    [`recent`] keeps its ranges.
 //! 2. [`program`] gives each statement its direct form or its stages, and so recomputes or stores its temporaries.
+//!    [`direct`] chooses among the variants of the first.
 //! 3. [`fusion`] finds the stages that can share a loop, so that only a chunk of each temporary exists.
-//! 4. [`bind`] turns each stage into a nest.
+//!    [`summed`] does that along reduced indices.
+//! 4. [`bind`] turns each stage into a nest, and [`split`] makes two axes of an index that a subscript divides.
 //! 5. [`work`] rewrites the nests that every target takes in several steps, with [`pairing`] for many factors.
 //! 6. [`cpu`] or [`device`] chooses each nest's method, and sizes its blocks.
 //!
@@ -22,6 +24,7 @@ pub(crate) mod cache;
 pub(crate) mod cost;
 pub(crate) mod cpu;
 pub(crate) mod device;
+pub(crate) mod direct;
 pub(crate) mod display;
 mod fusion;
 mod interior;
@@ -30,6 +33,9 @@ mod program;
 pub(crate) mod recent;
 pub(crate) mod roles;
 pub(crate) mod schedule;
+mod split;
+mod summed;
+pub(crate) mod tally;
 pub(crate) mod target;
 mod work;
 
@@ -37,7 +43,8 @@ use std::mem::{replace, take};
 
 use self::arena::Arena;
 use self::buffer::Buffer;
-use self::schedule::{DirectLoop, Epilogue, Label, Loop, Method, Run, Schedule, Step, Uses};
+use self::direct::DirectLoop;
+use self::schedule::{Epilogue, Label, Loop, Method, Run, Schedule, Step, Uses};
 use self::target::Target;
 use self::work::Work;
 use crate::base::{DType, Error};
@@ -54,6 +61,8 @@ struct Planner<'a> {
     parallel: bool,
     /// Whether a method may take memory from the heap only to be faster, because the call allocates anyway.
     may_allocate: bool,
+    /// A stage that has been left out, as a pair of its factors has too many positions.
+    uncountable: Option<usize>,
     buffers: Vec<Buffer>,
     /// Those of the innermost loop so far.
     steps: Vec<Step>,
@@ -62,8 +71,9 @@ struct Planner<'a> {
 
 /// Plans a call, or says why it cannot run.
 pub(crate) fn plan(problem: &Problem<'_>, target: Target, pool: &dyn Fn() -> usize) -> Result<Schedule, Error> {
-    let (buffers, steps, arena) = Default::default();
-    let mut planner = Planner { problem, target, pool, parallel: true, may_allocate: false, buffers, steps, arena };
+    let (may_allocate, uncountable, buffers, steps, arena) = Default::default();
+    let mut planner =
+        Planner { problem, target, pool, parallel: true, may_allocate, uncountable, buffers, steps, arena };
     match problem.loops {
         Loops::Program(ranges, types) => planner.program(ranges, types)?,
         Loops::Broadcast(stage) => planner.broadcast(stage),
@@ -82,7 +92,7 @@ impl Planner<'_> {
         let epilogue = if stage.accumulates { Epilogue::Accumulate } else { Epilogue::Store };
         let work = Work { epilogue, ..Work::new(0, tasks[0], stage.nest(operands), stage.cost) };
         if self.target.device.is_none() && cost::is_small_stage(stage, operands, self.target.overrides) {
-            return self.emit(work, Label::Kernel("direct"), Method::Direct(DirectLoop::default()), 1);
+            return self.emit(work, Label::Kernel("direct"), Method::Direct(DirectLoop::PLAIN), 1);
         }
         self.work(work);
     }

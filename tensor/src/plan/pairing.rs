@@ -11,7 +11,7 @@ pub(crate) type AxisSet = u64;
 /// Past this many factors the search for the cheapest order is greedy.
 const EXHAUSTIVE: usize = 8;
 /// An order that is nearer to the written one is kept if it costs at most twice the least, and this much more.
-const NEGLIGIBLE: f64 = 65536.0;
+pub(super) const NEGLIGIBLE: f64 = 65536.0;
 
 /// Which sets of factors may be multiplied together.
 #[derive(Clone, Copy)]

@@ -7,30 +7,44 @@ use super::arena::{Arena, Temporary};
 use super::bind::Binder;
 use super::buffer::Buffer;
 use super::fusion::{Group, Job};
-use super::schedule::Run;
-use super::schedule::{DirectLoop, Epilogue, Label, Loop, Method, Step};
+use super::schedule::{Epilogue, Loop, Step};
 use super::target::Strategy;
 use super::work::Work;
 use super::{cost, fusion};
 use crate::base::{DType, Error};
 use crate::ir::collisions::Writes;
-use crate::ir::nest::{Edge, Nest};
+use crate::ir::nest::{AxisKind, Edge};
 use crate::ir::problem::Task;
 use crate::ir::program::{IndexRange, Program, Role, Stage, StageKind, Statement};
 use crate::ir::ranges::{OPERATION, Ranges};
 use crate::layout::checked_len;
 
-/// A statement's temporaries are recomputed rather than stored if they take more than this many bytes, and this many
-/// times what the operands and the results do...
-const STORED_BYTES: usize = 64 << 20;
-const STORED_TIMES: usize = 4;
-/// ...unless that takes this many times as long, as it does where storing lowers the order of the cost.
-const RECOMPUTED_TIMES: f64 = 64.0;
+/// A statement's temporaries are recomputed rather than stored if they take more than this many bytes...
+const STORED_BYTES: usize = 4 << 20;
+/// ...unless that is slower by more than their size over that. It may never be slower by more than the first of these
+/// while they are smaller than the operands and the results, nor by the second, as it is where storing lowers the order
+/// of the cost.
+const RECOMPUTED_TIMES: [usize; 2] = [2, 64];
+/// A direct form is never much slower than its estimate, and stages can be. So they have to gain this much.
+const MARGIN: f64 = 1.6;
 
 impl Planner<'_> {
     pub(super) fn program(&mut self, ranges: &Ranges<'_>, types: &[DType]) -> Result<(), Error> {
+        let stages = ranges.program.stages;
+        for stage in stages {
+            // Many factors are run in pairs, which are counted once they have been chosen.
+            if stage.kind == StageKind::Product && stage.loads.len() > 2 && ranges.volume(stage.indices()) > 0 {
+                stage.reads().try_for_each(|factor| ranges.check_volume(stage, fusion::indices_of(ranges, factor)))?;
+            } else {
+                ranges.check_volume(stage, stage.indices())?;
+            }
+        }
+        self.statements(ranges, types)?;
+        self.uncountable.map_or(Ok(()), |stage| ranges.check_volume(&stages[stage], stages[stage].indices()))
+    }
+
+    fn statements(&mut self, ranges: &Ranges<'_>, types: &[DType]) -> Result<(), Error> {
         let program = ranges.program;
-        program.stages.iter().try_for_each(|stage| ranges.check_volume(stage))?;
         for (operand, &dtype) in types.iter().enumerate() {
             let borrowed = self.problem.operands.get(operand);
             if borrowed.is_none() {
@@ -44,22 +58,23 @@ impl Planner<'_> {
         }
         if self.target.device.is_some() {
             let jobs = jobs(ranges, types, &vec![false; program.statements.len()]);
-            self.reserve(ranges, &jobs, &[]);
-            self.launch_all(ranges, &jobs);
+            self.launch_program(ranges, &jobs);
             return Ok(());
         }
 
         let is_small = cost::is_small_program(ranges, types, self.target.overrides);
         let mut direct: Vec<bool> =
-            program.statements.iter().map(|own| is_small || self.direct_wins(ranges, types, own, 1.0)).collect();
+            program.statements.iter().map(|own| is_small || self.direct_wins(ranges, types, own, MARGIN)).collect();
         loop {
             let jobs = jobs(ranges, types, &direct);
-            let groups = fusion::groups(ranges, &self.buffers, &jobs);
+            let groups =
+                fusion::groups(ranges, &self.buffers, &jobs, 1, |start| self.summed_group(ranges, &jobs, start, 1));
             self.reserve(ranges, &jobs, &groups);
             let recomputes = |&n: &usize| {
-                !direct[n] && self.is_wasteful(ranges, &program.statements[n]) && {
-                    self.direct_wins(ranges, types, &program.statements[n], RECOMPUTED_TIMES)
-                }
+                let times = self.worth_of_memory(ranges, &program.statements[n]);
+                !direct[n]
+                    && times > 0
+                    && self.direct_wins(ranges, types, &program.statements[n], MARGIN * times as f64)
             };
             let Some(statement) = (0..direct.len()).find(recomputes) else {
                 groups.iter().for_each(|group| self.group(ranges, &jobs, group));
@@ -87,28 +102,28 @@ impl Planner<'_> {
         let (program, stages) = (ranges.program, &ranges.program.stages[statement.stages.clone()]);
         let is_empty =
             |index: usize| ranges.spans[index].len == 0 && !matches!(program.indices[index].range, IndexRange::Varying);
-        let last = &stages[stages.len() - 1];
-        if last.direct.is_empty() || !cost::suits_direct(last, types) || statement.indices.clone().any(is_empty) {
+        if stages[stages.len() - 1].direct.is_empty() || statement.indices.clone().any(is_empty) {
             return false;
         }
+        let (binder, roots) =
+            (Binder::whole(ranges), statement.stages.clone().filter(|&n| !program.stages[n].direct.is_empty()));
+        let Some(direct) = roots.map(|n| Some(self.direct_loop(&binder, n)?.1)).sum::<Option<f64>>() else {
+            return false;
+        };
         if let Some(strategy) = self.target.overrides.strategy {
             return strategy == Strategy::Direct;
         }
-        let direct: f64 = stages.iter().map(|stage| cost::direct(ranges, &self.buffers, stage)).sum();
         // Threads must not change which form runs, so the stages are weighed without them.
-        let (binder, known, parallel) = (Binder::whole(ranges), self.buffers.len(), replace(&mut self.parallel, false));
+        let (known, parallel) = (self.buffers.len(), replace(&mut self.parallel, false));
         let own = statement_jobs(ranges, types, statement, false);
         let (steps, _) = self.apart(|planner| own.iter().for_each(|job| planner.job(&binder, job)));
         self.parallel = parallel;
         self.buffers.truncate(known);
-        // Only the staged form counts a scatter's writes, and so keeps errors for just the crowded elements.
-        let counts =
-            |step: &Step| matches!(step, Step::Run(Run { method: Method::Scatter(own), .. }) if own.counters.is_some());
-        !steps.iter().any(counts) && direct < times * cost::staged(program, &steps)
+        direct < times * cost::staged(program, &steps)
     }
 
-    /// Whether a statement would store temporaries, which its direct form does without, out of all proportion.
-    fn is_wasteful(&self, ranges: &Ranges<'_>, statement: &Statement) -> bool {
+    /// How many times slower a statement's direct form may be, for doing without the temporaries that its stages store.
+    fn worth_of_memory(&self, ranges: &Ranges<'_>, statement: &Statement) -> usize {
         let Program { operands, stages, .. } = ranges.program;
         let is_own = |temporary: &&Temporary| {
             operands[temporary.operand].role == Role::Inlined
@@ -117,12 +132,12 @@ impl Planner<'_> {
         let stored = self.arena.0.iter().filter(is_own).fold(0, |sum: usize, own| sum.saturating_add(own.bytes));
         let given =
             operands.iter().zip(&self.buffers).filter(|(own, _)| matches!(own.role, Role::Borrowed | Role::Result));
-        stored > STORED_BYTES
-            && given.map(|(_, buffer)| buffer.bytes()).fold(0, usize::saturating_add) < stored / STORED_TIMES
+        let is_larger = given.map(|(_, buffer)| buffer.bytes()).fold(0, usize::saturating_add) < stored;
+        (stored / STORED_BYTES).min(RECOMPUTED_TIMES[usize::from(is_larger)])
     }
 
     /// Makes room for each temporary that is stored whole.
-    fn reserve(&mut self, ranges: &Ranges<'_>, jobs: &[Job], groups: &[Group]) {
+    pub(super) fn reserve(&mut self, ranges: &Ranges<'_>, jobs: &[Job], groups: &[Group]) {
         self.arena = Arena::default();
         for operand in jobs.iter().map(|job| job.store.operand) {
             let own = &ranges.program.operands[operand];
@@ -133,10 +148,13 @@ impl Planner<'_> {
         }
     }
 
-    fn group(&mut self, ranges: &Ranges<'_>, jobs: &[Job], Group { jobs: members, axes, chunked }: &Group) {
+    fn group(&mut self, ranges: &Ranges<'_>, jobs: &[Job], group @ Group { jobs: members, axes, chunked }: &Group) {
         let jobs = &jobs[members.clone()];
         if axes.is_empty() {
             return jobs.iter().for_each(|job| self.job(&Binder::whole(ranges), job));
+        }
+        if axes[0].kind == AxisKind::Reduce {
+            return self.summed(ranges, jobs, group);
         }
         let mut own =
             Loop { axes: axes.clone(), arena: Arena::default(), threads: 1, bodies: Vec::new(), totals: None };
@@ -148,14 +166,19 @@ impl Planner<'_> {
         self.parallel = own.threads == 1;
         for covered in Loop::coverage(axes) {
             let binder = Binder::chunk(ranges, axes, &covered);
-            for &operand in chunked {
-                binder.hold_chunk(&mut self.buffers[operand]);
-                own.arena.add(operand, self.buffers[operand].bytes(), false);
-            }
+            self.hold_chunks(&binder, chunked, &mut own.arena);
             own.bodies.push(self.apart(|planner| jobs.iter().for_each(|job| planner.job(&binder, job))).0);
         }
         self.parallel = true;
         self.steps.push(Step::Loop(own));
+    }
+
+    /// Lays temporaries out for one chunk, in a loop's arena.
+    pub(super) fn hold_chunks(&mut self, binder: &Binder<'_>, chunked: &[usize], arena: &mut Arena) {
+        for &operand in chunked {
+            binder.hold_chunk(&mut self.buffers[operand]);
+            arena.add(operand, self.buffers[operand].bytes(), false);
+        }
     }
 
     /// A stage's work, with its values going to the job's destination.
@@ -168,6 +191,16 @@ impl Planner<'_> {
             (stage.kind == StageKind::CheckedMap && job.store.tables().next().is_some()).then_some(job.store.text);
         if stage.kind == StageKind::Scatter {
             work.crowding = binder.crowding(stage, &self.buffers[job.store.operand]);
+        }
+        // A position, and values that are taken in order, need an index to be one axis.
+        let is_ordered = match (work.task, work.reducer()) {
+            (Task::Scatter(operator, dtype), _) => operator.keeps_order(dtype, self.problem.checks),
+            (_, reducer) => reducer
+                .is_some_and(|own| own.finds || own.operator.keeps_order(own.identity.dtype, self.problem.checks)),
+        };
+        if self.target.device.is_none() {
+            let is_apart = |index: usize| stage.kind != StageKind::Scatter && stage.kept.contains(&index);
+            binder.split(&mut work.nest, stage, |index| !is_ordered || is_apart(index));
         }
         work
     }
@@ -193,22 +226,6 @@ impl Planner<'_> {
             planner.work(work);
             planner.convert(job.number, binder.copying(job.store, &wide, [&wide, &narrow]));
         });
-    }
-
-    fn direct(&mut self, binder: &Binder<'_>, job: &Job) {
-        let (stage, task, mut own) = (job.stage, self.problem.tasks[job.number], DirectLoop::default());
-        if matches!(task, Task::Scatter(operator, dtype) if operator.drifts(dtype)) {
-            own.compensated = binder.crowding(stage, &self.buffers[stage.store.operand]).reach;
-        }
-        // Threads share an index whose values have their own elements: the first that has enough for them.
-        let threads = self.threads(job.work(binder.ranges));
-        let loops =
-            stage.direct[stage.direct.len() - 1].loops.iter().copied().filter(|index| stage.kept.contains(index));
-        let apart = loops.filter(|&index| stage.kind != StageKind::Scatter || binder.separates(&stage.store, index));
-        let index = apart.rev().max_by_key(|&index| binder.spans[index].len.min(4 * threads)).filter(|_| threads > 1);
-        own.split = index.map(|index| (index, binder.spans[index].len.div_ceil(16 * threads)));
-        let work = Work::new(job.number, task, Nest::default(), stage.cost);
-        self.emit(work, Label::Kernel("direct"), Method::Direct(own), if index.is_some() { threads } else { 1 });
     }
 }
 

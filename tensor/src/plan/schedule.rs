@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::arena::Arena;
 use super::buffer::Buffer;
+use super::direct::DirectLoop;
 use crate::base::DType;
 use crate::driver::Gemm;
 use crate::ir::nest::{AxisKind, Nest};
@@ -149,16 +150,8 @@ pub(crate) enum Epilogue {
     Accumulate,
 }
 
-/// The loop nest that a macro wrote.
-#[derive(Default)]
-pub(crate) struct DirectLoop {
-    /// The index whose range threads share, and the length of each task's part.
-    pub split: Option<(usize, usize)>,
-    /// The byte offsets of the destination's elements, if it is a scatter that keeps their rounding errors.
-    pub compensated: Option<RangeInclusive<isize>>,
-}
-
 pub(crate) enum Method {
+    /// The loop nest that a macro wrote.
     Direct(DirectLoop),
     /// A body's vector loop, over blocks whose operands are copied to dense rows where they are not.
     Staged(StagedMap),

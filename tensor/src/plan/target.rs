@@ -83,6 +83,11 @@ impl Level {
         }
     }
 
+    /// Whether it runs the variants of direct forms. On x86-64 they are compiled for AVX2 alone.
+    pub(crate) fn has_variants(self) -> bool {
+        !cfg!(target_arch = "x86_64") || self.0 != Set::Baseline
+    }
+
     #[inline(always)]
     pub(crate) fn set(self) -> Set {
         self.0
@@ -122,7 +127,7 @@ pub enum Strategy {
 pub(crate) struct Overrides {
     level: Option<Level>,
     pub strategy: Option<Strategy>,
-    eager: bool,
+    pub eager: bool,
     pub unchecked: bool,
 }
 
@@ -145,7 +150,7 @@ impl Strategy {
     }
 }
 
-/// Shares even the smallest kernels that `work` plans among the pool's threads.
+/// Shares even the smallest kernels that `work` plans among the pool's threads, and gives a device small chunks.
 pub fn eagerly<R>(work: impl FnOnce() -> R) -> R {
     with_setting(&OVERRIDES, Overrides { eager: true, ..OVERRIDES.get() }, work)
 }

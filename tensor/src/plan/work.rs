@@ -10,6 +10,7 @@ use crate::base::DType;
 use crate::ir::formula::Reducer;
 use crate::ir::nest::{Axis, AxisKind, Flow, Nest, Port, Source};
 use crate::ir::problem::Task;
+use crate::ir::ranges::is_countable;
 
 #[derive(Clone)]
 pub(super) struct Work {
@@ -71,6 +72,9 @@ impl Planner<'_> {
             }
             // With no terms, the factors beyond a pair do not matter.
             Task::Product(_) if work.nest.volume() == 0 => _ = work.nest.ports.drain(2..work.nest.ports.len() - 1),
+            Task::Product(dtype) if let Some(lone) = self.lone_factor(&work.nest, dtype) => {
+                return self.scoped(|own| own.sum_alone(work, lone));
+            }
             Task::Product(dtype) if work.nest.ports.len() > 3 => return self.scoped(|own| own.chain(work, dtype)),
             _ => {}
         }
@@ -115,6 +119,10 @@ impl Planner<'_> {
         let lens: Vec<usize> = nest.axes.iter().map(|axis| axis.len).collect();
         let pairs = pairing::order(&factors, set(&|axis| !nest.axes[axis].is_reduced()), &lens);
         let volume = |axes: AxisSet| members(axes).fold(1usize, |volume, axis| volume.saturating_mul(lens[axis]));
+        if !pairs.iter().all(|pair| is_countable(volume(pair.axes))) {
+            self.uncountable = Some(work.stage);
+            return;
+        }
         // Each intermediate result has one reader, after which its memory serves for another.
         let (given, mut spare) = (factors.len(), Vec::new());
         for (n, pair) in pairs.iter().enumerate() {

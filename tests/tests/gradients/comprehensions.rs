@@ -152,3 +152,26 @@ fn loops() {
         }));
     }
 }
+
+#[test]
+fn divided_subscripts() {
+    for mut inputs in Inputs::on_each_device() {
+        // The divisor divides the first length, and not the second.
+        for heads in [6, 5] {
+            let (q, k, group) = (inputs.leaf([heads, 2]), inputs.leaf([3, 2]), 2);
+            check!(q, k => comprehend!(#[grad] [h] = sum(q[h, d] * k[h / group, d] * k[h % 3, 1 - d] for d)));
+            check!(k => comprehend!(#[grad] [h, w] = k[h / 2, w / 2].sin() * h as f64 for h in 0..heads, w in 0..4));
+        }
+    }
+}
+
+#[test]
+fn ranges_from_data_of_very_different_lengths() {
+    for mut inputs in Inputs::on_each_device() {
+        let (ends, column) = (inputs.put(tensor![[0, 4, 4, 5], [3, 1, 2, 5]]), inputs.put(tensor![2, 0, 1, 2, 0]));
+        let (value, x, gain) = (inputs.leaf(5), inputs.leaf([3, 2]), inputs.leaf(3));
+        check!(value, x, gain => comprehend!(#[grad] [b, i, d] = if i != b + 1 {
+            sum(gain[i] * value[p] * x[column[p], d] for p in ends[b, i]..ends[b, i + 1] if p != 1)
+        } else { 0.0 } for i in 0..3));
+    }
+}

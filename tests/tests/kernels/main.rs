@@ -26,6 +26,7 @@ macro_rules! check {
 mod blocks;
 mod channels;
 mod checker;
+mod direct;
 mod elementwise;
 mod extremes;
 mod faults;

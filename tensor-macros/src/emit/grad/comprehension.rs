@@ -174,10 +174,29 @@ impl Expansion<'_> {
     fn backward(&mut self) -> Result<TokenStream> {
         let (backward, library, pass) = (self.backward, self.library, private("pass"));
         let (mut code, mut exports) = (TokenStream::new(), BTreeMap::new());
-        for (demand, Measure(variable, write)) in &backward.measures {
-            let longest = self.graph.variable(write.operand());
-            let value = self.on_demand((demand, &[write]), &exports, &[write.operand()], quote!(#longest.item()))?;
-            code.extend(quote!(let #variable: ::core::primitive::i64 = ::core::cmp::max(#value.unwrap_or(0), 0);));
+        for (demand, Measure { variable, write, tables }) in &backward.measures {
+            let (lengths, rt, count) =
+                (self.graph.variable(write.operand()), quote!(#library::__private), tables.len());
+            let finish = if count == 0 {
+                quote!(#lengths.item())
+            } else {
+                quote!(#rt::grad::steps_of::<_, #count>(&#lengths, #pass.device()))
+            };
+            let (value, listed) = (
+                self.on_demand((demand, &[write]), &exports, &[write.operand()], finish)?,
+                numbered("listed", write.operand()),
+            );
+            let len = if count == 0 {
+                quote!(#listed.unwrap_or(0))
+            } else {
+                quote!(#listed.as_ref().map_or(0, |own| own[0].len() as ::core::primitive::i64))
+            };
+            code.extend(quote! {
+                let #listed = #value;
+                let #variable: ::core::primitive::i64 = ::core::cmp::max(#len, 0);
+            });
+            exports
+                .extend(tables.iter().enumerate().map(|(n, &table)| (table, quote!(&#rt::grad::made(&#listed)[#n]))));
         }
         let mut demands = Vec::from_iter(BTreeSet::from_iter(backward.writes.iter().map(|(demand, _)| demand)));
         demands.sort_by_key(|demand| std::cmp::Reverse(demand.len()));

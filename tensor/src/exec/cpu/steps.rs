@@ -12,10 +12,10 @@ use crate::exec::cpu::body::table::TablePort;
 use crate::exec::cpu::contract::macro_kernel::MacroKernel;
 use crate::exec::cpu::direct::any_rank::Planar;
 use crate::exec::cpu::direct::frame::{DirectNest, Frame};
+use crate::exec::cpu::direct::scatter::{Ledger, NO_LEDGER};
 use crate::exec::cpu::memory::grid::Grid;
 use crate::exec::cpu::memory::scratch::{Scratch, with_small_scratch};
-use crate::exec::cpu::reduce::combine::Errors;
-use crate::exec::cpu::reduce::scatter::{Scatter, with_errors};
+use crate::exec::cpu::reduce::scatter::{Scatter, with_zeros};
 use crate::exec::cpu::reduce::tree::{Reduction, Tree};
 use crate::exec::cpu::stage::bound::Bound;
 use crate::ir::fault::Fault;
@@ -27,7 +27,8 @@ use crate::ir::view::View;
 use crate::plan::arena::{Carver, Temporary};
 use crate::plan::buffer::Buffer;
 use crate::plan::cost::SMALL_OPERANDS;
-use crate::plan::schedule::{DirectLoop, Loop, Method, Run, Schedule, Step, Totals};
+use crate::plan::direct::{DirectLoop, Variant};
+use crate::plan::schedule::{Loop, Method, Run, Schedule, Step, Totals};
 use crate::plan::target::Level;
 use arrayvec::ArrayVec;
 
@@ -110,7 +111,7 @@ impl Executor<'_> {
             let frame = self.frame(addresses, &[], ranges.spans, ranges.spans);
             for nest in self.nests.iter().flatten() {
                 // SAFETY: The forms are in the order of their stages, and a small program has no empty range.
-                unsafe { nest.run(self.level, &frame) }?;
+                unsafe { nest.try_run(self.level, &frame) }?;
             }
             Ok(())
         };
@@ -145,7 +146,8 @@ impl Executor<'_> {
             whole,
             chunk,
             part: chunk,
-            errors: Errors::NONE,
+            variant: Variant::Plain,
+            ledger: &NO_LEDGER,
             checks: self.checks,
         }
     }
@@ -235,25 +237,32 @@ impl Executor<'_> {
     /// # Safety
     /// As for [`steps`](Self::steps), with this stage's direct run as the step.
     unsafe fn direct(&self, stage: usize, plan: &DirectLoop, threads: usize, cursor: &Cursor<'_>) -> Result<(), Fault> {
-        let Loops::Program(ranges, types) = self.loops else {
+        let Loops::Program(ranges, _) = self.loops else {
             // SAFETY: A stage of any rank is planned this way only if it is small.
             return unsafe { self.run_small(&mut cursor.addresses.clone()) };
         };
-        let (nest, store) =
-            (self.nests[stage].expect("it has a direct form"), ranges.program.stages[stage].store.operand);
-        with_errors(cursor.addresses[store], types[store].size(), plan.compensated.as_ref(), &mut |errors| {
-            let frame = Frame { errors, ..self.frame(&cursor.addresses, cursor.buffers, ranges.spans, &cursor.spans) };
+        let nest = self.nests[stage].expect("it has a direct form");
+        let run = |ledger: &Ledger| {
+            let frame = self.frame(&cursor.addresses, cursor.buffers, ranges.spans, &cursor.spans);
+            let frame = Frame { variant: plan.variant, ledger, ..frame };
             // SAFETY: A direct form is planned only where none of its statement's ranges is empty.
-            let Some((index, len)) = plan.split else { return unsafe { nest.run(self.level, &frame) } };
+            let Some((index, len)) = plan.split else { return unsafe { nest.try_run(self.level, &frame) } };
             let (whole, frame) = (cursor.spans[index], &frame);
             share(threads, whole.len.div_ceil(len), &|tasks| {
                 let mut part = cursor.spans.clone();
                 tasks.try_for_each(|n| {
                     part[index] = Span { start: whole.start + (n * len) as i64, len: len.min(whole.len - n * len) };
                     // SAFETY: The part is not empty, and the index's values have their own elements.
-                    unsafe { nest.run(self.level, &Frame { part: &part, ..*frame }) }
+                    unsafe { nest.try_run(self.level, &Frame { part: &part, ..*frame }) }
                 })
             })
+        };
+        let accuracy = plan.accuracy;
+        if accuracy.bytes == 0 {
+            return run(&NO_LEDGER);
+        }
+        with_zeros(accuracy.bytes, &mut |zeros| {
+            with_small_scratch(accuracy.pool, &mut |pool| run(&Ledger { accuracy, zeros, pool, taken: 0.into() }))
         })
     }
 

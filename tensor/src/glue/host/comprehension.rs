@@ -14,7 +14,7 @@ use crate::base::{Device, Element, Error, Mode};
 use crate::exec::cpu::body::context::{Context, Report};
 use crate::exec::cpu::parallel::for_each;
 use crate::glue::capture::Averaged;
-use crate::glue::in_body::{self, Total};
+use crate::glue::in_body;
 use crate::ir::fault::{Fault, Miss};
 use crate::ir::problem::Loops;
 use crate::ir::program::Program;
@@ -25,6 +25,7 @@ use crate::math::Isa;
 use crate::math::bounds::{Float, Ordered};
 use crate::math::methods::{Analytic, Arithmetic};
 use crate::math::monoid::{self, Monoid};
+use crate::math::summation::Total;
 use crate::plan::display::Plan;
 use crate::storage::reserve_vec;
 use crate::tensor::{Tensor, TensorRef};
@@ -77,7 +78,10 @@ impl<T: Arithmetic> NumberTerms<T> for Terms<T> {
 
 fn reduced<C: Element, M: Monoid<C>>(values: impl Iterator<Item = C>, checks: bool) -> C {
     let (context, mut report) = (Context::new(Isa::BASELINE), Report::default());
-    let total = values.fold(Total::<C, M>::empty(), |total, value| in_body::absorb(&context, checks, total, value));
+    let total = values.fold(Total::<C, M>::empty(), |total, value| {
+        context.total_overflows(checks && total.overflows(context.isa, value));
+        total.with(context.isa, value)
+    });
     context.close(&mut report);
     report.check().map_or_else(|fault| escape(fault.into_error(OPERATION)), |()| total.get())
 }

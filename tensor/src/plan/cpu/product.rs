@@ -7,14 +7,12 @@ use super::tile_shapes::{MAX_ROWS, TileKind};
 use super::tiling::Tiling;
 use super::window::Window;
 use crate::base::DType;
-use crate::ir::formula::{Operator, Reducer};
-use crate::ir::nest::{Axis, AxisKind, Flow, Nest, Port, Source};
-use crate::ir::problem::Task;
+use crate::ir::nest::{Axis, AxisKind, Flow, Nest};
 use crate::plan::Planner;
 use crate::plan::arena::{Arena, Carver};
 use crate::plan::cost::tile_work;
 use crate::plan::roles::{Roles, Side, extents};
-use crate::plan::schedule::{Epilogue, Label, Loop, LoopAxis, Method, Step, Totals, Uses};
+use crate::plan::schedule::{Epilogue, Label, Loop, LoopAxis, Method, Step, Totals};
 use crate::plan::target::{Caches, Target};
 use crate::plan::work::Work;
 
@@ -97,7 +95,10 @@ fn first_is_wide(nest: &Nest, [first, second]: [usize; 2], streams: bool) -> boo
     let densest = alone.min_by_key(|axis| nest.pace(nest.destination(), axis).unsigned_abs());
     let dense_first = densest.is_some_and(|axis| varies(0, axis));
     let (lanes, rows) = if dense_first { (first, second) } else { (second, first) };
-    dense_first != (lanes < NARROW && rows > lanes)
+    // A window that is packed along its taps is found a few elements at a time.
+    let is_window =
+        densest.is_some_and(|axis| axis.len < NARROW) && !nest.ports[usize::from(!dense_first)].edges.is_empty();
+    dense_first != ((lanes < NARROW && rows > lanes) || (is_window && rows >= NARROW))
 }
 
 impl Planner<'_> {
@@ -113,7 +114,7 @@ impl Planner<'_> {
     pub(super) fn product(&mut self, mut work: Work, dtype: DType) {
         let (nest, Target { level, caches, .. }) = (&mut work.nest, self.target);
         if let Some(window) = matches!(dtype, DType::F32 | DType::F64).then(|| Window::find(caches, nest)).flatten() {
-            return self.window(work, window, dtype);
+            return self.window(work, window);
         }
         let [first, second, steps] = extents(nest);
         // Tiles would transpose both factors if they are dense along the sum, which a few results cannot repay.
@@ -231,11 +232,8 @@ impl Planner<'_> {
                 });
             }
         }
-        // The totals are dense, with their axes in the destination's order.
-        let mut kept = Vec::from_iter((0..nest.axes.len()).filter(|&axis| !nest.axes[axis].is_reduced()));
-        kept.sort_by_key(|&axis| nest.pace(nest.destination(), &nest.axes[axis]).unsigned_abs());
         self.scoped(|planner| {
-            let (partial, count) = planner.totals(&work, &kept, dtype);
+            let (partial, kept, count) = planner.totals(&work, None, None);
             let body = |covered: Vec<Range<usize>>| {
                 let mut nest = partial.clone();
                 for ((&axis, own), range) in cut.iter().zip(&axes).zip(covered) {
@@ -252,33 +250,7 @@ impl Planner<'_> {
         None
     }
 
-    /// A work's nest with a temporary for its destination, which is dense along these axes in order. Gives its length.
-    fn totals(&mut self, work: &Work, axes: &[usize], dtype: DType) -> (Nest, usize) {
-        let (mut nest, mut steps) = (work.nest.clone(), vec![0; work.nest.axes.len()]);
-        let count = axes.iter().fold(1, |count, &axis| {
-            steps[axis] = (count * dtype.size()) as isize;
-            count * nest.axes[axis].len
-        });
-        nest.ports.pop();
-        nest.push_port(Flow::Write, Source::Elements(self.temporary(dtype, count)), dtype.size(), |axis| steps[axis]);
-        (nest, count)
-    }
-
-    /// Sums such totals into the work's own destination. There are `parts` lists of them, one after another.
-    fn add_up(&mut self, work: &Work, mut partial: Nest, kept: &[usize], parts: usize) {
-        let source = Port { flow: Flow::Read, ..partial.destination().clone() };
-        let bytes = self.buffers[source.operand()].bytes();
-        self.arena.add(source.operand(), bytes.saturating_mul(parts), false);
-        partial.axes = kept.iter().map(|&axis| partial.axes[axis].clone()).collect();
-        partial.push_axis(parts, AxisKind::Reduce);
-        partial.axes[kept.len()].steps[source.form] = bytes as isize;
-        (partial.ports, partial.edges) = (vec![source, work.nest.destination().clone()], Vec::new());
-        let reducer = Reducer { operator: Operator::Sum, ..work.reducer().expect("it reduces") };
-        let task = Task::Reduce { reducer, has_body: false, wide: None };
-        self.reduce(Work { uses: Uses::Totals, task, cost: 1, ..work.over(partial) }, "totals");
-    }
-
-    fn window(&mut self, work: Work, mut window: Window, dtype: DType) {
+    fn window(&mut self, work: Work, mut window: Window) {
         let (nest, label) = (&work.nest, Label::Kernel("window"));
         let threads = self.threads(tile_work(nest, nest.volume(), COST));
         if window.positions == Side::Lanes {
@@ -295,7 +267,7 @@ impl Planner<'_> {
             [Side::Lanes, Side::Rows, Side::Batch].into_iter().flat_map(|side| window.roles.range(side)),
         );
         self.scoped(|planner| {
-            let (partial, _) = planner.totals(&work, &kept, dtype);
+            let (partial, kept, _) = planner.totals(&work, Some(kept), None);
             planner.emit(work.over(partial.clone()), label, Method::Correlate(window, parts), threads);
             planner.add_up(&work, partial, &kept, parts);
         });

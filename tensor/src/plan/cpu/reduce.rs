@@ -31,7 +31,7 @@ fn arrange(nest: &mut Nest, gives_position: bool) {
         && let Some(cols) = (16..=LEAF).rev().map(|n| 16 * n).find(|cols| len % cols == 0)
         && !gives_position
     {
-        nest.split_last(cols);
+        nest.split(0, cols);
     }
     let expense = |axis: &Axis| {
         let staging = nest.sources().iter().map(|port| match nest.pace(port, axis).unsigned_abs() {
@@ -62,6 +62,7 @@ fn companion(nest: &Nest) -> Option<usize> {
     let window = longest(true).map_or(1, |axis| nest.axes[axis].len);
     let planar = others(false)
         .find(roomy)
+        .or(longest(false).filter(|&axis| nest.axes[axis].len > 2 * window))
         .filter(|_| !reduced && width <= WIDEST / 8 && window * width < 16 * SHORT && window < 16);
     // Short rows of one total are added to each other first, so that there is one horizontal step for them all.
     let stacked =
@@ -155,7 +156,7 @@ pub(crate) struct TreeReduction {
 }
 
 impl Planner<'_> {
-    pub(super) fn reduce(&mut self, mut work: Work, name: &'static str) {
+    pub(in crate::plan) fn reduce(&mut self, mut work: Work, name: &'static str) {
         if !work.nest.edges.is_empty() {
             work.nest.sort_by_sources();
         }

@@ -1,10 +1,12 @@
 //! Chooses the kernels that run each nest on CUDA or OpenCL.
 //!
 //! [`schemes`] and [`product`] choose how threads share a nest. [`draft`] splits it into a [`recipe`], which has
-//! everything that decides the source, and the words and buffers of a launch. [`rows`] fuses stages.
+//! everything that decides the source, and the words and buffers of a launch. [`rows`] fuses stages, and
+//! [`program`] cuts those with large temporaries into chunks.
 
 pub(crate) mod draft;
 mod product;
+mod program;
 pub(crate) mod recipe;
 mod rows;
 mod schemes;

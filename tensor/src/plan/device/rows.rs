@@ -4,16 +4,11 @@ use super::draft::AxisGroup;
 use super::recipe::Ending;
 use super::schemes::arrange_map;
 use crate::driver::THREADS;
-use crate::ir::nest::Source;
-use crate::ir::problem::{Broadcasting, Task};
-use crate::ir::ranges::Ranges;
-use crate::ir::view::View;
+use crate::ir::problem::Task;
 use crate::plan::Planner;
 use crate::plan::bind::{Binder, axis_of, axis_order};
-use crate::plan::buffer::Buffer;
 use crate::plan::fusion::{Job, common_axes};
 use crate::plan::roles::is_matrix_product;
-use crate::plan::schedule::Uses;
 use crate::plan::work::Work;
 
 /// A fused row has at least this many positions, or most of its group would idle.
@@ -42,26 +37,17 @@ fn fusing_pays(steps: &[RowStep]) -> bool {
 }
 
 impl Planner<'_> {
-    /// Plans a comprehension's jobs.
-    pub(in crate::plan) fn launch_all(&mut self, ranges: &Ranges<'_>, mut jobs: &[Job]) {
-        // A device's new memory is never zeroed.
-        for (n, operand) in ranges.program.operands.iter().enumerate().filter(|(_, own)| own.is_diagonal()) {
-            let Buffer { dtype, .. } = self.buffers[n];
-            let shape = [ranges.volume(operand.axes.iter().copied())];
-            let mut nest = Broadcasting { shape: &shape, ..Broadcasting::default() }.nest(&[View::fresh(dtype)]);
-            nest.ports[0].source = Source::Elements(n);
-            self.work(Work { uses: Uses::Zeros, ..Work::new(jobs[0].number, Task::Map, nest, 0) });
-        }
-        let binder = Binder::whole(ranges);
+    /// Plans some jobs, fused where that pays.
+    pub(super) fn launch_all(&mut self, binder: &Binder<'_>, mut jobs: &[Job]) {
         while let [first, ..] = jobs {
-            match self.longest_fusion(&binder, jobs).filter(|steps| fusing_pays(steps)) {
+            match self.longest_fusion(binder, jobs).filter(|steps| fusing_pays(steps)) {
                 Some(steps) => {
                     jobs = &jobs[steps.len()..];
                     self.launch_rows(steps);
                 }
                 None => {
                     jobs = &jobs[1..];
-                    self.job(&binder, first);
+                    self.job(binder, first);
                 }
             }
         }

@@ -32,6 +32,20 @@ impl Level {
         }
     }
 
+    /// Runs a loop that is compiled just once.
+    ///
+    /// # Safety
+    /// As for [`Compiled::run`], and the processor has a level that [has variants](Self::has_variants).
+    #[inline(always)]
+    pub(crate) unsafe fn run_variant<K: Compiled>(kernel: &K) {
+        #[cfg(target_arch = "x86_64")]
+        use avx2 as entry;
+        #[cfg(not(target_arch = "x86_64"))]
+        use baseline as entry;
+        // SAFETY: The processor has this level, and the addresses that the loop holds are valid.
+        unsafe { entry(kernel, &mut [], &mut [], &mut [], &mut []) }
+    }
+
     /// # Safety
     /// As for [`Compiled::run`].
     #[inline(always)]

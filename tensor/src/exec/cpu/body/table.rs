@@ -6,7 +6,7 @@ use super::context::Context;
 use super::stream::{Input, recast};
 use crate::base::{Element, Mode};
 use crate::ir::fault::Miss;
-use crate::ir::ranges::Extent;
+use crate::ir::ranges::{Extent, Span};
 
 /// What a port that is a table leads to.
 pub(crate) struct TablePort<'a> {
@@ -45,6 +45,41 @@ impl<S, C, const N: usize> Table<S, C, N> {
     #[inline(always)]
     pub(crate) fn new(first: *mut u8, operand: usize, axes: [Extent; N]) -> Self {
         Self { first: first.cast(), operand, axes, compute: PhantomData }
+    }
+
+    /// It, with constants for what a variant knows: that many last axes have this length, and they and the axis before
+    /// them are dense. With a length of zero it knows nothing.
+    #[inline(always)]
+    pub fn packed(mut self, count: usize, len: usize) -> Self {
+        let (mut back, mut stride) = (0, size_of::<S>());
+        while len != 0 && back <= count && back < N {
+            let axis = &mut self.axes[N - 1 - back];
+            axis.stride = stride as isize;
+            if back < count {
+                axis.span = Span { start: 0, len };
+            }
+            (back, stride) = (back + 1, stride.wrapping_mul(len));
+        }
+        self
+    }
+
+    /// Keeps only the lanes where a subscript is on its axis. It is `position` in the first lane, and moves by `step`.
+    #[inline(always)]
+    pub fn narrow(&self, (start, end): &mut (usize, usize), axis: usize, position: i64, step: i64) {
+        let Span { start: first, len } = self.axes[axis].span;
+        // Affine subscripts and axes have been checked to leave room for this.
+        let (before, after) = (first - position, first + len as i64 - 1 - position);
+        let (least, greatest) = if step < 0 { (-after, -before) } else { (before, after) };
+        // The lanes are those with `least <= lane * |step| <= greatest`.
+        let (pace, least) = (step.unsigned_abs(), least.max(0) as u64);
+        if greatest < 0 || (pace == 0 && least > 0) {
+            *end = 0;
+        } else if let Some(last) = (greatest as u64).checked_div(pace) {
+            (*start, *end) = (
+                (*start as u64).max(least.div_ceil(pace)).min(*end as u64) as usize,
+                (*end as u64).min(last + 1) as usize,
+            );
+        }
     }
 
     /// The byte offset of a position that is known to be on an axis.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::exec::cpu::memory::grid::Grid;
 use crate::exec::cpu::stage::bound::Bound;
 use crate::exec::cpu::stage::copy::Transfer;
-use crate::exec::cpu::stage::gather::Block;
+use crate::exec::cpu::stage::gather::{Block, Piece};
 use crate::ir::fault::Fault;
 use crate::ir::nest::{Axis, Forms, Port, advance, seek};
 use crate::plan::target::Level;
@@ -50,11 +50,27 @@ pub(crate) fn patches(range: Range<usize>, width: usize, height: usize) -> impl 
 /// `target` has room for the part, and the port is not guarded.
 pub(crate) unsafe fn pack(
     level: Level,
-    (nest, port): (&Bound<'_>, &Port),
+    source: (&Bound<'_>, &Port),
     corner: &[isize],
     cols: &Positions<'_>,
     rows: &Positions<'_>,
     target: Grid,
+) -> Result<(), Fault> {
+    // SAFETY: The part is in the nest, and `target` has room for it.
+    unsafe { pack_seeing(level, source, corner, [cols, rows], target, &mut |_, _| {}) }
+}
+
+/// The same, where `seen` hears of each piece and where it goes.
+///
+/// # Safety
+/// As for [`pack`].
+pub(crate) unsafe fn pack_seeing(
+    level: Level,
+    (nest, port): (&Bound<'_>, &Port),
+    corner: &[isize],
+    [cols, rows]: [&Positions<'_>; 2],
+    target: Grid,
+    seen: &mut dyn FnMut(&Piece<'_>, Grid),
 ) -> Result<(), Fault> {
     let (along, down) = (&cols.axes[0], &rows.axes[0]);
     let mut at = Forms::from_slice(corner);
@@ -79,7 +95,7 @@ pub(crate) unsafe fn pack(
                 };
                 let target = Grid { first: first.first.wrapping_offset(n * outer.2), col: target.col, row: inner.2 };
                 // SAFETY: The block is a piece of the part, so it is in the nest and `target` has room for it.
-                unsafe { block.fetch(level, port, target, &mut |_| {}) }?;
+                unsafe { block.fetch(level, port, target, seen) }?;
                 advance(&mut at, outer.0, 1);
             }
         }

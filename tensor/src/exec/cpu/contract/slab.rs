@@ -1,17 +1,31 @@
 //! One thread's copy of part of a windowed factor, and where each tap reads it.
 
+use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 use super::micro_kernel::LISTED_LEAD;
-use super::pack::{Positions, pack};
+use super::pack::{Positions, pack_seeing};
 use crate::exec::cpu::memory::grid::Grid;
 use crate::exec::cpu::stage::bound::Bound;
+use crate::exec::cpu::stage::copy::Transfer;
+use crate::exec::cpu::stage::gather::{Piece, Place};
 use crate::ir::fault::Fault;
 use crate::ir::nest::{Axis, Forms, Nest, advance, seek};
 use crate::plan::cpu::blocking::part;
 use crate::plan::cpu::window::Window;
 use crate::plan::roles::Side;
 use crate::plan::target::Level;
+
+/// The most copies that are remembered.
+const MOST_COPIES: usize = 16;
+
+/// The copies that loaded a small slab, for which finding the pieces takes longer than moving them. They serve another
+/// that meets the same boundaries, and its padding is in place already.
+struct Copies {
+    at: Forms,
+    lens: [usize; 2],
+    transfers: ArrayVec<Transfer, MOST_COPIES>,
+}
 
 pub(crate) struct Slab<'a> {
     nest: &'a Bound<'a>,
@@ -20,6 +34,7 @@ pub(crate) struct Slab<'a> {
     /// Where each tap starts, and the width of slab that this is for.
     starts: *mut *const u8,
     cols: Option<usize>,
+    copies: Option<Copies>,
     /// The forms at its first position.
     pub at: Forms,
     /// The axes of a plane, cut to its positions.
@@ -36,7 +51,7 @@ impl<'a> Slab<'a> {
         let planes = Grid::rows(memory, nest.destination().size, window.pitch);
         let (starts, at) = (planes.at(0, window.planes).cast(), Forms::from_slice(nest.origin));
         let plane = window.roles.axes(nest, window.positions)[..window.rank].iter().cloned().collect();
-        Self { nest, window, planes, starts, cols: None, at, plane }
+        Self { nest, window, planes, starts, cols: None, copies: None, at, plane }
     }
 
     /// All the positions of a side that no slab cuts.
@@ -81,6 +96,24 @@ impl<'a> Slab<'a> {
 
         let (shared, others) = (&taps.axes[taps.axes.len() - 1], window.planes / slide.period);
         let (cols, height) = (if rank == 2 { self.plane[0].len } else { 1 }, self.plane[rank - 1].len);
+        let (port, forms) = (&nest.ports[1], &self.at);
+        let is_alike = |own: &&Copies| {
+            own.lens == [cols, height] && nest.edges_of(port).iter().all(|edge| own.at[edge.form] == forms[edge.form])
+        };
+        if let Some(Copies { at, transfers, .. }) = self.copies.as_ref().filter(is_alike) {
+            for &own @ Transfer { source, .. } in transfers {
+                let first = source.first.wrapping_offset(forms[port.form].wrapping_sub(at[port.form]));
+                // SAFETY: The edges land as they did, so this slab has the same pieces, that far from the other's.
+                unsafe { Transfer { source: Grid { first, ..source }, ..own }.run(level, port.size) };
+            }
+            return Ok(());
+        }
+        let mut transfers = port.widen.is_none().then(ArrayVec::new);
+        let mut seen = |&Piece { cols, rows, ref place, .. }: &Piece<'_>, target: Grid| match (place, &mut transfers) {
+            (&Place::Regular(source), Some(own)) if !own.is_full() => own.push(Transfer { source, target, cols, rows }),
+            (Place::Padded, _) => {}
+            _ => transfers = None,
+        };
         for tap in 0..if self.cols.replace(cols) == Some(cols) { 0 } else { shared.len } {
             let row = slide.reach(if slide.shift < 0 { tap } else { shared.len - 1 - tap }, shared.len);
             let planes = self.planes.from(row * cols, tap % slide.period * others);
@@ -101,9 +134,11 @@ impl<'a> Slab<'a> {
             let target = self.planes.from(0, taps.range.start);
             // SAFETY: The nest is valid, a window has no guards, and the planes have room. A period's taps all exist,
             // and the slab is no lower than the shift, so each row beyond it is one that another tap reads within it.
-            unsafe { pack(level, (nest, &nest.ports[1]), &corner, &self.positions(), &taps, target) }
+            unsafe { pack_seeing(level, (nest, port), &corner, [&self.positions(), &taps], target, &mut seen) }
         });
         self.plane[rank - 1].len = height;
+        let copies = |transfers| Copies { at: self.at.clone(), lens: [cols, height], transfers };
+        self.copies = transfers.filter(|_| outcome.is_ok()).map(copies);
         outcome
     }
 }

@@ -109,7 +109,9 @@ pub(crate) unsafe fn run(
         unsafe { body.row(level, addresses.as_ptr(), stage.shape.iter().product(), &mut report) };
         return report.check();
     }
-    let (mut kept, mut combined, mut dense) = (Lines::new(), Lines::new(), 1);
+    let mut kept = Lines::new();
+    let mut combined = Lines::new();
+    let mut dense = 1;
     for (back, &len) in stage.shape.iter().rev().enumerate() {
         if len == 1 {
             continue;

@@ -1,18 +1,16 @@
 //! The direct forms that `comprehend!` writes, and what they know of a call.
 
+use super::scatter::{Ledger, Scatterer};
 use crate::base::Element;
 use crate::exec::cpu::body::context::{Context, Report};
 use crate::exec::cpu::body::dispatch::{Compiled, Simd};
 use crate::exec::cpu::body::stream::Types;
 use crate::exec::cpu::body::table::Table;
-use crate::exec::cpu::reduce::combine::{Assigner, Combiner, Errors};
 use crate::ir::fault::Fault;
 use crate::ir::ranges::{Extent, Span};
 use crate::ir::view::View;
-use crate::math::methods::Arithmetic;
-use crate::math::monoid::{Monoid, Sum};
-use crate::math::summation::Accumulator;
 use crate::plan::buffer::Buffer;
+use crate::plan::direct::{STRIP, Variant};
 use crate::plan::target::Level;
 
 /// Runs an `#[inline(always)]` closure, compiled for the level.
@@ -48,25 +46,80 @@ pub(crate) unsafe fn inlined<A, F: Fn(&Context, &A) + Copy>(
 pub trait DirectNest: Sync {
     /// # Safety
     /// The frame is of the call that the form was written for, whose ranges are solved, and none of its statement's
-    /// is empty. What it reads has been written, and no other thread uses what it writes.
-    unsafe fn run(&self, level: Level, frame: &Frame<'_>) -> Result<(), Fault>;
+    /// is empty. What it reads has been written, and no other thread uses what it writes. Its variant was planned
+    /// for these operands and this level.
+    unsafe fn run(&self, level: Level, frame: &Frame<'_>, report: &mut Report);
 }
 
-/// A direct form.
-pub struct Nested<F>(F);
-
-impl<F: Fn(&Context, &Frame<'_>) + Copy + Sync> Nested<F> {
-    /// `function` must be an `#[inline(always)]` closure. It returns at a subscript that lands nowhere.
-    #[inline(always)]
-    pub fn new(function: F) -> Self {
-        Self(function)
+impl dyn DirectNest + '_ {
+    /// # Safety
+    /// As for [`DirectNest::run`].
+    #[inline]
+    pub(crate) unsafe fn try_run(&self, level: Level, frame: &Frame<'_>) -> Result<(), Fault> {
+        let mut report = Report::default();
+        // SAFETY: The frame is the form's own.
+        unsafe { self.run(level, frame, &mut report) };
+        report.check()
     }
 }
 
-impl<F: Fn(&Context, &Frame<'_>) + Copy + Sync> DirectNest for Nested<F> {
-    unsafe fn run(&self, level: Level, frame: &Frame<'_>) -> Result<(), Fault> {
-        // SAFETY: The frame is the closure's own.
-        unsafe { inlined(level, &self.0, frame) }
+/// A direct form. The first closure is given the length that its short loops are unrolled for, which is one of the bits
+/// of `LENS`, or else zero. The second runs in strips, if there are `LANES`.
+pub struct Nested<F, G, const LENS: u8, const LANES: bool>(F, G);
+
+impl<F, G, const LENS: u8, const LANES: bool> Nested<F, G, LENS, LANES>
+where
+    F: Fn(&Context, &Frame<'_>, usize) + Copy + Sync,
+    G: Fn(&Context, &Frame<'_>, usize) + Copy + Sync,
+{
+    /// Both must be `#[inline(always)]` closures. They return at a subscript that lands nowhere.
+    #[inline(always)]
+    pub fn new(plain: F, lanewise: G) -> Self {
+        Self(plain, lanewise)
+    }
+}
+
+/// A closure, with the constant for its last argument.
+struct Given<'a, F, const SHORT: usize>(&'a F, &'a Frame<'a>, *mut Report);
+
+impl<F: Fn(&Context, &Frame<'_>, usize) + Copy, const SHORT: usize> Compiled for Given<'_, F, SHORT> {
+    #[inline(always)]
+    unsafe fn run<L: Simd>(&self, _: [*mut u8; 4]) {
+        // A copy of what it captures is known to stay as it is.
+        let (context, function) = (Context::new(L::ISA), *self.0);
+        let short = match self.1.variant {
+            Variant::Unrolled(len) if cfg!(debug_assertions) => len,
+            _ => SHORT,
+        };
+        function(&context, self.1, short);
+        // SAFETY: The report outlives the call.
+        context.close(unsafe { &mut *self.2 });
+    }
+}
+
+impl<F, G, const LENS: u8, const LANES: bool> DirectNest for Nested<F, G, LENS, LANES>
+where
+    F: Fn(&Context, &Frame<'_>, usize) + Copy + Sync,
+    G: Fn(&Context, &Frame<'_>, usize) + Copy + Sync,
+{
+    unsafe fn run(&self, level: Level, frame: &Frame<'_>, report: &mut Report) {
+        let report = std::ptr::from_mut(report);
+        // SAFETY: The frame is the closures' own, and has a variant only if the level does.
+        unsafe {
+            macro_rules! dispatch {
+                ($($len:literal)*) => {
+                    $(if const { LENS >> $len & 1 == 1 && !cfg!(debug_assertions) } && matches!(frame.variant, Variant::Unrolled($len)) {
+                        Level::run_variant(&Given::<F, $len>(&self.0, frame, report));
+                    } else)* if const { LANES } && matches!(frame.variant, Variant::Lanewise) {
+                        Level::run_variant(&Given::<G, 1>(&self.1, frame, report));
+                    } else {
+                        level.run_scalar(&Given::<F, 0>(&self.0, frame, report));
+                    }
+                };
+            }
+            // A debug build would gain nothing from a copy for each length.
+            dispatch!(2 3 4);
+        }
     }
 }
 
@@ -82,7 +135,8 @@ pub struct Frame<'a> {
     pub(crate) whole: &'a [Span],
     pub(crate) chunk: &'a [Span],
     pub(crate) part: &'a [Span],
-    pub(crate) errors: Errors,
+    pub(crate) variant: Variant,
+    pub(crate) ledger: &'a Ledger,
     /// Whether it is a fault for a sum or a product of integers to overflow.
     pub checks: bool,
 }
@@ -91,7 +145,7 @@ pub struct Frame<'a> {
 unsafe impl Sync for Frame<'_> {}
 
 /// Each unsafe function needs numbers, ranks and types that are those of the frame's program.
-impl Frame<'_> {
+impl<'a> Frame<'a> {
     /// The first value of an index to run, and the one after the last.
     ///
     /// # Safety
@@ -168,55 +222,41 @@ impl Frame<'_> {
         }
     }
 
-    /// Applies a value to the element at an offset, which others may share.
+    /// What applies values to a destination, in rows along an index or else one at a time.
     ///
     /// # Safety
-    /// The table is the stage's destination, and holds `C`s. The offset leads to an element that no other thread uses.
+    /// The program has any such index.
     #[inline(always)]
-    pub unsafe fn scatter<O: Assigner<C>, S, C: Element, const N: usize>(
+    pub unsafe fn scatterer<O, S: Element, C, const N: usize>(
         &self,
-        context: &Context,
-        checks: bool,
-        (table, offset): (&Table<S, C, N>, isize),
-        value: C,
-    ) {
-        // SAFETY: The offset leads to an element. Halves are never scattered this way, so it has the type `C`.
-        let overflows =
-            unsafe { Combiner::<C, O>::one(context.isa, table.element(offset).cast(), value, &self.errors) };
-        context.total_overflows(checks & overflows);
+        table: &Table<S, C, N>,
+        along: Option<usize>,
+    ) -> Scatterer<'a, O, S, C> {
+        // SAFETY: There is a span for each index.
+        let len = if let Some(index) = along { unsafe { self.part.get_unchecked(index) }.len } else { 1 };
+        Scatterer::new(table.element(0), len, self.ledger)
     }
 }
 
-/// The empty total of an operand's compute type.
+/// The range of a short index, as a constant in a variant that is unrolled for a length.
 #[inline(always)]
-pub fn accumulator<M: Monoid<C>, S, C: Element>(_: Types<S, C>) -> Accumulator<C, M> {
-    Accumulator::empty()
+pub fn unrolled(range: (i64, i64), len: usize) -> (i64, i64) {
+    if len == 0 { range } else { (0, len as i64) }
 }
 
-/// Adds a value to a total. As a method, this would repeat rustc's complaint about a wrong monoid.
+/// The number of lanes in the strip from `start` on.
 #[inline(always)]
-pub fn absorb<M: Monoid<C>, C: Element>(context: &Context, checks: bool, total: &mut Accumulator<C, M>, value: C) {
-    context.total_overflows(checks & total.absorb(context.isa, value));
+pub fn strip(start: i64, end: i64) -> usize {
+    let left = end.wrapping_sub(start) as usize;
+    if left < STRIP { left } else { STRIP }
 }
 
-/// A total's result.
+/// The part of a range where `sign * index < limit`. It may be empty.
 #[inline(always)]
-pub fn finish<M: Monoid<C>, C: Element>(context: &Context, total: &Accumulator<C, M>) -> C {
-    total.get(context.isa)
-}
-
-/// Adds the product of two or more factors, taken from left to right, to a sum.
-#[inline(always)]
-pub fn add_factors<C: Arithmetic, const N: usize>(
-    context: &Context,
-    checks: bool,
-    total: &mut Accumulator<C, Sum>,
-    factors: [C; N],
-) {
-    let (isa, mut product, mut next) = (context.isa, factors[0], 1);
-    while next + 1 < N {
-        context.total_overflows(checks & C::mul_overflows(isa, product, factors[next]));
-        (product, next) = (C::wrapping_mul(isa, product, factors[next]), next + 1);
+pub fn below((start, end): (i64, i64), sign: i64, limit: i128) -> (i64, i64) {
+    match sign {
+        1 => (start, limit.min(end.into()).max(start.into()) as i64),
+        -1 => ((1 - limit).max(start.into()).min(end.into()) as i64, end),
+        _ => (start, if limit > 0 { end } else { start }),
     }
-    context.total_overflows(checks & total.add_product(isa, product, factors[N - 1]));
 }

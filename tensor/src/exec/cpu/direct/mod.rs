@@ -3,3 +3,5 @@
 pub(crate) mod any_rank;
 pub(crate) mod frame;
 pub(crate) mod plane;
+pub(crate) mod scatter;
+pub(crate) mod totals;

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use super::any_rank::{Planar, Plane, offset_along};
 use super::frame::inlined;
+use super::totals::{absorb, add_factors, advance, result, totals};
 use crate::base::{Convert, Element};
 use crate::exec::cpu::body::context::Context;
 use crate::exec::cpu::body::row::Body;
@@ -16,7 +17,6 @@ use crate::exec::cpu::stage::map::Verbatim;
 use crate::ir::fault::Fault;
 use crate::math::methods::{Arithmetic, Compare};
 use crate::math::monoid::{Extreme, Monoid, Sum};
-use crate::math::summation::Accumulator;
 use crate::plan::cost::DIRECT_PORTS;
 use crate::plan::target::Level;
 
@@ -103,7 +103,7 @@ impl Planar for Verbatim {
 
 /// Defines loops that give one result for each position of the outer ones.
 macro_rules! lane_loops {
-    ($($(#[$doc:meta])* $name:ident<$($ty:ident),*> where [$($bounds:tt)*] |$isa:ident, $plane:ident, $lane:ident| $code:block)*) => {$(
+    ($($(#[$doc:meta])* $name:ident<$($ty:ident),*> where [$($bounds:tt)*] |$context:ident, $plane:ident, $lane:ident| $code:block)*) => {$(
         $(#[$doc])*
         pub(crate) struct $name<$($ty),*>(pub PhantomData<fn() -> ($($ty,)*)>);
 
@@ -111,8 +111,7 @@ macro_rules! lane_loops {
             unsafe fn plane(&self, level: Level, plane: &Plane<'_>) -> Result<(), Fault> {
                 // SAFETY: The ports have these types, and each is read or written only at positions of the plane.
                 unsafe {
-                    inlined(level, &closure_of(#[inline(always)] |context, $plane: &Plane<'_>| {
-                        let $isa = context.isa;
+                    inlined(level, &closure_of(#[inline(always)] |$context, $plane: &Plane<'_>| {
                         for layer in 0..$plane.layers.len as isize {
                             for lane in 0..$plane.outer.len as isize {
                                 let $lane = [layer, lane];
@@ -128,17 +127,20 @@ macro_rules! lane_loops {
 
 lane_loops! {
     /// Reduces elements of type `T`, converted to `C`, by `M`.
-    DirectFold<T, C, M> where [T: Element, C: Element, M: Monoid<C>] |isa, plane, lane| {
-        let mut total = Accumulator::<C, M>::empty();
-        plane.each_value(lane, #[inline(always)] |value: T| _ = total.absorb(isa, <T::Compute as Convert>::convert(T::to_compute(value))));
-        *plane.lane::<C>(1, lane) = total.get(isa);
+    DirectFold<T, C, M> where [T: Element, C: Element, M: Monoid<C>] |context, plane, lane| {
+        let mut total = totals::<M, C, 1>(1);
+        plane.each_value(lane, #[inline(always)] |value: T| {
+            advance(&mut total);
+            absorb(context, false, (&mut total, 0), <T::Compute as Convert>::convert(T::to_compute(value)));
+        });
+        *plane.lane::<C>(1, lane) = result(&total, 0);
     }
 
     /// Finds the position of the extreme.
-    DirectFind<T, M> where [T: Element<Compute: Compare>, M: Extreme<T::Compute>] |isa, plane, lane| {
+    DirectFind<T, M> where [T: Element<Compute: Compare>, M: Extreme<T::Compute>] |context, plane, lane| {
         let (mut best, mut found, mut position) = (T::to_compute(*plane.lane::<T>(0, lane)), 0, 0i64);
         plane.each_value(lane, #[inline(always)] |value: T| {
-            if M::displaces(isa, best, T::to_compute(value)) {
+            if M::displaces(context.isa, best, T::to_compute(value)) {
                 (best, found) = (T::to_compute(value), position);
             }
             position += 1;
@@ -147,18 +149,20 @@ lane_loops! {
     }
 
     /// Sums the products of two factors of type `T` along one axis.
-    DirectProduct<T> where [T: Element<Compute: Arithmetic>] |isa, plane, lane| {
-        let (mut total, result) = (Accumulator::<T::Compute, Sum>::empty(), plane.lane::<T::Compute>(2, lane));
+    DirectProduct<T> where [T: Element<Compute: Arithmetic>] |context, plane, lane| {
+        let (mut total, target) = (totals::<Sum, T::Compute, 1>(1), plane.lane::<T::Compute>(2, lane));
         let factor = |port: usize, n: isize| T::to_compute(*plane.lane::<T>(port, lane).byte_offset(n * plane.inner.steps[port]));
         for n in 0..plane.inner.len as isize {
-            total.add_product(isa, factor(0, n), factor(1, n));
+            advance(&mut total);
+            add_factors(context, false, (&mut total, 0), [factor(0, n), factor(1, n)]);
         }
-        *result = if plane.accumulates { Sum::combine(isa, *result, total.get(isa)) } else { total.get(isa) };
+        let sum = result(&total, 0);
+        *target = if plane.accumulates { Sum::combine(context.isa, *target, sum) } else { sum };
     }
 
     /// The running results of `C` by `M`.
-    DirectScan<C, M> where [C: Element, M: Monoid<C>] |isa, plane, lane| {
+    DirectScan<C, M> where [C: Element, M: Monoid<C>] |context, plane, lane| {
         let steps = [plane.inner.steps[0], plane.inner.steps[1]];
-        scan_lane::<C, M>(isa, plane.lane(0, lane), plane.lane(1, lane), plane.inner.len, steps);
+        scan_lane::<C, M>(context.isa, plane.lane(0, lane), plane.lane(1, lane), plane.inner.len, steps);
     }
 }

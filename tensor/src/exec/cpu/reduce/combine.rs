@@ -159,7 +159,7 @@ pub trait Combine: Sync {
     unsafe fn gathered(&self, base: *mut u8, offsets: &[isize], values: *const u8, care: Care) -> bool;
 }
 
-pub(crate) struct Combiner<C, O>(PhantomData<fn() -> (C, O)>);
+struct Combiner<C, O>(PhantomData<fn() -> (C, O)>);
 
 /// The operator `O` on `C`.
 #[inline]
@@ -176,7 +176,7 @@ impl<C: Element, O: Assigner<C>> Combiner<C, O> {
     /// # Safety
     /// The element is valid, and so is its error if `errors` has one.
     #[inline(always)]
-    pub unsafe fn one(isa: Isa, element: *mut C, value: C, errors: &Errors) -> bool {
+    unsafe fn one(isa: Isa, element: *mut C, value: C, errors: &Errors) -> bool {
         // SAFETY: Both are valid, and this thread's alone.
         unsafe {
             let old = *element;

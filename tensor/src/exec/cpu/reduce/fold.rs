@@ -9,10 +9,10 @@ use super::combine::{By, Combine, combiner};
 use crate::base::{DType, Element};
 use crate::exec::cpu::body::dispatch::{Compiled, Simd};
 use crate::exec::cpu::memory::grid::Grid;
-use crate::ir::formula::Reducer;
+use crate::ir::formula::{Operator, Reducer};
 use crate::math::Isa;
 use crate::math::methods::Arithmetic;
-use crate::math::monoid::{Monoid, Sum};
+use crate::math::monoid::{Max, Min, Monoid, Sum};
 use crate::plan::target::Level;
 
 /// Which way a block is folded.
@@ -389,9 +389,24 @@ folders! {
     };
 }
 
-/// The reduction of `C` by the monoid `M`.
+/// The reduction of `C` by the monoid `M`. The commonest are compiled once, in the library.
 #[inline]
-pub const fn folder<C: Element, M: Monoid<C>>() -> &'static dyn Fold {
+pub fn shared_folder<C: Element, M: Monoid<C>>() -> &'static dyn Fold {
+    static SINGLE: [&dyn Fold; 3] = [folder::<f32, Sum>(), folder::<f32, Min>(), folder::<f32, Max>()];
+    static DOUBLE: [&dyn Fold; 3] = [folder::<f64, Sum>(), folder::<f64, Min>(), folder::<f64, Max>()];
+    if const { matches!((C::DTYPE, M::OPERATOR), (DType::F32 | DType::F64, Operator::Sum | Operator::Min | Operator::Max)) }
+    {
+        let operator =
+            const { matches!(M::OPERATOR, Operator::Min) as usize + 2 * matches!(M::OPERATOR, Operator::Max) as usize };
+        (if const { matches!(C::DTYPE, DType::F32) } { &SINGLE } else { &DOUBLE })[operator]
+    } else {
+        folder::<C, M>()
+    }
+}
+
+/// The same, compiled where it is used.
+#[inline]
+pub(crate) const fn folder<C: Element, M: Monoid<C>>() -> &'static dyn Fold {
     if const { M::TRANSFORMS } { &Folder::<C, Absorbed<M>>(PhantomData) } else { &Folder::<C, Plain<M>>(PhantomData) }
 }
 

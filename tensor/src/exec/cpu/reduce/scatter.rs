@@ -23,7 +23,7 @@ use crate::plan::target::Level;
 use crate::storage::RawBuffer;
 
 /// Lends `user` that many bytes of zeros. Beyond what a thread keeps, only the pages that are touched cost anything.
-fn with_zeros(bytes: usize, user: &mut dyn FnMut(*mut u8) -> Result<(), Fault>) -> Result<(), Fault> {
+pub(crate) fn with_zeros(bytes: usize, user: &mut dyn FnMut(*mut u8) -> Result<(), Fault>) -> Result<(), Fault> {
     if bytes > KEPT {
         let zeros = RawBuffer::zeroed(bytes, std::alloc::Layout::new::<u8>()).map_err(|_| Fault::OutOfMemory(bytes))?;
         return user(zeros.as_ptr());
@@ -36,7 +36,7 @@ fn with_zeros(bytes: usize, user: &mut dyn FnMut(*mut u8) -> Result<(), Fault>) 
 }
 
 /// Lends `user` room for the errors of the elements of this size at some byte offsets from `base`, if there are any.
-pub(crate) fn with_errors(
+fn with_errors(
     base: *mut u8,
     size: usize,
     offsets: Option<&RangeInclusive<isize>>,

@@ -209,7 +209,8 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// Copies a port's elements to dense rows. `missed` hears of each guarded piece that is outside, which reads as zero.
+    /// Copies a port's elements to dense rows. `seen` hears of each piece and where it goes. A guarded one that is
+    /// outside reads as zero.
     ///
     /// # Safety
     /// As for [`piece`](Self::piece), and `target` has room for the block.
@@ -218,7 +219,7 @@ impl<'a> Block<'a> {
         level: Level,
         port: &Port,
         target: Grid,
-        missed: &mut dyn FnMut(&Piece<'_>),
+        seen: &mut dyn FnMut(&Piece<'_>, Grid),
     ) -> Result<(), Fault> {
         if port.flow == Flow::Index {
             let steps =
@@ -235,7 +236,9 @@ impl<'a> Block<'a> {
             }
         };
         if port.edges.is_empty() {
-            copy(Transfer { source: self.grid(port), target, cols: self.cols, rows: self.rows });
+            let (source, Self { cols, rows, .. }) = (self.grid(port), *self);
+            seen(&Piece { col: 0, row: 0, cols, rows, place: Place::Regular(source) }, target);
+            copy(Transfer { source, target, cols, rows });
             return Ok(());
         }
         let fill = port.fill.map_or((&raw const ZERO).cast(), |fill| self.nest.fills[fill]).cast_mut();
@@ -243,6 +246,7 @@ impl<'a> Block<'a> {
             let Piece { cols, rows, .. } = piece;
             let target = target.from(piece.col, piece.row);
             let mut narrow = MaybeUninit::<[u64; BATCH]>::uninit();
+            seen(&piece, target);
             let source = match piece.place {
                 Place::Regular(grid) => grid,
                 Place::Gathered(offsets) => {
@@ -256,11 +260,7 @@ impl<'a> Block<'a> {
                     }
                     Grid::rows(dense, port.size, 0)
                 }
-                Place::Padded => Grid::rows(fill, 0, 0),
-                Place::Outside(_) => {
-                    missed(&piece);
-                    Grid::rows(fill, 0, 0)
-                }
+                Place::Padded | Place::Outside(_) => Grid::rows(fill, 0, 0),
             };
             copy(Transfer { source, target, cols, rows });
         };

@@ -60,7 +60,7 @@ pub(crate) unsafe fn copy(level: Level, nest: &Bound<'_>, blocks: &Blocks, threa
             let (mut source, mut target) = (block.grid(from), block.grid(to));
             if !from.edges.is_empty() {
                 // SAFETY: The block is in the nest, and its part of the destination is dense rows.
-                return unsafe { block.fetch(level, from, Grid { col: to.size as isize, ..target }, &mut |_| {}) };
+                return unsafe { block.fetch(level, from, Grid { col: to.size as isize, ..target }, &mut |_, _| {}) };
             }
             for _ in 0..layers {
                 // SAFETY: Both grids are a block of the nest, which is this task's alone.

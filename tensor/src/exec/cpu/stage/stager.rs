@@ -114,7 +114,7 @@ impl<'a> Stager<'a> {
                 let grid = match unsafe { column.regular(port) }.filter(|_| is_lendable(port)) {
                     Some(lent) => lent,
                     // SAFETY: The column is in the nest, and the plan set aside a value for each row.
-                    None => unsafe { column.fetch(self.level, port, grid, &mut |_| {}) }.map(|()| grid)?,
+                    None => unsafe { column.fetch(self.level, port, grid, &mut |_, _| {}) }.map(|()| grid)?,
                 };
                 self.grids.push(Grid { col: 0, ..grid });
                 continue;
@@ -158,8 +158,10 @@ impl<'a> Stager<'a> {
             }
             slot.holds = Some((form, cols, block.rows))
                 .filter(|_| port.edges.is_empty() && matches!(port.flow, Flow::Read | Flow::Index));
-            let mut note = |piece: &Piece<'_>| {
-                let (Some(offset), Some(guard)) = (self.misses, port.guard) else { return };
+            let mut note = |piece: &Piece<'_>, _| {
+                let (Some(offset), Some(guard), Place::Outside(_)) = (self.misses, port.guard, &piece.place) else {
+                    return;
+                };
                 // SAFETY: the plan set aside a word for each position, and they are cleared before they are read.
                 let misses = unsafe {
                     let first = self.scratch.add(offset).cast::<u32>();
@@ -218,7 +220,7 @@ impl<'a> Stager<'a> {
                     let rows = if grid.row == 0 { 1 } else { block.rows };
                     slot.holds = None;
                     // SAFETY: The layer is in the nest, and the first layer had this room.
-                    unsafe { Block { rows, ..block }.fetch(self.level, port, *grid, &mut |_| {}) }?;
+                    unsafe { Block { rows, ..block }.fetch(self.level, port, *grid, &mut |_, _| {}) }?;
                 }
             }
             // SAFETY: The layer is staged.

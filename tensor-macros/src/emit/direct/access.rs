@@ -1,0 +1,154 @@
+//! Where the accesses of a direct form lead, and what they load.
+
+use std::collections::BTreeSet;
+
+use proc_macro2::{Ident, TokenStream};
+use quote::quote;
+
+use super::scope::Nest;
+use crate::check::affine::Affine;
+use crate::check::tree::{Expr, Mode};
+use crate::emit::expr::{numbered, private};
+use crate::lower::stage::{Element, Position};
+
+/// Where the subscripts of an access lead.
+pub(super) struct Place {
+    pub table: Ident,
+    /// The element's offset, given each of `landings`.
+    pub offset: TokenStream,
+    /// The variables that hold an offset along an axis only if its subscript lands.
+    landings: Vec<Ident>,
+    /// Reports the first of them that is empty and not padded, and leaves the nest.
+    misses: TokenStream,
+}
+
+impl Place {
+    /// `inside`, which may use the offset, if every subscript lands.
+    pub fn choose(&self, inside: TokenStream, outside: TokenStream) -> TokenStream {
+        let landings = &self.landings;
+        if landings.is_empty() {
+            return inside;
+        }
+        quote!(match (#(#landings,)*) {
+            (#(::core::option::Option::Some(#landings),)*) => #inside,
+            _ => #outside,
+        })
+    }
+}
+
+/// The offset that `landing` holds. If it has none, `miss` reports that, and the nest is left.
+pub(super) fn landed(landing: &TokenStream, miss: &TokenStream) -> TokenStream {
+    quote!(match #landing {
+        ::core::option::Option::Some(__offset) => __offset,
+        ::core::option::Option::None => { #miss return; }
+    })
+}
+
+impl Nest<'_> {
+    pub fn table(&mut self, operand: usize, rank: usize) -> Option<Ident> {
+        let emitter = self.statement.emitter;
+        let (own, position) = (&emitter.model.operands[operand], emitter.position(operand));
+        let ([frame, short], types, axes) = (["frame", "short"].map(private), numbered("t", operand), &own.axes);
+        let table = match own.is_borrowed() {
+            true => quote!(#frame.borrowed::<_, _, #rank>(#types, #position)),
+            false => quote!(#frame.owned(#types, #position, [#(#axes),*])),
+        };
+        let packed = self.shape.packed.get(&operand).map(|count| quote!(.packed(#count, #short)));
+        self.variable(&BTreeSet::new(), quote!(#table #packed))
+    }
+
+    pub fn affine(&mut self, affine: &Affine) -> TokenStream {
+        let mut terms = Vec::from_iter(&affine.terms);
+        terms.sort_by_key(|&(&index, _)| self.depth(&[index].into(), true));
+        let mut sum = (affine.offset.constant() != Some(0)).then(|| self.number(&affine.offset));
+        for (&index, coefficient) in terms {
+            let index = self.index(index);
+            let factor = (coefficient.constant() != Some(1)).then(|| self.number(coefficient)).into_iter();
+            let term = quote!(#index #(.wrapping_mul(#factor))*);
+            sum = Some(sum.map_or(term.clone(), |sum| quote!(#sum.wrapping_add(#term))));
+        }
+        sum.unwrap_or(quote!(0i64))
+    }
+
+    /// The value of a subscript.
+    fn position(&mut self, position: &Position) -> Option<TokenStream> {
+        let model = self.statement.emitter.model;
+        match position {
+            Position::Affine(affine) => Some(self.affine(affine)),
+            &Position::Gathered(table) => Some(self.load(&Element::of(model, &model.whole(table), false))?.0),
+            Position::Computed => unreachable!("a body looks such an element up"),
+        }
+    }
+
+    /// How far an affine subscript moves from one lane to the next, if it does.
+    pub fn lane_step<'p>(&self, position: &'p Position) -> Option<&'p Expr> {
+        if let Position::Affine(affine) = position { affine.terms.get(&self.shape.lane?) } else { None }
+    }
+
+    /// Adds to the code that finds the lanes of an interior loop, and says whether this is one.
+    fn narrow_interior(&mut self, code: TokenStream) -> bool {
+        self.scopes.last_mut().and_then(|scope| scope.interior.as_mut()).map(|own| own.extend(code)).is_some()
+    }
+
+    /// The place of an element, along its first `axes`.
+    pub fn place(&mut self, element: &Element, axes: usize) -> Option<Place> {
+        let (statement, [cx, interior], text) = (self.statement, ["cx", "interior"].map(private), &element.text);
+        let (table, emitter) = (self.table(element.operand, element.subscripts.len())?, statement.emitter);
+        let (mut terms, mut landings, mut misses) = (Vec::new(), Vec::new(), TokenStream::new());
+        for (axis, (subscript, mode)) in element.subscripts[..axes].iter().enumerate() {
+            let (position, indices, own) =
+                (self.position(subscript)?, statement.indices_of(subscript), emitter.mode(*mode));
+            let (land, miss) =
+                (quote!(#table.land(#axis, #position, #own)), quote!(#table.miss(#cx, #text, #axis, #position);));
+            let is_inside = statement.limits.is_inside(emitter.model, element.operand, axis, subscript)
+                || self.lane_step(subscript).is_some_and(|step| {
+                    let step = self.number(step);
+                    self.narrow_interior(quote!(#table.narrow(&mut #interior, #axis, #position, #step);))
+                });
+            let is_optional = !is_inside && (element.conditional || *mode == Mode::Pad);
+            let code = match () {
+                () if is_inside => quote!(#table.offset(#axis, #position)),
+                () if is_optional => land,
+                () => landed(&land, &miss),
+            };
+            let along = self.variable(&indices, code)?;
+            let may_miss = is_optional && *mode != Mode::Pad;
+            // If it is the same in every lane, either all of them are interior or none is.
+            let is_settled = may_miss
+                && !self.varies(&indices)
+                && self.narrow_interior(quote!(if #along.is_none() { #interior.1 = 0; }));
+            if may_miss && !is_settled {
+                misses.extend(quote!(if #along.is_none() { #cx.retract(); #miss return; }));
+            }
+            let term = if is_settled && self.varies(&element.indices) {
+                quote!(#along.unwrap_or(0))
+            } else {
+                landings.extend(is_optional.then(|| along.clone()));
+                quote!(#along)
+            };
+            terms.push((self.depth(&indices, true), term));
+        }
+        // Sums of the outer terms then move out of the inner loops.
+        terms.sort_by_key(|term| term.0);
+        let offset = terms.into_iter().map(|term| term.1).reduce(|sum, own| quote!(#sum.wrapping_add(#own)));
+        Some(Place { table, offset: offset.unwrap_or(quote!(0)), landings, misses })
+    }
+
+    /// An element's value, and what to do if the body turns out to use it.
+    pub fn load(&mut self, element: &Element) -> Option<(TokenStream, TokenStream)> {
+        if let Some(&n) = self.statement.inlined.get(&element.operand) {
+            let (depth, lane) = (self.depth(&element.indices, false), private("lane"));
+            let value = self.declare(depth, Some(format!("stage {n}")), |nest| nest.inlined(n))?;
+            let value = if self.varies(&element.indices) { quote!(#value.get(#lane)) } else { quote!(#value) };
+            return Some((value, TokenStream::new()));
+        }
+        let place = self.place(element, element.subscripts.len())?;
+        let (Place { table, offset, .. }, rt, fills) = (&place, self.statement.emitter.rt(), private("fills"));
+        let fill = element.fill.as_deref().map_or(quote!(#rt::Element::ZERO), |fill| {
+            let member = syn::Index::from(self.slots.fill(element.operand, fill));
+            quote!(#table.computed(#fills.#member))
+        });
+        let value = self.variable(&element.indices, place.choose(quote!(#table.load(#offset)), fill))?;
+        Some((quote!(#value), place.misses))
+    }
+}

@@ -1,0 +1,113 @@
+//! The direct form of a stage: the loop nest that a user would write, around the bodies of its staged form.
+//!
+//! What was lifted out of the stage is computed in place, in the outermost loop that has all its indices, and stays
+//! in a register. So do totals. The run time chooses this form only where no range is empty.
+//!
+//! The plain nest takes any strides. Two [`variants`] are compiled for layouts that are common: one with its short
+//! loops unrolled, and one whose innermost loops all run over the *lanes* of a strip, and so vectorise.
+
+mod access;
+mod lanes;
+mod scope;
+mod stage;
+mod variants;
+
+use std::collections::BTreeMap;
+
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use self::scope::Nest;
+use self::variants::{Packed, Shape};
+use super::expr::Emitter;
+use super::slots::Slots;
+use crate::lower::limits::Limits;
+use crate::lower::stage::{Load, Stage};
+
+/// A stage, where a direct form runs it.
+pub struct Part {
+    pub stage: usize,
+    /// The indices of the loops around its body, outermost first.
+    pub loops: Vec<usize>,
+    /// A rough count of its scalar instructions.
+    pub cost: usize,
+    /// Whether the innermost of those loops vectorises.
+    pub vectorises: bool,
+}
+
+pub struct Direct {
+    /// The expression of its closures.
+    pub code: TokenStream,
+    /// The stages that are inlined, and last, its own.
+    pub parts: Vec<Part>,
+    pub unrolled: Option<Unrolled>,
+    pub lanewise: Option<Lanewise>,
+}
+
+/// The variant in which some indices all have one of these lengths.
+pub struct Unrolled {
+    pub indices: Vec<usize>,
+    pub lens: Vec<usize>,
+    pub packed: Packed,
+}
+
+/// The variant that runs strips of an index.
+pub struct Lanewise {
+    pub index: usize,
+    pub packed: Packed,
+    pub parts: Vec<Part>,
+    /// Whether it is a scatter of rows along that index.
+    pub by_rows: bool,
+}
+
+/// The stages of a statement, as its direct forms see them.
+struct Statement<'a> {
+    emitter: &'a Emitter<'a>,
+    stages: &'a [Stage],
+    /// The stage that computes each inlined operand.
+    inlined: BTreeMap<usize, usize>,
+    limits: &'a Limits,
+}
+
+/// Whether direct forms compute a stage's values where they are used.
+pub fn is_inlined(emitter: &Emitter<'_>, stages: &[Stage], operand: usize) -> bool {
+    let is_table = |load: &Load| matches!(load, Load::Table(own, _) if *own == operand);
+    emitter.model.is_lifted(operand)
+        && stages.iter().any(|stage| stage.reads(operand) || stage.elements().any(|own| own.gathers_by(operand)))
+        && !stages.iter().flat_map(|stage| &stage.loads).any(is_table)
+}
+
+/// The direct form that ends in each of a statement's stages, which are these of all.
+pub fn forms(
+    emitter: &Emitter<'_>,
+    stages: &[Stage],
+    own: std::ops::Range<usize>,
+    limits: &Limits,
+    slots: &mut Slots,
+) -> Vec<Option<Direct>> {
+    let inlined = own.clone().map(|n| (stages[n].store.operand, n));
+    let inlined = inlined.filter(|&(operand, _)| is_inlined(emitter, stages, operand)).collect();
+    let statement = Statement { emitter, stages, inlined, limits };
+    let form = |n: usize| match statement.inlined.contains_key(&stages[n].store.operand) {
+        true => Some(None),
+        false => statement.form(n, slots).map(Some),
+    };
+    own.clone().map(form).collect::<Option<_>>().unwrap_or_else(|| own.map(|_| None).collect())
+}
+
+impl Statement<'_> {
+    fn form(&self, root: usize, slots: &mut Slots) -> Option<Direct> {
+        let mut nest = |shape: &Shape| Nest::new(self, shape, slots).root(root);
+        let (unrolled, rt) = (self.unrolled(root), self.emitter.rt());
+        let (plain, parts) = nest(&unrolled.as_ref().map_or_else(Shape::default, Shape::unrolled))?;
+        let lanewise = self.lanewise(root).and_then(|own| {
+            let (code, parts) = nest(&Shape::lanewise(&own))?;
+            parts.iter().any(|part| part.vectorises).then_some((code, Lanewise { parts, ..own }))
+        });
+        let (strips, lanewise) = lanewise.unzip();
+        let lens = unrolled.iter().flat_map(|own| &own.lens).fold(0u8, |set, len| set | 1 << len);
+        let (has_lanes, strips) = (strips.is_some(), strips.unwrap_or(quote!(|_, _, _| ())));
+        let code = quote!(#rt::direct::Nested::<_, _, #lens, #has_lanes>::new(#plain, #strips));
+        Some(Direct { code, parts, unrolled, lanewise })
+    }
+}

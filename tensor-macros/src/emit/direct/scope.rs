@@ -1,0 +1,185 @@
+//! The loops of a direct form while it is written, and the variables that each declares.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{ToTokens, quote};
+
+use super::variants::Shape;
+use super::{Part, Statement};
+use crate::check::tree::Expr;
+use crate::emit::expr::{numbered, private};
+use crate::emit::slots::Slots;
+
+/// A form with deeper loops than this would cost more to compile than it could save.
+const MAX_DEPTH: usize = 12;
+
+/// Writes the inside of a loop, or gives up on the whole form.
+pub(super) type Inside<'i, 'a> = &'i mut dyn FnMut(&mut Nest<'a>) -> Option<()>;
+
+/// The inside of one loop, or of the whole closure.
+#[derive(Default)]
+pub(super) struct Scope {
+    pub index: Option<usize>,
+    /// Whether it is one lane of a strip.
+    pub is_lane: bool,
+    /// If it is run only for the lanes whose subscripts are inside their axes, the code that finds those.
+    pub interior: Option<TokenStream>,
+    pub code: TokenStream,
+    /// The variables that are declared here, by what they hold.
+    known: BTreeMap<String, Ident>,
+}
+
+pub(super) struct Nest<'a> {
+    pub statement: &'a Statement<'a>,
+    pub shape: &'a Shape,
+    pub slots: &'a mut Slots,
+    pub scopes: Vec<Scope>,
+    pub parts: Vec<Part>,
+    /// The variables of a body that have a value for each lane, with their arrays.
+    pub arrays: BTreeMap<usize, Ident>,
+    /// The variables of a body, and the indices of its own loops, that are the same in every lane.
+    pub uniform: BTreeSet<usize>,
+    pub uniform_indices: BTreeSet<usize>,
+    /// The indices of loops that are being written out, with their current values.
+    pub fixed: BTreeMap<usize, i64>,
+    pub names: usize,
+}
+
+impl<'a> Nest<'a> {
+    pub fn new(statement: &'a Statement<'a>, shape: &'a Shape, slots: &'a mut Slots) -> Self {
+        let (scopes, (parts, arrays, uniform, uniform_indices, fixed, names)) =
+            (vec![Scope::default()], Default::default());
+        Self { statement, shape, slots, scopes, parts, arrays, uniform, uniform_indices, fixed, names }
+    }
+
+    pub fn push(&mut self, code: TokenStream) {
+        self.scopes.last_mut().expect("the closure is a scope").code.extend(code);
+    }
+
+    pub fn name(&mut self) -> Ident {
+        self.names += 1;
+        numbered("v", self.names)
+    }
+
+    /// A number that is known before the kernel runs.
+    pub fn number(&mut self, expr: &Expr) -> TokenStream {
+        if let Some(constant) = expr.constant() {
+            return quote!((#constant));
+        }
+        let (values, slot) = (private("values"), self.slots.value(expr));
+        quote!(#values[#slot])
+    }
+
+    /// An index's value.
+    pub fn index(&self, index: usize) -> TokenStream {
+        self.fixed.get(&index).map_or_else(|| numbered("i", index).into_token_stream(), |value| quote!((#value)))
+    }
+
+    /// Whether something with these indices differs between lanes.
+    pub fn varies(&self, indices: &BTreeSet<usize>) -> bool {
+        self.shape.lane.is_some_and(|lane| indices.contains(&lane))
+    }
+
+    /// A scope, once `inside` has filled it.
+    pub fn within(&mut self, scope: Scope, inside: Inside<'_, 'a>) -> Option<Scope> {
+        self.scopes.push(scope);
+        (self.scopes.len() <= MAX_DEPTH).then_some(())?;
+        inside(self)?;
+        self.scopes.pop()
+    }
+
+    /// The code that `inside` writes, in a scope that gives no index a value.
+    pub fn block(&mut self, inside: Inside<'_, 'a>) -> Option<TokenStream> {
+        self.within(Scope::default(), inside).map(|scope| scope.code)
+    }
+
+    /// Loops over an index. `range` holds its start and its end, and is not empty unless it is `narrowed`.
+    pub fn run_over(&mut self, index: usize, range: &Ident, narrowed: bool, inside: Inside<'_, 'a>) -> Option<()> {
+        let code = self.within(Scope { index: Some(index), ..Scope::default() }, inside)?.code;
+        let (counter, count, rt) = (numbered("i", index), private("count"), self.statement.emitter.rt());
+        let (start, step) = match self.shape.lane == Some(index) {
+            true => {
+                (quote!(let #count = #rt::direct::strip(#counter, #range.1);), quote!(#count as ::core::primitive::i64))
+            }
+            false => (TokenStream::new(), quote!(1)),
+        };
+        let test = narrowed.then(|| quote!(if #range.0 < #range.1));
+        self.push(quote!(#test {
+            let mut #counter = #range.0;
+            loop {
+                #start
+                #code
+                #counter = #counter.wrapping_add(#step);
+                if #counter == #range.1 { break; }
+            }
+        }));
+        Some(())
+    }
+
+    /// Loops over the lanes of the current strip. Those whose subscripts are all inside their axes get a loop of their
+    /// own, which tests nothing.
+    pub fn each_lane(&mut self, inside: Inside<'_, 'a>) -> Option<()> {
+        let (index, [lane, count, interior]) = (self.shape.lane?, ["lane", "count", "interior"].map(private));
+        let counter = numbered("i", index);
+        let mut one = |nest: &mut Self, interior| {
+            let scope = Scope { index: Some(index), is_lane: true, interior, ..Scope::default() };
+            let Scope { interior, code, .. } = nest.within(scope, inside)?;
+            let code = quote! {
+                let #counter = #counter.wrapping_add(#lane as ::core::primitive::i64);
+                #code
+                #lane = #lane.wrapping_add(1);
+            };
+            Some((interior.unwrap_or_default(), code))
+        };
+        let (narrowing, inner) = one(self, Some(TokenStream::new()))?;
+        let loops = if narrowing.is_empty() {
+            quote!(loop { #inner if #lane == #count { break; } })
+        } else {
+            let outer = one(self, None)?.1;
+            quote! {
+                let mut #interior = (0, #count);
+                #narrowing
+                while #lane != #count {
+                    if #lane == #interior.0 && #lane < #interior.1 {
+                        loop { #inner if #lane == #interior.1 { break; } }
+                    } else {
+                        #outer
+                    }
+                }
+            }
+        };
+        self.push(quote!({ let mut #lane = 0usize; #loops }));
+        Some(())
+    }
+
+    /// The innermost scope that gives one of these indices its value. Unless `by_lane`, a strip stands for its lanes.
+    pub fn depth(&self, indices: &BTreeSet<usize>, by_lane: bool) -> usize {
+        let gives =
+            |scope: &Scope| (by_lane || !scope.is_lane) && scope.index.is_some_and(|own| indices.contains(&own));
+        self.scopes.iter().rposition(gives).unwrap_or(0)
+    }
+
+    /// A variable that is declared in an outer scope, before the loops inside that. There is one for each `key`.
+    pub fn declare(
+        &mut self,
+        depth: usize,
+        key: Option<String>,
+        value: impl FnOnce(&mut Self) -> Option<TokenStream>,
+    ) -> Option<Ident> {
+        if let Some(known) = key.as_ref().and_then(|key| self.scopes[depth].known.get(key)) {
+            return Some(known.clone());
+        }
+        let inner = self.scopes.split_off(depth + 1);
+        let (value, name) = (value(self)?, self.name());
+        self.push(quote!(let #name = #value;));
+        self.scopes[depth].known.extend(key.map(|key| (key, name.clone())));
+        self.scopes.extend(inner);
+        Some(name)
+    }
+
+    /// A variable with a function of `indices`, as far out as it can be.
+    pub fn variable(&mut self, indices: &BTreeSet<usize>, value: TokenStream) -> Option<Ident> {
+        self.declare(self.depth(indices, true), Some(value.to_string()), |_| Some(value))
+    }
+}

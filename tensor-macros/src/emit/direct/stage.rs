@@ -1,0 +1,368 @@
+//! Computes the stages of a direct form, and stores the values of the last.
+
+use std::collections::BTreeSet;
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+
+use super::Part;
+use super::access::Place;
+use super::scope::{Inside, Nest};
+use super::variants::SHORT;
+use crate::check::tree::{Expr, Mode, Reducer};
+use crate::emit::expr::{list, numbered, private};
+use crate::emit::overflow::overflow_checks;
+use crate::lower::bounds::Bound;
+use crate::lower::stage::{Load, Position, Stage, Work};
+use crate::syntax::tokens::generated;
+
+/// A form with more stages than this would cost more to compile than it could save.
+const MAX_PARTS: usize = 32;
+
+/// The most terms of a reduction that are written out in each lane.
+const MAX_TERMS: usize = 27;
+
+/// Writes what becomes of a value.
+type Sink<'s, 'a> = &'s mut dyn FnMut(&mut Nest<'a>, TokenStream) -> Option<()>;
+
+impl<'a> Nest<'a> {
+    /// The closure of the form that ends in a stage, and its parts.
+    pub fn root(mut self, n: usize) -> Option<(TokenStream, Vec<Part>)> {
+        let (statement, [cx, frame, short, checks]) = (self.statement, ["cx", "frame", "short", "checks"].map(private));
+        let (stage, mut loops) = (&statement.stages[n], statement.loops(n));
+        // Only the staged form looks for gathered subscripts that collide.
+        let is_gathered = stage.store.subscripts.iter().any(|own| matches!(own.0, Position::Gathered(_)));
+        if matches!(stage.work, Work::CheckedMap) && is_gathered {
+            return None;
+        }
+        loops.sort_by_key(|&index| self.shape.lane == Some(index));
+        let scatterer = self.name();
+        if let Work::Scatter(assignment) = stage.work {
+            let table = self.table(stage.store.operand, stage.store.subscripts.len())?;
+            let operator = statement.emitter.assigner(assignment, stage.span);
+            let along =
+                self.shape.lane.filter(|_| self.shape.by_rows).map_or(quote!(None), |index| quote!(Some(#index)));
+            self.push(quote!(let mut #scatterer = #frame.scatterer::<#operator, _, _, _>(&#table, ::core::option::Option::#along);));
+        }
+        match loops
+            .split_last()
+            .filter(|own| self.shape.short.contains(own.0) && !is_gathered && !matches!(stage.work, Work::Scatter(_)))
+        {
+            Some((&last, outer)) => self.loops(stage, outer, &mut |nest| nest.short_row(n, last, &scatterer)),
+            None => self.loops(stage, &loops, &mut |nest| {
+                nest.compute(n, &mut |nest, value| nest.store(stage, &scatterer, value))
+            }),
+        }?;
+        let (code, checked) = (&self.scopes[0].code, overflow_checks());
+        // SAFETY, of the generated block: each offset is along its axis, by the statement's checks or by landing. The
+        // planner has compared what is packed with the operands, and each lane of an array is written before it is read.
+        let closure = quote!(#[inline(always)] move |#cx, #frame, #short| unsafe {
+            let #checks = #checked && #frame.checks;
+            #code
+        });
+        Some((closure, self.parts))
+    }
+
+    /// Runs the innermost loop of a root. Once it is unrolled, its values are stored after all have been computed, as the
+    /// compiler cannot tell that a store leaves the operands alone.
+    fn short_row(&mut self, n: usize, index: usize, scatterer: &Ident) -> Option<()> {
+        let (stage, rt, row, short) =
+            (&self.statement.stages[n], self.statement.emitter.rt(), self.name(), private("short"));
+        let (counter, longest) = (numbered("i", index), SHORT[SHORT.len() - 1]);
+        let lane = quote!(#counter as ::core::primitive::usize);
+        self.push(quote!(let mut #row = #rt::direct::lanes::<_, #longest>();));
+        self.loops(stage, &[index], &mut |nest| {
+            nest.compute(n, &mut |nest, value| {
+                let store = nest.block(&mut |nest| nest.store(stage, scatterer, value.clone()))?;
+                nest.push(quote!(if #short == 0 { #store } else { #row.set(#lane, #value); }));
+                Some(())
+            })
+        })?;
+        let stores = self.block(&mut |nest| {
+            nest.loops(stage, &[index], &mut |nest| nest.store(stage, scatterer, quote!(#row.get(#lane))))
+        })?;
+        self.push(quote!(if #short != 0 { #stores }));
+        Some(())
+    }
+
+    /// Nests the loops over some of a stage's indices.
+    fn loops(&mut self, stage: &Stage, indices: &[usize], inside: Inside<'_, 'a>) -> Option<()> {
+        let Some((&index, rest)) = indices.split_first() else { return inside(self) };
+        let ([frame, short], rt) = (["frame", "short"].map(private), self.statement.emitter.rt());
+        let mut range = match self.statement.emitter.model.constant_range(index) {
+            _ if !stage.reduced.contains(&index) => quote!(#frame.range(#index)),
+            Some([start, end]) => quote!((#start, #end)),
+            None => quote!(#frame.whole_range(#index)),
+        };
+        if self.shape.short.contains(&index) {
+            range = quote!(#rt::direct::unrolled(#range, #short));
+        }
+        let mut range = self.variable(&BTreeSet::new(), range)?;
+        let bounds = Vec::from_iter(self.bounds(stage).filter(|own| own.index == index));
+        for Bound { sign, terms, offsets, slack, .. } in &bounds {
+            let ([low, high], name) = (offsets.each_ref().map(|own| self.number(own)), self.name());
+            let terms = terms.iter().map(|(&index, &coefficient)| {
+                let (index, coefficient) = (numbered("i", index), i128::from(coefficient));
+                quote!(- (#coefficient) * #index as ::core::primitive::i128)
+            });
+            let limit = quote!(::core::primitive::i128::from(#high) - ::core::primitive::i128::from(#low) + ::core::primitive::i128::from(#slack) #(#terms)*);
+            self.push(quote!(let #name = #rt::direct::below(#range, #sign, #limit);));
+            range = name;
+        }
+        self.run_over(index, &range, !bounds.is_empty(), &mut |nest| nest.loops(stage, rest, inside))
+    }
+
+    /// Those of a stage that narrow its loops here.
+    fn bounds<'s>(&self, stage: &'s Stage) -> impl Iterator<Item = &'s Bound> + use<'s> {
+        let lane = self.shape.lane;
+        stage.bounds.iter().filter(move |own| lane.is_none_or(|lane| !own.terms.contains_key(&lane)))
+    }
+
+    fn store(&mut self, stage: &Stage, scatterer: &Ident, value: TokenStream) -> Option<()> {
+        let ([cx, checks, frame], rank) = (["cx", "checks", "frame"].map(private), stage.store.subscripts.len());
+        let (some, none) = (quote!(::core::option::Option::Some), quote!(::core::option::Option::None));
+        let by_rows = self.shape.lane.filter(|_| self.shape.by_rows);
+        let apply = if let Work::Scatter(assignment) = stage.work {
+            let (rt, operator) =
+                (self.statement.emitter.runtime(stage.span), self.statement.emitter.assigner(assignment, stage.span));
+            Some(match by_rows {
+                Some(_) => quote_spanned!(generated(stage.span)=> #rt::direct::apply::<#operator, _>),
+                None => quote_spanned!(generated(stage.span)=> #rt::direct::apply_one::<#operator, _, _>),
+            })
+        } else {
+            None
+        };
+        let write = match by_rows {
+            // A row is counted once, before its strips.
+            Some(index) => {
+                let (place, counter) = (self.place(&stage.store, rank - 1)?, numbered("i", index));
+                let (Place { table, offset, .. }, last) = (&place, rank - 1);
+                let range = self.variable(&BTreeSet::new(), quote!(#frame.range(#index)))?;
+                let start = quote!(#range.0);
+                let row = place
+                    .choose(quote!(#some(#scatterer.row(#table.offset(#last, #start).wrapping_add(#offset)))), none);
+                let row =
+                    self.declare(self.depth(&[index].into(), false) - 1, Some("row".to_owned()), |_| Some(row))?;
+                quote!(if let #some(__row) = #row { #apply(#cx, #checks, (__row, #counter.wrapping_sub(#start)), #value); })
+            }
+            None => {
+                let place = self.place(&stage.store, rank)?;
+                let Place { table, offset, .. } = &place;
+                let write = match apply {
+                    Some(apply) => quote!(#apply(#cx, #checks, (&mut #scatterer, #offset), #value)),
+                    None => quote!(#table.store(#offset, #value)),
+                };
+                place.choose(write, quote!(()))
+            }
+        };
+        // A branch out of a loop over lanes would stop it vectorising.
+        let stop = self.shape.lane.is_none().then(|| quote!(if !#cx.sound() { return; }));
+        self.push(quote!(#stop #write;));
+        Some(())
+    }
+
+    /// The value of an inlined stage at the current indices, or the array of those in a strip.
+    pub fn inlined(&mut self, n: usize) -> Option<TokenStream> {
+        let (name, lane, rt) = (self.name(), private("lane"), self.statement.emitter.rt());
+        let varies = self.varies(&self.statement.stages[n].store.indices);
+        self.push(if varies {
+            quote!(let mut #name = #rt::direct::lanes::<_, { #rt::direct::STRIP }>();)
+        } else {
+            TokenStream::new()
+        });
+        self.compute(n, &mut |nest, value| {
+            nest.push(if varies { quote!(#name.set(#lane, #value);) } else { quote!(let #name = #value;) });
+            Some(())
+        })?;
+        Some(quote!(#name))
+    }
+
+    /// Runs `inside` once, or in each lane if a stage's values differ between them.
+    fn at_each_value(&mut self, stage: &Stage, inside: Inside<'_, 'a>) -> Option<()> {
+        if self.varies(&stage.store.indices) { self.each_lane(inside) } else { inside(self) }
+    }
+
+    /// Gives `sink` a stage's value at the current indices, or in each lane.
+    fn compute(&mut self, n: usize, sink: Sink<'_, 'a>) -> Option<()> {
+        let (emitter, stage) = (self.statement.emitter, &self.statement.stages[n]);
+        let reducer = match &stage.work {
+            Work::Reduce(reducer) => reducer,
+            Work::Product(_) => &Reducer::Sum,
+            _ => return self.terms(n, &TokenStream::new(), sink),
+        };
+        let ([cx, checks, lane, count], total) = (["cx", "checks", "lane", "count"].map(private), self.name());
+        let (span, rt, monoid) =
+            (generated(stage.span), emitter.runtime(stage.span), emitter.monoid(reducer, stage.span));
+        let (store, position) = (numbered("t", stage.store.operand), numbered("i", stage.reduced[0]));
+        let points = self.points(stage).filter(|_| !reducer.gives_position());
+        let (room, lane, count) = match self.varies(&stage.store.indices) && points.is_none() {
+            true => (quote!({ #rt::direct::STRIP }), quote!(#lane), quote!(#count)),
+            false => (quote!(1), quote!(0), quote!(1)),
+        };
+        let (of, own) = (quote_spanned!(span=> ::<#monoid, _, #room>), quote!((&mut #total, #lane)));
+        let (start, advance, absorb, result) = if reducer.gives_position() {
+            let (frame, index) = (private("frame"), stage.reduced[0]);
+            (
+                quote_spanned!(span=> #rt::direct::search #of(#count, #frame.whole_range(#index).0);),
+                TokenStream::new(),
+                (quote_spanned!(span=> #rt::direct::offer #of), quote!(#cx, #own, #position)),
+                quote!(#total.positions.get(#lane)),
+            )
+        } else {
+            let absorb = match stage.work {
+                Work::Product(_) => quote_spanned!(span=> #rt::direct::add_factors),
+                _ => quote_spanned!(span=> #rt::direct::absorb #of),
+            };
+            (
+                quote_spanned!(span=> #rt::direct::totals #of(#count); #rt::direct::of_type(#store, &#total);),
+                quote_spanned!(span=> #rt::direct::advance #of(&mut #total);),
+                (absorb, quote!(#cx, #checks, #own)),
+                quote_spanned!(span=> #rt::direct::result #of(&#total, #lane)),
+            )
+        };
+        let (start, (absorb, arguments)) = (quote!(let mut #total = #start), absorb);
+        let mut absorb = |nest: &mut Self, value: TokenStream| {
+            nest.push(quote_spanned!(span=> #absorb(#arguments, #value);));
+            Some(())
+        };
+        let Some(points) = points else {
+            self.push(start);
+            self.loops(stage, &stage.reduced, &mut |nest| nest.terms(n, &advance, &mut absorb))?;
+            return self.at_each_value(stage, &mut |nest| sink(nest, result.clone()));
+        };
+        // They are too few to end a run.
+        self.each_lane(&mut |nest| {
+            nest.push(start.clone());
+            for point in &points {
+                nest.fixed.extend(stage.reduced.iter().copied().zip(point.iter().copied()));
+                nest.term(n).and_then(|value| absorb(nest, value))?;
+            }
+            nest.fixed.retain(|index, _| !stage.reduced.contains(index));
+            sink(nest, result.clone())
+        })?;
+        self.add_part(n, points.len() * (stage.cost() + stage.loads.len()))
+    }
+
+    /// Each combination of a reduction's indices, if those are few and constant, so that a lane can keep its total in a
+    /// register.
+    fn points(&self, stage: &Stage) -> Option<Vec<Vec<i64>>> {
+        let is_inlined =
+            |operand: &usize| stage.reads(*operand) || stage.elements().any(|own| own.gathers_by(*operand));
+        let is_inner = |(operand, &n): (&usize, &usize)| {
+            is_inlined(operand) && self.statement.stages[n].kept.iter().any(|own| stage.reduced.contains(own))
+        };
+        if !self.varies(&stage.store.indices) || stage.body.has_loop() || self.statement.inlined.iter().any(is_inner) {
+            return None;
+        }
+        stage.reduced.iter().try_fold(vec![Vec::new()], |points, &index| {
+            let [start, end] = self.statement.emitter.model.constant_range(index)?;
+            let count = usize::try_from(end.checked_sub(start)?).ok()?.checked_mul(points.len())?;
+            let extended = points.iter().flat_map(|point| (start..end).map(|own| [&point[..], &[own]].concat()));
+            (1..=MAX_TERMS).contains(&count).then(|| extended.collect())
+        })
+    }
+
+    /// Runs `before`, and gives `sink` the value of a stage's body, or its factors, at the current indices or in each lane.
+    fn terms(&mut self, n: usize, before: &TokenStream, sink: Sink<'_, 'a>) -> Option<()> {
+        let stage = &self.statement.stages[n];
+        let has_loops = self.varies(&stage.store.indices) && stage.body.has_loop();
+        let spread = if has_loops { Some(self.spread(stage, &stage.body)?) } else { None };
+        self.push(before.clone());
+        self.at_each_value(stage, &mut |nest| {
+            let value = match &spread {
+                Some(body) => nest.evaluate(stage, body)?.into_token_stream(),
+                None => nest.term(n)?,
+            };
+            sink(nest, value)
+        })?;
+        self.add_part(n, scalar_cost(stage).div_ceil(1 + self.bounds(stage).count().min(1)))
+    }
+
+    /// That value, where the nest is.
+    fn term(&mut self, n: usize) -> Option<TokenStream> {
+        let (stage, cx) = (&self.statement.stages[n], private("cx"));
+        let (span, rt, store) =
+            (generated(stage.span), self.statement.emitter.runtime(stage.span), numbered("t", stage.store.operand));
+        let ((arguments, reached), value) = (self.arguments(stage, &|_| true)?, self.name());
+        let arguments = arguments.into_iter().map(|own| own.1);
+        let code = match stage.work {
+            Work::Product(_) => quote_spanned!(span=> [#(#rt::stage::factor(#store, #arguments)),*]),
+            _ if !stage.has_body() => quote!(#(#arguments)*),
+            _ => {
+                let (body, arguments, old) = (numbered("body", n), list(arguments), self.old(stage)?);
+                quote!(#body.apply(#cx, #arguments, (#old, ())).0)
+            }
+        };
+        self.push(quote!(let #value = #code; #reached));
+        Some(quote!(#value))
+    }
+
+    /// Notes that a stage runs in the current loops.
+    fn add_part(&mut self, n: usize, cost: usize) -> Option<()> {
+        let stage = &self.statement.stages[n];
+        let (varies, mut loops) =
+            (self.varies(&stage.store.indices), Vec::from_iter(self.scopes.iter().filter_map(|own| own.index)));
+        loops.sort_by_key(|&index| varies && self.shape.lane == Some(index));
+        self.parts.push(Part { stage: n, loops, cost, vectorises: varies && self.is_dense(stage) });
+        (self.parts.len() <= MAX_PARTS).then_some(())
+    }
+
+    /// Whether a stage's accesses move from lane to lane only along their last axes, by constant steps.
+    fn is_dense(&self, stage: &Stage) -> bool {
+        let mut stored = stage.elements().filter(|own| !self.statement.inlined.contains_key(&own.operand));
+        stored.all(|element| {
+            element.subscripts.iter().rev().enumerate().all(|(back, (position, _))| {
+                !self.varies(&self.statement.indices_of(position))
+                    || (back == 0 && self.lane_step(position).and_then(Expr::constant).is_some())
+            })
+        })
+    }
+
+    /// The element that a stage replaces, if its body gets that.
+    pub fn old(&mut self, stage: &Stage) -> Option<TokenStream> {
+        if stage.updates { Some(self.load(&stage.store)?.0) } else { Some(quote!(())) }
+    }
+
+    /// The `wanted` arguments of a stage's body with their numbers, and the code that checks the conditional ones after
+    /// it has run.
+    pub fn arguments(
+        &mut self,
+        stage: &Stage,
+        wanted: &dyn Fn(usize) -> bool,
+    ) -> Option<(Vec<(usize, TokenStream)>, TokenStream)> {
+        let [cx, frame, reached] = ["cx", "frame", "reached"].map(private);
+        let (mut arguments, mut checks, mut next) = (Vec::new(), TokenStream::new(), 1u32);
+        for (n, load) in stage.loads.iter().enumerate() {
+            let bit = next;
+            next <<= u32::from(matches!(load, Load::Element(element) if element.conditional));
+            let argument = match load {
+                _ if !wanted(n) => continue,
+                Load::Element(element) => {
+                    let (value, misses) = self.load(element)?;
+                    checks.extend((!misses.is_empty()).then(|| quote!(if #reached & #bit != 0 { #misses })));
+                    value
+                }
+                &Load::Index(index) => self.index(index),
+                Load::Bounds(index) => {
+                    self.variable(&BTreeSet::new(), quote!(#frame.bounds(#index)))?.into_token_stream()
+                }
+                &Load::Table(operand, rank) => self.table(operand, rank)?.into_token_stream(),
+            };
+            arguments.push((n, argument));
+        }
+        // The bits of one stage must not be taken for another's.
+        let take = (next > 1).then(|| quote!(let #reached = #cx.take_reached(); #checks));
+        Some((arguments, take.unwrap_or_default()))
+    }
+}
+
+/// A rough count of the scalar instructions for each of a stage's values.
+fn scalar_cost(stage: &Stage) -> usize {
+    let subscripts = stage.elements().flat_map(|element| &element.subscripts);
+    let landed = subscripts.filter(|own| !matches!(own, (Position::Affine(_), Mode::Checked))).count();
+    let combining = match stage.work {
+        Work::Reduce(_) | Work::Product(_) | Work::Scatter(_) => 2,
+        _ => 0,
+    };
+    stage.cost() + stage.loads.len() + 2 * landed + combining
+}

@@ -1,0 +1,195 @@
+//! Guesses from the subscripts which variants of a direct form are worth compiling.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Lanewise, Statement, Unrolled};
+use crate::check::tree::{Expr, Mode, Op};
+use crate::lower::stage::{Element, Load, Position, Stage, Work};
+
+/// The lengths that loops are unrolled for.
+pub(super) const SHORT: [usize; 3] = [2, 3, 4];
+/// Beyond these, unrolling would cost more to compile than it could save.
+const MAX_SHORT_INDICES: usize = 4;
+const MAX_UNROLLED_COST: usize = 200;
+
+/// The operands whose strides a variant knows, each with a count. That many last axes are short, and they and the axis
+/// before them are dense.
+pub type Packed = BTreeMap<usize, usize>;
+
+/// What a nest may take for granted.
+#[derive(Default)]
+pub(super) struct Shape {
+    /// The indices that have the short length, where there is one.
+    pub short: Vec<usize>,
+    pub packed: Packed,
+    /// The index that runs in strips, and whether those are rows of a scatter.
+    pub lane: Option<usize>,
+    pub by_rows: bool,
+}
+
+impl Shape {
+    pub fn unrolled(own: &Unrolled) -> Self {
+        Self { short: own.indices.clone(), packed: own.packed.clone(), ..Self::default() }
+    }
+
+    pub fn lanewise(own: &Lanewise) -> Self {
+        Self { short: Vec::new(), packed: own.packed.clone(), lane: Some(own.index), by_rows: own.by_rows }
+    }
+}
+
+impl Expr {
+    pub(super) fn has_loop(&self) -> bool {
+        self.any(|part| matches!(part.op, Op::For(_) | Op::While(_) | Op::Reduce(_)))
+    }
+}
+
+impl Element {
+    /// Whether some subscript may have to be checked or landed where it is used.
+    fn is_irregular(&self) -> bool {
+        self.conditional || self.subscripts.iter().any(|own| !matches!(own, (Position::Affine(_), Mode::Checked)))
+    }
+}
+
+impl<'a> Statement<'a> {
+    /// A root, and the stages that are inlined into it.
+    fn members(&self, root: usize) -> Vec<&'a Stage> {
+        let mut members = vec![&self.stages[root]];
+        for (&operand, &n) in self.inlined.iter().rev() {
+            if members.iter().any(|own| own.reads(operand) || own.elements().any(|own| own.gathers_by(operand))) {
+                members.push(&self.stages[n]);
+            }
+        }
+        members
+    }
+
+    /// Their accesses to memory.
+    fn elements(&self, root: usize) -> Vec<&'a Element> {
+        let all = self.members(root).into_iter().flat_map(Stage::elements);
+        all.filter(|element| !self.inlined.contains_key(&element.operand)).collect()
+    }
+
+    /// The indices that a subscript depends on.
+    pub(super) fn indices_of(&self, position: &Position) -> BTreeSet<usize> {
+        match position {
+            Position::Affine(affine) => affine.terms.keys().copied().collect(),
+            &Position::Gathered(table) => self.emitter.model.operands[table].axes.iter().copied().collect(),
+            Position::Computed => BTreeSet::new(),
+        }
+    }
+
+    /// The index that a subscript depends on, if there is just one.
+    fn lone_index(&self, (position, _): &(Position, Mode)) -> Option<usize> {
+        let indices = self.indices_of(position);
+        indices.first().copied().filter(|_| indices.len() == 1)
+    }
+
+    /// The loops of a root, outermost first. Writes that may collide keep their order. Others follow the destination's
+    /// axes, except that the indices of inlined reductions come first, which keeps those from being repeated.
+    pub(super) fn loops(&self, root: usize) -> Vec<usize> {
+        let (stage, mut loops) = (&self.stages[root], self.stages[root].kept.clone());
+        if !matches!(stage.work, Work::Scatter(_)) {
+            loops.sort_by_key(|index| {
+                let inlined = self.inlined.values().map(|&own| &self.stages[own]);
+                let reductions = inlined.filter(|own| !own.reduced.is_empty() && own.kept.contains(index)).count();
+                let axis = stage.store.affines().filter(|own| own.1.terms.contains_key(index)).map(|own| own.0).max();
+                (Reverse(reductions), axis)
+            });
+        }
+        loops
+    }
+
+    /// The last axes of matrices hold coordinates, channels and the like.
+    pub(super) fn unrolled(&self, root: usize) -> Option<Unrolled> {
+        let (members, elements, stage) = (self.members(root), self.elements(root), &self.stages[root]);
+        let axes_of = |index: usize| {
+            let axes =
+                elements.iter().flat_map(|own| own.subscripts.iter().enumerate().map(move |axis| (own.operand, axis)));
+            let axes = axes.filter(|(_, (_, own))| self.indices_of(&own.0).contains(&index));
+            Vec::from_iter(axes.map(|(operand, (axis, own))| (operand, axis, self.lone_index(own).is_some())))
+        };
+        // One that shares an axis with the outermost is as long as that.
+        let outermost = self.loops(root).first().map_or(Vec::new(), |&index| axes_of(index));
+        let may_be_short = |&index: &usize| {
+            axes_of(index).iter().all(|own| own.2 && !outermost.contains(own))
+                && self
+                    .emitter
+                    .model
+                    .constant_range(index)
+                    .is_none_or(|[start, end]| start == 0 && SHORT.contains(&(end as usize)))
+        };
+        let last = elements
+            .iter()
+            .filter(|own| own.subscripts.len() > 1)
+            .filter_map(|own| Some((own, self.lone_index(own.subscripts.last()?)?)));
+        // The destination's last axis may be one of an image, which has its channels after that.
+        let is_pixel = |index: usize| {
+            let beside = |own: &&&Element| own.operand != stage.store.operand && own.indices.contains(&index);
+            elements.iter().filter(beside).any(|own| outermost.iter().any(|axis| axis.0 == own.operand))
+        };
+        let last = last.filter(|(own, index)| own.operand != stage.store.operand || !is_pixel(*index));
+        let short = BTreeSet::from_iter(last.map(|own| own.1).filter(may_be_short));
+        // The staged form does well enough by short rows alone, and by a product of two matrices unless it turns points.
+        let is_batch = short.len() > 1 && elements.iter().any(|own| own.subscripts.len() > 2);
+        let is_nested = members[1..].iter().any(|stage| stage.reduced.iter().any(|own| short.contains(own)));
+        let gains = !short.is_empty() && (is_batch || is_nested || elements.iter().any(|own| own.is_irregular()));
+        let turns_points = short.len() == 2 && matches!(stage.work, Work::Product(_)) && elements.len() == 3;
+        let suits = |&len: &usize| {
+            short.iter().all(|&index| self.emitter.model.constant_range(index).is_none_or(|own| own[1] == len as i64))
+        };
+        let (lens, cost) = (
+            Vec::from_iter(SHORT.into_iter().filter(suits).filter(|&len| gains || (turns_points && len == 3))),
+            members.iter().map(|own| own.cost()).sum::<usize>(),
+        );
+        if short.len() > MAX_SHORT_INDICES || cost > MAX_UNROLLED_COST || lens.is_empty() {
+            return None;
+        }
+        let mut packed = Packed::new();
+        for element in &elements {
+            let is_short = |own: &&(Position, Mode)| self.lone_index(own).is_some_and(|index| short.contains(&index));
+            let count = element.subscripts.iter().rev().take_while(is_short).count();
+            packed.entry(element.operand).and_modify(|own| *own = count.max(*own)).or_insert(count);
+        }
+        packed.retain(|_, count| *count > 0);
+        Some(Unrolled { indices: short.into_iter().collect(), lens, packed })
+    }
+
+    /// Strips run along the destination's last axis.
+    pub(super) fn lanewise(&self, root: usize) -> Option<Lanewise> {
+        let (members, elements, stage) = (self.members(root), self.elements(root), &self.stages[root]);
+        let (last, others) = stage.store.subscripts.split_last()?;
+        let along = self.indices_of(&last.0);
+        let index = self.loops(root).into_iter().rfind(|own| along.contains(own))?;
+        let is_scatter = matches!(stage.work, Work::Scatter(_));
+        let by_rows = is_scatter
+            && matches!(last, (Position::Affine(affine), Mode::Checked) if affine.bare().is_some())
+            && !others.iter().any(|own| self.indices_of(&own.0).contains(&index));
+        if is_scatter && !by_rows && stage.kept.last() != Some(&index) {
+            return None;
+        }
+        // The staged form vectorises what has none of these, and does it for every layout.
+        let is_outer = elements.iter().any(|own| !own.indices.is_empty() && !own.indices.contains(&index));
+        let has_loops = members.iter().any(|own| own.body.has_loop() || !own.bounds.is_empty());
+        let is_fixed = |&index: &usize| self.emitter.model.constant_range(index).is_some();
+        let counts_taps = members.iter().any(|own| {
+            own.reduced.iter().all(is_fixed)
+                && own.loads.iter().any(|load| matches!(load, Load::Index(index) if own.reduced.contains(index)))
+        });
+        if !(is_scatter
+            || has_loops
+            || counts_taps
+            || elements.iter().any(|own| own.is_irregular())
+            || (stage.updates && is_outer))
+        {
+            return None;
+        }
+        let is_along = |own: &&&Element| matches!(own.subscripts.last(), Some((Position::Affine(own), _)) if own.terms.contains_key(&index));
+        let mut packed = Packed::from_iter(elements.iter().filter(is_along).map(|own| (own.operand, 0)));
+        for load in members.iter().flat_map(|own| &own.loads) {
+            if let &Load::Table(operand, 1..) = load {
+                packed.insert(operand, 0);
+            }
+        }
+        Some(Lanewise { index, packed, parts: Vec::new(), by_rows })
+    }
+}

@@ -1,0 +1,62 @@
+//! Finds what a reduction's filter says of its ranges, so that a direct form can skip the rest.
+
+use std::collections::BTreeMap;
+
+use syn::BinOp;
+
+use crate::check::build::exact;
+use crate::check::model::{Model, Range};
+use crate::check::tree::{Expr, Op};
+
+/// The filter is false unless `sign * index + Σ coefficient · index + offsets[0] - offsets[1] < slack`.
+pub struct Bound {
+    pub index: usize,
+    /// One of -1, 0 and 1.
+    pub sign: i64,
+    /// They have only the indices of the loops around that one.
+    pub terms: BTreeMap<usize, i64>,
+    pub offsets: [Expr; 2],
+    pub slack: i64,
+}
+
+fn conjuncts(condition: &Expr) -> Vec<&Expr> {
+    match (&condition.op, &condition.args[..]) {
+        (Op::Binary(BinOp::And(_)), sides) | (Op::Block(true), sides @ [_]) => {
+            sides.iter().flat_map(conjuncts).collect()
+        }
+        _ => vec![condition],
+    }
+}
+
+/// What a comparison of affine functions with small, constant coefficients says.
+fn bound(model: &Model, comparison: &Expr, reduced: &[usize]) -> Option<Bound> {
+    let (low, mut high, slack) = match (&comparison.op, &comparison.args[..]) {
+        (Op::Binary(BinOp::Lt(_)), [low, high]) | (Op::Binary(BinOp::Gt(_)), [high, low]) => (low, high.clone(), 0),
+        (Op::Binary(BinOp::Le(_)), [low, high]) | (Op::Binary(BinOp::Ge(_)), [high, low]) => (low, high.clone(), 1),
+        _ => return None,
+    };
+    // The length of a varying range is written with wrapping arithmetic, as it is known not to overflow.
+    if matches!(low.op, Op::Index(index) if matches!(model.indices[index].range, Range::Hull(_))) {
+        high.rewrite(&mut |part| match (&part.op, &part.args[..]) {
+            (Op::Method(method), [a, b]) if method.name == "wrapping_add" => *part = exact(a.clone(), "+", b.clone()),
+            (Op::Method(method), [a, b]) if method.name == "wrapping_mul" => *part = exact(a.clone(), "*", b.clone()),
+            _ => {}
+        });
+    }
+    let ([low, high], mut terms) = ([model.affine(low, true)?, model.affine(&high, true)?], BTreeMap::new());
+    for (side, sign) in [(&low, 1), (&high, -1)] {
+        for (&index, coefficient) in &side.terms {
+            *terms.entry(index).or_default() += sign * i64::from(i32::try_from(coefficient.constant()?).ok()?);
+        }
+    }
+    (!terms.is_empty()).then_some(())?;
+    let index = *reduced.iter().rfind(|own| terms.contains_key(own)).or(reduced.first())?;
+    let sign: i64 = terms.remove(&index).unwrap_or(0);
+    (sign.abs() <= 1).then_some(Bound { index, sign, terms, offsets: [low.offset, high.offset], slack })
+}
+
+/// The bounds of a reduction over `reduced`, outermost first. What follows a comparison is not evaluated where that
+/// fails, and what comes before it could fault there. So only the first conjuncts count.
+pub fn bounds(model: &Model, filter: &Expr, reduced: &[usize]) -> Vec<Bound> {
+    conjuncts(filter).into_iter().map_while(|own| bound(model, own, reduced)).collect()
+}

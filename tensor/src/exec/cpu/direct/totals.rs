@@ -1,0 +1,233 @@
+//! The totals of a direct form: one of each, or one for each lane of a strip.
+//!
+//! Each unsafe function needs a lane that its argument was made for. What needs a monoid is a function and not a
+//! method, so that rustc complains of a wrong one only once.
+
+use std::mem::MaybeUninit;
+
+use crate::base::Element;
+use crate::exec::cpu::body::context::Context;
+use crate::exec::cpu::body::stream::Types;
+use crate::math::Isa;
+use crate::math::methods::{Arithmetic, Compare};
+use crate::math::monoid::{Extreme, Monoid, Sum};
+use crate::math::summation::Total;
+use crate::plan::direct::STRIP;
+
+/// A value for each of up to `N` lanes.
+pub struct Lanes<T, const N: usize>([MaybeUninit<T>; N]);
+
+/// An array with none of its lanes set.
+#[inline(always)]
+pub fn lanes<T, const N: usize>() -> Lanes<T, N> {
+    Lanes([const { MaybeUninit::uninit() }; N])
+}
+
+impl<T: Copy, const N: usize> Lanes<T, N> {
+    /// # Safety
+    /// The lane has been set.
+    #[inline(always)]
+    pub unsafe fn get(&self, lane: usize) -> T {
+        // SAFETY: The lane is in the array, and is initialised.
+        unsafe { *(&raw const self.0).cast::<T>().add(lane) }
+    }
+
+    /// # Safety
+    /// The lane is below `N`.
+    #[inline(always)]
+    pub unsafe fn set(&mut self, lane: usize, value: T) {
+        // SAFETY: The lane is in the array.
+        unsafe { *(&raw mut self.0).cast::<T>().add(lane) = value }
+    }
+
+    /// # Safety
+    /// `count` is from 1 to `N`.
+    #[inline(always)]
+    unsafe fn fill(&mut self, mut count: usize, value: T) {
+        while N > 1 && count > 1 {
+            count -= 1;
+            // SAFETY: The lane is below `N`.
+            unsafe { self.set(count, value) };
+        }
+        self.0[0].write(value);
+    }
+}
+
+/// The running results of the monoid `M`. A few floats are added plainly, as a user's loop would add them, and the sums
+/// of such runs go to a [`Total`].
+pub struct Totals<C, M, const N: usize> {
+    recent: Lanes<C, N>,
+    earlier: Lanes<Total<C, M>, N>,
+    count: usize,
+    /// How many more values the run has room for, and whether one has ended.
+    left: usize,
+    has_earlier: bool,
+}
+
+/// The values in a run. Ending one costs a strip more, as its totals are in memory.
+const fn run(lanes: usize) -> usize {
+    if lanes == STRIP { 96 } else { 32 }
+}
+
+/// The results of nothing, in `count` lanes.
+///
+/// # Safety
+/// `count` is from 1 to `N`.
+#[inline(always)]
+pub unsafe fn totals<M: Monoid<C>, C: Element, const N: usize>(count: usize) -> Totals<C, M, N> {
+    let mut totals = Totals { recent: lanes(), earlier: lanes(), count, left: run(N), has_earlier: false };
+    // SAFETY: There are that many lanes.
+    unsafe { totals.recent.fill(count, M::identity()) };
+    totals
+}
+
+/// Makes their type the compute type of an operand.
+#[inline(always)]
+pub fn of_type<S, C, M, const N: usize>(_: Types<S, C>, _: &Totals<C, M, N>) {}
+
+/// A total with a run more. It is not inlined, as most loops never get here.
+#[inline(never)]
+fn with_run<M: Monoid<C>, C: Element>(earlier: Option<Total<C, M>>, recent: C) -> Total<C, M> {
+    earlier.map_or(Total::new(recent), |earlier| earlier.with(Isa::BASELINE, recent))
+}
+
+/// Makes room for one more value in each lane.
+#[inline(always)]
+pub fn advance<M: Monoid<C>, C: Element, const N: usize>(totals: &mut Totals<C, M, N>) {
+    if const { !M::OPERATOR.drifts(C::DTYPE) } {
+        return;
+    }
+    if totals.left == 0 {
+        std::hint::cold_path();
+        // SAFETY: Each of the lanes has a run, and an earlier total if one has ended.
+        unsafe {
+            if const { N == 1 } {
+                let earlier = if totals.has_earlier { Some(totals.earlier.get(0)) } else { None };
+                totals.earlier.set(0, with_run(earlier, totals.recent.get(0)));
+            } else {
+                if !totals.has_earlier {
+                    totals.earlier.fill(totals.count, Total::empty());
+                }
+                for lane in 0..totals.count {
+                    totals.earlier.set(lane, totals.earlier.get(lane).with(Isa::BASELINE, totals.recent.get(lane)));
+                }
+            }
+            totals.recent.fill(totals.count, M::identity());
+        }
+        (totals.left, totals.has_earlier) = (run(N), true);
+    }
+    totals.left = totals.left.wrapping_sub(1);
+}
+
+/// Takes one more value. If the caller `checks`, it is a fault for integers to overflow.
+///
+/// # Safety
+/// The totals have this lane.
+#[inline(always)]
+pub unsafe fn absorb<M: Monoid<C>, C: Element, const N: usize>(
+    context: &Context,
+    checks: bool,
+    (totals, lane): (&mut Totals<C, M, N>, usize),
+    value: C,
+) {
+    // SAFETY: The lane has a run.
+    unsafe {
+        let recent = totals.recent.get(lane);
+        if const { M::OPERATOR.may_overflow(C::DTYPE) } {
+            context.total_overflows(checks & M::overflows(context.isa, recent, value));
+        }
+        totals.recent.set(lane, M::absorb(context.isa, recent, value));
+    }
+}
+
+/// The same for the product of two or more factors, taken from left to right.
+///
+/// # Safety
+/// The totals have this lane.
+#[inline(always)]
+pub unsafe fn add_factors<C: Arithmetic, const N: usize, const FACTORS: usize>(
+    context: &Context,
+    checks: bool,
+    (totals, lane): (&mut Totals<C, Sum, N>, usize),
+    factors: [C; FACTORS],
+) {
+    let (isa, mut product, mut next) = (context.isa, factors[0], 1);
+    while const { FACTORS > 2 } && next + 1 < FACTORS {
+        context.total_overflows(checks & C::mul_overflows(isa, product, factors[next]));
+        (product, next) = (C::wrapping_mul(isa, product, factors[next]), next + 1);
+    }
+    // SAFETY: The lane has a run.
+    unsafe {
+        let (recent, last) = (totals.recent.get(lane), factors[FACTORS - 1]);
+        if const { C::DTYPE.is_integer() } {
+            let wraps = C::add_overflows(isa, recent, C::wrapping_mul(isa, product, last));
+            context.total_overflows(checks & (wraps | C::mul_overflows(isa, product, last)));
+        }
+        totals.recent.set(lane, C::accumulate(isa, product, last, recent));
+    }
+}
+
+/// A lane's result.
+///
+/// # Safety
+/// The totals have this lane.
+#[inline(always)]
+pub unsafe fn result<M: Monoid<C>, C: Element, const N: usize>(totals: &Totals<C, M, N>, lane: usize) -> C {
+    #[inline(never)]
+    fn ended<M: Monoid<C>, C: Element>(earlier: Total<C, M>, recent: C) -> C {
+        earlier.with(Isa::BASELINE, recent).get()
+    }
+    // SAFETY: The lane has a run, and an earlier total if one has ended.
+    unsafe {
+        let recent = totals.recent.get(lane);
+        if const { !M::OPERATOR.drifts(C::DTYPE) } || !totals.has_earlier {
+            recent
+        } else if const { N == 1 } {
+            ended(totals.earlier.get(lane), recent)
+        } else {
+            totals.earlier.get(lane).with(Isa::BASELINE, recent).get()
+        }
+    }
+}
+
+/// The extreme values so far, and the positions of those.
+pub struct Search<C, const N: usize> {
+    best: Lanes<C, N>,
+    /// The results.
+    pub positions: Lanes<i64, N>,
+}
+
+/// A search in `count` lanes, whose first position is `start`.
+///
+/// # Safety
+/// `count` is from 1 to `N`.
+#[inline(always)]
+pub unsafe fn search<M: Extreme<C>, C: Compare, const N: usize>(count: usize, start: i64) -> Search<C, N> {
+    let mut search = Search { best: lanes(), positions: lanes() };
+    // SAFETY: There are that many lanes.
+    unsafe {
+        search.best.fill(count, M::identity());
+        search.positions.fill(count, start);
+    }
+    search
+}
+
+/// Takes the value at a later position.
+///
+/// # Safety
+/// The search has this lane.
+#[inline(always)]
+pub unsafe fn offer<M: Extreme<C>, C: Compare, const N: usize>(
+    context: &Context,
+    (search, lane): (&mut Search<C, N>, usize),
+    position: i64,
+    value: C,
+) {
+    // SAFETY: The lane has been set.
+    unsafe {
+        let kept = (search.best.get(lane), search.positions.get(lane));
+        let (best, position) = if M::displaces(context.isa, kept.0, value) { (value, position) } else { kept };
+        search.best.set(lane, best);
+        search.positions.set(lane, position);
+    }
+}

@@ -1,0 +1,70 @@
+//! Plans a comprehension for a device. Stages whose temporaries would be large are launched once for each chunk.
+
+use std::mem::take;
+
+use crate::ir::nest::{AxisKind, Source};
+use crate::ir::problem::{Broadcasting, Task};
+use crate::ir::ranges::Ranges;
+use crate::ir::view::View;
+use crate::plan::Planner;
+use crate::plan::bind::Binder;
+use crate::plan::buffer::Buffer;
+use crate::plan::fusion::{Group, Job, groups};
+use crate::plan::schedule::{Epilogue, LoopAxis, Uses};
+use crate::plan::summed::CHUNK_BYTES;
+use crate::plan::work::Work;
+
+/// A chunk that keeps a card busy is this many times one that stays in a core's cache.
+const SCALE: usize = 256;
+/// A plan lists the launches of at most this many chunks of a group.
+const MOST_CHUNKS: usize = 1 << 14;
+
+impl Planner<'_> {
+    pub(in crate::plan) fn launch_program(&mut self, ranges: &Ranges<'_>, jobs: &[Job]) {
+        let scale = if self.target.overrides.eager { 1 } else { SCALE };
+        let mut cut = groups(ranges, &self.buffers, jobs, scale, |start| self.summed_group(ranges, jobs, start, scale));
+        cut.retain(|Group { axes, chunked, .. }| {
+            let bytes = chunked.iter().map(|&operand| self.buffers[operand].bytes()).fold(0, usize::saturating_add);
+            bytes > 2 * CHUNK_BYTES * scale
+                && axes.iter().map(LoopAxis::chunks).fold(1, usize::saturating_mul) <= MOST_CHUNKS
+        });
+        self.reserve(ranges, jobs, &cut);
+        // A device's new memory is never zeroed.
+        for (n, operand) in ranges.program.operands.iter().enumerate().filter(|(_, own)| own.is_diagonal()) {
+            let Buffer { dtype, .. } = self.buffers[n];
+            let shape = [ranges.volume(operand.axes.iter().copied())];
+            let mut nest = Broadcasting { shape: &shape, ..Broadcasting::default() }.nest(&[View::fresh(dtype)]);
+            nest.ports[0].source = Source::Elements(n);
+            self.work(Work { uses: Uses::Zeros, ..Work::new(jobs[0].number, Task::Map, nest, 0) });
+        }
+        let (whole, mut next) = (Binder::whole(ranges), 0);
+        for group in &cut {
+            self.launch_all(&whole, &jobs[next..group.jobs.start]);
+            self.launch_chunks(ranges, jobs[group.jobs.clone()].to_vec(), group);
+            next = group.jobs.end;
+        }
+        self.launch_all(&whole, &jobs[next..]);
+    }
+
+    fn launch_chunks(&mut self, ranges: &Ranges<'_>, mut jobs: Vec<Job>, Group { axes, chunked, .. }: &Group) {
+        let (known, mut partials) = (self.buffers.len(), Vec::new());
+        for mut n in 0..axes.iter().map(LoopAxis::chunks).product() {
+            let mut covered = |axis: &LoopAxis| {
+                let chunk = n % axis.chunks();
+                n /= axis.chunks();
+                axis.range(chunk)
+            };
+            let (binder, mut arena) =
+                (Binder::chunk(ranges, axes, &Vec::from_iter(axes.iter().map(&mut covered))), take(&mut self.arena));
+            self.hold_chunks(&binder, chunked, &mut arena);
+            self.arena = arena;
+            self.launch_all(&binder, &jobs);
+            // The next chunk's partial results take the same numbers, and so the same memory.
+            partials.extend(self.buffers.drain(known..).skip(partials.len()));
+            if let (Some(last), AxisKind::Reduce) = (jobs.last_mut(), axes[0].kind) {
+                last.epilogue = Epilogue::Accumulate;
+            }
+        }
+        self.buffers.extend(partials);
+    }
+}

@@ -1,0 +1,57 @@
+//! Counts what plans would do, so that tests can check the order of a cost without a clock.
+
+use std::cell::Cell;
+
+use super::arena::Arena;
+use super::schedule::{Method, Schedule, Step};
+use crate::base::scoped::with_setting;
+use crate::ir::problem::Loops;
+
+/// What some calls have planned. Small calls have no plan.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    /// The positions of all their loop nests on the CPU.
+    pub operations: f64,
+    /// The most bytes of temporaries that one of them holds, on one thread.
+    pub bytes: usize,
+}
+
+thread_local! {
+    static TALLY: Cell<Option<Tally>> = const { Cell::new(None) };
+}
+
+/// The tally of the calls that `work` runs or explains on this thread.
+pub fn tally<V>(work: impl FnOnce() -> V) -> Tally {
+    let count = || {
+        work();
+        TALLY.get().unwrap_or_default()
+    };
+    with_setting(&TALLY, Some(Tally::default()), count)
+}
+
+/// Adds a call to the tally, if one is being kept.
+pub(crate) fn note(loops: Loops<'_>, schedule: &Schedule) {
+    if let Some(all) = TALLY.get() {
+        let own = of_steps(loops, &schedule.arena, &schedule.steps, 1.0);
+        TALLY.set(Some(Tally { operations: all.operations + own.operations, bytes: all.bytes.max(own.bytes) }));
+    }
+}
+
+/// That of some steps, which are run once for each of some chunks. Every chunk counts as a whole one.
+fn of_steps(loops: Loops<'_>, arena: &Arena, steps: &[Step], chunks: f64) -> Tally {
+    let mut all = Tally::default();
+    for step in steps {
+        match (step, loops) {
+            (Step::Loop(own), _) => {
+                let inner = of_steps(loops, &own.arena, &own.bodies[0], chunks * own.chunks() as f64);
+                all = Tally { operations: all.operations + inner.operations, bytes: all.bytes.max(inner.bytes) };
+            }
+            (Step::Run(run), Loops::Program(ranges, _)) if let Method::Direct(own) = &run.method => {
+                let parts = own.variant.parts(&ranges.program.stages[run.stage]).iter();
+                all.operations += parts.map(|part| ranges.volume(part.loops.iter().copied()) as f64).sum::<f64>();
+            }
+            (Step::Run(run), _) => all.operations += chunks * run.nest.volume() as f64,
+        }
+    }
+    Tally { bytes: arena.0.iter().map(|own| own.bytes).fold(all.bytes, usize::saturating_add), ..all }
+}

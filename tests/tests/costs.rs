@@ -1,0 +1,155 @@
+//! The order of a formula's cost, by the operations and the bytes that are planned or allocated for it.
+
+use tensor::__private::{Tally, eagerly, tally};
+use tensor::optim::Adam;
+use tensor::prelude::*;
+use tensor_tests::devices;
+
+const MB: usize = 1 << 20;
+
+#[track_caller]
+fn assert_within(tally: Tally, operations: f64, bytes: usize) {
+    assert!(tally.operations > 0.0 && tally.operations <= operations && tally.bytes <= bytes, "{tally:?}");
+}
+
+/// What `work` plans and allocates, on one thread.
+fn measured(work: impl FnOnce() + Send) -> (Tally, allocation_counter::AllocationInfo) {
+    rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap().install(|| {
+        let mut planned = Tally::default();
+        let allocated = allocation_counter::measure(|| planned = tally(work));
+        (planned, allocated)
+    })
+}
+
+/// Gives a macro each of the formulas that visit every pair of some points, and whose results are small.
+macro_rules! over_pairs {
+    ($with:ident, $x:ident, $v:ident, $counts:ident) => {
+        $with!([i] = argmin(sum(($x[i, d] - $x[j, d]).powi(2) for d) for j if i != j));
+        $with!([] = logsumexp(sum($x[i, d] * $x[j, d] for d) for i, j));
+        $with!([a, b] = sum(($x[i, a] - $x[j, a]) * ($x[i, b] - $x[j, b]) for i, j));
+        $with!(let h[b] = $counts[b]; h[(($v[i] - $v[j]).abs() * 10.0) as i64] += 1 for i, j; h);
+    };
+}
+
+#[test]
+fn pairs_of_points_are_never_stored() {
+    for device in Device::all() {
+        let x = Tensor::<f32, R2>::zeros_on([50_000, 3], device).unwrap();
+        let (v, counts) = (x.index_axis(1, 0), Tensor::<i32, R1>::zeros_on([10], device).unwrap());
+        macro_rules! is_bounded {
+            ($($formula:tt)*) => {
+                // Overflow checks would keep the counts in order.
+                let planned = tensor::__private::unchecked(|| tally(|| explain!($($formula)*)));
+                match device {
+                    Device::Cpu => assert_within(planned, 30.0 * 25e8, 4 * MB),
+                    _ => assert!(planned.bytes <= 512 * MB, "{planned:?} for {}", stringify!($($formula)*)),
+                }
+            };
+        }
+        over_pairs!(is_bounded, x, v, counts);
+    }
+}
+
+#[test]
+fn a_device_gives_the_same_results_in_chunks() {
+    // Every sum of these is exact.
+    let points = Tensor::from_fn([610, 2], |[i, d]| ((i * i + 5 * i * d) % 31) as f64 / 32.0);
+    let all = |device| {
+        let (x, counts) = ((&points).to(device).unwrap(), Tensor::<i32, R1>::ones_on([10], device).unwrap());
+        let (v, mut results) = (x.index_axis(1, 0), Vec::new());
+        macro_rules! run {
+            ($($formula:tt)*) => {
+                let planned = tally(|| results.push(comprehend!($($formula)*).cast::<f64>().into_dyn().to(Device::Cpu).unwrap()));
+                assert!(device == Device::Cpu || planned.bytes < 610 * 610 * 8, "{planned:?} for {}", stringify!($($formula)*));
+            };
+        }
+        over_pairs!(run, x, v, counts);
+        run!([a] = max(sum(x[i, d] - x[j, d] * x[j, a] for d) for i, j));
+        results
+    };
+    let expected = all(Device::Cpu);
+    for device in devices() {
+        let results = tensor::__private::unchecked(|| eagerly(|| all(device)));
+        results.iter().zip(&expected).for_each(|(actual, expected)| assert_close!(actual, expected));
+    }
+}
+
+#[test]
+fn functions_and_constants_on_factors_leave_them_paired() {
+    let (a, cube) = (Tensor::<f32, R2>::ones([200, 200]), 200f64.powi(3));
+    assert_within(tally(|| explain!([i, l] = sum(a[i, j].exp() * a[j, k] * a[k, l] for j, k))), 2.1 * cube, MB);
+    assert_within(tally(|| explain!([i, l] = sum(a[i, j] * a[j, k] / 2.0 * a[k, l] for j, k))), 2.1 * cube, MB);
+}
+
+#[test]
+fn a_long_chain_is_paired_link_by_link() {
+    let a = Tensor::<f32, R2>::ones([200, 200]);
+    let planned = tally(|| {
+        explain!([b, n] = sum(a[b, c] * a[c, d] * a[d, e] * a[e, f] * a[f, g] * a[g, h] * a[h, i] * a[i, j] * a[j, k]
+            * a[k, l] * a[l, m] * a[m, n] for c, d, e, f, g, h, i, j, k, l, m))
+    });
+    assert_within(planned, 11.1 * 200f64.powi(3), 2 * MB);
+    let (x, len) = ([1.0f32, 2.0], 1i64 << 30);
+    let error = try_comprehend!(sum(x[wrap(i + j)] * x[wrap(j + k)] * x[wrap(k + i)] for i in 0..len, j in 0..len, k in 0..len));
+    assert!(error.unwrap_err().to_string().contains("the number of steps"));
+}
+
+#[test]
+fn so_is_the_gradient_of_a_chain() {
+    let [a, b, c] = [(); 3].map(|()| Tensor::<f32, R2>::ones([64, 64]).require_grad());
+    let y = comprehend!(#[grad] [i, l] = sum(a[i, j] * b[j, k] * c[k, l] for j, k)).sum();
+    let (planned, allocated) = measured(|| assert_eq!(y.backward().get(&b).unwrap()[[3, 5]], 64.0 * 64.0));
+    assert_within(planned, 6.5 * 64f64.powi(3), 4 * 64 * 64 * 4);
+    assert!(allocated.bytes_max < 64 * 64 * 64 * 4, "{allocated:?}");
+}
+
+#[test]
+fn the_gradient_of_a_shared_factor_is_one_product() {
+    let (w, x) = (Tensor::<f32, R2>::ones([128, 128]).require_grad(), Tensor::<f32, R3>::ones([192, 128, 1]));
+    let y = w.matmul(&x).sum();
+    let (_, allocated) = measured(|| assert_eq!(y.backward().get(&w).unwrap()[[3, 5]], 192.0));
+    assert!(allocated.bytes_max < 192 * 128 * 128 * 4 / 4, "{allocated:?}");
+}
+
+#[test]
+fn the_gradient_of_a_sparse_product_follows_its_entries() {
+    // The first row is as long as all the others.
+    let (rows, entries) = (20_000, 40_000);
+    let start = Tensor::from_fn([rows + 1], |[row]| if row == 0 { 0 } else { rows + row });
+    let column = Tensor::from_fn([entries], |[p]| p % rows);
+    let [value, x] = [entries, rows].map(|len| Tensor::<f32, R1>::ones([len]).require_grad());
+    let y = comprehend!(#[grad] [i] = sum(value[p] * x[column[p]] for p in start[i]..start[i + 1])).sum();
+    let (planned, allocated) = measured(|| assert_eq!(y.backward().get(&x).unwrap()[[7]], 2.0));
+    assert_within(planned, 20.0 * entries as f64, 64 * entries);
+    assert!(allocated.bytes_max < 128 * entries as u64, "{allocated:?}");
+}
+
+#[test]
+fn the_gradient_of_a_pooling_visits_each_winner_once() {
+    let x = Tensor::from_fn([64, 64], |[h, w]| (64 * h + w) as f32).require_grad();
+    let y = comprehend!(#[grad] [h, w] = max(x[h + p, w + q] for p in 0..9, q in 0..9)).sum();
+    let (planned, _) = measured(|| assert_eq!(y.backward().get(&x).unwrap().sum(), 56.0 * 56.0));
+    assert_within(planned, 1.2 * 81.0 * 56.0 * 56.0, MB);
+}
+
+#[test]
+fn a_step_for_each_of_many_leaves_takes_linear_time() {
+    let allocations = |count: usize| {
+        let mut leaves = Vec::from_iter((0..count).map(|_| tensor![1.0f32].require_grad()));
+        let (gradients, mut adam) = (Vec::from_iter(leaves.iter().map(|leaf| leaf.sum().backward())), Adam::new(0.1));
+        let step =
+            || (0..2).for_each(|_| leaves.iter_mut().zip(&gradients).for_each(|(leaf, own)| adam.step(leaf, own)));
+        measured(step).1.count_total
+    };
+    let [few, many] = [50, 500].map(allocations);
+    assert!(many <= 11 * few, "{few} allocations, and then {many}");
+}
+
+#[test]
+fn a_few_rows_of_halves_leave_the_rest_alone() {
+    let (mut table, id, x) = (Tensor::<bf16, R2>::zeros([20_000, 64]), [3, 70], Tensor::<f32, R2>::ones([2, 64]));
+    let (planned, allocated) = measured(|| comprehend!(table[id[n], d] += x[n, d] for n, d));
+    assert_within(planned, 1000.0, 0);
+    assert!(allocated.bytes_max < 50_000, "{allocated:?}");
+    assert_eq!(table[[70, 63]], bf16::ONE);
+}
