@@ -128,7 +128,7 @@ macro_rules! fuse {
 /// Computes a formula in index notation.
 ///
 /// Ranges are inferred from the operands and checked before anything is written. The formula is run by
-/// whichever kernel suits it: gemm, a register tile, a vector reduction, a stencil or a scatter.
+/// whichever kernel suits it: plain loops, a register tile, a vector reduction, a stencil or a scatter.
 ///
 /// ```
 /// use tensor::prelude::*;

@@ -7,16 +7,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use proc_macro2::Span;
-use quote::format_ident;
 use syn::{BinOp, Result};
 
 use super::calculus::{Calculus, Factor};
 use super::graph::{Graph, Write};
 use super::product::Product;
 use super::sites::{Analysis, Domain, Located, Measure, Site, analyse};
-use super::steps::{Step, StepKind, bare, ordinal};
+use super::steps::{Step, StepKind, bare};
 use super::{quotients, windows};
-use crate::check::build::{binary, branch, exact, index, method, reduce};
+use crate::check::build::{binary, branch, index, method, reduce};
 use crate::check::tree::{Expr, Mode, Op, Reducer};
 use crate::syntax::comprehension::Assignment;
 
@@ -261,55 +260,6 @@ impl Adjoint<'_> {
         }
     }
 
-    /// Finds the first extreme along the domain's last index. Its table runs along an index that has a single value,
-    /// unless the range is empty.
-    fn winner(&mut self, reducer: &Reducer, domain: &Domain, body: &Expr) -> Located {
-        let (mut over, span) = (domain.over.clone(), body.span);
-        let reduced = over.pop().expect("a reduction has an index");
-        let len = method("min", [self.graph.lens[reduced].clone(), Expr::integer(1, span)]);
-        let any = self.graph.index(format_ident!("any"), len);
-        over.insert(0, any);
-        let value = branch(domain.guard.clone(), body.clone(), Expr::leaf(Op::Identity(reducer.clone()), span));
-        // Adding `any`, which is zero, leaves no search to fail where there is nothing to find.
-        let value = value.with_index(reduced, &exact(index(reduced, span), "+", index(any, span)));
-        let finder = if matches!(reducer, Reducer::Min) { Reducer::ArgMin } else { Reducer::ArgMax };
-        let position = reduce(finder, vec![reduced], value, Expr::truth(span), "the position of the extreme");
-        Located { values: vec![(reduced, self.store("winner", &over, position, span))], along: Some(any) }
-    }
-
-    /// Finds the first point of a window that holds its extreme, and guards the domain by there being one. The body is
-    /// an element, so it can be compared.
-    fn window_winner(&mut self, step: &Step, domain: &mut Domain, body: &Expr, window: &[usize]) -> Located {
-        let turn = ordinal(self.graph, window, body.span);
-        let entered = entry(body.clone(), step.target.clone(), turn);
-        let first = reduce(Reducer::Min, window.to_vec(), entered, domain.guard.clone(), "the position of the extreme");
-        let (mut turn, span) = (self.store("winner", &step.over, first, body.span), body.span);
-        domain.guard = binary(turn.clone(), "<", Expr::integer(i64::MAX, span));
-        let mut values = Vec::new();
-        for &own in window[1..].iter().rev() {
-            let len = method("max", [self.graph.lens[own].clone(), Expr::integer(1, span)]);
-            values.push((own, exact(turn.clone(), "%", len.clone())));
-            turn = exact(turn, "/", len);
-        }
-        values.push((window[0], turn));
-        Located { values, along: None }
-    }
-
-    /// One for the first write of `min=` or `max=` that left its value, and zero for the rest. The old value is first.
-    fn contest(&mut self, step: &Step, old: usize, gradient: usize) -> Expr {
-        let (calculus, span) = (self.calculus, step.value.span);
-        let (turn, before) =
-            (ordinal(self.graph, &step.over, span), exact(Expr::integer(0, span), "-", Expr::integer(1, span)));
-        let first =
-            self.define("first", step.operand(), |result| entry(result.redirected(old), result, before.clone()));
-        let entered = entry(step.value.clone(), step.target.clone(), turn.clone());
-        self.update(step.target.redirected(first), Assignment::Min, step.over.clone(), entered);
-        self.share_whole(old, |graph, axes| {
-            vec![graph.at(gradient, axes), calculus.like(binary(graph.at(first, axes), "==", before))]
-        });
-        calculus.like(binary(step.target.redirected(first), "==", turn))
-    }
-
     /// The index on each axis, if a share reaches every element of its operand once.
     fn cover(&self, share: &Share, operand: usize) -> Option<Vec<usize>> {
         let axes = &self.graph.model.operands[operand].axes;
@@ -427,13 +377,6 @@ impl Adjoint<'_> {
             }
         }
     }
-}
-
-/// `turn` if `value` is the extreme `result`, and otherwise later than any.
-fn entry(value: Expr, result: Expr, turn: Expr) -> Expr {
-    let (span, won) =
-        (value.span, binary(binary(value.clone(), "==", result), "||", binary(value.clone(), "!=", value)));
-    branch(won, turn, Expr::integer(i64::MAX, span))
 }
 
 /// The factors of a factor that has more indices than any of those, and so should not be formed.

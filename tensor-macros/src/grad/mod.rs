@@ -8,6 +8,7 @@ pub mod adjoint;
 pub mod calculus;
 mod cofactor;
 mod effects;
+mod extremes;
 pub mod graph;
 mod loops;
 mod product;

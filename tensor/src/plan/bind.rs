@@ -18,8 +18,30 @@ use crate::ir::ranges::{Extent, Ranges, Span};
 pub(super) struct Crowding {
     /// The number of the destination's elements, if they are dense and no other chunk writes them.
     pub dense: Option<usize>,
-    /// Their byte offsets, unless each is known to get few writes.
-    pub reach: Option<RangeInclusive<isize>>,
+    /// Those that a chunk may write, unless each is known to get few writes.
+    pub reach: Option<Reach>,
+}
+
+/// The byte offsets of the part of a destination that a chunk may write.
+#[derive(Clone)]
+pub(crate) struct Reach {
+    /// Those of a chunk whose indices start at zero.
+    offsets: RangeInclusive<isize>,
+    /// The indices that move it, each with its stride.
+    moves: SmallVec<[(usize, isize); 2]>,
+}
+
+impl Reach {
+    /// From the first offset to the last.
+    pub fn span(&self) -> usize {
+        self.offsets.end().abs_diff(*self.offsets.start())
+    }
+
+    /// The offsets, where the indices have these ranges.
+    pub fn at(&self, spans: &[Span]) -> RangeInclusive<isize> {
+        let shift: isize = self.moves.iter().map(|&(index, stride)| spans[index].start as isize * stride).sum();
+        self.offsets.start() + shift..=self.offsets.end() + shift
+    }
 }
 
 /// The part of a program's ranges that nests are made for: the whole, or some equal chunks of a loop.
@@ -230,8 +252,20 @@ impl<'a> Binder<'a> {
         let mut subscripts = stage.store.subscripts.iter().enumerate();
         let is_shared =
             subscripts.any(|(axis, own)| own.bare().is_some_and(|own| self.is_cut(own)) && !buffer.is_chunked(axis));
-        let reach = (!self.has_few_writes(stage, buffer)).then(|| buffer.reach());
+        let reach = (!self.has_few_writes(stage, buffer)).then(|| self.reach(&stage.store, buffer));
         Crowding { dense: buffer.dense_len().filter(|_| !is_shared), reach }
+    }
+
+    fn reach(&self, store: &Access, buffer: &Buffer) -> Reach {
+        let (mut part, mut moves) = (buffer.clone(), SmallVec::new());
+        for (axis, Extent { span, stride }) in part.axes.iter_mut().enumerate() {
+            let is_moving = |&index: &usize| self.is_cut(index) && !buffer.is_chunked(axis) && span.start == 0;
+            if let Some(index) = self.covering(store, buffer, axis).filter(is_moving) {
+                span.len = self.spans[index].len;
+                moves.push((index, *stride));
+            }
+        }
+        Reach { offsets: part.reach(), moves }
     }
 
     /// Whether the subscripts alone show that a scatter writes no element more than [`FEW_WRITES`] times.

@@ -2,7 +2,7 @@
 
 use super::Planner;
 use super::arena::KEPT;
-use super::bind::Binder;
+use super::bind::{Binder, Reach};
 use super::buffer::Buffer;
 use super::cost;
 use super::fusion::Job;
@@ -44,7 +44,7 @@ pub(crate) enum Variant {
 /// How a scatter keeps its sums of floats accurate.
 #[derive(Clone, Copy)]
 pub(crate) struct Accuracy {
-    /// The bytes of its rows' counters or its elements' errors, and the destination's byte offset that the first is for.
+    /// The bytes of its rows' counters or its elements' errors, and in a run, the byte offset that the first is for.
     pub bytes: usize,
     pub lowest: isize,
     /// For rows: the shift from an offset to its counter's number, and the bytes of the errors of all that can be crowded.
@@ -64,10 +64,12 @@ pub(crate) struct DirectLoop {
     /// The index whose range threads share, and the length of each task's part.
     pub split: Option<(usize, usize)>,
     pub accuracy: Accuracy,
+    /// The elements that this is for, unless it is plain.
+    pub reach: Option<Reach>,
 }
 
 impl DirectLoop {
-    pub const PLAIN: Self = Self { variant: Variant::Plain, split: None, accuracy: Accuracy::PLAIN };
+    pub const PLAIN: Self = Self { variant: Variant::Plain, split: None, accuracy: Accuracy::PLAIN, reach: None };
 }
 
 impl Variant {
@@ -107,19 +109,18 @@ impl Planner<'_> {
     pub(super) fn direct_loop(&self, binder: &Binder<'_>, number: usize) -> Option<(DirectLoop, f64)> {
         let root = &binder.ranges.program.stages[number];
         let mut plans = self.variants(binder, root).filter_map(|variant| {
-            let (accuracy, care) = self.care(binder, number, variant)?;
-            let cost = cost::direct(binder.ranges, &self.buffers, root, variant) + care;
-            Some((DirectLoop { variant, split: None, accuracy }, cost))
+            let (own, care) = self.care(binder, number, variant)?;
+            Some((own, cost::direct(binder.ranges, &self.buffers, root, variant) + care))
         });
         if self.target.overrides.strategy.is_some() { plans.next() } else { plans.min_by(|a, b| a.1.total_cmp(&b.1)) }
     }
 
-    /// How a scatter stays accurate, and the cost of that.
-    fn care(&self, binder: &Binder<'_>, number: usize, variant: Variant) -> Option<(Accuracy, f64)> {
-        let root = &binder.ranges.program.stages[number];
+    /// A variant with what a scatter needs to stay accurate, and the cost of that.
+    fn care(&self, binder: &Binder<'_>, number: usize, variant: Variant) -> Option<(DirectLoop, f64)> {
+        let (root, plain) = (&binder.ranges.program.stages[number], DirectLoop { variant, ..DirectLoop::PLAIN });
         let (Task::Scatter(operator, dtype), buffer) = (self.problem.tasks[number], &self.buffers[root.store.operand])
         else {
-            return Some((Accuracy::PLAIN, 0.0));
+            return Some((plain, 0.0));
         };
         let along =
             root.lanewise.as_ref().filter(|own| variant == Variant::Lanewise && own.by_rows).map(|own| own.index);
@@ -129,27 +130,28 @@ impl Planner<'_> {
         if buffer.dtype != dtype {
             // The staged form would hold a wide copy of them all.
             let fits = elements.min(writes).saturating_mul(HELD_ELEMENT) <= HELD_BYTES.max(2 * buffer.bytes());
-            return fits.then_some((Accuracy::PLAIN, rows as f64 * HELD_ROW));
+            return fits.then_some((plain, rows as f64 * HELD_ROW));
         }
         let Some(reach) = binder.crowding(root, buffer).reach.filter(|_| operator.drifts(dtype)) else {
-            return Some((Accuracy::PLAIN, 0.0));
+            return Some((plain, 0.0));
         };
-        let (lowest, span) = (*reach.start(), reach.end().abs_diff(*reach.start()));
+        let span = reach.span();
         let accuracy = if along.is_some() {
             let axes = buffer.axes[..buffer.axes.len() - 1].iter().filter(|axis| axis.span.len > 1);
             let shift = axes.map(|axis| axis.stride.unsigned_abs()).min().map_or(isize::BITS - 1, usize::ilog2);
             let (counters, crowded) = ((span >> shift) + 1, rows / RUN as usize);
             let pool =
                 usize::try_from(i32::try_from(crowded.min(counters)).ok()?).ok()?.checked_mul(len * dtype.size())?;
-            Accuracy { bytes: counters * size_of::<u32>(), lowest, shift, pool, ..Accuracy::PLAIN }
+            Accuracy { bytes: counters * size_of::<u32>(), shift, pool, ..Accuracy::PLAIN }
         } else {
             let tolerance = if writes / CROWD >= elements { 0.0 } else { TOLERANCE };
-            Accuracy { bytes: span + dtype.size(), lowest, tolerance, ..Accuracy::PLAIN }
+            Accuracy { bytes: span + dtype.size(), tolerance, ..Accuracy::PLAIN }
         };
         // Writes that are not by rows are taken one at a time, and so do not vectorise.
         let each = if variant == Variant::Lanewise && along.is_none() { 12.0 } else { 4.0 };
         let pages = if accuracy.bytes > KEPT { rows.min(accuracy.bytes >> 12) } else { 0 };
-        Some((accuracy, rows as f64 * each + pages as f64 * NEW_PAGE + accuracy.bytes.min(KEPT) as f64 / CLEARED))
+        let cost = rows as f64 * each + pages as f64 * NEW_PAGE + accuracy.bytes.min(KEPT) as f64 / CLEARED;
+        Some((DirectLoop { accuracy, reach: Some(reach), ..plain }, cost))
     }
 
     pub(super) fn direct(&mut self, binder: &Binder<'_>, job: &Job) {

@@ -18,7 +18,7 @@
 #![forbid(unsafe_code)]
 
 pub(crate) mod arena;
-mod bind;
+pub(crate) mod bind;
 pub(crate) mod buffer;
 pub(crate) mod cache;
 pub(crate) mod cost;

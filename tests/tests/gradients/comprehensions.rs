@@ -175,3 +175,16 @@ fn ranges_from_data_of_very_different_lengths() {
         } else { 0.0 } for i in 0..3));
     }
 }
+
+#[test]
+fn windows_that_overlap_or_are_empty() {
+    for mut inputs in Inputs::on_each_device() {
+        let x = inputs.leaf([5, 4]);
+        for side in [3, 0] {
+            check!(x => comprehend!(#[grad] [h, w] = max(x[pad(2 * h + p - 1, -9.0), clamp(w + 2 * q)] for p in 0..side, q in 0..2)
+                .max(-2.0) for h in 0..3, w in 0..4));
+        }
+        check!(x => comprehend!(#[grad] [h, w] = min(x[h + p, w + q] for p in 0..2, q in 0..2 if p + q > h).min(2.0)
+            for h in 0..4, w in 0..3));
+    }
+}

@@ -1,5 +1,6 @@
 //! Scans, scatters and long matrix products are as accurate as sums.
 
+use tensor::__private::Strategy;
 use tensor::prelude::*;
 use tensor::ufuncs::add;
 use tensor_tests::everywhere;
@@ -82,6 +83,17 @@ fn crowded_rows_of_every_float_type() {
         let (mut z, step) = (Tensor::<Complex<f32>, R1>::zeros_on([100], device).unwrap(), Complex::new(1.0f32, 0.1));
         comprehend!(z[id[i]] += step for i);
         assert_within(z[[70]].im, TENTH * 5000.0, 2.0);
+    }
+}
+
+#[test]
+fn crowded_bins_in_each_chunk_of_a_block() {
+    let (x, id) = (Tensor::full([70, 3000], 0.05f32), Tensor::from_fn([3000], |[i]| if i % 3 == 0 { 0 } else { 4 }));
+    for strategy in [Strategy::Direct, Strategy::Staged] {
+        let mut h = Tensor::<f32, R2>::zeros([70, 5]);
+        let mut turned = h.flip_mut(0);
+        strategy.force(|| comprehend! { let y[n, i] = 2.0 * x[n, i]; turned[n, id[i]] += y[n, i] for n, i; });
+        (0..70).for_each(|n| assert_within(h[[n, 4]], TENTH * 2000.0, 2.0));
     }
 }
 

@@ -27,7 +27,7 @@ use crate::ir::view::View;
 use crate::plan::arena::{Carver, Temporary};
 use crate::plan::buffer::Buffer;
 use crate::plan::cost::SMALL_OPERANDS;
-use crate::plan::direct::{DirectLoop, Variant};
+use crate::plan::direct::{Accuracy, DirectLoop, Variant};
 use crate::plan::schedule::{Loop, Method, Run, Schedule, Step, Totals};
 use crate::plan::target::Level;
 use arrayvec::ArrayVec;
@@ -257,10 +257,8 @@ impl Executor<'_> {
                 })
             })
         };
-        let accuracy = plan.accuracy;
-        if accuracy.bytes == 0 {
-            return run(&NO_LEDGER);
-        }
+        let Some(reach) = &plan.reach else { return run(&NO_LEDGER) };
+        let accuracy = Accuracy { lowest: *reach.at(&cursor.spans).start(), ..plan.accuracy };
         with_zeros(accuracy.bytes, &mut |zeros| {
             with_small_scratch(accuracy.pool, &mut |pool| run(&Ledger { accuracy, zeros, pool, taken: 0.into() }))
         })
@@ -316,9 +314,11 @@ impl Executor<'_> {
                 Method::Tree(plan) => {
                     Reduction { level, nest, plan, body: code.body(), fold: code.fold() }.run(threads)
                 }
-                Method::Scatter(plan) => {
-                    Scatter { level, nest, plan, body: code.body(), combine: code.combine() }.run(threads, self.checks)
-                }
+                Method::Scatter(plan) => Scatter { level, nest, plan, body: code.body(), combine: code.combine() }.run(
+                    threads,
+                    self.checks,
+                    &cursor.spans,
+                ),
                 Method::Scan(plan) if let Code::Scan(own) = code => scan::run(level, nest, plan, threads, own),
                 Method::Tiled(tiling) => {
                     tiled::run(&MacroKernel { level, nest, tiles: code.tiles(), fold: code.fold(), tiling }, threads)

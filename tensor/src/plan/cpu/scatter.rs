@@ -3,8 +3,6 @@
 //! Threads either keep to their own part of the destination, or fill private copies of it. The copies depend on the
 //! sizes alone, and are merged in order, so the result does not depend on the threads.
 
-use std::ops::RangeInclusive;
-
 use super::blocking::{BLOCK, Blocking, Blocks, SHORT, Staging};
 use crate::base::DType;
 use crate::ir::collisions::is_along_row;
@@ -13,6 +11,7 @@ use crate::ir::nest::Nest;
 use crate::ir::problem::Task;
 use crate::plan::Planner;
 use crate::plan::arena::{Carver, KEPT};
+use crate::plan::bind::Reach;
 use crate::plan::cost::map_work;
 use crate::plan::schedule::{Label, Method};
 use crate::plan::work::Work;
@@ -38,7 +37,7 @@ pub(crate) struct Scattering {
     pub copies: Option<usize>,
     /// The byte offsets of the destination's elements, if they are floats that may get too many writes to be added
     /// plainly. Their rounding errors are then kept.
-    pub compensated: Option<RangeInclusive<isize>>,
+    pub compensated: Option<Reach>,
     /// The number of counters, if the writes are first counted to find the elements that get so many.
     pub counters: Option<usize>,
     /// Where a block's values are in one thread's scratch memory, and the size of that.
@@ -74,9 +73,9 @@ fn arrange_in_order(nest: &mut Nest) {
 }
 
 /// The number of counters for a destination with these byte offsets, if counting is cheap.
-fn counters(nest: &Nest, reach: &RangeInclusive<isize>) -> Option<usize> {
+fn counters(nest: &Nest, reach: &Reach) -> Option<usize> {
     let width: usize = nest.axes.iter().filter(|axis| is_along_row(nest, axis)).map(|axis| axis.len).product();
-    let elements = reach.end().abs_diff(*reach.start()) / nest.destination().size;
+    let elements = reach.span() / nest.destination().size;
     let counters = (nest.volume() / width).div_ceil(WRITES_PER_COUNTER);
     ((width >= WIDE_ROW || elements / SPARSE > nest.volume()) && counters <= KEPT).then_some(counters)
 }

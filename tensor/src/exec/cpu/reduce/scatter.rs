@@ -16,6 +16,7 @@ use crate::exec::cpu::stage::gather::{Block, Piece, Place};
 use crate::exec::cpu::stage::stager::Stager;
 use crate::ir::fault::Fault;
 use crate::ir::nest::Forms;
+use crate::ir::ranges::Span;
 use crate::plan::arena::KEPT;
 use crate::plan::cpu::blocking::part;
 use crate::plan::cpu::scatter::Scattering;
@@ -134,9 +135,10 @@ impl Scatter<'_> {
     }
 
     /// # Safety
-    /// The nest is valid, has the types of the body and the operator, and the plan is its own.
-    pub unsafe fn run(&self, threads: usize, checks: bool) -> Result<(), Fault> {
-        let (nest, mut compensated) = (self.nest, self.plan.compensated.clone());
+    /// The nest is valid, has the types of the body and the operator, and the plan is its own. `spans` are the ranges
+    /// of the chunk that it is bound to.
+    pub unsafe fn run(&self, threads: usize, checks: bool, spans: &[Span]) -> Result<(), Fault> {
+        let (nest, mut compensated) = (self.nest, self.plan.compensated.as_ref().map(|reach| reach.at(spans)));
         if let Some(len) = self.plan.copies {
             // SAFETY: Copies are planned only for a dense destination.
             return unsafe { self.with_copies(threads, len) };

@@ -1,0 +1,82 @@
+//! Finds which term of a `min` or a `max`, or which write of `min=` or `max=`, gets the gradient: the first that wins.
+
+use quote::format_ident;
+
+use super::adjoint::Adjoint;
+use super::sites::{Domain, Located};
+use super::steps::{Step, ordinal};
+use crate::check::build::{binary, branch, exact, index, method, reduce};
+use crate::check::tree::{Expr, Op, Reducer};
+use crate::syntax::comprehension::Assignment;
+
+impl Adjoint<'_> {
+    /// An index that has a single value, unless `len` is zero.
+    fn any(&mut self, len: Expr) -> usize {
+        let one = Expr::integer(1, len.span);
+        self.graph.index(format_ident!("any"), method("min", [len, one]))
+    }
+
+    /// Finds the first extreme along the domain's last index. Its table runs along [`any`](Self::any).
+    pub fn winner(&mut self, reducer: &Reducer, domain: &Domain, body: &Expr) -> Located {
+        let (mut over, span) = (domain.over.clone(), body.span);
+        let reduced = over.pop().expect("a reduction has an index");
+        let any = self.any(self.graph.lens[reduced].clone());
+        over.insert(0, any);
+        let value = branch(domain.guard.clone(), body.clone(), Expr::leaf(Op::Identity(reducer.clone()), span));
+        // Adding `any`, which is zero, leaves no search to fail where there is nothing to find.
+        let value = value.with_index(reduced, &exact(index(reduced, span), "+", index(any, span)));
+        let finder = if matches!(reducer, Reducer::Min) { Reducer::ArgMin } else { Reducer::ArgMax };
+        let position = reduce(finder, vec![reduced], value, Expr::truth(span), "the position of the extreme");
+        Located { values: vec![(reduced, self.store("winner", &over, position, span))], along: Some(any) }
+    }
+
+    /// The same for the first point of a window that holds its extreme. A guard on its points becomes one on there being
+    /// any. The body is an element, so it can be compared.
+    pub fn window_winner(&mut self, step: &Step, domain: &mut Domain, body: &Expr, window: &[usize]) -> Located {
+        let turn = ordinal(self.graph, window, body.span);
+        let entered = entry(body.clone(), step.target.clone(), turn);
+        let first = reduce(Reducer::Min, window.to_vec(), entered, domain.guard.clone(), "the position of the extreme");
+        let (mut over, span, is_whole) = (step.over.clone(), body.span, domain.guard.is_truth());
+        let lens = window
+            .iter()
+            .map(|&own| self.graph.lens[own].clone())
+            .filter(|len| len.constant().is_none_or(|len| len == 0));
+        let may_be_empty = lens.reduce(|least, len| method("min", [least, len]));
+        let along = may_be_empty.filter(|_| is_whole).map(|len| self.any(len));
+        over.splice(..0, along);
+        let mut turn = self.store("winner", &over, first, span);
+        if !is_whole {
+            domain.guard = binary(turn.clone(), "<", Expr::integer(i64::MAX, span));
+        }
+        let mut values = Vec::new();
+        for &own in window[1..].iter().rev() {
+            let len = method("max", [self.graph.lens[own].clone(), Expr::integer(1, span)]);
+            values.push((own, exact(turn.clone(), "%", len.clone())));
+            turn = exact(turn, "/", len);
+        }
+        values.push((window[0], turn));
+        Located { values, along }
+    }
+
+    /// One for the first write of `min=` or `max=` that left its value, and zero for the rest. The old value is first.
+    pub fn contest(&mut self, step: &Step, old: usize, gradient: usize) -> Expr {
+        let (calculus, span) = (self.calculus, step.value.span);
+        let (turn, before) =
+            (ordinal(self.graph, &step.over, span), exact(Expr::integer(0, span), "-", Expr::integer(1, span)));
+        let first =
+            self.define("first", step.operand(), |result| entry(result.redirected(old), result, before.clone()));
+        let entered = entry(step.value.clone(), step.target.clone(), turn.clone());
+        self.update(step.target.redirected(first), Assignment::Min, step.over.clone(), entered);
+        self.share_whole(old, |graph, axes| {
+            vec![graph.at(gradient, axes), calculus.like(binary(graph.at(first, axes), "==", before))]
+        });
+        calculus.like(binary(step.target.redirected(first), "==", turn))
+    }
+}
+
+/// `turn` if `value` is the extreme `result`, and otherwise later than any.
+fn entry(value: Expr, result: Expr, turn: Expr) -> Expr {
+    let (span, won) =
+        (value.span, binary(binary(value.clone(), "==", result), "||", binary(value.clone(), "!=", value)));
+    branch(won, turn, Expr::integer(i64::MAX, span))
+}
