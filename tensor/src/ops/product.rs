@@ -79,7 +79,10 @@ impl<'a> Factors<'a> {
         let (rows, columns) = (usize::from(left.shape.len() > 1), usize::from(right.shape.len() > 1));
         // The stage's axes are the result's, and then the summed one. Each operand is given a step along all of them.
         let mut lens = PerAxis::new();
-        let mut strides = [const { PerAxis::new_const() }; 3];
+        let mut first = PerAxis::new();
+        let mut second = PerAxis::new();
+        let mut third = PerAxis::new();
+        let strides = [&mut first, &mut second, &mut third];
         shape.iter().for_each(|&len| lens.push(len));
         lens.push(left.shape[left.shape.len() - 1]);
         for back in (0..lens.len()).rev() {
@@ -96,7 +99,7 @@ impl<'a> Factors<'a> {
             });
             strides[2].push(back.checked_sub(1).map_or(0, |back| result.stride(back)));
         }
-        let spread = |view: View<'_>, n: usize| View { shape: &lens, strides: &strides[n], ..view };
+        let spread = |view: View<'_>, n: usize| View { shape: &lens, strides: strides[n], ..view };
         let result = if result.usage == Usage::New { result } else { spread(result.typed::<T::Compute>(), 2) };
         let operands = [spread(left.typed::<T>(), 0), spread(right.typed::<T>(), 1), result];
         let stage = Broadcasting { shape: &lens, reduced: 1 << shape.len(), accumulates, ..Broadcasting::default() };

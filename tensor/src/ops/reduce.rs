@@ -1,6 +1,7 @@
 //! Reductions of a whole tensor, of one axis, and of several.
 
 use super::over::{Over, stored};
+use crate::base::Convert;
 use crate::math::methods::Arithmetic;
 use crate::math::monoid::{Extreme, Max, Min, Monoid, Prod, Sum};
 use crate::{
@@ -53,38 +54,52 @@ fn mean<U: Element, T: Summable, R: Rank, S: Rank>(over: Over<'_>, x: &TensorRef
     share::<Compute<T::Mean>, U, _, _>(over.fold::<Sum, Compute<T::Mean>, T, R, S>(x), over.count() as f64)
 }
 
-/// The variance, or its `root`, computed in the double-precision type `C`, where no single's square overflows.
+/// The variance, or its `root`, of the lane `x[a, b, .., ..]`. It is computed in the double-precision type `C`, where no
+/// single's square overflows.
 ///
 /// A mean is rounded to the precision of the values, which may be as coarse as their spread. So it is found as an
 /// offset from each lane's first value, and what rounding then takes from it is made good at the end.
-#[track_caller]
-fn spread_in<C: Arithmetic + Element<Compute = C>, T: Summable, R: Rank, S: Rank>(
-    over: Over<'_>,
-    x: &TensorRef<T, R>,
-    ddof: usize,
-    root: bool,
-) -> Tensor<Spread<T>, S> {
-    if x.is_empty() {
-        return share::<C, Spread<T>, _, _>(over.fold::<Sum, C, T, R, S>(x), 0.0);
-    }
-    let spread = spread_of_lanes::<C, T, Spread<T>>(&over.lanes(x, 2), over.count(), ddof, root);
-    spread.into_rank_padded(&over.result(over.keeps))
+macro_rules! spread_of_lane {
+    ($x:ident[$a:tt, $b:tt], $ddof:ident, $root:ident $(, $($result:tt)*)?) => {{
+        let count = $x.shape()[2] * $x.shape()[3];
+        let (count, freedom) = (count as f64, count.saturating_sub($ddof) as f64);
+        comprehend!($($($result)* =)? {
+            let first = $x[$a, $b, 0, 0] as C;
+            let offsets = sum($x[$a, $b, r, s] as C - first for r, s);
+            let squares = sum(($x[$a, $b, r, s] as C - centre(first, offsets, count)).norm_sqr() as f64 for r, s);
+            moment(squares, excess(first, offsets, count), freedom, $root) as U
+        })
+    }};
 }
 
 #[track_caller]
 fn spread_of_lanes<C: Arithmetic + Element<Compute = C>, T: Element, U: Element>(
     x: &TensorRef<T, R4>,
-    count: usize,
     ddof: usize,
     root: bool,
 ) -> Tensor<U, R2> {
-    let (count, freedom) = (count as f64, count.saturating_sub(ddof) as f64);
-    comprehend!([a, b] = {
-        let first = x[a, b, 0, 0] as C;
-        let offsets = sum(x[a, b, r, s] as C - first for r, s);
-        let squares = sum((x[a, b, r, s] as C - centre(first, offsets, count)).norm_sqr() as f64 for r, s);
-        moment(squares, excess(first, offsets, count), freedom, root) as U
-    })
+    spread_of_lane!(x[a, b], ddof, root, [a, b])
+}
+
+#[inline]
+#[track_caller]
+fn spread_of_all<C: Arithmetic + Element<Compute = C>, T: Element, U: Element>(
+    x: &TensorRef<T, R4>,
+    ddof: usize,
+    root: bool,
+) -> U {
+    spread_of_lane!(x[0, 0], ddof, root)
+}
+
+/// Calls one of those in the double-precision type for `T`.
+macro_rules! in_double {
+    ($function:ident $arguments:tt) => {
+        if const { matches!(T::DTYPE, DType::Complex32 | DType::Complex64) } {
+            $function::<Complex<f64>, T, Spread<T>> $arguments
+        } else {
+            $function::<f64, T, Spread<T>> $arguments
+        }
+    };
 }
 
 #[track_caller]
@@ -93,11 +108,17 @@ fn spread<const ROOT: bool, T: Summable, R: Rank, S: Rank>(
     x: &TensorRef<T, R>,
     ddof: usize,
 ) -> Tensor<Spread<T>, S> {
-    if const { matches!(T::DTYPE, DType::Complex32 | DType::Complex64) } {
-        spread_in::<Complex<f64>, T, R, S>(over, x, ddof, ROOT)
-    } else {
-        spread_in::<f64, T, R, S>(over, x, ddof, ROOT)
+    if x.is_empty() {
+        return share::<f64, Spread<T>, _, _>(over.fold::<Sum, f64, T, R, S>(x), 0.0);
     }
+    in_double!(spread_of_lanes(&over.lanes(x, 2), ddof, ROOT)).into_rank_padded(&over.result(over.keeps))
+}
+
+/// The same for a whole tensor, with no tensor for its result.
+#[inline]
+#[track_caller]
+fn whole_spread<const ROOT: bool, T: Summable, R: Rank>(over: Over<'_>, x: &TensorRef<T, R>, ddof: usize) -> Spread<T> {
+    if x.is_empty() { f64::convert(f64::NAN) } else { in_double!(spread_of_all(&over.lanes(x, 2), ddof, ROOT)) }
 }
 
 /// The extreme's row-major position among the reduced axes.
@@ -115,20 +136,20 @@ fn position<M: Extreme<T::Compute>, T: Ordered, R: Rank, S: Rank>(
     found.reinterpret(&over.result(over.keeps), crate::Order::RowMajor)
 }
 
-/// Defines the three forms of each reduction. The whole tensor's result is converted to the type after `as`.
+/// Defines the three forms of each reduction. The whole tensor's result is converted to the type after `as`, or comes
+/// from the function after `or`.
 macro_rules! reductions {
     ($(
         $(#[$doc:meta])*
         [$whole:ident $axis:ident $axes:ident]<$bound:ident>($($ddof:ident)?)
-            -> $out:ty $(as $scalar:ty)? = $function:expr;
+            -> $out:ty $(as $scalar:ty)? = $function:expr $(, or $scalar_function:expr)?;
     )*) => {$(
         impl<T: $bound, R: Rank> TensorRef<T, R> {
             $(#[$doc])*
             #[track_caller]
             pub fn $whole(&self $(, $ddof: usize)?) -> reductions!(@first $($scalar,)? $out,) {
-                let result: Tensor<$out, R0> = $function(Over::all(stringify!($whole), self.axes().0), self $(,
-                    $ddof)?);
-                result.item() $(as $scalar)?
+                let over = Over::all(stringify!($whole), self.axes().0);
+                reductions!(@whole [$($scalar_function)?] $function, (over, self $(, $ddof)?)) $(as $scalar)?
             }
 
             #[doc = concat!("[`", stringify!($whole), "`](Self::", stringify!($whole),
@@ -146,6 +167,8 @@ macro_rules! reductions {
             }
         }
     )*};
+    (@whole [] $function:expr, $arguments:tt) => { std::convert::identity::<Tensor<_, R0>>($function $arguments).item() };
+    (@whole [$function:expr] $other:expr, $arguments:tt) => { $function $arguments };
     (@first $first:ty, $($rest:ty,)?) => { $first };
 }
 
@@ -172,10 +195,10 @@ reductions! {
     /// The variance: the squared distances from the mean, summed and divided by their count less `ddof`.
     ///
     /// `ddof` is 0 for a population and 1 for a sample. With no more elements than that, it is NaN or infinite.
-    [var var_axis var_axes]<Summable>(ddof) -> Spread<T> = spread::<false, T, R, _>;
+    [var var_axis var_axes]<Summable>(ddof) -> Spread<T> = spread::<false, T, R, _>, or whole_spread::<false, T, R>;
 
     /// The standard deviation, which is the square root of [`var`](Self::var).
-    [std std_axis std_axes]<Summable>(ddof) -> Spread<T> = spread::<true, T, R, _>;
+    [std std_axis std_axes]<Summable>(ddof) -> Spread<T> = spread::<true, T, R, _>, or whole_spread::<true, T, R>;
 
     /// The smallest element, or NaN if any is. Panics if there are none.
     [min min_axis min_axes]<Ordered>() -> T = extreme::<Min, T, R, _>;

@@ -106,19 +106,20 @@ pub(super) fn direct(ranges: &Ranges<'_>, buffers: &[Buffer], root: &Stage, vari
     let part = |&Part { stage, loops, cost, vectorises }: &Part| {
         let (stage, Some(&inner)) = (&ranges.program.stages[stage], loops.last()) else { return cost as f64 };
         let len = ranges.spans[inner].len;
-        // A long loop that takes a cache line at each step waits for it.
+        let is_lane = variant == Variant::Lanewise && root.lanewise.as_ref().is_some_and(|own| own.index == inner);
+        // A long loop that takes a cache line at each step waits for it. A strip that reduces comes back to its lines.
+        let near = if is_lane && !stage.reduced.is_empty() { 1024 } else { 64 };
         let is_far = |access: &&Access| {
             let mut axes = access.subscripts.iter().zip(&buffers[access.operand].axes);
             ranges.program.operands[access.operand].role != Role::Inlined
                 && axes.any(|(subscript, extent)| {
                     matches!(&subscript.position, Position::Affine(affine) if affine.mentions(inner))
-                        && extent.stride.unsigned_abs() >= 64
+                        && extent.stride.unsigned_abs() >= near
                 })
         };
         let far = if len < 256 { 0 } else { stage.reads().chain([&stage.store]).filter(is_far).count() };
         let volume: f64 = loops.iter().map(|&index| ranges.spans[index].len as f64).product();
         let cost = if stage.cost >= LOOPS { cost.saturating_sub(stage.cost) + 64 } else { cost };
-        let is_lane = variant == Variant::Lanewise && root.lanewise.as_ref().is_some_and(|own| own.index == inner);
         let is_short =
             variant != Variant::Plain && root.unrolled.as_ref().is_some_and(|own| own.indices.contains(&inner));
         volume
@@ -130,6 +131,10 @@ pub(super) fn direct(ranges: &Ranges<'_>, buffers: &[Buffer], root: &Stage, vari
                 }
                 () if is_lane => (cost + 2 + 8 * far) as f64 + LANES / len as f64,
                 () if is_short && variant != Variant::Lanewise => cost as f64 / 6.0,
+                // A short loop whose length varies is mispredicted.
+                () if matches!(ranges.program.indices[inner].range, IndexRange::Hull(_)) => {
+                    (cost + 8 * far) as f64 + LANES / len as f64
+                }
                 () if len >= 32 && stage.reduced.contains(&inner) => (cost + 8 * far).max(CHAINED) as f64,
                 () => (cost + 8 * far) as f64 + LOOP / len as f64,
             }

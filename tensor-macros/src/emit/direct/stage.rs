@@ -9,11 +9,11 @@ use super::Part;
 use super::access::Place;
 use super::scope::{Inside, Nest};
 use super::variants::SHORT;
-use crate::check::tree::{Expr, Mode, Reducer};
+use crate::check::tree::{Expr, Reducer};
 use crate::emit::expr::{list, numbered, private};
 use crate::emit::overflow::overflow_checks;
 use crate::lower::bounds::Bound;
-use crate::lower::stage::{Load, Position, Stage, Work};
+use crate::lower::stage::{Element, Load, Position, Stage, Work};
 use crate::syntax::tokens::generated;
 
 /// A form with more stages than this would cost more to compile than it could save.
@@ -275,7 +275,7 @@ impl<'a> Nest<'a> {
             };
             sink(nest, value)
         })?;
-        self.add_part(n, scalar_cost(stage).div_ceil(1 + self.bounds(stage).count().min(1)))
+        self.add_part(n, self.scalar_cost(stage).div_ceil(1 + self.bounds(stage).count().min(1)))
     }
 
     /// That value, where the nest is.
@@ -295,6 +295,23 @@ impl<'a> Nest<'a> {
         };
         self.push(quote!(let #value = #code; #reached));
         Some(quote!(#value))
+    }
+
+    /// A rough count of the scalar instructions for each of a stage's values, in the current loops.
+    fn scalar_cost(&self, stage: &Stage) -> usize {
+        let (statement, lane) = (self.statement, self.shape.lane.filter(|_| self.varies(&stage.store.indices)));
+        let inner = lane.or(self.scopes.iter().rev().find_map(|own| own.index));
+        // Other subscripts land further out, and a strip's affine ones once for all its lanes.
+        let lands = |&(element, axis): &(&Element, usize)| {
+            let position = &element.subscripts[axis].0;
+            inner.is_some_and(|inner| statement.indices_of(position).contains(&inner))
+                && self.lane_step(position).is_none()
+                && !statement.limits.is_inside(statement.emitter.model, element.operand, axis, position)
+        };
+        let subscripts =
+            stage.elements().flat_map(|element| (0..element.subscripts.len()).map(move |axis| (element, axis)));
+        let combines = matches!(stage.work, Work::Reduce(_) | Work::Product(_) | Work::Scatter(_));
+        stage.cost() + stage.loads.len() + 3 * subscripts.filter(lands).count() + 2 * usize::from(combines)
     }
 
     /// Notes that a stage runs in the current loops.
@@ -354,15 +371,4 @@ impl<'a> Nest<'a> {
         let take = (next > 1).then(|| quote!(let #reached = #cx.take_reached(); #checks));
         Some((arguments, take.unwrap_or_default()))
     }
-}
-
-/// A rough count of the scalar instructions for each of a stage's values.
-fn scalar_cost(stage: &Stage) -> usize {
-    let subscripts = stage.elements().flat_map(|element| &element.subscripts);
-    let landed = subscripts.filter(|own| !matches!(own, (Position::Affine(_), Mode::Checked))).count();
-    let combining = match stage.work {
-        Work::Reduce(_) | Work::Product(_) | Work::Scatter(_) => 2,
-        _ => 0,
-    };
-    stage.cost() + stage.loads.len() + 2 * landed + combining
 }

@@ -22,7 +22,7 @@ const STACKED: usize = 256;
 const LONG: usize = 1 << 19;
 
 /// Merges the axes, and brings to the front the one that is cheapest to vectorise, then one to go with it.
-fn arrange(nest: &mut Nest, gives_position: bool) {
+fn arrange(nest: &mut Nest, gives_position: bool, has_body: bool) {
     let row_cost = if gives_position { 12288 } else { 4096 };
     nest.sort_by_sources();
     nest.merge_axes();
@@ -37,6 +37,8 @@ fn arrange(nest: &mut Nest, gives_position: bool) {
         let staging = nest.sources().iter().map(|port| match nest.pace(port, axis).unsigned_abs() {
             _ if port.flow == Flow::Fixed => 0,
             pace if pace == port.size => 0,
+            // A body takes short rows end to end, so each value has to be repeated for its own few lanes.
+            0 if has_body && axis.len < 8 => 96,
             0 => 16,
             pace if pace <= 4 * port.size => 48,
             _ => 96,
@@ -170,7 +172,7 @@ impl Planner<'_> {
         let (reducer, has_body) =
             (work.reducer().expect("it reduces"), matches!(work.task, Task::Reduce { has_body: true, .. }));
         let (nest, caches, mut carver) = (&mut work.nest, self.target.caches, Carver::default());
-        arrange(nest, reducer.finds);
+        arrange(nest, reducer.finds, has_body);
         // A factor that is constant along the rows is not spread out over them.
         let is_scale = |port: &Port| {
             !nest.axes[0].is_reduced()

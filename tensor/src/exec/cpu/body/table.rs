@@ -92,7 +92,12 @@ impl<S, C, const N: usize> Table<S, C, N> {
     #[inline(always)]
     pub fn land(&self, axis: usize, position: i64, mode: Mode) -> Option<isize> {
         let Extent { span, stride } = self.axes[axis];
-        Some((mode.land(position.saturating_sub(span.start), span.len)? as isize).wrapping_mul(stride))
+        // A difference that has wrapped is on no axis, though it may seem to be on the wrong side of one.
+        let along = match mode {
+            Mode::Checked | Mode::Pad => position.wrapping_sub(span.start),
+            _ => position.saturating_sub(span.start),
+        };
+        Some((mode.land(along, span.len)? as isize).wrapping_mul(stride))
     }
 
     /// Reports that a subscript of the access `text` lands nowhere.

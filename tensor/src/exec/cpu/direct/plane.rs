@@ -112,6 +112,9 @@ macro_rules! lane_loops {
                 // SAFETY: The ports have these types, and each is read or written only at positions of the plane.
                 unsafe {
                     inlined(level, &closure_of(#[inline(always)] |$context, $plane: &Plane<'_>| {
+                        // Copies are known to stay as they are while results are stored.
+                        let [inner, outer, layers] = [*$plane.inner, *$plane.outer, *$plane.layers];
+                        let $plane = &Plane { inner: &inner, outer: &outer, layers: &layers, ..*$plane };
                         for layer in 0..$plane.layers.len as isize {
                             for lane in 0..$plane.outer.len as isize {
                                 let $lane = [layer, lane];
@@ -151,10 +154,11 @@ lane_loops! {
     /// Sums the products of two factors of type `T` along one axis.
     DirectProduct<T> where [T: Element<Compute: Arithmetic>] |context, plane, lane| {
         let (mut total, target) = (totals::<Sum, T::Compute, 1>(1), plane.lane::<T::Compute>(2, lane));
-        let factor = |port: usize, n: isize| T::to_compute(*plane.lane::<T>(port, lane).byte_offset(n * plane.inner.steps[port]));
-        for n in 0..plane.inner.len as isize {
+        let (mut factors, [left, right, ..]) = ([plane.lane::<T>(0, lane), plane.lane::<T>(1, lane)], plane.inner.steps);
+        for _ in 0..plane.inner.len {
             advance(&mut total);
-            add_factors(context, false, (&mut total, 0), [factor(0, n), factor(1, n)]);
+            add_factors(context, false, (&mut total, 0), [T::to_compute(*factors[0]), T::to_compute(*factors[1])]);
+            factors = [factors[0].wrapping_byte_offset(left), factors[1].wrapping_byte_offset(right)];
         }
         let sum = result(&total, 0);
         *target = if plane.accumulates { Sum::combine(context.isa, *target, sum) } else { sum };
