@@ -289,6 +289,7 @@ impl Resolver {
     /// `reducer(tokens)`, where the tokens end in a `for` clause.
     pub fn reduction(&mut self, path: &Path, tokens: &[TokenTree], text: String) -> Expr {
         let (value, clause) = match split_clause(tokens) {
+            Ok((_, clause)) if clause.declarations.is_empty() => return self.fail(path, "a reduction needs a `for`"),
             Ok(parts) => parts,
             Err(error) => return self.report(error),
         };

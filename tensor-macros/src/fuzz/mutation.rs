@@ -176,8 +176,11 @@ fn mutated_inputs_give_rust_or_errors() {
 
 #[test]
 fn inputs_that_mutation_found() {
-    for (name, input, cause) in [("fuse", "#[grad] ()", "has no value"), ("fuse", "#[grad] y = { () }", "has no value")]
-    {
+    for (name, input, cause) in [
+        ("fuse", "#[grad] ()", "has no value"),
+        ("fuse", "#[grad] y = { () }", "has no value"),
+        ("comprehend", "[i] = x[f(__over!(i))] for i in 0..2", "needs a `for`"),
+    ] {
         let error = first_error(expand(name, input.parse().unwrap())).unwrap_or_default();
         assert!(error.contains(cause), "{name}!({input}) gives {error:?}");
     }
