@@ -24,3 +24,8 @@ pub fn devices() -> Vec<Device> {
     }
     devices
 }
+
+/// `TENSOR_TEST_STRIDE=n` keeps every `n`th of the many similar checks that each have a device compile a kernel.
+pub fn stride() -> usize {
+    std::env::var("TENSOR_TEST_STRIDE").map_or(1, |stride| stride.parse().expect("a stride"))
+}

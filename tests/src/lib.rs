@@ -8,7 +8,7 @@ mod panics;
 mod trial;
 mod value;
 
-pub use devices::{devices, everywhere, skip};
+pub use devices::{devices, everywhere, skip, stride};
 pub use panics::assert_panics;
 pub use trial::{Trial, every_layout};
 pub use value::Value;

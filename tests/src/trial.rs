@@ -52,7 +52,10 @@ fn run(sizes: &[&[i64]], case: &dyn Fn(&Trial, &[i64])) {
         rounds.push((if round % 4 == 0 { Kind::Dense } else { Kind::Mixed }, size, round >= ROUNDS));
     }
     for device in Device::all() {
-        for (n, (kind, size, large)) in rounds.iter().enumerate() {
+        let stride = if device == Device::Cpu { 1 } else { crate::stride() };
+        // Each case keeps other rounds, and all keep the large ones.
+        let is_kept = |n: usize| rounds[n].2 || (n + typical.iter().sum::<i64>() as usize).is_multiple_of(stride);
+        for (n, (kind, size, large)) in rounds.iter().enumerate().filter(|(n, _)| is_kept(*n)) {
             let (rng, kept) = (RefCell::new(rng.fork()), RefCell::default());
             // The harness shows this only if the test fails.
             println!("round {n}: {size:?}, {kind:?}, on {device}");

@@ -39,7 +39,7 @@ fn a_card_or_a_driver_that_does_not_suit_is_refused() {
 #[ignore = "it compiles what an earlier run has written to `TENSOR_DUMP_DIR`"]
 fn the_cuda_source_of_every_kernel_compiles() {
     let folder = std::env::var_os("TENSOR_DUMP_DIR").expect("the folder of sources");
-    let stride = std::env::var("TENSOR_TEST_STRIDE").map_or(1, |stride| stride.parse().expect("a stride"));
+    let stride = tensor_tests::stride();
     let mut paths: Vec<_> = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(!paths.is_empty());
     paths.sort();

@@ -9,6 +9,8 @@ mod graph;
 mod range;
 mod training;
 
+use std::cell::Cell;
+
 use tensor::autograd::check_gradients;
 use tensor::prelude::*;
 
@@ -40,7 +42,11 @@ impl Inputs {
 /// Checks a function of some leaves. They have run-time ranks here, so that the checker is compiled once.
 #[track_caller]
 fn check_leaves(mut leaves: Vec<Var<f64>>, function: &dyn Fn(&[Var<f64>]) -> Var<f64>) {
+    thread_local!(static ON_DEVICES: Cell<usize> = const { Cell::new(0) });
     let device = leaves[0].device();
+    if device != Device::Cpu && !ON_DEVICES.replace(ON_DEVICES.get() + 1).is_multiple_of(tensor_tests::stride()) {
+        return;
+    }
     if let Err(mismatch) = check_gradients(&mut leaves, |leaves| function(leaves)) {
         panic!("on {device}: {mismatch}");
     }

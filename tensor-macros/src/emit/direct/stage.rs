@@ -174,7 +174,8 @@ impl<'a> Nest<'a> {
             nest.push(if varies { quote!(#name.set(#lane, #value);) } else { quote!(let #name = #value;) });
             Some(())
         })?;
-        Some(quote!(#name))
+        // An array that was moved would be copied whole.
+        Some(if varies { quote!(&#name) } else { quote!(#name) })
     }
 
     /// Runs `inside` once, or in each lane if a stage's values differ between them.

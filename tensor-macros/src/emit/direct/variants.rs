@@ -175,12 +175,10 @@ impl<'a> Statement<'a> {
             own.reduced.iter().all(is_fixed)
                 && own.loads.iter().any(|load| matches!(load, Load::Index(index) if own.reduced.contains(index)))
         });
-        if !(is_scatter
-            || has_loops
-            || counts_taps
-            || elements.iter().any(|own| own.is_irregular())
-            || (stage.updates && is_outer))
-        {
+        // A single row has its boundaries only at its two ends.
+        let is_row = members.len() == 1 && stage.kept.len() == 1 && stage.reduced.is_empty();
+        let is_irregular = elements.iter().any(|own| if is_row { own.conditional } else { own.is_irregular() });
+        if !(is_scatter || has_loops || counts_taps || is_irregular || (stage.updates && is_outer)) {
             return None;
         }
         let is_along = |own: &&&Element| matches!(own.subscripts.last(), Some((Position::Affine(own), _)) if own.terms.contains_key(&index));

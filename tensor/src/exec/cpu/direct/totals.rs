@@ -75,7 +75,7 @@ const fn run(lanes: usize) -> usize {
 /// `count` is from 1 to `N`.
 #[inline(always)]
 pub unsafe fn totals<M: Monoid<C>, C: Element, const N: usize>(count: usize) -> Totals<C, M, N> {
-    let mut totals = Totals { recent: lanes(), earlier: lanes(), count, left: run(N), has_earlier: false };
+    let mut totals = Totals { recent: lanes(), earlier: lanes(), count, left: const { run(N) }, has_earlier: false };
     // SAFETY: There are that many lanes.
     unsafe { totals.recent.fill(count, M::identity()) };
     totals
@@ -114,7 +114,7 @@ pub fn advance<M: Monoid<C>, C: Element, const N: usize>(totals: &mut Totals<C, 
             }
             totals.recent.fill(totals.count, M::identity());
         }
-        (totals.left, totals.has_earlier) = (run(N), true);
+        (totals.left, totals.has_earlier) = (const { run(N) }, true);
     }
     totals.left = totals.left.wrapping_sub(1);
 }

@@ -9,7 +9,7 @@ const FASTEST: usize = 128;
 
 /// Prefetches a cache line, which need not be valid.
 #[inline(always)]
-fn prefetch_line(line: *const u8) {
+pub(crate) fn prefetch_line(line: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is always present, and a prefetch never faults.
     unsafe {

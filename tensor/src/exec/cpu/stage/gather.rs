@@ -7,6 +7,7 @@ use super::copy::{Transfer, by_size};
 use crate::base::Mode;
 use crate::exec::cpu::body::dispatch::{Compiled, Simd};
 use crate::exec::cpu::memory::grid::Grid;
+use crate::exec::cpu::memory::prefetch::prefetch_line;
 use crate::ir::fault::{Fault, Miss};
 use crate::ir::nest::{Edge, Flow, Port, advance, seek};
 use crate::plan::cpu::blocking::Blocks;
@@ -17,6 +18,10 @@ pub(crate) const BATCH: usize = 256;
 /// The offsets of a gathered element that `pad` leaves outside, and of one that is an error.
 pub(crate) const PADDED: isize = isize::MIN + 1;
 const OUTSIDE: isize = isize::MIN;
+
+/// Gathered rows are prefetched this many ahead, up to that many bytes of each. The processor follows a longer one.
+const ROWS_AHEAD: usize = 8;
+const PREFETCHED: usize = 256;
 
 /// What `pad` reads unless told otherwise.
 static ZERO: u128 = 0;
@@ -154,9 +159,16 @@ impl<'a> Block<'a> {
         let gathers = self.cols > 1
             && self.nest.edges_of(port).iter().any(|edge| edge.table.is_some() && self.col_steps[edge.form] != 0);
         let mut offsets = MaybeUninit::<[isize; BATCH]>::uninit();
-        let mut row = 0;
+        let picks_rows = |edge: &&Edge| !gathers && edge.table.is_some() && self.row_steps[edge.form] != 0;
+        let picker = self.nest.edges_of(port).first().filter(picks_rows);
+        let (mut row, mut ahead) = (0, 1);
         while row < self.rows {
             let (mut col, mut height) = (0, 1);
+            while let Some(edge) = picker.filter(|_| ahead < self.rows.min(row + ROWS_AHEAD)) {
+                // SAFETY: The row is in the block, and the nest's tables are initialised.
+                unsafe { self.prefetch(port, edge, ahead) };
+                ahead += 1;
+            }
             while col < self.cols {
                 let mut end = col + 1;
                 if gathers {
@@ -184,6 +196,18 @@ impl<'a> Block<'a> {
             row += height;
         }
         Ok(())
+    }
+
+    /// Prefetches the start of a row that an edge picks.
+    ///
+    /// # Safety
+    /// As for [`piece`](Self::piece), and the row is in the block.
+    #[inline]
+    unsafe fn prefetch(&self, port: &Port, edge: &Edge, row: usize) {
+        // SAFETY: The position is in the nest, whose tables are initialised.
+        let position = unsafe { self.nest.position(edge, self.form(edge.form, 0, row)) } as isize;
+        let first = self.grid(port).at(0, row).wrapping_offset(position.wrapping_mul(edge.stride));
+        (0..PREFETCHED.min(self.cols * port.size)).step_by(64).for_each(|n| prefetch_line(first.wrapping_add(n)));
     }
 
     /// The offsets of `cols` elements of a row, unless one of them is an error.
