@@ -1,6 +1,6 @@
 //! The same elements, in the same logical order, under another shape.
 
-use super::{Geometry, INFER, PerAxis, Rank, Strided, checked_len};
+use super::{Geometry, INFER, Order, PerAxis, Rank, Strided, checked_len, is_dense};
 use crate::Error;
 
 /// `target` with its [`INFER`] worked out, if it has as many elements as `shape`.
@@ -43,7 +43,7 @@ impl Strided<'_> {
     /// The view with the shape `target`, which [`resolve_shape`] gave, if any strides can express it.
     #[inline]
     pub(crate) fn reshape<R: Rank>(self, target: &[usize]) -> Option<Geometry<R>> {
-        if target.contains(&0) {
+        if is_dense(self.shape, self.strides, Order::RowMajor) {
             return Some(Geometry::row_major(target));
         }
         // Each new axis must lie inside one run, because no single stride crosses from one to the next.

@@ -88,7 +88,11 @@ impl<T: Num, R: Rank> TensorRef<T, R> {
     where
         R: MatmulRank<S>,
     {
-        try_stored("matmul", MatrixProduct::new("matmul", self, right)?.compute()?)
+        // Moving the factors out would take a tenth of a small product's time.
+        match MatrixProduct::new("matmul", self, right) {
+            Ok(ref product) => try_stored("matmul", product.compute()?),
+            Err(error) => Err(error),
+        }
     }
 
     /// Overwrites `result`, which has the product's shape and any strides, with [`matmul`](Self::matmul).

@@ -160,7 +160,7 @@ impl<'a> Over<'a> {
 
     /// `x` with two kept axes and then two reduced ones, of which only the last `runs` are longer than 1. Each pair is
     /// in row-major order. It is a copy only if the strides allow no view.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub fn lanes<'x, T: Element, R: Rank>(&self, x: &'x TensorRef<T, R>, runs: usize) -> TensorCow<'x, T, R4> {
         let (mut shape, mut strides, mut next) = ([1; 4], [0isize; 4], [1, 3]);

@@ -29,10 +29,9 @@ struct Factors<'a> {
 /// Something for each axis of a product's stage. It is filled where it stays, as it is too large to move.
 type PerAxis<T> = ArrayVec<T, { MAX_RANK + 1 }>;
 
-impl<'a> Factors<'a> {
+impl Factors<'_> {
     #[inline(always)]
-    fn new(name: &'static str, left: View<'a>, right: View<'a>) -> Result<Self, Error> {
-        let (a, b) = (left.shape, right.shape);
+    fn check(name: &'static str, a: &[usize], b: &[usize]) -> Result<(), Error> {
         let refuse = |why: std::fmt::Arguments<'_>| {
             Err(Error::shape(name, format_args!("shapes {a:?} and {b:?} cannot be multiplied: {why}")))
         };
@@ -48,7 +47,7 @@ impl<'a> Factors<'a> {
         if first.iter().rev().zip(second.iter().rev()).any(|(&a, &b)| a != b && a != 1 && b != 1) {
             return refuse(format_args!("the batches {first:?} and {second:?} do not broadcast"));
         }
-        Ok(Self { name, left, right })
+        Ok(())
     }
 
     /// Has `user` take the product's shape: the batch, then the rows and the columns of the factors that are not vectors.
@@ -104,7 +103,7 @@ impl<'a> Factors<'a> {
         let operands = [spread(left.typed::<T>(), 0), spread(right.typed::<T>(), 1), result];
         let stage = Broadcasting { shape: &lens, reduced: 1 << shape.len(), accumulates, ..Broadcasting::default() };
         let (code, mut outcome) = (Code::Product(Products::of::<T::Compute>()), [Outcome::EMPTY]);
-        // SAFETY: `new` has checked that each factor covers the stage, and the loops have these types.
+        // SAFETY: `check` has seen that each factor covers the stage, and the loops have these types.
         unsafe { Launch::stage(name, &stage, &operands, &code, &DirectProduct::<T>(PhantomData)).run(&mut outcome) }?;
         let [outcome] = outcome;
         Ok(outcome)
@@ -135,7 +134,8 @@ impl<'a, T: Num> MatrixProduct<'a, T> {
         left: &'a TensorRef<T, R>,
         right: &'a TensorRef<T, S>,
     ) -> Result<Self, Error> {
-        Factors::new(name, left.erased(), right.erased()).map(|factors| Self(factors, PhantomData))
+        Factors::check(name, left.axes().0, right.axes().0)?;
+        Ok(Self(Factors { name, left: left.erased(), right: right.erased() }, PhantomData))
     }
 
     /// As a new tensor, before any rounding to `T`.

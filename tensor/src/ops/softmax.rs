@@ -2,7 +2,7 @@
 
 use super::over::around;
 use crate::base::OrPanic;
-use crate::{Axis, Error, Float, R3, Rank, Tensor, TensorRef, try_comprehend};
+use crate::{Axis, Error, Float, Order, R3, Rank, Tensor, TensorRef, try_comprehend};
 
 fn softmax<T: Float>(x: &TensorRef<T, R3>) -> Result<Tensor<T, R3>, Error> {
     try_comprehend! {
@@ -34,13 +34,13 @@ impl<T: Float, R: Rank> TensorRef<T, R> {
     #[track_caller]
     pub fn softmax(&self, axis: impl Axis) -> Tensor<T, R> {
         let rows = self.reshape(around("softmax", self.axes().0, axis.position()));
-        softmax(&rows).or_panic().into_shape(self.shape())
+        softmax(&rows).or_panic().reinterpret(self.axes().0, Order::RowMajor)
     }
 
     /// The logarithm of [`softmax`](Self::softmax), which stays accurate where that underflows.
     #[track_caller]
     pub fn log_softmax(&self, axis: impl Axis) -> Tensor<T, R> {
         let rows = self.reshape(around("log_softmax", self.axes().0, axis.position()));
-        log_softmax(&rows).or_panic().into_shape(self.shape())
+        log_softmax(&rows).or_panic().reinterpret(self.axes().0, Order::RowMajor)
     }
 }

@@ -27,22 +27,15 @@ impl Plane<'_> {
         self.ports[port].wrapping_offset(self.layers.steps[port] * layer + self.outer.steps[port] * lane).cast()
     }
 
-    /// Gives `visit` each of the first port's elements that go to one result, in their logical order.
-    ///
-    /// # Safety
-    /// The position is one of the outer loop's, and the elements have this type.
+    /// The start of a run of the first port's elements that go to one result. Runs are in their logical order.
     #[inline(always)]
-    unsafe fn each_value<T: Copy>(&self, position: [isize; 2], mut visit: impl FnMut(T)) {
-        let (first, len, step) = (self.lane::<T>(0, position), self.inner.len, self.inner.steps[0]);
-        for run in 0..self.runs {
-            let first = first.wrapping_byte_offset(if run == 0 { 0 } else { offset_along(self.further, 0, run) });
-            for n in 0..len as isize {
-                // SAFETY: The port has an element at every position.
-                visit(unsafe { *first.byte_offset(n * step) });
-            }
-        }
+    fn run<T>(&self, position: [isize; 2], run: usize) -> *mut T {
+        self.lane::<T>(0, position).wrapping_byte_offset(if run == 0 { 0 } else { offset_along(self.further, 0, run) })
     }
 }
+
+/// From this length on, a run of floats is added in fours, since each addition to its total waits for the last.
+const LONG_RUN: isize = 16;
 
 /// A result may overwrite the very elements of an argument, since each is read before it is written.
 impl<I: Inputs, O: Outputs, F> Planar for Body<I, O, F>
@@ -131,23 +124,36 @@ macro_rules! lane_loops {
 lane_loops! {
     /// Reduces elements of type `T`, converted to `C`, by `M`.
     DirectFold<T, C, M> where [T: Element, C: Element, M: Monoid<C>] |context, plane, lane| {
-        let mut total = totals::<M, C, 1>(1);
-        plane.each_value(lane, #[inline(always)] |value: T| {
-            advance(&mut total);
-            absorb(context, false, (&mut total, 0), <T::Compute as Convert>::convert(T::to_compute(value)));
-        });
+        let (mut total, len, step) = (totals::<M, C, 1>(1), plane.inner.len as isize, plane.inner.steps[0]);
+        for run in 0..plane.runs {
+            let (first, mut n) = (plane.run::<T>(lane, run), 0);
+            let at = |n: isize| <T::Compute as Convert>::convert::<C>(T::to_compute(*first.byte_offset(n * step)));
+            while const { M::OPERATOR.drifts(C::DTYPE) && !M::TRANSFORMS } && len >= LONG_RUN && n + 4 <= len {
+                let pairs = (M::combine(context.isa, at(n), at(n + 1)), M::combine(context.isa, at(n + 2), at(n + 3)));
+                advance(&mut total);
+                absorb(context, false, (&mut total, 0), M::combine(context.isa, pairs.0, pairs.1));
+                n += 4;
+            }
+            for n in n..len {
+                advance(&mut total);
+                absorb(context, false, (&mut total, 0), at(n));
+            }
+        }
         *plane.lane::<C>(1, lane) = result(&total, 0);
     }
 
     /// Finds the position of the extreme.
     DirectFind<T, M> where [T: Element<Compute: Compare>, M: Extreme<T::Compute>] |context, plane, lane| {
         let (mut best, mut found, mut position) = (T::to_compute(*plane.lane::<T>(0, lane)), 0, 0i64);
-        plane.each_value(lane, #[inline(always)] |value: T| {
-            if M::displaces(context.isa, best, T::to_compute(value)) {
-                (best, found) = (T::to_compute(value), position);
+        for run in 0..plane.runs {
+            for n in 0..plane.inner.len as isize {
+                let value = T::to_compute(*plane.run::<T>(lane, run).byte_offset(n * plane.inner.steps[0]));
+                if M::displaces(context.isa, best, value) {
+                    (best, found) = (value, position);
+                }
+                position += 1;
             }
-            position += 1;
-        });
+        }
         *plane.lane::<i64>(1, lane) = found;
     }
 

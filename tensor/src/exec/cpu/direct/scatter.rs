@@ -202,9 +202,14 @@ pub unsafe fn apply_one<O: Assigner<C>, C: Element, S: Element>(
         if const { is_half::<S>() } {
             row = scatterer.row(offset);
         } else if const { O::KIND.drifts(C::DTYPE) } {
-            let (old, new) = (C::convert::<Complex<f64>>(*row.0), C::convert::<Complex<f64>>(value));
-            let is_complex = const { matches!(C::DTYPE, DType::Complex32 | DType::Complex64) };
-            if new.re.abs() * tolerance < old.re.abs() || (is_complex && new.im.abs() * tolerance < old.im.abs()) {
+            let is_small = if const { matches!(C::DTYPE, DType::F32) } {
+                C::convert::<f32>(value).abs() * (tolerance as f32) < C::convert::<f32>(*row.0).abs()
+            } else {
+                let (old, new) = (C::convert::<Complex<f64>>(*row.0), C::convert::<Complex<f64>>(value));
+                let is_complex = const { matches!(C::DTYPE, DType::Complex32 | DType::Complex64) };
+                new.re.abs() * tolerance < old.re.abs() || (is_complex && new.im.abs() * tolerance < old.im.abs())
+            };
+            if is_small {
                 row.1 = Some(scatterer.zeros.offset(offset.wrapping_sub(lowest)).cast());
             }
         }

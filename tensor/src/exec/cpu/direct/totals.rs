@@ -14,7 +14,8 @@ use crate::math::monoid::{Extreme, Monoid, Sum};
 use crate::math::summation::Total;
 use crate::plan::direct::STRIP;
 
-/// A value for each of up to `N` lanes.
+/// A value for each of up to `N` lanes. No vector of them straddles two cache lines.
+#[repr(align(32))]
 pub struct Lanes<T, const N: usize>([MaybeUninit<T>; N]);
 
 /// An array with none of its lanes set.
