@@ -2,12 +2,47 @@
 
 use std::any::Any;
 
-use crate::{DType, Dyn, Element, Float, Rank, Tensor, TensorCow, TensorRef};
+use crate::ir::view::View;
+use crate::{DType, Device, Dyn, Element, Float, Rank, Tensor, TensorCow, TensorRef, TensorView};
 
 /// The gradient of a `Var` of halves stays in single precision until it reaches a leaf, so it rounds once.
 pub(super) enum Flow {
     Single(Tensor<f32>),
     Double(Tensor<f64>),
+}
+
+/// The gradient that a backward pass starts from. It is copied only if an operation needs its own.
+pub(super) struct Lent<'a> {
+    /// Its elements, if they are row-major.
+    dense: Option<View<'a>>,
+    device: Device,
+    copy: Box<dyn Fn() -> Flow + 'a>,
+}
+
+impl<'a> Lent<'a> {
+    pub fn new<T: Float, R: Rank>(gradient: &'a TensorRef<T, R>) -> Self {
+        let copy = Box::new(|| Flow::new(retyped::<T, T::Compute, _>(gradient.to_owned().into_dyn())));
+        Self {
+            dense: gradient.is_contiguous().then(|| gradient.erased().typed::<T>()),
+            device: gradient.device(),
+            copy,
+        }
+    }
+
+    pub fn device(&self) -> Device {
+        self.device
+    }
+
+    pub fn copied(&self) -> Flow {
+        (self.copy)()
+    }
+
+    /// It is there if the elements are row-major, and of this type.
+    pub fn view<C: Float>(&self) -> Option<TensorView<'a, C, Dyn>> {
+        let View { first, shape, strides, residence, .. } = self.dense.filter(|own| own.dtype() == C::DTYPE)?;
+        // SAFETY: These are the elements of a tensor of `C`, which is borrowed for `'a`.
+        Some(unsafe { TensorView::from_raw_parts(first.cast(), residence, shape, strides) })
+    }
 }
 
 const fn same<A: Element, B: Element>() -> bool {
@@ -58,7 +93,7 @@ impl Flow {
         }
     }
 
-    pub fn device(&self) -> crate::Device {
+    pub fn device(&self) -> Device {
         match self {
             Self::Single(gradient) => gradient.device(),
             Self::Double(gradient) => gradient.device(),

@@ -9,12 +9,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use smallvec::SmallVec;
 
 use super::Var;
-use super::flow::{Flow, retyped, summed};
+use super::flow::{Flow, Lent, summed};
 use super::leaf::{Leaf, OUTDATED, Version};
 use crate::base::OrPanic;
 pub(super) use crate::base::recording::is_recording;
 use crate::base::recording::recording;
-use crate::{Device, Dims, Float, Rank, Tensor};
+use crate::{Device, Dims, Dyn, Float, Rank, Tensor, TensorCow};
 
 /// Runs `compute` without recording anything on this thread: every result in it is a constant.
 ///
@@ -155,11 +155,13 @@ impl Pending {
 pub struct Pass<'a> {
     operands: &'a [Option<Edge>],
     results: Slots,
+    /// The caller's own gradient for one of the results, where the pass starts.
+    lent: Option<(usize, Lent<'a>)>,
     device: Device,
     pending: &'a mut Pending,
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
     /// Where the results are.
     pub fn device(&self) -> Device {
         self.device
@@ -167,10 +169,18 @@ impl Pass<'_> {
 
     /// The gradient of a result, or zeros of this shape if nothing used it.
     pub fn take<C: Float>(&mut self, result: usize, shape: &[usize], _unit: C) -> Tensor<C> {
-        match self.results.get_mut(result).and_then(Option::take) {
-            Some(flow) => flow.into_tensor(),
-            None => Tensor::zeros_on(shape, self.device).or_panic(),
-        }
+        self.flow(result).map_or_else(|| Tensor::zeros_on(shape, self.device).or_panic(), Flow::into_tensor)
+    }
+
+    /// The same, for an operation that only reads it.
+    pub fn read<C: Float>(&mut self, result: usize, shape: &[usize], unit: C) -> TensorCow<'a, C, Dyn> {
+        let lent = self.lent.as_ref().filter(|lent| lent.0 == result).and_then(|lent| lent.1.view());
+        lent.map_or_else(|| self.take(result, shape, unit).into(), TensorCow::from)
+    }
+
+    fn flow(&mut self, result: usize) -> Option<Flow> {
+        let lent = self.lent.take_if(|lent| lent.0 == result).map(|lent| lent.1.copied());
+        lent.or_else(|| self.results.get_mut(result)?.take())
     }
 
     /// Whether an operand needs a gradient.
@@ -197,7 +207,7 @@ impl Pass<'_> {
 
     /// Gives the one operand the gradient of the one result.
     pub(super) fn forward(&mut self) {
-        let flow = self.results[0].take().expect("a pending node has a gradient");
+        let flow = self.flow(0).expect("a pending node has a gradient");
         self.send(0, flow);
     }
 
@@ -213,13 +223,15 @@ impl Pass<'_> {
 pub struct Gradients(HashMap<u64, Erased>);
 
 impl Gradients {
-    pub(super) fn of<T: Float>(node: &Arc<Node>, slot: usize, gradient: Tensor<T>) -> Self {
-        Self::propagate(node.in_graph(), slot, Flow::new(retyped::<T, T::Compute, _>(gradient)))
-    }
-
-    fn propagate(node: &Arc<Node>, slot: usize, flow: Flow) -> Self {
-        let (mut gradients, mut pending) = (Self::default(), Pending::default());
-        pending.add(node, slot, flow);
+    /// Starts from the gradient of one of a node's results.
+    pub(super) fn of(node: &Arc<Node>, slot: usize, gradient: Lent<'_>) -> Self {
+        let (mut gradients, mut pending, node) = (Self::default(), Pending::default(), node.in_graph());
+        if let Work::Backward(backward) = &node.work {
+            let (operands, device, lent) = (&node.operands[..], gradient.device(), Some((slot, gradient)));
+            backward(&mut Pass { operands, results: Slots::new(), lent, device, pending: &mut pending });
+        } else {
+            pending.add(node, slot, gradient.copied());
+        }
         // Whatever used the newest node is newer still, so its gradient is complete.
         while let Some((id, (node, mut results))) = pending.0.pop_last() {
             match &node.work {
@@ -230,7 +242,13 @@ impl Gradients {
                 Work::Version(..) => unreachable!("no graph holds a version"),
                 Work::Backward(backward) => {
                     let device = results.iter().flatten().next().expect("a pending node has a gradient").device();
-                    backward(&mut Pass { operands: &node.operands, results, device, pending: &mut pending });
+                    backward(&mut Pass {
+                        operands: &node.operands,
+                        results,
+                        lent: None,
+                        device,
+                        pending: &mut pending,
+                    });
                 }
             }
         }

@@ -3,6 +3,7 @@
 use std::fmt::{self, Debug, Display};
 use std::sync::Arc;
 
+use super::flow::Lent;
 use super::flow::retyped;
 use super::graph::{Edge, Gradients, Link, Node, is_recording, record};
 use super::leaf::Version;
@@ -163,7 +164,7 @@ impl<T: Float, R: Rank> Var<T, R> {
             "backward: shape {:?} does not have exactly one element; reduce it first, or use `backward_with`",
             self.shape()
         );
-        Gradients::of(self.recorded("backward"), self.slot, self.value.ones_like().into_dyn())
+        Gradients::of(self.recorded("backward"), self.slot, Lent::new(&self.value.ones_like()))
     }
 
     /// Like [`backward`](Self::backward), for the sum of its elements times those of `gradient`.
@@ -182,7 +183,7 @@ impl<T: Float, R: Rank> Var<T, R> {
             ours.0,
             ours.1
         );
-        Gradients::of(self.recorded("backward_with"), self.slot, gradient.to_owned().into_dyn())
+        Gradients::of(self.recorded("backward_with"), self.slot, Lent::new(gradient))
     }
 
     #[track_caller]

@@ -8,7 +8,6 @@ use super::direct::{STRIP, Variant};
 use super::roles::{Roles, Side};
 use super::schedule::{Method, Run, Step};
 use super::target::{Overrides, Strategy, Target};
-use crate::base::DType;
 use crate::ir::collisions::FEW_WRITES;
 use crate::ir::nest::{Flow, Nest, Port, Source};
 use crate::ir::problem::Broadcasting;
@@ -77,7 +76,7 @@ pub(crate) fn is_small_stage(stage: &Broadcasting<'_>, operands: &[View<'_>], ov
 
 /// Whether a program goes straight to its direct forms. No element then gets many writes, and no range is empty.
 #[inline]
-pub(crate) fn is_small_program(ranges: &Ranges<'_>, types: &[DType], overrides: Overrides) -> bool {
+pub(crate) fn is_small_program(ranges: &Ranges<'_>, overrides: Overrides) -> bool {
     let program = ranges.program;
     let is_computed = |index: &Index| {
         matches!(index.range, IndexRange::Given(Number::Slot(_), _) | IndexRange::Given(_, Number::Slot(_)))
@@ -92,10 +91,10 @@ pub(crate) fn is_small_program(ranges: &Ranges<'_>, types: &[DType], overrides: 
         && program.statements.iter().all(|statement| !program.stages[statement.stages.end - 1].direct.is_empty())
         && program.stages.iter().all(|stage| {
             let fits = |part: &Part| {
-                let (volume, stored) = (ranges.volume(part.loops.iter().copied()), types[stage.store.operand]);
+                let volume = ranges.volume(part.loops.iter().copied());
                 let left = room.checked_sub(volume.saturating_mul(part.cost));
                 left.inspect(|&left| room = left).is_some()
-                    && (stage.kind != StageKind::Scatter || (volume <= FEW_WRITES && stored == stored.compute()))
+                    && (stage.kind != StageKind::Scatter || volume <= FEW_WRITES)
             };
             stage.kind != StageKind::CheckedMap && stage.direct.iter().all(fits)
         })

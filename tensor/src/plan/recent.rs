@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 
-use crate::base::DType;
 use crate::ir::program::Program;
 use crate::ir::ranges::Span;
 use crate::ir::view::View;
@@ -35,7 +34,6 @@ impl Entry {
 pub(crate) struct Sizes<'a> {
     pub program: &'static Program,
     pub operands: &'a [View<'a>],
-    pub types: &'a [DType],
     pub values: &'a [i64],
 }
 
@@ -57,7 +55,6 @@ impl Sizes<'_> {
             }
         }
         self.values.iter().all(|&value| visit(value.cast_unsigned()))
-            && self.types.chunks(8).all(|types| visit(types.iter().fold(0, |word, &own| word << 8 | own as u64)))
     }
 
     /// Fills `spans`, if the last small call from this site had the same sizes.

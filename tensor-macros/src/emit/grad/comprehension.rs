@@ -255,7 +255,7 @@ impl Expansion<'_> {
                 (numbered("saved", result), ["output", "shape"].map(|name| numbered(name, n)));
             let (gradient, output) = (graph.variable(gradient), Ident::new(&output.to_string(), at(result)));
             code.extend(quote!(let (#output, #shape) = (#saved.share(), #rt::grad::shape(#saved.get()));));
-            incoming.extend(quote!(let #gradient = #pass.take(#n, &#shape, #unit);));
+            incoming.extend(quote!(let #gradient = #pass.read(#n, &#shape, #unit);));
             outputs.extend(quote_spanned!(at(result)=> let #output = __runtime::grad::output(#output, &#node, #n);));
         }
         let (edges, unlinted) = (self.backward.outgoing.keys().map(|&operand| input(operand)), unlinted());

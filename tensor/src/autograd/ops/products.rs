@@ -34,7 +34,7 @@ fn product_for<C: Float>(shape: &[usize], left: TensorView<'_, C>, right: Tensor
 /// Each factor is there if the other needs a gradient.
 fn backward<C: Float>(pass: &mut Pass<'_>, shapes: &[Vec<usize>; 2], [a, b]: [Option<TensorView<'_, C>>; 2]) {
     // A vector is a row on the left and a column on the right.
-    let (gradient, vectors) = (pass.take(0, &[], C::ONE), shapes.each_ref().map(|shape| shape.len() == 1));
+    let (gradient, vectors) = (pass.read(0, &[], C::ONE), shapes.each_ref().map(|shape| shape.len() == 1));
     let g = if vectors[1] { gradient.unsqueeze(-1) } else { gradient.view() };
     let g = if vectors[0] { g.unsqueeze(-2) } else { g };
     if let Some(b) = b {

@@ -107,14 +107,6 @@ impl Executor<'_> {
                 return unsafe { any_rank::run(self.level, stage, self.operands, addresses, (rows, planar)) };
             }
         };
-        let run = |addresses: &[*mut u8]| {
-            let frame = self.frame(addresses, &[], ranges.spans, ranges.spans);
-            for nest in self.nests.iter().flatten() {
-                // SAFETY: The forms are in the order of their stages, and a small program has no empty range.
-                unsafe { nest.try_run(self.level, &frame) }?;
-            }
-            Ok(())
-        };
         let mut stored = ArrayVec::<Temporary, SMALL_OPERANDS>::new();
         let given = self.operands.len();
         for (operand, own) in (given..).zip(&ranges.program.operands[given..]) {
@@ -127,7 +119,14 @@ impl Executor<'_> {
             addresses,
             |own| own,
             #[inline(always)]
-            |addresses| run(addresses),
+            |addresses| {
+                let frame = self.frame(addresses, &[], ranges.spans, ranges.spans);
+                for nest in self.nests.iter().flatten() {
+                    // SAFETY: The forms are in the order of their stages, and a small program has no empty range.
+                    unsafe { nest.try_run(self.level, &frame) }?;
+                }
+                Ok(())
+            },
         )
     }
 
