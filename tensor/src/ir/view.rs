@@ -132,7 +132,7 @@ impl<'a> View<'a> {
 }
 
 /// Fills an empty `shape` with the one that the operands broadcast to, which each written one must already have.
-#[inline]
+#[inline(always)]
 pub(crate) fn broadcast(operation: &'static str, operands: &[View<'_>], shape: &mut Shape) -> Result<(), Error> {
     let rank = operands.iter().map(|operand| operand.shape.len()).max().unwrap_or(0);
     (0..rank).for_each(|_| shape.push(1));

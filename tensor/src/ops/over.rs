@@ -105,10 +105,12 @@ impl<'a> Over<'a> {
         planar: &dyn Planar,
     ) -> Tensor<U, S> {
         assert!(std::ptr::eq(x.axes().0, self.shape) || x.axes().0 == self.shape);
-        let shape = self.result(self.keeps);
+        // The tensor's own shape has a length that is known here, so the loops over it are unrolled.
+        let over = Over { shape: x.axes().0, ..*self };
+        let shape = over.result(self.keeps);
         or_panic(checked_len(self.name, &shape, size_of::<U>()));
-        let reduced = u128::from(self.axes) | 1 << self.shape.len();
-        let stage = Broadcasting { shape: self.shape, reduced, cost: 2, ..Broadcasting::default() };
+        let reduced = u128::from(self.axes) | 1 << over.shape.len();
+        let stage = Broadcasting { shape: over.shape, reduced, cost: 2, ..Broadcasting::default() };
         let (operands, mut outcome) = ([x.erased().typed::<T>(), View::fresh(U::DTYPE)], [Outcome::EMPTY]);
         let formulas = &|| vec![if code.body().is_some() { Formula::cast(U::DTYPE) } else { Formula::copy() }];
         // SAFETY: The source has the stage's shape, and the launch fills the result.
@@ -165,7 +167,7 @@ impl<'a> Over<'a> {
     pub fn lanes<'x, T: Element, R: Rank>(&self, x: &'x TensorRef<T, R>, runs: usize) -> TensorCow<'x, T, R4> {
         let (mut shape, mut strides, mut next) = ([1; 4], [0isize; 4], [1, 3]);
         for (axis, (&len, &stride)) in
-            self.shape.iter().zip(x.axes().1).enumerate().rev().filter(|(_, (len, _))| **len != 1)
+            x.axes().0.iter().zip(x.axes().1).enumerate().rev().filter(|(_, (len, _))| **len != 1)
         {
             let (slot, first) = if self.has(axis) { (&mut next[1], 4 - runs) } else { (&mut next[0], 0) };
             if shape[*slot] != 1 && strides[*slot].wrapping_mul(shape[*slot] as isize) != stride {

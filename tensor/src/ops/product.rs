@@ -72,6 +72,7 @@ impl Factors<'_> {
     ///
     /// # Safety
     /// The factors hold `T`, `shape` is the product's, and `result` holds its compute type. It is exclusive.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     unsafe fn run<T: Num>(&self, shape: &[usize], result: View<'_>, accumulates: bool) -> Result<Outcome, Error> {
         let Self { name, ref left, ref right } = *self;

@@ -127,6 +127,7 @@ fn position<M: Extreme<T::Compute>, T: Ordered, R: Rank, S: Rank>(
     over: Over<'_>,
     x: &TensorRef<T, R>,
 ) -> Tensor<i64, S> {
+    let over = Over { shape: x.axes().0, ..over };
     over.expect_elements();
     if over.rank() <= 1 {
         return over.find::<M, T, R, S>(x);

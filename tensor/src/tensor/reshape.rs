@@ -50,12 +50,14 @@ impl<T, R: Rank> TensorRef<T, R> {
 
 impl<'a, T: Clone, R: Rank> TensorView<'a, T, R> {
     /// [`TensorRef::reshape`], for the view's own lifetime.
+    #[inline]
     #[track_caller]
     pub fn reshape<S: Rank>(&self, shape: impl IntoShape<S>) -> TensorCow<'a, T, S> {
         self.try_reshape(shape).or_panic()
     }
 
     /// [`TensorRef::try_reshape`], for the view's own lifetime.
+    #[inline]
     pub fn try_reshape<S: Rank>(&self, shape: impl IntoShape<S>) -> Result<TensorCow<'a, T, S>, Error> {
         let layout = self.header.layout();
         let shape = resolve_shape::<S>("reshape", layout.shape, shape.numbers(), size_of::<T>())?;

@@ -39,7 +39,7 @@ impl Lines {
     #[inline(always)]
     fn push(&mut self, len: usize, operands: &[View<'_>], step: impl Fn(&View<'_>) -> isize) {
         let (earlier, room) = self.all.split_at_mut(self.len);
-        let line = room[0].write(Line { len, ..POINT });
+        let line = room[0].write(Line { len, steps: [0; DIRECT_PORTS] });
         for (own, operand) in line.steps.iter_mut().zip(operands) {
             *own = step(operand);
         }
@@ -103,7 +103,9 @@ pub(crate) unsafe fn run(
     addresses: &[*mut u8],
     (rows, planar): (Option<&dyn Rows>, &dyn Planar),
 ) -> Result<(), Fault> {
-    if let Some(body) = rows.filter(|_| operands.iter().all(|own| !own.has_shape() || own.is_dense_as(stage.shape))) {
+    if let Some(body) = rows
+        && operands.iter().all(|own| !own.has_shape() || own.is_dense_as(stage.shape))
+    {
         let mut report = Report::default();
         // SAFETY: Every operand is a scalar, or one dense row.
         unsafe { body.row(level, addresses.as_ptr(), stage.shape.iter().product(), &mut report) };

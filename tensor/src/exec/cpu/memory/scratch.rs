@@ -32,6 +32,7 @@ pub(crate) fn with_scratch(bytes: usize, user: User<'_>) -> Result<(), Fault> {
 }
 
 /// Like [`with_scratch`], for memory that is held around a method, whose own may take most of the stack.
+#[inline]
 pub(crate) fn with_small_scratch(bytes: usize, user: User<'_>) -> Result<(), Fault> {
     if bytes <= MEDIUM { with_scratch(bytes, user) } else { on_heap(bytes, user) }
 }
