@@ -19,6 +19,14 @@ pub struct Bound {
     pub slack: i64,
 }
 
+impl Bound {
+    /// Whether the two limit the same function of the indices, from above and from below.
+    pub fn faces(&self, other: &Self) -> bool {
+        let negated = other.terms.iter().map(|(index, coefficient)| (index, -coefficient));
+        (self.index, self.sign) == (other.index, -other.sign) && self.terms.iter().map(|(a, b)| (a, *b)).eq(negated)
+    }
+}
+
 fn conjuncts(condition: &Expr) -> Vec<&Expr> {
     match (&condition.op, &condition.args[..]) {
         (Op::Binary(BinOp::And(_)), sides) | (Op::Block(true), sides @ [_]) => {
@@ -29,12 +37,18 @@ fn conjuncts(condition: &Expr) -> Vec<&Expr> {
 }
 
 /// What a comparison of affine functions with small, constant coefficients says.
-fn bound(model: &Model, comparison: &Expr, reduced: &[usize]) -> Option<Bound> {
-    let (low, mut high, slack) = match (&comparison.op, &comparison.args[..]) {
-        (Op::Binary(BinOp::Lt(_)), [low, high]) | (Op::Binary(BinOp::Gt(_)), [high, low]) => (low, high.clone(), 0),
-        (Op::Binary(BinOp::Le(_)), [low, high]) | (Op::Binary(BinOp::Ge(_)), [high, low]) => (low, high.clone(), 1),
+fn compared(model: &Model, comparison: &Expr, reduced: &[usize]) -> Option<Vec<Bound>> {
+    let sides = match (&comparison.op, &comparison.args[..]) {
+        (Op::Binary(BinOp::Lt(_)), [low, high]) | (Op::Binary(BinOp::Gt(_)), [high, low]) => vec![(low, high, 0)],
+        (Op::Binary(BinOp::Le(_)), [low, high]) | (Op::Binary(BinOp::Ge(_)), [high, low]) => vec![(low, high, 1)],
+        (Op::Binary(BinOp::Eq(_)), [left, right]) => vec![(left, right, 1), (right, left, 1)],
         _ => return None,
     };
+    sides.into_iter().map(|(low, high, slack)| bound(model, (low, high.clone(), slack), reduced)).collect()
+}
+
+/// The bound `low < high + slack`.
+fn bound(model: &Model, (low, mut high, slack): (&Expr, Expr, i64), reduced: &[usize]) -> Option<Bound> {
     // The length of a varying range is written with wrapping arithmetic, as it is known not to overflow.
     if matches!(low.op, Op::Index(index) if matches!(model.indices[index].range, Range::Hull(_))) {
         high.rewrite(&mut |part| match (&part.op, &part.args[..]) {
@@ -58,5 +72,5 @@ fn bound(model: &Model, comparison: &Expr, reduced: &[usize]) -> Option<Bound> {
 /// The bounds of a reduction over `reduced`, outermost first. What follows a comparison is not evaluated where that
 /// fails, and what comes before it could fault there. So only the first conjuncts count.
 pub fn bounds(model: &Model, filter: &Expr, reduced: &[usize]) -> Vec<Bound> {
-    conjuncts(filter).into_iter().map_while(|own| bound(model, own, reduced)).collect()
+    conjuncts(filter).into_iter().map_while(|own| compared(model, own, reduced)).flatten().collect()
 }

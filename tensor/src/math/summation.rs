@@ -11,6 +11,7 @@ use crate::base::{DType, Element};
 
 /// The running result of the monoid `M`. A sum of floats has twice their precision: singles are added as doubles,
 /// and doubles keep their rounding errors apart. Neither lengthens the chain of dependent additions.
+#[repr(transparent)]
 pub struct Total<C, M> {
     /// The result and its error; or the bits of a sum of singles, as doubles.
     pair: [C; 2],

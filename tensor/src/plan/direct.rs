@@ -24,6 +24,8 @@ const HELD_ELEMENT: usize = 32;
 const TOLERANCE: f64 = 64.0;
 /// Every value is, where the elements get this many on average. A test that goes either way would cost more.
 const CROWD: usize = 32;
+/// If such elements span no more than this many bytes, each has a total of its own instead.
+const TOTALLED_BYTES: usize = 1 << 20;
 /// Clearing this many bytes takes about one scalar instruction. Beyond what a thread keeps, a new page takes that many.
 const CLEARED: f64 = 8.0;
 const NEW_PAGE: f64 = 5000.0;
@@ -44,7 +46,7 @@ pub(crate) enum Variant {
 /// How a scatter keeps its sums of floats accurate.
 #[derive(Clone, Copy)]
 pub(crate) struct Accuracy {
-    /// The bytes of its rows' counters or its elements' errors, and in a run, the byte offset that the first is for.
+    /// The bytes of its rows' counters or its elements' errors or totals, and in a run, the byte offset that the first is for.
     pub bytes: usize,
     pub lowest: isize,
     /// For rows: the shift from an offset to its counter's number, and the bytes of the errors of all that can be crowded.
@@ -52,11 +54,14 @@ pub(crate) struct Accuracy {
     pub pool: usize,
     /// For elements: a value is compensated if it is less than the element over this.
     pub tolerance: f64,
+    /// Whether the values go to a total for each element, which is added to that at the end.
+    pub has_totals: bool,
 }
 
 impl Accuracy {
     /// Where no element gets many values.
-    pub const PLAIN: Self = Self { bytes: 0, lowest: 0, shift: 0, pool: 0, tolerance: f64::INFINITY };
+    pub const PLAIN: Self =
+        Self { bytes: 0, lowest: 0, shift: 0, pool: 0, tolerance: f64::INFINITY, has_totals: false };
 }
 
 pub(crate) struct DirectLoop {
@@ -143,6 +148,8 @@ impl Planner<'_> {
             let pool =
                 usize::try_from(i32::try_from(crowded.min(counters)).ok()?).ok()?.checked_mul(len * dtype.size())?;
             Accuracy { bytes: counters * size_of::<u32>(), shift, pool, ..Accuracy::PLAIN }
+        } else if writes / CROWD >= span / dtype.size() && span <= TOTALLED_BYTES {
+            Accuracy { bytes: 2 * (span + dtype.size()), has_totals: true, ..Accuracy::PLAIN }
         } else {
             let tolerance = if writes / CROWD >= elements { 0.0 } else { TOLERANCE };
             Accuracy { bytes: span + dtype.size(), tolerance, ..Accuracy::PLAIN }

@@ -133,6 +133,13 @@ impl Planner<'_> {
         let given =
             operands.iter().zip(&self.buffers).filter(|(own, _)| matches!(own.role, Role::Borrowed | Role::Result));
         let is_larger = given.map(|(_, buffer)| buffer.bytes()).fold(0, usize::saturating_add) < stored;
+        // A scatter is not cut into chunks, and with no reduction, its direct form is the loop that it stands for.
+        let own = &stages[statement.stages.clone()];
+        let only_scatters =
+            own[own.len() - 1].kind == StageKind::Scatter && own.iter().all(|own| own.reduced.is_empty());
+        if only_scatters && stored > STORED_BYTES {
+            return RECOMPUTED_TIMES[1];
+        }
         (stored / STORED_BYTES).min(RECOMPUTED_TIMES[usize::from(is_larger)])
     }
 

@@ -22,6 +22,9 @@ const MAX_PARTS: usize = 32;
 /// The most terms of a reduction that are written out in each lane.
 const MAX_TERMS: usize = 27;
 
+/// A band is taken to be its range over this.
+const BAND: usize = 8;
+
 /// Writes what becomes of a value.
 type Sink<'s, 'a> = &'s mut dyn FnMut(&mut Nest<'a>, TokenStream) -> Option<()>;
 
@@ -276,7 +279,11 @@ impl<'a> Nest<'a> {
             };
             sink(nest, value)
         })?;
-        self.add_part(n, self.scalar_cost(stage).div_ceil(1 + self.bounds(stage).count().min(1)))
+        // One bound leaves a triangle, and two that face each other a band.
+        let bounds = Vec::from_iter(self.bounds(stage));
+        let faces = |own: &&Bound| bounds.iter().any(|other| own.faces(other));
+        let share = if bounds.iter().any(faces) { BAND } else { 1 + bounds.len().min(1) };
+        self.add_part(n, self.scalar_cost(stage).div_ceil(share))
     }
 
     /// That value, where the nest is.

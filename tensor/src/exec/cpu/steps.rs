@@ -259,7 +259,13 @@ impl Executor<'_> {
         let Some(reach) = &plan.reach else { return run(&NO_LEDGER) };
         let accuracy = Accuracy { lowest: *reach.at(&cursor.spans).start(), ..plan.accuracy };
         with_zeros(accuracy.bytes, &mut |zeros| {
-            with_small_scratch(accuracy.pool, &mut |pool| run(&Ledger { accuracy, zeros, pool, taken: 0.into() }))
+            with_small_scratch(accuracy.pool, &mut |pool| {
+                let ledger = Ledger { accuracy, zeros, pool, taken: 0.into() };
+                let operand = ranges.program.stages[stage].store.operand;
+                // SAFETY: This is the scatter's destination, and every thread has finished with it.
+                run(&ledger)
+                    .map(|()| unsafe { ledger.settle(cursor.addresses[operand], cursor.buffers[operand].dtype) })
+            })
         })
     }
 

@@ -4,6 +4,7 @@
 //! with a harmless value, and the loop's executor looks at the bits afterwards.
 
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 
 use crate::base::{DType, Element};
 use crate::ir::fault::{Fault, Miss};
@@ -33,14 +34,15 @@ pub struct Context {
     pub isa: Isa,
     /// The faults, above one bit for each conditional load that was reached.
     flags: Cell<u32>,
-    miss: Cell<Miss>,
+    /// The first, once `OUTSIDE` is raised.
+    miss: Cell<MaybeUninit<Miss>>,
 }
 
 impl Context {
     /// A context with nothing to report.
     #[inline(always)]
     pub fn new(isa: Isa) -> Self {
-        Self { isa, flags: Cell::new(0), miss: Cell::default() }
+        Self { isa, flags: Cell::new(0), miss: Cell::new(MaybeUninit::uninit()) }
     }
 
     #[inline(always)]
@@ -119,7 +121,8 @@ impl Context {
     #[inline(always)]
     pub(crate) fn missed(&self, miss: Miss) {
         if self.sound() {
-            self.miss.set(miss);
+            // SAFETY: Nothing else refers to the cell's value. As a plain write, it would be given registers in every loop.
+            unsafe { self.miss.as_ptr().write_volatile(MaybeUninit::new(miss)) };
             self.raise(OUTSIDE, true);
         }
     }
@@ -134,7 +137,8 @@ impl Context {
     #[inline(always)]
     pub(crate) fn close(self, report: &mut Report) {
         if self.flags.get() & !report.flags & OUTSIDE != 0 {
-            report.miss = self.miss.get();
+            // SAFETY: Only `missed` raises that flag, once it has written the miss.
+            report.miss = unsafe { self.miss.get().assume_init() };
         }
         report.flags |= self.flags.get();
     }

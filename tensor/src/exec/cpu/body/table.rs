@@ -139,18 +139,23 @@ impl<S: Element, C: Element, const N: usize> Table<S, C, N> {
     /// The element at `subscripts`, or `fill` if it is outside, which is a fault unless the axis is padded.
     #[inline(always)]
     pub fn at(self, context: &Context, text: &'static str, subscripts: [(i64, Mode); N], fill: C) -> C {
+        // With one branch for all the axes, the tests of those that a loop does not move are taken out of it.
         let (mut offset, mut inside) = (0isize, true);
         for (axis, (position, mode)) in subscripts.into_iter().enumerate() {
-            match self.land(axis, position, mode) {
-                Some(along) => offset = offset.wrapping_add(along),
-                None if mode == Mode::Pad => inside = false,
-                None => {
-                    self.miss(context, text, axis, position);
-                    return fill;
-                }
+            let landed = self.land(axis, position, mode);
+            let is_plain = matches!(mode, Mode::Checked | Mode::Pad);
+            offset = offset.wrapping_add(if is_plain { self.offset(axis, position) } else { landed.unwrap_or(0) });
+            inside &= landed.is_some();
+        }
+        if inside {
+            // SAFETY: Every subscript has landed on its axis, and a body gets tables only of what has been written.
+            return unsafe { self.load(offset) };
+        }
+        for (axis, (position, mode)) in subscripts.into_iter().enumerate() {
+            if mode != Mode::Pad && self.land(axis, position, mode).is_none() {
+                self.miss(context, text, axis, position);
             }
         }
-        // SAFETY: Every subscript has landed on its axis, and a body gets tables only of what has been written.
-        if inside { unsafe { self.load(offset) } } else { fill }
+        fill
     }
 }

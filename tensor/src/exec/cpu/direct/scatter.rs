@@ -3,6 +3,7 @@
 //! Floats are added in place, and by Kahan's summation where plain addition could drift:
 //!
 //! - A single element gets that for a value that is small beside it. Any other errs by a few dozen of its own ulps.
+//! - Where few elements share many values, each has a [`Total`] instead, since Kahan's steps wait for each other.
 //! - A longer row gets it once it has had [`RUN`] values.
 //! - Halves always do, in `f32` copies of the rows that are written. Each rounds once, at the end.
 
@@ -15,12 +16,17 @@ use num_complex::Complex;
 use crate::base::{DType, Element};
 use crate::exec::cpu::body::context::Context;
 use crate::exec::cpu::reduce::combine::Assigner;
+use crate::ir::formula::Operator;
+use crate::math::Isa;
+use crate::math::methods::Arithmetic;
+use crate::math::monoid::{Monoid, Sum};
+use crate::math::summation::Total;
 use crate::plan::direct::{Accuracy, RUN};
 
 /// The memory that a scatter's plan asks for.
 pub(crate) struct Ledger {
     pub accuracy: Accuracy,
-    /// The errors of single elements, or else the counters of rows. They start as zeros. A counter beyond [`RUN`]
+    /// The errors or the totals of single elements, or else the counters of rows. They start as zeros. A counter beyond [`RUN`]
     /// numbers a row of errors in `pool`.
     pub zeros: *mut u8,
     pub pool: *mut u8,
@@ -38,7 +44,53 @@ pub(crate) static NO_LEDGER: Ledger = Ledger {
     taken: AtomicU32::new(0),
 };
 
+/// The sum of what the operator `O` makes of each value and zero.
+struct Change<O>(O);
+
+impl<C: Element, O: Assigner<C>> Monoid<C> for Change<O> {
+    const OPERATOR: Operator = Operator::Sum;
+
+    fn identity() -> C {
+        C::ZERO
+    }
+
+    fn combine(_: Isa, _: C, _: C) -> C {
+        unreachable!("a total of floats does its own arithmetic")
+    }
+}
+
 impl Ledger {
+    /// Adds any totals to their elements.
+    ///
+    /// # Safety
+    /// The destination starts at `first`, has this type, and has had all the ledger's values.
+    pub unsafe fn settle(&self, first: *mut u8, dtype: DType) {
+        unsafe fn add<C: Arithmetic>(ledger: &Ledger, first: *mut u8) {
+            let (elements, totals) =
+                (first.wrapping_offset(ledger.accuracy.lowest), ledger.zeros.cast::<Total<C, Sum>>());
+            for n in 0..ledger.accuracy.bytes / size_of::<Total<C, Sum>>() {
+                // SAFETY: There is a total at each offset. One that is not zero is that of an element of this scatter's.
+                unsafe {
+                    let (total, element) = (*totals.add(n), elements.cast::<C>().wrapping_add(n));
+                    if total.get() != C::ZERO {
+                        *element = total.with(Isa::BASELINE, *element).get();
+                    }
+                }
+            }
+        }
+        // SAFETY: The totals have the destination's type.
+        unsafe {
+            match dtype {
+                _ if !self.accuracy.has_totals => {}
+                DType::F32 => add::<f32>(self, first),
+                DType::F64 => add::<f64>(self, first),
+                DType::Complex32 => add::<Complex<f32>>(self, first),
+                DType::Complex64 => add::<Complex<f64>>(self, first),
+                _ => unreachable!("only these drift"),
+            }
+        }
+    }
+
     /// Clears the errors of one more row, and gives the counter that leads to them.
     ///
     /// # Safety
@@ -194,14 +246,19 @@ pub unsafe fn apply_one<O: Assigner<C>, C: Element, S: Element>(
     (scatterer, offset): (&mut Scatterer<'_, O, S, C>, isize),
     value: C,
 ) {
-    let Accuracy { lowest, tolerance, .. } = scatterer.accuracy;
+    let Accuracy { lowest, tolerance, has_totals, .. } = scatterer.accuracy;
     let mut row = Row(scatterer.first.wrapping_byte_offset(offset).cast::<C>(), None, PhantomData);
-    // SAFETY: The destination has this element. It has an error unless the tolerance is infinite, and nothing is small
-    // by that.
+    // SAFETY: The destination has this element. It has a total if any has. Otherwise it has an error unless the tolerance
+    // is infinite, and nothing is small by that.
     unsafe {
         if const { is_half::<S>() } {
             row = scatterer.row(offset);
         } else if const { O::KIND.drifts(C::DTYPE) } {
+            if has_totals {
+                let total = scatterer.zeros.offset(2 * offset.wrapping_sub(lowest)).cast::<Total<C, Change<O>>>();
+                *total = (*total).with(context.isa, O::apply(context.isa, C::ZERO, value));
+                return;
+            }
             let is_small = if const { matches!(C::DTYPE, DType::F32) } {
                 C::convert::<f32>(value).abs() * (tolerance as f32) < C::convert::<f32>(*row.0).abs()
             } else {
