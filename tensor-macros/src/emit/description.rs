@@ -128,7 +128,7 @@ impl<'a> Describer<'a> {
     fn direct(&self, form: Option<&Direct>) -> TokenStream {
         let types = &self.types;
         let parts = |parts: &[Part]| {
-            let part = |Part { stage, loops, cost, vectorises }: &Part| quote!(#types::Part { stage: #stage, loops: &[#(#loops),*], cost: #cost, vectorises: #vectorises });
+            let part = |Part { stage, loops, cost, thinning, vectorises }: &Part| quote!(#types::Part { stage: #stage, loops: &[#(#loops),*], cost: #cost, thinning: #thinning, vectorises: #vectorises });
             let parts = parts.iter().map(part);
             quote!(&[#(#parts),*])
         };

@@ -1,6 +1,5 @@
 //! The one way in, for every operation on every device.
 
-use std::alloc::Layout;
 use std::mem::MaybeUninit;
 use std::panic::Location;
 
@@ -47,7 +46,7 @@ impl Outcome {
     #[inline(always)]
     fn allocate(&mut self, runtime: Option<&'static Runtime>, bytes: usize, zeroed: bool) -> Result<*mut u8, Error> {
         let buffer = match runtime {
-            None if zeroed => RawBuffer::zeroed(bytes, Layout::new::<u8>()),
+            None if zeroed => RawBuffer::sparse(bytes),
             _ => RawBuffer::on(runtime, bytes),
         }?;
         let first = buffer.as_ptr();

@@ -224,6 +224,8 @@ pub struct Part {
     pub loops: &'static [usize],
     /// A rough count of the scalar instructions for each of its values.
     pub cost: usize,
+    /// A filter leaves about one in this many of the loops' steps.
+    pub thinning: usize,
     /// Whether the innermost of those loops vectorises.
     pub vectorises: bool,
 }

@@ -8,8 +8,9 @@ use super::direct::{STRIP, Variant};
 use super::roles::{Roles, Side};
 use super::schedule::{Method, Run, Step};
 use super::target::{Overrides, Strategy, Target};
+use crate::base::Mode;
 use crate::ir::collisions::FEW_WRITES;
-use crate::ir::nest::{Flow, Nest, Port, Source};
+use crate::ir::nest::{Edge, Flow, Nest, Port, Source};
 use crate::ir::problem::Broadcasting;
 use crate::ir::program::{Access, Index, IndexRange, Number, Part, Position, Program, Role, Stage, StageKind};
 use crate::ir::ranges::{Ranges, Span};
@@ -30,6 +31,8 @@ pub(crate) const DIRECT_PORTS: usize = 8;
 const LOOPS: usize = 512;
 /// Each step of a long reduction waits for the last, in which time this many could have run.
 const CHAINED: usize = 8;
+/// A staged write that may collide with the last.
+const COLLIDING: f64 = 6.0;
 /// Starting a loop, one over lanes, a call of a vector loop, a piece of a boundary or a gather, and a block.
 const LOOP: f64 = 6.0;
 const LANES: f64 = 25.0;
@@ -92,7 +95,7 @@ pub(crate) fn is_small_program(ranges: &Ranges<'_>, overrides: Overrides) -> boo
         && program.stages.iter().all(|stage| {
             let fits = |part: &Part| {
                 let volume = ranges.volume(part.loops.iter().copied());
-                let left = room.checked_sub(volume.saturating_mul(part.cost));
+                let left = room.checked_sub(volume.saturating_mul(part.cost) / part.thinning.min(2));
                 left.inspect(|&left| room = left).is_some()
                     && (stage.kind != StageKind::Scatter || volume <= FEW_WRITES)
             };
@@ -102,7 +105,7 @@ pub(crate) fn is_small_program(ranges: &Ranges<'_>, overrides: Overrides) -> boo
 
 /// The scalar instructions of a variant of the direct form that ends in a stage.
 pub(super) fn direct(ranges: &Ranges<'_>, buffers: &[Buffer], root: &Stage, variant: Variant) -> f64 {
-    let part = |&Part { stage, loops, cost, vectorises }: &Part| {
+    let part = |&Part { stage, loops, cost, thinning, vectorises }: &Part| {
         let (stage, Some(&inner)) = (&ranges.program.stages[stage], loops.last()) else { return cost as f64 };
         let len = ranges.spans[inner].len;
         let is_lane = variant == Variant::Lanewise && root.lanewise.as_ref().is_some_and(|own| own.index == inner);
@@ -117,7 +120,7 @@ pub(super) fn direct(ranges: &Ranges<'_>, buffers: &[Buffer], root: &Stage, vari
                 })
         };
         let far = if len < 256 { 0 } else { stage.reads().chain([&stage.store]).filter(is_far).count() };
-        let volume: f64 = loops.iter().map(|&index| ranges.spans[index].len as f64).product();
+        let volume = loops.iter().map(|&index| ranges.spans[index].len as f64).product::<f64>() / thinning as f64;
         let cost = if stage.cost >= LOOPS { cost.saturating_sub(stage.cost) + 64 } else { cost };
         let is_short =
             variant != Variant::Plain && root.unrolled.as_ref().is_some_and(|own| own.indices.contains(&inner));
@@ -159,7 +162,11 @@ fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage)
     let (blocking, rows) = match method {
         Method::Staged(map) => (map.staging.blocking, 0.0),
         Method::Tree(tree) => (tree.staging.blocking, if nest.axes[0].is_reduced() { ROW } else { ROW / 4.0 }),
-        Method::Scatter(scatter) => (scatter.staging.blocking, ROW),
+        // Values that may collide are taken one at a time.
+        Method::Scatter(scatter) => (
+            scatter.staging.blocking,
+            ROW + if nest.axes[0].is_reduced() { COLLIDING * scatter.staging.blocking.cols as f64 } else { 0.0 },
+        ),
         Method::Tiled(tiling) => {
             let [rows, lanes, _, _] = tiling.lens.map(|len| len as f64);
             let wasted = (tiling.tile.1 as f64 / lanes).max(1.0);
@@ -175,9 +182,18 @@ fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage)
                 .iter()
                 .any(|edge| edge.table.is_some() == gathered && nest.axes[axis].steps[edge.form] != 0)
         };
+        // A row that goes round its axis several times is found in a piece for each.
+        let period = |edge: &Edge| {
+            let period = edge.len as f64 / nest.axes[0].steps[edge.form].unsigned_abs() as f64;
+            (matches!(edge.mode, Mode::Wrap | Mode::Reflect) && 2.0 * period < nest.axes[0].len as f64)
+                .then_some(period.max(1.0))
+        };
         match () {
             () if port.flow == Flow::Fixed => 0.0,
             () if moves(0, true) => 20.0,
+            () if let Some(period) = nest.edges_of(port).iter().filter_map(period).reduce(f64::min) => {
+                1.0 + PIECE / period.min(width)
+            }
             () if moves(1, true) || (moves(0, false) && moves(1, false)) => 1.0 + PIECE / width,
             () if moves(0, false) => 1.0 + 30.0 / width,
             // A block in which no edge moves is used where it lies.

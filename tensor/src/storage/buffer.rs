@@ -61,6 +61,11 @@ impl RawBuffer {
         Self::allocate(len, element, true)
     }
 
+    /// That many zero bytes, of which few will be written, so that huge pages would be cleared in vain.
+    pub(crate) fn sparse(bytes: usize) -> Result<Self, Error> {
+        if bytes == 0 { Self::new(0, Layout::new::<u8>()) } else { Self::request(bytes, bytes, CACHE_LINE, 0, true) }
+    }
+
     fn allocate(len: usize, element: Layout, zeroed: bool) -> Result<Self, Error> {
         let bytes = len.saturating_mul(element.size());
         let (align, offset) = match bytes {

@@ -74,6 +74,26 @@ fn nothing_is_copied_or_computed_in_vain() {
 }
 
 #[test]
+fn a_given_gradient_is_read_where_it_lies() {
+    let (w, plain) = (tensor![0.5].require_grad(), Tensor::<f64, R2>::ones([256, 256]));
+    let given = Tensor::from_fn([256, 256], |[i, j]| f64::from(i < j));
+    let (y, upper) = comprehend! { #[grad]
+        let y[i, j] = plain[i, j] * w[0];
+        let upper[i, j] = if i < j { plain[i, j] * w[0] } else { 0.0 };
+        (y, upper)
+    };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    let (half, alone) = (255.0 * 128.0, comprehend!(#[grad] [i, j] = plain[i, j] * w[0]));
+    pool.install(|| {
+        assert_eq!(alone.backward_with(&given).get(&w).unwrap(), &tensor![half]);
+        assert!(allocation_counter::measure(|| drop(alone.backward_with(&given))).bytes_total < 8 << 15);
+    });
+    for (result, given, expected) in [(&y, given.t(), half), (&upper, given.view(), half), (&upper, given.t(), 0.0)] {
+        assert_eq!(result.backward_with(&given).get(&w).unwrap(), &tensor![expected]);
+    }
+}
+
+#[test]
 fn no_grad_does_not_reach_the_jobs_that_its_thread_runs_while_it_waits() {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
     let (w, recorded) = (tensor![1.0].require_grad(), AtomicBool::new(false));

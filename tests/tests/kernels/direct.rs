@@ -89,6 +89,8 @@ fn filters_that_bound_a_range() {
             || comprehend!([i, j] = sum(a[k, i] * b[k, j] for k if k <= 2 * i && k >= i - 3)),
             expected(|i, k| k <= 2 * i && k >= i - 3),
         );
+        t.check(|| comprehend!([i, j] = sum(a[k, i] * b[k, j] for k if k == i + 2)), expected(|i, k| k == i + 2));
+        t.check(|| comprehend!([i, j] = sum(a[k, i] * b[k, j] for k if i == 3)), expected(|i, _| i == 3));
     });
 }
 

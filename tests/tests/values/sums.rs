@@ -98,6 +98,24 @@ fn crowded_bins_in_each_chunk_of_a_block() {
 }
 
 #[test]
+fn a_few_crowded_bins_among_elements_that_are_not_written() {
+    let id = Tensor::from_fn([9000], |[i]| 2 * (i % 2));
+    for strategy in [Strategy::Direct, Strategy::Staged] {
+        let (mut real, mut complex) = (Tensor::full([3, 2], 1.0), Tensor::full([3, 2], Complex::new(1.0, -0.0)));
+        let (mut first, mut second) = (real.slice_mut(s![..;-1, 0]), complex.slice_mut(s![.., 1]));
+        let step = Complex::new(0.1, 0.3);
+        strategy.force(|| comprehend! { first[id[i]] -= 0.1 for i; second[id[i]] += step for i; });
+        for bin in [0, 2] {
+            assert_within(real[[bin, 0]], -449.0, 2.0);
+            assert_within(complex[[bin, 1]].re, 451.0, 2.0);
+            assert_within(complex[[bin, 1]].im, 1350.0, 2.0);
+        }
+        assert_eq!((real[[1, 0]], real.slice(s![.., 1]).to_vec()), (1.0, vec![1.0; 3]));
+        assert!(complex.slice(s![.., 0]).iter().all(|own| own.re == 1.0 && f64::is_sign_negative(own.im)));
+    }
+}
+
+#[test]
 fn subscripts_that_crowd_without_a_gather() {
     for device in everywhere() {
         let (n, mut h) = (20_000, Tensor::<f32, R1>::zeros_on([4], device).unwrap());

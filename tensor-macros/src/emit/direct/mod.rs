@@ -31,6 +31,8 @@ pub struct Part {
     pub loops: Vec<usize>,
     /// A rough count of its scalar instructions.
     pub cost: usize,
+    /// A filter leaves about one in this many of the loops' steps.
+    pub thinning: usize,
     /// Whether the innermost of those loops vectorises.
     pub vectorises: bool,
 }

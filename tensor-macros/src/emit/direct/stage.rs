@@ -23,7 +23,7 @@ const MAX_PARTS: usize = 32;
 const MAX_TERMS: usize = 27;
 
 /// A band is taken to be its range over this.
-const BAND: usize = 8;
+const BAND: usize = 16;
 
 /// Writes what becomes of a value.
 type Sink<'s, 'a> = &'s mut dyn FnMut(&mut Nest<'a>, TokenStream) -> Option<()>;
@@ -279,11 +279,7 @@ impl<'a> Nest<'a> {
             };
             sink(nest, value)
         })?;
-        // One bound leaves a triangle, and two that face each other a band.
-        let bounds = Vec::from_iter(self.bounds(stage));
-        let faces = |own: &&Bound| bounds.iter().any(|other| own.faces(other));
-        let share = if bounds.iter().any(faces) { BAND } else { 1 + bounds.len().min(1) };
-        self.add_part(n, self.scalar_cost(stage).div_ceil(share))
+        self.add_part(n, self.scalar_cost(stage))
     }
 
     /// That value, where the nest is.
@@ -328,7 +324,13 @@ impl<'a> Nest<'a> {
         let (varies, mut loops) =
             (self.varies(&stage.store.indices), Vec::from_iter(self.scopes.iter().filter_map(|own| own.index)));
         loops.sort_by_key(|&index| varies && self.shape.lane == Some(index));
-        self.parts.push(Part { stage: n, loops, cost, vectorises: varies && self.is_dense(stage) });
+        // One bound leaves a triangle, and two that face each other a band.
+        let bounds = Vec::from_iter(self.bounds(stage));
+        let faces = |own: &&Bound| bounds.iter().any(|other| own.faces(other));
+        let thinning = if bounds.iter().any(faces) { BAND } else { 1 + bounds.len().min(1) };
+        // A bound that moves from lane to lane is tested in each, on indices that fill twice the room of most values.
+        let cost = if bounds.len() < stage.bounds.len() { 2 * cost } else { cost };
+        self.parts.push(Part { stage: n, loops, cost, thinning, vectorises: varies && self.is_dense(stage) });
         (self.parts.len() <= MAX_PARTS).then_some(())
     }
 

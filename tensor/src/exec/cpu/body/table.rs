@@ -141,21 +141,40 @@ impl<S: Element, C: Element, const N: usize> Table<S, C, N> {
     pub fn at(self, context: &Context, text: &'static str, subscripts: [(i64, Mode); N], fill: C) -> C {
         // With one branch for all the axes, the tests of those that a loop does not move are taken out of it.
         let (mut offset, mut inside) = (0isize, true);
-        for (axis, (position, mode)) in subscripts.into_iter().enumerate() {
-            let landed = self.land(axis, position, mode);
-            let is_plain = matches!(mode, Mode::Checked | Mode::Pad);
-            offset = offset.wrapping_add(if is_plain { self.offset(axis, position) } else { landed.unwrap_or(0) });
-            inside &= landed.is_some();
-        }
+        each_axis::<N>(
+            #[inline(always)]
+            |axis| {
+                let (position, mode) = subscripts[axis];
+                let (landed, is_plain) = (self.land(axis, position, mode), matches!(mode, Mode::Checked | Mode::Pad));
+                offset = offset.wrapping_add(if is_plain { self.offset(axis, position) } else { landed.unwrap_or(0) });
+                inside &= landed.is_some();
+            },
+        );
         if inside {
             // SAFETY: Every subscript has landed on its axis, and a body gets tables only of what has been written.
             return unsafe { self.load(offset) };
         }
-        for (axis, (position, mode)) in subscripts.into_iter().enumerate() {
-            if mode != Mode::Pad && self.land(axis, position, mode).is_none() {
-                self.miss(context, text, axis, position);
-            }
-        }
+        each_axis::<N>(
+            #[inline(always)]
+            |axis| {
+                let (position, mode) = subscripts[axis];
+                if mode != Mode::Pad && self.land(axis, position, mode).is_none() {
+                    self.miss(context, text, axis, position);
+                }
+            },
+        );
         fill
+    }
+}
+
+/// A loop over `N` axes that is sure to be unrolled, so that each one's mode is a constant.
+#[inline(always)]
+fn each_axis<const N: usize>(mut visit: impl FnMut(usize)) {
+    macro_rules! unrolled {
+        ($($axis:literal)*) => { $(if const { $axis < N } { visit($axis) })* };
+    }
+    unrolled!(0 1 2 3 4 5 6 7);
+    if const { N > 8 } {
+        (8..N).for_each(visit);
     }
 }
