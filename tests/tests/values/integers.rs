@@ -64,6 +64,8 @@ fn assignments() {
 
         let mut total = tensor![i32::MAX - 299].to(device).unwrap();
         assert_overflows(try_comprehend!(total[0] += id[i] for i).map(|()| total[[0]]), i32::MIN);
+        let mut total = tensor![i32::MAX - 2].to(device).unwrap();
+        assert_overflows(try_comprehend!(total[0] += id[i] for i in 0..3).map(|()| total[[0]]), i32::MIN);
         let mut power = tensor![1i64, 1].to(device).unwrap();
         assert_overflows(try_comprehend!(power[id[i]] *= 2 for i).map(|()| power[[1]]), 0);
     }

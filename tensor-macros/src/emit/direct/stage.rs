@@ -292,6 +292,12 @@ impl<'a> Nest<'a> {
         let code = match stage.work {
             Work::Product(_) => quote_spanned!(span=> [#(#rt::stage::factor(#store, #arguments)),*]),
             _ if !stage.has_body() => quote!(#(#arguments)*),
+            Work::Forward(true) => {
+                let (body, old, checks) = (numbered("body", n), self.old(stage)?, private("checks"));
+                let total = quote_spanned!(span=> #rt::direct::addend(#cx, #checks, #old, #(#arguments)*));
+                let arguments = list([total]);
+                quote!(#body.apply(#cx, #arguments, (#old, ())).0)
+            }
             _ => {
                 let (body, arguments, old) = (numbered("body", n), list(arguments), self.old(stage)?);
                 quote!(#body.apply(#cx, #arguments, (#old, ())).0)

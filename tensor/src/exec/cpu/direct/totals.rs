@@ -191,6 +191,15 @@ pub unsafe fn result<M: Monoid<C>, C: Element, const N: usize>(totals: &Totals<C
     }
 }
 
+/// Passes on a total that is to be added to an element. If the caller `checks` and that would overflow, it is a fault.
+#[inline(always)]
+pub fn addend<A: Arithmetic, B: Element>(context: &Context, checks: bool, element: A, total: B) -> B {
+    let overflows =
+        const { A::DTYPE.is_integer() } && checks && A::add_overflows(context.isa, element, B::convert(total));
+    context.total_overflows(overflows);
+    if overflows { B::ZERO } else { total }
+}
+
 /// The extreme values so far, and the positions of those.
 pub struct Search<C, const N: usize> {
     best: Lanes<C, N>,
