@@ -89,12 +89,12 @@ impl Elementwise<'_> {
     pub unsafe fn run(&self, operands: &mut [View<'_>], made: &mut Made) -> Result<(), Error> {
         let has_results = operands.last().is_some_and(|last| last.is_written() || last.usage == Usage::New);
         let location = std::panic::Location::caller();
-        // SAFETY: The operands broadcast, but none that is written does. A recycled one is read before it is written.
         self.with_launch(
             operands,
             made,
             #[inline(always)]
             |launch, outcomes| {
+                // SAFETY: The operands broadcast, but none that is written does. A recycled one is read first.
                 if has_results { unsafe { launch.run_at(location, outcomes, || ()) } } else { Ok(()) }
             },
         )

@@ -61,10 +61,7 @@ impl Bound<'_> {
     /// The nest is valid.
     pub unsafe fn writes(&self) -> Writes<'_, impl Fn(&Edge, isize) -> i64> {
         // SAFETY: `Writes` asks only about positions of the nest.
-        Writes {
-            nest: self.nest,
-            origin: self.origin,
-            position: |edge: &Edge, value| unsafe { self.position(edge, value) },
-        }
+        let position = |edge: &Edge, value| unsafe { self.position(edge, value) };
+        Writes { nest: self.nest, origin: self.origin, position }
     }
 }
