@@ -236,9 +236,6 @@ impl Nest<'_> {
     fn statement(&mut self, stage: &Stage, expr: &Expr) -> Option<()> {
         let [cx, lane, count] = ["cx", "lane", "count"].map(private);
         match (&expr.op, &expr.args[..]) {
-            (Op::Let(Pattern::Ignore, _), [value]) if !value.has_loop() => {
-                self.in_each_lane(stage, &Expr::new(Op::Block(false), [expr.clone()], expr.span), &|_| quote!())
-            }
             (Op::Let(pattern, ty), [value]) => {
                 let mut locals = Vec::new();
                 let binding = Expr::new(

@@ -59,7 +59,7 @@ impl<'a> Nest<'a> {
         let (code, checked) = (&self.scopes[0].code, overflow_checks());
         // SAFETY, of the generated block: each offset is along its axis, by the statement's checks or by landing. The
         // planner has compared what is packed with the operands, and each lane of an array is written before it is read.
-        let closure = quote!(#[inline(always)] move |#cx, #frame, #short| unsafe {
+        let closure = quote!(#[inline(always)] #[allow(clippy::all, clippy::pedantic)] move |#cx, #frame, #short| unsafe {
             let #checks = #checked && #frame.checks;
             #code
         });
