@@ -46,7 +46,7 @@ fn no_result_depends_on_earlier_calls_or_on_the_pool() {
     let x = Rng::seed(3).normal([700, 700], 0.0f32, 1.0);
     let cases = Vec::from_iter((1..=600).step_by(7).flat_map(|n| {
         let part = x.slice(s![..n, ..n]);
-        [(part.clone(), 1), (part.clone(), 2), (part.t(), 1), (x.slice(s![..n, 3..n + 3]), 1)]
+        [(part, 1), (part, 2), (part.t(), 1), (x.slice(s![..n, 3..n + 3]), 1)]
     }));
     let pool = |threads| ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
     let (one, three) = (pool(1), pool(3));

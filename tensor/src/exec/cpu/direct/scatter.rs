@@ -238,7 +238,7 @@ pub unsafe fn apply<O: Assigner<C>, C: Element>(context: &Context, checks: bool,
 /// The same, for the single element at an offset.
 ///
 /// # Safety
-/// As for [`Scatterer::row`], and the plan is for single elements.
+/// As for `Scatterer::row`, and the plan is for single elements.
 #[inline(always)]
 pub unsafe fn apply_one<O: Assigner<C>, C: Element, S: Element>(
     context: &Context,

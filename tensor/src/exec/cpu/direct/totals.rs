@@ -55,7 +55,7 @@ impl<T: Copy, const N: usize> Lanes<T, N> {
 }
 
 /// The running results of the monoid `M`. A few floats are added plainly, as a user's loop would add them, and the sums
-/// of such runs go to a [`Total`].
+/// of such runs go to a `Total`.
 pub struct Totals<C, M, const N: usize> {
     recent: Lanes<C, N>,
     earlier: Lanes<Total<C, M>, N>,
