@@ -86,7 +86,7 @@ impl Case {
 
     /// Declares a ufunc, and calls it.
     fn call(&mut self, ty: Type, depth: u32) -> Code {
-        let (name, other) = (self.name("f"), self.any_type());
+        let (name, other) = (self.name("function"), self.any_type());
         let parameters = vec![(ty, Code::word("a")), (other, Code::word("b"))];
         let outer =
             (mem::replace(&mut self.values, parameters), mem::take(&mut self.indices), mem::take(&mut self.indexed));
