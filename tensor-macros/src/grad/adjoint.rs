@@ -240,7 +240,9 @@ impl Adjoint<'_> {
                     weights.extend(self.cofactor(step, &domain, method("recip", [divisor.clone()]), old, gradient));
                     weights.extend([Factor::Divisor(divisor.clone()), Factor::Divisor(divisor), sign]);
                 }
-                Assignment::Min | Assignment::Max => weights.push(Factor::Share(self.contest(step, old, gradient))),
+                Assignment::Min | Assignment::Max => {
+                    weights.push(Factor::Share(self.contest(step, assignment, old, gradient)))
+                }
             },
             _ => {}
         }

@@ -59,13 +59,15 @@ impl Adjoint<'_> {
     }
 
     /// One for the first write of `min=` or `max=` that left its value, and zero for the rest. The old value is first.
-    pub fn contest(&mut self, step: &Step, old: usize, gradient: usize) -> Expr {
+    pub fn contest(&mut self, step: &Step, assignment: Assignment, old: usize, gradient: usize) -> Expr {
         let (calculus, span) = (self.calculus, step.value.span);
         let (turn, before) =
             (ordinal(self.graph, &step.over, span), exact(Expr::integer(0, span), "-", Expr::integer(1, span)));
-        let first =
-            self.define("first", step.operand(), |result| entry(result.redirected(old), result, before.clone()));
-        let entered = entry(step.value.clone(), step.target.clone(), turn.clone());
+        // The result may have been rounded to a half, so the extremes are found again.
+        let best = self.define("best", step.operand(), |result| result.redirected(old));
+        self.update(step.target.redirected(best), assignment, step.over.clone(), step.value.clone());
+        let first = self.define("first", best, |result| entry(result.redirected(old), result, before.clone()));
+        let entered = entry(step.value.clone(), step.target.redirected(best), turn.clone());
         self.update(step.target.redirected(first), Assignment::Min, step.over.clone(), entered);
         self.share_whole(old, |graph, axes| {
             vec![graph.at(gradient, axes), calculus.like(binary(graph.at(first, axes), "==", before))]

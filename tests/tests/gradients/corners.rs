@@ -122,6 +122,20 @@ fn errors_are_those_of_the_formula_as_written() {
 
 /// Past the sizes at which kernels are tiled, fused by rows and shared between threads.
 #[test]
+fn an_extreme_that_is_rounded_to_a_half() {
+    for t in Inputs::on_each_device() {
+        let (x, bin) = (t.put(tensor![1.001f32, 1.002, 0.5, -3.3]).require_grad(), t.put(tensor![0, 0, 0, 1]));
+        let peak = comprehend! { #[grad]
+            let peak[b] = -9.0f32 as bf16 for b in 0..2;
+            peak[bin[n]] max= x[n] for n;
+            peak
+        };
+        let gradients = peak.backward_with(&peak.value().ones_like());
+        assert_eq!(gradients.get(&x).unwrap().to_vec(), [0.0, 1.0, 0.0, 1.0]);
+    }
+}
+
+#[test]
 fn large_operands() {
     for mut inputs in Inputs::on_each_device() {
         let (x, w) = (inputs.leaf([700, 20]), inputs.leaf([20, 130]));
