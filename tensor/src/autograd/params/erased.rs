@@ -58,7 +58,7 @@ macro_rules! keys {
         /// The key of a map that prints as `text`, if it is a string, a `char`, a `bool` or an integer.
         pub(super) fn key<K>(text: &str) -> Option<K> {
             $(if is::<K, $ty>() { text.parse::<$ty>().ok().map(cast) } else)*
-            { is::<K, &str>().then(|| cast::<&str, K>(text.to_owned().leak())) }
+            { is::<K, &str>().then(|| cast::<&str, K>(super::values::interned(text))) }
         }
     };
 }

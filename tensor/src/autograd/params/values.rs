@@ -1,7 +1,9 @@
 //! Numbers, text and the other small values of a run.
 
+use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::slice;
+use std::sync::{Mutex, PoisonError};
 
 use super::checkpoint::{Loader, Request, Saver, Shape};
 use super::{Params, Visitor, VisitorMut, child};
@@ -50,7 +52,7 @@ values! {
         |value, name, saver| save_text(value, name, saver),
         |own, name, loader| {
             let text = load_text(name, loader, "text", |text| Some(text.to_owned()))?;
-            (text != *own).then(|| &*text.leak())
+            (text != *own).then(|| interned(&text))
         };
     DType = DType::Bool,
         |value, name, saver| save_text(value.name(), name, saver),
@@ -120,3 +122,12 @@ macro_rules! empty {
 }
 
 empty!([] (), [T: ?Sized] PhantomData<T>);
+
+/// A copy that lasts as long as the program. Loading the same text again makes no other.
+pub(super) fn interned(text: &str) -> &'static str {
+    static ALL: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
+    let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
+    let kept = all.get(text).copied().unwrap_or_else(|| text.to_owned().leak());
+    all.insert(kept);
+    kept
+}
