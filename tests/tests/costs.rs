@@ -149,6 +149,7 @@ fn a_step_for_each_of_many_leaves_takes_linear_time() {
 fn a_few_rows_of_halves_leave_the_rest_alone() {
     let (mut table, id, x) = (Tensor::<bf16, R2>::zeros([20_000, 64]), [3, 70], Tensor::<f32, R2>::ones([2, 64]));
     let (planned, allocated) = measured(|| comprehend!(table[id[n], d] += x[n, d] for n, d));
-    assert!(planned.operations <= 1000.0 && allocated.bytes_max < 50_000, "{planned:?}, {allocated:?}");
+    assert_within(planned, 1000.0, 0);
+    assert!(allocated.bytes_max < 50_000, "{allocated:?}");
     assert_eq!(table[[70, 63]], bf16::ONE);
 }

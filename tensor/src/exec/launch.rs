@@ -139,7 +139,7 @@ impl<'a> Launch<'a> {
         let (runtime, overrides) = (self.device()?, Overrides::current());
         let is_small = match self.loops {
             _ if runtime.is_some() => false,
-            Loops::Program(ranges, _) => is_small_program(ranges, overrides),
+            Loops::Program(ranges, types) => is_small_program(ranges, types, overrides),
             Loops::Broadcast(stage) => is_small_stage(stage, self.operands, overrides),
         };
         if !is_small {

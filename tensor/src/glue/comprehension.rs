@@ -75,7 +75,7 @@ impl Call<'_> {
 
     #[inline(always)]
     fn sizes(&self) -> Sizes<'_> {
-        Sizes { program: self.program, operands: self.operands, values: self.values }
+        Sizes { program: self.program, operands: self.operands, types: self.types, values: self.values }
     }
 
     /// Checks everything that can be checked first, and then runs the program. Each result goes to an outcome.

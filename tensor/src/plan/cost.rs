@@ -8,7 +8,7 @@ use super::direct::{STRIP, Variant};
 use super::roles::{Roles, Side};
 use super::schedule::{Method, Run, Step};
 use super::target::{Overrides, Strategy, Target};
-use crate::base::Mode;
+use crate::base::{DType, Mode};
 use crate::ir::collisions::FEW_WRITES;
 use crate::ir::nest::{Edge, Flow, Nest, Port, Source};
 use crate::ir::problem::Broadcasting;
@@ -31,8 +31,8 @@ pub(crate) const DIRECT_PORTS: usize = 8;
 const LOOPS: usize = 512;
 /// Each step of a long reduction waits for the last, in which time this many could have run.
 const CHAINED: usize = 8;
-/// A staged write that may collide with the last.
-const COLLIDING: f64 = 6.0;
+/// A staged write that is not part of a dense row.
+const SCATTERED: f64 = 6.0;
 /// Starting a loop, one over lanes, a call of a vector loop, a piece of a boundary or a gather, and a block.
 const LOOP: f64 = 6.0;
 const LANES: f64 = 25.0;
@@ -79,7 +79,7 @@ pub(crate) fn is_small_stage(stage: &Broadcasting<'_>, operands: &[View<'_>], ov
 
 /// Whether a program goes straight to its direct forms. No element then gets many writes, and no range is empty.
 #[inline]
-pub(crate) fn is_small_program(ranges: &Ranges<'_>, overrides: Overrides) -> bool {
+pub(crate) fn is_small_program(ranges: &Ranges<'_>, types: &[DType], overrides: Overrides) -> bool {
     let program = ranges.program;
     let is_computed = |index: &Index| {
         matches!(index.range, IndexRange::Given(Number::Slot(_), _) | IndexRange::Given(_, Number::Slot(_)))
@@ -94,10 +94,10 @@ pub(crate) fn is_small_program(ranges: &Ranges<'_>, overrides: Overrides) -> boo
         && program.statements.iter().all(|statement| !program.stages[statement.stages.end - 1].direct.is_empty())
         && program.stages.iter().all(|stage| {
             let fits = |part: &Part| {
-                let volume = ranges.volume(part.loops.iter().copied());
+                let (volume, stored) = (ranges.volume(part.loops.iter().copied()), types[stage.store.operand]);
                 let left = room.checked_sub(volume.saturating_mul(part.cost) / part.thinning.min(2));
                 left.inspect(|&left| room = left).is_some()
-                    && (stage.kind != StageKind::Scatter || volume <= FEW_WRITES)
+                    && (stage.kind != StageKind::Scatter || (volume <= FEW_WRITES && stored == stored.compute()))
             };
             stage.kind != StageKind::CheckedMap && stage.direct.iter().all(fits)
         })
@@ -162,11 +162,11 @@ fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage)
     let (blocking, rows) = match method {
         Method::Staged(map) => (map.staging.blocking, 0.0),
         Method::Tree(tree) => (tree.staging.blocking, if nest.axes[0].is_reduced() { ROW } else { ROW / 4.0 }),
-        // Values that may collide are taken one at a time.
-        Method::Scatter(scatter) => (
-            scatter.staging.blocking,
-            ROW + if nest.axes[0].is_reduced() { COLLIDING * scatter.staging.blocking.cols as f64 } else { 0.0 },
-        ),
+        Method::Scatter(scatter) => {
+            let (blocking, port) = (scatter.staging.blocking, nest.destination());
+            let is_dense = nest.pace(port, &nest.axes[0]) == port.size as isize;
+            (blocking, if is_dense { ROW } else { ROW + SCATTERED * blocking.cols as f64 })
+        }
         Method::Tiled(tiling) => {
             let [rows, lanes, _, _] = tiling.lens.map(|len| len as f64);
             let wasted = (tiling.tile.1 as f64 / lanes).max(1.0);

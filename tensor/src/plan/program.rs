@@ -62,7 +62,7 @@ impl Planner<'_> {
             return Ok(());
         }
 
-        let is_small = cost::is_small_program(ranges, self.target.overrides);
+        let is_small = cost::is_small_program(ranges, types, self.target.overrides);
         let mut direct: Vec<bool> =
             program.statements.iter().map(|own| is_small || self.direct_wins(ranges, types, own, MARGIN)).collect();
         loop {

@@ -2,7 +2,8 @@
 
 use std::cell::Cell;
 
-use crate::ir::program::Program;
+use crate::base::DType;
+use crate::ir::program::{Program, StageKind};
 use crate::ir::ranges::Span;
 use crate::ir::view::View;
 
@@ -15,6 +16,8 @@ struct Entry {
     /// The address of the program, which fixes the number of words and of spans once the ranks are the same.
     program: Cell<usize>,
     words: [Cell<u64>; WORDS],
+    /// Whether it scatters. It is then not recalled for halves, with which it may not be small.
+    scatters: Cell<bool>,
     spans: [Cell<Span>; INDICES],
 }
 
@@ -25,7 +28,7 @@ thread_local! {
 impl Entry {
     const fn new() -> Self {
         let spans = [const { Cell::new(Span { start: 0, len: 0 }) }; INDICES];
-        Self { program: Cell::new(0), words: [const { Cell::new(0) }; WORDS], spans }
+        Self { program: Cell::new(0), words: [const { Cell::new(0) }; WORDS], scatters: Cell::new(false), spans }
     }
 }
 
@@ -34,6 +37,7 @@ impl Entry {
 pub(crate) struct Sizes<'a> {
     pub program: &'static Program,
     pub operands: &'a [View<'a>],
+    pub types: &'a [DType],
     pub values: &'a [i64],
 }
 
@@ -68,6 +72,7 @@ impl Sizes<'_> {
                     let (entry, mut words) = (&entries[slot], entries[slot].words.iter());
                     let is_same = spans.len() <= INDICES
                         && entry.program.get() == program
+                        && !(entry.scatters.get() && self.types.iter().any(|&own| own != own.compute()))
                         && self.all(
                             #[inline(always)]
                             |word| words.next().is_some_and(|own| own.get() == word),
@@ -88,6 +93,7 @@ impl Sizes<'_> {
             let (entry, mut words) = (&entries[slot], entries[slot].words.iter());
             let fits = self.all(|word| words.next().map(|own| own.set(word)).is_some());
             entry.program.set(if fits { program } else { 0 });
+            entry.scatters.set(self.program.stages.iter().any(|stage| stage.kind == StageKind::Scatter));
             entry.spans.iter().zip(spans).for_each(|(own, span)| own.set(*span));
         });
     }
