@@ -88,11 +88,7 @@ impl<T: Num, R: Rank> TensorRef<T, R> {
     where
         R: MatmulRank<S>,
     {
-        // Moving the factors out would take a tenth of a small product's time.
-        match MatrixProduct::new("matmul", self, right) {
-            Ok(ref product) => try_stored("matmul", product.compute()?),
-            Err(error) => Err(error),
-        }
+        try_stored("matmul", MatrixProduct::new("matmul", self, right)?.compute()?)
     }
 
     /// Overwrites `result`, which has the product's shape and any strides, with [`matmul`](Self::matmul).

@@ -2,7 +2,7 @@
 
 use super::over::around;
 use crate::base::OrPanic;
-use crate::{Axis, Error, Float, Order, R3, Rank, Tensor, TensorRef, TensorView, try_comprehend};
+use crate::{Axis, Error, Float, R3, Rank, Tensor, TensorRef, try_comprehend};
 
 fn softmax<T: Float>(x: &TensorRef<T, R3>) -> Result<Tensor<T, R3>, Error> {
     try_comprehend! {
@@ -21,26 +21,6 @@ fn log_softmax<T: Float>(x: &TensorRef<T, R3>) -> Result<Tensor<T, R3>, Error> {
 }
 
 impl<T: Float, R: Rank> TensorRef<T, R> {
-    /// Applies a kernel whose middle axis is this one.
-    #[inline(always)]
-    #[track_caller]
-    fn by_lanes(
-        &self,
-        name: &'static str,
-        axis: isize,
-        kernel: impl Fn(&TensorRef<T, R3>) -> Result<Tensor<T, R3>, Error>,
-    ) -> Tensor<T, R> {
-        let (lens, first) = (around(name, self.axes().0, axis), self.erased().first.cast());
-        let result = if self.is_contiguous() {
-            let strides = [lens[1] * lens[2], lens[2], 1].map(|stride| stride as isize);
-            // SAFETY: The elements are row-major, and the view has as many.
-            kernel(&unsafe { TensorView::from_raw_parts(first, self.residence(), &lens, &strides) })
-        } else {
-            kernel(&self.reshape(lens))
-        };
-        result.or_panic().reinterpret(self.axes().0, Order::RowMajor)
-    }
-
     /// `exp(x)` over its sum along an axis. Large values do not overflow, and negative infinity gives 0.
     ///
     /// A row is all NaN if it holds NaN or positive infinity, or nothing but negative infinity.
@@ -53,12 +33,14 @@ impl<T: Float, R: Rank> TensorRef<T, R> {
     /// ```
     #[track_caller]
     pub fn softmax(&self, axis: impl Axis) -> Tensor<T, R> {
-        self.by_lanes("softmax", axis.position(), softmax)
+        let rows = self.reshape(around("softmax", self.axes().0, axis.position()));
+        softmax(&rows).or_panic().into_shape(self.shape())
     }
 
     /// The logarithm of [`softmax`](Self::softmax), which stays accurate where that underflows.
     #[track_caller]
     pub fn log_softmax(&self, axis: impl Axis) -> Tensor<T, R> {
-        self.by_lanes("log_softmax", axis.position(), log_softmax)
+        let rows = self.reshape(around("log_softmax", self.axes().0, axis.position()));
+        log_softmax(&rows).or_panic().into_shape(self.shape())
     }
 }

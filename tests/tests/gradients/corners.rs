@@ -120,7 +120,6 @@ fn errors_are_those_of_the_formula_as_written() {
     assert_eq!(explain!(#[grad] [i] = a[i, 0]).kernels().len(), 1);
 }
 
-/// Past the sizes at which kernels are tiled, fused by rows and shared between threads.
 #[test]
 fn an_extreme_that_is_rounded_to_a_half() {
     for t in Inputs::on_each_device() {
@@ -135,6 +134,7 @@ fn an_extreme_that_is_rounded_to_a_half() {
     }
 }
 
+/// Past the sizes at which kernels are tiled, fused by rows and shared between threads.
 #[test]
 fn large_operands() {
     for mut inputs in Inputs::on_each_device() {
