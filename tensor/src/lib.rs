@@ -87,7 +87,7 @@ pub mod __private {
     pub use crate::glue::comprehension::{Call, prepare};
     pub use crate::glue::elementwise::Site;
     pub use crate::glue::host::{comprehension as host_comprehension, sums as host_sums, ufunc as host};
-    pub use crate::glue::{capture, in_body, operand, stage, ufunc};
+    pub use crate::glue::{capture, in_body, operand, run, stage, ufunc};
     pub use crate::ir::ranges::Span;
     pub use crate::ir::{formula, program};
     pub use crate::layout::slice;
@@ -95,11 +95,11 @@ pub mod __private {
     pub use crate::ops::over as reduction;
     pub use crate::plan::tally::{Tally, tally};
     pub use crate::plan::target::{Level, Strategy, eagerly, unchecked};
-    pub use crate::tensor::{close, literal};
+    pub use crate::tensor::{close, literal, rows};
     pub use num_complex::Complex;
 
     pub mod direct {
-        pub use crate::exec::cpu::direct::frame::{Nested, below, strip, unrolled};
+        pub use crate::exec::cpu::direct::frame::{Nested, band, below, front, strip, unrolled};
         pub use crate::exec::cpu::direct::scatter::{apply, apply_one};
         pub use crate::exec::cpu::direct::totals::*;
         pub use crate::plan::direct::STRIP;

@@ -6,11 +6,13 @@ use syn::spanned::Spanned;
 use syn::{BinOp, Lit, Member, Pat, Stmt, UnOp};
 
 use super::build::method;
+use super::methods::Method;
+use super::notation::is_arithmetic;
 use super::resolver::{Binding, Context, Resolver};
 use super::tree::{Expr, Local, Op, Pattern};
 use super::ufunc::may_be_number;
 use crate::syntax::comprehension::peel;
-use crate::syntax::tokens::{OVER, text, unmark};
+use crate::syntax::tokens::{OVER, RUN, text, unmark};
 
 pub const PRIMITIVES: [&str; 14] =
     ["f32", "f64", "i8", "i16", "i32", "i64", "i128", "isize", "u8", "u16", "u32", "u64", "u128", "usize"];
@@ -32,6 +34,16 @@ pub fn compound(op: &BinOp) -> Option<BinOp> {
 
 pub fn compares(op: &BinOp) -> bool {
     matches!(op, BinOp::Eq(_) | BinOp::Ne(_) | BinOp::Lt(_) | BinOp::Le(_) | BinOp::Gt(_) | BinOp::Ge(_))
+}
+
+/// Makes an `i64` of each Rust value in the arithmetic that an index takes part in.
+fn widen_variables(expr: &mut Expr) {
+    match &expr.op {
+        Op::Capture(_) | Op::Outside(_) | Op::Constant(_) => *expr = Expr::new(Op::Widen, [expr.clone()], expr.span),
+        Op::Binary(BinOp::Shl(_) | BinOp::Shr(_)) => widen_variables(&mut expr.args[0]),
+        Op::Binary(op) if is_arithmetic(op) && !expr.is_index_typed() => expr.args.iter_mut().for_each(widen_variables),
+        _ => {}
+    }
 }
 
 impl Resolver {
@@ -118,6 +130,7 @@ impl Resolver {
             E::Field(field) if matches!(&field.member, Member::Named(part) if part == "re" || part == "im") => {
                 method(&text(&field.member), [self.expr(&field.base)]).at(field.member.span())
             }
+            E::Field(_) if self.is_foreign_place(expr) => self.model.outside(expr.to_token_stream(), span),
             E::Path(_) | E::Field(_) | E::Unary(syn::ExprUnary { op: UnOp::Deref(_), .. }) => self.place(expr),
             E::Unary(unary) => Expr::new(
                 if matches!(unary.op, UnOp::Neg(_)) { Op::Negate } else { Op::Not },
@@ -132,6 +145,10 @@ impl Resolver {
                 let mut args = self.exprs([&*binary.left, &*binary.right]);
                 if compares(&binary.op) && args.iter().any(Expr::is_index_typed) {
                     args = args.into_iter().map(|arg| self.widened(arg)).collect();
+                }
+                let is_shift = matches!(binary.op, BinOp::Shl(_) | BinOp::Shr(_));
+                if is_arithmetic(&binary.op) && !is_shift && args.iter().any(Expr::is_index_typed) {
+                    args.iter_mut().for_each(widen_variables);
                 }
                 if matches!(binary.op, BinOp::Mul(_)) && self.context == Context::Comprehension {
                     // Lowering regroups factors, but not those in brackets, which it knows as a block.
@@ -148,11 +165,23 @@ impl Resolver {
             }
             E::Cast(cast) => Expr::new(Op::Cast(cast.ty.clone()), [self.expr(&cast.expr)], cast.as_token.span),
             E::Tuple(tuple) => Expr::new(Op::Tuple, self.exprs(&tuple.elems), span),
+            E::MethodCall(call)
+                if !Method::is_of_numbers(&call.method.to_string(), call.args.len())
+                    && let Some(outside) = self.outside(expr) =>
+            {
+                outside
+            }
             E::MethodCall(call) => {
                 let args = self.exprs([&*call.receiver].into_iter().chain(&call.args));
                 self.method(&call.method, args)
             }
             E::Call(call) => self.call(call),
+            E::Index(index)
+                if matches!(peel(&index.expr), E::MethodCall(_))
+                    && let Some(outside) = self.outside(expr) =>
+            {
+                outside
+            }
             E::Index(_) if self.context == Context::Comprehension => self.access(expr),
             E::Index(index) => self.fail(
                 index,
@@ -207,7 +236,10 @@ impl Resolver {
         let name = path.filter(|path| path.qself.is_none()).and_then(|path| path.path.get_ident());
         let temporary = name.and_then(|name| self.model.temporary(name));
         match (peel(expr), name.and_then(|name| self.lookup(name)).cloned()) {
-            (syn::Expr::Path(_), Some(Binding::Index(index))) => Expr::leaf(Op::Index(index), span),
+            _ if name.is_some_and(|name| name == RUN) => {
+                self.fail(expr, "`...` stands for several axes, and has no value: it can only be a whole subscript")
+            }
+            (syn::Expr::Path(_), Some(Binding::Index(index))) => self.model.value_of(index, span),
             (syn::Expr::Path(_), Some(Binding::Local(local))) if self.positions.contains(&local.id) => {
                 Expr::new(Op::Widen, [Expr::leaf(Op::Local(local.at(span)), span)], span)
             }
@@ -220,6 +252,7 @@ impl Resolver {
                     self.context == Context::Comprehension
                         && name.to_string().len() > 1
                         && !name.to_string().contains(char::is_lowercase)
+                        && !self.sizes.contains(name)
                 });
                 if is_constant || self.context == Context::Ufunc {
                     return Expr::leaf(Op::Constant(expr.to_token_stream()), span);

@@ -5,7 +5,7 @@ use quote::quote;
 use syn::spanned::Spanned;
 
 use super::body::{PRIMITIVES, root};
-use super::methods::Method;
+use super::methods::{CONVERSIONS, Method};
 use super::resolver::{Binding, Context, Resolver};
 use super::tree::{Expr, Op, Reducer};
 use crate::syntax::comprehension::peel;
@@ -44,7 +44,7 @@ impl Resolver {
                 )
             }
             (None, Some(rust)) => self.fail(name, format!("there is no method `{name}`: Rust calls it `{rust}`")),
-            (None, None) if ["into", "to_f32", "to_f64", "cast"].contains(&spelled.as_str()) => {
+            (None, None) if CONVERSIONS.contains(&spelled.as_str()) => {
                 self.fail(name, format!("a kernel converts with `as`, not `{name}`: write `x as f32`"))
             }
             (None, None) if ["sigmoid", "relu", "gelu", "gelu_tanh", "factorial"].contains(&spelled.as_str()) => self

@@ -6,7 +6,7 @@ use syn::{Lit, Pat};
 
 use super::resolver::Resolver;
 use super::tree::{Expr, Loop, Op};
-use crate::syntax::comprehension::{bounds, peel};
+use crate::syntax::clause::{Bounds, bounds};
 
 impl Resolver {
     pub fn choice(&mut self, choice: &syn::ExprMatch) -> Expr {
@@ -59,14 +59,10 @@ impl Resolver {
     }
 
     pub fn repeat(&mut self, repeat: &syn::ExprForLoop) -> Expr {
-        let (range, reversed) = match peel(&repeat.expr) {
-            syn::Expr::MethodCall(call) if call.method == "rev" && call.args.is_empty() => (&*call.receiver, true),
-            range => (range, false),
+        let Ok(Bounds { start, end: Some(end), inclusive, step: None, reversed }) = bounds(&repeat.expr) else {
+            return self.unportable(&repeat.expr, "a loop over anything but a range `a..b`");
         };
-        let (start, end, inclusive) = match bounds(range) {
-            Ok(bounds) => bounds,
-            Err(_) => return self.unportable(range, "a loop over anything but a range `a..b`"),
-        };
+        let reversed = reversed.is_some();
         let mut args: Vec<_> =
             [start, end].iter().map(|bound| self.outside(bound).unwrap_or_else(|| self.expr(bound))).collect();
         if args.iter().any(Expr::is_index_typed) {

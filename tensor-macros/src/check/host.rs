@@ -94,12 +94,21 @@ impl Resolver {
 
     /// An access or a reduction at the start of `tokens`, and its length.
     fn notation(&mut self, name: &Ident, tokens: &[TokenTree]) -> Option<(Expr, usize)> {
-        let (fields, path) = (path_len(tokens, "."), path_len(tokens, "::"));
+        let (mut fields, path) = (path_len(tokens, "."), path_len(tokens, "::"));
         let inside = |at: usize, delimiter| {
             tokens.get(at).and_then(|token| group(token, delimiter)).map(|group| trees(group.stream()))
         };
-        if inside(fields, Delimiter::Bracket).is_some_and(|subscripts| self.is_access(name, &subscripts)) {
-            return Some((self.access(&syn::parse2(mark(&tokens[..=fields])).ok()?), fields + 1));
+        while let Some(subscripts) = inside(fields, Delimiter::Bracket) {
+            if self.is_access(name, &subscripts) {
+                return Some((self.access(&syn::parse2(mark(&tokens[..=fields])).ok()?), fields + 1));
+            }
+            // An element of Rust's may be on the way to an operand, whose subscripts then have a comma.
+            fields += path_len(&tokens[fields..], ".");
+            let is_list =
+                inside(fields, Delimiter::Bracket).is_some_and(|own| own.iter().any(|own| is_punct(own, ',')));
+            if !is_list {
+                break;
+            }
         }
         if let Some(inside) = inside(path, Delimiter::Parenthesis).filter(|inside| trailing_for(inside).is_some()) {
             return Some((
@@ -141,7 +150,7 @@ impl Resolver {
             for name in mentioned {
                 args.extend(self.scope.iter().rev().find(|(other, _)| *other == name).map(
                     |(_, binding)| match binding {
-                        Binding::Index(index) => Expr::leaf(Op::Index(*index), token.span()),
+                        Binding::Index(index) => self.model.value_of(*index, token.span()),
                         Binding::Local(local) | Binding::Reference(local) => {
                             Expr::leaf(Op::Local(local.clone()), token.span())
                         }

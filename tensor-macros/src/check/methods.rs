@@ -78,6 +78,9 @@ const GROUPS: &[(&str, &[Typed], Typed, usize, &str)] = &[
     ("Integer", &[Same], Other, 4, "abs_diff ilog is_multiple_of"),
 ];
 
+/// Methods that convert in Rust, where a kernel has `as`.
+pub const CONVERSIONS: [&str; 4] = ["into", "to_f32", "to_f64", "cast"];
+
 static METHODS: LazyLock<Vec<Method>> = LazyLock::new(|| {
     let methods = GROUPS.iter().flat_map(|&(home, parameters, result, cost, names)| {
         names.split(' ').map(move |name| Method { name, home, parameters, result, cost })
@@ -111,7 +114,13 @@ pub fn operator(op: &BinOp) -> &'static str {
 
 impl Method {
     pub fn named(name: &str) -> Option<&'static Self> {
-        METHODS.iter().find(|method| method.name == name)
+        METHODS.iter().find(|method| method.name == name || (method.name, name) == ("__detached", "detach"))
+    }
+
+    /// Whether a call with that many arguments is meant for a number, rightly or not.
+    pub fn is_of_numbers(name: &str, arguments: usize) -> bool {
+        let is_extreme = arguments == 0 && ["min", "max"].contains(&name);
+        (Self::named(name).is_some() && !is_extreme) || Self::rust_name(name).is_some() || CONVERSIONS.contains(&name)
     }
 
     /// One that the macros themselves call.

@@ -4,11 +4,12 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::ToTokens;
 use syn::Type;
 
+use super::affine::Affine;
 use super::build::index;
 use super::tree::{Access, Expr, Local, Mode, Op};
 use crate::syntax::comprehension::{Assignment, peel};
 use crate::syntax::hygiene::{same_name, same_place};
-use crate::syntax::tokens::text;
+use crate::syntax::tokens::{RUN, text};
 
 #[derive(Default)]
 pub struct Model {
@@ -19,6 +20,8 @@ pub struct Model {
     /// The Rust expressions in subscripts and ranges.
     pub outside: Vec<TokenStream>,
     pub statements: Vec<Statement>,
+    pub recurrences: Vec<Recurrence>,
+    pub conditions: Vec<Condition>,
     /// The greatest number of a variable.
     pub locals: usize,
 }
@@ -32,8 +35,14 @@ pub struct Operand {
     /// The type that it stores, if that is not what is computed.
     pub stored: Option<Type>,
     pub written: bool,
+    /// Whether the caller gets it.
+    pub is_result: bool,
     /// Each number of subscripts that it is given, and where first.
     pub ranks: Vec<(usize, Span)>,
+    /// The subscripts that are `...`.
+    pub runs: Vec<usize>,
+    /// Whether its tensor has one axis for `...`, as only those that a gradient makes for itself do.
+    pub is_flat: bool,
 }
 
 pub enum Origin {
@@ -49,10 +58,14 @@ pub enum Origin {
 pub struct Index {
     pub name: Ident,
     pub range: Range,
+    /// What its name stands for, if it only counts those values: a range's steps, or those from a varying start.
+    pub value: Option<Expr>,
 }
 
 pub enum Range {
     Inferred,
+    /// The same, from this start.
+    From(Expr),
     /// Its start and its end, which mention no index.
     Given(Expr, Expr),
     /// From 0 to the greatest value of this affine function of other indices.
@@ -61,7 +74,21 @@ pub enum Range {
     Varying,
 }
 
-/// `destination op= value for indices`.
+impl Range {
+    /// Whether the operands give its end.
+    pub fn is_open(&self) -> bool {
+        matches!(self, Self::Inferred | Self::From(_))
+    }
+
+    /// Its first value, unless that is zero or varies.
+    pub fn start(&self) -> Option<&Expr> {
+        let (Self::From(start) | Self::Given(start, _)) = self else { return None };
+        Some(start).filter(|start| start.constant() != Some(0))
+    }
+}
+
+/// `destination op= value for indices if filter`.
+#[derive(Clone)]
 pub struct Statement {
     /// An access.
     pub destination: Expr,
@@ -69,11 +96,52 @@ pub struct Statement {
     /// Whether it makes its destination.
     pub defines: bool,
     pub value: Expr,
-    /// The indices that it runs over.
+    pub filter: Option<Filter>,
+    /// The indices that it runs over, in each step if it has those.
     pub over: Vec<usize>,
-    /// Those and its reductions'.
+    /// Those and its reductions', after the ordered ones if it is the first of a recurrence.
     pub indices: std::ops::Range<usize>,
+    pub recurrence: Option<usize>,
+    /// What it, or a later statement of that, makes. It reads those only at earlier steps, and they give it no range.
+    pub unfinished: Vec<usize>,
     pub text: String,
+}
+
+/// Where a statement runs.
+#[derive(Clone)]
+pub struct Filter {
+    pub condition: Expr,
+    /// Whether it only cuts dependent ranges from their hulls.
+    pub is_of_ranges: bool,
+}
+
+/// Statements that run once for each combination of some ordered indices.
+pub struct Recurrence {
+    /// Outermost first.
+    pub ordered: Vec<Ordered>,
+    /// The tensors that it makes with an axis for each of those. Any other lasts for one step.
+    pub made: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Ordered {
+    pub index: usize,
+    pub reversed: bool,
+}
+
+impl Ordered {
+    /// What each step adds to it.
+    pub fn direction(self) -> i64 {
+        if self.reversed { -1 } else { 1 }
+    }
+}
+
+/// What has to hold of the ranges, unless one of the read's indices has an empty one.
+pub enum Condition {
+    /// The read is this many steps back, which is at least one.
+    Earlier { read: Expr, distance: Affine },
+    /// Along one of the axes, the read's subscript never has a value that the write's has.
+    Apart { read: Expr, write: Expr, axes: Vec<[Affine; 2]> },
 }
 
 /// What a comprehension gives.
@@ -132,20 +200,67 @@ impl Model {
     }
 
     pub fn add(&mut self, name: String, span: Span, origin: Origin, axes: Vec<usize>) -> usize {
-        self.operands.push(Operand { name, span, origin, axes, stored: None, written: false, ranks: Vec::new() });
+        let (stored, written, is_result, ranks, is_flat) = Default::default();
+        let runs = (0..axes.len()).filter(|&axis| self.is_run(axes[axis])).collect();
+        self.operands.push(Operand { name, span, origin, axes, stored, written, is_result, ranks, runs, is_flat });
         self.operands.len() - 1
     }
 
-    pub fn borrow(&mut self, place: TokenStream, span: Span) -> usize {
-        let name = text(&place);
-        let is_same = |operand: &Operand| matches!(&operand.origin, Origin::Borrowed(own) if same_place(own, &place));
-        let known = self.operands.iter().position(is_same);
-        known.unwrap_or_else(|| self.add(name, span, Origin::Borrowed(place), Vec::new()))
+    /// `runs` are its subscripts that are `...`. With others, a tensor is another operand.
+    pub fn borrow(&mut self, place: TokenStream, span: Span, runs: Vec<usize>) -> usize {
+        let is_same =
+            |own: &Operand| own.runs == runs && matches!(&own.origin, Origin::Borrowed(own) if same_place(own, &place));
+        self.operands.iter().position(is_same).unwrap_or_else(|| {
+            let operand = self.add(text(&place), span, Origin::Borrowed(place), Vec::new());
+            self.operands[operand].runs = runs;
+            operand
+        })
     }
 
     pub fn index(&mut self, name: Ident, range: Range) -> usize {
-        self.indices.push(Index { name, range });
+        self.indices.push(Index { name, range, value: None });
         self.indices.len() - 1
+    }
+
+    /// What an index's name stands for.
+    pub fn value_of(&self, own: usize, span: Span) -> Expr {
+        self.indices[own].value.clone().map_or_else(|| index(own, span), |value| value.at(span))
+    }
+
+    /// Whether an index is `...`.
+    pub fn is_run(&self, index: usize) -> bool {
+        self.indices[index].name == RUN
+    }
+
+    /// The number of subscripts that a borrowed operand is first given.
+    pub fn subscripts(&self, operand: usize) -> usize {
+        self.operands[operand].ranks.first().map_or(0, |own| own.0)
+    }
+
+    /// Whether a borrowed operand has enough subscripts to be a list of arrays.
+    pub fn may_be_rows(&self, operand: usize) -> bool {
+        self.subscripts(operand) > 1 && self.operands[operand].runs.is_empty()
+    }
+
+    /// The borrowed operands that show which axes `...` stands for.
+    pub fn spread_operands(&self) -> impl Iterator<Item = usize> {
+        let shows = |own: &Operand| own.is_borrowed() && !own.runs.is_empty() && !own.is_flat;
+        (0..self.operands.len()).filter(move |&operand| shows(&self.operands[operand]))
+    }
+
+    /// The axis of a tensor that a recurrence makes, along which an ordered index runs.
+    pub fn axis_along(&self, operand: usize, index: usize) -> usize {
+        self.operands[operand].axes.iter().position(|&own| own == index).expect("it has each ordered index")
+    }
+
+    /// The ordered indices around a statement.
+    pub fn ordered(&self, statement: &Statement) -> &[Ordered] {
+        statement.recurrence.map_or(&[], |own| &self.recurrences[own].ordered)
+    }
+
+    /// The statements of a recurrence.
+    pub fn steps(&self, recurrence: usize) -> impl Iterator<Item = &Statement> + Clone {
+        self.statements.iter().filter(move |own| own.recurrence == Some(recurrence))
     }
 
     /// An `i64` that is computed before the kernel runs.
@@ -168,7 +283,7 @@ impl Model {
     }
 
     pub fn names(&self, indices: impl IntoIterator<Item = usize>) -> String {
-        indices.into_iter().map(|index| self.indices[index].name.to_string()).collect::<Vec<_>>().join(", ")
+        indices.into_iter().map(|index| text(&self.indices[index].name)).collect::<Vec<_>>().join(", ")
     }
 
     pub fn is_lifted(&self, operand: usize) -> bool {

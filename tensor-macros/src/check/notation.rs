@@ -1,4 +1,4 @@
-//! Resolves index notation: accesses, subscripts, ranges and reductions.
+//! Resolves index notation: accesses, subscripts and reductions.
 
 use proc_macro2::{Ident, Span, TokenTree};
 use quote::{ToTokens, quote};
@@ -14,26 +14,13 @@ use super::methods::{Method, Typed};
 use super::model::Range;
 use super::resolver::{Binding, Context, Resolver};
 use super::tree::{Access, Expr, Mode, Op, Reducer, Reduction};
-use crate::syntax::comprehension::{Declaration, peel, split_clause};
-use crate::syntax::tokens::{OVER, SUBSCRIPTS, names, parse, text, trees, unmark};
+use crate::syntax::clause::split_clause;
+use crate::syntax::comprehension::peel;
+use crate::syntax::tokens::{OVER, RUN, SUBSCRIPTS, names, parse, text, trees, unmark};
 
-/// The most indices in one statement.
-pub const MAX_INDICES: usize = 60;
-
-fn is_arithmetic(op: &BinOp) -> bool {
+pub fn is_arithmetic(op: &BinOp) -> bool {
     use BinOp::*;
     matches!(op, Add(_) | Sub(_) | Mul(_) | Div(_) | Rem(_) | Shl(_) | Shr(_) | BitAnd(_) | BitOr(_) | BitXor(_))
-}
-
-/// The value of an integer literal, which may be negated.
-fn literal(expr: &syn::Expr) -> Option<i64> {
-    match peel(expr) {
-        syn::Expr::Lit(syn::ExprLit { lit: Lit::Int(value), .. }) if !value.suffix().starts_with('f') => {
-            value.base10_parse().ok()
-        }
-        syn::Expr::Unary(syn::ExprUnary { op: syn::UnOp::Neg(_), expr, .. }) => literal(expr)?.checked_neg(),
-        _ => None,
-    }
 }
 
 impl Expr {
@@ -102,25 +89,44 @@ impl Resolver {
         }
     }
 
+    /// Whether an expression names nothing of the kernel's own.
+    fn is_foreign(&self, expr: &syn::Expr) -> bool {
+        let is_own = |name: &Ident| {
+            [SUBSCRIPTS, OVER, RUN].iter().any(|marker| name == marker)
+                || self.lookup(name).is_some()
+                || self.model.temporary(name).is_some()
+        };
+        self.context == Context::Comprehension && !names(expr.to_token_stream()).iter().any(is_own)
+    }
+
+    /// Whether an expression is a place with an element on its way, such as `layers[l].w`, and names no index.
+    pub fn is_foreign_place(&self, expr: &syn::Expr) -> bool {
+        fn is_place(expr: &syn::Expr) -> bool {
+            match peel(expr) {
+                syn::Expr::Index(syn::ExprIndex { expr, .. })
+                | syn::Expr::Field(syn::ExprField { base: expr, .. })
+                | syn::Expr::Unary(syn::ExprUnary { op: syn::UnOp::Deref(_), expr, .. }) => is_place(expr),
+                other => matches!(other, syn::Expr::Path(_)),
+            }
+        }
+        root(expr).is_none() && is_place(expr) && self.is_foreign(expr)
+    }
+
     /// An expression that names nothing of the kernel's own, and is more than a variable, as a value from outside.
     pub fn outside(&mut self, expr: &syn::Expr) -> Option<Expr> {
-        let names = names(expr.to_token_stream());
-        let is_own = |name: &Ident| {
-            name == SUBSCRIPTS || name == OVER || self.lookup(name).is_some() || self.model.temporary(name).is_some()
-        };
         let is_plain = matches!(peel(expr), syn::Expr::Lit(_) | syn::Expr::Binary(_) | syn::Expr::Unary(_))
             || root(expr).is_some();
-        if self.context != Context::Comprehension || is_plain || names.iter().any(is_own) {
+        if is_plain || !self.is_foreign(expr) {
             return None;
         }
-        self.values.extend(names.into_iter().take(1));
+        self.values.extend(names(expr.to_token_stream()).into_iter().take(1));
         Some(self.model.outside(expr.to_token_stream(), expr.span()))
     }
 
     /// A subscript or a bound, as an `i64`. In a bound, an element that mentions no index is Rust's to look up.
-    fn position(&mut self, expr: &syn::Expr, is_bound: bool) -> Expr {
+    pub fn position(&mut self, expr: &syn::Expr, is_bound: bool) -> Expr {
         fn resolve(this: &mut Resolver, expr: &syn::Expr, is_bound: bool) -> Expr {
-            let is_element = matches!(peel(expr), syn::Expr::Index(index) if root(&index.expr).is_some());
+            let is_element = matches!(peel(expr), syn::Expr::Index(_)) && this.is_foreign_place(expr);
             match peel(expr) {
                 syn::Expr::Binary(binary) if is_arithmetic(&binary.op) => Expr::new(
                     Op::Binary(binary.op),
@@ -182,28 +188,27 @@ impl Resolver {
         let name = root(place).and_then(|path| path.path.get_ident());
         let temporary =
             name.filter(|_| matches!(place, syn::Expr::Path(_))).and_then(|name| self.model.temporary(name));
+        let is_run = |&axis: &usize| matches!(peel(&subscripts[axis]), syn::Expr::Path(own) if own.path.is_ident(RUN));
+        let runs = Vec::from_iter((0..subscripts.len()).filter(is_run));
         let operand = match (place, temporary) {
+            _ if runs.len() > 1 => return self.fail(&subscripts[runs[1]], "an access has `...` only once"),
+            _ if self.is_foreign_place(place) => self.model.borrow(place.to_token_stream(), place.span(), runs.clone()),
             (syn::Expr::Index(_), _) => {
                 return self.fail(expr, "put all the subscripts in one pair of brackets: `x[i, j]`");
             }
             _ if root(place).is_none() => {
-                return self.fail(place, "only a variable or a field can be subscripted: put this in a variable first");
+                let message = "an operand is a variable, or a field or an element of one that depends on no index: put \
+                    this in a variable first";
+                return self.fail(place, message);
             }
             _ if name.is_some_and(|name| matches!(self.lookup(name), Some(Binding::Local(_)))) => {
                 return self.fail(place, "this is a scalar of the kernel's own, and has no subscripts");
             }
-            (_, Some(temporary)) if self.model.operands[temporary].axes.len() != subscripts.len() => {
-                let (name, rank) = (text(place), self.model.operands[temporary].axes.len());
-                return self.fail(
-                    expr,
-                    format!(
-                        "wrong number of subscripts: `{name}` was defined with {rank}, and has {} here",
-                        subscripts.len()
-                    ),
-                );
+            (_, Some(temporary)) if let Some(message) = self.misuse(temporary, subscripts.len(), &runs) => {
+                return self.fail(expr, message);
             }
             (_, Some(temporary)) => temporary,
-            _ => self.model.borrow(place.to_token_stream(), place.span()),
+            _ => self.model.borrow(place.to_token_stream(), place.span(), runs.clone()),
         };
         self.values.extend(name.cloned());
         let ranks = &mut self.model.operands[operand].ranks;
@@ -211,7 +216,7 @@ impl Resolver {
             ranks.push((subscripts.len(), place.span()));
         }
         let (mut modes, mut args, mut fill) = (Vec::new(), Vec::new(), None::<&syn::Expr>);
-        for subscript in &subscripts {
+        for (axis, subscript) in subscripts.iter().enumerate() {
             let (mode, position, value) = self.boundary(subscript);
             match (fill, value) {
                 (Some(first), Some(second)) if text(first) != text(second) => {
@@ -224,6 +229,7 @@ impl Resolver {
             }
             modes.push(mode);
             args.push(match peel(position) {
+                _ if runs.contains(&axis) => self.run(position.span()),
                 syn::Expr::Range(_) => {
                     self.fail(position, "a subscript is one position: use an index, and give that the range")
                 }
@@ -235,6 +241,34 @@ impl Resolver {
             fill.map(|fill| if self.host { self.host_value(&trees(fill.to_token_stream())) } else { self.expr(fill) }),
         );
         Expr::new(Op::Access(Access { operand, modes, text: text(expr) }), args, place.span())
+    }
+
+    /// Why a temporary cannot have that many subscripts, of which these are `...`.
+    pub fn misuse(&self, temporary: usize, count: usize, runs: &[usize]) -> Option<String> {
+        let (own, name) = (&self.model.operands[temporary], &self.model.operands[temporary].name);
+        match () {
+            () if self.expired.contains(&temporary) => Some(format!(
+                "`{name}` lasts for one step of its `scan`: to keep it, give it the ordered indices as subscripts"
+            )),
+            () if own.runs != runs => Some(format!(
+                "`{name}` was defined as `{}`: use it with `...` in the same place",
+                self.model.whole(temporary).text()
+            )),
+            () if own.axes.len() != count => Some(format!(
+                "wrong number of subscripts: `{name}` was defined with {}, and has {count} here",
+                own.axes.len()
+            )),
+            () => None,
+        }
+    }
+
+    /// The subscript `...`.
+    fn run(&mut self, span: Span) -> Expr {
+        match self.lookup(&Ident::new(RUN, Span::call_site())) {
+            Some(&Binding::Index(index)) => Expr::leaf(Op::Index(index), span),
+            _ => self
+                .report(syn::Error::new(span, "`...` is declared as an index is: put it on the left, or after `for`")),
+        }
     }
 
     /// A subscript's boundary mode, its position, and its fill value.
@@ -254,38 +288,6 @@ impl Resolver {
         (mode, call.args.first().unwrap_or(&call.func), call.args.get(1).filter(|_| mode == Mode::Pad))
     }
 
-    /// Brings an index into scope, with no range yet.
-    pub fn declare_index(&mut self, name: &Ident, first: usize) -> usize {
-        if matches!(self.lookup(name), Some(Binding::Index(_))) {
-            self.fail(name, format!("`{name}` is an index here already: give this one another name"));
-        } else if self.model.indices.len() == first + MAX_INDICES {
-            self.fail(name, format!("a statement has at most {MAX_INDICES} indices"));
-        }
-        let index = self.model.index(name.clone(), Range::Inferred);
-        self.scope.push((name.clone(), Binding::Index(index)));
-        index
-    }
-
-    /// The start of a declared range, and its end, which is excluded.
-    pub fn range(&mut self, declaration: &Declaration) -> Option<[Expr; 2]> {
-        let (start, end, inclusive) = declaration.range.as_ref()?;
-        if let (Some(first @ 0..), Some(last @ ..0)) = (literal(start), literal(end)) {
-            let (dots, name) = (if *inclusive { "..=" } else { ".." }, &declaration.name);
-            let message = format!(
-                "`{first}{dots}{last}` is empty: unlike in `s![]`, a negative bound does not count from the end. \
-                With `n` as the axis's length, write `for {name} in {first}{dots}n - {}`",
-                last.unsigned_abs()
-            );
-            self.fail(end, message);
-        }
-        let [start, end] = [start, end].map(|bound| match literal(bound) {
-            Some(value) => Expr::integer(value, bound.span()),
-            None => self.position(bound, true),
-        });
-        let one = Expr::integer(1, end.span);
-        Some([start, if *inclusive { exact(end, "+", one) } else { end }])
-    }
-
     /// `reducer(tokens)`, where the tokens end in a `for` clause.
     pub fn reduction(&mut self, path: &Path, tokens: &[TokenTree], text: String) -> Expr {
         let (value, clause) = match split_clause(tokens) {
@@ -294,7 +296,13 @@ impl Resolver {
             Err(error) => return self.report(error),
         };
         let (span, reducer) = (path.span(), path.get_ident().and_then(|name| Reducer::named(&name.to_string())));
+        if let Some(fix) = path.get_ident().and_then(|name| Reducer::instead_of(&name.to_string())) {
+            return self.fail(path, format!("`{}` is not a reduction that kernels know: {fix}", self::text(path)));
+        }
         let reducer = reducer.unwrap_or_else(|| Reducer::Ufunc(path.clone()));
+        if reducer.gives_position() && clause.declarations[0].name == RUN {
+            self.fail(path, format!("`{}` gives the value of an index, and `...` has none", self::text(path)));
+        }
         if let Some(second) = clause.declarations.get(1).filter(|_| reducer.gives_position()) {
             self.fail(
                 &second.name,
@@ -306,18 +314,16 @@ impl Resolver {
             let mut reduction = Reduction { reducer, indices: Vec::new(), varying: Vec::new(), varied: false, text };
             let (first, mut bounds) =
                 (this.model.statements.last().map_or(0, |statement| statement.indices.end), Vec::new());
+            let mut inside = Expr::truth(span);
             for declaration in &clause.declarations {
-                let (range, index) = (this.range(declaration), this.declare_index(&declaration.name, first));
+                let (interval, index) =
+                    (this.interval(declaration, false), this.declare_index(&declaration.name, first));
                 reduction.indices.push(index);
-                this.model.indices[index].range = match range {
-                    None => Range::Inferred,
-                    Some([start, end]) if start.is_fixed() && end.is_fixed() => Range::Given(start, end),
-                    Some(range) => {
-                        reduction.varying.push(index);
-                        bounds.extend(range);
-                        Range::Varying
-                    }
-                };
+                if let Some((filter, ends)) = interval.map(|own| this.reduced_range(index, own)) {
+                    inside = inside.and(filter);
+                    reduction.varying.extend(ends.as_ref().map(|_| index));
+                    bounds.extend(ends.into_iter().flatten());
+                }
             }
             reduction.varied = !bounds.is_empty();
             let (body, filter) = (
@@ -325,7 +331,10 @@ impl Resolver {
                 clause.filter.as_ref().map_or_else(|| Expr::truth(span), |(_, filter)| this.value(filter)),
             );
             this.check_fill(&reduction.reducer, &body);
-            this.boxed(reduction, [body, filter].into_iter().chain(bounds).collect(), span)
+            let (own, finds) = (reduction.indices[0], reduction.reducer.gives_position());
+            let reduced = this.boxed(reduction, [body, inside.and(filter)].into_iter().chain(bounds).collect(), span);
+            // What is found is a count of steps.
+            if finds { this.model.value_of(own, span).with_index(own, &reduced) } else { reduced }
         })
     }
 

@@ -31,10 +31,29 @@ impl Model {
         Some([start?, end?])
     }
 
+    /// Whether a function has only the ordered indices around a statement.
+    pub fn is_ordered(&self, statement: &Statement, affine: &Affine) -> bool {
+        affine.terms.keys().all(|&index| self.ordered(statement).iter().any(|own| own.index == index))
+    }
+
+    /// Whether any statement of this one's recurrence makes an operand.
+    pub fn is_made_with(&self, statement: &Statement, operand: usize) -> bool {
+        let makes = |own: &Statement| own.defines && own.destination.operand() == Some(operand);
+        statement.recurrence.is_some_and(|own| self.steps(own).any(makes))
+    }
+
     /// A subscript's function of the program's indices. Its numbers are evaluated before anything runs,
     /// so under a condition they may not be able to fail.
     pub fn affine(&self, subscript: &Expr, conditional: bool) -> Option<Affine> {
         Affine::of(subscript).filter(|_| !(self.is_local(subscript) || (conditional && subscript.any(Expr::divides))))
+    }
+}
+
+impl Statement {
+    /// Whether its destination is checked for all the values of its indices, whatever its filter says.
+    pub fn writes_plainly(&self) -> bool {
+        let is_plain = |own: &Expr| matches!(own.op, Op::Index(_)) || own.is_fixed();
+        self.filter.is_none() || self.destination.args.iter().all(is_plain)
     }
 }
 
@@ -48,32 +67,42 @@ pub fn accesses(statement: &Statement) -> Vec<Written<'_>> {
     }
     let mut found = Vec::new();
     if !statement.defines {
-        collect(&statement.destination, false, &mut found);
+        collect(&statement.destination, !statement.writes_plainly(), &mut found);
     }
-    collect(&statement.value, false, &mut found);
+    collect(&statement.value, statement.filter.is_some(), &mut found);
+    statement.filter.iter().for_each(|filter| collect(&filter.condition, !filter.is_of_ranges, &mut found));
     found
 }
 
-pub fn check(model: &Model, statement: &Statement) -> Result<()> {
-    let mut open: BTreeSet<usize> =
-        statement.indices.clone().filter(|&index| matches!(model.indices[index].range, Range::Inferred)).collect();
-    let mut limits = Vec::new();
-    for written in accesses(statement) {
-        for affine in written
-            .affine(model)
-            .zip(&written.access.modes)
-            .filter_map(|(affine, mode)| affine.filter(|_| *mode == Mode::Checked))
-        {
-            affine.bare().inspect(|index| _ = open.remove(index));
-            limits.extend((!written.conditional).then_some(affine));
+/// Checks the statement with this number. The ordered indices of a group take their ranges from all its statements.
+pub fn check(model: &Model, number: usize) -> Result<()> {
+    let statement = &model.statements[number];
+    let is_open = |&index: &usize| model.indices[index].range.is_open() && !model.is_run(index);
+    let (mut open, mut limits) = (BTreeSet::from_iter(statement.indices.clone().filter(is_open)), Vec::new());
+    let is_together = |other: &&Statement| statement.recurrence.is_some() && other.recurrence == statement.recurrence;
+    for (n, own) in [statement].into_iter().chain(model.statements[number + 1..].iter().filter(is_together)).enumerate()
+    {
+        let is_known = |written: &Written<'_>| match n {
+            0 => !statement.unfinished.contains(&written.access.operand),
+            _ => !model.is_made_with(own, written.access.operand),
+        };
+        for written in accesses(own).into_iter().filter(is_known) {
+            let exact = written.affine(model).zip(&written.access.modes).filter(|own| *own.1 == Mode::Checked);
+            for affine in exact.filter_map(|own| own.0).filter(|affine| n == 0 || model.is_ordered(own, affine)) {
+                affine.bare().inspect(|index| _ = open.remove(index));
+                limits.extend((!written.conditional).then_some(affine));
+            }
         }
     }
     eliminate(&mut open, &limits, |_| true);
     open.first().map_or(Ok(()), |&index| {
-        let name = &model.indices[index].name;
-        Err(Error::new(
-            name.span(),
-            format!("nothing gives index `{name}` a range: use it alone as a subscript, or write `for {name} in 0..n`"),
-        ))
+        let (name, is_ordered) =
+            (&model.indices[index].name, model.ordered(statement).iter().any(|own| own.index == index));
+        let word = if is_ordered { "scan" } else { "for" };
+        let place = if statement.unfinished.is_empty() { "" } else { " of a tensor from before the `scan`" };
+        let message = format!(
+            "nothing gives index `{name}` a range: use it alone as a subscript{place}, or write `{word} {name} in 0..n`"
+        );
+        Err(Error::new(name.span(), message))
     })
 }

@@ -36,6 +36,10 @@ pub struct Resolver {
     pub values: Vec<Ident>,
     /// The variables, by number, that are sure to hold an index or arithmetic on one.
     pub positions: Vec<usize>,
+    /// The sizes that a ufunc's signature names, which are variables though they are in capitals.
+    pub sizes: Vec<Ident>,
+    /// The temporaries that lasted for one step of a recurrence.
+    pub expired: Vec<usize>,
     /// The loops that can be left from here, and whether the body can.
     pub exits: (usize, bool),
 }
@@ -50,6 +54,8 @@ impl Resolver {
             scope: Vec::new(),
             values: Vec::new(),
             positions: Vec::new(),
+            sizes: Vec::new(),
+            expired: Vec::new(),
             exits: (0, true),
         }
     }

@@ -92,6 +92,10 @@ pub enum Op {
     /// What a `Return` leaves.
     Returning,
 
+    /// A fault unless its argument holds, which says that this read of a recurrence is of a step that has run.
+    Finished(String),
+    /// The zero of any type.
+    Zero,
     /// The identity of a reducer.
     Identity(Reducer),
     /// The number of an index's values.
@@ -149,6 +153,7 @@ pub enum Reducer {
     Prod,
     Product,
     Mean,
+    Var,
     Min,
     Max,
     Any,
@@ -176,6 +181,7 @@ impl Reducer {
             "sum" => Self::Sum,
             "prod" => Self::Prod,
             "mean" => Self::Mean,
+            "var" => Self::Var,
             "min" => Self::Min,
             "max" => Self::Max,
             "any" => Self::Any,
@@ -183,6 +189,27 @@ impl Reducer {
             "logsumexp" => Self::LogSumExp,
             "argmin" => Self::ArgMin,
             "argmax" => Self::ArgMax,
+            _ => return None,
+        })
+    }
+
+    /// What to write for a function of many values that no `#[reduce]` ufunc can be.
+    pub fn instead_of(name: &str) -> Option<&'static str> {
+        Some(match name {
+            "average" | "avg" => "write `mean`",
+            "variance" => "write `var`",
+            "std" => "write `var(... for ...).sqrt()`",
+            "median" | "mode" | "quantile" | "percentile" | "sort" | "argsort" => {
+                "it needs the values in order, so call `sort` or `argsort` on the tensor first"
+            }
+            "softmax" | "log_softmax" => {
+                "it gives a value for each position, so call the tensor's method of that name, or write \
+                `(x[i] - logsumexp(x[j] for j)).exp()`"
+            }
+            "cumsum" | "cumprod" => {
+                "it gives a value for each position, so call the tensor's method of that name, or write \
+                `let y[t] = y[pad(t - 1)] + x[t] scan t`"
+            }
             _ => return None,
         })
     }

@@ -1,11 +1,10 @@
 //! The expansion of `comprehend!`: its operands, the two forms of each stage, and the call that runs them.
 
 use proc_macro2::{TokenStream, TokenTree};
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 
 use super::description::Describer;
-use super::direct::Direct;
 use super::expr::{Emitter, list, numbered, private};
 use super::formula::{Described, Inputs};
 use super::overflow::overflow_checks;
@@ -40,7 +39,7 @@ pub fn comprehension(
     let device = attributes.device.as_ref().map_or(quote!(None), |device| quote!(Some::<#library::Device>(#device)));
     let on = private("on");
     let read = emitter.values();
-    let operands = (0..model.operands.len()).map(|operand| emitter.operand(operand, form));
+    let operands = (0..model.operands.len()).map(|operand| emitter.operand(operand, form, emitter.counts_runs(stages)));
     let (count, value_code) =
         (describer.slots.values.len(), describer.slots.values.iter().map(|value| emitter.expr(value)));
     let fill_code = describer.slots.fills.iter().map(|(operand, fill)| {
@@ -79,15 +78,8 @@ impl Emitter<'_> {
         quote!(#(#captures)* #(#outside)*)
     }
 
-    /// The rank of an operand that the program owns.
-    pub fn rank(&self, operand: usize) -> TokenStream {
-        let (library, axes) = (self.library, self.model.operands[operand].axes.len());
-        let rank = if axes <= 8 { format_ident!("R{axes}") } else { format_ident!("Dyn") };
-        quote!(#library::#rank)
-    }
-
-    /// Borrows an operand if it is the caller's, and finds its types.
-    fn operand(&self, n: usize, form: Form) -> TokenStream {
+    /// Borrows an operand if it is the caller's, and finds its types. `merges` asks for `...` to be one axis.
+    fn operand(&self, n: usize, form: Form, merges: bool) -> TokenStream {
         let (operand, view, types) = (&self.model.operands[n], numbered("o", n), numbered("t", n));
         let (span, rt) = (generated(operand.span), self.runtime(operand.span));
         let view = syn::Ident::new(&view.to_string(), span);
@@ -95,13 +87,27 @@ impl Emitter<'_> {
             let new = self.new_types(operand.stored.as_ref());
             return if self.host { TokenStream::new() } else { quote!(let #types = #new;) };
         };
-        let mut code = match operand.written && form != Form::Explain {
-            true => quote_spanned!(span=> let mut #view = (#place).as_tensor_to_write();),
-            false => quote_spanned!(span=> let #view = &#place; let #view = #rt::capture::Source::source(#view);),
+        let (writes, count) = (operand.written && form != Form::Explain, self.model.subscripts(n));
+        let (mutable, mut code) = match writes {
+            true => (quote!(mut), quote_spanned!(span=> let mut #view = (#place).as_tensor_to_write();)),
+            false => {
+                (quote!(), quote_spanned!(span=> let #view = &#place; let #view = #rt::capture::Source::source(#view);))
+            }
         };
-        for &(rank, at) in &operand.ranks {
+        if self.model.may_be_rows(n) {
+            code.extend(quote_spanned!(span=> let #mutable #view = #rt::rows::Subscripted::<_, #count>(&#mutable #view).rows();));
+        }
+        for &(rank, at) in operand.ranks.iter().filter(|_| operand.runs.is_empty()) {
             let (rt, view) = (self.runtime(at), syn::Ident::new(&view.to_string(), generated(at)));
             code.extend(quote_spanned!(generated(at)=> #rt::capture::subscripted::<#rank, _, _>(&#view);));
+        }
+        if self.is_spread(n) {
+            let (rank, axis, after) = (numbered("rank", n), operand.runs[0], count - operand.runs[0] - 1);
+            code.extend(quote!(let #rank = #rt::run::rank_of(&#view);));
+            let merged = if writes { quote!(merged_mut) } else { quote!(merged) };
+            code.extend(
+                merges.then(|| quote!(let #mutable #view = #rt::run::#merged(&#mutable #view, #axis, #after);)),
+            );
         }
         code.extend(
             (!self.host).then(|| quote_spanned!(span=> let #types = (&&&#rt::capture::stored(&#view)).types();)),
@@ -144,7 +150,7 @@ impl Emitter<'_> {
         let check =
             |reducer: &Reducer| self.check_reducer(reducer, &quote!(#rt::capture::computed(#store)), stage.span);
         let variant = match &stage.work {
-            Work::Map | Work::CheckedMap | Work::Forward(_) => {
+            Work::Map | Work::CheckedMap | Work::Fill | Work::Forward(_) => {
                 code.extend(closure(
                     if stage.updates { quote!(#rt::stage::update(#store)) } else { quote!(#rt::stage::put(#store)) },
                     value(),
@@ -204,7 +210,12 @@ impl Emitter<'_> {
             Outcome::Tensor(operand) => {
                 let (own, rank, types) = (numbered("result", operand), self.rank(operand), numbered("t", operand));
                 let (spans, axes) = (private("spans"), &self.model.operands[operand].axes);
-                quote!(#own.tensor::<#rank, _, _>(&[#(#spans[#axes].len),*], #types))
+                let (mut shape, run) = (quote!([#(#spans[#axes].len),*]), private("run"));
+                if self.is_spread(operand) {
+                    let axis = self.model.operands[operand].runs[0];
+                    shape = quote!(#run.spread(&#shape, #axis));
+                }
+                quote!(#own.tensor(#rank, &#shape, #types))
             }
             Outcome::Scalar(operand) => {
                 let (own, types) = (numbered("result", operand), numbered("t", operand));
@@ -227,8 +238,16 @@ impl Emitter<'_> {
     ) -> TokenStream {
         let (rt, [call, values, fills, spans, outcomes], mut code) =
             (self.rt(), ["call", "values", "fills", "spans", "outcomes"].map(private), TokenStream::new());
-        let (loops, formulas): (Vec<_>, Vec<_>) =
-            stages.iter().enumerate().map(|(n, stage)| self.stage(n, stage, &mut code)).unzip();
+        let (loops, formulas): (Vec<_>, Vec<_>) = stages
+            .iter()
+            .enumerate()
+            .map(|(n, stage)| {
+                let recurrence = |stage: &Stage| self.model.statements[stage.statement].recurrence;
+                let entered = recurrence(stage).filter(|&own| n == 0 || recurrence(&stages[n - 1]) != Some(own));
+                code.extend(entered.map(|own| self.break_cycles(own)));
+                self.stage(n, stage, &mut code)
+            })
+            .unzip();
         let formulas = formulas.into_iter().map(|formula| formula.unwrap_or(quote!(#rt::formula::Formula::copy())));
         let (on, waits, checks) = (private("on"), form == Form::Try, overflow_checks());
         let form_runs = form != Form::Explain;
@@ -245,20 +264,26 @@ impl Emitter<'_> {
             self.order().into_iter().map(|operand| numbered("t", operand)),
             (0..describer.slots.fills.len()).map(syn::Index::from),
         );
-        let nests = describer.forms.iter().map(|form| match form.as_ref().filter(|_| form_runs) {
-            Some(Direct { code, .. }) => quote!(::core::option::Option::Some(&#code)),
-            None => quote!(::core::option::Option::None),
-        });
+        let forms = describer.forms.iter().map(|form| form.as_ref().map(|own| &own.code));
+        let nests =
+            forms.chain(describer.fused.iter().map(Option::as_ref)).map(|form| match form.filter(|_| form_runs) {
+                Some(code) => quote!(::core::option::Option::Some(&#code)),
+                None => quote!(::core::option::Option::None),
+            });
         let results = self.order().into_iter().filter(|&operand| outcome.member(operand).is_some());
         let results = Vec::from_iter(results.map(|operand| numbered("result", operand)));
         let (indices, count, outcome) = (self.model.indices.len(), results.len(), self.outcome(outcome));
+        let (entry, run) = match self.model.spread_operands().next() {
+            Some(_) => (quote!(run_spread), private("run").into_token_stream()),
+            None => (quote!(run), quote!(())),
+        };
         // SAFETY, of the generated block: the description, the types and the loops all come from one model.
         let finish = if form_runs {
             quote! {
                 let mut #outcomes = [#rt::Outcome::EMPTY; #count];
                 unsafe {
-                    match #rt::Call::run(&#call, &mut #spans, &mut #outcomes) {
-                        ::core::result::Result::Ok(()) => {
+                    match #rt::Call::#entry(&#call, &mut #spans, &mut #outcomes) {
+                        ::core::result::Result::Ok(#run) => {
                             let [#(#results),*] = #outcomes;
                             ::core::result::Result::Ok(#outcome)
                         }

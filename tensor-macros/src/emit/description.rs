@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use proc_macro2::TokenStream;
 use quote::quote;
 
-use super::direct::{self, Direct, Lanewise, Part, Unrolled};
+use super::direct::{self, Direct, Fused, Lanewise, Part, Unrolled};
 use super::expr::Emitter;
 use super::slots::Slots;
 use crate::check::affine::Affine;
-use crate::check::model::{Outcome, Range, intern};
+use crate::check::model::{Condition, Operand, Ordered, Outcome, Range, intern};
 use crate::check::ranges::accesses;
 use crate::check::tree::Expr;
 use crate::lower::limits::{Check, Limits};
@@ -24,6 +24,8 @@ pub struct Describer<'a> {
     pub slots: Slots,
     /// The direct form that ends in each stage, if one does.
     pub forms: Vec<Option<Direct>>,
+    /// The expression of each recurrence's direct form, if it has one.
+    pub fused: Vec<Option<TokenStream>>,
 }
 
 impl Emitter<'_> {
@@ -34,6 +36,22 @@ impl Emitter<'_> {
         order
     }
 
+    /// The axis of an operand that is outermost in memory. It is the first, unless only the last steps of a recurrence
+    /// may be read, so that the others need not be kept.
+    pub fn outermost(&self, operand: usize) -> usize {
+        let Some(recurrence) = self.model.recurrences.iter().position(|own| own.made.contains(&operand)) else {
+            return 0;
+        };
+        let axis = self.model.axis_along(operand, self.model.recurrences[recurrence].ordered[0].index);
+        let later = self.model.statements.iter().filter(|own| own.recurrence != Some(recurrence)).flat_map(accesses);
+        let mut reads = later.filter(|own| own.access.operand == operand);
+        if !self.model.operands[operand].is_result && reads.all(|own| own.expr.args[axis].is_fixed()) {
+            axis
+        } else {
+            0
+        }
+    }
+
     pub fn position(&self, operand: usize) -> usize {
         self.order().iter().position(|&other| other == operand).expect("the order has every operand")
     }
@@ -42,7 +60,7 @@ impl Emitter<'_> {
 impl<'a> Describer<'a> {
     pub fn new(emitter: &'a Emitter<'a>) -> Self {
         let rt = emitter.rt();
-        Self { emitter, types: quote!(#rt::program), slots: Slots::default(), forms: Vec::new() }
+        Self { emitter, types: quote!(#rt::program), slots: Slots::default(), forms: Vec::new(), fused: Vec::new() }
     }
 
     fn value(&mut self, expr: &Expr) -> TokenStream {
@@ -108,6 +126,7 @@ impl<'a> Describer<'a> {
         let kind = match &stage.work {
             Work::Map => quote!(Map),
             Work::CheckedMap => quote!(CheckedMap),
+            Work::Fill => quote!(Fill),
             Work::Forward(add) => quote!(Forward { add: #add }),
             Work::Scatter(_) => quote!(Scatter),
             Work::Reduce(_) => quote!(Reduce),
@@ -124,18 +143,22 @@ impl<'a> Describer<'a> {
         }
     }
 
+    fn parts(&self, parts: &[Part]) -> TokenStream {
+        let types = &self.types;
+        let parts = parts.iter().map(|Part { stage, loops, cost, thinning, vectorises }| {
+            quote!(#types::Part { stage: #stage, loops: &[#(#loops),*], cost: #cost, thinning: #thinning, vectorises: #vectorises })
+        });
+        quote!(&[#(#parts),*])
+    }
+
+    fn packed(&self, packed: &BTreeMap<usize, usize>) -> TokenStream {
+        let (operands, counts) = (packed.keys().map(|&own| self.emitter.position(own)), packed.values());
+        quote!(&[#((#operands, #counts)),*])
+    }
+
     /// The fields of a stage that describe its direct form.
     fn direct(&self, form: Option<&Direct>) -> TokenStream {
-        let types = &self.types;
-        let parts = |parts: &[Part]| {
-            let part = |Part { stage, loops, cost, thinning, vectorises }: &Part| quote!(#types::Part { stage: #stage, loops: &[#(#loops),*], cost: #cost, thinning: #thinning, vectorises: #vectorises });
-            let parts = parts.iter().map(part);
-            quote!(&[#(#parts),*])
-        };
-        let packed = |packed: &BTreeMap<usize, usize>| {
-            let (operands, counts) = (packed.keys().map(|&own| self.emitter.position(own)), packed.values());
-            quote!(&[#((#operands, #counts)),*])
-        };
+        let (types, parts, packed) = (&self.types, |own| self.parts(own), |own| self.packed(own));
         let unrolled = form.and_then(|own| own.unrolled.as_ref()).map_or(quote!(None), |own| {
             let (Unrolled { indices, lens, .. }, packed) = (own, packed(&own.packed));
             quote!(Some(#types::Unrolled { indices: &[#(#indices),*], lens: &[#(#lens),*], packed: #packed }))
@@ -148,7 +171,7 @@ impl<'a> Describer<'a> {
         quote!(direct: #plain, unrolled: ::core::option::Option::#unrolled, lanewise: ::core::option::Option::#lanewise)
     }
 
-    fn check(&mut self, Check { text, operand, axis, affine, mode, indices }: &Check) -> TokenStream {
+    fn check(&mut self, Check { text, operand, axis, affine, mode, indices, .. }: &Check) -> TokenStream {
         let (affine, types) = (self.affine(affine), &self.types);
         let (operand, mode) = (self.emitter.position(*operand), self.emitter.mode(*mode));
         quote! {
@@ -172,17 +195,23 @@ impl<'a> Describer<'a> {
             None if model.is_lifted(n) => quote!(Lifted),
             None => quote!(Temporary),
         };
-        let (name, axes) = (&model.operands[n].name, &model.operands[n].axes);
-        quote!(#types::Operand { name: #name, role: #types::Role::#role, axes: &[#(#axes),*], quotient: ::core::option::Option::#quotient })
+        let Operand { name, axes, runs, is_flat, .. } = &model.operands[n];
+        let is_diagonal = (1..axes.len()).any(|axis| axes[..axis].contains(&axes[axis]));
+        let (zeroed, outermost) = (is_diagonal || model.loads_ahead(n), self.emitter.outermost(n));
+        quote!(#types::Operand { name: #name, role: #types::Role::#role, axes: &[#(#axes),*], runs: &[#(#runs),*],
+            is_flat: #is_flat, zeroed: #zeroed, outermost: #outermost, quotient: ::core::option::Option::#quotient })
     }
 
     fn index(&mut self, n: usize, offers: &[(usize, usize)]) -> TokenStream {
-        let index = &self.emitter.model.indices[n];
+        let (model, index) = (self.emitter.model, &self.emitter.model.indices[n]);
         let range = match &index.range {
-            Range::Inferred => {
+            Range::Inferred | Range::From(_) => {
+                let run = model.spread_operands().next().map(|own| (own, model.operands[own].runs[0]));
+                let offers = if model.is_run(n) { run.as_slice() } else { offers };
                 let (operands, axes) =
                     (offers.iter().map(|own| self.emitter.position(own.0)), offers.iter().map(|own| own.1));
-                quote!(Inferred(&[#((#operands, #axes)),*]))
+                let start = self.value(index.range.start().unwrap_or(&Expr::integer(0, index.name.span())));
+                quote!(Inferred(#start, &[#((#operands, #axes)),*]))
             }
             Range::Given(start, end) => {
                 let (start, end) = (self.value(start), self.value(end));
@@ -194,36 +223,120 @@ impl<'a> Describer<'a> {
             }
             Range::Varying => quote!(Varying),
         };
-        let (types, name) = (&self.types, index.name.to_string());
+        let (types, name) = (&self.types, model.names([n]));
         quote!(#types::Index { name: #name, range: #types::IndexRange::#range })
+    }
+
+    fn condition(&mut self, condition: &Condition) -> TokenStream {
+        let (model, Condition::Earlier { read, .. } | Condition::Apart { read, .. }) = (self.emitter.model, condition);
+        let (text, mut indices) = (read.text(), read.indices());
+        let variant = match condition {
+            Condition::Earlier { distance, .. } => {
+                let distance = self.affine(distance);
+                quote!(Earlier { read: #text, distance: #distance })
+            }
+            Condition::Apart { write, axes, .. } => {
+                indices.extend(write.indices());
+                let (write, axes) = (write.text(), axes.iter().map(|pair| pair.each_ref().map(|own| self.affine(own))));
+                let axes = axes.map(|[write, read]| quote!([#write, #read]));
+                quote!(Apart { read: #text, write: #write, axes: &[#(#axes),*] })
+            }
+        };
+        let (types, indices) =
+            (&self.types, indices.into_iter().filter(|&own| !matches!(model.indices[own].range, Range::Varying)));
+        quote!((&[#(#indices),*], #types::Condition::#variant))
+    }
+
+    /// What has to hold once every range is known.
+    fn conditions(&mut self, limits: &Limits) -> Vec<TokenStream> {
+        let (types, mut conditions) = (self.types.clone(), Vec::new());
+        for (&index, axes) in &limits.matches {
+            conditions.extend(axes.iter().map(|&(operand, axis)| {
+                let operand = self.emitter.position(operand);
+                quote!((&[], #types::Condition::Matches { index: #index, operand: #operand, axis: #axis }))
+            }));
+        }
+        for check in limits.checks.iter().filter(|own| own.is_late) {
+            let check = self.check(check);
+            conditions.push(quote!((&[], #types::Condition::Inside(#check))));
+        }
+        conditions.extend(self.emitter.model.conditions.iter().map(|own| self.condition(own)));
+        conditions
+    }
+
+    /// The `n`th recurrence, given the limits of each statement.
+    fn recurrence(&mut self, n: usize, stages: &[Stage], limits: &[Limits]) -> TokenStream {
+        let (model, mut together) = (self.emitter.model, Limits::default());
+        let is_own = |statement: usize| model.statements[statement].recurrence == Some(n);
+        (0..limits.len()).filter(|&own| is_own(own)).for_each(|own| together.absorb(&limits[own]));
+        let steps = Vec::from_iter(
+            (0..stages.len()).filter(|&own| is_own(stages[own].statement) && !stages[own].ordered.is_empty()),
+        );
+        let fused = steps.first().and_then(|&first| {
+            direct::fused(self.emitter, stages, first..first + steps.len(), &together, &mut self.slots)
+        });
+        let Fused { code, parts, strips, skew } = fused.unwrap_or_default();
+        let strips = strips.map_or(quote!(None), |(packed, parts)| {
+            let (packed, parts) = (self.packed(&packed), self.parts(&parts));
+            quote!(Some((#packed, #parts)))
+        });
+        self.fused.push((!parts.is_empty()).then_some(code));
+        let ordered =
+            model.recurrences[n].ordered.iter().map(|&Ordered { index, reversed }| quote!((#index, #reversed)));
+        let (types, direct, skew) = (&self.types, self.parts(&parts), skew.unwrap_or(0) as usize);
+        quote!(#types::Recurrence { ordered: &[#(#ordered),*], direct: #direct, strips: ::core::option::Option::#strips, skew: #skew })
     }
 
     pub fn program(&mut self, stages: &[Stage], outcome: &Outcome) -> TokenStream {
         let (types, model) = (self.types.clone(), self.emitter.model);
-        let (mut statements, mut offers, mut ranks) = (Vec::new(), BTreeMap::new(), Vec::new());
+        let limits = model.statements.iter().enumerate();
+        let limits = Vec::from_iter(
+            limits.map(|(n, own)| Limits::of(model, own, stages.iter().filter(|own| own.statement == n))),
+        );
+        let (mut statements, mut all, mut ranks, mut units) = (Vec::new(), Limits::default(), Vec::new(), Vec::new());
         for (n, statement) in model.statements.iter().enumerate() {
-            let [first, last] = [n, n + 1].map(|own| stages.partition_point(|stage| stage.statement < own));
-            let limits = Limits::of(model, statement, &stages[first..last]);
-            self.forms.extend(direct::forms(self.emitter, stages, first..last, &limits, &mut self.slots));
+            // The ordered indices of a group are solved with its first statement.
+            let starts_group = statement.recurrence.is_some()
+                && (n == 0 || model.statements[n - 1].recurrence != statement.recurrence);
+            let later = model
+                .statements
+                .iter()
+                .zip(&limits)
+                .skip(n + 1)
+                .filter(|own| starts_group && own.0.recurrence == statement.recurrence);
+            let limiting = |check: &&Check| {
+                model.is_ordered(statement, &check.affine) && !model.is_made_with(statement, check.operand)
+            };
+            let checks = limits[n].checks.iter().chain(later.flat_map(|own| own.1.checks.iter().filter(limiting)));
             let (std::ops::Range { start, end }, checks) =
-                (&statement.indices, limits.checks.iter().map(|own| self.check(own)));
-            statements.push(
-                quote!(#types::Statement { indices: #start..#end, checks: &[#(#checks),*], stages: #first..#last }),
-            );
-            offers.extend(limits.offers);
+                (&statement.indices, checks.filter(|own| !own.is_late).map(|own| self.check(own)));
+            statements.push(quote!(#types::Statement { indices: #start..#end, checks: &[#(#checks),*] }));
+            all.absorb(&limits[n]);
             for access in accesses(statement).iter().map(|written| written.access) {
                 let own = (access.modes.len(), self.emitter.position(access.operand), &access.text);
                 intern(&mut ranks, &own, |a, b| (a.0, a.1) == (b.0, b.1));
             }
         }
-        let ranks = ranks.iter().map(|(rank, operand, text)| quote!((#rank, #operand, #text)));
+        for unit in stages.chunk_by(|a, b| a.unit == b.unit) {
+            let (first, last, statement) = (self.forms.len(), self.forms.len() + unit.len(), unit[0].statement);
+            self.forms.extend(direct::forms(self.emitter, stages, first..last, &limits[statement], &mut self.slots));
+            let recurrence = model.statements[statement].recurrence.filter(|_| !unit[0].ordered.is_empty());
+            let (std::ops::Range { start, end }, recurrence) =
+                (&model.statements[statement].indices, recurrence.map_or(quote!(None), |own| quote!(Some(#own))));
+            units.push(quote!(#types::Unit { indices: #start..#end, stages: #first..#last, recurrence: ::core::option::Option::#recurrence }));
+        }
+        let recurrences = Vec::from_iter((0..model.recurrences.len()).map(|n| self.recurrence(n, stages, &limits)));
+        let (ranks, conditions) =
+            (ranks.iter().map(|(rank, operand, text)| quote!((#rank, #operand, #text))), self.conditions(&all));
         let operands = Vec::from_iter(self.emitter.order().into_iter().map(|n| self.operand(n, stages, outcome)));
-        let indices =
-            Vec::from_iter((0..model.indices.len()).map(|n| self.index(n, offers.get(&n).map_or(&[], Vec::as_slice))));
+        let indices = Vec::from_iter(
+            (0..model.indices.len()).map(|n| self.index(n, all.offers.get(&n).map_or(&[], Vec::as_slice))),
+        );
         let stages = stages.iter().enumerate().map(|(n, stage)| self.stage(n, stage));
         quote! {
             const { &#types::Program { operands: &[#(#operands),*], ranks: &[#(#ranks),*], indices: &[#(#indices),*],
-                statements: &[#(#statements),*], stages: &[#(#stages),*] } }
+                statements: &[#(#statements),*], conditions: &[#(#conditions),*], units: &[#(#units),*],
+                recurrences: &[#(#recurrences),*], stages: &[#(#stages),*] } }
         }
     }
 }

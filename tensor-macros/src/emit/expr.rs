@@ -135,7 +135,7 @@ impl Emitter<'_> {
     pub fn monoid(&self, reducer: &Reducer, at: Span) -> TokenStream {
         let (rt, span) = (self.runtime(at), generated(at));
         match reducer {
-            Reducer::Sum | Reducer::Total | Reducer::Mean | Reducer::LogSumExp => {
+            Reducer::Sum | Reducer::Total | Reducer::Mean | Reducer::Var | Reducer::LogSumExp => {
                 quote_spanned!(span=> #rt::monoid::Sum)
             }
             Reducer::Squares => quote_spanned!(span=> #rt::monoid::Squares),
@@ -182,7 +182,12 @@ impl Emitter<'_> {
     }
 
     pub fn index(&self, index: usize) -> Ident {
-        if self.host { self.model.indices[index].name.clone() } else { numbered("i", index) }
+        let own = &self.model.indices[index];
+        if self.host && own.value.is_none() && !self.model.is_run(index) {
+            own.name.clone()
+        } else {
+            numbered("i", index)
+        }
     }
 
     /// A whole body, which a `return` leaves.
@@ -233,6 +238,8 @@ impl Emitter<'_> {
             Op::Constant(path) => quote_spanned!(span=> #rt::Element::to_compute(#path)),
             Op::Lookup(n, access) => self.lookup(*n, access, &args, span),
             Op::Reduce(reduction) => self.reduce_in_place(reduction, &args, expr.span),
+            Op::Finished(text) => quote_spanned!(span=> #cx.finished(#text, #first)),
+            Op::Zero => quote_spanned!(span=> #rt::in_body::zero()),
             Op::Identity(reducer) => {
                 let monoid = self.monoid(reducer, expr.span);
                 quote_spanned!(span=> <#monoid as #rt::monoid::Monoid<_>>::identity())
@@ -263,7 +270,7 @@ impl Emitter<'_> {
             }
             Op::Cast(ty) => self.cast(expr, ty, &args[0]),
             Op::Ascribe(ty) => {
-                let ty = self.compute(ty);
+                let ty = if self.host { ty.to_token_stream() } else { self.compute(ty) };
                 quote_spanned!(span=> ::core::convert::identity::<#ty>(#first))
             }
             Op::Method(method) if method.name == "abs" => quote_spanned! {span=> (match #first { __a => {

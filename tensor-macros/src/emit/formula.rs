@@ -199,7 +199,7 @@ impl Writer<'_> {
             Op::Literal(Lit::Bool(truth)) => return self.node(quote!(Truth(#truth)), 0),
             Op::Cast(_) if is_literal(&expr.args[0]) => return self.leaf(expr),
             Op::Negate if is_literal(expr) => return self.leaf(expr),
-            Op::Literal(_) | Op::Generic(..) | Op::Constant(_) | Op::Identity(_) => return self.leaf(expr),
+            Op::Literal(_) | Op::Generic(..) | Op::Constant(_) | Op::Identity(_) | Op::Zero => return self.leaf(expr),
             Op::Local(local) | Op::Referent(local) => return self.local(&local),
             Op::Load(n, _) => return self.parameter(n),
             Op::Old | Op::Capture(_) => {
@@ -233,6 +233,7 @@ impl Writer<'_> {
                 return;
             }
 
+            Op::Finished(text) => quote!(Finished(#text)),
             Op::Negate => method("wrapping_neg"),
             Op::Not => method("not"),
             Op::Binary(BinOp::And(_)) => quote!(And),

@@ -23,6 +23,7 @@ impl Emitter<'_> {
             #import
             use #rt::capture::{Destination as _, NoDestination as _, NativeTypes as _, ElementTypes as _, NoTypes as _};
             use #rt::capture::{OtherVariable as _, ScalarVariable as _, TensorVariable as _};
+            use #rt::{rows::Flat as _};
         }
     }
 

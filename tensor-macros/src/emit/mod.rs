@@ -1,6 +1,7 @@
 //! Trees to Rust code.
 
 pub mod comprehension;
+mod cycle;
 pub mod description;
 mod direct;
 pub mod expr;
@@ -12,6 +13,7 @@ pub mod host_fuse;
 pub mod literal;
 mod overflow;
 pub mod params;
+mod run;
 pub mod signature;
 pub mod slice;
 mod slots;

@@ -95,34 +95,49 @@ impl Share {
 pub fn backward(graph: &mut Graph, calculus: &Calculus, steps: &[Step], results: &[usize]) -> Result<Backward> {
     let borrowed: Vec<_> = (0..graph.model.operands.len()).filter(|&n| graph.model.operands[n].is_borrowed()).collect();
     let mut demands: BTreeMap<usize, Demand> = borrowed.iter().map(|&operand| (operand, [operand].into())).collect();
-    let mut analyses = Vec::new();
-    for step in steps {
-        let analysis = analyse(graph, calculus, step, &|operand| demands.contains_key(&operand))?;
-        let old = if let StepKind::Update(old, _) = step.kind { Some(old) } else { None };
-        let read = analysis.sites.iter().filter_map(|site| site.access.operand()).chain(old);
-        let demand: Demand = read.filter_map(|operand| demands.get(&operand)).flatten().copied().collect();
-        demands.extend((!demand.is_empty()).then_some((step.operand(), demand)));
-        analyses.push(analysis);
+    let mut items = Vec::new();
+    for item in steps.chunk_by(|a, b| a.recurrence.is_some() && a.recurrence == b.recurrence) {
+        let is_own = |operand: usize| item[0].recurrence.is_some() && item.iter().any(|own| own.operand() == operand);
+        let varies = |operand: usize| demands.contains_key(&operand) || is_own(operand);
+        let analyses: Vec<Analysis> =
+            item.iter().map(|step| analyse(graph, calculus, step, &varies)).collect::<Result<_>>()?;
+        let old = if let StepKind::Update(old, _) = item[0].kind { Some(old) } else { None };
+        let read = |analysis: &Analysis| {
+            Vec::from_iter(analysis.sites.iter().filter_map(|site| site.access.operand()).chain(old))
+        };
+        // The steps of a recurrence run together, so they have one demand, which spreads from its operands.
+        let demand: Demand =
+            analyses.iter().flat_map(read).filter_map(|own| demands.get(&own)).flatten().copied().collect();
+        while let Some((step, _)) = item.iter().zip(&analyses).find(|(step, analysis)| {
+            !demands.contains_key(&step.operand()) && read(analysis).iter().any(|own| demands.contains_key(own))
+        }) {
+            demands.insert(step.operand(), demand.clone());
+        }
+        items.push((item, analyses, demand));
     }
 
-    let mut adjoint =
-        Adjoint { graph, calculus, shares: BTreeMap::new(), demand: Demand::new(), backward: Backward::default() };
+    let (shares, demand, backward, within) = Default::default();
+    let mut adjoint = Adjoint { graph, calculus, shares, demand, backward, within };
     for &result in results {
-        let incoming = adjoint.graph.twin("gradient", result);
+        let incoming = adjoint.graph.stand_in("gradient", result);
         adjoint.backward.incoming.push(incoming);
         adjoint.share_whole(result, |graph, axes| vec![graph.at(incoming, axes)]);
     }
-    for (step, analysis) in steps.iter().zip(analyses).rev() {
-        let Some(demand) = demands.get(&step.operand()) else { continue };
-        adjoint.demand = demand.clone();
+    for (item, mut analyses, demand) in items.into_iter().rev().filter(|own| !own.2.is_empty()) {
+        adjoint.demand = demand;
+        if item[0].recurrence.is_some() {
+            adjoint.recurrence(item, analyses, &demands);
+            continue;
+        }
+        let (step, analysis) = (&item[0], analyses.remove(0));
         let divisor = adjoint.defer(step, &analysis);
-        if let Some(gradient) = adjoint.gather(step.operand()) {
+        if let Some(gradient) = adjoint.gather(step.operand(), false) {
             adjoint.step(step, analysis, (gradient, divisor), &demands);
         }
     }
     for operand in borrowed {
         adjoint.demand = [operand].into();
-        let gradient = adjoint.gather(operand);
+        let gradient = adjoint.gather(operand, true);
         adjoint.backward.outgoing.extend(gradient.map(|gradient| (operand, gradient)));
     }
     Ok(adjoint.backward)
@@ -131,15 +146,16 @@ pub fn backward(graph: &mut Graph, calculus: &Calculus, steps: &[Step], results:
 pub struct Adjoint<'a> {
     pub graph: &'a mut Graph,
     pub calculus: &'a Calculus,
-    shares: BTreeMap<usize, Vec<Share>>,
-    /// That of the statements being written.
+    pub(super) shares: BTreeMap<usize, Vec<Share>>,
+    /// That of the statements being written, and their recurrence.
     demand: Demand,
-    backward: Backward,
+    pub(super) within: Option<usize>,
+    pub(super) backward: Backward,
 }
 
 impl Adjoint<'_> {
     pub fn write(&mut self, write: Write) {
-        self.backward.writes.push((self.demand.clone(), write));
+        self.backward.writes.push((self.demand.clone(), Write { recurrence: self.within, ..write }));
     }
 
     /// Defines a tensor with the shape of `like`, from the access to each element of that.
@@ -158,7 +174,7 @@ impl Adjoint<'_> {
 
     pub fn update(&mut self, target: Expr, assignment: Assignment, over: Vec<usize>, value: Expr) {
         let text = format!("the gradient through {}", target.text());
-        self.write(Write { target, assignment: Some(assignment), over, value, text });
+        self.write(Write { target, assignment: Some(assignment), over, recurrence: None, value, text });
     }
 
     /// Gives each element of an operand a share that depends on its position alone.
@@ -199,7 +215,7 @@ impl Adjoint<'_> {
     }
 
     /// Hands out the gradient of a step's tensor, which may still need a division, to what the step read.
-    fn step(
+    pub(super) fn step(
         &mut self,
         step: &Step,
         analysis: Analysis,
@@ -246,7 +262,7 @@ impl Adjoint<'_> {
             },
             _ => {}
         }
-        for site in sites {
+        for site in sites.into_iter().filter(|own| own.access.operand().is_some_and(|own| demands.contains_key(&own))) {
             let (operand, mut domain) = (site.access.operand().expect("a site is an access"), domain.clone());
             domain.over.extend(site.visit);
             let factors = weights.iter().cloned().chain(site.derivative).collect();
@@ -255,6 +271,11 @@ impl Adjoint<'_> {
             if let Some(Located { values, along }) = &located {
                 values.iter().for_each(|(own, value)| share.substitute(*own, value));
                 share.domain.over.extend(along);
+            }
+            // Those alternatives have other indices, which would take the place of the ordered ones.
+            if self.graph.model.operands[operand].axes.iter().any(|&own| self.graph.is_ordered(step.recurrence, own)) {
+                self.shares.entry(operand).or_default().push(share);
+                continue;
             }
             for share in quotients::alternatives(self.graph, share) {
                 self.shares.entry(operand).or_default().extend(windows::alternatives(self.graph, share));
@@ -272,10 +293,14 @@ impl Adjoint<'_> {
         (indices.len() == axes.len() && indices.iter().enumerate().all(is_whole)).then_some(indices)
     }
 
-    /// Adds up an operand's shares, and gives the tensor that holds the total.
-    fn gather(&mut self, operand: usize) -> Option<usize> {
+    /// Adds up an operand's shares, and gives the tensor that holds the total. Unless it has to be `new`, that may be one
+    /// that holds another gradient too.
+    pub(super) fn gather(&mut self, operand: usize, new: bool) -> Option<usize> {
         let (shares, span) = (self.shares.remove(&operand)?, self.graph.model.operands[operand].span);
-        let (axes, mut whole, mut scattered) = (self.graph.fresh_axes(operand), Vec::<Share>::new(), Vec::new());
+        let (mut axes, mut whole, mut scattered) = (self.graph.fresh_axes(operand), Vec::<Share>::new(), Vec::new());
+        for (axis, &own) in axes.iter_mut().zip(&self.graph.model.operands[operand].axes) {
+            *axis = if self.graph.is_ordered(self.within, own) { own } else { *axis };
+        }
         for mut share in shares {
             match self.cover(&share, operand).filter(|_| whole.len() < MAX_TERMS) {
                 Some(indices) => {
@@ -288,7 +313,7 @@ impl Adjoint<'_> {
             }
         }
         let terms = Vec::from_iter(whole.into_iter().map(|share| self.total(share, span)));
-        if let ([only], [], false) = (&terms[..], &scattered[..], self.graph.model.operands[operand].is_borrowed())
+        if let ([only], [], false) = (&terms[..], &scattered[..], new)
             && let Some(same) = only.operand().filter(|&other| only.key() == self.graph.at(other, &axes).key())
             && axes.iter().enumerate().all(|(n, &axis)| self.graph.len(same, n).key() == self.graph.lens[axis].key())
         {
@@ -301,7 +326,7 @@ impl Adjoint<'_> {
         Some(gradient)
     }
 
-    fn scatter(&mut self, mut share: Share, gradient: usize, span: Span) {
+    pub(super) fn scatter(&mut self, mut share: Share, gradient: usize, span: Span) {
         let (mut target, guard, mut over) = (share.element.redirected(gradient), &share.domain.guard, Vec::new());
         let Op::Access(access) = &mut target.op else { unreachable!("an element is an access") };
         target.args.truncate(access.modes.len());
@@ -322,7 +347,7 @@ impl Adjoint<'_> {
             }
             over.extend(own);
         }
-        share.domain.over.retain(|own| !over.contains(own));
+        share.domain.over.retain(|&own| !over.contains(&own) && !self.graph.is_ordered(self.within, own));
         let value = self.total(share, span);
         self.update(target, Assignment::Add, over, value);
     }
@@ -369,7 +394,7 @@ impl Adjoint<'_> {
                 let known = self.backward.converted.iter().find(|(_, source)| **source == access.operand);
                 let name = self.graph.model.operands[access.operand].name.clone();
                 let converted =
-                    known.map(|(&converted, _)| converted).unwrap_or_else(|| self.graph.twin(name, access.operand));
+                    known.map(|(&converted, _)| converted).unwrap_or_else(|| self.graph.stand_in(name, access.operand));
                 self.backward.converted.insert(converted, access.operand);
                 expr.redirected(converted)
             }

@@ -10,8 +10,8 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident};
 use syn::{Error, Result};
 
-use crate::check::model::{Model, Origin, Range, Statement, intern};
-use crate::check::notation::MAX_INDICES;
+use crate::check::indices::MAX_INDICES;
+use crate::check::model::{Model, Ordered, Origin, Range, Recurrence, Statement, intern};
 use crate::check::tree::{Expr, Op};
 use crate::syntax::comprehension::Assignment;
 use crate::syntax::tokens::generated;
@@ -28,7 +28,9 @@ pub struct Graph {
 pub struct Write {
     pub target: Expr,
     pub assignment: Option<Assignment>,
+    /// It may have the ordered indices of its recurrence too.
     pub over: Vec<usize>,
+    pub recurrence: Option<usize>,
     pub value: Expr,
     pub text: String,
 }
@@ -69,12 +71,25 @@ impl Graph {
     }
 
     pub fn tensor(&mut self, name: impl Into<String>, span: Span, axes: Vec<usize>) -> usize {
-        self.model.add(name.into(), span, Origin::Lifted, axes)
+        let operand = self.model.add(name.into(), span, Origin::Lifted, axes);
+        self.model.operands[operand].is_flat = true;
+        operand
     }
 
     /// A new tensor with the shape of another.
     pub fn twin(&mut self, name: impl Into<String>, of: usize) -> usize {
         self.tensor(name, self.model.operands[of].span, self.model.operands[of].axes.clone())
+    }
+
+    /// The same, with the very axes of that one's tensor, for a value that the backward pass is given.
+    pub fn stand_in(&mut self, name: impl Into<String>, of: usize) -> usize {
+        let twin = self.twin(name, of);
+        self.model.operands[twin].is_flat = self.model.operands[of].is_flat;
+        twin
+    }
+
+    pub fn is_ordered(&self, recurrence: Option<usize>, index: usize) -> bool {
+        recurrence.is_some_and(|own| self.model.recurrences[own].ordered.iter().any(|own| own.index == index))
     }
 
     pub fn len(&self, operand: usize, axis: usize) -> Expr {
@@ -91,7 +106,7 @@ impl Graph {
     pub fn definition(&self, operand: usize, over: Vec<usize>, value: Expr) -> Write {
         let target = self.at(operand, &over);
         let text = format!("{} = {}", target.text(), value.sketch(&self.model));
-        Write { target, assignment: None, over, value, text }
+        Write { target, assignment: None, over, recurrence: None, value, text }
     }
 
     /// Some statements as a comprehension of their own, and the number that each operand has in it.
@@ -101,9 +116,12 @@ impl Graph {
         for operand in inputs(writes.iter().copied()) {
             let own = &self.model.operands[operand];
             let place = Origin::Borrowed(self.variable(operand).into_token_stream());
-            cut.operands.insert(operand, cut.model.add(own.name.clone(), own.span, place, Vec::new()));
+            let copy = cut.model.add(own.name.clone(), own.span, place, Vec::new());
+            let (new, ranks) = (&mut cut.model.operands[copy], own.runs.iter().map(|_| (own.axes.len(), own.span)));
+            (new.runs, new.is_flat, new.ranks) = (own.runs.clone(), own.is_flat, ranks.collect());
+            cut.operands.insert(operand, copy);
         }
-        writes.iter().try_for_each(|write| cut.statement(write))?;
+        writes.chunk_by(|a, b| a.recurrence == b.recurrence).try_for_each(|own| cut.item(own))?;
         Ok((cut.model, cut.operands))
     }
 }
@@ -118,15 +136,46 @@ struct Cut<'a> {
 }
 
 impl Cut<'_> {
-    fn statement(&mut self, write: &Write) -> Result<()> {
-        let (first, own) = (self.model.indices.len(), &self.graph.model.operands[write.operand()]);
+    /// Some statements of one recurrence, or of none.
+    fn item(&mut self, writes: &[&Write]) -> Result<()> {
+        let (graph, mut first, mut unfinished) = (self.graph, self.model.indices.len(), Vec::new());
         self.scope.clear();
-        let over = write.over.iter().map(|&index| self.declare(index, false)).collect();
+        for write in writes.iter().filter(|own| own.assignment.is_none()) {
+            let own = &graph.model.operands[write.operand()];
+            let operand = self.model.add(own.name.clone(), own.span, Origin::Unnamed, Vec::new());
+            let new = &mut self.model.operands[operand];
+            (new.stored, new.written, new.runs, new.is_flat) =
+                (own.stored.clone(), true, own.runs.clone(), own.is_flat);
+            self.operands.insert(write.operand(), operand);
+            unfinished.extend(write.recurrence.map(|_| operand));
+        }
+        let recurrence = writes[0].recurrence.map(|own| {
+            let ordered = graph.model.recurrences[own].ordered.iter();
+            let ordered = ordered.map(|own| Ordered { index: self.declare(own.index, false), ..*own }).collect();
+            self.model.recurrences.push(Recurrence { ordered, made: unfinished.clone() });
+            self.model.recurrences.len() - 1
+        });
+        let depth = self.scope.len();
+        for write in writes {
+            self.statement(write, first, (recurrence, unfinished.clone()))?;
+            unfinished.retain(|&own| own != self.operands[&write.operand()]);
+            first = self.model.indices.len();
+            self.scope.truncate(depth);
+        }
+        Ok(())
+    }
+
+    fn statement(
+        &mut self,
+        write: &Write,
+        first: usize,
+        (recurrence, unfinished): (Option<usize>, Vec<usize>),
+    ) -> Result<()> {
+        let over = write.over.iter().filter(|&&index| !self.graph.is_ordered(write.recurrence, index));
+        let over = Vec::from_iter(over).into_iter().map(|&index| self.declare(index, false)).collect();
         if write.assignment.is_none() {
             let axes = write.target.args.iter().flat_map(Expr::indices).map(|index| self.copy_of(index)).collect();
-            let operand = self.model.add(own.name.clone(), own.span, Origin::Unnamed, axes);
-            (self.model.operands[operand].stored, self.model.operands[operand].written) = (own.stored.clone(), true);
-            self.operands.insert(write.operand(), operand);
+            self.model.operands[self.operands[&write.operand()]].axes = axes;
         }
         let (destination, value) = (self.expr(&write.target), self.expr(&write.value));
         if self.model.indices.len() - first > MAX_INDICES {
@@ -138,8 +187,11 @@ impl Cut<'_> {
             assignment: write.assignment.unwrap_or(Assignment::Set),
             defines: write.assignment.is_none(),
             value,
+            filter: None,
             over,
             indices: first..self.model.indices.len(),
+            recurrence,
+            unfinished,
             text: write.text.clone(),
         });
         Ok(())

@@ -4,7 +4,7 @@ use super::calculus::Calculus;
 use super::graph::Graph;
 use crate::check::build::{block, method, when};
 use crate::check::tree::{Expr, Loop, Op, Pattern, Reducer};
-use crate::normalise::compound::{Purpose, log_sum_exp, mean};
+use crate::normalise::compound::{Purpose, log_sum_exp, mean, variance};
 
 pub fn as_loops(graph: &Graph, calculus: &Calculus, mut body: Expr) -> Expr {
     body.rewrite(&mut |expr| {
@@ -15,6 +15,7 @@ pub fn as_loops(graph: &Graph, calculus: &Calculus, mut body: Expr) -> Expr {
             let by = |reducer, body| fold(graph, calculus, expr, reducer, body);
             *expr = match &reduction.reducer {
                 Reducer::Mean => mean(body, None, span, by),
+                Reducer::Var => variance(body, None, calculus.local(), Purpose::Derivative, by),
                 Reducer::LogSumExp => log_sum_exp(body, calculus.local(), Purpose::Derivative, span, by),
                 reducer => by(reducer.clone(), body),
             };

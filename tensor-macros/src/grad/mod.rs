@@ -13,6 +13,7 @@ pub mod graph;
 mod loops;
 mod product;
 mod quotients;
+mod recurrence;
 mod rules;
 pub mod sites;
 pub mod steps;

@@ -93,7 +93,7 @@ pub fn analyse(
         Analysis { domain, body: step.value.clone(), sites: Vec::new(), measures: Vec::new(), ragged: None };
     let mut listed = None;
     if let StepKind::Reduce { guard, .. } = &step.kind {
-        listed = analysis.enter(graph, guard);
+        listed = analysis.enter(graph, guard, step.recurrence.is_none());
     }
     analysis.body = as_loops(graph, calculus, analysis.body);
 
@@ -128,8 +128,8 @@ fn derive(graph: &Graph, calculus: &Calculus, body: &Expr, of: &dyn Fn(&Expr) ->
 
 impl Analysis {
     /// Goes inside the reduction that is the body. A range that varies becomes the longest one and a condition. If its
-    /// points are listed too, this gives the guard that is left for those.
-    fn enter(&mut self, graph: &mut Graph, guard: &Expr) -> Option<Expr> {
+    /// points are listed too, as they may be unless they are in order, this gives the guard that is left for those.
+    fn enter(&mut self, graph: &mut Graph, guard: &Expr, may_list: bool) -> Option<Expr> {
         let (Op::Reduce(reduction), mut args) = (self.body.op.clone(), self.body.args.clone()) else { return None };
         self.domain.guard = guard.clone();
         for &own in &reduction.indices {
@@ -140,7 +140,11 @@ impl Analysis {
             let (start, end) = (args.remove(2), args.remove(2));
             let len = exact(end, "-", start.clone());
             let counter = self.measure(graph, len.clone());
-            if reduction.reducer.adds() && reduction.varying.len() == 1 && len.any(|part| part.operand().is_some()) {
+            if may_list
+                && reduction.reducer.adds()
+                && reduction.varying.len() == 1
+                && len.any(|part| part.operand().is_some())
+            {
                 self.ragged = Some(self.list(graph, len.clone(), counter));
             }
             let value = exact(start, "+", index(counter, len.span));

@@ -2,6 +2,8 @@
 //!
 //! The backward pass reads these tensors instead of computing their reductions again.
 
+use std::collections::BTreeSet;
+
 use proc_macro2::{Ident, Span};
 use quote::{format_ident, quote};
 use syn::BinOp;
@@ -9,17 +11,21 @@ use syn::BinOp;
 use super::graph::{Graph, Write};
 use crate::check::affine::Affine;
 use crate::check::build::{binary, branch, enclosed, exact, index, updated};
-use crate::check::model::{Index, Model, Origin, Range, Statement};
+use crate::check::model::{Model, Origin, Range, Statement};
 use crate::check::ranges::accesses;
 use crate::check::tree::{Expr, Mode, Op, Reducer, Reduction};
 use crate::check::writes::is_injective;
 use crate::normalise::compound::Purpose;
+use crate::normalise::filter::unfiltered;
 use crate::normalise::{Guard, Hoist};
 use crate::syntax::comprehension::Assignment;
+use crate::syntax::tokens::RUN;
 
 pub struct Step {
     pub target: Expr,
+    /// With the ordered indices, if it is in a recurrence.
     pub over: Vec<usize>,
+    pub recurrence: Option<usize>,
     pub kind: StepKind,
     pub value: Expr,
     pub text: String,
@@ -46,7 +52,7 @@ impl Step {
     pub fn writes(&self, graph: &mut Graph) -> Vec<Write> {
         let write = |assignment, value| {
             let (target, over, text) = (self.target.clone(), self.over.clone(), self.text.clone());
-            Write { target, assignment, over, value, text }
+            Write { target, assignment, over, recurrence: self.recurrence, value, text }
         };
         match (&self.kind, &self.value.op) {
             (StepKind::Reduce { guard, .. }, Op::Reduce(reduction)) => {
@@ -77,23 +83,24 @@ pub struct Steps {
     pub current: Vec<usize>,
     /// The first value of each of the indices that were written, unless it is zero.
     starts: Vec<Option<Expr>>,
+    /// The current recurrence, and the tensors that depend on it.
+    recurrence: Option<usize>,
+    changing: BTreeSet<usize>,
 }
 
 /// `lens` names an array of the length of each index, and then of each axis of each borrowed operand.
 pub fn split(mut model: Model, lens: &Ident) -> Steps {
+    keep_every_step(&mut model);
     let statements = std::mem::take(&mut model.statements);
-    for operand in model.operands.iter_mut().filter(|operand| operand.is_borrowed()) {
-        for axis in 0..operand.ranks.first().map_or(0, |&(rank, _)| rank) {
-            operand.axes.push(model.indices.len());
-            let name = format_ident!("axis{axis}", span = operand.span);
-            model.indices.push(Index { name, range: Range::Inferred });
+    for operand in Vec::from_iter((0..model.operands.len()).filter(|&own| model.operands[own].is_borrowed())) {
+        for axis in 0..model.subscripts(operand) {
+            let own = &model.operands[operand];
+            let name = if own.runs.contains(&axis) { RUN.to_owned() } else { format!("axis{axis}") };
+            let index = model.index(format_ident!("{name}", span = own.span), Range::Inferred);
+            model.operands[operand].axes.push(index);
         }
     }
-    let start = |range: &Range| match range {
-        Range::Given(start, _) if start.constant() != Some(0) => Some(start.clone()),
-        _ => None,
-    };
-    let starts: Vec<_> = model.indices.iter().map(|index| start(&index.range)).collect();
+    let starts: Vec<_> = model.indices.iter().map(|index| index.range.start().cloned()).collect();
     let (classes, current) = (equal_lengths(&model, &statements, &starts), (0..model.operands.len()).collect());
     let mut graph = Graph { model, lens: Vec::new() };
     let len = |n: usize| match graph.model.constant_range(n).and_then(|[start, end]| end.checked_sub(start)) {
@@ -102,17 +109,54 @@ pub fn split(mut model: Model, lens: &Ident) -> Steps {
     };
     let each = Vec::from_iter((0..classes.len()).map(len));
     graph.lens = classes.into_iter().map(|class| each[class].clone()).collect();
-    let mut steps = Steps { graph, steps: Vec::new(), current, starts };
-    statements.into_iter().for_each(|statement| steps.statement(statement));
+    let mut steps = Steps { graph, steps: Vec::new(), current, starts, recurrence: None, changing: BTreeSet::new() };
+    for item in statements.chunk_by(|a, b| a.recurrence == b.recurrence) {
+        let (first, recurrence) = (steps.steps.len(), item[0].recurrence);
+        (steps.recurrence, steps.changing) = (recurrence, item[0].unfinished.iter().copied().collect());
+        item.iter().for_each(|statement| steps.statement(statement.clone()));
+        // What does not depend on a recurrence comes before it.
+        steps.steps[first..].sort_by_key(|step| step.recurrence);
+    }
     steps
+}
+
+/// Gives the ordered indices to the temporaries that last for one step, since the backward pass reads them.
+fn keep_every_step(model: &mut Model) {
+    for number in 0..model.statements.len() {
+        let statement = &model.statements[number];
+        let (Some(recurrence), Some(operand)) = (statement.recurrence, statement.destination.operand()) else {
+            continue;
+        };
+        if statement.unfinished.contains(&operand) {
+            continue;
+        }
+        let (ordered, own) =
+            (Vec::from_iter(model.ordered(statement).iter().map(|own| own.index)), &mut model.operands[operand]);
+        own.axes.splice(..0, ordered.iter().copied());
+        own.runs.iter_mut().for_each(|axis| *axis += ordered.len());
+        for (n, statement) in model.statements.iter_mut().enumerate().filter(|own| own.1.recurrence == Some(recurrence))
+        {
+            statement.unfinished.extend((n <= number).then_some(operand));
+            for expr in [&mut statement.destination, &mut statement.value] {
+                expr.rewrite(&mut |part| {
+                    if let Op::Access(access) = &mut part.op
+                        && access.operand == operand
+                    {
+                        access.modes.splice(..0, ordered.iter().map(|_| Mode::Checked));
+                        part.args.splice(..0, ordered.iter().map(|&own| index(own, part.span)));
+                    }
+                });
+            }
+        }
+    }
 }
 
 /// For each index, one that inference is sure to give the same length, the same for all that have it.
 fn equal_lengths(model: &Model, statements: &[Statement], starts: &[Option<Expr>]) -> Vec<usize> {
     let mut classes: Vec<usize> = (0..model.indices.len()).collect();
-    for statement in statements {
+    for item in statements.chunk_by(|a, b| a.recurrence.is_some() && a.recurrence == b.recurrence) {
         let mut uses = Vec::new();
-        for written in accesses(statement) {
+        for written in item.iter().flat_map(accesses) {
             let axes = model.operands[written.access.operand].axes.iter().enumerate();
             for ((axis, affine), &mode) in axes.zip(written.affine(model)).zip(&written.access.modes) {
                 let exact = affine.filter(|_| mode == Mode::Checked);
@@ -133,16 +177,20 @@ fn equal_lengths(model: &Model, statements: &[Statement], starts: &[Option<Expr>
 
 impl Steps {
     fn statement(&mut self, statement: Statement) {
-        let Statement { destination, assignment, defines, value, over, text, .. } = statement;
+        let Statement { destination, assignment, defines, value, over, text, recurrence, .. } =
+            unfiltered(&mut self.graph.model, statement);
         let (first, value) = (self.steps.len(), self.rebased(value));
         let mut value = enclosed(self.expr(value, &Guard::default()));
         if defines {
+            let over = if recurrence.is_some() { Vec::from_iter(destination.indices()) } else { over };
             let is_whole = |step: &&mut Step| {
                 value.operand() == Some(step.operand()) && step.over == over && destination.args.len() == over.len()
             };
             match self.steps[first..].last_mut().filter(is_whole) {
-                Some(step) => (step.target, step.text) = (destination, text),
-                None => self.steps.push(Step { target: destination, over, kind: StepKind::Map, value, text }),
+                Some(step) => (step.target, step.text, step.recurrence) = (destination, text, recurrence),
+                None => {
+                    self.steps.push(Step { target: destination, over, recurrence, kind: StepKind::Map, value, text })
+                }
             }
             return;
         }
@@ -164,18 +212,34 @@ impl Steps {
         self.graph.model.operands[new].stored = self.graph.model.operands[old].stored.clone();
         self.graph.model.operands[new].origin = Origin::Unnamed;
         self.current[written] = new;
-        self.steps.push(Step {
-            target: place.redirected(new),
-            over,
-            kind: StepKind::Update(old, assignment),
-            value,
-            text,
-        });
+        let (mut target, mut over, mut kind) = (place.redirected(new), over, StepKind::Update(old, assignment));
+        // One value may be written to an element many times, and gets that one's gradient once.
+        if assignment == Assignment::Set && value.indices().is_empty() && !is_injective(&place, over.iter().copied()) {
+            let (axes, truth) = (self.graph.fresh_axes(old), Expr::truth(value.span));
+            let unmarked =
+                self.step(axes.clone(), StepKind::Map, Expr::new(Op::Not, [truth.clone()], value.span), "false");
+            let unmarked = unmarked.operand().expect("it is an access");
+            let (marks, update) = (self.graph.twin("written", unmarked), StepKind::Update(unmarked, assignment));
+            self.steps.push(Step {
+                target: place.redirected(marks),
+                over,
+                recurrence,
+                kind: update,
+                value: truth,
+                text: text.clone(),
+            });
+            value = branch(self.graph.at(marks, &axes), value, self.graph.at(old, &axes));
+            (target, over, kind) = (self.graph.at(new, &axes), axes, StepKind::Map);
+        }
+        self.steps.push(Step { target, over, recurrence, kind, value, text });
     }
 
     /// In terms of the latest version of each operand, and of indices and axes that start at zero.
     fn rebased(&self, mut expr: Expr) -> Expr {
         expr.rewrite(&mut |part| {
+            if let Op::Len(index) = part.op {
+                *part = self.graph.lens[index].clone();
+            }
             let start = match &mut part.op {
                 Op::Index(index) => &self.starts[*index],
                 Op::Reduce(reduction) if reduction.reducer.gives_position() => &self.starts[reduction.indices[0]],
@@ -198,11 +262,19 @@ impl Steps {
         expr
     }
 
-    fn step(&mut self, over: Vec<usize>, kind: StepKind, value: Expr, text: &str) -> Expr {
+    fn step(&mut self, mut over: Vec<usize>, kind: StepKind, value: Expr, text: &str) -> Expr {
+        let changes = |expr: &Expr| expr.any(|part| part.operand().is_some_and(|own| self.changing.contains(&own)));
+        let is_guarded = matches!(&kind, StepKind::Reduce { guard, .. } if changes(guard));
+        let recurrence = self.recurrence.filter(|_| is_guarded || changes(&value));
+        if let Some(own) = recurrence {
+            let ordered = self.graph.model.recurrences[own].ordered.iter().map(|own| own.index);
+            over = BTreeSet::from_iter(ordered.chain(over)).into_iter().collect();
+        }
         let operand = self.graph.tensor(format!("s{}", self.steps.len()), value.span, over.clone());
+        self.changing.extend(recurrence.map(|_| operand));
         let target = self.graph.at(operand, &over);
         let text = format!("{} = {text}", target.text());
-        self.steps.push(Step { target: target.clone(), over, kind, value, text });
+        self.steps.push(Step { target: target.clone(), over, recurrence, kind, value, text });
         target
     }
 }

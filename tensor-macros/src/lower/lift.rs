@@ -6,26 +6,50 @@ use proc_macro2::Span;
 
 use super::stage::{Stage, Work};
 use crate::check::methods::Typed;
-use crate::check::model::{Model, Origin};
+use crate::check::model::{Model, Ordered, Origin};
 use crate::check::tree::{Expr, Op};
 
 /// A part that costs this much is worth a temporary if it mentions fewer indices than its stage.
-const COSTLY: usize = 8;
+pub const COSTLY: usize = 8;
 
 pub struct Lowering<'a> {
     pub model: &'a mut Model,
     pub stages: Vec<Stage>,
     /// What the current statement has lifted, by its key.
     pub lifted: Vec<(String, Expr)>,
+    /// The indices that have one value in each step of the current recurrence. No stage runs over those.
+    pub ordered: Vec<Ordered>,
+    /// The number of statements so far, counting those that lowering has added.
+    pub units: usize,
+}
+
+impl Expr {
+    /// Whether it is an operation that gives one number.
+    pub(super) fn is_number(&self) -> bool {
+        match &self.op {
+            Op::Method(method) => !matches!(method.result, Typed::Pair(..)),
+            op => matches!(op, Op::Binary(_) | Op::Negate | Op::Cast(_) | Op::Library(..)),
+        }
+    }
 }
 
 impl Lowering<'_> {
+    /// The indices of an expression that a stage would run over.
+    pub fn free(&self, expr: &Expr) -> BTreeSet<usize> {
+        expr.indices().into_iter().filter(|&index| self.ordered.iter().all(|own| own.index != index)).collect()
+    }
+
+    /// The access to a new temporary.
+    pub fn temporary(&mut self, axes: Vec<usize>, span: Span) -> Expr {
+        let count = (0..self.model.operands.len()).filter(|&operand| self.model.is_lifted(operand)).count();
+        let operand = self.model.add(format!("t{count}"), span, Origin::Lifted, axes);
+        self.model.whole(operand)
+    }
+
     /// Adds a stage that writes a new temporary, and gives the access to that. `text` says what it computes.
     pub fn stage(&mut self, text: &str, indices: [Vec<usize>; 2], work: Work, body: Expr, span: Span) -> Expr {
-        let count = (0..self.model.operands.len()).filter(|&operand| self.model.is_lifted(operand)).count();
-        let operand = self.model.add(format!("t{count}"), span, Origin::Lifted, indices[0].clone());
-        let access = self.model.whole(operand);
-        self.stages.push(Stage::new(self.model, format!("{} = {text}", access.text()), indices, &access, work, body));
+        let access = self.temporary(indices[0].clone(), span);
+        self.stages.push(Stage::new(self, format!("{} = {text}", access.text()), indices, &access, work, body));
         access
     }
 
@@ -35,7 +59,7 @@ impl Lowering<'_> {
         if let Some((_, access)) = self.lifted.iter().find(|(other, _)| Some(other) == key.as_ref()) {
             return access.clone();
         }
-        let indices = expr.indices();
+        let indices = self.free(&expr);
         self.lift_invariants(&mut expr, &indices);
         let (text, span) = (expr.sketch(self.model), expr.span);
         let access = self.stage(&text, [indices.into_iter().collect(), Vec::new()], Work::Map, expr, span);
@@ -45,15 +69,12 @@ impl Lowering<'_> {
 
     /// Lifts the costly parts of a stage's body that mention only some of its indices.
     pub fn lift_invariants(&mut self, expr: &mut Expr, indices: &BTreeSet<usize>) {
-        let is_number = match &expr.op {
-            Op::Method(method) => !matches!(method.result, Typed::Pair(..)),
-            Op::Binary(_) | Op::Negate | Op::Cast(_) | Op::Library(..) => true,
-            Op::Access(_) | Op::Reduce(_) => return,
-            _ => false,
-        };
-        let own = expr.indices();
+        if matches!(expr.op, Op::Access(_) | Op::Reduce(_)) {
+            return;
+        }
+        let own = self.free(expr);
         let is_smaller = !own.is_empty() && own.len() < indices.len() && own.is_subset(indices);
-        if is_number
+        if expr.is_number()
             && is_smaller
             && expr.cost() >= COSTLY
             && !self.model.is_local(expr)

@@ -8,7 +8,9 @@
 pub mod bounds;
 mod lift;
 pub mod limits;
+pub mod meeting;
 pub mod quotient;
+mod recurrence;
 mod reduce;
 pub mod stage;
 mod statement;

@@ -76,7 +76,7 @@ fn is_float(expr: &Expr) -> bool {
 /// Whether each of several factors lacks some index. One with every index is as large as the whole loop, so nothing is
 /// gained by storing it or by pairing.
 fn are_smaller(factors: &[Expr], indices: &BTreeSet<usize>) -> bool {
-    (2..=32).contains(&factors.len()) && factors.iter().all(|factor| factor.indices().len() < indices.len())
+    (2..=32).contains(&factors.len()) && factors.iter().all(|factor| !indices.is_subset(&factor.indices()))
 }
 
 fn times(left: Expr, right: Expr) -> Expr {
@@ -91,7 +91,7 @@ fn contracted_alone(factors: &[Expr], reduced: &[usize], all: &BTreeSet<usize>) 
             |index: &usize| factors.iter().enumerate().any(|(m, other)| m != n && other.indices().contains(index));
         let inner: Vec<usize> =
             reduced.iter().copied().filter(|index| own.contains(index) && !is_shared(index)).collect();
-        let pays = factor.any(|part| matches!(part.op, Op::Block(_))) && own.len() < all.len();
+        let pays = factor.any(|part| matches!(part.op, Op::Block(_))) && !all.is_subset(&own);
         (pays && (1..reduced.len()).contains(&inner.len())).then_some((n, inner))
     })
 }
@@ -142,7 +142,7 @@ impl Hoist for Lowering<'_> {
         if !filter.is_truth() {
             body = Expr::new(Op::If, [filter, body, Expr::leaf(Op::Identity(reducer.clone()), expr.span)], expr.span);
         }
-        let kept: BTreeSet<usize> = body.indices().into_iter().filter(|index| !reduced.contains(index)).collect();
+        let kept: BTreeSet<usize> = self.free(&body).into_iter().filter(|index| !reduced.contains(index)).collect();
         let all: BTreeSet<usize> = kept.iter().chain(reduced).copied().collect();
         // The factors of a product are lifted one by one. Several together would be stored as their outer product.
         if !(reducer.adds() && are_smaller(&varying_factors(&body), &all)) {
@@ -187,8 +187,9 @@ impl Hoist for Lowering<'_> {
             if self.model.affine(subscript, guard.is_conditional()).is_none()
                 && let Some(condition) = guard.condition(self.model, subscript, false)
             {
-                let (quotient, known) =
-                    (Quotient::of(self.model, subscript).filter(|_| condition.is_truth()), self.stages.len());
+                let (free, known) = (self.free(subscript), self.stages.len());
+                let quotient =
+                    Quotient::of(self.model, subscript).filter(|own| condition.is_truth() && free.contains(&own.index));
                 *subscript = self.lift(branch(condition, subscript.clone(), Expr::integer(0, subscript.span)));
                 if let Some(table) = self.stages[known..].last_mut() {
                     table.quotient = quotient;

@@ -6,9 +6,10 @@ use std::mem::discriminant;
 use proc_macro2::Span;
 
 use super::bounds::{Bound, bounds};
+use super::lift::Lowering;
 use super::quotient::Quotient;
 use crate::check::affine::Affine;
-use crate::check::model::{Model, Range};
+use crate::check::model::{Model, Ordered, Range};
 use crate::check::tree::{Expr, Mode, Op, Reducer};
 use crate::check::writes::same_element;
 use crate::syntax::comprehension::Assignment;
@@ -19,6 +20,10 @@ const MAX_GUARDS: u32 = 27;
 pub struct Stage {
     /// The position of its statement.
     pub statement: usize,
+    /// Its part of that, which is planned as a statement is. A recurrence stores some parts ahead, or before it writes.
+    pub unit: usize,
+    /// The indices that have one value, if it runs in each step of a recurrence.
+    pub ordered: Vec<Ordered>,
     pub text: String,
     /// Where errors about what it reduces belong.
     pub span: Span,
@@ -40,6 +45,8 @@ pub struct Stage {
 pub enum Work {
     Map,
     CheckedMap,
+    /// It stores one value, so its writes may collide.
+    Fill,
     /// It only assigns the previous stage's values, or adds them if the flag is set.
     Forward(bool),
     Scatter(Assignment),
@@ -203,14 +210,15 @@ impl Loader<'_> {
 impl Stage {
     /// `store` is an access, whose indices are `kept`.
     pub fn new(
-        model: &Model,
+        lowering: &Lowering<'_>,
         text: String,
         [kept, reduced]: [Vec<usize>; 2],
         store: &Expr,
         work: Work,
         mut body: Expr,
     ) -> Self {
-        let indices = kept.iter().chain(&reduced).copied().collect();
+        let (model, ordered) = (&*lowering.model, lowering.ordered.clone());
+        let indices = kept.iter().chain(&reduced).copied().chain(ordered.iter().map(|own| own.index)).collect();
         let bounds = match (&work, &body.op, &body.args[..]) {
             (Work::Reduce(reducer), Op::If, [filter, _, Expr { op: Op::Identity(own), .. }])
                 if !reducer.gives_position() && discriminant(own) == discriminant(reducer) =>
@@ -234,6 +242,8 @@ impl Stage {
         let loads = loader.loads.into_iter().map(|(_, load, _)| load).collect();
         Self {
             statement: 0,
+            unit: lowering.units,
+            ordered,
             text,
             span: store.span,
             kept,

@@ -4,54 +4,64 @@ use std::collections::BTreeSet;
 
 use super::lift::Lowering;
 use super::stage::{Element, Position, Stage, Work};
-use crate::check::build::assigned;
+use crate::check::build::{assigned, enclosed, reduce};
 use crate::check::model::{Model, Statement};
-use crate::check::tree::{Expr, Mode, Op, Reducer, Reduction};
+use crate::check::tree::{Expr, Mode, Op, Reducer};
 use crate::check::writes::is_injective;
+use crate::normalise::filter::unfiltered;
 use crate::normalise::{Guard, Hoist};
 use crate::syntax::comprehension::Assignment;
 
 pub fn lower(model: &mut Model) -> Vec<Stage> {
-    let statements = std::mem::take(&mut model.statements);
-    let mut lowering = Lowering { model, stages: Vec::new(), lifted: Vec::new() };
+    let (statements, mut stages) = (model.statements.clone(), Vec::<Stage>::new());
+    let mut lowering = Lowering { model, stages: Vec::new(), lifted: Vec::new(), ordered: Vec::new(), units: 0 };
+    // Where the steps of the current recurrence start.
+    let mut steps = 0;
     for (n, statement) in statements.iter().enumerate() {
-        let first = lowering.stages.len();
-        lowering.lifted.clear();
-        lowering.statement(statement);
-        lowering.stages[first..].iter_mut().for_each(|stage| stage.statement = n);
+        let (mut statement, mut ahead) = (statement.clone(), Vec::new());
+        (statement.value, lowering.ordered) =
+            (enclosed(statement.value.clone()), lowering.model.ordered(&statement).to_vec());
+        if n == 0 || statements[n - 1].recurrence != statement.recurrence {
+            steps = stages.len();
+        }
+        match statement.recurrence {
+            Some(own) => {
+                let changing = lowering.model.steps(own).filter_map(|own| own.destination.operand()).collect();
+                lowering.step(statement, &changing, &mut ahead);
+            }
+            None => {
+                let statement = unfiltered(lowering.model, statement);
+                lowering.statement(&statement);
+            }
+        }
+        lowering.stages.iter_mut().chain(&mut ahead).for_each(|stage| stage.statement = n);
+        let count = ahead.len();
+        stages.splice(steps..steps, ahead);
+        steps += count;
+        stages.append(&mut lowering.stages);
     }
-    let stages = lowering.stages;
-    model.statements = statements;
     stages
 }
 
 impl Lowering<'_> {
-    fn statement(&mut self, statement: &Statement) {
+    /// A right side, reduced along the indices that the left lacks.
+    pub(super) fn combined(&self, reducer: Reducer, absent: Vec<usize>, value: Expr) -> Expr {
+        let (span, text) =
+            (value.span, format!("the right side, reduced for {}", self.model.names(absent.iter().copied())));
+        reduce(reducer, absent, value, Expr::truth(span), &text)
+    }
+
+    /// Lowers a statement that has no filter.
+    pub(super) fn statement(&mut self, statement: &Statement) {
         let Statement { assignment, defines, .. } = *statement;
         let (mut value, mentioned) = (statement.value.clone(), statement.destination.indices());
-        if value.returns() {
-            value = Expr::new(Op::Returning, [value], statement.value.span);
-        }
+        (self.units, self.lifted) = (self.units + 1, Vec::new());
         // Writes that collide along a whole index are a reduction, which is faster. A product has to start from the
         // element, though, to stay in range wherever its own steps do.
         let (mut kept, absent): (Vec<usize>, Vec<usize>) =
             statement.over.iter().partition(|index| mentioned.contains(index));
-        let reducer = match assignment {
-            Assignment::Add | Assignment::Sub => Some(Reducer::Total),
-            Assignment::Min => Some(Reducer::Min),
-            Assignment::Max => Some(Reducer::Max),
-            Assignment::Set | Assignment::Mul | Assignment::Div => None,
-        };
-        match reducer.filter(|_| !absent.is_empty()) {
-            Some(reducer) => {
-                let (span, text) =
-                    (value.span, format!("the right side, reduced for {}", self.model.names(absent.iter().copied())));
-                value = Expr::new(
-                    Op::Reduce(Reduction { reducer, indices: absent, varying: Vec::new(), varied: false, text }),
-                    [value, Expr::truth(span)],
-                    span,
-                );
-            }
+        match assignment.reducer().filter(|_| !absent.is_empty()) {
+            Some(reducer) => value = self.combined(reducer, absent, value),
             None => kept.clone_from(&statement.over),
         }
 
@@ -60,7 +70,7 @@ impl Lowering<'_> {
             (self.expr(statement.destination.clone(), &Guard::default()), self.expr(value, &Guard::default()));
         let (indices, element) = (BTreeSet::from_iter(kept.iter().copied()), Element::of(self.model, &store, false));
         self.lift_invariants(&mut value, &indices);
-        let injective = is_injective(&store, kept.iter().copied());
+        let (injective, is_uniform) = (is_injective(&store, kept.iter().copied()), self.free(&value).is_empty());
         let exact =
             element.subscripts.iter().all(|subscript| matches!(subscript, (Position::Affine(_), Mode::Checked)));
         let feeds = |stage: &&mut Stage| {
@@ -83,10 +93,11 @@ impl Lowering<'_> {
                 Work::Forward(true)
             }
             _ if injective => Work::Map,
+            (_, Assignment::Set) if is_uniform => Work::Fill,
             (_, Assignment::Set) => Work::CheckedMap,
             _ => Work::Scatter(assignment),
         };
         let body = if matches!(work, Work::Scatter(_)) { value } else { assigned(assignment, value) };
-        self.stages.push(Stage::new(self.model, statement.text.clone(), [kept, Vec::new()], &store, work, body));
+        self.stages.push(Stage::new(self, statement.text.clone(), [kept, Vec::new()], &store, work, body));
     }
 }

@@ -71,15 +71,20 @@ impl Model {
         match &expr.op {
             Op::Access(access) if self.is_lifted(access.operand) => return true,
             Op::Access(access) => {
-                let inside = |(subscript, &mode): (&Expr, &Mode)| match (Affine::of(subscript), mode) {
-                    (Some(affine), Mode::Checked) => affine.bare().is_some_and(|index| inferred(&index)),
+                let axes = &self.operands[access.operand].axes;
+                let covers = |axis: usize, index: usize| match axes.get(axis) {
+                    Some(&own) => own == index || (inferred(&index) && self.indices[own].range.start().is_none()),
+                    None => inferred(&index),
+                };
+                let inside = |(axis, (subscript, &mode)): (usize, (&Expr, &Mode))| match (Affine::of(subscript), mode) {
+                    (Some(affine), Mode::Checked) => affine.bare().is_some_and(|index| covers(axis, index)),
                     (affine, _) => affine.is_some() && mode == Mode::Pad && !subscript.any(Expr::divides),
                 };
-                return self.operands[access.operand].axes.iter().all(inferred)
-                    && expr.args.iter().zip(&access.modes).all(inside);
+                return expr.args.iter().zip(&access.modes).enumerate().all(inside);
             }
             Op::Reduce(reduction) if reduction.reducer.gives_position() => return false,
-            Op::While(_) | Op::For(_) | Op::Call(_) | Op::Widen | Op::Exact(_) => return false,
+            Op::Widen if expr.is_fixed() => {}
+            Op::While(_) | Op::For(_) | Op::Call(_) | Op::Widen | Op::Exact(_) | Op::Finished(_) => return false,
             _ => {}
         }
         !expr.divides() && expr.args.iter().all(|arg| self.is_harmless(arg))

@@ -3,7 +3,7 @@
 use proc_macro2::Span;
 use quote::format_ident;
 
-use super::compound::{Purpose, log_sum_exp, mean};
+use super::compound::{Purpose, log_sum_exp, mean, variance};
 use super::guard::Guard;
 use super::inline::inline_first;
 use crate::check::model::Model;
@@ -61,14 +61,17 @@ pub trait Hoist {
             let args = Vec::from_iter([body].into_iter().chain(expr.args[1..].iter().cloned()));
             this.primitive(Expr::new(Op::Reduce(Reduction { reducer, ..reduction.clone() }), args, span), guard)
         };
+        let is_whole = expr.args.len() == 2 && expr.args[1].is_truth();
+        let count = |this: &Self| is_whole.then(|| this.count(&reduction.indices, span));
+        let variable = |this: &mut Self| this.model().local(format_ident!("__shift", span = Span::mixed_site()));
         match reduction.reducer {
-            Reducer::Mean => {
-                let is_whole = expr.args.len() == 2 && expr.args[1].is_truth();
-                let count = is_whole.then(|| self.count(&reduction.indices, span));
-                mean(expr.args[0].clone(), count, span, |reducer, body| by(self, reducer, body))
+            Reducer::Mean => mean(expr.args[0].clone(), count(self), span, |reducer, body| by(self, reducer, body)),
+            Reducer::Var => {
+                let (count, variable) = (count(self), variable(self));
+                variance(expr.args[0].clone(), count, variable, Self::PURPOSE, |reducer, body| by(self, reducer, body))
             }
             Reducer::LogSumExp => {
-                let variable = self.model().local(format_ident!("__shift", span = Span::mixed_site()));
+                let variable = variable(self);
                 log_sum_exp(expr.args[0].clone(), variable, Self::PURPOSE, span, |reducer, body| {
                     by(self, reducer, body)
                 })

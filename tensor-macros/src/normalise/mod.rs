@@ -1,6 +1,7 @@
 //! Hoists reductions out of the expressions that they are in, for forward and backward kernels alike.
 
 pub mod compound;
+pub mod filter;
 mod guard;
 mod hoist;
 mod inline;

@@ -11,7 +11,7 @@ pub enum Portability {
     HostParallel,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Attributes {
     pub portability: Portability,
     /// Of `#[reduce(identity = ...)]`.

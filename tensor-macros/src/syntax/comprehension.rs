@@ -2,18 +2,30 @@
 
 use proc_macro2::{Delimiter, Group, Spacing, Span, TokenTree};
 use syn::parse::{Parse, ParseStream};
-use syn::{Attribute, Error, Expr, Ident, RangeLimits, Result, Token};
+use syn::{Attribute, Error, Expr, Ident, Result};
 
 use super::attributes::Attributes;
-use super::tokens::{group, is_punct, is_word, parse, stream, take_expression, text, trailing_for, trees};
+use super::clause::{Clause, Declaration, clause, split_clauses, starts_scan};
+use super::tokens::{group, is_punct, is_word, name_runs, stream, take_expression, text, trees};
 
+#[derive(Clone)]
 pub struct Comprehension {
     pub attributes: Attributes,
-    pub statements: Vec<Statement>,
+    pub items: Vec<Item>,
     /// Whether the last statement is the value, with no `;` after it.
     pub has_value: bool,
 }
 
+/// A statement, or those of a `scan` group.
+#[derive(Clone)]
+pub struct Item {
+    /// The indices of its `scan`, if it has one.
+    pub ordered: Vec<Declaration>,
+    pub statements: Vec<Statement>,
+    pub is_group: bool,
+}
+
+#[derive(Clone)]
 pub struct Statement {
     pub left: Left,
     pub right: Vec<TokenTree>,
@@ -23,6 +35,7 @@ pub struct Statement {
 }
 
 /// What a statement's values go to.
+#[derive(Clone)]
 pub enum Left {
     /// Nothing: it is an expression.
     None,
@@ -45,69 +58,12 @@ pub enum Assignment {
     Max,
 }
 
-/// `for i, j in a..b if filter`
-#[derive(Default)]
-pub struct Clause {
-    pub declarations: Vec<Declaration>,
-    pub filter: Option<(Token![if], Vec<TokenTree>)>,
-}
-
-pub struct Declaration {
-    pub name: Ident,
-    /// The start, the end, and whether that is included.
-    pub range: Option<(Expr, Expr, bool)>,
-}
-
 /// Takes the brackets and parentheses that a macro's `$e` adds off an expression.
 pub fn peel(expr: &Expr) -> &Expr {
     match expr {
         Expr::Group(group) => peel(&group.expr),
         Expr::Paren(paren) => peel(&paren.expr),
         _ => expr,
-    }
-}
-
-/// The start, the end, and whether that is included.
-pub fn bounds(range: &Expr) -> Result<(Expr, Expr, bool)> {
-    match peel(range) {
-        Expr::Range(syn::ExprRange { start: Some(start), end: Some(end), limits, .. }) => {
-            Ok((*start.clone(), *end.clone(), matches!(limits, RangeLimits::Closed(_))))
-        }
-        _ => Err(Error::new_spanned(range, "expected a range with both ends: `a..b` or `a..=b`")),
-    }
-}
-
-/// Splits `expression for clause`.
-pub fn split_clause(tokens: &[TokenTree]) -> Result<(&[TokenTree], Clause)> {
-    let Some(at) = trailing_for(tokens) else { return Ok((tokens, Clause::default())) };
-    let is_filter = |n: &usize| is_word(&tokens[*n], "if") && super::tokens::ends_value(&tokens[n - 1]);
-    let end = (at + 1..tokens.len()).find(is_filter).unwrap_or(tokens.len());
-    let declarations = |input: ParseStream<'_>| {
-        let mut declarations = Vec::new();
-        while !input.is_empty() || declarations.is_empty() {
-            let name = input.parse().map_err(|_| {
-                Error::new(
-                    if input.is_empty() { tokens[at].span() } else { input.span() },
-                    "expected the name of an index",
-                )
-            })?;
-            let range = input.parse::<Option<Token![in]>>()?.map(|_| bounds(&input.parse()?)).transpose()?;
-            declarations.push(Declaration { name, range });
-            if !input.is_empty() && input.parse::<Option<Token![for]>>()?.is_none() {
-                input
-                    .parse::<Token![,]>()
-                    .map_err(|error| Error::new(error.span(), "expected `,` between indices, or `in` and a range"))?;
-            }
-        }
-        Ok(declarations)
-    };
-    let declarations = parse(declarations, &tokens[at + 1..end])?;
-    let filter = tokens.get(end).map(|word| (Token![if](word.span()), tokens[end + 1..].to_vec()));
-    match filter {
-        Some((word, condition)) if condition.is_empty() => {
-            Err(Error::new(word.span, "expected a condition after `if`"))
-        }
-        filter => Ok((&tokens[..at], Clause { declarations, filter })),
     }
 }
 
@@ -166,7 +122,13 @@ fn bare_names(brackets: &Group) -> Result<Vec<Ident>> {
 }
 
 impl Statement {
-    fn parse(tokens: &[TokenTree]) -> Result<Self> {
+    /// It, and the indices of its `scan`.
+    fn parse(tokens: &[TokenTree]) -> Result<(Self, Vec<Declaration>)> {
+        if ["for", "while", "loop"].iter().any(|word| is_word(&tokens[0], word)) {
+            let message = "a loop belongs in braces on the right of a statement; to repeat statements, put them in \
+                `scan t in 0..n { ... }`";
+            return Err(Error::new(tokens[0].span(), message));
+        }
         let (left, rest) = if is_word(&tokens[0], "let") {
             let usage = || {
                 Error::new_spanned(
@@ -200,36 +162,64 @@ impl Statement {
                 (None, _) => (Left::None, tokens),
             }
         };
-        let (right, clause) = split_clause(rest)?;
+        let (right, clause, ordered) = split_clauses(rest)?;
         if right.is_empty() {
             return Err(Error::new(tokens[tokens.len() - 1].span(), "expected an expression after `=`"));
         }
-        Ok(Self { left, right: right.to_vec(), clause, text: text(&stream(tokens)), span: tokens[0].span() })
+        Ok((Self { left, right: right.to_vec(), clause, text: text(&stream(tokens)), span: tokens[0].span() }, ordered))
+    }
+}
+
+/// The group `scan indices { statements }`, whose braces are the last of these tokens.
+fn scan_group(tokens: &[TokenTree], braces: &Group) -> Result<Item> {
+    let Clause { declarations: ordered, filter } = clause(&tokens[..tokens.len() - 1])?;
+    if let Some((word, _)) = filter {
+        return Err(Error::new(word.span, "a `scan` group has no filter: give that to its statements"));
+    }
+    let inner = items(&trees(braces.stream()))?;
+    if let Some(nested) = inner.iter().find_map(|item| item.ordered.first()) {
+        let message = "a `scan` cannot be inside another: list the indices together, as in `scan i, j`";
+        return Err(Error::new(nested.name.span(), message));
+    }
+    if inner.is_empty() {
+        return Err(Error::new(braces.span(), "expected the statements of each step"));
+    }
+    Ok(Item { ordered, statements: inner.into_iter().flat_map(|item| item.statements).collect(), is_group: true })
+}
+
+fn items(mut tokens: &[TokenTree]) -> Result<Vec<Item>> {
+    let mut items = Vec::new();
+    while !tokens.is_empty() {
+        let mut end = tokens.iter().position(|token| is_punct(token, ';')).unwrap_or(tokens.len());
+        if starts_scan(tokens) {
+            let braces = (0..end).find_map(|at| Some((at + 1, group(&tokens[at], Delimiter::Brace)?)));
+            let usage = "`scan` follows its statement, or comes before several in braces: `scan t { ... }`";
+            let (after, braces) = braces.ok_or_else(|| Error::new(tokens[0].span(), usage))?;
+            items.push(scan_group(&tokens[..after], braces)?);
+            end = after;
+        } else if end > 0 {
+            let (statement, ordered) = Statement::parse(&tokens[..end])?;
+            items.push(Item { ordered, statements: vec![statement], is_group: false });
+        }
+        tokens = &tokens[end.max(1)..];
+    }
+    Ok(items)
+}
+
+impl Comprehension {
+    pub fn new(attributes: Attributes, tokens: &[TokenTree], at: Span) -> Result<Self> {
+        let items = items(&trees(name_runs(stream(tokens))))?;
+        let Some(last) = tokens.last() else {
+            return Err(Error::new(at, "expected a formula, such as `[i] = 2.0 * x[i]` or `sum(x[i] for i)`"));
+        };
+        let has_value = !is_punct(last, ';') && items.last().is_some_and(|item| !item.is_group);
+        Ok(Self { attributes, items, has_value })
     }
 }
 
 impl Parse for Comprehension {
     fn parse(input: ParseStream<'_>) -> Result<Self> {
         let attributes = Attributes::of_call(input.call(Attribute::parse_outer)?)?;
-        let tokens = take_expression(input)?;
-        let Some(last) = tokens.last() else {
-            return Err(Error::new(
-                Span::call_site(),
-                "expected a formula, such as `[i] = 2.0 * x[i]` or `sum(x[i] for i)`",
-            ));
-        };
-        let parts = || tokens.split(|token| is_punct(token, ';')).filter(|part| !part.is_empty());
-        if let Some(first) =
-            parts().map(|part| &part[0]).find(|first| ["for", "while", "loop"].iter().any(|word| is_word(first, word)))
-        {
-            let message = "a loop belongs in braces on the right of a statement; to repeat statements, put the macro \
-                in a Rust loop";
-            return Err(Error::new(first.span(), message));
-        }
-        Ok(Self {
-            attributes,
-            statements: parts().map(Statement::parse).collect::<Result<_>>()?,
-            has_value: !is_punct(last, ';'),
-        })
+        Self::new(attributes, &take_expression(input)?, Span::call_site())
     }
 }

@@ -1,6 +1,7 @@
 //! Tokens to trees that keep their spans.
 
 pub mod attributes;
+pub mod clause;
 pub mod comprehension;
 pub mod explained;
 pub mod hygiene;

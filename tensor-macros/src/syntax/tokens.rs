@@ -10,6 +10,8 @@ use syn::parse::{ParseStream, Parser};
 
 pub const SUBSCRIPTS: &str = "__subscripts";
 pub const OVER: &str = "__over";
+/// The name that stands for `...`.
+pub const RUN: &str = "__run";
 
 pub fn is_word(token: &TokenTree, word: &str) -> bool {
     matches!(token, TokenTree::Ident(ident) if ident == word)
@@ -66,6 +68,23 @@ pub fn regroup(old: &Group, tokens: TokenStream) -> TokenTree {
     let mut group = Group::new(old.delimiter(), tokens);
     group.set_span(old.span());
     group.into()
+}
+
+/// Gives each `...` a name, so that it parses as an index does.
+pub fn name_runs(tokens: TokenStream) -> TokenStream {
+    let (tokens, mut named, mut at) = (trees(tokens), Vec::new(), 0);
+    let is_joint = |token: &TokenTree| matches!(token, TokenTree::Punct(punct) if punct.spacing() == Spacing::Joint);
+    while let Some(token) = tokens.get(at) {
+        let dots = tokens.get(at..at + 3).filter(|dots| dots.iter().all(|own| is_punct(own, '.')));
+        let is_run = dots.is_some_and(|dots| dots[..2].iter().all(is_joint));
+        named.push(match token {
+            _ if is_run => Ident::new(RUN, Span::call_site().located_at(token.span())).into(),
+            TokenTree::Group(group) => regroup(group, name_runs(group.stream())),
+            token => token.clone(),
+        });
+        at += if is_run { 3 } else { 1 };
+    }
+    stream(&named)
 }
 
 /// Wraps lists of subscripts and the insides of reductions in markers.
@@ -170,6 +189,7 @@ pub fn text(tokens: &impl ToTokens) -> String {
                 };
                 text.extend([open, &self::text(&group.stream()), close]);
             }
+            token if is_word(token, RUN) => text.push_str("..."),
             token => text.push_str(&token.to_string()),
         }
     }

@@ -12,8 +12,7 @@ use crate::exec::cpu::body::stream::Types;
 use crate::glue::capture::{ScalarVariable, Source, Variable};
 use crate::glue::ufunc::Lone;
 use crate::ir::program::Program;
-use crate::ir::ranges::{Ranges, Span};
-use crate::ir::view::View;
+use crate::ir::ranges::with_solved;
 use crate::{Dims, Element, Error, Float, Rank, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
 
 /// A `Var`, or a constant operand.
@@ -256,12 +255,10 @@ pub fn lengths<const N: usize>(
     values: Result<[i64; N], Error>,
     shapes: &[&[usize]],
 ) -> Result<Vec<i64>, Error> {
-    let values = values?;
-    let mut spans = vec![Span::default(); program.indices.len()];
-    let operands = smallvec::SmallVec::<[View<'_>; 8]>::from_iter(shapes.iter().copied().map(View::of_shape));
-    Ranges { program, values: &values, operands: &operands, spans: &mut spans }.solve()?;
-    let axes = shapes.iter().copied().flatten().copied();
-    Ok(spans.iter().map(|span| span.len).chain(axes).map(|len| len as i64).collect())
+    with_solved(program, &values?, shapes, |ranges, _| {
+        let axes = ranges.operands.iter().flat_map(|own| own.shape).copied();
+        ranges.spans.iter().map(|span| span.len).chain(axes).map(|len| len as i64).collect()
+    })
 }
 
 /// What a result holds.

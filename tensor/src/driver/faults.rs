@@ -14,6 +14,9 @@ use crate::base::Error;
 /// What the CPU and a device both say of [`FaultKind::TotalOverflow`].
 pub(crate) const TOTAL_OVERFLOWS: &str = "a sum or a product of integers overflows; widen the values with `as`";
 
+/// Likewise of [`FaultKind::Unfinished`].
+pub(crate) const UNFINISHED: &str = "reads a step of its `scan` that has not run";
+
 /// A place in a kernel that can fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum FaultKind {
@@ -23,6 +26,8 @@ pub(crate) enum FaultKind {
     NoCandidate,
     /// A subscript of this access may be outside this axis.
     Outside(&'static str, usize),
+    /// This read of a recurrence may be of a step that has not run.
+    Unfinished(&'static str),
     /// This assignment may write an element twice.
     Collision(&'static str),
 }
@@ -133,6 +138,7 @@ impl FaultLog {
                     "`{text}` is out of bounds: it reaches {position} on axis {axis} of length {len}, {place}"
                 ),
             ),
+            FaultKind::Unfinished(text) => Error::index(operation, format_args!("`{text}` {UNFINISHED}, {place}")),
             FaultKind::Collision(text) => Error::index(
                 operation,
                 format_args!(

@@ -261,9 +261,7 @@ impl<'a> Launch<'a> {
         for (own, dtype) in ranges.program.operands[given..].iter().zip(&types[given..]) {
             list(match own.role {
                 Role::Scalar if runtime.is_none() => next().value.as_mut_ptr().cast(),
-                Role::Scalar | Role::Result => {
-                    next().allocate(runtime, ranges.bytes(own, *dtype), own.is_diagonal())?
-                }
+                Role::Scalar | Role::Result => next().allocate(runtime, ranges.bytes(own, *dtype), own.zeroed)?,
                 _ => std::ptr::null_mut(),
             });
         }

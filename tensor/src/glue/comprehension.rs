@@ -10,6 +10,7 @@ use crate::ir::formula::Formula;
 use crate::ir::problem::Loops;
 use crate::ir::program::Program;
 use crate::ir::ranges::{OPERATION, Ranges, Span};
+use crate::ir::run::{Merging, Run, views};
 use crate::ir::view::View;
 use crate::layout::{R0, Rank};
 use crate::math::Isa;
@@ -19,6 +20,7 @@ use crate::plan::target::Overrides;
 use crate::tensor::Tensor;
 
 /// A program with what its call site supplies.
+#[derive(Clone, Copy)]
 pub struct Call<'a> {
     /// The description.
     pub program: &'static Program,
@@ -112,9 +114,45 @@ impl Call<'_> {
         })
     }
 
+    /// Has `user` take the call with the axes of `...` merged. If that makes several, it has other ranges, which are solved.
+    fn merged<R>(
+        &self,
+        spans: &mut [Span],
+        user: impl FnOnce(&Call<'_>, &mut [Span], bool) -> Result<R, Error>,
+    ) -> Result<(R, Run), Error> {
+        let (merging, Self { program, operands, values, .. }) = (Merging::of(self.program, self.operands)?, *self);
+        let layouts = merging.layouts(program, operands, true);
+        let as_one = &views(operands, &layouts);
+        let value = if merging.is_one_axis() {
+            user(&Call { operands: as_one, ..*self }, spans, false)
+        } else {
+            Ranges { program, values, operands: as_one, spans }.solve()?;
+            let (layouts, (program, mut spans)) =
+                (merging.layouts(program, operands, false), merging.expand(program, spans));
+            user(&Call { program, operands: &views(operands, &layouts), ..*self }, &mut spans, true)
+        };
+        Ok((value?, merging.run))
+    }
+
+    /// [`run`](Self::run), for a program with `...`.
+    ///
+    /// # Safety
+    /// As for that. If a body counts along `...`, the axes of that can be merged in each operand.
+    #[track_caller]
+    pub unsafe fn run_spread(&self, spans: &mut [Span], outcomes: &mut [Outcome]) -> Result<Run, Error> {
+        let location = std::panic::Location::caller();
+        // SAFETY: The views reach the same elements, and a rewritten program has the same bodies and no direct form.
+        let run = |call: &Call<'_>, spans: &mut [Span], solved| unsafe {
+            call.with_launch(spans, solved, |launch, _| launch.run_at(location, outcomes, || ()))
+        };
+        self.merged(spans, run).map(|((), run)| run)
+    }
+
     /// Plans the call, and runs nothing.
     pub fn explain(&self, spans: &mut [Span]) -> Result<Plan, Error> {
-        self.with_launch(spans, false, |launch, _| launch.explain())
+        let explain =
+            |call: &Call<'_>, spans: &mut [Span], solved| call.with_launch(spans, solved, |launch, _| launch.explain());
+        self.merged(spans, explain).map(|own| own.0)
     }
 }
 
@@ -122,7 +160,7 @@ impl Outcome {
     /// # Safety
     /// A call has run, and left here a result with these types and lengths, which have rank `R`.
     #[inline(always)]
-    pub unsafe fn tensor<R: Rank, S, C>(self, shape: &[usize], _: Types<S, C>) -> Tensor<S, R> {
+    pub unsafe fn tensor<R: Rank, S, C>(self, _: R, shape: &[usize], _: Types<S, C>) -> Tensor<S, R> {
         // SAFETY: The call has written every element.
         unsafe { Tensor::from_raw_buffer(self.into_buffer(), shape) }
     }
@@ -133,8 +171,6 @@ impl Outcome {
     #[track_caller]
     pub unsafe fn scalar<S: Copy, C>(self, types: Types<S, C>) -> S {
         // SAFETY: The call has written the element: to a buffer on a device, or else in place.
-        unsafe {
-            if self.buffer.is_some() { self.tensor::<R0, S, C>(&[], types)[[]] } else { *self.value.as_ptr().cast() }
-        }
+        unsafe { if self.buffer.is_some() { self.tensor(R0, &[], types)[[]] } else { *self.value.as_ptr().cast() } }
     }
 }

@@ -36,6 +36,12 @@ pub fn result<M: Monoid<C>, C: Element>(total: &Totals<C, M, 1>) -> C {
     unsafe { totals::result(total, 0) }
 }
 
+/// The zero of a type.
+#[inline(always)]
+pub fn zero<C: Element>() -> C {
+    C::ZERO
+}
+
 /// `&&`, with no branch.
 #[inline(always)]
 pub fn both(left: bool, right: bool) -> bool {

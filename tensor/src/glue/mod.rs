@@ -6,5 +6,6 @@ pub(crate) mod elementwise;
 pub mod host;
 pub mod in_body;
 pub mod operand;
+pub mod run;
 pub mod stage;
 pub mod ufunc;

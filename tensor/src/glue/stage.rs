@@ -4,6 +4,7 @@ use std::any::TypeId;
 use std::marker::PhantomData;
 
 use crate::base::{DType, Element};
+use crate::exec::cpu::body::context::Context;
 use crate::exec::cpu::body::stream::{Each, Put, Same, Types, Update};
 use crate::exec::cpu::body::table::Table;
 use crate::exec::cpu::contract::products::Products;
@@ -59,6 +60,10 @@ pub fn sample<S, C>(_: Types<S, C>) -> C {
 /// Makes an operand's compute type that of a closure's value.
 #[inline]
 pub fn gives<S, C>(_: Types<S, C>, _: impl FnOnce() -> C) {}
+
+/// The same for a closure that is a body, and is never run.
+#[inline]
+pub fn would_give<S, C>(_: Types<S, C>, _: impl FnOnce(&Context) -> C) {}
 
 /// The reduction of an operand's compute type by `M`.
 #[inline]

@@ -1,7 +1,7 @@
 //! What can stop a kernel that has started.
 
 use crate::base::Error;
-use crate::driver::faults::TOTAL_OVERFLOWS;
+use crate::driver::faults::{TOTAL_OVERFLOWS, UNFINISHED};
 
 /// Why a kernel stopped.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +16,8 @@ pub enum Fault {
     NoCandidate,
     /// A subscript was outside its axis.
     Outside(Miss),
+    /// This read of a recurrence is of a step that has not run.
+    Unfinished(&'static str),
     /// An assignment would write an operand's element twice: the one at this byte offset.
     Repeated { text: &'static str, operand: usize, offset: isize },
     /// A buffer of this many bytes was refused.
@@ -36,6 +38,7 @@ impl Fault {
             Self::Outside(Miss { text, position, .. }) => {
                 Error::index(operation, format_args!("`{text}` is out of bounds at {position}"))
             }
+            Self::Unfinished(text) => Error::index(operation, format_args!("`{text}` {UNFINISHED}")),
             Self::Repeated { text, .. } => Error::index(operation, format_args!("`{text}` writes an element twice")),
             Self::OutOfMemory(bytes) => Error::OutOfMemory { bytes },
         }

@@ -41,6 +41,8 @@ pub enum Op {
         finds: bool,
     },
 
+    /// A fault unless its argument holds, which says that this read of a recurrence is of a step that has run.
+    Finished(&'static str),
     /// A function of the device's library, for the type of the first argument.
     Method(&'static str),
     And,

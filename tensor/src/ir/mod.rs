@@ -6,10 +6,12 @@
 
 pub(crate) mod boundary;
 pub(crate) mod collisions;
+mod conditions;
 pub(crate) mod fault;
 pub mod formula;
 pub(crate) mod nest;
 pub(crate) mod problem;
 pub mod program;
 pub(crate) mod ranges;
+pub(crate) mod run;
 pub(crate) mod view;

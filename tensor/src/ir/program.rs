@@ -16,12 +16,26 @@ pub struct Program {
     pub indices: &'static [Index],
     /// The statements, in order.
     pub statements: &'static [Statement],
-    /// The stages of all the statements, in order.
+    /// What has to hold once every range is known, unless one of these indices has an empty one.
+    pub conditions: &'static [(&'static [usize], Condition)],
+    /// What runs, in order.
+    pub units: &'static [Unit],
+    /// The recurrences.
+    pub recurrences: &'static [Recurrence],
+    /// The stages of all the units, in order.
     pub stages: &'static [Stage],
 }
 
+impl Program {
+    /// The stages in each step of a recurrence.
+    pub(crate) fn steps(&self, recurrence: usize) -> impl Iterator<Item = &'static Stage> + Clone {
+        let (stages, units) = (self.stages, self.units.iter().filter(move |unit| unit.recurrence == Some(recurrence)));
+        units.flat_map(move |unit| &stages[unit.stages.clone()])
+    }
+}
+
 /// A tensor that a program reads or writes.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Operand {
     /// As the user wrote it.
     pub name: &'static str,
@@ -29,12 +43,20 @@ pub struct Operand {
     pub role: Role,
     /// Unless it is borrowed, the index whose range each axis covers.
     pub axes: &'static [usize],
+    /// The axes that are `...`.
+    pub runs: &'static [usize],
+    /// Whether its tensor has just one axis for each of those.
+    pub is_flat: bool,
+    /// Whether it starts as zeros: only its diagonal is written, or a recurrence may load what it has yet to write.
+    pub zeroed: bool,
+    /// The axis that is outermost in memory. The others are in row-major order.
+    pub outermost: usize,
     /// What it holds, if that is a subscript of this kind.
     pub quotient: Option<Quotient>,
 }
 
 /// `rest + scale * ((index + shift) / divisor)`.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Quotient {
     /// The index that is divided.
     pub index: usize,
@@ -48,14 +70,6 @@ pub struct Quotient {
     pub scale: Number,
     /// The other terms.
     pub rest: Affine,
-}
-
-impl Operand {
-    /// Whether only its diagonal is written, so that the rest has to be zeroed.
-    #[inline]
-    pub(crate) fn is_diagonal(&self) -> bool {
-        (1..self.axes.len()).any(|axis| self.axes[..axis].contains(&self.axes[axis]))
-    }
 }
 
 /// Who owns an operand.
@@ -76,7 +90,7 @@ pub enum Role {
 }
 
 /// An index.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Index {
     /// As the user wrote it.
     pub name: &'static str,
@@ -85,11 +99,11 @@ pub struct Index {
 }
 
 /// Where an index's range comes from.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum IndexRange {
-    /// From 0, for as long as the operands allow. It stands alone on these axes, each given as an operand and a
+    /// From this start, for as long as the operands allow. It stands alone on these axes, each given as an operand and a
     /// position, and perhaps on others that are sure to be as long.
-    Inferred(&'static [(usize, usize)]),
+    Inferred(Number, &'static [(usize, usize)]),
     /// The start, and the end, which is excluded.
     Given(Number, Number),
     /// From 0 to the largest value of a function of earlier indices: the hull of a varying range.
@@ -108,7 +122,7 @@ pub enum Number {
 }
 
 /// `offset + Σ coefficient · index`.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Affine {
     /// Each index, once, with its coefficient.
     pub terms: &'static [(usize, Number)],
@@ -131,7 +145,7 @@ impl Affine {
 }
 
 /// Where a subscript's value comes from.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Position {
     /// From the indices.
     Affine(Affine),
@@ -140,7 +154,7 @@ pub enum Position {
 }
 
 /// One subscript of an access.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Subscript {
     /// Its value.
     pub position: Position,
@@ -163,7 +177,7 @@ impl Subscript {
 }
 
 /// `operand[subscripts]`.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Access {
     /// As the user wrote it.
     pub text: &'static str,
@@ -194,8 +208,62 @@ pub struct Statement {
     pub indices: std::ops::Range<usize>,
     /// Its affine subscripts that inference does not keep inside their axes.
     pub checks: &'static [Check],
+}
+
+/// A statement, or a part that a recurrence stores first, which runs as its direct forms or as its stages.
+#[derive(Clone, Debug)]
+pub struct Unit {
+    /// The indices of its statement.
+    pub indices: std::ops::Range<usize>,
     /// Its stages.
     pub stages: std::ops::Range<usize>,
+    /// The recurrence that runs it in each step. Its stages do not run over the ordered indices, which have one value.
+    pub recurrence: Option<usize>,
+}
+
+/// Units that run once for each combination of some ordered indices.
+#[derive(Debug)]
+pub struct Recurrence {
+    /// Outermost first, each with whether it counts down.
+    pub ordered: &'static [(usize, bool)],
+    /// If it has a direct form as a whole, the parts of one step.
+    pub direct: &'static [Part],
+    /// That form in strips: the operands that it needs to be dense, as [`Lanewise`] has them, and its parts.
+    pub strips: Option<(&'static [(usize, usize)], &'static [Part])>,
+    /// If the last two ordered indices can run as a wavefront, how far each row is behind the last. Otherwise zero.
+    pub skew: usize,
+}
+
+/// Something that the ranges have to show.
+#[derive(Debug)]
+pub enum Condition {
+    /// A subscript stays inside what a recurrence makes.
+    Inside(Check),
+    /// An axis of what a recurrence makes is as long as an index that stands alone there.
+    Matches {
+        /// The index.
+        index: usize,
+        /// The tensor.
+        operand: usize,
+        /// The axis.
+        axis: usize,
+    },
+    /// A recurrence reads a step that has run.
+    Earlier {
+        /// The access, as the user wrote it.
+        read: &'static str,
+        /// It is positive if so.
+        distance: Affine,
+    },
+    /// A statement reads its destination only where it does not write.
+    Apart {
+        /// The access that reads, as the user wrote it.
+        read: &'static str,
+        /// The one that writes.
+        write: &'static str,
+        /// Their subscripts along some axes. Along one, they never have the same value.
+        axes: &'static [[Affine; 2]],
+    },
 }
 
 /// A subscript that is checked before anything runs.
@@ -231,7 +299,7 @@ pub struct Part {
 }
 
 /// The variant of a direct form whose short loops are unrolled.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Unrolled {
     /// The indices that it needs to start at zero, and to have one length.
     pub indices: &'static [usize],
@@ -243,7 +311,7 @@ pub struct Unrolled {
 }
 
 /// The variant of a direct form that runs an index in strips, with a loop over their lanes innermost.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Lanewise {
     /// The index.
     pub index: usize,
@@ -256,7 +324,7 @@ pub struct Lanewise {
 }
 
 /// One loop nest: `store = reduce(body(loads))`, at every point of a box of indices.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Stage {
     /// What it computes, for `explain!` and for errors.
     pub text: &'static str,
@@ -283,7 +351,7 @@ pub struct Stage {
 }
 
 /// An argument of a stage's body.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub enum Load {
     /// An element. The body reports reaching the `n`th conditional one with `Context::reach(n)`.
     Element(Access),
@@ -302,6 +370,8 @@ pub enum StageKind {
     Map,
     /// Like `Map`, where only the sizes can show that no element is stored twice.
     CheckedMap,
+    /// Each is the same, so an element may be stored twice, though not by two threads of the CPU.
+    Fill,
     /// A `Map` that only assigns or adds the previous stage's values, and may be skipped
     /// if that stage can write to the destination itself.
     Forward {

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::fault::{Fault, Miss};
 use super::program::Operand;
 use super::program::{Affine, Check, IndexRange, Number, Program, Role, Stage, Statement};
+use super::run::{Merging, Run, views};
 use super::view::View;
 use crate::base::DType;
 use crate::base::{Error, Mode};
@@ -50,6 +51,20 @@ pub(crate) struct Ranges<'a> {
     pub operands: &'a [View<'a>],
     /// The range of each index, once they are [solved](Self::solve).
     pub spans: &'a mut [Span],
+}
+
+/// Solves a program's ranges from shapes alone, and has `user` take them, with the axes that `...` stands for.
+pub(crate) fn with_solved<V>(
+    program: &'static Program,
+    values: &[i64],
+    shapes: &[&[usize]],
+    user: impl FnOnce(Ranges<'_>, Run) -> V,
+) -> Result<V, Error> {
+    let given = SmallVec::<[View<'_>; 8]>::from_iter(shapes.iter().copied().map(View::of_shape));
+    let (merging, mut spans) = (Merging::of(program, &given)?, vec![Span::default(); program.indices.len()]);
+    let layouts = merging.layouts(program, &given, true);
+    let mut ranges = Ranges { program, values, operands: &views(&given, &layouts), spans: &mut spans };
+    ranges.solve().map(|()| user(ranges, merging.run))
 }
 
 /// Whether a loop nest may have that many positions.
@@ -126,7 +141,7 @@ impl Ranges<'_> {
             self.solve_statement(statement)?;
             statement.checks.iter().try_for_each(|check| self.check(check))?;
         }
-        Ok(())
+        if self.program.conditions.is_empty() { Ok(()) } else { self.check_conditions() }
     }
 
     #[inline]
@@ -139,19 +154,19 @@ impl Ranges<'_> {
                     return Err(counted_from_the_end(indices[index].name, self.value(start), end));
                 }
                 IndexRange::Given(start, end) => self.fix(index, self.value(start).into(), self.value(end).into())?,
-                IndexRange::Inferred(_) => open |= 1 << (index - first),
+                IndexRange::Inferred(..) => open |= 1 << (index - first),
                 IndexRange::Hull(_) | IndexRange::Varying => {}
             }
         }
         // The first round takes the axes where an index stands alone; each later one, what the subscripts allow.
         let inferred = open;
         for index in statement.indices.clone() {
-            if let IndexRange::Inferred([head, rest @ ..]) = indices[index].range {
+            if let IndexRange::Inferred(_, [head, rest @ ..]) = indices[index].range {
                 let len = self.offer(statement, index, inferred, *head);
                 if let Some(&other) = rest.iter().find(|&&other| self.offer(statement, index, inferred, other) != len) {
                     return Err(self.disagreement(statement, index, inferred, [*head, other]));
                 }
-                self.fix(index, 0, len)?;
+                self.fix(index, self.start(index), len)?;
                 open &= !(1 << (index - first));
             }
         }
@@ -159,7 +174,7 @@ impl Ranges<'_> {
             let before = open;
             for index in statement.indices.clone().filter(|index| before >> (index - first) & 1 == 1) {
                 if let Some(len) = self.tightest(statement, index, before, None) {
-                    self.fix(index, 0, len)?;
+                    self.fix(index, self.start(index), len)?;
                     open &= !(1 << (index - first));
                 }
             }
@@ -185,17 +200,27 @@ impl Ranges<'_> {
         Ok(())
     }
 
-    /// The length that an index gets from an axis where it stands alone.
+    /// The start of an inferred range.
+    #[inline(always)]
+    fn start(&self, index: usize) -> i128 {
+        if let IndexRange::Inferred(start, _) = self.program.indices[index].range {
+            self.value(start).into()
+        } else {
+            0
+        }
+    }
+
+    /// The end that an index gets from an axis where it stands alone.
     #[inline(always)]
     fn offer(&self, statement: &Statement, index: usize, open: u64, (operand, axis): (usize, usize)) -> i128 {
-        let whole = self.axis(operand, axis).end().max(0).into();
+        let whole = i128::from(self.axis(operand, axis).end()).max(self.start(index));
         if statement.checks.is_empty() {
             return whole;
         }
         self.tightest(statement, index, open, Some((operand, axis))).map_or(whole, |len| len.min(whole))
     }
 
-    /// The longest range of `index` that the subscripts with no other index open allow, on one axis or all.
+    /// The furthest end of `index` that the subscripts with no other index open allow, on one axis or all.
     #[inline]
     fn tightest(&self, statement: &Statement, index: usize, open: u64, only: Option<(usize, usize)>) -> Option<i128> {
         let is_wanted = |check: &&Check| {
@@ -208,7 +233,9 @@ impl Ranges<'_> {
 
     #[inline(never)]
     fn room(&self, statement: &Statement, check: &Check, index: usize, open: u64) -> Option<i128> {
-        let is_open = |other: usize| other != index && open >> (other - statement.indices.start) & 1 == 1;
+        let is_open = |other: usize| {
+            other != index && other.checked_sub(statement.indices.start).is_some_and(|bit| open >> bit & 1 == 1)
+        };
         let Check { operand, axis, ref affine, .. } = *check;
         let coefficient = self.value(affine.terms.iter().find(|term| term.0 == index)?.1);
         if coefficient == 0 || affine.bare().is_some() || affine.terms.iter().any(|term| is_open(term.0)) {
@@ -221,15 +248,13 @@ impl Ranges<'_> {
         } else {
             low.saturating_sub(span.start as i128)
         };
-        Some(match coefficient.unsigned_abs() {
-            _ if room < 0 => 0,
-            1 => room.saturating_add(1),
-            step => room / i128::from(step) + 1,
-        })
+        let last =
+            if coefficient.unsigned_abs() == 1 { room } else { room.div_euclid(coefficient.unsigned_abs().into()) };
+        Some(last.saturating_add(1).max(self.start(index)))
     }
 
     #[inline]
-    fn check(&self, check: &Check) -> Result<(), Error> {
+    pub(super) fn check(&self, check: &Check) -> Result<(), Error> {
         let ((low, high), span) =
             (self.extremes(&check.affine, self.spans, None), self.axis(check.operand, check.axis));
         let fits = match check.mode {
@@ -317,7 +342,14 @@ impl Ranges<'_> {
     }
 
     pub fn describe(&self, operand: usize) -> String {
-        format!("`{}` (shape {:?})", self.program.operands[operand].name, self.shape(operand))
+        let own = &self.program.operands[operand];
+        let len =
+            |(axis, len): (usize, usize)| if own.runs.contains(&axis) { "...".to_owned() } else { len.to_string() };
+        format!(
+            "`{}` (shape [{}])",
+            own.name,
+            Vec::from_iter(self.shape(operand).into_iter().enumerate().map(len)).join(", ")
+        )
     }
 }
 

@@ -33,6 +33,8 @@ pub(crate) struct Temporary {
     pub bytes: usize,
     /// Whether it has to start as zeros.
     pub zeroed: bool,
+    /// Where its first element would be, in bytes from its memory, if that has only a recurrence's last steps.
+    pub shift: isize,
 }
 
 /// The temporaries that exist together. The CPU carves them from one buffer, in order.
@@ -44,7 +46,7 @@ impl Arena {
     pub fn add(&mut self, operand: usize, bytes: usize, zeroed: bool) {
         match self.0.iter_mut().find(|own| own.operand == operand) {
             Some(own) => own.bytes = own.bytes.max(bytes),
-            None => self.0.push(Temporary { operand, bytes, zeroed }),
+            None => self.0.push(Temporary { operand, bytes, zeroed, shift: 0 }),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use smallvec::SmallVec;
 
+use super::Planner;
 use super::buffer::Buffer;
 use super::schedule::LoopAxis;
 use crate::base::{DType, Mode};
@@ -50,26 +51,31 @@ pub(super) struct Binder<'a> {
     /// Each index's range in the first of those chunks, and in all together.
     pub spans: Vec<Span>,
     hulls: Vec<Span>,
-    loops: &'a [LoopAxis],
+    loops: Vec<LoopAxis>,
 }
 
-impl<'a> Binder<'a> {
-    pub fn whole(ranges: &'a Ranges<'a>) -> Self {
-        Self::chunk(ranges, &[], &[])
+impl Planner<'_> {
+    /// The binder for all of the ranges, or of the current step.
+    pub(super) fn whole<'a>(&self, ranges: &'a Ranges<'a>) -> Binder<'a> {
+        self.chunk(ranges, &[], &[])
     }
 
-    /// For the chunks that cover some positions along each axis of a loop.
-    pub fn chunk(ranges: &'a Ranges<'a>, loops: &'a [LoopAxis], covered: &[Range<usize>]) -> Self {
-        let (mut spans, mut hulls) = (ranges.spans.to_vec(), ranges.spans.to_vec());
-        for (axis, covered) in loops.iter().zip(covered) {
+    /// That for the chunks that cover some positions along each axis of a loop.
+    pub(super) fn chunk<'a>(&self, ranges: &'a Ranges<'a>, axes: &[LoopAxis], covered: &[Range<usize>]) -> Binder<'a> {
+        let (mut spans, mut hulls, loops) =
+            (ranges.spans.to_vec(), ranges.spans.to_vec(), [&self.serial, axes].concat());
+        let steps = self.serial.iter().map(|axis| axis.first..axis.first + axis.len);
+        for (axis, covered) in loops.iter().zip(steps.chain(covered.iter().cloned())) {
             for &index in &axis.indices {
                 hulls[index] = Span { start: ranges.spans[index].start + covered.start as i64, len: covered.len() };
                 spans[index] = Span { len: covered.len().min(axis.chunk), ..hulls[index] };
             }
         }
-        Self { ranges, spans, hulls, loops }
+        Binder { ranges, spans, hulls, loops }
     }
+}
 
+impl Binder<'_> {
     /// The number of combinations of some indices in a chunk.
     pub fn volume(&self, indices: &[usize]) -> usize {
         indices.iter().fold(1, |volume, &index| volume.saturating_mul(self.spans[index].len))
@@ -112,7 +118,7 @@ impl<'a> Binder<'a> {
                 }
                 Load::Index(index) => {
                     let form = nest.push_port(Flow::Index, Source::Index, size_of::<i64>(), |_| 0).form;
-                    self.add(&mut nest, form, axis_of(order, index), index, 1);
+                    self.add(&mut nest, form, place_of(order, index), index, 1);
                 }
                 Load::Bounds(index) => _ = nest.push_port(Flow::Fixed, Source::Bounds(index), 0, |_| 0),
                 Load::Table(operand) => _ = nest.push_port(Flow::Fixed, Source::Table(operand), 0, |_| 0),
@@ -144,7 +150,7 @@ impl<'a> Binder<'a> {
         for (axis, (subscript, &Extent { span, stride })) in access.subscripts.iter().zip(&buffer.axes).enumerate() {
             let (edge_form, table) = match &subscript.position {
                 _ if let Some(index) = subscript.bare().filter(|_| buffer.is_chunked(axis)) => {
-                    self.bare(nest, form, axis_of(order, index), index, buffer, axis);
+                    self.bare(nest, form, place_of(order, index), index, buffer, axis);
                     continue;
                 }
                 Position::Affine(affine) => {
@@ -160,7 +166,7 @@ impl<'a> Binder<'a> {
                 &Position::Gathered(table) => {
                     let edge_form = nest.push_form(0, |_| 0);
                     for (axis, &index) in self.ranges.program.operands[table].axes.iter().enumerate() {
-                        self.bare(nest, edge_form, axis_of(order, index), index, &buffers[table], axis);
+                        self.bare(nest, edge_form, place_of(order, index), index, &buffers[table], axis);
                     }
                     (edge_form, Some(table))
                 }
@@ -173,17 +179,17 @@ impl<'a> Binder<'a> {
         (port.edges, port.guard, port.fill) = (first_edge..nest.edges.len(), guard.filter(|_| may_miss), access.fill);
     }
 
-    /// Adds `scale * index` to a form, where the index is the nest's `along`th axis.
-    fn add(&self, nest: &mut Nest, form: usize, along: usize, index: usize, scale: isize) {
+    /// Adds `scale * index` to a form, where the index is the nest's `along`th axis, unless it is ordered.
+    fn add(&self, nest: &mut Nest, form: usize, along: Option<usize>, index: usize, scale: isize) {
         let add = |sum: &mut isize, times: isize| *sum = sum.wrapping_add(scale.wrapping_mul(times));
         add(&mut nest.origin[form], self.spans[index].start as isize);
-        add(&mut nest.axes[along].steps[form], (self.spans[index].len > 1).into());
+        along.inspect(|&axis| add(&mut nest.axes[axis].steps[form], (self.spans[index].len > 1).into()));
         self.each_chunking(nest, index, |outer, chunk| add(&mut outer.steps[form], chunk));
     }
 
     /// Visits each loop around a nest that moves it along an index, with the length of its chunks.
     pub fn each_chunking(&self, nest: &mut Nest, index: usize, mut visit: impl FnMut(&mut Axis, isize)) {
-        for (outer, own) in nest.outer.iter_mut().zip(self.loops) {
+        for (outer, own) in nest.outer.iter_mut().zip(&self.loops) {
             if own.indices.contains(&index) && outer.len > 1 {
                 visit(outer, own.chunk as isize);
             }
@@ -191,10 +197,10 @@ impl<'a> Binder<'a> {
     }
 
     /// Adds the offset along an axis of a buffer, which holds the index's range or its current chunk.
-    fn bare(&self, nest: &mut Nest, form: usize, along: usize, index: usize, buffer: &Buffer, axis: usize) {
+    fn bare(&self, nest: &mut Nest, form: usize, along: Option<usize>, index: usize, buffer: &Buffer, axis: usize) {
         let Extent { span, stride } = buffer.axes[axis];
         if buffer.is_chunked(axis) {
-            nest.axes[along].steps[form] += stride;
+            along.inspect(|&axis| nest.axes[axis].steps[form] += stride);
         } else {
             self.add(nest, form, along, index, stride);
             nest.origin[form] = nest.origin[form].wrapping_sub(stride.wrapping_mul(span.start as isize));
@@ -207,7 +213,7 @@ impl<'a> Binder<'a> {
         nest.origin[form] = nest.origin[form].wrapping_add(offset.wrapping_mul(scale));
         for &(index, coefficient) in affine.terms {
             let scale = scale.wrapping_mul(self.ranges.value(coefficient) as isize);
-            self.add(nest, form, axis_of(order, index), index, scale);
+            self.add(nest, form, place_of(order, index), index, scale);
         }
     }
 
@@ -241,7 +247,7 @@ impl<'a> Binder<'a> {
             let step = |axis: usize| if part.is_chunked(axis) { 0 } else { buffer.axes[axis].stride };
             let form = nest.push_port(flow, Source::Elements(buffer.operand), buffer.dtype.size(), step).form;
             for (axis, subscript) in store.subscripts.iter().enumerate().filter(|(axis, _)| part.is_chunked(*axis)) {
-                self.bare(&mut nest, form, axis, subscript.bare().expect("an index covers it"), buffer, axis);
+                self.bare(&mut nest, form, Some(axis), subscript.bare().expect("an index covers it"), buffer, axis);
             }
         }
         nest
@@ -303,6 +309,10 @@ pub(super) fn axis_order(stage: &Stage) -> SmallVec<[usize; 16]> {
     stage.indices().rev().collect()
 }
 
+fn place_of(order: &[usize], index: usize) -> Option<usize> {
+    order.iter().position(|&other| other == index)
+}
+
 pub(super) fn axis_of(order: &[usize], index: usize) -> usize {
-    order.iter().position(|&other| other == index).expect("a stage loops over the indices of its accesses")
+    place_of(order, index).expect("a stage loops over it")
 }

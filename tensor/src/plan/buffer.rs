@@ -16,6 +16,12 @@ pub(crate) struct Buffer {
     pub chunked: u64,
 }
 
+/// The axis that has this place in memory, where all are in order but one, which comes first.
+#[inline(always)]
+pub(crate) fn axis_at(place: usize, outermost: usize) -> usize {
+    if place == 0 { outermost } else { place - usize::from(place <= outermost) }
+}
+
 impl Buffer {
     /// That many dense elements.
     pub fn flat(operand: usize, dtype: DType, len: usize) -> Self {
@@ -30,14 +36,19 @@ impl Buffer {
             (0..ranges.rank(operand)).map(|axis| Extent { span: ranges.axis(operand, axis), stride: stride(axis) });
         let mut buffer = Self { operand, dtype, axes: axes.collect(), chunked: 0 };
         if strides.is_none() {
-            buffer.pack();
+            buffer.pack_around(ranges.program.operands[operand].outermost);
         }
         buffer
     }
 
     /// Lays it out densely, in row-major order.
     pub fn pack(&mut self) {
-        self.axes.iter_mut().rev().fold(self.dtype.size(), |stride, extent| {
+        self.pack_around(0);
+    }
+
+    fn pack_around(&mut self, outermost: usize) {
+        (0..self.axes.len()).rev().fold(self.dtype.size(), |stride, place| {
+            let extent = &mut self.axes[axis_at(place, outermost)];
             extent.stride = stride as isize;
             stride.saturating_mul(extent.span.len)
         });

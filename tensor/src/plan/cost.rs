@@ -38,7 +38,7 @@ const LOOP: f64 = 6.0;
 const LANES: f64 = 25.0;
 const ROW: f64 = 60.0;
 const PIECE: f64 = 250.0;
-const BLOCK: f64 = 1000.0;
+pub(super) const BLOCK: f64 = 1000.0;
 
 /// The work, as threads count it, of running a body of this `cost` over a nest.
 pub(crate) fn map_work(nest: &Nest, cost: usize) -> usize {
@@ -89,9 +89,10 @@ pub(crate) fn is_small_program(ranges: &Ranges<'_>, types: &[DType], overrides: 
     };
     let mut room = SMALL * program.statements.len() * if program.indices.iter().any(is_computed) { 2 } else { 1 };
     overrides.strategy.is_none()
+        && program.recurrences.is_empty()
         && program.operands.len() <= SMALL_OPERANDS
         && program.indices.iter().zip(&*ranges.spans).all(is_short)
-        && program.statements.iter().all(|statement| !program.stages[statement.stages.end - 1].direct.is_empty())
+        && program.units.iter().all(|unit| !program.stages[unit.stages.end - 1].direct.is_empty())
         && program.stages.iter().all(|stage| {
             let fits = |part: &Part| {
                 let (volume, stored) = (ranges.volume(part.loops.iter().copied()), types[stage.store.operand]);
@@ -103,12 +104,19 @@ pub(crate) fn is_small_program(ranges: &Ranges<'_>, types: &[DType], overrides: 
         })
 }
 
-/// The scalar instructions of a variant of the direct form that ends in a stage.
-pub(super) fn direct(ranges: &Ranges<'_>, buffers: &[Buffer], root: &Stage, variant: Variant) -> f64 {
+/// The scalar instructions of a variant of the direct form that ends in a `root`, or of a recurrence's step.
+pub(super) fn direct(
+    ranges: &Ranges<'_>,
+    buffers: &[Buffer],
+    parts: &[Part],
+    root: Option<&Stage>,
+    variant: Variant,
+) -> f64 {
     let part = |&Part { stage, loops, cost, thinning, vectorises }: &Part| {
         let (stage, Some(&inner)) = (&ranges.program.stages[stage], loops.last()) else { return cost as f64 };
         let len = ranges.spans[inner].len;
-        let is_lane = variant == Variant::Lanewise && root.lanewise.as_ref().is_some_and(|own| own.index == inner);
+        let is_lane = variant == Variant::Lanewise
+            && root.map_or(stage.kept.contains(&inner), |root| root.lanewise.is_some_and(|own| own.index == inner));
         // A long loop that takes a cache line at each step waits for it. A strip that reduces comes back to its lines.
         let near = if is_lane && !stage.reduced.is_empty() { 1024 } else { 64 };
         let is_far = |access: &&Access| {
@@ -122,8 +130,8 @@ pub(super) fn direct(ranges: &Ranges<'_>, buffers: &[Buffer], root: &Stage, vari
         let far = if len < 256 { 0 } else { stage.reads().chain([&stage.store]).filter(is_far).count() };
         let volume = loops.iter().map(|&index| ranges.spans[index].len as f64).product::<f64>() / thinning as f64;
         let cost = if stage.cost >= LOOPS { cost.saturating_sub(stage.cost) + 64 } else { cost };
-        let is_short =
-            variant != Variant::Plain && root.unrolled.as_ref().is_some_and(|own| own.indices.contains(&inner));
+        let is_short = variant != Variant::Plain
+            && root.and_then(|root| root.unrolled).is_some_and(|own| own.indices.contains(&inner));
         volume
             * match () {
                 // What is left over from whole vectors is run a lane at a time.
@@ -141,7 +149,7 @@ pub(super) fn direct(ranges: &Ranges<'_>, buffers: &[Buffer], root: &Stage, vari
                 () => (cost + 8 * far) as f64 + LOOP / len as f64,
             }
     };
-    variant.parts(root).iter().map(part).sum()
+    parts.iter().map(part).sum()
 }
 
 /// The same for planned steps. The first block of each is left out, as [`SMALL`] stands for that.

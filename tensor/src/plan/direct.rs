@@ -15,6 +15,8 @@ use crate::ir::ranges::Span;
 
 /// The most lanes in a strip.
 pub const STRIP: usize = 128;
+/// The rows that a wavefront runs together.
+pub(crate) const BAND: usize = 6;
 /// The most values that a scatter adds plainly to a row.
 pub(crate) const RUN: u32 = 64;
 /// The most bytes that it may hold in copies of halves, and those for each.
@@ -41,6 +43,8 @@ pub(crate) enum Variant {
     Unrolled(usize),
     /// The one that runs strips of an index as vectors.
     Lanewise,
+    /// The one of a recurrence that takes a step in each of a few rows in turn.
+    Wavefront,
 }
 
 /// How a scatter keeps its sums of floats accurate.
@@ -85,7 +89,7 @@ impl Variant {
 }
 
 /// Whether each operand's last axes, that many, have this length, and they and the axis before them are dense.
-fn are_packed(buffers: &[Buffer], packed: &[(usize, usize)], len: usize) -> bool {
+pub(super) fn are_packed(buffers: &[Buffer], packed: &[(usize, usize)], len: usize) -> bool {
     packed.iter().all(|&(operand, count)| {
         let Buffer { axes, dtype, .. } = &buffers[operand];
         axes.iter().rev().take(count + 1).zip(0..).all(|(axis, back)| {
@@ -115,7 +119,7 @@ impl Planner<'_> {
         let root = &binder.ranges.program.stages[number];
         let mut plans = self.variants(binder, root).filter_map(|variant| {
             let (own, care) = self.care(binder, number, variant)?;
-            Some((own, cost::direct(binder.ranges, &self.buffers, root, variant) + care))
+            Some((own, cost::direct(binder.ranges, &self.buffers, variant.parts(root), Some(root), variant) + care))
         });
         if self.target.overrides.strategy.is_some() { plans.next() } else { plans.min_by(|a, b| a.1.total_cmp(&b.1)) }
     }
@@ -181,7 +185,9 @@ impl Planner<'_> {
             .iter()
             .copied()
             .filter(|&index| stage.kept.contains(&index) && !is_fixed(index));
-        let apart = loops.filter(|&index| stage.kind != StageKind::Scatter || binder.separates(&stage.store, index));
+        let apart = loops.filter(|&index| {
+            !matches!(stage.kind, StageKind::Scatter | StageKind::Fill) || binder.separates(&stage.store, index)
+        });
         let unit = |index: usize| if lane.is_some_and(|own| own.index == index) { STRIP / 2 } else { 1 };
         let tasks = |&index: &usize| binder.spans[index].len.div_ceil(unit(index)).min(4 * threads);
         let index = apart.rev().max_by_key(tasks).filter(|_| threads > 1);

@@ -4,11 +4,11 @@ use std::fmt::{self, Debug, Display, Write};
 
 use super::arena::{Arena, Temporary};
 use super::bind::axis_order;
-use super::direct::Variant;
+use super::direct::{DirectLoop, Variant};
 use super::pairing::members;
 use super::schedule::{Label, Method, Run, Schedule, Step, Uses};
 use crate::base::Error;
-use crate::ir::nest::Nest;
+use crate::ir::nest::{AxisKind, Nest};
 use crate::ir::problem::{Loops, Problem};
 use crate::ir::program::{Index, IndexRange};
 use crate::ir::ranges::Span;
@@ -28,7 +28,7 @@ pub struct Plan {
 
 impl Plan {
     /// The method of each step, in order: `"direct"`, `"map"`, `"stencil"`, `"gather"`, `"reduce"`, `"dot"`,
-    /// `"strips"`, `"tile"`, `"window"`, `"gemm"`, `"scatter"` or `"host"`. `"gemm"` is the gemm crate, or cuBLAS.
+    /// `"strips"`, `"tile"`, `"window"`, `"gemm"`, `"scatter"`, `"recurrence"` or `"host"`. `"gemm"` is the gemm crate, or cuBLAS.
     /// On a device it has each launch, and `"rows"` is several steps in one. A later release may choose differently.
     pub fn kernels(&self) -> &[&'static str] {
         &self.kernels
@@ -39,7 +39,7 @@ impl Plan {
         let range = |(index, span): (&Index, &Span)| match index.range {
             IndexRange::Varying => format!("{} in a varying range", index.name),
             IndexRange::Hull(_) => format!("{} in a varying range of up to {}", index.name, span.len),
-            IndexRange::Inferred(_) | IndexRange::Given(..) => {
+            IndexRange::Inferred(..) | IndexRange::Given(..) => {
                 format!("{} in {}..{}", index.name, span.start, span.end())
             }
         };
@@ -117,6 +117,9 @@ impl Printer<'_> {
                 }));
                 match (&own.totals, own.axes.is_empty()) {
                     (Some(_), _) => self.plan.line(format_args!("summed pairwise, in chunks of {chunks}")),
+                    (None, false) if own.axes[0].kind == AxisKind::Serial => {
+                        self.plan.line(format_args!("in order, for {} steps, in chunks of {chunks}", own.axes[0].len))
+                    }
                     (None, false) => self.plan.line(format_args!("fused, in chunks of {chunks}")),
                     (None, true) => {}
                 }
@@ -151,6 +154,15 @@ impl Printer<'_> {
             return Ok(());
         }
         let loops = match (ranges.zip(stage), &run.method) {
+            (Some((ranges, stage)), &Method::Recurrence(own, _)) => {
+                let others = ranges.program.steps(own).filter(|other| !std::ptr::eq(*other, stage));
+                others.for_each(|other| self.plan.line(format_args!("  with: {}", other.text)));
+                let indices = ranges.program.recurrences[own].ordered.iter().map(|own| own.0).chain(stage.indices());
+                list(
+                    indices
+                        .map(|index| format!("{} ({})", ranges.program.indices[index].name, ranges.spans[index].len)),
+                )
+            }
             (Some((ranges, stage)), Method::Direct(plan)) => {
                 let (own, inlined) = plan.variant.parts(stage).split_last().expect("a direct form has its own stage");
                 inlined.iter().for_each(|part| {
@@ -184,10 +196,11 @@ fn detail(method: &Method, nest: &Nest) -> String {
         format!("in blocks of {rows} by {cols}{}", if transposing { " for a transposed operand" } else { "" })
     };
     match method {
-        Method::Direct(own) => match own.variant {
+        Method::Direct(DirectLoop { variant, .. }) | Method::Recurrence(_, variant) => match variant {
             Variant::Plain => "as a plain loop nest".to_owned(),
             Variant::Unrolled(len) => format!("with its loops of {len} unrolled"),
             Variant::Lanewise => "with vectors along its innermost loop".to_owned(),
+            Variant::Wavefront => "as a wavefront".to_owned(),
         },
         Method::Staged(map) => blocks(map.staging.blocking),
         Method::Copy(own) | Method::Identity(own) => blocks(own.blocking),

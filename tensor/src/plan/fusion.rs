@@ -36,6 +36,8 @@ pub(super) struct Job {
     pub store: &'static Access,
     pub epilogue: Epilogue,
     pub is_direct: bool,
+    /// The recurrence that runs it in each step.
+    pub recurrence: Option<usize>,
 }
 
 /// An index of each job of a group.
@@ -73,7 +75,7 @@ impl Job {
     }
 
     /// Its accesses to memory, the destination last.
-    fn accesses(&self, ranges: &Ranges<'_>) -> impl Iterator<Item = &'static Access> {
+    pub fn accesses(&self, ranges: &Ranges<'_>) -> impl Iterator<Item = &'static Access> {
         self.stages(ranges)
             .flat_map(Stage::reads)
             .filter(|read| self.is_stored(ranges, read.operand))
@@ -124,7 +126,9 @@ impl Job {
         let (&Stage { kind, loads, .. }, subscripts) = (self.stage, self.store.subscripts);
         let diagonal = (1..subscripts.len())
             .any(|axis| subscripts[axis].bare().is_some() && subscripts[..axis].contains(&subscripts[axis]));
-        !diagonal && kind != StageKind::CheckedMap && (kind != StageKind::Product || loads.len() == 2 || self.is_direct)
+        !diagonal
+            && !matches!(kind, StageKind::CheckedMap | StageKind::Fill)
+            && (kind != StageKind::Product || loads.len() == 2 || self.is_direct)
     }
 }
 
@@ -229,7 +233,8 @@ impl<'a> Growth<'a> {
             let covered = |(job, &index): (&Job, &usize)| {
                 let size = |access: &Access| {
                     let whole = ranges.shape(access.operand).into_iter().fold(1, usize::saturating_mul);
-                    let indices = indices_of(ranges, access);
+                    let mut indices = indices_of(ranges, access);
+                    indices.retain(|own| job.has_index(ranges, *own));
                     indices.contains(&index).then(|| whole.min(ranges.volume(indices)))
                 };
                 job.accesses(ranges).filter_map(size).max()
@@ -246,7 +251,7 @@ impl<'a> Growth<'a> {
                 let divisors = quotients.filter(|own| common.contains(&own.index)).map(|own| ranges.value(own.divisor));
                 let unit = divisors.filter(|&own| own > 0 && own as usize <= len / 2).max().unwrap_or(1) as usize;
                 let chunk = len.div_ceil(len / least).next_multiple_of(unit).min(len);
-                axes.push(LoopAxis { kind: AxisKind::Parallel, len, chunk, indices: common.clone() });
+                axes.push(LoopAxis::new(AxisKind::Parallel, len, chunk, common.clone()));
                 divided *= len / least;
             }
         }
@@ -269,7 +274,7 @@ pub(super) fn groups(
         let is_large = first.stages(ranges).any(|stage| ranges.volume(stage.indices()) > 2 * CHUNK * scale);
         if is_large && first.is_divisible() && !rest.is_empty() {
             let mut growth = Growth::new(ranges, &jobs[start..]);
-            for _ in rest.iter().take_while(|job| job.is_divisible()) {
+            for _ in rest.iter().take_while(|job| job.is_divisible() && job.recurrence == first.recurrence) {
                 growth.extend();
                 match growth.axes(buffers, CHUNK * scale) {
                     axes if axes.is_empty() => break,
@@ -279,7 +284,12 @@ pub(super) fn groups(
         }
         for operand in jobs[group.jobs.clone()].iter().filter(|_| !group.axes.is_empty()).map(|job| job.store.operand) {
             let mut others = jobs[..start].iter().chain(&jobs[group.jobs.end..]);
-            if matches!(ranges.program.operands[operand].role, Role::Temporary | Role::Lifted | Role::Inlined)
+            let (own, mut ordered) = (
+                &ranges.program.operands[operand],
+                first.recurrence.iter().flat_map(|&own| ranges.program.recurrences[own].ordered),
+            );
+            if matches!(own.role, Role::Temporary | Role::Lifted | Role::Inlined)
+                && !ordered.any(|index| own.axes.contains(&index.0))
                 && !others.any(|job| job.uses(ranges, operand))
                 && !group.chunked.contains(&operand)
             {
@@ -298,4 +308,21 @@ pub(super) fn common_axes(ranges: &Ranges<'_>, jobs: &[Job]) -> Option<Vec<Commo
     let mut growth = Growth::new(ranges, jobs);
     (1..jobs.len()).for_each(|_| growth.extend());
     (jobs.iter().all(Job::is_divisible) && !growth.common.is_empty()).then_some(growth.common)
+}
+
+/// Those of the steps of a recurrence, whose rows are independent from step to step too.
+pub(super) fn lanes(ranges: &Ranges<'_>, jobs: &[Job]) -> Vec<CommonAxis> {
+    let touches = Vec::from_iter(jobs.iter().map(|job| job.touches(ranges)));
+    let stays_in_place = |common: &CommonAxis| {
+        let all = || {
+            touches
+                .iter()
+                .zip(common)
+                .flat_map(|(own, &index)| own.iter().map(move |touch| (touch, touch.axis_of(index))))
+        };
+        all()
+            .filter(|own| own.0.writes)
+            .all(|(written, axis)| all().all(|own| own.0.operand != written.operand || own.1 == axis))
+    };
+    common_axes(ranges, jobs).into_iter().flatten().filter(stays_in_place).collect()
 }

@@ -5,7 +5,8 @@
 //! 1. [`cost`] sends a small call to its direct form. The launch asks that first, and such a call needs no plan.
 //!    [`recent`] keeps its ranges.
 //! 2. [`program`] gives each statement its direct form or its stages, and so recomputes or stores its temporaries.
-//!    [`direct`] chooses among the variants of the first.
+//!    [`direct`] chooses among the variants of the first. [`recurrence`] puts the ordered loops around some, or runs
+//!    them as one direct form, and [`sliding`] keeps only the last steps of what they make.
 //! 3. [`fusion`] finds the stages that can share a loop, so that only a chunk of each temporary exists.
 //!    [`summed`] does that along reduced indices.
 //! 4. [`bind`] turns each stage into a nest, and [`split`] makes two axes of an index that a subscript divides.
@@ -31,8 +32,10 @@ mod interior;
 mod pairing;
 mod program;
 pub(crate) mod recent;
+mod recurrence;
 pub(crate) mod roles;
 pub(crate) mod schedule;
+mod sliding;
 mod split;
 mod summed;
 pub(crate) mod tally;
@@ -44,7 +47,7 @@ use std::mem::{replace, take};
 use self::arena::Arena;
 use self::buffer::Buffer;
 use self::direct::DirectLoop;
-use self::schedule::{Epilogue, Label, Loop, Method, Run, Schedule, Step, Uses};
+use self::schedule::{Epilogue, Label, Loop, LoopAxis, Method, Run, Schedule, Step, Uses};
 use self::target::Target;
 use self::work::Work;
 use crate::base::{DType, Error};
@@ -63,6 +66,8 @@ struct Planner<'a> {
     may_allocate: bool,
     /// A stage that has been left out, as a pair of its factors has too many positions.
     uncountable: Option<usize>,
+    /// The ordered indices, while it plans a step of a recurrence.
+    serial: Vec<LoopAxis>,
     buffers: Vec<Buffer>,
     /// Those of the innermost loop so far.
     steps: Vec<Step>,
@@ -71,9 +76,9 @@ struct Planner<'a> {
 
 /// Plans a call, or says why it cannot run.
 pub(crate) fn plan(problem: &Problem<'_>, target: Target, pool: &dyn Fn() -> usize) -> Result<Schedule, Error> {
-    let (may_allocate, uncountable, buffers, steps, arena) = Default::default();
+    let (may_allocate, uncountable, serial, buffers, steps, arena) = Default::default();
     let mut planner =
-        Planner { problem, target, pool, parallel: true, may_allocate, uncountable, buffers, steps, arena };
+        Planner { problem, target, pool, parallel: true, may_allocate, uncountable, serial, buffers, steps, arena };
     match problem.loops {
         Loops::Program(ranges, types) => planner.program(ranges, types)?,
         Loops::Broadcast(stage) => planner.broadcast(stage),
@@ -128,6 +133,6 @@ impl Planner<'_> {
             return build(self);
         }
         let (steps, arena) = self.apart(build);
-        self.steps.push(Step::Loop(Loop { axes: Vec::new(), arena, threads: 1, bodies: vec![steps], totals: None }));
+        self.steps.push(Step::Loop(Loop { arena, bodies: vec![steps], ..Loop::over(Vec::new()) }));
     }
 }

@@ -15,7 +15,7 @@ use crate::base::{DType, Error};
 use crate::ir::collisions::Writes;
 use crate::ir::nest::{AxisKind, Edge};
 use crate::ir::problem::Task;
-use crate::ir::program::{IndexRange, Program, Role, Stage, StageKind, Statement};
+use crate::ir::program::{IndexRange, Program, Role, Stage, StageKind, Unit};
 use crate::ir::ranges::{OPERATION, Ranges};
 use crate::layout::checked_len;
 
@@ -39,6 +39,13 @@ impl Planner<'_> {
                 ranges.check_volume(stage, stage.indices())?;
             }
         }
+        for (n, own) in ranges.program.recurrences.iter().enumerate() {
+            ranges
+                .program
+                .steps(n)
+                .take(1)
+                .try_for_each(|stage| ranges.check_volume(stage, own.ordered.iter().map(|own| own.0)))?;
+        }
         self.statements(ranges, types)?;
         self.uncountable.map_or(Ok(()), |stage| ranges.check_volume(&stages[stage], stages[stage].indices()))
     }
@@ -53,35 +60,50 @@ impl Planner<'_> {
             self.buffers.push(Buffer::whole(ranges, operand, dtype, borrowed.map(|view| view.strides)));
         }
         self.may_allocate = program.operands.iter().any(|operand| operand.role == Role::Result);
-        for stage in program.stages.iter().filter(|stage| stage.kind == StageKind::CheckedMap) {
+        let once = program
+            .units
+            .iter()
+            .filter(|unit| unit.recurrence.is_none())
+            .flat_map(|unit| &program.stages[unit.stages.clone()]);
+        for stage in once.filter(|stage| stage.kind == StageKind::CheckedMap) {
             self.refuse_collisions(ranges, stage)?;
         }
         if self.target.device.is_some() {
-            let jobs = jobs(ranges, types, &vec![false; program.statements.len()]);
+            let jobs = jobs(ranges, types, &vec![false; program.units.len()]);
             self.launch_program(ranges, &jobs);
             return Ok(());
         }
 
         let is_small = cost::is_small_program(ranges, types, self.target.overrides);
-        let mut direct: Vec<bool> =
-            program.statements.iter().map(|own| is_small || self.direct_wins(ranges, types, own, MARGIN)).collect();
-        loop {
+        let costs = Vec::from_iter(
+            program.units.iter().map(|own| if is_small { Some([0.0, 1.0]) } else { self.costs(ranges, types, own) }),
+        );
+        let wins =
+            |n: usize, times: usize| costs[n].is_some_and(|[direct, staged]| direct < MARGIN * times as f64 * staged);
+        let fused = Vec::from_iter((0..program.recurrences.len()).map(|own| self.fused(ranges, types, own, &costs)));
+        let is_fused = |n: usize| program.units[n].recurrence.is_some_and(|own| fused[own].is_some());
+        let mut direct = Vec::from_iter((0..costs.len()).map(|n| wins(n, 1) || is_fused(n)));
+        let (jobs, groups) = loop {
             let jobs = jobs(ranges, types, &direct);
             let groups =
                 fusion::groups(ranges, &self.buffers, &jobs, 1, |start| self.summed_group(ranges, &jobs, start, 1));
             self.reserve(ranges, &jobs, &groups);
-            let recomputes = |&n: &usize| {
-                let times = self.worth_of_memory(ranges, &program.statements[n]);
-                !direct[n]
-                    && times > 0
-                    && self.direct_wins(ranges, types, &program.statements[n], MARGIN * times as f64)
-            };
-            let Some(statement) = (0..direct.len()).find(recomputes) else {
-                groups.iter().for_each(|group| self.group(ranges, &jobs, group));
-                return Ok(());
-            };
-            direct[statement] = true;
+            let recomputes = |&n: &usize| !direct[n] && wins(n, self.worth_of_memory(ranges, &program.units[n]));
+            match (0..direct.len()).find(recomputes) {
+                Some(unit) => direct[unit] = true,
+                None => break (jobs, groups),
+            }
+        };
+        for groups in groups.chunk_by(|a, b| jobs[a.jobs.start].recurrence == jobs[b.jobs.start].recurrence) {
+            let each = |planner: &mut Self| groups.iter().for_each(|group| planner.group(ranges, &jobs, group));
+            let own = &jobs[groups[0].jobs.start..groups[groups.len() - 1].jobs.end];
+            match own[0].recurrence {
+                Some(recurrence) if let Some(variant) = fused[recurrence] => self.as_one(ranges, own, variant),
+                Some(recurrence) => self.step_by_step(ranges, recurrence, each),
+                None => each(self),
+            }
         }
+        Ok(())
     }
 
     /// Refuses an assignment that can already be seen to write an element twice.
@@ -89,7 +111,7 @@ impl Planner<'_> {
         if stage.store.tables().next().is_some() {
             return Ok(());
         }
-        let (nest, operand) = (Binder::whole(ranges).nest(&self.buffers, stage, &stage.store), stage.store.operand);
+        let (nest, operand) = (self.whole(ranges).nest(&self.buffers, stage, &stage.store), stage.store.operand);
         let writes = Writes { nest: &nest, origin: &nest.origin, position: |_: &Edge, value| value as i64 };
         match writes.repeated(&self.buffers[operand].reach()).map_err(|fault| ranges.error(fault))? {
             None => Ok(()),
@@ -97,33 +119,31 @@ impl Planner<'_> {
         }
     }
 
-    /// Whether a statement's direct form takes less than that many `times` as long as its stages.
-    fn direct_wins(&mut self, ranges: &Ranges<'_>, types: &[DType], statement: &Statement, times: f64) -> bool {
-        let (program, stages) = (ranges.program, &ranges.program.stages[statement.stages.clone()]);
+    /// The costs of a unit's direct form and of its stages, if it can run as the first.
+    fn costs(&mut self, ranges: &Ranges<'_>, types: &[DType], unit: &Unit) -> Option<[f64; 2]> {
+        let (program, stages) = (ranges.program, &ranges.program.stages[unit.stages.clone()]);
         let is_empty =
             |index: usize| ranges.spans[index].len == 0 && !matches!(program.indices[index].range, IndexRange::Varying);
-        if stages[stages.len() - 1].direct.is_empty() || statement.indices.clone().any(is_empty) {
-            return false;
-        }
-        let (binder, roots) =
-            (Binder::whole(ranges), statement.stages.clone().filter(|&n| !program.stages[n].direct.is_empty()));
-        let Some(direct) = roots.map(|n| Some(self.direct_loop(&binder, n)?.1)).sum::<Option<f64>>() else {
-            return false;
-        };
+        let mut indices = unit.indices.clone().chain(stages.iter().flat_map(Stage::indices));
+        (!stages[stages.len() - 1].direct.is_empty() && !indices.any(is_empty)).then_some(())?;
+        let binder = self.in_typical_step(ranges, unit.recurrence, |planner| planner.whole(ranges))?;
+        let roots = unit.stages.clone().filter(|&n| !program.stages[n].direct.is_empty());
+        let direct = roots.map(|n| Some(self.direct_loop(&binder, n)?.1)).sum::<Option<f64>>()?;
         if let Some(strategy) = self.target.overrides.strategy {
-            return strategy == Strategy::Direct;
+            return (strategy == Strategy::Direct).then_some([0.0, 1.0]);
         }
         // Threads must not change which form runs, so the stages are weighed without them.
         let (known, parallel) = (self.buffers.len(), replace(&mut self.parallel, false));
-        let own = statement_jobs(ranges, types, statement, false);
+        let own = unit_jobs(ranges, types, unit, false);
         let (steps, _) = self.apart(|planner| own.iter().for_each(|job| planner.job(&binder, job)));
         self.parallel = parallel;
         self.buffers.truncate(known);
-        direct < times * cost::staged(program, &steps)
+        let starts = if unit.recurrence.is_some() { steps.len() as f64 * cost::BLOCK } else { 0.0 };
+        Some([direct, cost::staged(program, &steps) + starts])
     }
 
     /// How many times slower a statement's direct form may be, for doing without the temporaries that its stages store.
-    fn worth_of_memory(&self, ranges: &Ranges<'_>, statement: &Statement) -> usize {
+    fn worth_of_memory(&self, ranges: &Ranges<'_>, statement: &Unit) -> usize {
         let Program { operands, stages, .. } = ranges.program;
         let is_own = |temporary: &&Temporary| {
             operands[temporary.operand].role == Role::Inlined
@@ -150,7 +170,7 @@ impl Planner<'_> {
             let own = &ranges.program.operands[operand];
             let is_chunked = groups.iter().any(|group| group.chunked.contains(&operand));
             if matches!(own.role, Role::Temporary | Role::Lifted | Role::Inlined) && !is_chunked {
-                self.arena.add(operand, self.buffers[operand].bytes(), own.is_diagonal());
+                self.arena.add(operand, self.buffers[operand].bytes(), own.zeroed);
             }
         }
     }
@@ -158,13 +178,12 @@ impl Planner<'_> {
     fn group(&mut self, ranges: &Ranges<'_>, jobs: &[Job], group @ Group { jobs: members, axes, chunked }: &Group) {
         let jobs = &jobs[members.clone()];
         if axes.is_empty() {
-            return jobs.iter().for_each(|job| self.job(&Binder::whole(ranges), job));
+            return jobs.iter().for_each(|job| self.job(&self.whole(ranges), job));
         }
         if axes[0].kind == AxisKind::Reduce {
             return self.summed(ranges, jobs, group);
         }
-        let mut own =
-            Loop { axes: axes.clone(), arena: Arena::default(), threads: 1, bodies: Vec::new(), totals: None };
+        let mut own = Loop::over(axes.clone());
         // With too few chunks for the threads, they share each stage instead.
         let threads = self.threads(jobs.iter().map(|job| job.work(ranges)).fold(0, usize::saturating_add));
         if own.chunks() >= 4 * threads || own.chunks().is_multiple_of(threads) {
@@ -172,7 +191,7 @@ impl Planner<'_> {
         }
         self.parallel = own.threads == 1;
         for covered in Loop::coverage(axes) {
-            let binder = Binder::chunk(ranges, axes, &covered);
+            let binder = self.chunk(ranges, axes, &covered);
             self.hold_chunks(&binder, chunked, &mut own.arena);
             own.bodies.push(self.apart(|planner| jobs.iter().for_each(|job| planner.job(&binder, job))).0);
         }
@@ -194,8 +213,8 @@ impl Planner<'_> {
         let mut work = Work::new(job.number, self.problem.tasks[job.number], nest, stage.cost);
         work.epilogue = job.epilogue;
         work.start = stage.reduced.first().map_or(0, |&index| binder.ranges.spans[index].start);
-        work.distinct =
-            (stage.kind == StageKind::CheckedMap && job.store.tables().next().is_some()).then_some(job.store.text);
+        let varies = job.recurrence.is_some() || job.store.tables().next().is_some();
+        work.distinct = (stage.kind == StageKind::CheckedMap && varies).then_some(job.store.text);
         if stage.kind == StageKind::Scatter {
             work.crowding = binder.crowding(stage, &self.buffers[job.store.operand]);
         }
@@ -217,6 +236,12 @@ impl Planner<'_> {
         if job.is_direct {
             return self.direct(binder, job);
         }
+        if job.stage.kind == StageKind::Fill {
+            let parallel = replace(&mut self.parallel, false);
+            self.work(self.bind(binder, job));
+            self.parallel = parallel;
+            return;
+        }
         if job.stage.kind != StageKind::Scatter || self.buffers[operand].dtype == self.buffers[operand].dtype.compute()
         {
             return self.work(self.bind(binder, job));
@@ -236,11 +261,11 @@ impl Planner<'_> {
     }
 }
 
-/// What a statement runs: the stages that end its direct forms, or else all. A stage whose values the next would
+/// What a unit runs: the stages that end its direct forms, or else all. A stage whose values the next would
 /// only move takes that one's destination.
-fn statement_jobs(ranges: &Ranges<'_>, types: &[DType], statement: &Statement, is_direct: bool) -> Vec<Job> {
+pub(super) fn unit_jobs(ranges: &Ranges<'_>, types: &[DType], unit: &Unit, is_direct: bool) -> Vec<Job> {
     let (program, mut jobs) = (ranges.program, Vec::<Job>::new());
-    for number in statement.stages.clone() {
+    for number in unit.stages.clone() {
         let stage = &program.stages[number];
         match (stage.kind, jobs.last_mut()) {
             _ if is_direct && stage.direct.is_empty() => {}
@@ -249,24 +274,35 @@ fn statement_jobs(ranges: &Ranges<'_>, types: &[DType], statement: &Statement, i
             {
                 (last.store, last.epilogue) = (&stage.store, if add { Epilogue::Accumulate } else { Epilogue::Store });
             }
-            _ => jobs.push(Job { number, stage, store: &stage.store, epilogue: Epilogue::Store, is_direct }),
+            _ => jobs.push(Job {
+                number,
+                stage,
+                store: &stage.store,
+                epilogue: Epilogue::Store,
+                is_direct,
+                recurrence: unit.recurrence,
+            }),
         }
     }
     jobs
 }
 
-/// The jobs of every statement, given which are direct.
+/// The jobs of every unit, given which are direct.
 fn jobs(ranges: &Ranges<'_>, types: &[DType], direct: &[bool]) -> Vec<Job> {
-    let statements = ranges.program.statements.iter().zip(direct);
-    let mut jobs: Vec<Job> = statements.flat_map(|(own, &direct)| statement_jobs(ranges, types, own, direct)).collect();
+    let units = ranges.program.units.iter().zip(direct);
+    let mut jobs: Vec<Job> = units.flat_map(|(own, &direct)| unit_jobs(ranges, types, own, direct)).collect();
     // A part that was lifted out of an empty loop would never have run, so it must not be able to fail.
+    let ordered =
+        |job: &Job| job.recurrence.into_iter().flat_map(|own| ranges.program.recurrences[own].ordered).map(|own| own.0);
     let mut idle = vec![false; jobs.len()];
     for n in (0..jobs.len()).rev().filter(|_| ranges.spans.iter().any(|span| span.len == 0)) {
         let operand = jobs[n].store.operand;
         let mut users = (n + 1..jobs.len()).filter(|&later| jobs[later].uses(ranges, operand)).peekable();
         idle[n] = matches!(ranges.program.operands[operand].role, Role::Lifted | Role::Inlined)
             && users.peek().is_some()
-            && users.all(|later| idle[later] || ranges.volume(jobs[later].stage.indices()) == 0);
+            && users.all(|later| {
+                idle[later] || ranges.volume(jobs[later].stage.indices().chain(ordered(&jobs[later]))) == 0
+            });
     }
     let mut idle = idle.into_iter();
     jobs.retain(|_| idle.next() == Some(false));

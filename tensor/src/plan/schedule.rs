@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 
 use super::arena::Arena;
 use super::buffer::Buffer;
-use super::direct::DirectLoop;
+use super::direct::{DirectLoop, Variant};
+use super::sliding::Sliding;
 use crate::base::DType;
 use crate::driver::Gemm;
 use crate::ir::nest::{AxisKind, Nest};
@@ -31,6 +32,7 @@ pub(crate) enum Step {
 }
 
 /// Some steps, run once for each chunk of some axes. With no axes, it only bounds the lives of its temporaries.
+#[derive(Default)]
 pub(crate) struct Loop {
     /// Outermost first.
     pub axes: Vec<LoopAxis>,
@@ -41,6 +43,8 @@ pub(crate) struct Loop {
     pub bodies: Vec<Vec<Step>>,
     /// Where the axes are reduced, what becomes of each chunk's results.
     pub totals: Option<Totals>,
+    /// Where they are serial, the operands that keep only their last steps along the first.
+    pub windows: Vec<Sliding>,
 }
 
 #[derive(Clone)]
@@ -50,6 +54,9 @@ pub(crate) struct LoopAxis {
     pub chunk: usize,
     /// The indices of a program whose ranges it cuts.
     pub indices: Vec<usize>,
+    /// How far into those it starts, and whether it takes its chunks from the end. Only a serial one does either.
+    pub first: usize,
+    pub reversed: bool,
 }
 
 /// Each chunk writes a dense list of totals as `operand`. They are merged pairwise, by the stage's reduction, into
@@ -62,6 +69,20 @@ pub(crate) struct Totals {
 }
 
 impl LoopAxis {
+    pub fn new(kind: AxisKind, len: usize, chunk: usize, indices: Vec<usize>) -> Self {
+        Self { kind, len, chunk, indices, first: 0, reversed: false }
+    }
+
+    /// The chunk that it takes `n`th: its number from the start, and its positions in the ranges.
+    #[inline]
+    pub fn take(&self, n: usize) -> (usize, std::ops::Range<usize>) {
+        let (range, end) = (self.range(n), self.first + self.len);
+        match self.reversed {
+            true => (self.chunks() - 1 - n, end - range.end..end - range.start),
+            false => (n, self.first + range.start..self.first + range.end),
+        }
+    }
+
     pub fn chunks(&self) -> usize {
         self.len.div_ceil(self.chunk)
     }
@@ -77,6 +98,16 @@ impl LoopAxis {
 }
 
 impl Loop {
+    /// One on a single thread, with no bodies yet.
+    pub fn over(axes: Vec<LoopAxis>) -> Self {
+        Self { axes, threads: 1, ..Self::default() }
+    }
+
+    /// One with the same steps for every chunk.
+    pub fn around(axes: Vec<LoopAxis>, mut steps: impl FnMut() -> Vec<Step>) -> Self {
+        Self { bodies: Self::coverage(&axes).iter().map(|_| steps()).collect(), ..Self::over(axes) }
+    }
+
     pub fn chunks(&self) -> usize {
         self.axes.iter().map(LoopAxis::chunks).product()
     }
@@ -153,6 +184,8 @@ pub(crate) enum Epilogue {
 pub(crate) enum Method {
     /// The loop nest that a macro wrote.
     Direct(DirectLoop),
+    /// That of the recurrence with this number.
+    Recurrence(usize, Variant),
     /// A body's vector loop, over blocks whose operands are copied to dense rows where they are not.
     Staged(StagedMap),
     /// Blocks that are copied with no body.
@@ -179,6 +212,6 @@ pub(crate) enum Method {
     Library(Bands),
     /// A kernel on a device.
     Launch(Box<KernelLaunch>),
-    /// A device's BLAS, or these steps if that refuses.
-    Blas(Gemm, Vec<Step>),
+    /// A device's BLAS, or these steps if that refuses. Its three offsets move by so much along each ordered index.
+    Blas(Gemm, Vec<[usize; 3]>, Vec<Step>),
 }

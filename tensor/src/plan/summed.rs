@@ -2,7 +2,6 @@
 //! exists, or along the axes that one factor has to itself first.
 
 use super::Planner;
-use super::bind::Binder;
 use super::fusion::{Group, Job};
 use super::pairing::NEGLIGIBLE;
 use super::schedule::{Epilogue, Loop, LoopAxis, Step, Totals, Uses};
@@ -13,7 +12,6 @@ use crate::ir::nest::{AxisKind, Flow, Nest, Port, Source};
 use crate::ir::problem::Task;
 use crate::ir::program::Role;
 use crate::ir::ranges::Ranges;
-use crate::plan::arena::Arena;
 
 /// Temporaries of more than twice this many bytes are cut down to it, unless the results take more.
 pub(super) const CHUNK_BYTES: usize = 512 << 10;
@@ -58,7 +56,7 @@ impl Planner<'_> {
             if total(&cut) > 2 * chunk_bytes && total(&sizes) - total(&cut) <= chunk_bytes && axes.len() < MOST_AXES {
                 let chunk = len.div_ceil(total(&cut) / chunk_bytes);
                 makers.iter().zip(&mut sizes).filter(|own| keeps(own.0)).for_each(|own| *own.1 = *own.1 / len * chunk);
-                axes.push(LoopAxis { kind: AxisKind::Reduce, len, chunk, indices: vec![index] });
+                axes.push(LoopAxis::new(AxisKind::Reduce, len, chunk, vec![index]));
             }
         }
         let is_cheap = |job: &Job| {
@@ -73,13 +71,12 @@ impl Planner<'_> {
     pub(super) fn summed(&mut self, ranges: &Ranges<'_>, jobs: &[Job], Group { axes, chunked, .. }: &Group) {
         let (last, makers) = jobs.split_last().expect("a group has a job");
         self.scoped(|planner| {
-            let mut own =
-                Loop { axes: axes.clone(), arena: Arena::default(), threads: 1, bodies: Vec::new(), totals: None };
-            let whole = planner.bind(&Binder::whole(ranges), last);
+            let mut own = Loop::over(axes.clone());
+            let whole = planner.bind(&planner.whole(ranges), last);
             let (partial, kept, count) = planner.totals(&whole, None, None);
             let operand = partial.destination().operand();
             for covered in Loop::coverage(axes) {
-                let binder = Binder::chunk(ranges, axes, &covered);
+                let binder = planner.chunk(ranges, axes, &covered);
                 planner.hold_chunks(&binder, chunked, &mut own.arena);
                 let body = |planner: &mut Self| {
                     makers.iter().for_each(|job| planner.job(&binder, job));

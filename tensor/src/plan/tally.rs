@@ -3,9 +3,11 @@
 use std::cell::Cell;
 
 use super::arena::Arena;
-use super::schedule::{Method, Schedule, Step};
+use super::schedule::{Method, Run, Schedule, Step};
 use crate::base::scoped::with_setting;
 use crate::ir::problem::Loops;
+use crate::ir::program::Part;
+use crate::ir::ranges::Ranges;
 
 /// What some calls have planned. Small calls have no plan.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,6 +39,13 @@ pub(crate) fn note(loops: Loops<'_>, schedule: &Schedule) {
     }
 }
 
+/// The positions of a direct form, in every step of its recurrence if it has one.
+fn of_parts(ranges: &Ranges<'_>, parts: &[Part], recurrence: Option<usize>) -> f64 {
+    let ordered = recurrence.iter().flat_map(|&own| ranges.program.recurrences[own].ordered).map(|own| own.0);
+    ranges.volume(ordered) as f64
+        * parts.iter().map(|part| ranges.volume(part.loops.iter().copied()) as f64).sum::<f64>()
+}
+
 /// That of some steps, which are run once for each of some chunks. Every chunk counts as a whole one.
 fn of_steps(loops: Loops<'_>, arena: &Arena, steps: &[Step], chunks: f64) -> Tally {
     let mut all = Tally::default();
@@ -47,8 +56,12 @@ fn of_steps(loops: Loops<'_>, arena: &Arena, steps: &[Step], chunks: f64) -> Tal
                 all = Tally { operations: all.operations + inner.operations, bytes: all.bytes.max(inner.bytes) };
             }
             (Step::Run(run), Loops::Program(ranges, _)) if let Method::Direct(own) = &run.method => {
-                let parts = own.variant.parts(&ranges.program.stages[run.stage]).iter();
-                all.operations += parts.map(|part| ranges.volume(part.loops.iter().copied()) as f64).sum::<f64>();
+                let parts = own.variant.parts(&ranges.program.stages[run.stage]);
+                let units = ranges.program.units.iter().filter(|unit| unit.stages.contains(&run.stage));
+                all.operations += of_parts(ranges, parts, units.filter_map(|unit| unit.recurrence).next());
+            }
+            (Step::Run(Run { method: Method::Recurrence(own, _), .. }), Loops::Program(ranges, _)) => {
+                all.operations += of_parts(ranges, ranges.program.recurrences[*own].direct, Some(*own));
             }
             (Step::Run(run), _) => all.operations += chunks * run.nest.volume() as f64,
         }

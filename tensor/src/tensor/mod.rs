@@ -24,6 +24,7 @@ mod print;
 mod reference;
 mod reshape;
 mod resident;
+pub mod rows;
 mod select;
 mod sequence;
 mod split;

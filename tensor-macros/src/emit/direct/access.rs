@@ -51,7 +51,10 @@ impl Nest<'_> {
         let ([frame, short], types, axes) = (["frame", "short"].map(private), numbered("t", operand), &own.axes);
         let table = match own.is_borrowed() {
             true => quote!(#frame.borrowed::<_, _, #rank>(#types, #position)),
-            false => quote!(#frame.owned(#types, #position, [#(#axes),*])),
+            false => {
+                let outermost = emitter.outermost(operand);
+                quote!(#frame.owned(#types, #position, [#(#axes),*], #outermost))
+            }
         };
         let packed = self.shape.packed.get(&operand).map(|count| quote!(.packed(#count, #short)));
         self.variable(&BTreeSet::new(), quote!(#table #packed))
@@ -98,6 +101,7 @@ impl Nest<'_> {
         for (axis, (subscript, mode)) in element.subscripts[..axes].iter().enumerate() {
             let (position, indices, own) =
                 (self.position(subscript)?, statement.indices_of(subscript), emitter.mode(*mode));
+            let floor = if matches!(subscript, Position::Gathered(_)) { self.step.floor } else { 0 };
             let (land, miss) =
                 (quote!(#table.land(#axis, #position, #own)), quote!(#table.miss(#cx, #text, #axis, #position);));
             let is_inside = statement.limits.is_inside(emitter.model, element.operand, axis, subscript)
@@ -111,7 +115,7 @@ impl Nest<'_> {
                 () if is_optional => land,
                 () => landed(&land, &miss),
             };
-            let along = self.variable(&indices, code)?;
+            let along = self.declare(self.depth(&indices, true).max(floor), Some(code.to_string()), |_| Some(code))?;
             let may_miss = is_optional && *mode != Mode::Pad;
             // If it is the same in every lane, either all of them are interior or none is.
             let is_settled = may_miss
@@ -137,7 +141,7 @@ impl Nest<'_> {
     /// An element's value, and what to do if the body turns out to use it.
     pub fn load(&mut self, element: &Element) -> Option<(TokenStream, TokenStream)> {
         if let Some(&n) = self.statement.inlined.get(&element.operand) {
-            let (depth, lane) = (self.depth(&element.indices, false), private("lane"));
+            let (depth, lane) = (self.depth(&element.indices, false).max(self.step.floor), private("lane"));
             let value = self.declare(depth, Some(format!("stage {n}")), |nest| nest.inlined(n))?;
             let value = if self.varies(&element.indices) { quote!(#value.get(#lane)) } else { quote!(#value) };
             return Some((value, TokenStream::new()));
@@ -148,7 +152,13 @@ impl Nest<'_> {
             let member = syn::Index::from(self.slots.fill(element.operand, fill));
             quote!(#table.computed(#fills.#member))
         });
-        let value = self.variable(&element.indices, place.choose(quote!(#table.load(#offset)), fill))?;
+        let floor = if self.step.changing.contains(&element.operand) { self.step.floor } else { 0 };
+        let (code, depth) =
+            (place.choose(quote!(#table.load(#offset)), fill.clone()), self.depth(&element.indices, true));
+        let value = match self.carried(element, table, &fill) {
+            Some(value) => value,
+            None => self.declare(depth.max(floor), Some(code.to_string()), |_| Some(code))?,
+        };
         Some((quote!(#value), place.misses))
     }
 }

@@ -8,6 +8,7 @@
 
 mod access;
 mod lanes;
+mod recurrence;
 mod scope;
 mod stage;
 mod variants;
@@ -17,6 +18,7 @@ use std::collections::BTreeMap;
 use proc_macro2::TokenStream;
 use quote::quote;
 
+pub use self::recurrence::{Fused, fused};
 use self::scope::Nest;
 use self::variants::{Packed, Shape};
 use super::expr::Emitter;
@@ -74,9 +76,17 @@ struct Statement<'a> {
 /// Whether direct forms compute a stage's values where they are used.
 pub fn is_inlined(emitter: &Emitter<'_>, stages: &[Stage], operand: usize) -> bool {
     let is_table = |load: &Load| matches!(load, Load::Table(own, _) if *own == operand);
+    let unit = stages.iter().find(|stage| stage.store.operand == operand).map(|stage| stage.unit);
+    let mut users =
+        stages.iter().filter(|stage| stage.reads(operand) || stage.elements().any(|own| own.gathers_by(operand)));
     emitter.model.is_lifted(operand)
-        && stages.iter().any(|stage| stage.reads(operand) || stage.elements().any(|own| own.gathers_by(operand)))
+        && users.next_back().is_some_and(|stage| Some(stage.unit) == unit)
         && !stages.iter().flat_map(|stage| &stage.loads).any(is_table)
+}
+
+/// The stage that computes each operand that is inlined, among some of all.
+fn inlined(emitter: &Emitter<'_>, stages: &[Stage], own: std::ops::Range<usize>) -> BTreeMap<usize, usize> {
+    own.map(|n| (stages[n].store.operand, n)).filter(|&(operand, _)| is_inlined(emitter, stages, operand)).collect()
 }
 
 /// The direct form that ends in each of a statement's stages, which are these of all.
@@ -87,9 +97,7 @@ pub fn forms(
     limits: &Limits,
     slots: &mut Slots,
 ) -> Vec<Option<Direct>> {
-    let inlined = own.clone().map(|n| (stages[n].store.operand, n));
-    let inlined = inlined.filter(|&(operand, _)| is_inlined(emitter, stages, operand)).collect();
-    let statement = Statement { emitter, stages, inlined, limits };
+    let statement = Statement { emitter, stages, inlined: inlined(emitter, stages, own.clone()), limits };
     let form = |n: usize| match statement.inlined.contains_key(&stages[n].store.operand) {
         true => Some(None),
         false => statement.form(n, slots).map(Some),
@@ -99,11 +107,11 @@ pub fn forms(
 
 impl Statement<'_> {
     fn form(&self, root: usize, slots: &mut Slots) -> Option<Direct> {
-        let mut nest = |shape: &Shape| Nest::new(self, shape, slots).root(root);
+        let mut nest = |shape: Shape| Nest::new(self, shape, slots).root(root);
         let (unrolled, rt) = (self.unrolled(root), self.emitter.rt());
-        let (plain, parts) = nest(&unrolled.as_ref().map_or_else(Shape::default, Shape::unrolled))?;
+        let (plain, parts) = nest(unrolled.as_ref().map_or_else(Shape::default, Shape::unrolled))?;
         let lanewise = self.lanewise(root).and_then(|own| {
-            let (code, parts) = nest(&Shape::lanewise(&own))?;
+            let (code, parts) = nest(Shape::lanewise(&own))?;
             parts.iter().any(|part| part.vectorises).then_some((code, Lanewise { parts, ..own }))
         });
         let (strips, lanewise) = lanewise.unzip();

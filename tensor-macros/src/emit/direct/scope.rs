@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
 
+use super::recurrence::Step;
 use super::variants::Shape;
 use super::{Part, Statement};
 use crate::check::tree::Expr;
@@ -30,9 +31,17 @@ pub(super) struct Scope {
     known: BTreeMap<String, Ident>,
 }
 
+impl Scope {
+    /// That of a loop over an index.
+    pub fn of(index: usize) -> Self {
+        Self { index: Some(index), ..Self::default() }
+    }
+}
+
 pub(super) struct Nest<'a> {
     pub statement: &'a Statement<'a>,
-    pub shape: &'a Shape,
+    pub shape: Shape,
+    pub step: Step,
     pub slots: &'a mut Slots,
     pub scopes: Vec<Scope>,
     pub parts: Vec<Part>,
@@ -47,10 +56,10 @@ pub(super) struct Nest<'a> {
 }
 
 impl<'a> Nest<'a> {
-    pub fn new(statement: &'a Statement<'a>, shape: &'a Shape, slots: &'a mut Slots) -> Self {
-        let (scopes, (parts, arrays, uniform, uniform_indices, fixed, names)) =
+    pub fn new(statement: &'a Statement<'a>, shape: Shape, slots: &'a mut Slots) -> Self {
+        let (scopes, (parts, arrays, uniform, uniform_indices, fixed, names, step)) =
             (vec![Scope::default()], Default::default());
-        Self { statement, shape, slots, scopes, parts, arrays, uniform, uniform_indices, fixed, names }
+        Self { statement, shape, step, slots, scopes, parts, arrays, uniform, uniform_indices, fixed, names }
     }
 
     pub fn push(&mut self, code: TokenStream) {
@@ -96,7 +105,7 @@ impl<'a> Nest<'a> {
 
     /// Loops over an index. `range` holds its start and its end, and is not empty unless it is `narrowed`.
     pub fn run_over(&mut self, index: usize, range: &Ident, narrowed: bool, inside: Inside<'_, 'a>) -> Option<()> {
-        let code = self.within(Scope { index: Some(index), ..Scope::default() }, inside)?.code;
+        let code = self.within(Scope::of(index), inside)?.code;
         let (counter, count, rt) = (numbered("i", index), private("count"), self.statement.emitter.rt());
         let (start, step) = match self.shape.lane == Some(index) {
             true => {

@@ -31,7 +31,29 @@ type Sink<'s, 'a> = &'s mut dyn FnMut(&mut Nest<'a>, TokenStream) -> Option<()>;
 impl<'a> Nest<'a> {
     /// The closure of the form that ends in a stage, and its parts.
     pub fn root(mut self, n: usize) -> Option<(TokenStream, Vec<Part>)> {
-        let (statement, [cx, frame, short, checks]) = (self.statement, ["cx", "frame", "short", "checks"].map(private));
+        for index in self.statement.stages[n].ordered.iter().map(|own| own.index) {
+            let (counter, frame) = (numbered("i", index), private("frame"));
+            self.push(quote!(let #counter = #frame.range(#index).0;));
+        }
+        self.run_root(n).map(|()| self.closure())
+    }
+
+    /// The closure of all that has been written, and its parts.
+    pub fn closure(self) -> (TokenStream, Vec<Part>) {
+        let [cx, frame, short, checks] = ["cx", "frame", "short", "checks"].map(private);
+        let (code, checked) = (&self.scopes[0].code, overflow_checks());
+        // SAFETY, of the generated block: each offset is along its axis, by the statement's checks or by landing. The
+        // planner has compared what is packed with the operands, and each lane of an array is written before it is read.
+        let closure = quote!(#[inline(always)] #[allow(clippy::all, clippy::pedantic)] move |#cx, #frame, #short| unsafe {
+            let #checks = #checked && #frame.checks;
+            #code
+        });
+        (closure, self.parts)
+    }
+
+    /// Computes and stores all of a stage's values.
+    pub fn run_root(&mut self, n: usize) -> Option<()> {
+        let (statement, frame) = (self.statement, private("frame"));
         let (stage, mut loops) = (&statement.stages[n], statement.loops(n));
         // Only the staged form looks for gathered subscripts that collide.
         let is_gathered = stage.store.subscripts.iter().any(|own| matches!(own.0, Position::Gathered(_)));
@@ -55,15 +77,7 @@ impl<'a> Nest<'a> {
             None => self.loops(stage, &loops, &mut |nest| {
                 nest.compute(n, &mut |nest, value| nest.store(stage, &scatterer, value))
             }),
-        }?;
-        let (code, checked) = (&self.scopes[0].code, overflow_checks());
-        // SAFETY, of the generated block: each offset is along its axis, by the statement's checks or by landing. The
-        // planner has compared what is packed with the operands, and each lane of an array is written before it is read.
-        let closure = quote!(#[inline(always)] #[allow(clippy::all, clippy::pedantic)] move |#cx, #frame, #short| unsafe {
-            let #checks = #checked && #frame.checks;
-            #code
-        });
-        Some((closure, self.parts))
+        }
     }
 
     /// Runs the innermost loop of a root. Once it is unrolled, its values are stored after all have been computed, as the
@@ -151,9 +165,10 @@ impl<'a> Nest<'a> {
             None => {
                 let place = self.place(&stage.store, rank)?;
                 let Place { table, offset, .. } = &place;
+                let latest = self.step.carried.get(&stage.store.operand).map(|own| &own.1).into_iter();
                 let write = match apply {
                     Some(apply) => quote!(#apply(#cx, #checks, (&mut #scatterer, #offset), #value)),
-                    None => quote!(#table.store(#offset, #value)),
+                    None => quote!({ #table.store(#offset, #value); #(#latest = #table.rounded(#value);)* }),
                 };
                 place.choose(write, quote!(()))
             }
@@ -329,6 +344,7 @@ impl<'a> Nest<'a> {
         let stage = &self.statement.stages[n];
         let (varies, mut loops) =
             (self.varies(&stage.store.indices), Vec::from_iter(self.scopes.iter().filter_map(|own| own.index)));
+        loops.retain(|&index| stage.ordered.iter().all(|own| own.index != index));
         loops.sort_by_key(|&index| varies && self.shape.lane == Some(index));
         // One bound leaves a triangle, and two that face each other a band.
         let bounds = Vec::from_iter(self.bounds(stage));

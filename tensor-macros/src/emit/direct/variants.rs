@@ -18,7 +18,7 @@ const MAX_UNROLLED_COST: usize = 200;
 pub type Packed = BTreeMap<usize, usize>;
 
 /// What a nest may take for granted.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Shape {
     /// The indices that have the short length, where there is one.
     pub short: Vec<usize>,
@@ -112,6 +112,7 @@ impl<'a> Statement<'a> {
         let outermost = self.loops(root).first().map_or(Vec::new(), |&index| axes_of(index));
         let may_be_short = |&index: &usize| {
             axes_of(index).iter().all(|own| own.2 && !outermost.contains(own))
+                && stage.ordered.iter().all(|own| own.index != index)
                 && self
                     .emitter
                     .model
@@ -154,19 +155,10 @@ impl<'a> Statement<'a> {
         Some(Unrolled { indices: short.into_iter().collect(), lens, packed })
     }
 
-    /// Strips run along the destination's last axis.
+    /// The variant in strips, if the staged form would not do as well.
     pub(super) fn lanewise(&self, root: usize) -> Option<Lanewise> {
         let (members, elements, stage) = (self.members(root), self.elements(root), &self.stages[root]);
-        let (last, others) = stage.store.subscripts.split_last()?;
-        let along = self.indices_of(&last.0);
-        let index = self.loops(root).into_iter().rfind(|own| along.contains(own))?;
-        let is_scatter = matches!(stage.work, Work::Scatter(_));
-        let by_rows = is_scatter
-            && matches!(last, (Position::Affine(affine), Mode::Checked) if affine.bare().is_some())
-            && !others.iter().any(|own| self.indices_of(&own.0).contains(&index));
-        if is_scatter && !by_rows && stage.kept.last() != Some(&index) {
-            return None;
-        }
+        let strips @ Lanewise { index, .. } = self.strips(root)?;
         // The staged form vectorises what has none of these, and does it for every layout.
         let is_outer = elements.iter().any(|own| !own.indices.is_empty() && !own.indices.contains(&index));
         let has_loops = members.iter().any(|own| own.body.has_loop() || !own.bounds.is_empty());
@@ -178,7 +170,21 @@ impl<'a> Statement<'a> {
         // A single row has its boundaries only at its two ends.
         let is_row = members.len() == 1 && stage.kept.len() == 1 && stage.reduced.is_empty();
         let is_irregular = elements.iter().any(|own| if is_row { own.conditional } else { own.is_irregular() });
-        if !(is_scatter || has_loops || counts_taps || is_irregular || (stage.updates && is_outer)) {
+        let is_scatter = matches!(stage.work, Work::Scatter(_));
+        (is_scatter || has_loops || counts_taps || is_irregular || (stage.updates && is_outer)).then_some(strips)
+    }
+
+    /// Strips run along the destination's last axis.
+    pub(super) fn strips(&self, root: usize) -> Option<Lanewise> {
+        let (members, elements, stage) = (self.members(root), self.elements(root), &self.stages[root]);
+        let (last, others) = stage.store.subscripts.split_last()?;
+        let along = self.indices_of(&last.0);
+        let index = self.loops(root).into_iter().rfind(|own| along.contains(own))?;
+        let is_scatter = matches!(stage.work, Work::Scatter(_));
+        let by_rows = is_scatter
+            && matches!(last, (Position::Affine(affine), Mode::Checked) if affine.bare().is_some())
+            && !others.iter().any(|own| self.indices_of(&own.0).contains(&index));
+        if is_scatter && !by_rows && stage.kept.last() != Some(&index) {
             return None;
         }
         let is_along = |own: &&&Element| matches!(own.subscripts.last(), Some((Position::Affine(own), _)) if own.terms.contains_key(&index));

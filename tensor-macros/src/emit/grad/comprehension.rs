@@ -34,14 +34,30 @@ pub fn comprehension(
     outcome: &Outcome,
     form: Form,
 ) -> Result<TokenStream> {
-    model.statements.iter().try_for_each(|statement| check(&statement.value))?;
+    for statement in &model.statements {
+        check(&statement.value)?;
+        if statement.recurrence.is_some() && !statement.defines {
+            let message = "under `#[grad]`, a `scan` keeps every step for the backward pass: make a new tensor with `let`, \
+                and give it the ordered index as a subscript";
+            return Err(Error::new(statement.destination.span, message));
+        }
+    }
     let (rt, [lens, result, error]) = (quote!(#library::__private), ["lens", "result", "error"].map(private));
     let (mut borrows, mut written) = (TokenStream::new(), Vec::new());
-    for (n, operand) in model.operands.iter_mut().enumerate() {
+    for n in 0..model.operands.len() {
+        let rows = model.may_be_rows(n).then(|| model.subscripts(n));
+        let operand = &mut model.operands[n];
         let Origin::Borrowed(place) = &mut operand.origin else { continue };
         let (input, tensor) = (named("input", n, operand.span), named("tensor", n, operand.span));
+        let held = match rows {
+            Some(count) => {
+                quote_spanned!(generated(operand.span)=> __runtime::rows::Subscripted::<_, #count>(&#place).rows())
+            }
+            None => place.clone(),
+        };
         borrows.extend(quote_spanned! {generated(operand.span)=>
-            let #input = __runtime::grad::operand(&#place);
+            let #input = &#held;
+            let #input = __runtime::grad::operand(#input);
             let #tensor = #input.plain();
         });
         written.extend(operand.written.then(|| (n, place.clone())));
@@ -50,7 +66,7 @@ pub fn comprehension(
     if form == Form::Explain {
         let stages = lower(&mut model);
         let plan = plain::comprehension(library, attributes, &model, &stages, outcome, form);
-        return Ok(quote!({ use #rt as __runtime; #borrows #plan }));
+        return Ok(quote!({ use #rt as __runtime; use #rt::{rows::Flat as _}; #borrows #plan }));
     }
     if outcome.members().is_empty() && written.is_empty() {
         return Err(Error::new(Span::call_site(), "this `#[grad]` block has no value: remove the last `;`"));
@@ -67,10 +83,12 @@ pub fn comprehension(
         }
     }
     model.captures.push(unit_variable(library));
-    let calculus = Calculus::new(Expr::leaf(Op::Capture(model.captures.len() - 1), Span::call_site()), model.locals);
+    let unit = Expr::leaf(Op::Capture(model.captures.len() - 1), Span::call_site());
     let Steps { mut graph, steps, current, .. } = split(model, &lens);
+    let calculus = Calculus::new(unit, graph.model.locals);
     let given = outcome.members().into_iter().chain(written.iter().map(|&(operand, _)| operand));
     let results: Vec<usize> = given.map(|operand| current[operand]).collect();
+    results.iter().for_each(|&own| graph.model.operands[own].is_flat = false);
     let forward: Vec<Write> = steps.iter().flat_map(|step| step.writes(&mut graph)).collect();
     let backward = backward(&mut graph, &calculus, &steps, &results)?;
 
@@ -115,7 +133,7 @@ fn solve(library: &TokenTree, model: &Model, outcome: &Outcome, borrows: TokenSt
     for operand in &model.operands {
         let Origin::Borrowed(tensor) = &operand.origin else { continue };
         shapes.push(quote!(&#rt::grad::shape(#tensor)));
-        for &(rank, at) in &operand.ranks {
+        for &(rank, at) in operand.ranks.iter().filter(|_| operand.runs.is_empty()) {
             let tensor = Ident::new(&tensor.to_string(), generated(at));
             checks.extend(quote_spanned! {generated(at)=>
                 __runtime::capture::subscripted::<#rank, _, _>(&__runtime::capture::Source::source(#tensor));
@@ -141,6 +159,7 @@ impl Expansion<'_> {
     fn kernel(&self, writes: &[&Write], results: &[usize], attributes: &Attributes, form: Form) -> Result<TokenStream> {
         let (mut model, numbers) = self.graph.kernel(writes, self.calculus.locals.get())?;
         let outcome = Outcome::Tuple(results.iter().map(|result| Outcome::Tensor(numbers[result])).collect());
+        results.iter().for_each(|result| model.operands[numbers[result]].is_result = true);
         let stages = lower(&mut model);
         Ok(plain::comprehension(self.library, attributes, &model, &stages, &outcome, form))
     }

@@ -79,9 +79,9 @@ fn with_temporaries<T: ?Sized>(
     temporaries.iter().for_each(|own| _ = all.take(own.bytes));
     with_small_scratch(all.bytes, &mut |memory| {
         let mut carver = Carver::default();
-        for &Temporary { operand, bytes, zeroed } in temporaries {
+        for &Temporary { operand, bytes, zeroed, shift } in temporaries {
             let first = memory.wrapping_add(carver.take(bytes));
-            addresses(state)[operand] = first;
+            addresses(state)[operand] = first.wrapping_offset(shift);
             if zeroed {
                 // SAFETY: These bytes were carved for it.
                 unsafe { first.write_bytes(0, bytes) };
@@ -111,7 +111,12 @@ impl Executor<'_> {
         let given = self.operands.len();
         for (operand, own) in (given..).zip(&ranges.program.operands[given..]) {
             if matches!(own.role, Role::Temporary | Role::Lifted) {
-                stored.push(Temporary { operand, bytes: ranges.bytes(own, types[operand]), zeroed: own.is_diagonal() });
+                stored.push(Temporary {
+                    operand,
+                    bytes: ranges.bytes(own, types[operand]),
+                    zeroed: own.zeroed,
+                    shift: 0,
+                });
             }
         }
         with_temporaries(
@@ -182,6 +187,11 @@ impl Executor<'_> {
                 Step::Run(Run { stage, method: Method::Direct(own), threads, .. }) => {
                     self.direct(*stage, own, *threads, cursor)
                 }
+                Step::Run(Run { method: Method::Recurrence(own, variant), .. }) => {
+                    let frame = self.frame(&cursor.addresses, cursor.buffers, self.whole(), &cursor.spans);
+                    let nest = self.nests[self.code.len() + own].expect("it has a direct form");
+                    nest.try_run(self.level, &Frame { variant: *variant, ..frame })
+                }
                 Step::Run(run) => self.bound(run, cursor),
             }
         })
@@ -191,10 +201,20 @@ impl Executor<'_> {
     /// As for [`steps`](Self::steps), with this loop as the step.
     unsafe fn run_loop(&self, own: &Loop, outside: &Cursor<'_>) -> Result<(), Fault> {
         let run_chunk = |cursor: &mut Cursor<'_>, mut n: usize| {
+            for window in &own.windows {
+                let (shift, slide) = window.at(&own.axes, n);
+                let last = outside.addresses[window.operand];
+                cursor.addresses[window.operand] = last.wrapping_offset(shift);
+                if let Some([from, to]) = slide.map(|own| own.map(|offset| last.wrapping_offset(offset))) {
+                    // SAFETY: Both lie in the window's memory, which only this loop uses now.
+                    unsafe { from.copy_to(to, window.kept * window.pitch) };
+                }
+            }
             let chunks = &mut cursor.chunks[outside.chunks.len()..];
             for (axis, chunk) in own.axes.iter().zip(&mut *chunks).rev() {
-                (*chunk, n) = (n % axis.chunks(), n / axis.chunks());
-                for (&index, range) in axis.indices.iter().zip(std::iter::repeat(axis.range(*chunk))) {
+                let range;
+                ((*chunk, range), n) = (axis.take(n % axis.chunks()), n / axis.chunks());
+                for &index in &axis.indices {
                     cursor.spans[index] =
                         Span { start: outside.spans[index].start + range.start as i64, len: range.len() };
                 }
@@ -336,7 +356,7 @@ impl Executor<'_> {
                     correlate::run(level, nest, window, *parts, threads, code.products())
                 }
                 Method::Library(plan) => gemm::run(nest, plan, threads, code.products().dtype),
-                Method::Direct(_) | Method::Scan(_) | Method::Launch(_) | Method::Blas(..) => {
+                Method::Direct(_) | Method::Recurrence(..) | Method::Scan(_) | Method::Launch(_) | Method::Blas(..) => {
                     unreachable!("the nest has another executor")
                 }
             }

@@ -95,7 +95,7 @@ impl Launcher<'_> {
             places[operand].0 = owned.push_mut(self.runtime.allocate(bytes)?).handle;
         }
         // SAFETY: Every operand is in its place, which lasts until the kernels are queued.
-        unsafe { self.steps(&schedule.steps, &places) }?;
+        unsafe { self.steps(&schedule.steps, &places, &[]) }?;
         if let Some(log) = faults::existing(self.runtime) {
             for (_, residence, ..) in operands.filter(|operand| operand.3) {
                 residence.mirror().inspect(|mirror| mirror.check_on_read(&log));
@@ -109,23 +109,37 @@ impl Launcher<'_> {
     }
 
     /// # Safety
-    /// The steps are the schedule's, and its operands are in these places.
-    unsafe fn steps(&self, steps: &[Step], places: &Places) -> Result<(), Error> {
+    /// The steps are the schedule's, and its operands are in these places. `time` has the number of the current step along
+    /// each ordered index around them.
+    unsafe fn steps(&self, steps: &[Step], places: &Places, time: &[usize]) -> Result<(), Error> {
         steps.iter().try_for_each(|step| match step {
+            Step::Loop(own) => (0..own.chunks()).try_for_each(|mut n| {
+                let mut time = SmallVec::<[usize; 4]>::from_elem(0, own.axes.len());
+                for (axis, number) in own.axes.iter().zip(&mut time).rev() {
+                    (*number, n) = (axis.take(n % axis.chunks()).0, n / axis.chunks());
+                }
+                // SAFETY: The body was planned for each of these steps.
+                unsafe { self.steps(&own.bodies[0], places, &time) }
+            }),
             // SAFETY: The launch was planned for operands of these layouts, in buffers of these sizes.
-            Step::Run(Run { method: Method::Launch(launch), .. }) => unsafe { self.launch(launch, places) },
-            Step::Run(Run { method: Method::Blas(gemm, otherwise), .. }) => {
-                let place = |own: Matrices, dtype: DType| {
+            Step::Run(Run { method: Method::Launch(launch), .. }) => unsafe { self.launch(launch, places, time) },
+            Step::Run(Run { method: Method::Blas(gemm, moves, otherwise), .. }) => {
+                let place = |n: usize, own: Matrices, dtype: DType| {
                     let (memory, offset) = places[own.memory as usize];
-                    Matrices { memory, offset: own.offset.wrapping_add(offset / dtype.size()), ..own }
+                    let moves = moves.iter().zip(time).map(|(pace, &number)| pace[n].wrapping_mul(number));
+                    Matrices {
+                        memory,
+                        offset: moves.fold(own.offset.wrapping_add(offset / dtype.size()), usize::wrapping_add),
+                        ..own
+                    }
                 };
-                let (left, right) = (place(gemm.left, gemm.dtype), place(gemm.right, gemm.dtype));
-                let gemm = Gemm { left, right, result: place(gemm.result, gemm.dtype.compute()), ..*gemm };
+                let (left, right) = (place(0, gemm.left, gemm.dtype), place(1, gemm.right, gemm.dtype));
+                let gemm = Gemm { left, right, result: place(2, gemm.result, gemm.dtype.compute()), ..*gemm };
                 // SAFETY: The matrices are the nest's own elements, and the other steps do the same work.
                 unsafe {
                     let taken = self.runtime.driver.gemm(&gemm)?;
                     self.runtime.launches.fetch_add(taken.into(), Relaxed);
-                    if taken { Ok(()) } else { self.steps(otherwise, places) }
+                    if taken { Ok(()) } else { self.steps(otherwise, places, time) }
                 }
             }
             Step::Run(Run { method: Method::NoCandidate, .. }) => Err(Fault::NoCandidate.into_error(self.operation)),
@@ -158,6 +172,7 @@ impl Launcher<'_> {
         &self,
         KernelLaunch { recipe, groups, words, late, buffers }: &KernelLaunch,
         places: &Places,
+        time: &[usize],
     ) -> Result<(), Error> {
         let (operation, driver, groups) = (self.operation, &*self.runtime.driver, *groups);
         if i32::try_from(groups).is_err() {
@@ -171,6 +186,10 @@ impl Launcher<'_> {
             let value = match late {
                 Late::Offset(operand, size) => {
                     words[word] = words[word].wrapping_add((places[operand].1 / size) as u64);
+                    continue;
+                }
+                Late::Step { axis, pace } => {
+                    words[word] = words[word].wrapping_add((pace as u64).wrapping_mul(time[axis] as u64));
                     continue;
                 }
                 // SAFETY: A scalar operand has its type.

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::ufunc::{TASKS_PER_THREAD, refuse_devices};
 use crate::base::recording::{is_recording, recording};
-use crate::base::{Device, Element, Error, Mode};
+use crate::base::{Convert, Device, Element, Error, Mode};
 use crate::exec::cpu::body::context::{Context, Report};
 use crate::exec::cpu::parallel::for_each;
 use crate::glue::capture::Averaged;
@@ -18,8 +18,8 @@ use crate::glue::in_body;
 use crate::ir::fault::{Fault, Miss};
 use crate::ir::problem::Loops;
 use crate::ir::program::Program;
-use crate::ir::ranges::{OPERATION, Ranges, Span};
-use crate::ir::view::View;
+use crate::ir::ranges::{OPERATION, Ranges, with_solved};
+use crate::ir::run::Run;
 use crate::layout::{R0, Rank, checked_len};
 use crate::math::Isa;
 use crate::math::bounds::{Float, Ordered};
@@ -34,7 +34,7 @@ use crate::tensor::{Tensor, TensorRef};
 struct Escape(Error);
 
 #[cold]
-fn escape(error: Error) -> ! {
+pub(super) fn escape(error: Error) -> ! {
     if cfg!(panic = "unwind") { panic::resume_unwind(Box::new(Escape(error))) } else { panic!("{error}") }
 }
 
@@ -164,6 +164,17 @@ impl<T> Terms<T> {
         T::from_compute(in_body::mean(total, self.0.len() as i64))
     }
 
+    /// Their variance.
+    pub fn variance(&self) -> T
+    where
+        T: Float,
+    {
+        let values = Terms(Vec::from_iter(self.0.iter().map(|&value| T::convert::<f64>(value))));
+        let centre = values.mean();
+        let offset = Terms(Vec::from_iter(values.0.iter().map(|value| value - centre))).mean();
+        f64::convert(Terms(Vec::from_iter(values.0.iter().map(|value| (value - centre - offset).powi(2)))).mean())
+    }
+
     /// The logarithm of the sum of their exponentials.
     pub fn logsumexp(&mut self) -> T
     where
@@ -189,10 +200,31 @@ pub fn only<T>(tensor: Tensor<T, R0>) -> T {
 }
 
 /// A comprehension whose ranges are solved.
-pub struct Host<'a>(Ranges<'a>);
+pub struct Host<'a>(pub(super) Ranges<'a>, Run);
 
 // SAFETY: Its views are shapes alone, so their pointers are null and are never read.
 unsafe impl Sync for Host<'_> {}
+
+pub use super::steps::Steps;
+
+/// Reads the elements of a tensor, as [`Steps`] has a method to.
+pub trait Elements<T> {
+    /// An element, unless `pad` leaves it outside.
+    fn element_at_site<const N: usize>(&self, host: &Host<'_>, site: Site<N>) -> Option<&T>;
+}
+
+impl<T, R: Rank> Elements<T> for TensorRef<T, R> {
+    #[inline]
+    fn element_at_site<const N: usize>(&self, host: &Host<'_>, site: Site<N>) -> Option<&T> {
+        host.locate(site).map(|landed| &self[&host.position(site.0, landed)[..]])
+    }
+}
+
+/// The element of an access without `pad`.
+#[inline]
+pub fn landed<T>(element: Option<&T>) -> &T {
+    element.expect("only `pad` lands nowhere")
+}
 
 /// An access: the operand, how the user wrote it, and its subscripts.
 pub type Site<const N: usize> = (usize, &'static str, [(i64, Mode); N]);
@@ -208,15 +240,10 @@ impl<'a> Host<'a> {
         statements: impl FnOnce(&Host<'_>) -> V,
     ) -> Result<V, Error> {
         refuse_devices(OPERATION, on.into_iter().chain(devices.iter().copied()))?;
-        let mut spans = vec![Span::default(); program.indices.len()];
-        let operands = SmallVec::<[View<'_>; 8]>::from_iter(shapes.iter().copied().map(View::of_shape));
-        let mut ranges = Ranges { program, values, operands: &operands, spans: &mut spans };
-        ranges.solve()?;
-        panic::catch_unwind(AssertUnwindSafe(|| statements(&Host(ranges)))).map_err(|payload| {
-            match payload.downcast::<Escape>() {
-                Ok(escape) => escape.0,
-                Err(payload) => panic::resume_unwind(payload),
-            }
+        let run = |ranges: Ranges<'_>, run| panic::catch_unwind(AssertUnwindSafe(|| statements(&Host(ranges, run))));
+        with_solved(program, values, shapes, run)?.map_err(|payload| match payload.downcast::<Escape>() {
+            Ok(escape) => escape.0,
+            Err(payload) => panic::resume_unwind(payload),
         })
     }
 
@@ -257,16 +284,15 @@ impl<'a> Host<'a> {
         inside.then_some(landed)
     }
 
-    /// An element, unless `pad` leaves it outside.
+    /// The position in an operand's tensor, where `...` has its own axes.
     #[inline]
-    pub fn get<'t, T, R: Rank, const N: usize>(&self, tensor: &'t TensorRef<T, R>, site: Site<N>) -> Option<&'t T> {
-        self.locate(site).map(|position| &tensor[&position[..]])
-    }
-
-    /// An element of an access without `pad`.
-    #[inline]
-    pub fn at<'t, T, R: Rank, const N: usize>(&self, tensor: &'t TensorRef<T, R>, site: Site<N>) -> &'t T {
-        self.get(tensor, site).expect("only `pad` lands nowhere")
+    pub fn position<const N: usize>(&self, operand: usize, landed: [usize; N]) -> SmallVec<[usize; 8]> {
+        let Some(&axis) = self.0.program.operands[operand].runs.first() else { return landed[..].into() };
+        let (mut position, mut rest) = (self.1.spread(&landed, axis), landed[axis]);
+        for own in position[axis..axis + self.1.0.len()].iter_mut().rev() {
+            (*own, rest) = (rest % *own, rest / *own);
+        }
+        position
     }
 
     fn volume<const N: usize>(&self, indices: [usize; N]) -> usize {
@@ -293,7 +319,7 @@ impl<'a> Host<'a> {
         (0..self.volume(indices)).map(move |flat| self.point(indices, flat))
     }
 
-    fn room<T>(len: usize) -> Vec<T> {
+    pub(super) fn room<T>(len: usize) -> Vec<T> {
         reserve_vec(len).unwrap_or_else(|error| escape(error))
     }
 
@@ -325,8 +351,9 @@ impl<'a> Host<'a> {
     }
 
     /// An operand that the program owns, from its elements in order.
-    pub fn tensor<R: Rank, T>(&self, operand: usize, values: Vec<T>) -> Tensor<T, R> {
-        Tensor::from_vec(&self.0.shape(operand)[..], values)
+    pub fn tensor<R: Rank, T>(&self, _: R, operand: usize, values: Vec<T>) -> Tensor<T, R> {
+        let (shape, run) = (self.0.shape(operand), self.0.program.operands[operand].runs.first());
+        Tensor::from_vec(&run.map_or(shape.clone(), |&axis| self.1.spread(&shape, axis))[..], values)
             .and_then(Tensor::into_rank)
             .unwrap_or_else(|error| escape(error))
     }
@@ -334,6 +361,7 @@ impl<'a> Host<'a> {
     /// One whose axes repeat an index, from the elements of its diagonal. The others have their default value.
     pub fn diagonal<R: Rank, T: Default, const N: usize>(
         &self,
+        rank: R,
         operand: usize,
         indices: [usize; N],
         values: Vec<T>,
@@ -349,7 +377,7 @@ impl<'a> Host<'a> {
                 )
             }))] = value;
         }
-        self.tensor(operand, all)
+        self.tensor(rank, operand, all)
     }
 
     fn flat(&self, values: impl Iterator<Item = (usize, i64)>) -> usize {

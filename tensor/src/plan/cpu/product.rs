@@ -9,7 +9,7 @@ use super::window::Window;
 use crate::base::DType;
 use crate::ir::nest::{Axis, AxisKind, Flow, Nest};
 use crate::plan::Planner;
-use crate::plan::arena::{Arena, Carver};
+use crate::plan::arena::Carver;
 use crate::plan::cost::tile_work;
 use crate::plan::roles::{Roles, Side, extents};
 use crate::plan::schedule::{Epilogue, Label, Loop, LoopAxis, Method, Step, Totals};
@@ -224,12 +224,7 @@ impl Planner<'_> {
             if steps > LONG_SUM {
                 steps /= len;
                 cut.push(axis);
-                axes.push(LoopAxis {
-                    kind: AxisKind::Reduce,
-                    len,
-                    chunk: even(len, LONG_SUM / steps, 1),
-                    indices: Vec::new(),
-                });
+                axes.push(LoopAxis::new(AxisKind::Reduce, len, even(len, LONG_SUM / steps, 1), Vec::new()));
             }
         }
         self.scoped(|planner| {
@@ -244,7 +239,7 @@ impl Planner<'_> {
             };
             let bodies = Loop::coverage(&axes).into_iter().map(body).collect();
             let totals = Some(Totals { stage: work.stage, operand: partial.destination().operand(), count });
-            planner.steps.push(Step::Loop(Loop { axes, arena: Arena::default(), threads: 1, bodies, totals }));
+            planner.steps.push(Step::Loop(Loop { bodies, totals, ..Loop::over(axes) }));
             planner.add_up(&work, partial, &kept, 1);
         });
         None

@@ -1,6 +1,6 @@
 //! Splits an arranged nest into what decides its source, and the words and buffers of its launch.
 
-use super::recipe::{ElementPort, KernelEdge, KernelPort, KernelStep, Recipe, SETTINGS, Scheme, Setting};
+use super::recipe::{ElementPort, KernelEdge, KernelPort, KernelStep, Recipe, SETTINGS, Scheme, Setting, Stepping};
 use crate::base::{DType, Mode};
 use crate::driver::{Dialect, MAX_ARGUMENT_WORDS};
 use crate::ir::formula::{Formula, Value};
@@ -26,6 +26,8 @@ pub(crate) enum Late {
     Fill(usize, DType),
     /// One of the arguments of a stage's formula.
     Argument { stage: usize, n: usize },
+    /// This many times the number of the current step along one of the ordered indices.
+    Step { axis: usize, pace: isize },
 }
 
 /// One kernel, and all that it is launched with.
@@ -177,11 +179,15 @@ impl Planner<'_> {
         for form in &forms {
             let origin = nest.origin[form.number] / form.size;
             all.late.extend(form.operand.map(|operand| (all.words.len(), Late::Offset(operand, form.size as usize))));
+            let serial = nest.outer.iter().take(self.serial.len());
+            let paces = serial.clone().enumerate().map(|(axis, own)| Late::Step { axis, pace: step(form, own) });
+            all.late.extend(paces.map(|late| (all.words.len(), late)));
             all.words.push(origin as u64);
             // An operand's offsets are inside its buffer, whose size is looked at below.
             let ends = sides
                 .iter()
                 .flat_map(|side| side.axes)
+                .chain(serial)
                 .map(|axis| step(form, axis).unsigned_abs().saturating_mul(axis.len));
             all.long |= ends.fold(origin.unsigned_abs(), usize::saturating_add) > SHORT_OFFSET;
         }
@@ -217,6 +223,18 @@ impl Planner<'_> {
 
     /// Adds a kernel of these steps, which `explain!` calls `name`.
     pub(super) fn launch(&mut self, work: &Work, name: &'static str, drafts: &[Draft], groups: usize) {
+        self.launch_in_steps(work, name, drafts, groups, None);
+    }
+
+    /// The same, with a recurrence's loops around them if it has a `stepping`.
+    pub(super) fn launch_in_steps(
+        &mut self,
+        work: &Work,
+        name: &'static str,
+        drafts: &[Draft],
+        groups: usize,
+        stepping: Option<Stepping>,
+    ) {
         // The first word is the launch's number in the fault log.
         let mut all = LaunchArguments { words: vec![0], ..LaunchArguments::default() };
         drafts.iter().for_each(|draft| all.append(&draft.arguments));
@@ -232,6 +250,7 @@ impl Planner<'_> {
         let is_cuda = self.target.device.is_some_and(|device| device.dialect == Dialect::Cuda);
         let recipe = Recipe {
             steps: drafts.iter().map(|own| own.step.clone()).collect(),
+            stepping,
             long,
             aliased: buffers.iter().map(|own| assumes_so || is_shared(own)).collect(),
             spilled: words.len() + buffers.len() + 1 > MAX_ARGUMENT_WORDS * if is_cuda { 4 } else { 1 },

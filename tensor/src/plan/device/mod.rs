@@ -2,11 +2,12 @@
 //!
 //! [`schemes`] and [`product`] choose how threads share a nest. [`draft`] splits it into a [`recipe`], which has
 //! everything that decides the source, and the words and buffers of a launch. [`rows`] fuses stages, and
-//! [`program`] cuts those with large temporaries into chunks.
+//! [`program`] cuts those with large temporaries into chunks. [`recurrence`] puts a loop around some.
 
 pub(crate) mod draft;
 mod product;
 mod program;
 pub(crate) mod recipe;
+mod recurrence;
 mod rows;
 mod schemes;

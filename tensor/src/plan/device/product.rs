@@ -93,8 +93,9 @@ impl Planner<'_> {
         )
     }
 
-    /// The call of BLAS, with each matrix's operand in place of its memory, and its offset from that one's start.
-    fn by_blas(&self, work: &Work, dtype: DType) -> Option<Gemm> {
+    /// The call of BLAS, with each matrix's operand in place of its memory, and its offset from that one's start. With
+    /// that come the moves of those offsets along each ordered index.
+    fn by_blas(&self, work: &Work, dtype: DType) -> Option<(Gemm, Vec<[usize; 3]>)> {
         let [first, second] = [0, 1].map(|port| self.buffers[work.nest.ports[port].operand()].dtype);
         let suits = !dtype.is_integer() && (second, dtype) == (first, first.compute()) && work.nest.edges.is_empty();
         let mut nest = (suits && self.target.device?.has_blas).then(|| work.nest.clone())?;
@@ -104,9 +105,13 @@ impl Planner<'_> {
         else {
             return None;
         };
-        let place = |port: &Port| (port.operand() as Handle, (nest.origin[port.form] / port.size as isize) as usize);
-        let places = [0, 1, 2].map(|port| place(&nest.ports[port]));
-        blas_call(&nest, [rows, lanes, steps, batch], places, first, work.epilogue == Epilogue::Accumulate)
+        let call = |forms: &[isize]| {
+            let place = |port: &Port| (port.operand() as Handle, (forms[port.form] / port.size as isize) as usize);
+            let places = [0, 1, 2].map(|port| place(&nest.ports[port]));
+            blas_call(&nest, [rows, lanes, steps, batch], places, first, work.epilogue == Epilogue::Accumulate)
+        };
+        let moves = |axis: &Axis| call(&axis.steps).map(|own| [own.left, own.right, own.result].map(|own| own.offset));
+        Some((call(&nest.origin)?, nest.outer.iter().take(self.serial.len()).map(moves).collect::<Option<_>>()?))
     }
 
     pub(super) fn launch_product(&mut self, mut work: Work, dtype: DType) {
@@ -125,8 +130,8 @@ impl Planner<'_> {
         } else {
             self.launch_reduction(&mut work)
         }
-        if let Some(gemm) = gemm {
-            let method = Method::Blas(gemm, self.steps.split_off(first));
+        if let Some((gemm, moves)) = gemm {
+            let method = Method::Blas(gemm, moves, self.steps.split_off(first));
             self.emit(work, Label::Kernel("gemm"), method, 1);
         }
     }

@@ -7,7 +7,6 @@ use crate::ir::problem::{Broadcasting, Task};
 use crate::ir::ranges::Ranges;
 use crate::ir::view::View;
 use crate::plan::Planner;
-use crate::plan::bind::Binder;
 use crate::plan::buffer::Buffer;
 use crate::plan::fusion::{Group, Job, groups};
 use crate::plan::schedule::{Epilogue, LoopAxis, Uses};
@@ -30,20 +29,33 @@ impl Planner<'_> {
         });
         self.reserve(ranges, jobs, &cut);
         // A device's new memory is never zeroed.
-        for (n, operand) in ranges.program.operands.iter().enumerate().filter(|(_, own)| own.is_diagonal()) {
+        for (n, operand) in ranges.program.operands.iter().enumerate().filter(|(_, own)| own.zeroed) {
             let Buffer { dtype, .. } = self.buffers[n];
             let shape = [ranges.volume(operand.axes.iter().copied())];
             let mut nest = Broadcasting { shape: &shape, ..Broadcasting::default() }.nest(&[View::fresh(dtype)]);
             nest.ports[0].source = Source::Elements(n);
             self.work(Work { uses: Uses::Zeros, ..Work::new(jobs[0].number, Task::Map, nest, 0) });
         }
-        let (whole, mut next) = (Binder::whole(ranges), 0);
-        for group in &cut {
-            self.launch_all(&whole, &jobs[next..group.jobs.start]);
-            self.launch_chunks(ranges, jobs[group.jobs.clone()].to_vec(), group);
-            next = group.jobs.end;
+        let mut first = 0;
+        for own in jobs.chunk_by(|a, b| a.recurrence == b.recurrence) {
+            let part = first..first + own.len();
+            let each = |planner: &mut Self| {
+                let (whole, mut next) = (planner.whole(ranges), part.start);
+                for group in cut.iter().filter(|group| part.contains(&group.jobs.start)) {
+                    planner.launch_all(&whole, &jobs[next..group.jobs.start]);
+                    planner.launch_chunks(ranges, jobs[group.jobs.clone()].to_vec(), group);
+                    next = group.jobs.end;
+                }
+                planner.launch_all(&whole, &jobs[next..part.end]);
+            };
+            let is_whole = cut.iter().all(|group| !part.contains(&group.jobs.start));
+            match own[0].recurrence {
+                Some(_) if is_whole && self.launch_steps(ranges, own) => {}
+                Some(recurrence) => self.step_by_step(ranges, recurrence, each),
+                None => each(self),
+            }
+            first = part.end;
         }
-        self.launch_all(&whole, &jobs[next..]);
     }
 
     fn launch_chunks(&mut self, ranges: &Ranges<'_>, mut jobs: Vec<Job>, Group { axes, chunked, .. }: &Group) {
@@ -55,7 +67,7 @@ impl Planner<'_> {
                 axis.range(chunk)
             };
             let (binder, mut arena) =
-                (Binder::chunk(ranges, axes, &Vec::from_iter(axes.iter().map(&mut covered))), take(&mut self.arena));
+                (self.chunk(ranges, axes, &Vec::from_iter(axes.iter().map(&mut covered))), take(&mut self.arena));
             self.hold_chunks(&binder, chunked, &mut arena);
             self.arena = arena;
             self.launch_all(&binder, &jobs);

@@ -21,12 +21,23 @@ pub(crate) const SETTINGS: usize = 7;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Recipe {
     pub steps: SmallVec<[KernelStep; 1]>,
+    /// How it loops over those, if they are a recurrence's.
+    pub stepping: Option<Stepping>,
     /// Whether offsets need 64 bits.
     pub long: bool,
     /// For each of its steps' buffers, whether another may reach an element that one of the two writes.
     pub aliased: SmallVec<[bool; 16]>,
     /// Whether its words are too many to be an argument, and so are in a buffer.
     pub spilled: bool,
+}
+
+/// Who takes a lane of a recurrence. Each step has two more sides: the lanes, and the ordered indices.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Stepping {
+    ByThread,
+    ByGroup,
+    /// A group, whose threads take the rows of a wavefront with this skew. Its two indices are two further sides.
+    Wavefront(usize),
 }
 
 /// A loop nest without its sizes.
@@ -42,6 +53,8 @@ pub(crate) struct KernelStep {
 /// How threads share a nest. Each variant lists its sides.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Scheme {
+    /// None: a thread takes its one position.
+    Point,
     /// The one axis, which each thread takes this many elements of.
     Dense(usize),
     /// The inner axis and the rest.

@@ -80,10 +80,10 @@ impl Planner<'_> {
             let row = AxisGroup::of(&axes);
             rows = row.len();
             drafts.push(if work.reducer().is_some() {
-                self.reduction(work, Some(row)).0
+                self.reduction(work, &[row]).0
             } else {
                 arrange_map(&mut work.nest);
-                self.strided(work, Ending::Store, Some(row)).0
+                self.strided(work, Ending::Store, &[row]).0
             });
         }
         self.launch(&steps[steps.len() - 1].0, "rows", &drafts, rows)

@@ -89,14 +89,15 @@ impl Planner<'_> {
             let width = WIDEST_ACCESS / stored().map(|port| port.size).fold(2, usize::max);
             let is_aligned = |port: &Port| {
                 let offset = self.allocation(port.operand()).misalignment.wrapping_add_signed(nest.origin[port.form]);
-                offset.is_multiple_of(width * port.size)
+                let mut paces = nest.outer.iter().map(|axis| axis.steps[port.form].unsigned_abs());
+                offset.is_multiple_of(width * port.size) && paces.all(|pace| pace.is_multiple_of(width * port.size))
             };
             let mut draft = self.draft(work, Scheme::Dense(width), &[AxisGroup::one(axis)]);
             draft.set(Setting::Aligned, stored().all(is_aligned));
             return self.launch(work, name, &[draft], axis.len.div_ceil(width * THREADS));
         }
         let Some((axis, staged)) = transposed(nest) else {
-            let (draft, groups) = self.strided(work, Ending::Store, None);
+            let (draft, groups) = self.strided(work, Ending::Store, &[]);
             return self.launch(work, name, &[draft], groups);
         };
         work.nest.bring(Some(axis), 1, false);
@@ -106,12 +107,12 @@ impl Planner<'_> {
         self.launch(work, name, &[self.draft(work, Scheme::Transposed(staged), &sides)], groups)
     }
 
-    /// A strided map of an arranged nest, and its number of groups.
-    pub(super) fn strided(&self, work: &Work, ending: Ending, row: Option<AxisGroup<'_>>) -> (Draft, usize) {
+    /// A strided map of an arranged nest, and its number of groups. If one group takes it all, there are sides `around` it.
+    pub(super) fn strided(&self, work: &Work, ending: Ending, around: &[AxisGroup<'_>]) -> (Draft, usize) {
         let (inner, outer) = (&work.nest.axes[0], AxisGroup::of(&work.nest.axes[1..]));
         let across = covering(inner.len.div_ceil(PER_THREAD).max(inner.len.min(WARP)), THREADS);
         let pieces = inner.len.div_ceil(across * PER_THREAD);
-        let sides = Vec::from_iter([AxisGroup::one(inner), outer].into_iter().chain(row));
+        let sides = Vec::from_iter([AxisGroup::one(inner), outer].into_iter().chain(around.iter().copied()));
         let mut draft = self.draft(work, Scheme::Strided(ending), &sides);
         draft.set(Setting::LogThreads, across.ilog2()).set(Setting::Pieces, pieces);
         (draft, pieces.saturating_mul(outer.len().div_ceil(THREADS / across)))
@@ -137,10 +138,10 @@ impl Planner<'_> {
         }
         arrange_map(&mut work.nest);
         if !(operator.drifts(dtype) && work.crowding.reach.is_some()) {
-            let (draft, groups) = self.strided(work, Ending::Scatter { operator, checked }, None);
+            let (draft, groups) = self.strided(work, Ending::Scatter { operator, checked }, &[]);
             return self.launch(work, "scatter", &[draft], groups);
         }
-        let (mut draft, groups) = self.strided(work, Ending::Compensated(operator), None);
+        let (mut draft, groups) = self.strided(work, Ending::Compensated(operator), &[]);
         draft.arguments.buffers.push((self.shadow(work, dtype), true));
         (0..3).for_each(|phase| self.launch(work, "scatter", from_ref(draft.set(Setting::Phase, phase)), groups));
     }
@@ -149,17 +150,17 @@ impl Planner<'_> {
     fn launch_checked(&mut self, work: &mut Work, text: &'static str) {
         arrange_map(&mut work.nest);
         let claim = work.over(Nest { ports: vec![work.nest.destination().clone()], ..work.nest.clone() });
-        let (mut draft, groups) = self.strided(&claim, Ending::Claim(text), None);
+        let (mut draft, groups) = self.strided(&claim, Ending::Claim(text), &[]);
         draft.arguments.buffers[0] = (self.shadow(work, DType::I64), true);
         let KernelPort::Element(marks) = &mut draft.step.ports[0] else { unreachable!("a destination is an element") };
         marks.stored = DType::I64;
         (0..2).for_each(|phase| self.launch(work, "scatter", from_ref(draft.set(Setting::Phase, phase)), groups));
-        let (draft, groups) = self.strided(work, Ending::StoreIfSound(text), None);
+        let (draft, groups) = self.strided(work, Ending::StoreIfSound(text), &[]);
         self.launch(work, "scatter", &[draft], groups)
     }
 
     /// A reduction, its number of groups, and the number of parts that each result is cut into.
-    pub(super) fn reduction(&mut self, work: &mut Work, row: Option<AxisGroup<'_>>) -> (Draft, usize, usize) {
+    pub(super) fn reduction(&mut self, work: &mut Work, around: &[AxisGroup<'_>]) -> (Draft, usize, usize) {
         let reducer = self.reducer(work);
         if reducer.is_ordered() {
             work.nest.sort_keeping_order()
@@ -178,11 +179,15 @@ impl Planner<'_> {
             false => covering(count.div_ceil(2 * PER_THREAD), THREADS / covering(results, WARP)),
         };
         // A row has one group for all its results.
-        let lanes = if row.is_some() { lanes.min(THREADS / covering(results, THREADS)) } else { lanes };
+        let lanes = if around.is_empty() { lanes } else { lanes.min(THREADS / covering(results, THREADS)) };
         let tiles = results.div_ceil(THREADS / lanes);
-        let parts =
-            if row.is_some() || reducer.is_ordered() { 1 } else { (GROUPS / tiles).min(count / (lanes * WARP)).max(1) };
-        let mut draft = self.draft(work, Scheme::Reduce(reducer), &Vec::from_iter(sides.into_iter().chain(row)));
+        let parts = if !around.is_empty() || reducer.is_ordered() {
+            1
+        } else {
+            (GROUPS / tiles).min(count / (lanes * WARP)).max(1)
+        };
+        let mut draft =
+            self.draft(work, Scheme::Reduce(reducer), &Vec::from_iter(sides.into_iter().chain(around.iter().copied())));
         draft.set(Setting::LogThreads, lanes.ilog2()).set(Setting::Neighbours, neighbours);
         draft.set(Setting::Parts, parts).set(Setting::PartLen, count.div_ceil(parts));
         draft.set(Setting::Accumulates, work.epilogue == Epilogue::Accumulate).set(Setting::Start, work.start as u64);
@@ -194,7 +199,7 @@ impl Planner<'_> {
 
     pub(super) fn launch_reduction(&mut self, work: &mut Work) {
         let name = if matches!(work.task, Task::Product(_)) { "dot" } else { "reduce" };
-        let (mut draft, tiles, parts) = self.reduction(work, None);
+        let (mut draft, tiles, parts) = self.reduction(work, &[]);
         self.launch(work, name, from_ref(&draft), tiles * parts);
         if parts > 1 {
             draft.set(Setting::Parts, 1).set(Setting::PartLen, 0).set(Setting::Partials, parts);

@@ -16,6 +16,8 @@ const DIVIDE_BY_ZERO: u32 = 1 << 28;
 const OVERFLOW: u32 = 1 << 29;
 const NO_CANDIDATE: u32 = 1 << 30;
 const OUTSIDE: u32 = 1 << 31;
+/// The axis of a miss that is in time, and not in space.
+const UNFINISHED: usize = usize::MAX;
 const FAULTS: u32 = !(TOTAL_OVERFLOW - 1);
 
 /// What can be widened to an index.
@@ -127,6 +129,15 @@ impl Context {
         }
     }
 
+    /// Notes whether the read `text` of a recurrence is of a step that has run.
+    #[inline(always)]
+    pub fn finished(&self, text: &'static str, holds: bool) {
+        if !holds {
+            std::hint::cold_path();
+            self.missed(Miss { text, axis: UNFINISHED, ..Miss::default() });
+        }
+    }
+
     /// Forgets the faults so far, which a body met on values that stood in for a miss.
     #[inline(always)]
     pub fn retract(&self) {
@@ -160,6 +171,7 @@ impl Report {
     pub(crate) fn check(&self) -> Result<(), Fault> {
         match self.flags & FAULTS {
             0 => Ok(()),
+            flags if flags & OUTSIDE != 0 && self.miss.axis == UNFINISHED => Err(Fault::Unfinished(self.miss.text)),
             flags if flags & OUTSIDE != 0 => Err(Fault::Outside(self.miss)),
             flags if flags & OVERFLOW != 0 => Err(Fault::Overflow),
             flags if flags & NO_CANDIDATE != 0 => Err(Fault::NoCandidate),

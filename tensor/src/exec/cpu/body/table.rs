@@ -130,6 +130,12 @@ impl<S: Element, C: Element, const N: usize> Table<S, C, N> {
         unsafe { *self.element(offset) = S::from_compute(recast(value)) }
     }
 
+    /// What a load gives of a value that has been stored.
+    #[inline(always)]
+    pub fn rounded(&self, value: C) -> C {
+        self.computed(S::from_compute(recast(value)))
+    }
+
     /// An element as a body gets it.
     #[inline(always)]
     pub fn computed(&self, element: S) -> C {

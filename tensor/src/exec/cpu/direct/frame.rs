@@ -9,8 +9,8 @@ use crate::exec::cpu::body::table::Table;
 use crate::ir::fault::Fault;
 use crate::ir::ranges::{Extent, Span};
 use crate::ir::view::View;
-use crate::plan::buffer::Buffer;
-use crate::plan::direct::{STRIP, Variant};
+use crate::plan::buffer::{Buffer, axis_at};
+use crate::plan::direct::{BAND, STRIP, Variant};
 use crate::plan::target::Level;
 
 /// Runs an `#[inline(always)]` closure, compiled for the level.
@@ -64,7 +64,7 @@ impl dyn DirectNest + '_ {
 }
 
 /// A direct form. The first closure is given the length that its short loops are unrolled for, which is one of the bits
-/// of `LENS`, or else zero. The second runs in strips, if there are `LANES`.
+/// of `LENS`, or else zero. The second runs in strips or as a wavefront, if there are `LANES`.
 pub struct Nested<F, G, const LENS: u8, const LANES: bool>(F, G);
 
 impl<F, G, const LENS: u8, const LANES: bool> Nested<F, G, LENS, LANES>
@@ -110,7 +110,7 @@ where
                 ($($len:literal)*) => {
                     $(if const { LENS >> $len & 1 == 1 && !cfg!(debug_assertions) } && matches!(frame.variant, Variant::Unrolled($len)) {
                         Level::run_variant(&Given::<F, $len>(&self.0, frame, report));
-                    } else)* if const { LANES } && matches!(frame.variant, Variant::Lanewise) {
+                    } else)* if const { LANES } && matches!(frame.variant, Variant::Lanewise | Variant::Wavefront) {
                         Level::run_variant(&Given::<G, 1>(&self.1, frame, report));
                     } else {
                         level.run_scalar(&Given::<F, 0>(&self.0, frame, report));
@@ -198,23 +198,26 @@ impl<'a> Frame<'a> {
         }
     }
 
-    /// One of the program's, which is row-major over these indices.
+    /// One of the program's, which is dense over these indices, with one of its axes outermost.
     ///
     /// # Safety
-    /// The program owns this operand, which has these types and these indices as its axes.
+    /// The program owns this operand, which has these types, these indices as its axes, and that layout.
     #[inline(always)]
     pub unsafe fn owned<S, C, const N: usize>(
         &self,
         _: Types<S, C>,
         operand: usize,
         indices: [usize; N],
+        outermost: usize,
     ) -> Table<S, C, N> {
-        let held = if self.buffers.get(operand).is_some_and(|own| own.chunked != 0) { self.chunk } else { self.whole };
-        let (mut axes, mut stride, mut axis) = ([Extent { span: Span::default(), stride: 0 }; N], size_of::<S>(), N);
+        let chunked = self.buffers.get(operand).map_or(0, |own| own.chunked);
+        let (mut axes, mut stride, mut place) = ([Extent { span: Span::default(), stride: 0 }; N], size_of::<S>(), N);
         // SAFETY: The operand and the indices exist.
         unsafe {
-            while axis > 0 {
-                axis -= 1;
+            while place > 0 {
+                place -= 1;
+                let axis = axis_at(place, outermost);
+                let held = if chunked >> axis & 1 == 1 { self.chunk } else { self.whole };
                 axes[axis] = Extent { span: *held.as_ptr().add(indices[axis]), stride: stride as isize };
                 stride = stride.wrapping_mul(axes[axis].span.len);
             }
@@ -259,4 +262,16 @@ pub fn below((start, end): (i64, i64), sign: i64, limit: i128) -> (i64, i64) {
         -1 => ((1 - limit).max(start.into()).min(end.into()) as i64, end),
         _ => (start, if limit > 0 { end } else { start }),
     }
+}
+
+/// The rows that a wavefront takes together, of those that are left.
+#[inline(always)]
+pub fn band(left: i64) -> i64 {
+    left.min(BAND as i64)
+}
+
+/// Those of its `rows` that have a step on a front, where each is `width` long and starts `skew` fronts after the last.
+#[inline(always)]
+pub fn front(number: i64, skew: i64, rows: i64, width: i64) -> std::ops::Range<i64> {
+    (number - width + skew).max(0) / skew..rows.min(number / skew + 1)
 }

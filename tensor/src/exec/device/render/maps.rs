@@ -28,6 +28,12 @@ impl Stepper<'_> {
         addresses.iter().zip(&values).for_each(|((port, address), value)| self.store(*port, address, value));
     }
 
+    pub(super) fn point(&mut self) {
+        let forms = self.origin();
+        let parameters = (0..self.outputs().start).map(|port| self.load(port, &forms)).collect();
+        self.map(parameters, &forms);
+    }
+
     /// Each thread takes `width` neighbours, which are one access where they are whole and aligned.
     pub(super) fn dense(&mut self, width: usize) {
         put!(self.source, "I first = (GROUP * {THREADS} + THREAD) * {width}, count = {} - first;", self.len(0));

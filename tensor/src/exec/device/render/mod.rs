@@ -15,9 +15,9 @@ mod values;
 use self::source::{Source, put};
 use self::step::Stepper;
 use crate::base::DType;
-use crate::driver::Dialect;
 use crate::driver::faults::FaultKind;
-use crate::plan::device::recipe::{KernelPort, Recipe, Scheme};
+use crate::driver::{Dialect, THREADS};
+use crate::plan::device::recipe::{KernelPort, Recipe, Scheme, Stepping};
 
 pub(super) struct Rendered {
     /// The source without its dialect's definitions.
@@ -32,14 +32,52 @@ pub(super) fn program(dialect: Dialect, text: &str) -> String {
     [definitions, include_str!("c/prelude.c"), text].concat()
 }
 
+/// The position on each of the sides that are around a kernel's steps.
+fn positions(recipe: &Recipe) -> &'static [&'static str] {
+    match recipe.stepping {
+        None if recipe.steps.len() == 1 => &[],
+        None => &["GROUP"],
+        Some(Stepping::ByThread) => &["own_lane", "time"],
+        Some(Stepping::ByGroup) => &["GROUP", "time"],
+        Some(Stepping::Wavefront(_)) => &["GROUP", "time", "time_down", "time_across"],
+    }
+}
+
+/// Opens the loops of a recurrence, whose lengths its first step has. Gives the lines that close them.
+fn open_steps(first: &mut Stepper<'_>, stepping: Option<Stepping>) -> &'static [&'static str] {
+    let Some(stepping) = stepping else { return &[] };
+    let lens = Vec::from_iter(
+        (first.step.sides.len() - first.around.len()..first.step.sides.len()).map(|side| first.len(side)),
+    );
+    if stepping == Stepping::ByThread {
+        put!(first.source, "I own_lane = GROUP * {THREADS} + THREAD;");
+        put!(first.source, "if (own_lane < {})", lens[0]);
+    }
+    put!(first.source, "for (I time = 0; time < {}; time++) {{", lens[1]);
+    let (Stepping::Wavefront(skew), [.., height, width]) = (stepping, &lens[..]) else { return &["}"] };
+    put!(first.source, "for (i64 front = 0; front < {width} + {skew} * ((i64){height} - 1); front++) {{");
+    put!(first.source, "i64 top = front < {width} ? 0 : (front - {width}) / {skew} + 1;");
+    put!(
+        first.source,
+        "for (I time_down = top + THREAD; time_down < {height} && {skew} * (i64)time_down <= front; time_down += {THREADS}) {{"
+    );
+    put!(first.source, "I time_across = front - {skew} * (i64)time_down;");
+    &["}", "BARRIER;", "}", "}"]
+}
+
 /// Gives `None` if a ufunc calls itself. The kernel's first word is its number in the fault log.
 pub(super) fn render(recipe: &Recipe) -> Option<Rendered> {
     let (mut source, mut buffers, mut words) = (Source::default(), Vec::new(), 1);
+    let (around, index) = (positions(recipe), if recipe.long { DType::I64 } else { DType::I32 });
+    let closing = open_steps(
+        &mut Stepper { source: &mut source, step: &recipe.steps[0], words, buffers: 0, around, index },
+        recipe.stepping,
+    );
     for step in &recipe.steps {
-        let (fused, index) = (recipe.steps.len() > 1, if recipe.long { DType::I64 } else { DType::I32 });
         put!(source, "{{");
-        let mut stepper = Stepper { source: &mut source, step, words, buffers: buffers.len(), fused, index };
+        let mut stepper = Stepper { source: &mut source, step, words, buffers: buffers.len(), around, index };
         match step.scheme {
+            Scheme::Point => stepper.point(),
             Scheme::Dense(width) => stepper.dense(width),
             Scheme::Strided(ending) => stepper.strided(ending),
             Scheme::Transposed(staged) => stepper.transposed(staged),
@@ -48,7 +86,7 @@ pub(super) fn render(recipe: &Recipe) -> Option<Rendered> {
             Scheme::Scan(reducer) => stepper.scan(&reducer),
         }
         put!(source, "}}");
-        if fused {
+        if !around.is_empty() && step.scheme != Scheme::Point {
             put!(source, "BARRIER;");
         }
         for port in &step.ports {
@@ -62,6 +100,7 @@ pub(super) fn render(recipe: &Recipe) -> Option<Rendered> {
         buffers.extend(step.partials().into_iter().map(|dtype| (dtype, true)));
         words += step.words();
     }
+    closing.iter().for_each(|line| source.line(line));
 
     let parameter = |(n, (dtype, written)): (usize, _)| {
         let restrict = if recipe.aliased[n] { "" } else { "RESTRICT " };

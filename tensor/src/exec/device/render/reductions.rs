@@ -52,7 +52,7 @@ impl Stepper<'_> {
         put!(self.source, "I lanes = 1 << {shift}, width = {THREADS} >> {shift}, apart = {neighbours} ? 1 : width;");
         put!(self.source, "I lane = {neighbours} ? THREAD & (lanes - 1) : THREAD / width;");
         put!(self.source, "I column = {neighbours} ? THREAD >> {shift} : THREAD & (width - 1);");
-        put!(self.source, "I tile = {};", if self.fused { "0" } else { "GROUP" });
+        put!(self.source, "I tile = {};", if self.around.is_empty() { "GROUP" } else { "0" });
         put!(self.source, "I part = tile % {parts}, result = tile / {parts} * width + column;");
         let (origin, total) = (self.origin(), Total::empty(self.source, reducer));
         put!(self.source, "if (result < {results}) {{");

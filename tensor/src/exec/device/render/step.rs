@@ -20,8 +20,8 @@ pub(super) struct Stepper<'a> {
     /// The numbers of its first word and its first buffer.
     pub words: usize,
     pub buffers: usize,
-    /// Whether each group has one row, and so does all the work of that.
-    pub fused: bool,
+    /// The position on each of its last sides, where a group or a thread does all the work at one such.
+    pub around: &'a [&'a str],
     /// The type `I`.
     pub index: DType,
 }
@@ -73,7 +73,7 @@ impl<'a> Stepper<'a> {
 
     /// Opens a block in which `tile` is one of `count` pieces of work.
     pub fn open_tiles(&mut self, count: &str) {
-        match self.fused {
+        match !self.around.is_empty() {
             true => put!(self.source, "for (I tile = 0; tile < {count}; tile++) {{"),
             false => {
                 put!(self.source, "{{");
@@ -92,7 +92,8 @@ impl<'a> Stepper<'a> {
     /// The forms at the corner of the nest, or of the group's row.
     pub fn origin(&mut self) -> Forms {
         let forms = self.declare(|this, n| this.number(SETTINGS + n));
-        if self.fused { self.walk(&forms, self.step.sides.len() - 1, "GROUP") } else { forms }
+        let sides = self.step.sides.len() - self.around.len()..;
+        sides.zip(self.around).fold(forms, |forms, (side, position)| self.walk(&forms, side, position))
     }
 
     /// The forms at the `flat`th position of a side, from `from`. Axes past the last in use are never reached.

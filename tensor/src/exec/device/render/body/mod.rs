@@ -11,6 +11,7 @@ use self::tree::Tree;
 use super::source::{Source, Term, put};
 use super::values::{Item, UNIT};
 use crate::base::DType;
+use crate::driver::faults::FaultKind;
 use crate::ir::formula::{Callee, Formula, Op, Reducer, Slot};
 
 /// One call of a formula. A method that gives `None` has written code that never gets to its end.
@@ -147,6 +148,11 @@ impl Frame<'_> {
             Op::Local(id) => {
                 let value = self.local(id).clone()?;
                 Some(if self.changed.contains(&id) { self.source.copy(&value) } else { value })
+            }
+            Op::Finished(text) => {
+                let holds = self.term(&args[0])?;
+                self.source.raise_if(format_args!("!{holds}"), FaultKind::Unfinished(text));
+                Some(UNIT)
             }
             Op::Lend => self.place(&args[0]),
             Op::Tuple => self.all(args).map(Item::Tuple),

@@ -1,0 +1,152 @@
+//! Prepares the statements of a recurrence: what does not depend on it moves ahead of it, and what a step reads of
+//! its own destination is stored before that is written.
+
+use std::collections::BTreeSet;
+use std::mem::{swap, take};
+
+use super::lift::{COSTLY, Lowering};
+use super::meeting::Meeting;
+use super::stage::Element;
+use crate::check::model::{Model, Statement};
+use crate::check::ranges::accesses;
+use crate::check::tree::{Expr, Op};
+use crate::check::writes::{is_injective, same_element};
+use crate::normalise::filter::{suits_hulls, unfiltered};
+use crate::syntax::comprehension::Assignment;
+
+impl Model {
+    /// Whether a recurrence may load an element of what it makes before that is written. A body's loads come before its
+    /// conditions, so only their distances can show that it does not.
+    pub fn loads_ahead(&self, operand: usize) -> bool {
+        let Some(recurrence) = self.recurrences.iter().position(|own| own.made.contains(&operand)) else {
+            return false;
+        };
+        let (ordered, write) = (&self.recurrences[recurrence].ordered, Element::of(self, &self.whole(operand), false));
+        self.steps(recurrence).any(|statement| {
+            accesses(statement).iter().filter(|read| read.access.operand == operand).any(|read| {
+                let Some(meeting) = Meeting::of(ordered, &write, &Element::of(self, read.expr, true)) else {
+                    return false;
+                };
+                match ordered.iter().map(|own| meeting.distances.get(&own.index)).find(|own| *own != Some(&0)) {
+                    Some(distance) => distance.is_none_or(|&distance| distance < 0),
+                    None => statement.unfinished.contains(&operand),
+                }
+            })
+        })
+    }
+}
+
+impl Lowering<'_> {
+    /// Lowers a statement of a recurrence that writes the operands in `changing`. What moves `ahead` is added to that.
+    pub fn step(&mut self, mut statement: Statement, changing: &BTreeSet<usize>, ahead: &mut Vec<super::stage::Stage>) {
+        let (ordered, mut around) = (take(&mut self.ordered), BTreeSet::from_iter(statement.over.iter().copied()));
+        around.extend(ordered.iter().map(|own| own.index));
+        swap(&mut self.stages, ahead);
+        let conditional = statement.filter.is_some();
+        self.move_ahead(&mut statement.value, changing, &around, conditional);
+        swap(&mut self.stages, ahead);
+        self.ordered = ordered;
+
+        if statement.filter.as_ref().is_none_or(|own| own.is_of_ranges) {
+            let mut value = statement.value.clone();
+            self.copy_reads(&mut value, &statement);
+            statement.value = value;
+        }
+        let mut statement = unfiltered(self.model, statement);
+        let (mut destination, over) = (statement.destination.clone(), statement.over.clone());
+        for subscript in destination.args.iter_mut() {
+            if subscript.any(|part| self.clashes(&statement, part, true)) {
+                *subscript = self.stored(subscript.clone(), self.free(subscript).into_iter().collect());
+            }
+        }
+        if statement.value.any(|part| self.clashes(&statement, part, false)) {
+            let (kept, absent): (Vec<_>, Vec<_>) = over.iter().partition(|own| destination.indices().contains(own));
+            if let Some(reducer) = statement.assignment.reducer().filter(|_| !absent.is_empty()) {
+                (statement.value, statement.over) = (self.combined(reducer, absent, statement.value), kept);
+            }
+            statement.value = self.stored(statement.value.clone(), statement.over.clone());
+        }
+        self.statement(&Statement { destination, ..statement });
+    }
+
+    /// Computes an expression in a statement of its own, and gives the access to its values.
+    fn stored(&mut self, value: Expr, over: Vec<usize>) -> Expr {
+        let destination = self.temporary(over.clone(), value.span);
+        let text = format!("{} = {}", destination.text(), value.sketch(self.model));
+        let (assignment, (filter, indices, recurrence, unfinished)) = (Assignment::Set, Default::default());
+        let statement = Statement {
+            destination,
+            assignment,
+            defines: true,
+            value,
+            filter,
+            over,
+            indices,
+            recurrence,
+            unfinished,
+            text,
+        };
+        self.statement(&statement);
+        statement.destination
+    }
+
+    /// Stores the parts that read nothing that changes: reductions, and what the indices `around` would repeat.
+    fn move_ahead(&mut self, expr: &mut Expr, changing: &BTreeSet<usize>, around: &BTreeSet<usize>, conditional: bool) {
+        let is_steady = |this: &Self, expr: &Expr| {
+            !expr.any(|part| part.operand().is_some_and(|own| changing.contains(&own)))
+                && !this.model.is_local(expr)
+                && !expr.jumps()
+                && (!conditional || this.model.is_harmless(expr))
+        };
+        let is_smaller = |expr: &Expr| !around.is_subset(&expr.indices());
+        let pays = match expr.op {
+            Op::Reduce(_) => true,
+            _ => expr.is_number() && is_smaller(expr) && expr.cost() >= COSTLY,
+        };
+        if pays && is_steady(self, expr) {
+            *expr = self.stored(expr.clone(), expr.indices().into_iter().collect());
+            return;
+        }
+        let mut around = around.clone();
+        if let Op::Reduce(reduction) = &expr.op {
+            around.extend(&reduction.indices);
+        }
+        let subscripts = if let Op::Access(access) = &expr.op { access.modes.len() } else { 0 };
+        for n in 0..expr.args.len() {
+            let (conditional, arg) = (conditional || expr.is_conditional(n), &mut expr.args[n]);
+            match n < subscripts
+                && self.model.affine(arg, conditional).is_none()
+                && is_smaller(arg)
+                && is_steady(self, arg)
+            {
+                true => *arg = self.stored(arg.clone(), arg.indices().into_iter().collect()),
+                false => self.move_ahead(arg, changing, &around, conditional),
+            }
+        }
+    }
+
+    /// Whether one position of a step may read here what another writes. A subscript `locates` the write itself.
+    fn clashes(&self, statement: &Statement, read: &Expr, locates: bool) -> bool {
+        let Statement { destination, over, .. } = statement;
+        if over.is_empty() || read.operand() != destination.operand() {
+            return false;
+        }
+        let is_own = !locates && same_element(destination, read) && is_injective(destination, over.iter().copied());
+        let [write, read] = [destination, read].map(|own| Element::of(self.model, own, true));
+        !is_own && Meeting::of(&self.ordered, &write, &read).is_some_and(|own| own.may_be_now())
+    }
+
+    /// Copies the reads that clash and are smaller than the step, such as a pivot's row.
+    fn copy_reads(&mut self, expr: &mut Expr, statement: &Statement) {
+        let own = self.free(expr);
+        let is_smaller = own.len() < statement.over.len() && own.iter().all(|index| statement.over.contains(index));
+        let is_reached = statement.filter.is_none() || suits_hulls(self.model, expr);
+        if self.clashes(statement, expr, false) && is_smaller && is_reached && !self.model.is_local(expr) {
+            *expr = self.stored(expr.clone(), own.into_iter().collect());
+            return;
+        }
+        for n in (0..expr.args.len()).filter(|&n| !expr.is_conditional(n)).collect::<Vec<_>>() {
+            self.copy_reads(&mut expr.args[n], statement);
+        }
+    }
+}
