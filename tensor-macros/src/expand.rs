@@ -1,12 +1,13 @@
 //! The passes of each macro, in order. They need no compiler around them, so tests can run them.
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::quote;
 use syn::{Error, ExprCall, Result};
 
 use crate::check::budget;
+use crate::check::model::{Model, Outcome};
 use crate::emit::comprehension::Form;
-use crate::syntax::attributes::Portability;
+use crate::syntax::attributes::{Attributes, Portability};
 use crate::syntax::explained::Explained;
 use crate::syntax::{Invocation, limits};
 use crate::{check, emit, lower, syntax};
@@ -79,11 +80,21 @@ fn explain(Invocation { library, body }: Invocation<Explained>) -> Result<TokenS
 
 fn comprehension(input: Invocation<syntax::comprehension::Comprehension>, form: Form) -> Result<TokenStream> {
     let Invocation { library, body } = input;
-    let (mut model, outcome) = check::comprehension::check(&body)?;
-    if body.attributes.grad.is_some() {
-        return emit::grad::comprehension::comprehension(&library, &body.attributes, model, &outcome, form);
+    let (model, outcome) = check::comprehension::check(&body)?;
+    block(&library, &body.attributes, model, &outcome, form)
+}
+
+/// The passes of a comprehension that follow its checks.
+pub fn block(
+    library: &TokenTree,
+    attributes: &Attributes,
+    mut model: Model,
+    outcome: &Outcome,
+    form: Form,
+) -> Result<TokenStream> {
+    if attributes.grad.is_some() {
+        return emit::grad::comprehension::comprehension(library, attributes, model, outcome, form);
     }
-    let stages =
-        if body.attributes.portability == Portability::Portable { lower::lower(&mut model) } else { Vec::new() };
-    Ok(emit::comprehension::comprehension(&library, &body.attributes, &model, &stages, &outcome, form))
+    let stages = if attributes.portability == Portability::Portable { lower::lower(&mut model) } else { Vec::new() };
+    Ok(emit::comprehension::comprehension(library, attributes, &model, &stages, outcome, form))
 }

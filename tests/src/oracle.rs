@@ -57,6 +57,20 @@ pub fn table<P: Point, W>(lens: P, element: impl FnMut(P) -> W) -> Table<W> {
     Table { shape: shape(lens.as_ref()), values: points(lens).map(element).collect() }
 }
 
+/// The same in row-major order, where `element` reads the values so far, and zeros for the rest.
+pub fn recurrence<P: Point>(lens: P, mut element: impl FnMut(&Table<f64>, P) -> f64) -> Table<f64> {
+    let mut values = table(lens.clone(), |_| 0.0);
+    points(lens).for_each(|point| values[point] = element(&values, point.clone()));
+    values
+}
+
+impl Table<f64> {
+    /// The value at a position, or zero outside.
+    pub fn padded<P: Point>(&self, point: P) -> f64 {
+        if point.as_ref().iter().zip(&self.shape).all(|(&at, &len)| (at as usize) < len) { self[point] } else { 0.0 }
+    }
+}
+
 pub(crate) fn shape(lens: &[i64]) -> Vec<usize> {
     lens.iter().map(|&len| len.max(0) as usize).collect()
 }

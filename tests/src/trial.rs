@@ -129,11 +129,12 @@ impl Trial {
     }
 
     /// Asserts that the CPU's staged form of the case's first size, when dense, has this kernel among its steps.
-    /// Where that depends on the processor, `|` separates the choices.
+    /// Where that depends on the processor, `|` separates the choices. A `recurrence` is a direct form.
     #[track_caller]
     pub fn lowers_to(&self, kernel: &str, explain: impl FnOnce() -> Plan) {
         // Every other plan has at least to be made.
-        let plan = Strategy::Staged.force(|| unchecked(explain));
+        let plan =
+            if kernel == "recurrence" { Strategy::Direct } else { Strategy::Staged }.force(|| unchecked(explain));
         if self.round == 0 && self.device == Device::Cpu {
             assert!(kernel.split('|').any(|own| plan.kernels().contains(&own)), "no step is a {kernel}:\n{plan}");
         }

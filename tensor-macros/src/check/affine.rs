@@ -54,6 +54,7 @@ impl Expr {
         budget::spend(budget::MAKE);
         let head = match &self.op {
             Op::Literal(literal) => quote::quote!(#literal).to_string(),
+            Op::Generic(literal, ty) => quote::quote!(#literal #ty).to_string(),
             Op::Constant(path) => path.to_string(),
             Op::Capture(n) => format!("capture {n}"),
             Op::Outside(n) => format!("outside {n}"),

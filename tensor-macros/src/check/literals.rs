@@ -11,6 +11,7 @@ use syn::{BinOp, Lit, Type};
 use super::body::compares;
 use super::build::{bind, block};
 use super::methods::Typed;
+use super::model::{Model, Statement};
 use super::tree::{Expr, Local, Op, Pattern};
 use super::ufunc::peel;
 
@@ -30,6 +31,9 @@ pub struct Classes<'a> {
     parameters: &'a [Ident],
     classes: Vec<Class>,
     locals: HashMap<usize, usize>,
+    /// In a block, the class of each operand and of each capture.
+    operands: Vec<usize>,
+    captures: Vec<usize>,
     result: usize,
     /// The class of each expression, in the order that they are visited.
     visited: Vec<usize>,
@@ -37,8 +41,8 @@ pub struct Classes<'a> {
 
 impl<'a> Classes<'a> {
     pub fn new(parameters: &'a [Ident], result: &Type) -> Self {
-        let mut classes =
-            Self { parameters, classes: Vec::new(), locals: HashMap::new(), result: 0, visited: Vec::new() };
+        let (classes, locals, operands, captures, visited) = Default::default();
+        let mut classes = Self { parameters, classes, locals, operands, captures, result: 0, visited };
         classes.result = classes.of_type(result);
         classes
     }
@@ -54,6 +58,32 @@ impl<'a> Classes<'a> {
         self.join(class, self.result);
         let mut visited = std::mem::take(&mut self.visited).into_iter();
         self.retype(body, &mut visited, false);
+    }
+
+    /// The same for the statements of a block, given the types of some `operands`, and that of each capture that has one.
+    pub fn apply_to_block(mut self, model: &mut Model, operands: &[(usize, &Type)], captures: &[Option<&Type>]) {
+        for (n, operand) in model.operands.iter().enumerate() {
+            let class = match operands.iter().find(|own| own.0 == n).map(|own| own.1).or(operand.stored.as_ref()) {
+                Some(ty) => self.of_type(ty),
+                None => self.add(if operand.is_borrowed() { Class::Concrete } else { Class::Open }),
+            };
+            self.operands.push(class);
+        }
+        for ty in captures {
+            let class = if let Some(ty) = ty { self.of_type(ty) } else { self.add(Class::Concrete) };
+            self.captures.push(class);
+        }
+        for statement in &model.statements {
+            self.result = self.infer(&statement.destination);
+            let class = self.infer(&statement.value);
+            self.join(class, self.result);
+            statement.filter.iter().for_each(|own| _ = self.infer(&own.condition));
+        }
+        let mut visited = std::mem::take(&mut self.visited).into_iter();
+        for Statement { destination, value, filter, .. } in &mut model.statements {
+            let parts = [destination, value].into_iter().chain(filter.iter_mut().map(|own| &mut own.condition));
+            parts.for_each(|part| _ = self.retype(part, &mut visited, false));
+        }
     }
 
     fn add(&mut self, class: Class) -> usize {
@@ -134,7 +164,14 @@ impl<'a> Classes<'a> {
         };
         match &expr.op {
             Op::Literal(literal @ (Lit::Int(_) | Lit::Float(_))) if literal.suffix().is_empty() => open,
-            Op::Literal(_) => concrete,
+            Op::Literal(_) | Op::Index(_) | Op::Len(_) | Op::Outside(_) => concrete,
+            Op::Widen | Op::Exact(_) => args.iter().fold(concrete, |joined, &class| self.join(joined, class)),
+            Op::Capture(n) => self.captures[*n],
+            Op::Access(access) => {
+                all(self, &mut [self.operands[access.operand]].iter().chain(&args[access.modes.len()..]))
+            }
+            Op::Reduce(own) if own.reducer.is_discrete() => concrete,
+            Op::Reduce(_) => args[0],
             Op::Call(_) => {
                 for arg in args {
                     let called = self.add(Class::Called);

@@ -72,7 +72,8 @@ const GROUPS: &[(&str, &[Typed], Typed, usize, &str)] = &[
     ("Integer", &[], Other, 2, "count_ones count_zeros leading_zeros trailing_zeros leading_ones trailing_ones ilog2 \
         ilog10"),
     ("Integer", &[], Other, 1, "unsigned_abs cast_unsigned cast_signed is_positive is_negative is_power_of_two"),
-    ("Integer", &[Other], Same, 4, "pow wrapping_pow saturating_pow"),
+    ("Power", &[Other], Same, 4, "pow"),
+    ("Integer", &[Other], Same, 4, "wrapping_pow saturating_pow"),
     ("Integer", &[Other], Same, 1, "rotate_left rotate_right wrapping_shl wrapping_shr unbounded_shl unbounded_shr"),
     ("Integer", &[Same], Pair(true, false), 2, "overflowing_add overflowing_sub overflowing_mul"),
     ("Integer", &[Same], Other, 4, "abs_diff ilog is_multiple_of"),

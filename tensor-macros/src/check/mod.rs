@@ -19,6 +19,7 @@ mod notation;
 pub mod ranges;
 mod recurrence;
 pub mod resolver;
+pub mod shaped;
 mod sketch;
 pub mod tree;
 pub mod ufunc;

@@ -22,7 +22,9 @@ impl Expr {
             Op::Index(index) => model.names([*index]),
             Op::Capture(n) => text(&model.captures[*n]),
             Op::Constant(path) => text(path),
-            Op::Literal(literal) => quote::quote!(#literal).to_string().trim_end_matches("i64").to_owned(),
+            Op::Literal(literal) | Op::Generic(literal, _) => {
+                quote::quote!(#literal).to_string().trim_end_matches("i64").to_owned()
+            }
             Op::Binary(op) | Op::Exact(op) => format!("{} {} {}", arg(0), quote::quote!(#op), arg(1)),
             Op::Cast(ty) => format!("{} as {}", arg(0), text(&quote::quote!(#ty))),
             Op::Method(method) => format!("{}.{}({})", arg(0), method.name, list(1)),

@@ -65,11 +65,12 @@ pub fn may_be_number(ty: &Type) -> bool {
     last_name(ty).is_some_and(|name| !OTHERS.iter().chain(&TENSORS).any(|other| *other == name))
 }
 
-fn refuse<T>(at: impl quote::ToTokens, message: impl std::fmt::Display) -> Result<T> {
+pub fn refuse<T>(at: impl quote::ToTokens, message: impl std::fmt::Display) -> Result<T> {
     Err(Error::new_spanned(at, message))
 }
 
-pub fn check(syntax: &syntax::Ufunc) -> Result<Ufunc<'_>> {
+/// Checks what every kind of ufunc has, and gives its attributes and its type parameters.
+pub fn header(syntax: &syntax::Ufunc) -> Result<(Attributes, Vec<Ident>)> {
     let (signature, mut attributes) = (&syntax.signature, Attributes::sort(syntax.attributes.clone())?);
     if attributes.portability == Portability::Portable && matches!(syntax.definition, Definition::Lifted(_)) {
         attributes.portability = Portability::Host;
@@ -119,7 +120,12 @@ pub fn check(syntax: &syntax::Ufunc) -> Result<Ufunc<'_>> {
     if let Some(n) = (0..spelled.len()).find(|&n| spelled[..n].iter().any(|earlier| same_name(earlier, spelled[n]))) {
         return refuse(spelled[n], format!("`{}` is declared twice", spelled[n]));
     }
+    Ok((attributes, type_parameters))
+}
 
+pub fn check(syntax: &syntax::Ufunc) -> Result<Ufunc<'_>> {
+    let (signature, (attributes, type_parameters)) = (&syntax.signature, header(syntax)?);
+    let (name, portable) = (&signature.ident, attributes.portability == Portability::Portable);
     let mut resolver = Resolver::new(Context::Ufunc, false);
     let parameters: Vec<_> = signature
         .inputs
@@ -187,7 +193,7 @@ fn parameter(resolver: &mut Resolver, n: usize, input: &FnArg, portable: bool) -
     if last_name(ty).is_some_and(|name| TENSORS.contains(&name.as_str())) && portable {
         return refuse(
             &input.ty,
-            "a ufunc is written for one element: declare the element's type, and pass it the tensor",
+            "declare the type of one element, or a shape such as `[f32; ..., D]`, and pass the ufunc a tensor",
         );
     }
     if portable && !may_be_number(ty) {

@@ -15,12 +15,30 @@ use crate::syntax::attributes::{Attributes, Portability};
 use crate::syntax::comprehension::Assignment;
 use crate::syntax::tokens::generated;
 
-/// Which of the three macros is expanded.
+/// Which macro is expanded.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
     Run,
     Try,
+    /// The block of a ufunc. It gives a `Result`, and a variable says whether it waits for faults.
+    Member,
     Explain,
+}
+
+impl Form {
+    /// The macro's value, given the `Result` of its call.
+    pub fn finish(self, rt: &TokenStream, result: &syn::Ident) -> TokenStream {
+        if matches!(self, Self::Try | Self::Member) {
+            quote!(#result)
+        } else {
+            value_of_kernel(rt, &quote!(#rt::ufunc::or_panic(#result)))
+        }
+    }
+}
+
+/// An expression whose type rustc finds before it compares that with the one that is expected.
+pub fn value_of_kernel(rt: &TokenStream, value: &TokenStream) -> TokenStream {
+    quote!(match #value { __value => #rt::ufunc::value_of_kernel(__value) })
 }
 
 pub fn comprehension(
@@ -50,7 +68,7 @@ pub fn comprehension(
         Portability::Portable => emitter.portable(&program, stages, &describer, outcome, form),
         portability => emitter.host_statements(&program, outcome, form, portability == Portability::HostParallel),
     };
-    let finish = if form == Form::Try { quote!(#result) } else { quote!(#rt::ufunc::or_panic(#result)) };
+    let finish = form.finish(&rt, &result);
     quote!({
         #traits
         let #on = ::core::option::Option::#device;
@@ -249,7 +267,12 @@ impl Emitter<'_> {
             })
             .unzip();
         let formulas = formulas.into_iter().map(|formula| formula.unwrap_or(quote!(#rt::formula::Formula::copy())));
-        let (on, waits, checks) = (private("on"), form == Form::Try, overflow_checks());
+        let (on, checks) = (private("on"), overflow_checks());
+        let waits = if form == Form::Member {
+            private("waits").into_token_stream()
+        } else {
+            (form == Form::Try).into_token_stream()
+        };
         let form_runs = form != Form::Explain;
         let borrowed =
             self.model.operands.iter().enumerate().filter(|(_, operand)| operand.is_borrowed()).map(|(n, operand)| {

@@ -15,7 +15,8 @@ use crate::syntax::tokens::generated;
 /// Finds expressions that have the types of others, and read none of the operands whose types are `open`.
 struct Samples<'a> {
     open: &'a BTreeSet<usize>,
-    /// That of each variable that has one.
+    /// That of each operand that follows from the states, and of each variable that has one.
+    operands: &'a BTreeMap<usize, Expr>,
     variables: BTreeMap<usize, Expr>,
 }
 
@@ -28,6 +29,7 @@ impl Samples<'_> {
         };
         match &expr.op {
             Op::Access(access) if self.open.contains(&access.operand) => self.of(expr.args.get(access.modes.len())?),
+            Op::Access(access) if let Some(sample) = self.operands.get(&access.operand) => Some(sample.clone()),
             Op::Access(access) => {
                 let name = format_ident!("{}", numbered("t", access.operand), span = generated(span));
                 Some(Expr::new(Op::Library(quote!(stage::sample), false), [Local { id: 0, name }.read()], span))
@@ -93,14 +95,21 @@ impl Emitter<'_> {
         let definitions = Vec::from_iter(self.model.steps(recurrence).filter(|own| own.defines));
         let mut open = BTreeSet::from_iter(definitions.iter().filter_map(|own| own.destination.operand()));
         open.retain(|&own| self.model.operands[own].stored.is_none());
-        let mut code = TokenStream::new();
+        let (mut code, mut operands) = (TokenStream::new(), BTreeMap::new());
         while let Some((operand, sample)) = definitions.iter().find_map(|statement| {
             let operand = statement.destination.operand().filter(|own| open.contains(own))?;
-            Some((operand, Samples { open: &open, variables: BTreeMap::new() }.of(&statement.value)?))
+            Some((
+                operand,
+                Samples { open: &open, operands: &operands, variables: BTreeMap::new() }.of(&statement.value)?,
+            ))
         }) {
             open.remove(&operand);
             let is_read = |own: &Expr| own.any(|part| part.operand() == Some(operand));
-            if self.model.steps(recurrence).any(|own| own.unfinished.contains(&operand) && is_read(&own.value)) {
+            let is_state =
+                self.model.steps(recurrence).any(|own| own.unfinished.contains(&operand) && is_read(&own.value));
+            if !is_state && is_small(&sample) {
+                operands.insert(operand, sample);
+            } else {
                 let (span, cx) = (self.model.operands[operand].span, private("cx"));
                 let (rt, types, sample) = (self.runtime(span), numbered("t", operand), self.expr(&sample));
                 code.extend(quote_spanned!(generated(span)=> #rt::stage::would_give(#types, |#cx| #sample);));

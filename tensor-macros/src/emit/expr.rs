@@ -56,6 +56,7 @@ fn is_plain_test(expr: &Expr) -> bool {
         Op::Load(_, None)
         | Op::Local(_)
         | Op::Literal(_)
+        | Op::Generic(..)
         | Op::Capture(_)
         | Op::Not
         | Op::Cast(_)
@@ -72,6 +73,18 @@ pub struct Emitter<'a> {
     pub host: bool,
     /// The ufuncs that are defined beside this body.
     pub siblings: &'a [Ident],
+}
+
+/// Statements in which `__Callee` is the type of a ufunc, or else a fallback that explains why there is none.
+pub fn with_callee(rt: &TokenStream, path: &Path, inside: &TokenStream, span: Span) -> TokenStream {
+    // A ufunc has a type of its name, which hides the fallback; a plain function has none. A macro of that name lets the
+    // import succeed even if nothing else has it. Naming the fallback keeps it from being unused inside the library.
+    let namesake = path.get_ident().map(|name| quote_spanned!(span=> macro_rules! #name { () => {} } #name!();));
+    quote_spanned! {span=>
+        use #rt::ufunc::fallback::*;
+        let _: __Callee;
+        { #namesake use #path as __Callee; #inside }
+    }
 }
 
 impl Emitter<'_> {
@@ -378,14 +391,8 @@ impl Emitter<'_> {
         if self.siblings.iter().any(|sibling| path.is_ident(sibling)) {
             return quote_spanned!(span=> #path::__apply(#cx, (#(#args,)*), #witness));
         }
-        // A ufunc has a type of its name, which hides the fallback; a plain function has none.
-        // Naming the fallback once keeps its import from being reported as unused inside the library.
-        quote_spanned! {span=> ({
-            let __arguments = (#(#args,)*);
-            use #rt::ufunc::fallback::*;
-            let _: __Callee;
-            { use #path as __Callee; __Callee::__apply(#cx, __arguments, #witness) }
-        })}
+        let call = with_callee(&rt, path, &quote_spanned!(span=> __Callee::__apply(#cx, __arguments, #witness)), span);
+        quote_spanned!(span=> ({ let __arguments = (#(#args,)*); #call }))
     }
 
     /// The two sides of an operator, as a pair. Types that do not mix are one error here, and none after.

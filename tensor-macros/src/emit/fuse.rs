@@ -4,7 +4,7 @@ use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 
-use super::comprehension::Form;
+use super::comprehension::{Form, value_of_kernel};
 use super::expr::{Emitter, list, numbered, private};
 use super::formula::{Described, Inputs};
 use crate::check::build::assigned;
@@ -90,7 +90,8 @@ pub fn fuse(library: &TokenTree, fuse: &Fuse, model: &Model, body: &Expr, form: 
         let (grouped, listed) = (if is_tuple { quote!((#(#names,)*)) } else { quote!(#(#names)*) }, list(&names));
         let code = emitter.body(&described.body);
         let call = launch(&described, list(sinks), quote!(_), quote!(let #grouped = #code; #listed));
-        let value = if form == Form::Explain { call } else { quote!(let #listed = #call; #grouped) };
+        let value =
+            if form == Form::Explain { call } else { value_of_kernel(&rt, &quote!({ let #listed = #call; #grouped })) };
         return quote!({ #traits #(#captures)* #value });
     };
 

@@ -14,6 +14,7 @@ pub mod literal;
 mod overflow;
 pub mod params;
 mod run;
+mod shaped;
 pub mod signature;
 pub mod slice;
 mod slots;

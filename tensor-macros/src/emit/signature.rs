@@ -6,8 +6,9 @@ use syn::{Attribute, Type};
 
 use super::expr::{Emitter, list, numbered, private, tuple};
 use crate::check::ufunc::{Parameter, Passing, Ufunc};
-use crate::syntax::attributes::Portability;
+use crate::syntax::attributes::{Attributes, Portability};
 use crate::syntax::tokens::{names, text};
+use crate::syntax::ufunc as syntax;
 
 /// What differs between a portable ufunc and a `#[host]` one.
 pub struct Implementation {
@@ -36,9 +37,15 @@ fn output_type(n: usize) -> Ident {
     format_ident!("O{n}_")
 }
 
-impl Signature<'_> {
-    pub fn name(&self) -> &Ident {
-        &self.ufunc.syntax.signature.ident
+/// What every kind of ufunc has.
+pub struct Header<'a> {
+    pub syntax: &'a syntax::Ufunc,
+    pub attributes: &'a Attributes,
+}
+
+impl<'a> Header<'a> {
+    pub fn name(&self) -> &'a Ident {
+        &self.syntax.signature.ident
     }
 
     /// What errors call it.
@@ -48,10 +55,50 @@ impl Signature<'_> {
 
     /// Its type parameters with their bounds, each followed by a comma; then its `where` predicates likewise.
     pub fn generics(&self) -> (TokenStream, TokenStream) {
-        let generics = &self.ufunc.syntax.signature.generics;
+        let generics = &self.syntax.signature.generics;
         let (parameters, predicates) =
             (generics.params.iter(), generics.where_clause.iter().flat_map(|clause| &clause.predicates));
         (quote!(#(#parameters,)*), quote!(#(#predicates,)*))
+    }
+
+    /// The attributes of this name.
+    pub fn attributes(&self, name: &str) -> Vec<&'a Attribute> {
+        self.attributes.others.iter().filter(|attribute| attribute.path().is_ident(name)).collect()
+    }
+
+    /// The function, given all that follows its name, and the type that has these members.
+    pub fn items(&self, function: &TokenStream, members: &TokenStream) -> TokenStream {
+        let own = self.attributes.others.iter().filter(|attribute| {
+            !["inline", "track_caller", "expect"].iter().any(|name| attribute.path().is_ident(name))
+        });
+        let (name, visibility, [conditions, allowances]) =
+            (self.name(), &self.syntax.visibility, ["cfg", "allow"].map(|name| self.attributes(name)));
+        let allow = quote!(#[allow(dead_code, clippy::too_many_arguments, clippy::type_complexity,
+            clippy::unused_unit, clippy::ptr_arg)]);
+        let summary = format!("The other forms of the ufunc [`{0}`]({0}()).", self.label());
+        quote! {
+            #(#own)*
+            #allow
+            #[inline]
+            #[track_caller]
+            #visibility fn #name #function
+
+            #(#conditions)*
+            #[doc = #summary]
+            #[allow(dead_code, non_camel_case_types)]
+            #visibility enum #name {}
+
+            #(#conditions)*
+            #(#allowances)*
+            #allow
+            impl #name { #members }
+        }
+    }
+}
+
+impl<'a> Signature<'a> {
+    pub fn header(&self) -> Header<'a> {
+        Header { syntax: self.ufunc.syntax, attributes: &self.ufunc.attributes }
     }
 
     pub fn type_arguments(&self) -> TokenStream {
@@ -96,7 +143,7 @@ impl Signature<'_> {
     /// The bounds of the arguments. `targets` are the further types that are written, which decide a type parameter.
     fn bounds(&self, targets: &[Type]) -> TokenStream {
         let (rt, [argument, target], parameters) = (self.emitter.rt(), self.traits(), &self.ufunc.parameters);
-        let mut bounds = self.generics().1;
+        let mut bounds = self.header().generics().1;
         for (n, Parameter { passing, ty, .. }) in parameters.iter().enumerate() {
             let own = argument_type(n);
             bounds.extend(match passing {
@@ -128,15 +175,10 @@ impl Signature<'_> {
         bounds
     }
 
-    /// The attributes of one of these names.
-    pub fn attributes<'s>(&'s self, names: &'s [&str]) -> impl Iterator<Item = &'s Attribute> {
-        self.ufunc.attributes.others.iter().filter(|attribute| names.iter().any(|name| attribute.path().is_ident(name)))
-    }
-
     pub fn items(&self, implementation: &Implementation) -> TokenStream {
-        let (library, rt, ufunc, name) = (self.emitter.library, self.emitter.rt(), self.ufunc, self.name());
+        let (library, rt, ufunc, name) = (self.emitter.library, self.emitter.rt(), self.ufunc, self.header().name());
         let (visibility, generics, type_arguments, forms) =
-            (&ufunc.syntax.visibility, self.generics().0, self.type_arguments(), self.forms());
+            (&ufunc.syntax.visibility, self.header().generics().0, self.type_arguments(), self.forms());
         let types: Vec<_> = (0..ufunc.parameters.len()).map(argument_type).collect();
         let names: Vec<_> = ufunc.parameters.iter().map(|parameter| &parameter.name).collect();
         let borrows =
@@ -145,14 +187,6 @@ impl Signature<'_> {
         let (bounds, output) =
             (self.bounds(&[]), self.results(ufunc.results.iter().map(|ty| quote!(#rt::operand::Output<#forms, #ty>))));
         let bounds = quote!(#bounds #forms: #rt::operand::Forms);
-        let own = ufunc.attributes.others.iter().filter(|attribute| {
-            !["inline", "track_caller", "expect"].iter().any(|name| attribute.path().is_ident(name))
-        });
-        let (conditions, allowances): (Vec<_>, Vec<_>) =
-            (self.attributes(&["cfg"]).collect(), self.attributes(&["allow"]).collect());
-        let allow = quote!(#[allow(dead_code, clippy::too_many_arguments, clippy::type_complexity,
-            clippy::unused_unit, clippy::ptr_arg)]);
-        let summary = format!("The other forms of the ufunc [`{0}`]({0}()).", self.label());
         let (Implementation { call, members, items, .. }, waits) = (implementation, private("waits"));
         let (call_into, outer, reductions) =
             (self.call_into(&parameters, implementation), self.outer(), self.reductions(implementation));
@@ -172,24 +206,9 @@ impl Signature<'_> {
                 }
             }
         });
-        quote! {
-            #(#own)*
-            #allow
-            #[inline]
-            #[track_caller]
-            #visibility fn #name<#generics #(#types),*>(#parameters) -> #function_output where #function_bounds {
-                #function_body
-            }
-
-            #(#conditions)*
-            #[doc = #summary]
-            #[allow(dead_code, non_camel_case_types)]
-            #visibility enum #name {}
-
-            #(#conditions)*
-            #(#allowances)*
-            #allow
-            impl #name {
+        let function =
+            quote!(<#generics #(#types),*>(#parameters) -> #function_output where #function_bounds { #function_body });
+        let members = quote! {
                 /// Gives an error where a call would panic. On a device it waits, if the kernel can fault.
                 #[inline]
                 #[track_caller]
@@ -206,16 +225,15 @@ impl Signature<'_> {
                 }
 
                 #call_into #explain #outer #reductions #members
-            }
-
-            #items
-        }
+        };
+        let own = self.header().items(&function, &members);
+        quote!(#own #items)
     }
 
     fn call_into(&self, parameters: &TokenStream, implementation: &Implementation) -> Option<TokenStream> {
         let (rt, ufunc, [_, target], body) = (self.emitter.rt(), self.ufunc, self.traits(), &implementation.call_into);
         let (visibility, generics, bounds, results) =
-            (&ufunc.syntax.visibility, self.generics().0, self.bounds(&ufunc.results), &ufunc.results);
+            (&ufunc.syntax.visibility, self.header().generics().0, self.bounds(&ufunc.results), &ufunc.results);
         let (types, outputs) =
             ((0..ufunc.parameters.len()).map(argument_type), (0..results.len()).map(output_type).collect::<Vec<_>>());
         let (out, ty) = (private("out"), self.results(outputs.iter().map(|output| quote!(&mut #output))));
@@ -246,10 +264,10 @@ impl Signature<'_> {
 
     fn outer(&self) -> Option<TokenStream> {
         let (library, rt, ufunc, name, label) =
-            (self.emitter.library, self.emitter.rt(), self.ufunc, self.name(), self.label());
+            (self.emitter.library, self.emitter.rt(), self.ufunc, self.header().name(), self.header().label());
         let [first, second] = &ufunc.parameters[..] else { return None };
         let (visibility, (generics, predicates), type_arguments) =
-            (&ufunc.syntax.visibility, self.generics(), self.type_arguments());
+            (&ufunc.syntax.visibility, self.header().generics(), self.type_arguments());
         let ([a, b], [x, y], [left, right]) = (
             [0, 1].map(argument_type),
             [&first.name, &second.name],
@@ -272,11 +290,17 @@ impl Signature<'_> {
         })
     }
 
-    fn reductions(&self, implementation: &Implementation) -> Option<TokenStream> {
-        let ([reduce, scan, needs], library, rt) =
-            (implementation.reduce.as_ref()?, self.emitter.library, self.emitter.rt());
+    fn reductions(&self, implementation: &Implementation) -> TokenStream {
+        let (library, rt) = (self.emitter.library, self.emitter.rt());
+        let Some([reduce, scan, needs]) = &implementation.reduce else {
+            // Without these, rustc would speak of iterators.
+            let (visibility, names) = (&self.ufunc.syntax.visibility, [quote!(reduce), quote!(scan)]);
+            return quote!(#(#[doc(hidden)] #visibility fn #names<A_: #rt::ufunc::Reducible, B_, R_>(_: A_, _: B_) -> R_ {
+                ::core::unreachable!()
+            })*);
+        };
         let (visibility, (generics, predicates), ty) =
-            (&self.ufunc.syntax.visibility, self.generics(), &self.ufunc.results[0]);
+            (&self.ufunc.syntax.visibility, self.header().generics(), &self.ufunc.results[0]);
         let (a, x, axis, operand) = (argument_type(0), private("x"), private("axis"), self.viewed(ty));
         let signature = |rank: TokenStream| {
             quote!(<#generics #a: #operand>(#x: #a, #axis: impl #library::Axis)
@@ -286,7 +310,7 @@ impl Signature<'_> {
             signature(quote!(<#rt::ufunc::RankOf<#a> as #library::Rank>::Smaller)),
             signature(quote!(#rt::ufunc::RankOf<#a>)),
         );
-        Some(quote! {
+        quote! {
             /// Combines the elements along an axis, and drops it.
             #[track_caller]
             #visibility fn reduce #reduced {
@@ -300,6 +324,6 @@ impl Signature<'_> {
                 let #x = #rt::reduction::view(&#x);
                 #scan
             }
-        })
+        }
     }
 }

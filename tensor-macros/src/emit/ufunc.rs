@@ -9,6 +9,7 @@ use super::formula::{Described, Inputs};
 use super::signature::{Implementation, Signature, argument_type};
 use crate::check::body::PRIMITIVES;
 use crate::check::model::Model;
+use crate::check::shaped;
 use crate::check::tree::{Expr, Op};
 use crate::check::ufunc::{self, Parameter, Passing};
 use crate::syntax::attributes::Portability;
@@ -37,6 +38,11 @@ fn plain_operator(body: &Expr) -> Option<TokenStream> {
 pub fn ufuncs(library: &TokenTree, Ufuncs(ufuncs): &Ufuncs) -> TokenStream {
     let (mut checked, mut tokens) = (Vec::new(), TokenStream::new());
     for ufunc in ufuncs {
+        if shaped::is_shaped(ufunc) {
+            let items = shaped::check(ufunc).and_then(|checked| super::shaped::shaped(library, &checked));
+            tokens.extend(items.unwrap_or_else(|error| stand_in(library, ufunc, &error)));
+            continue;
+        }
         match ufunc::check(ufunc) {
             Ok(ufunc) => checked.push(ufunc),
             Err(error) => tokens.extend(stand_in(library, ufunc, &error)),
@@ -99,9 +105,9 @@ impl Signature<'_> {
     /// A wrong body still gives every item, so that its callers have no errors of their own.
     pub fn portable(&self, body: &Result<(Expr, Option<Expr>), Error>) -> Implementation {
         let (emitter, ufunc, rt, name, label) =
-            (self.emitter, self.ufunc, self.emitter.rt(), self.name(), self.label());
+            (self.emitter, self.ufunc, self.emitter.rt(), self.header().name(), self.header().label());
         let (library, (generics, predicates), type_arguments, cx) =
-            (emitter.library, self.generics(), self.type_arguments(), private("cx"));
+            (emitter.library, self.header().generics(), self.type_arguments(), private("cx"));
         let (visibility, results, forms) = (&ufunc.syntax.visibility, self.result_names(), self.forms());
         let (stub, import) = (quote!(::core::unreachable!()), emitter.import());
         let (code, witnesses, formula, cost, error) = match body {
@@ -215,7 +221,7 @@ impl Signature<'_> {
             quote!(#rt::ufunc::Existing::put(#out, #types))
         };
 
-        let conditions: Vec<_> = self.attributes(&["cfg"]).collect();
+        let conditions: Vec<_> = self.header().attributes("cfg");
         let mut items = quote! {
             #error
             #(#conditions)*
@@ -287,9 +293,10 @@ impl Signature<'_> {
     }
 
     fn host(&self) -> Implementation {
-        let (ufunc, rt, label, [argument, target]) = (self.ufunc, self.emitter.rt(), self.label(), self.traits());
+        let (ufunc, rt, label, [argument, target]) =
+            (self.ufunc, self.emitter.rt(), self.header().label(), self.traits());
         let (results, forms, type_arguments, (generics, predicates)) =
-            (self.result_names(), self.forms(), self.type_arguments(), self.generics());
+            (self.result_names(), self.forms(), self.type_arguments(), self.header().generics());
         let (inputs, output, visibility) =
             (&ufunc.syntax.signature.inputs, &ufunc.syntax.signature.output, &ufunc.syntax.visibility);
         let names: Vec<_> = ufunc.parameters.iter().map(|parameter| &parameter.name).collect();

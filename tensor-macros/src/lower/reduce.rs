@@ -58,10 +58,14 @@ fn is_floating(expr: &Expr) -> bool {
         Op::Method(method) => method.result == Typed::Same,
         op => matches!(
             op,
-            Op::Binary(BinOp::Add(_) | BinOp::Sub(_) | BinOp::Mul(_)) | Op::Negate | Op::Literal(_) | Op::Capture(_)
+            Op::Binary(BinOp::Add(_) | BinOp::Sub(_) | BinOp::Mul(_))
+                | Op::Negate
+                | Op::Literal(_)
+                | Op::Generic(..)
+                | Op::Capture(_)
         ),
     };
-    let shows = matches!(&expr.op, Op::Literal(Lit::Float(_)))
+    let shows = matches!(&expr.op, Op::Literal(Lit::Float(_)) | Op::Generic(Lit::Float(_), _))
         || matches!(&expr.op, Op::Method(method) if ["Analytic", "Floating"].contains(&method.home));
     keeps_type
         && (shows || expr.args.iter().any(is_floating))

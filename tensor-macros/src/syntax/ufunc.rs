@@ -1,12 +1,15 @@
 //! The functions of `ufunc!`, and the expression of `fuse!`.
 
-use proc_macro2::{Delimiter, Group, Span, TokenTree};
+use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
+use quote::quote_spanned;
 use syn::parse::{Parse, ParseStream, Parser};
 use syn::{Attribute, Block, Error, Expr, Result, Signature, Stmt, Token, Visibility};
 
 use super::attributes::Attributes;
 use super::comprehension::{Assignment, find_assignment};
-use super::tokens::{is_punct, parse, stream, take, take_expression};
+use super::tokens::{
+    RUN, SUBSCRIPTS, is_punct, is_word, name_runs, parse, regroup, stream, take, take_expression, trees,
+};
 
 pub struct Ufuncs(pub Vec<Ufunc>);
 
@@ -24,9 +27,28 @@ pub enum Definition {
     Lifted(Expr),
 }
 
+/// Makes each shape in a signature parse as the type of an array, with its extents in a marker unless they are a length.
+fn mark_shapes(tokens: TokenStream) -> TokenStream {
+    let marked = tokens.into_iter().map(|token| match &token {
+        TokenTree::Group(group) if group.delimiter() == Delimiter::Bracket => {
+            let inside = trees(name_runs(group.stream()));
+            let Some(at) = inside.iter().position(|own| is_punct(own, ';')) else { return token };
+            let (element, extents) = (stream(&inside[..=at]), stream(&inside[at + 1..]));
+            if syn::parse2::<Expr>(extents.clone()).is_ok() && !inside.iter().any(|own| is_word(own, RUN)) {
+                return token;
+            }
+            let marker = Ident::new(SUBSCRIPTS, group.span());
+            regroup(group, quote_spanned!(group.span()=> #element #marker!(#extents)))
+        }
+        TokenTree::Group(group) if group.delimiter() != Delimiter::Brace => regroup(group, mark_shapes(group.stream())),
+        _ => token,
+    });
+    marked.collect()
+}
+
 impl Parse for Ufuncs {
     fn parse(input: ParseStream<'_>) -> Result<Self> {
-        Self::functions.parse2(take(input)?)
+        Self::functions.parse2(mark_shapes(take(input)?))
     }
 }
 

@@ -9,6 +9,7 @@ use super::graph::{Edge, Link};
 use super::kind::{Kind, Tracked, Untracked};
 use crate::base::OrPanic;
 use crate::glue::operand::{Form, Operand, Peek, Shaped, Shared};
+use crate::glue::ufunc::fallback;
 use crate::{Argument, Device, Element, Float, Rank, Tensor, TensorCow};
 
 /// A ufunc that has `#[grad]`.
@@ -20,6 +21,12 @@ use crate::{Argument, Device, Element, Float, Rank, Tensor, TensorCow};
 pub trait Differentiable {
     /// A ufunc that takes its arguments, their derivatives and a share of ties, and gives those of its results.
     type Derivative;
+}
+
+/// What is not a ufunc has an error of its own, where it is called.
+#[diagnostic::do_not_recommend]
+impl Differentiable for fallback::__Callee {
+    type Derivative = Self;
 }
 
 /// A `Var`, a reference to one, or anything that a ufunc without `#[grad]` takes.

@@ -3,8 +3,8 @@
 use std::marker::PhantomData;
 
 use super::graph::Edge;
-use crate::Float;
 use crate::math::methods::Floating;
+use crate::{Error, Float};
 
 /// The more precise of the types that two floats compute in.
 type Wider<A, B> = <<A as Float>::FloatCompute as Floating>::Wider<<B as Float>::FloatCompute>;
@@ -17,22 +17,40 @@ pub trait Kind: 'static {
     type Float: Float;
     /// The type of the gradients of a kernel that has these operands, and would otherwise compute them in `C`.
     type Gradient<C: Float>: Float;
+    /// `V` for a `Var`, and otherwise `P`.
+    type Either<V, P>;
 
     /// Calls `work` for a `Var`.
     fn then<V>(work: impl FnOnce() -> V) -> Option<V>;
+
+    /// Calls `tracked` for a `Var`, and otherwise `plain`.
+    fn either<V, P>(
+        tracked: impl FnOnce() -> Result<V, Error>,
+        plain: impl FnOnce() -> Result<P, Error>,
+    ) -> Result<Self::Either<V, P>, Error>;
 }
 
 pub struct Tracked<T>(PhantomData<T>);
+/// The kind of a constant.
 pub enum Untracked {}
 
 impl<T: Float> Kind for Tracked<T> {
     type Or<Other: Kind> = Tracked<Wider<T, Other::Float>>;
     type Float = T;
     type Gradient<C: Float> = Wider<C, T>;
+    type Either<V, P> = V;
 
     #[inline]
     fn then<V>(work: impl FnOnce() -> V) -> Option<V> {
         Some(work())
+    }
+
+    #[inline]
+    fn either<V, P>(
+        tracked: impl FnOnce() -> Result<V, Error>,
+        _: impl FnOnce() -> Result<P, Error>,
+    ) -> Result<V, Error> {
+        tracked()
     }
 }
 
@@ -40,10 +58,19 @@ impl Kind for Untracked {
     type Or<Other: Kind> = Other;
     type Float = f32;
     type Gradient<C: Float> = C;
+    type Either<V, P> = P;
 
     #[inline]
     fn then<V>(_: impl FnOnce() -> V) -> Option<V> {
         None
+    }
+
+    #[inline]
+    fn either<V, P>(
+        _: impl FnOnce() -> Result<V, Error>,
+        plain: impl FnOnce() -> Result<P, Error>,
+    ) -> Result<P, Error> {
+        plain()
     }
 }
 

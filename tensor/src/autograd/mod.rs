@@ -19,6 +19,7 @@ mod ops;
 pub(crate) mod params;
 mod ragged;
 mod scalar;
+mod shaped;
 mod var;
 
 pub use check::{GradientCheck, GradientMismatch, check_gradients};
@@ -32,11 +33,12 @@ pub use var::Var;
 pub(crate) mod generated {
     pub use super::argument::{Differentiable, Gives, Lift, SavedArgument};
     pub use super::graph::{Edge, Link, Pass, record};
-    pub use super::kind::{Kind, Need};
+    pub use super::kind::{Kind, Need, Untracked};
     pub use super::operand::*;
     pub use super::params::checkpoint::Loader;
     pub use super::params::child;
     pub use super::params::containers::{load_variant, save_variant, saved_variant};
     pub use super::ragged::steps_of;
     pub use super::scalar::*;
+    pub use super::shaped::{Passed, ShapedArgument, passed};
 }

@@ -1,5 +1,6 @@
 //! A tensor that remembers how it was computed.
 
+use std::any::Any;
 use std::fmt::{self, Debug, Display};
 use std::sync::Arc;
 
@@ -219,7 +220,10 @@ impl<T: Float, R: Rank> Var<T, R> {
 
     /// Gives it the rank type `S`, or fails if it has another number of axes.
     pub fn into_rank<S: Rank>(self) -> Result<Var<T, S>, Error> {
-        self.rearranged(Tensor::into_rank)
+        match (&self as &dyn Any).downcast_ref::<Var<T, S>>() {
+            Some(same) => Ok(Var { value: same.value.clone(), node: same.node.clone(), slot: same.slot }),
+            None => self.rearranged(Tensor::into_rank),
+        }
     }
 
     /// The same elements in the same order, which are copied only if something else holds them.

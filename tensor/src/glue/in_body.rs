@@ -115,12 +115,25 @@ macro_rules! mixes {
     )*};
 }
 
+/// A part of a complex number.
+pub trait Part {}
+/// That, or a complex number.
+pub trait Mixed {}
+
+impl Part for f32 {}
+impl Part for f64 {}
+impl<F: Part> Mixed for F {}
+impl<F: Part> Mixed for Complex<F> {}
+
+/// Where a side's type is unknown, rustc says so once more for each operator, unless over five generic impls could apply.
+pub enum Filler<const N: usize> {}
+
 mixes! {
     [C] C, C;
-    [] Complex<f32>, f32;
-    [] Complex<f64>, f64;
-    [] f32, Complex<f32>;
-    [] f64, Complex<f64>;
+    [F: Part] Complex<F>, F;
+    [F: Part] F, Complex<F>;
+    [C: Mixed] Filler<0>, C; [C: Mixed] Filler<1>, C; [C: Mixed] Filler<2>, C; [C: Mixed] Filler<3>, C;
+    [C: Mixed] C, Filler<0>; [C: Mixed] C, Filler<1>; [C: Mixed] C, Filler<2>; [C: Mixed] C, Filler<3>;
 }
 
 /// The two sides of an operator. Were they two arguments, rustc would infer the second's type from the first's.

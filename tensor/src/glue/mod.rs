@@ -7,5 +7,6 @@ pub mod host;
 pub mod in_body;
 pub mod operand;
 pub mod run;
+pub mod shaped;
 pub mod stage;
 pub mod ufunc;

@@ -401,6 +401,19 @@ pub fn or_panic<T>(result: Result<T, Error>) -> T {
     result.or_panic()
 }
 
+/// A macro's value. rustc quotes this line where that has the wrong type.
+#[inline(always)]
+pub fn value_of_kernel<V>(value: V /* For elements of a type parameter `T`, end the formula in `as T`. */) -> V {
+    value
+}
+
+/// Nothing implements it.
+#[diagnostic::on_unimplemented(
+    message = "`reduce` and `scan` need a ufunc that is marked `#[reduce(identity = ...)]`",
+    note = "it takes two values of one type and gives a third; for any other recurrence, use `scan` in `comprehend!`"
+)]
+pub trait Reducible {}
+
 /// The rank of an outer product.
 pub type OuterRank<A, B> = <RankOf<A> as Concat<RankOf<B>>>::Sum;
 /// The rank of an operand.
@@ -459,9 +472,11 @@ pub mod fallback {
 
     /// Nothing implements it.
     #[diagnostic::on_unimplemented(
-        message = "a kernel body can call only ufuncs, and this is a plain function or a `#[host]` one",
-        label = "cannot run on every device",
-        note = "define the function with `ufunc!`, or mark this kernel `#[host]`"
+        message = "a kernel can call only ufuncs, and none of this name is in scope",
+        label = "not imported, or else a plain function or a `#[host]` one",
+        note = "the functions of numbers are methods: `x.exp()`, `a.max(b)`",
+        note = "the library's ufuncs need an import: `use tensor::ufuncs::gelu;`",
+        note = "define your own with `ufunc!`, or mark this kernel `#[host]` to call any Rust"
     )]
     pub trait __Portable {}
 
@@ -470,9 +485,9 @@ pub mod fallback {
         /// Cannot be called.
         fn __apply<A, R, W>(_: &super::Context, _: A, _: W) -> R
         where
-            A: __Portable,
+            Self: __Portable,
         {
-            unreachable!("no arguments are `Portable`")
+            unreachable!("nothing is `Portable`")
         }
     }
 

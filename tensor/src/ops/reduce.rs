@@ -5,7 +5,7 @@ use crate::base::Convert;
 use crate::math::methods::Arithmetic;
 use crate::math::monoid::{Extreme, Max, Min, Monoid, Prod, Sum};
 use crate::{
-    Axes, Axis, Complex, DType, Element, Num, Ordered, R0, R2, R4, Rank, Summable, Tensor, TensorRef, comprehend, ufunc,
+    Axes, Axis, Complex, DType, Element, Num, Ordered, R0, Rank, Summable, Tensor, TensorRef, TensorViewMut, ufunc,
 };
 
 /// The type of a variance.
@@ -31,6 +31,22 @@ ufunc! {
         let variance = (if squares < excess { 0.0 } else { squares - excess }) / freedom;
         if root { variance.sqrt() } else { variance }
     }
+
+    // The variance of each lane, or its `root`, in the double-precision type `C`, where no single's square overflows.
+    // A mean is rounded to the precision of the values, which may be as coarse as their spread. So it is found as an
+    // offset from each lane's first value, and what rounding then takes from it is made good at the end.
+    fn variance<C: Arithmetic + Element<Compute = C>, T: Element, U: Element>(
+        x: [T; A, B, R, S],
+        freedom: f64,
+        root: bool,
+    ) -> [U; A, B] {
+        [a, b] = {
+            let (first, count) = (x[a, b, 0, 0] as C, (R * S) as f64);
+            let offsets = sum(x[a, b, r, s] as C - first for r, s);
+            let squares = sum((x[a, b, r, s] as C - centre(first, offsets, count)).norm_sqr() as f64 for r, s);
+            moment(squares, excess(first, offsets, count), freedom, root) as U
+        }
+    }
 }
 
 /// Combines the elements as values of type `U`.
@@ -54,50 +70,13 @@ fn mean<U: Element, T: Summable, R: Rank, S: Rank>(over: Over<'_>, x: &TensorRef
     share::<Compute<T::Mean>, U, _, _>(over.fold::<Sum, Compute<T::Mean>, T, R, S>(x), over.count() as f64)
 }
 
-/// The variance, or its `root`, of the lane `x[a, b, .., ..]`. It is computed in the double-precision type `C`, where no
-/// single's square overflows.
-///
-/// A mean is rounded to the precision of the values, which may be as coarse as their spread. So it is found as an
-/// offset from each lane's first value, and what rounding then takes from it is made good at the end.
-macro_rules! spread_of_lane {
-    ($x:ident[$a:tt, $b:tt], $ddof:ident, $root:ident $(, $($result:tt)*)?) => {{
-        let count = $x.shape()[2] * $x.shape()[3];
-        let (count, freedom) = (count as f64, count.saturating_sub($ddof) as f64);
-        comprehend!($($($result)* =)? {
-            let first = $x[$a, $b, 0, 0] as C;
-            let offsets = sum($x[$a, $b, r, s] as C - first for r, s);
-            let squares = sum(($x[$a, $b, r, s] as C - centre(first, offsets, count)).norm_sqr() as f64 for r, s);
-            moment(squares, excess(first, offsets, count), freedom, $root) as U
-        })
-    }};
-}
-
-#[track_caller]
-fn spread_of_lanes<C: Arithmetic + Element<Compute = C>, T: Element, U: Element>(
-    x: &TensorRef<T, R4>,
-    ddof: usize,
-    root: bool,
-) -> Tensor<U, R2> {
-    spread_of_lane!(x[a, b], ddof, root, [a, b])
-}
-
-#[inline]
-#[track_caller]
-fn spread_of_all<C: Arithmetic + Element<Compute = C>, T: Element, U: Element>(
-    x: &TensorRef<T, R4>,
-    ddof: usize,
-    root: bool,
-) -> U {
-    spread_of_lane!(x[0, 0], ddof, root)
-}
-
-/// Calls one of those in the double-precision type for `T`.
+/// Calls a form of `variance` in the double-precision type for `T`.
 macro_rules! in_double {
-    ($function:ident $arguments:tt) => {
+    ($($form:ident)::+ <$($inferred:tt),*> $arguments:tt) => {
         if const { matches!(T::DTYPE, DType::Complex32 | DType::Complex64) } {
-            $function::<Complex<f64>, T, Spread<T>> $arguments
+            $($form)::+::<Complex<f64>, T, Spread<T>, $($inferred),*> $arguments
         } else {
-            $function::<f64, T, Spread<T>> $arguments
+            $($form)::+::<f64, T, Spread<T>, $($inferred),*> $arguments
         }
     };
 }
@@ -111,14 +90,20 @@ fn spread<const ROOT: bool, T: Summable, R: Rank, S: Rank>(
     if x.is_empty() {
         return share::<f64, Spread<T>, _, _>(over.fold::<Sum, f64, T, R, S>(x), 0.0);
     }
-    in_double!(spread_of_lanes(&over.lanes(x, 2), ddof, ROOT)).into_rank_padded(&over.result(over.keeps))
+    let freedom = over.count().saturating_sub(ddof) as f64;
+    in_double!(variance<_>(over.lanes(x, 2), freedom, ROOT)).into_rank_padded(&over.result(over.keeps))
 }
 
 /// The same for a whole tensor, with no tensor for its result.
 #[inline]
 #[track_caller]
 fn whole_spread<const ROOT: bool, T: Summable, R: Rank>(over: Over<'_>, x: &TensorRef<T, R>, ddof: usize) -> Spread<T> {
-    if x.is_empty() { f64::convert(f64::NAN) } else { in_double!(spread_of_all(&over.lanes(x, 2), ddof, ROOT)) }
+    let (mut value, freedom) = ([f64::convert(f64::NAN)], x.len().saturating_sub(ddof) as f64);
+    if !x.is_empty() {
+        let mut out = TensorViewMut::from_slice([1, 1], &mut value).expect("it has one element").travelling();
+        in_double!(variance::call_into < _, _ > (&mut out, over.lanes(x, 2), freedom, ROOT));
+    }
+    value[0]
 }
 
 /// The extreme's row-major position among the reduced axes.

@@ -1,22 +1,19 @@
 //! Softmax and its logarithm.
 
 use super::over::around;
-use crate::base::OrPanic;
-use crate::{Axis, Error, Float, R3, Rank, Tensor, TensorRef, try_comprehend};
+use crate::{Axis, Float, Rank, Tensor, TensorRef, ufunc};
 
-fn softmax<T: Float>(x: &TensorRef<T, R3>) -> Result<Tensor<T, R3>, Error> {
-    try_comprehend! {
+ufunc! {
+    fn softmax<T: Float>(x: [T; N, D, M]) -> [T; N, D, M] {
         let weight[n, d, m] = (x[n, d, m] - max(x[n, e, m] for e)).exp();
-        [n, d, m] = (weight[n, d, m] / sum(weight[n, e, m] for e)) as T
+        [n, d, m] = weight[n, d, m] / sum(weight[n, e, m] for e)
     }
-}
 
-// Adding `top` to `spread` first would lose the smaller one.
-fn log_softmax<T: Float>(x: &TensorRef<T, R3>) -> Result<Tensor<T, R3>, Error> {
-    try_comprehend! {
+    // Adding `top` to `spread` first would lose the smaller one.
+    fn log_softmax<T: Float>(x: [T; N, D, M]) -> [T; N, D, M] {
         let top[n, m] = max(x[n, d, m] for d);
         let spread[n, m] = sum((x[n, d, m] - top[n, m]).exp() for d).ln();
-        [n, d, m] = (x[n, d, m] - top[n, m] - spread[n, m]) as T
+        [n, d, m] = x[n, d, m] - top[n, m] - spread[n, m]
     }
 }
 
@@ -33,14 +30,12 @@ impl<T: Float, R: Rank> TensorRef<T, R> {
     /// ```
     #[track_caller]
     pub fn softmax(&self, axis: impl Axis) -> Tensor<T, R> {
-        let rows = self.reshape(around("softmax", self.axes().0, axis.position()));
-        softmax(&rows).or_panic().into_shape(self.shape())
+        softmax(self.reshape(around("softmax", self.axes().0, axis.position()))).into_shape(self.shape())
     }
 
     /// The logarithm of [`softmax`](Self::softmax), which stays accurate where that underflows.
     #[track_caller]
     pub fn log_softmax(&self, axis: impl Axis) -> Tensor<T, R> {
-        let rows = self.reshape(around("log_softmax", self.axes().0, axis.position()));
-        log_softmax(&rows).or_panic().into_shape(self.shape())
+        log_softmax(self.reshape(around("log_softmax", self.axes().0, axis.position()))).into_shape(self.shape())
     }
 }

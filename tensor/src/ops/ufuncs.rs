@@ -333,3 +333,25 @@ methods! {
     /// Whether it is zero.
     fn logical_not[Element](x) -> [bool] { !(x as bool) }
 }
+
+/// Nothing implements it.
+#[doc(hidden)]
+#[diagnostic::on_unimplemented(
+    message = "comparisons of tensors are functions, not methods",
+    note = "write `tensor::ufuncs::gt(&x, 0.5)` or `fuse!(x > 0.5)`; the others are `ge`, `lt`, `le`, `eq` and `ne`"
+)]
+pub trait ComparedByMethod {}
+
+/// Without these, rustc would speak of iterators.
+macro_rules! no_methods {
+    ($($name:ident)*) => {
+        impl<T, R: Rank> TensorRef<T, R> {$(
+            #[doc(hidden)]
+            pub fn $name<Other: ComparedByMethod>(&self, _: Other) -> Tensor<bool, R> {
+                unreachable!("nothing is `ComparedByMethod`")
+            }
+        )*}
+    };
+}
+
+no_methods!(lt le gt ge);

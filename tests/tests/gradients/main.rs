@@ -7,6 +7,7 @@ mod corners;
 mod extremes;
 mod graph;
 mod range;
+mod recurrences;
 mod training;
 
 use std::cell::Cell;

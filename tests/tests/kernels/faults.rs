@@ -140,9 +140,9 @@ fn collisions_are_refused_before_the_first_write() {
         try_comprehend!(y[h * size + d] = x[h, d] for h, d),
         "would write element [2] of `y` (shape [6]) twice",
     );
-    assert_fails(try_comprehend!(y[ids[i]] = 1 for i), "would write element [4]");
-    assert_fails(try_comprehend!(y[zero * i] = 1 for i in 0..2), "would write element [0]");
-    assert_fails(try_comprehend!(y[clamp(i)] = 1 for i in 0..7), "would write element [5]");
+    assert_fails(try_comprehend!(y[ids[i]] = i as i32 for i), "would write element [4]");
+    assert_fails(try_comprehend!(y[zero * i] = i as i32 for i in 0..2), "would write element [0]");
+    assert_fails(try_comprehend!(y[clamp(i)] = i as i32 for i in 0..7), "would write element [5]");
     let late = try_comprehend! {
         z[i] = 1 for i;
         y[h * size + d] = x[h, d] for h, d;

@@ -8,5 +8,8 @@ mod comprehensions;
 mod elementwise;
 mod host;
 mod names;
+mod operands;
+mod shaped;
+mod steps;
 mod surroundings;
 mod types;

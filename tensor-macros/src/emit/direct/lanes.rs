@@ -46,7 +46,8 @@ fn immutable(pattern: &Pattern, locals: &mut Vec<Local>) -> Pattern {
 /// The assignments that a branch consists of, if each is cheap, and can be evaluated where the branch is not taken.
 fn light_assignments(branch: &Expr) -> Option<Vec<&Expr>> {
     let is_heavy = |part: &Expr| {
-        part.divides() || !matches!(part.op, Op::Local(_) | Op::Literal(_) | Op::Capture(_) | Op::Binary(_))
+        part.divides()
+            || !matches!(part.op, Op::Local(_) | Op::Literal(_) | Op::Generic(..) | Op::Capture(_) | Op::Binary(_))
     };
     match (&branch.op, &branch.args[..]) {
         (Op::Block(_), statements) => {

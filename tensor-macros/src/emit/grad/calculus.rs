@@ -4,6 +4,7 @@ use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 
+use crate::emit::expr::with_callee;
 use crate::grad::calculus::{Calculus, alias};
 use crate::syntax::tokens::generated;
 
@@ -27,8 +28,18 @@ impl Calculus {
         let callees = self.callees.borrow();
         let callees = callees.iter().enumerate().map(|(n, callee)| {
             let alias = alias(n, callee.span());
-            quote_spanned! {generated(callee.span())=>
-                #allow type #alias = <#callee as #library::__private::grad::Differentiable>::Derivative;
+            let (span, rt, own) = (generated(callee.span()), quote!(#library::__private), format_ident!("{alias}_"));
+            let derived = quote_spanned! {span=>
+                #[allow(non_local_definitions)]
+                impl #rt::grad::Differentiable for #own {
+                    type Derivative = <__Callee as #rt::grad::Differentiable>::Derivative;
+                }
+            };
+            let derived = with_callee(&rt, callee, &derived, span);
+            quote_spanned! {span=>
+                #allow enum #own {}
+                const _: () = { #derived };
+                #allow type #alias = <#own as #rt::grad::Differentiable>::Derivative;
             }
         });
         quote!(#(#helpers)* #(#callees)*)

@@ -106,7 +106,7 @@ pub fn comprehension(
     let value = if matches!(outcome, Outcome::Tuple(_)) { tuple(values) } else { values.next().into_token_stream() };
     let assignments = written.iter().zip(outputs).map(|((_, place), output)| super::fuse::assignment(place, &output));
     let (aliases, assignments) = (calculus.aliases(library), Vec::from_iter(assignments));
-    let finish = if form == Form::Try { quote!(#result) } else { quote!(#rt::ufunc::or_panic(#result)) };
+    let finish = form.finish(&rt, &result);
     Ok(quote!({
         #aliases #prelude #copies
         let #result = match #solved {

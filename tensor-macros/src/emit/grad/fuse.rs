@@ -9,6 +9,7 @@ use super::elementwise::{Elementwise, any_of, kernel, unlinted};
 use crate::check::build::{enclosed, updated};
 use crate::check::model::Model;
 use crate::check::tree::{Expr, Op};
+use crate::emit::comprehension::value_of_kernel;
 use crate::emit::expr::{numbered, private, tuple};
 use crate::grad::calculus::Calculus;
 use crate::grad::tangent::check;
@@ -59,7 +60,7 @@ pub fn fuse(library: &TokenTree, fuse: &Fuse, mut model: Model, mut body: Expr) 
     let (first, slots, aliases, unlinted) = (&outputs[0], 0..outputs.len(), calculus.aliases(library), unlinted());
     let one = calculus.unit(quote!(#rt::grad::unit((&&&#rt::capture::stored(&#first)).types())), needs.clone());
     let grouped = if members.is_some() { tuple(&outputs) } else { quote!(#first) };
-    let finish = fuse.destination.as_ref().map_or(grouped.clone(), |(place, own)| {
+    let finish = fuse.destination.as_ref().map_or(value_of_kernel(&rt, &grouped), |(place, own)| {
         let (assignment, place) = (assignment(&place.to_token_stream(), first), place.to_token_stream());
         // `=` broadcasts its right side, which the other assignments have done already.
         let spread = (*own == Assignment::Set).then(|| quote!(let #first = #rt::grad::spread(#first, &#place);));

@@ -43,7 +43,7 @@ impl Signature<'_> {
 
     /// The result type, the bounds and the body of the function, given the bounds of `try_call`.
     pub fn tracked(&self, bounds: &TokenStream) -> [TokenStream; 3] {
-        let (rt, ufunc, name, node) = (self.emitter.rt(), self.ufunc, self.name(), private("node"));
+        let (rt, ufunc, name, node) = (self.emitter.rt(), self.ufunc, self.header().name(), private("node"));
         let (count, type_arguments, forms) =
             (ufunc.parameters.len(), self.type_arguments(), self.of_plain(self.forms()));
         let (types, edges) =
@@ -100,10 +100,10 @@ impl Signature<'_> {
 
     fn try_derivatives(&self, body: &Expr) -> Result<TokenStream> {
         check(body)?;
-        let (rt, name, conditions) = (self.emitter.rt(), self.name(), self.attributes(&["cfg"]));
+        let (rt, name, conditions) = (self.emitter.rt(), self.header().name(), self.header().attributes("cfg"));
         let (locals, body) = (last_variable(self.ufunc, body), enclosed(body.clone()));
         let (record, derivative, unlinted) = (self.record(&body, locals)?, self.derivative(&body, locals)?, unlinted());
-        let (conditions, allowances) = (Vec::from_iter(conditions), Vec::from_iter(self.attributes(&["allow"])));
+        let allowances = self.header().attributes("allow");
         Ok(quote! {
             #(#conditions)* #(#allowances)* #unlinted
             #[allow(dead_code, non_camel_case_types)]
@@ -120,7 +120,7 @@ impl Signature<'_> {
 
     /// `__record`, which saves the arguments that the backward kernels read, and links those to the graph.
     fn record(&self, body: &Expr, locals: usize) -> Result<TokenStream> {
-        let (library, rt, ufunc, name) = (self.emitter.library, self.emitter.rt(), self.ufunc, self.name());
+        let (library, rt, ufunc, name) = (self.emitter.library, self.emitter.rt(), self.ufunc, self.header().name());
         let (count, span, [edges, unit, pass]) =
             (ufunc.parameters.len(), body.span, ["edges", "unit", "pass"].map(private));
         let floats = (0..ufunc.results.len()).filter(|&n| may_be_float(&ufunc.results[n]));
@@ -161,7 +161,7 @@ impl Signature<'_> {
         });
         let (savers, types) = ((0..count).map(|n| numbered("save", n)), ufunc.parameters.iter().map(|own| &own.ty));
         let one = calculus.unit(quote!(#rt::grad::unit(#rt::capture::declared::<G_>())), []);
-        let ((generics, predicates), aliases) = (self.generics(), calculus.aliases(library));
+        let ((generics, predicates), aliases) = (self.header().generics(), calculus.aliases(library));
         Ok(quote! {
             #aliases
             impl #name {
@@ -207,7 +207,7 @@ impl Signature<'_> {
             tangent => calculus.value(tangent, span),
         };
 
-        let (generics, predicates) = self.generics();
+        let (generics, predicates) = self.header().generics();
         let syntax = syntax::Ufunc {
             attributes: Vec::new(),
             visibility: syn::parse_quote!(pub),

@@ -106,8 +106,8 @@ impl Emitter<'_> {
             let (view, indices) =
                 (numbered("o", operand), self.model.steps(recurrence).flat_map(|own| own.indices.clone()));
             let (counters, host) = (indices.clone().map(|index| self.index(index)), private("host"));
-            let bind = self.name_indices(&Vec::from_iter(indices));
-            code.extend(quote!(if false { #(let #counters = 0i64;)* #bind #host.would_hold(&#view, &(#sample)); }));
+            let binds = indices.map(|index| self.name_indices(&[index]));
+            code.extend(quote!(if false { #(let #counters = 0i64; #binds)* #host.would_hold(&#view, &(#sample)); }));
             open.remove(&operand);
         }
         code

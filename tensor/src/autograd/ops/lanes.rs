@@ -6,21 +6,19 @@ use crate::autograd::flow::viewed_as;
 use crate::autograd::scalar::{chain, extended_product, extended_sum};
 use crate::autograd::var::Gradient;
 use crate::ops::over::around;
-use crate::{Axis, Element, Float, R3, Rank, Tensor, TensorRef, Var, comprehend, fuse};
+use crate::{Axis, Element, Float, R3, Rank, Tensor, TensorRef, Var, comprehend, fuse, ufunc};
 
 /// A tensor in the compute type, whose second axis is the one that is worked along.
 type Lanes<T> = TensorRef<<T as Element>::Compute, R3>;
 type Kernel<T> = fn(&Lanes<T>, &Lanes<T>) -> Tensor<<T as Element>::Compute, R3>;
 
-fn through_softmax<T: Float>(g: &Lanes<T>, y: &Lanes<T>) -> Tensor<T::Compute, R3> {
-    comprehend! {
+ufunc! {
+    fn through_softmax<C: Float>(g: [C; N, D, M], y: [C; N, D, M]) -> [C; N, D, M] {
         let total[n, m] = sum(chain(g[n, d, m], y[n, d, m]) for d);
         [n, d, m] = chain(y[n, d, m], g[n, d, m] - total[n, m])
     }
-}
 
-fn through_log_softmax<T: Float>(g: &Lanes<T>, y: &Lanes<T>) -> Tensor<T::Compute, R3> {
-    comprehend! {
+    fn through_log_softmax<C: Float>(g: [C; N, D, M], y: [C; N, D, M]) -> [C; N, D, M] {
         let total[n, m] = sum(g[n, d, m] for d);
         [n, d, m] = g[n, d, m] - chain(y[n, d, m].exp(), total[n, m])
     }
@@ -66,14 +64,14 @@ impl<T: Float, R: Rank> Var<T, R> {
     #[track_caller]
     pub fn softmax(&self, axis: impl Axis) -> Self {
         let value = Arc::new(self.value().softmax(axis));
-        self.along(axis.position(), value.clone(), &value, through_softmax::<T>)
+        self.along(axis.position(), value.clone(), &value, |g, y| through_softmax(g, y))
     }
 
     /// [`TensorRef::log_softmax`].
     #[track_caller]
     pub fn log_softmax(&self, axis: impl Axis) -> Self {
         let value = Arc::new(self.value().log_softmax(axis));
-        self.along(axis.position(), value.clone(), &value, through_log_softmax::<T>)
+        self.along(axis.position(), value.clone(), &value, |g, y| through_log_softmax(g, y))
     }
 
     /// The running sums along an axis.

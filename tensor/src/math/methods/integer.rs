@@ -4,6 +4,7 @@ use std::ops::{Shl, ShlAssign, Shr, ShrAssign};
 
 use super::{Arithmetic, Bitwise, Real, define, methods};
 use crate::base::{Convert, Element};
+use crate::math::Isa;
 
 macro_rules! shared {
     ($how:tt) => {
@@ -89,4 +90,22 @@ integers! {
     i64, u64;
     i128, u128;
     isize, usize;
+}
+
+/// [`Integer::pow`], with an error of its own.
+#[diagnostic::on_unimplemented(
+    message = "`pow` is a method of integers, not of `{Self}`",
+    note = "write `x.powi(2)` for a whole power, or `x.powf(y)`"
+)]
+pub trait Power: Sized {
+    /// `x` to the power `n`.
+    fn pow(isa: Isa, x: Self, n: u32) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<C: Integer> Power for C {
+    #[inline(always)]
+    fn pow(isa: Isa, x: Self, n: u32) -> Self {
+        Integer::pow(isa, x, n)
+    }
 }

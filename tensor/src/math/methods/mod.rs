@@ -14,7 +14,7 @@ pub use analytic::{Analytic, Polar};
 pub use arithmetic::Arithmetic;
 pub use compare::{Bitwise, Compare};
 pub use extended::Extended;
-pub use integer::Integer;
+pub use integer::{Integer, Power};
 pub use real::{Floating, Real};
 
 /// Implements methods, each as one expression. The first token names the `Isa` parameter.
