@@ -161,6 +161,28 @@ def training_step(fused, x, labels, *params):
     return [step]
 
 
+def lstm_step(x, u, w, bias):
+    layer = torch.nn.LSTM(x.shape[2], w.shape[2])
+    for param, value in zip(layer.parameters(), [u, w, bias, 0 * bias]):
+        param.copy_(value.view(param.shape))
+
+    def step():
+        with torch.enable_grad():
+            return torch.autograd.grad(layer(x)[0].square().sum(), list(layer.parameters()))[1].view(w.shape)
+
+    return [step]
+
+
+def state_space_step(*operands):
+    a, x, dt, into, out_of = operands = [operand.requires_grad_() for operand in operands]
+    h, ys = 0, []
+    with torch.enable_grad():
+        for x_now, dt_now, into_now, out_now in zip(x.unbind(), dt.unbind(), into.unbind(), out_of.unbind()):
+            h = (dt_now[..., None] * a).exp() * h + (dt_now * x_now)[..., None] * into_now[:, None]
+            ys.append(h @ out_now[..., None])
+        return torch.autograd.grad(torch.stack(ys).square().sum(), operands)[0]
+
+
 def backward(forward, name="PyTorch", arrange=lambda operand: operand):
     """The arguments are the result's gradient and then the operands. The first operand's gradient is checked."""
 
@@ -225,6 +247,8 @@ WORKLOADS = {
         eager(lambda step: step(), prepare=partial(training_step, False)),
         Peer("PyTorch fused", "PyTorch", lambda step: step(), prepare=partial(training_step, True)),
     ],
+    "lstm_step": [eager(lambda step: step(), prepare=lstm_step)],
+    "state_space_step": [eager(state_space_step)],
     "matmul_backward": backward(lambda a, b: a @ b),
     "convolution_backward": backward(lambda x, kernel: F.conv2d(x, kernel, padding=1)),
     "softmax_backward": backward(lambda x: x.softmax(1)),

@@ -12,10 +12,12 @@ pub enum Suite {
     SmallCalls,
     /// Beside PyTorch.
     Layers,
+    /// Beside a plain loop, or for a training step, PyTorch.
+    Recurrences,
 }
 
 impl Suite {
-    pub const ALL: [Self; 4] = [Self::Core, Self::Loops, Self::SmallCalls, Self::Layers];
+    pub const ALL: [Self; 5] = [Self::Core, Self::Loops, Self::SmallCalls, Self::Layers, Self::Recurrences];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -23,6 +25,7 @@ impl Suite {
             Self::Loops => "Loops",
             Self::SmallCalls => "Small calls",
             Self::Layers => "Layers",
+            Self::Recurrences => "Recurrences",
         }
     }
 
@@ -33,6 +36,7 @@ impl Suite {
             Self::Loops => Some([1.5, 0.7]),
             Self::SmallCalls => Some([1.0, 0.7]),
             Self::Layers => Some([1.2, 0.6]),
+            Self::Recurrences => Some([2.0, 0.8]),
         }
     }
 

@@ -128,7 +128,7 @@ macro_rules! scalar_outcomes {
         }
     )*};
 }
-scalar_outcomes!(f32, f64, i64);
+scalar_outcomes!(i32, f32, f64, i64);
 
 /// A result whose shape is left out of the check, as a plain loop's is only a slice.
 pub struct Flat<O>(pub O);

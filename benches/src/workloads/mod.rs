@@ -11,6 +11,7 @@ mod gpt2;
 mod layers;
 mod loops;
 mod products;
+mod recurrent;
 mod reductions;
 mod stencils;
 mod training;
@@ -51,6 +52,7 @@ pub fn matching(filters: &[String]) -> Result<Vec<Workload>> {
         gpt2::workloads(),
         loops::workloads(),
         layers::workloads(),
+        recurrent::workloads(),
     ];
     let mut workloads: Vec<_> = families.into_iter().flatten().collect();
     for filter in filters {

@@ -32,6 +32,7 @@ mod algebra;
 mod geometry;
 mod grids;
 mod irregular;
+mod recurrences;
 mod sequences;
 mod small;
 
@@ -48,6 +49,7 @@ pub fn workloads() -> Vec<Workload> {
         irregular::workloads(),
         sequences::workloads(),
         small::workloads(),
+        recurrences::workloads(),
     ];
     families.into_iter().flatten().collect()
 }

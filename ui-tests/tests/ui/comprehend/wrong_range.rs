@@ -9,5 +9,5 @@ fn main() {
     comprehend!(u[i, j] = 0.0 for i, j in 0..ends[i]);
     comprehend!(u[i, j] = 0.0 for i, j in (i..).step_by(2));
     comprehend!(u[i, 0] = 0.0 scan i in (0..).rev().step_by(2));
-    comprehend!(u[wrap(i), clamp(j)] = 0.0 for i in 0..1, j in 0..1 if i == j);
+    comprehend!(u[wrap(i + 1), clamp(j)] = 0.0 for i in 0..1, j in 0..1 if i == j);
 }
