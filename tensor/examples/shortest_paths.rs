@@ -22,8 +22,6 @@ fn main() {
 
     // Floyd and Warshall's method allows one more town as a stop in each round, and must agree.
     let mut check = road;
-    for stop in 0..TOWNS {
-        check = comprehend!([i, j] = check[i, j].min(check[i, stop] + check[stop, j]));
-    }
+    comprehend!(check[i, j] min= check[i, stop] + check[stop, j] scan stop for i, j);
     assert_eq!(d, check);
 }

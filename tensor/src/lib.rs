@@ -99,10 +99,10 @@ pub mod __private {
     pub use num_complex::Complex;
 
     pub mod direct {
-        pub use crate::exec::cpu::direct::frame::{Nested, band, below, front, strip, unrolled};
+        pub use crate::exec::cpu::direct::frame::{Nested, below, front, saturated, strip, unrolled, whole_fronts};
         pub use crate::exec::cpu::direct::scatter::{apply, apply_one};
         pub use crate::exec::cpu::direct::totals::*;
-        pub use crate::plan::direct::STRIP;
+        pub use crate::plan::direct::{BAND, STRIP};
     }
 
     pub mod grad {

@@ -130,3 +130,25 @@ fn one_crowded_row_costs_no_copy_of_the_table() {
     assert!(peak < 50_000 * 16 * 4 / 8, "{peak} bytes");
     assert_eq!(table[[0, 15]], 683.0);
 }
+
+#[test]
+fn a_recurrence_keeps_only_the_steps_that_are_read() {
+    let (x, c) = (Tensor::<f32, R2>::ones([4000, 32]), Tensor::<f32, R1>::ones([32]));
+    let last = || comprehend!(let h[d, t, n] = h[d, pad(t - 1), n] + x[t, d] * c[n] scan t; h[0, 3999, 0]);
+    let each =
+        || comprehend!(let h[t, d, n] = h[pad(t - 1), d, n] + x[t, d] * c[n] scan t; [t] = sum(h[t, d, n] for d, n));
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    let both = || assert_eq!((last(), each()[[3999]]), (4000.0, 4000.0 * 1024.0));
+    let peak = pool.install(|| allocation_counter::measure(both).bytes_max);
+    assert!(peak < 4000 * 32 * 32 * 4 / 8, "{peak} bytes");
+}
+
+#[test]
+fn any_rank_copies_nothing() {
+    let (x, mut y) = (Tensor::<f32, R4>::ones([40, 30, 50, 16]), Tensor::<f32, R4>::zeros([50, 30, 40, 16]));
+    let (x, pool) = (x.permute([2, 1, 0, 3]), rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap());
+    let add = || comprehend!(y[..., d] += x[..., d] - mean(x[..., e] for e) + 1.0 for ..., d);
+    let peak = pool.install(|| allocation_counter::measure(add).bytes_max);
+    assert!(peak < x.len() as u64, "{peak} bytes");
+    assert_eq!(y.sum(), x.len() as f32);
+}

@@ -12,6 +12,7 @@ pub mod meeting;
 pub mod quotient;
 mod recurrence;
 mod reduce;
+pub mod shift;
 pub mod stage;
 mod statement;
 

@@ -8,6 +8,7 @@ use syn::{BinOp, Lit};
 
 use super::lift::Lowering;
 use super::quotient::Quotient;
+use super::shift::Shift;
 use super::stage::{Element, Work};
 use crate::check::build::{binary, branch, index, method, reduce};
 use crate::check::methods::Typed;
@@ -194,9 +195,10 @@ impl Hoist for Lowering<'_> {
                 let (free, known) = (self.free(subscript), self.stages.len());
                 let quotient =
                     Quotient::of(self.model, subscript).filter(|own| condition.is_truth() && free.contains(&own.index));
+                let shift = Shift::of(self.model, subscript);
                 *subscript = self.lift(branch(condition, subscript.clone(), Expr::integer(0, subscript.span)));
                 if let Some(table) = self.stages[known..].last_mut() {
-                    table.quotient = quotient;
+                    (table.quotient, table.shift) = (quotient, shift);
                 }
             }
         }

@@ -8,6 +8,7 @@ use proc_macro2::Span;
 use super::bounds::{Bound, bounds};
 use super::lift::Lowering;
 use super::quotient::Quotient;
+use super::shift::Shift;
 use crate::check::affine::Affine;
 use crate::check::model::{Model, Ordered, Range};
 use crate::check::tree::{Expr, Mode, Op, Reducer};
@@ -40,6 +41,8 @@ pub struct Stage {
     pub bounds: Vec<Bound>,
     /// What it computes, if that is a subscript of this kind.
     pub quotient: Option<Quotient>,
+    /// The same, if it is one that an element moves.
+    pub shift: Option<Shift>,
 }
 
 pub enum Work {
@@ -255,6 +258,7 @@ impl Stage {
             body,
             bounds,
             quotient: None,
+            shift: None,
         }
     }
 

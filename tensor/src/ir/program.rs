@@ -228,7 +228,7 @@ pub struct Recurrence {
     pub ordered: &'static [(usize, bool)],
     /// If it has a direct form as a whole, the parts of one step.
     pub direct: &'static [Part],
-    /// That form in strips: the operands that it needs to be dense, as [`Lanewise`] has them, and its parts.
+    /// That form in strips, or as a wavefront: the operands that it needs to be dense, as [`Lanewise`] has them, and its parts.
     pub strips: Option<(&'static [(usize, usize)], &'static [Part])>,
     /// If the last two ordered indices can run as a wavefront, how far each row is behind the last. Otherwise zero.
     pub skew: usize,

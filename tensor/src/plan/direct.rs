@@ -16,7 +16,7 @@ use crate::ir::ranges::Span;
 /// The most lanes in a strip.
 pub const STRIP: usize = 128;
 /// The rows that a wavefront runs together.
-pub(crate) const BAND: usize = 6;
+pub const BAND: usize = 6;
 /// The most values that a scatter adds plainly to a row.
 pub(crate) const RUN: u32 = 64;
 /// The most bytes that it may hold in copies of halves, and those for each.

@@ -65,7 +65,7 @@ impl Touch {
 }
 
 impl Job {
-    fn stages(&self, ranges: &Ranges<'_>) -> impl Iterator<Item = &'static Stage> + use<> {
+    pub fn stages(&self, ranges: &Ranges<'_>) -> impl Iterator<Item = &'static Stage> + use<> {
         let (stages, inlined) = (ranges.program.stages, self.stage.direct.split_last().filter(|_| self.is_direct));
         inlined.into_iter().flat_map(|parts| parts.1).map(|part| &stages[part.stage]).chain([self.stage])
     }
@@ -325,4 +325,17 @@ pub(super) fn lanes(ranges: &Ranges<'_>, jobs: &[Job]) -> Vec<CommonAxis> {
             .all(|(written, axis)| all().all(|own| own.0.operand != written.operand || own.1 == axis))
     };
     common_axes(ranges, jobs).into_iter().flatten().filter(stays_in_place).collect()
+}
+
+/// How many of the jobs after the first `count`, which are a recurrence's, can run on each block of its steps in turn.
+/// Each gives its index along the ordered one, `time`.
+pub(super) fn followers(ranges: &Ranges<'_>, jobs: &[Job], count: usize, time: usize) -> Vec<usize> {
+    let touches = jobs[..count].iter().map(|job| job.touches(ranges)).collect();
+    let (mut growth, mut indices) = (Growth { ranges, jobs, touches, common: vec![vec![time; count]] }, Vec::new());
+    for _ in jobs[count..].iter().take_while(|job| job.is_divisible() && job.recurrence.is_none()) {
+        growth.extend();
+        let Some(common) = growth.common.first() else { break };
+        indices = common[count..].to_vec();
+    }
+    indices
 }

@@ -85,8 +85,11 @@ impl Planner<'_> {
         let mut direct = Vec::from_iter((0..costs.len()).map(|n| wins(n, 1) || is_fused(n)));
         let (jobs, groups) = loop {
             let jobs = jobs(ranges, types, &direct);
-            let groups =
+            let mut groups =
                 fusion::groups(ranges, &self.buffers, &jobs, 1, |start| self.summed_group(ranges, &jobs, start, 1));
+            // A recurrence's direct form has its temporaries whole.
+            let is_one = |group: &&mut Group| jobs[group.jobs.start].recurrence.is_some_and(|own| fused[own].is_some());
+            groups.iter_mut().filter(is_one).for_each(|group| group.chunked.clear());
             self.reserve(ranges, &jobs, &groups);
             let recomputes = |&n: &usize| !direct[n] && wins(n, self.worth_of_memory(ranges, &program.units[n]));
             match (0..direct.len()).find(recomputes) {
@@ -94,11 +97,17 @@ impl Planner<'_> {
                 None => break (jobs, groups),
             }
         };
-        for groups in groups.chunk_by(|a, b| jobs[a.jobs.start].recurrence == jobs[b.jobs.start].recurrence) {
+        let mut left = &groups[..];
+        while let Some(recurrence) = left.first().map(|group| jobs[group.jobs.start].recurrence) {
+            let groups;
+            (groups, left) =
+                left.split_at(left.iter().take_while(|own| jobs[own.jobs.start].recurrence == recurrence).count());
             let each = |planner: &mut Self| groups.iter().for_each(|group| planner.group(ranges, &jobs, group));
-            let own = &jobs[groups[0].jobs.start..groups[groups.len() - 1].jobs.end];
-            match own[0].recurrence {
-                Some(recurrence) if let Some(variant) = fused[recurrence] => self.as_one(ranges, own, variant),
+            let own = groups[0].jobs.start..groups[groups.len() - 1].jobs.end;
+            match recurrence {
+                Some(recurrence) if let Some(variant) = fused[recurrence] => {
+                    left = &left[self.as_one(ranges, &jobs, own, left, variant)..]
+                }
                 Some(recurrence) => self.step_by_step(ranges, recurrence, each),
                 None => each(self),
             }

@@ -5,7 +5,7 @@ use std::mem::{replace, take};
 use std::ops::Range;
 
 use super::direct::{BAND, Variant, are_packed};
-use super::fusion::{Job, lanes};
+use super::fusion::{Group, Job, followers, lanes};
 use super::program::unit_jobs;
 use super::schedule::{Label, Loop, LoopAxis, Method, Step};
 use super::target::Target;
@@ -92,7 +92,8 @@ impl Planner<'_> {
         if reversed {
             stretches.reverse();
         }
-        let windows = if self.target.device.is_none() { self.slide(ranges, recurrence, 1) } else { Vec::new() };
+        let windows = if self.target.device.is_none() { self.windows(ranges, recurrence, 1, &[]) } else { Vec::new() };
+        self.shrink(&windows);
         for axes in stretches.map(|steps| serial(ranges, recurrence, Some(steps))) {
             let before = take(&mut self.steps);
             let runs = self.inside(axes.clone(), &step).is_some();
@@ -116,16 +117,13 @@ impl Planner<'_> {
         let apart = units().map(|own| own.1.map(|[direct, staged]| staged.min(direct + START))).sum::<Option<f64>>()?;
         let (has_variants, is_forced) = (self.target.level.has_variants(), self.target.overrides.strategy.is_some());
         let cost = |parts, variant| (variant, cost::direct(ranges, &self.buffers, parts, None, variant));
-        let strips = strips
-            .filter(|own| has_variants && are_packed(&self.buffers, own.0, 1))
-            .map(|own| cost(own.1, Variant::Lanewise));
-        let plain = (!direct.is_empty()).then(|| cost(direct, Variant::Plain))?;
-        let (variant, cost) = strips.filter(|own| is_forced || own.1 < plain.1).unwrap_or(plain);
-        // Integers do not wait long enough for each other to repay the wavefront's arithmetic.
-        let waits = program.steps(recurrence).any(|own| !types[own.store.operand].is_integer());
-        if *skew > 0 && has_variants && (waits || is_forced) {
+        let strips = strips.filter(|own| has_variants && are_packed(&self.buffers, own.0, 1));
+        if *skew > 0 && strips.is_some() {
             return Some(Variant::Wavefront);
         }
+        let strips = strips.map(|own| cost(own.1, Variant::Lanewise));
+        let plain = (!direct.is_empty()).then(|| cost(direct, Variant::Plain))?;
+        let (variant, cost) = strips.filter(|own| is_forced || own.1 < plain.1).unwrap_or(plain);
         // Threads can share a large step, or else the lanes. That must not depend on how many there are.
         let jobs = Vec::from_iter(units().flat_map(|own| unit_jobs(ranges, types, own.0, true)));
         let is_shared = !Target::is_serial(cost::direct_work(apart as usize)) && lanes(ranges, &jobs).is_empty();
@@ -175,15 +173,39 @@ impl Planner<'_> {
         lanes.into_iter().map(|own| own.0).filter(|axis| axis.chunks() > 1).take(4).collect()
     }
 
-    /// Plans the direct form of the recurrence that has these jobs.
-    pub(super) fn as_one(&mut self, ranges: &Ranges<'_>, jobs: &[Job], variant: Variant) {
+    /// Plans the direct form of the recurrence that has its `own` of all jobs. Some of the `later` groups run on each block
+    /// of its steps, if those then need not all be kept. It gives their number.
+    pub(super) fn as_one(
+        &mut self,
+        ranges: &Ranges<'_>,
+        all: &[Job],
+        own: Range<usize>,
+        later: &[Group],
+        variant: Variant,
+    ) -> usize {
+        let jobs = &all[own.clone()];
         let recurrence = jobs[0].recurrence.expect("they are a recurrence's");
         let mut ordered = serial(ranges, recurrence, None);
         let steps = ranges.volume(ordered.iter().map(|axis| axis.indices[0]));
         let threads =
             self.threads(jobs.iter().map(|job| job.work(ranges)).fold(0, usize::saturating_add).saturating_mul(steps));
         let axes = self.lane_axes(ranges, jobs, ordered[ordered.len() - 1].indices[0], threads);
-        let windows = self.slide(ranges, recurrence, if variant == Variant::Wavefront { 4 * BAND } else { 1 });
+        let mut indices = followers(ranges, &all[own.start..], own.len(), ordered[0].indices[0]);
+        let follows = |group: &&Group| {
+            group.jobs.end - own.end <= indices.len() && group.axes.iter().all(|own| own.kind != AxisKind::Reduce)
+        };
+        let mut later = &later[..later.iter().take_while(follows).take_while(|_| !ordered[0].reversed).count()];
+        let mut after = &all[own.end..later.last().map_or(own.end, |group| group.jobs.end)];
+        let stages =
+            after.iter().zip(&indices).flat_map(|(job, &index)| job.stages(ranges).map(move |stage| (stage, index)));
+        let least = if variant == Variant::Wavefront { 4 * BAND } else { 1 };
+        let [mut windows, alone] =
+            [&Vec::from_iter(stages)[..], &[]].map(|own| self.windows(ranges, recurrence, least, own));
+        if windows.len() <= alone.len() {
+            (windows, later, after) = (alone, &[], &[]);
+        }
+        self.shrink(&windows);
+        indices.truncate(after.len());
         let lanes = |planner: &mut Self| {
             let work = Work::new(jobs[0].number, planner.problem.tasks[jobs[0].number], Nest::default(), 0);
             let run = |planner: &mut Self| {
@@ -195,8 +217,19 @@ impl Planner<'_> {
             })]
         };
         ordered.truncate(usize::from(!windows.is_empty()));
-        ordered.iter_mut().zip(&windows).for_each(|(axis, window)| axis.chunk = window.block);
-        let own = Loop { windows, ..Loop::around(ordered, || lanes(self)) };
+        for (axis, window) in ordered.iter_mut().zip(&windows) {
+            axis.chunk = window.block;
+            axis.indices.extend(&indices);
+        }
+        let (mut own, chunked) =
+            (Loop { windows, ..Loop::over(ordered) }, later.iter().flat_map(|group| group.chunked.clone()));
+        for covered in Loop::coverage(&own.axes) {
+            let (binder, mut body) = (self.chunk(ranges, &own.axes, &covered), lanes(self));
+            self.hold_chunks(&binder, &Vec::from_iter(chunked.clone()), &mut own.arena);
+            body.extend(self.apart(|planner| after.iter().for_each(|job| planner.job(&binder, job))).0);
+            own.bodies.push(body);
+        }
         self.steps.push(Step::Loop(own));
+        later.len()
     }
 }

@@ -9,8 +9,11 @@ use crate::base::Mode;
 use crate::ir::program::{Access, Load, Number, Position, Role, Stage};
 use crate::ir::ranges::Ranges;
 
-/// A block has about this many bytes.
-const BLOCK_BYTES: usize = 256 << 10;
+/// A block has about this many bytes, or the second if later statements run on each.
+const BLOCK_BYTES: [usize; 2] = [256 << 10, 1 << 20];
+
+/// A stage after a recurrence that runs on each block, with its index along the steps.
+pub(super) type Follower = (&'static Stage, usize);
 
 #[derive(Clone)]
 pub(crate) struct Sliding {
@@ -54,7 +57,7 @@ impl Sliding {
 }
 
 /// How many steps before a block an operand has to keep, if that is bounded.
-fn kept(ranges: &Ranges<'_>, recurrence: usize, operand: usize) -> Option<usize> {
+fn kept(ranges: &Ranges<'_>, recurrence: usize, operand: usize, followers: &[Follower]) -> Option<usize> {
     let (program, (index, reversed)) = (ranges.program, ranges.program.recurrences[recurrence].ordered[0]);
     let (axis, span) = (program.operands[operand].outermost, ranges.spans[index]);
     let reach = |stage: &Stage, access: &Access| {
@@ -65,6 +68,7 @@ fn kept(ranges: &Ranges<'_>, recurrence: usize, operand: usize) -> Option<usize>
         };
         let (low, high) = ranges.extremes(affine, ranges.spans, Some(index));
         let back = match (program.steps(recurrence).any(|own| std::ptr::eq(own, stage)), reversed) {
+            _ if followers.iter().any(|own| std::ptr::eq(own.0, stage) && affine.bare() == Some(own.1)) => 0,
             (true, _) if !affine.terms.contains(&(index, Number::Constant(1))) => return None,
             (true, true) => (low >= 0).then_some(high)?,
             (true, false) => (high <= 0).then_some(-low)?,
@@ -88,8 +92,14 @@ fn kept(ranges: &Ranges<'_>, recurrence: usize, operand: usize) -> Option<usize>
 }
 
 impl Planner<'_> {
-    /// Shrinks the temporaries of a recurrence that need only a window of their steps. A block has `least` or more.
-    pub(super) fn slide(&mut self, ranges: &Ranges<'_>, recurrence: usize, least: usize) -> Vec<Sliding> {
+    /// The temporaries of a recurrence that need only a window of their steps. A block has `least` or more.
+    pub(super) fn windows(
+        &self,
+        ranges: &Ranges<'_>,
+        recurrence: usize,
+        least: usize,
+        followers: &[Follower],
+    ) -> Vec<Sliding> {
         let (program, (index, reversed)) = (ranges.program, ranges.program.recurrences[recurrence].ordered[0]);
         let (len, mut windows) = (ranges.spans[index].len, Vec::<Sliding>::new());
         for operand in program.steps(recurrence).map(|stage| stage.store.operand) {
@@ -97,7 +107,7 @@ impl Planner<'_> {
             if own.role == Role::Temporary
                 && own.axes.get(own.outermost) == Some(&index)
                 && windows.iter().all(|other| other.operand != operand)
-                && let Some(kept) = kept(ranges, recurrence, operand).filter(|&kept| kept < len / 4)
+                && let Some(kept) = kept(ranges, recurrence, operand, followers).filter(|&kept| kept < len / 4)
             {
                 let pitch = self.buffers[operand].axes[own.outermost].stride as usize;
                 windows.push(Sliding { operand, pitch, len, block: 0, kept, reversed });
@@ -105,14 +115,17 @@ impl Planner<'_> {
         }
         let (pitch, most) =
             (windows.iter().map(|own| own.pitch).sum::<usize>(), windows.iter().map(|own| own.kept).max());
-        let bytes = if self.target.overrides.eager { 0 } else { BLOCK_BYTES };
+        let bytes = if self.target.overrides.eager { 0 } else { BLOCK_BYTES[usize::from(!followers.is_empty())] };
         let block = (bytes / pitch.max(1)).max(2 * most.unwrap_or(0)).max(1).next_multiple_of(least);
         windows.retain(|own| block + own.kept < len && pitch > 0);
-        for window in &mut windows {
-            window.block = block;
+        windows.into_iter().map(|own| Sliding { block, ..own }).collect()
+    }
+
+    /// Gives those no more memory than they need.
+    pub(super) fn shrink(&mut self, windows: &[Sliding]) {
+        for window in windows {
             let memory = self.arena.0.iter_mut().find(|own| own.operand == window.operand).expect("it is stored whole");
-            (memory.bytes, memory.shift) = ((block + window.kept) * window.pitch, window.last());
+            (memory.bytes, memory.shift) = ((window.block + window.kept) * window.pitch, window.last());
         }
-        windows
     }
 }

@@ -260,3 +260,26 @@ fn reads_that_data_places() {
         );
     });
 }
+
+#[test]
+fn what_follows_runs_on_each_block_of_steps() {
+    every_layout(&[[21, 5, 6], [301, 100, 16], [3, 9000, 16]], |c, [len, width, states]| {
+        inputs!(c, f32: x[len, width], a[width, states], out[len, states]);
+        let h = recurrence([len, width, states], |h, [t, d, n]| {
+            0.5 * a.at([d, n]) * h.padded([t - 1, d, n]) + x.at([t, d])
+        });
+        c.check(
+            || {
+                comprehend! {
+                    scan t {
+                        let decayed[d, n] = 0.5 * a[d, n] * h[pad(t - 1), d, n];
+                        let h[t, d, n] = decayed[d, n] + x[t, d];
+                    }
+                    let y[t, d] = sum(h[t, d, n] * out[t, n] for n);
+                    [t, d] = y[t, d] + h[t, d, pad(0)]
+                }
+            },
+            table([len, width], |[t, d]| sum([states], |[n]| h[[t, d, n]] * out.at([t, n])) + h.padded([t, d, 0])),
+        );
+    });
+}

@@ -9,6 +9,7 @@ use super::scope::Nest;
 use crate::check::affine::Affine;
 use crate::check::tree::{Expr, Mode};
 use crate::emit::expr::{numbered, private};
+use crate::lower::shift::Shift;
 use crate::lower::stage::{Element, Position};
 
 /// Where the subscripts of an access lead.
@@ -20,6 +21,8 @@ pub(super) struct Place {
     landings: Vec<Ident>,
     /// Reports the first of them that is empty and not padded, and leaves the nest.
     misses: TokenStream,
+    /// Whether it is known to be an element only in the interior steps of a recurrence.
+    is_guarded: bool,
 }
 
 impl Place {
@@ -78,14 +81,19 @@ impl Nest<'_> {
         let model = self.statement.emitter.model;
         match position {
             Position::Affine(affine) => Some(self.affine(affine)),
+            _ if let Some(Shift { affine, by, is_negated }) = self.statement.shift(position) => {
+                let (affine, by, rt) = (self.affine(affine), self.load(by)?.0, self.statement.emitter.rt());
+                let method = if *is_negated { quote!(wrapping_sub) } else { quote!(wrapping_add) };
+                Some(quote!(#affine.#method(#rt::direct::saturated(#by))))
+            }
             &Position::Gathered(table) => Some(self.load(&Element::of(model, &model.whole(table), false))?.0),
             Position::Computed => unreachable!("a body looks such an element up"),
         }
     }
 
-    /// How far an affine subscript moves from one lane to the next, if it does.
-    pub fn lane_step<'p>(&self, position: &'p Position) -> Option<&'p Expr> {
-        if let Position::Affine(affine) = position { affine.terms.get(&self.shape.lane?) } else { None }
+    /// How far a subscript moves from one lane to the next, if that is the same for each.
+    pub fn lane_step(&self, position: &Position) -> Option<Expr> {
+        self.statement.step_of(position, self.shape.lane?).cloned()
     }
 
     /// Adds to the code that finds the lanes of an interior loop, and says whether this is one.
@@ -98,6 +106,7 @@ impl Nest<'_> {
         let (statement, [cx, interior], text) = (self.statement, ["cx", "interior"].map(private), &element.text);
         let (table, emitter) = (self.table(element.operand, element.subscripts.len())?, statement.emitter);
         let (mut terms, mut landings, mut misses) = (Vec::new(), Vec::new(), TokenStream::new());
+        let mut is_guarded = false;
         for (axis, (subscript, mode)) in element.subscripts[..axes].iter().enumerate() {
             let (position, indices, own) =
                 (self.position(subscript)?, statement.indices_of(subscript), emitter.mode(*mode));
@@ -106,9 +115,12 @@ impl Nest<'_> {
                 (quote!(#table.land(#axis, #position, #own)), quote!(#table.miss(#cx, #text, #axis, #position);));
             let is_inside = statement.limits.is_inside(emitter.model, element.operand, axis, subscript)
                 || self.lane_step(subscript).is_some_and(|step| {
-                    let step = self.number(step);
+                    let step = self.number(&step);
                     self.narrow_interior(quote!(#table.narrow(&mut #interior, #axis, #position, #step);))
                 });
+            let is_narrowed = !is_inside && self.narrow_steps(&table, axis, subscript);
+            let is_inside = is_inside || is_narrowed;
+            is_guarded |= is_narrowed;
             let is_optional = !is_inside && (element.conditional || *mode == Mode::Pad);
             let code = match () {
                 () if is_inside => quote!(#table.offset(#axis, #position)),
@@ -135,7 +147,7 @@ impl Nest<'_> {
         // Sums of the outer terms then move out of the inner loops.
         terms.sort_by_key(|term| term.0);
         let offset = terms.into_iter().map(|term| term.1).reduce(|sum, own| quote!(#sum.wrapping_add(#own)));
-        Some(Place { table, offset: offset.unwrap_or(quote!(0)), landings, misses })
+        Some(Place { table, offset: offset.unwrap_or(quote!(0)), landings, misses, is_guarded })
     }
 
     /// An element's value, and what to do if the body turns out to use it.
@@ -152,7 +164,7 @@ impl Nest<'_> {
             let member = syn::Index::from(self.slots.fill(element.operand, fill));
             quote!(#table.computed(#fills.#member))
         });
-        let floor = if self.step.changing.contains(&element.operand) { self.step.floor } else { 0 };
+        let floor = if self.step.changing.contains(&element.operand) || place.is_guarded { self.step.floor } else { 0 };
         let (code, depth) =
             (place.choose(quote!(#table.load(#offset)), fill.clone()), self.depth(&element.indices, true));
         let value = match self.carried(element, table, &fill) {

@@ -1,7 +1,8 @@
 //! The direct form of a whole recurrence: its ordered loops, around the direct forms of one step.
 //!
 //! A state of one number is carried in registers. With free indices there is a variant in strips. With none, and two
-//! ordered ones, there is a wavefront, which takes a step in each of a few rows in turn so that they overlap.
+//! ordered ones, there is a wavefront, which takes a step in each of a few rows in turn so that they overlap. The
+//! *interior* steps, whose subscripts are all inside their axes, get code of their own that tests nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,12 +23,15 @@ use crate::lower::stage::{Element, Load, Position, Stage, Work};
 /// The most steps that a value is carried for, and the most that a row of a wavefront is behind the last.
 const MAX_DISTANCE: i64 = 8;
 
+/// The most instructions in a step whose interior gets code of its own.
+const LIGHT: usize = 64;
+
 #[derive(Default)]
 pub struct Fused {
     /// The expression of its closures.
     pub code: TokenStream,
     pub parts: Vec<Part>,
-    /// What the variant in strips needs to be dense, and its parts.
+    /// What the variant in strips, or the wavefront, needs to be dense, and its parts.
     pub strips: Option<(Packed, Vec<Part>)>,
     /// How far each row of a wavefront is behind the last.
     pub skew: Option<i64>,
@@ -47,6 +51,10 @@ pub(super) struct Step {
     root: usize,
     /// For each read of an earlier step: its operand, and its variables, the latest first.
     chains: BTreeMap<String, (usize, Vec<Ident>)>,
+    /// While interior steps are written: each index that they are found along, with the variable that has their range.
+    narrowed: Vec<(Ordered, Ident)>,
+    /// The code that finds those, where each such index has its first value.
+    narrowing: TokenStream,
 }
 
 /// The direct form of the recurrence that has these of all stages in its steps.
@@ -65,19 +73,21 @@ pub fn fused(
     let plain = vec![Shape::default(); roots.len()];
     let (code, parts) = nest(&plain, None)?;
 
-    let lanes = Vec::from_iter(roots.iter().map(|&root| statement.strips(root)));
-    let packed = Packed::from_iter(lanes.iter().flatten().flat_map(|own| own.packed.clone()));
-    let shape =
-        |own: &Option<_>| Shape { packed: packed.clone(), ..own.as_ref().map_or_else(Shape::default, Shape::lanewise) };
-    let strips =
-        lanes.iter().any(Option::is_some).then(|| nest(&Vec::from_iter(lanes.iter().map(shape)), None)).flatten();
-    let (strips, parts_in_strips) = strips.filter(|own| own.1.iter().any(|part| part.vectorises)).unzip();
-    let (wave, skew) = statement.skew(own, &roots).and_then(|skew| Some((nest(&plain, Some(skew))?.0, skew))).unzip();
+    let mut shapes = Vec::from_iter(roots.iter().map(|&root| statement.vectorised(root)));
+    let skew = statement.skew(own.clone(), &roots).filter(|_| shapes.iter().all(Option::is_none));
+    if let (Some(_), Some(column)) = (skew, stages[own.start].ordered.last()) {
+        let packed = statement.along(stages[own].iter().flat_map(Stage::elements), column.index);
+        shapes[0] = Some(Shape { packed, ..Shape::default() });
+    }
+    let packed = Packed::from_iter(shapes.iter().flatten().flat_map(|own| own.packed.clone()));
+    let shape = |own: &Option<Shape>| Shape { packed: packed.clone(), ..own.clone().unwrap_or_default() };
+    let variant = shapes.iter().any(Option::is_some).then(|| nest(&Vec::from_iter(shapes.iter().map(shape)), skew));
+    let (variant, own_parts) =
+        variant.flatten().filter(|own| skew.is_some() || own.1.iter().any(|own| own.vectorises)).unzip();
 
-    let (variant, rt) = (strips.or(wave), emitter.rt());
-    let (has_variant, variant) = (variant.is_some(), variant.unwrap_or(quote!(|_, _, _| ())));
+    let (has_variant, variant, rt) = (variant.is_some(), variant.unwrap_or(quote!(|_, _, _| ())), emitter.rt());
     let code = quote!(#rt::direct::Nested::<_, _, 0, #has_variant>::new(#code, #variant));
-    Some(Fused { code, parts, strips: parts_in_strips.map(|parts| (packed, parts)), skew })
+    Some(Fused { code, parts, strips: own_parts.map(|parts| (packed, parts)), skew })
 }
 
 impl Statement<'_> {
@@ -111,6 +121,12 @@ impl Statement<'_> {
         (skew <= MAX_DISTANCE).then_some(skew)
     }
 
+    /// Whether tests of subscripts would be much of the work of these roots.
+    fn is_light(&self, roots: &[usize]) -> bool {
+        let members = || roots.iter().flat_map(|&root| self.members(root));
+        members().all(|own| own.reduced.is_empty()) && members().map(Stage::cost).sum::<usize>() <= LIGHT
+    }
+
     /// Whether what a stage stores lasts for one step.
     fn is_brief(&self, stage: &Stage) -> bool {
         let (model, operand) = (self.emitter.model, stage.store.operand);
@@ -140,7 +156,7 @@ impl<'a> Nest<'a> {
                 let code = nest.block(&mut |nest| nest.run_root(root))?;
                 nest.push(quote!({ #code }));
             }
-            for (operand, chain) in std::mem::take(&mut nest.step.chains).into_values() {
+            for (operand, chain) in nest.step.chains.clone().into_values() {
                 let newer = [&nest.step.carried[&operand].1].into_iter().chain(&chain).take(chain.len());
                 nest.push(quote!((#(#chain,)*) = (#(#newer,)*);));
             }
@@ -150,6 +166,11 @@ impl<'a> Nest<'a> {
         match (skew, ordered) {
             (Some(skew), [outer @ .., row, column]) => {
                 self.in_order(outer, &mut |nest| nest.wavefront([*row, *column], skew, &mut step))
+            }
+            (_, [outer @ .., last])
+                if shapes.iter().all(|own| own.lane.is_none()) && self.statement.is_light(roots) =>
+            {
+                self.in_order(outer, &mut |nest| nest.with_interior(*last, &mut step))
             }
             _ => self.in_order(ordered, &mut step),
         }?;
@@ -178,27 +199,98 @@ impl<'a> Nest<'a> {
         Some(())
     }
 
-    /// The same for two, as a wavefront.
+    /// The code of one step of some ordered indices.
+    fn one_step(&mut self, ordered: &[Ordered], inside: Inside<'_, 'a>) -> Option<TokenStream> {
+        let scope = self.within(Scope::of(ordered[0].index), &mut |nest| match ordered {
+            [_] => inside(nest),
+            _ => nest.one_step(&ordered[1..], inside).map(|code| nest.push(code)),
+        });
+        Some(scope?.code)
+    }
+
+    /// The same for an interior one, and the code that narrows each index's range to those.
+    fn interior_step(&mut self, ranges: &[(Ordered, Ident)], inside: Inside<'_, 'a>) -> Option<[TokenStream; 2]> {
+        self.step.narrowed = ranges.to_vec();
+        let code = self.one_step(&Vec::from_iter(ranges.iter().map(|own| own.0)), inside)?;
+        self.step.narrowed.clear();
+        Some([code, std::mem::take(&mut self.step.narrowing)])
+    }
+
+    /// Leaves out of the interior the steps where a subscript is outside its axis, and says whether it could.
+    pub fn narrow_steps(&mut self, table: &Ident, axis: usize, subscript: &Position) -> bool {
+        let (Position::Affine(affine), narrowed) = (subscript, self.step.narrowed.clone()) else { return false };
+        let ordered = &self.statement.stages[self.step.root].ordered;
+        let mut moving = narrowed.iter().filter(|own| affine.terms.contains_key(&own.0.index));
+        let (Some((own, range)), None) = (moving.next().or(narrowed.first()), moving.next()) else { return false };
+        if !affine.terms.keys().all(|&index| ordered.iter().any(|own| own.index == index)) {
+            return false;
+        }
+        let (position, direction) = (self.affine(affine), own.direction());
+        let step = affine.terms.get(&own.index).map_or(quote!(0i64), |step| self.number(step));
+        self.step
+            .narrowing
+            .extend(quote!(#table.narrow(&mut #range, #axis, #position, #step.wrapping_mul(#direction));));
+        true
+    }
+
+    /// The loop over the last ordered index, with an inner one for its interior.
+    fn with_interior(&mut self, own: Ordered, inside: Inside<'_, 'a>) -> Option<()> {
+        let (counter, direction, [interior, done]) =
+            (numbered("i", own.index), own.direction(), [(); 2].map(|()| self.name()));
+        let count = self.start(own, &counter);
+        let [inner, narrowing] = self.interior_step(&[(own, interior.clone())], inside)?;
+        let (parts, next) =
+            (self.parts.len(), quote!((#counter, #done) = (#counter.wrapping_add(#direction), #done.wrapping_add(1));));
+        let outer = if narrowing.is_empty() { quote!() } else { self.one_step(&[own], inside)? };
+        self.parts.truncate(parts);
+        self.push(quote! {
+            let _ = &mut #count;
+            let (mut #interior, mut #done) = ((0, #count as ::core::primitive::usize), 0usize);
+            let _ = &mut #interior;
+            #narrowing
+            while #done != #count as ::core::primitive::usize {
+                if #done == #interior.0 && #done < #interior.1 {
+                    loop { #inner #next if #done == #interior.1 { break; } }
+                } else {
+                    #outer #next
+                }
+            }
+        });
+        Some(())
+    }
+
+    /// The loops over the last two, as a wavefront.
     fn wavefront(&mut self, ordered: [Ordered; 2], skew: i64, inside: Inside<'_, 'a>) -> Option<()> {
-        let ([top, left], rt) = ([(); 2].map(|()| self.name()), self.statement.emitter.rt());
+        let ([top, left, rows, columns], rt) = ([(); 4].map(|()| self.name()), self.statement.emitter.rt());
         let (height, width) = (self.start(ordered[0], &top), self.start(ordered[1], &left));
         let ([row, column], [down, across]) =
             (ordered.map(|own| numbered("i", own.index)), ordered.map(Ordered::direction));
-        let cell = self.within(Scope::of(ordered[0].index), &mut |nest| {
-            let code = nest.within(Scope::of(ordered[1].index), inside)?.code;
-            nest.push(code);
-            Some(())
-        });
-        let cell = cell?.code;
+        let [inner, narrowing] =
+            self.interior_step(&[(ordered[0], rows.clone()), (ordered[1], columns.clone())], inside)?;
+        let parts = self.parts.len();
+        let outer = self.one_step(&ordered, inside)?;
+        self.parts.truncate(parts);
+        let place = quote! {
+            let #row = #top.wrapping_add(__row.wrapping_mul(#down));
+            let #column = #left.wrapping_add(__front.wrapping_sub(__row.wrapping_mul(#skew)).wrapping_mul(#across));
+        };
         self.push(quote! {
             let _ = (&mut #left, &mut #width);
             while #height > 0 {
-                let __rows = #rt::direct::band(#height);
-                for __front in 0..#width + #skew * (__rows - 1) {
-                    for __row in #rt::direct::front(__front, #skew, __rows, #width) {
-                        let #row = #top.wrapping_add(__row.wrapping_mul(#down));
-                        let #column = #left.wrapping_add(__front.wrapping_sub(__row.wrapping_mul(#skew)).wrapping_mul(#across));
-                        #cell
+                let (__rows, mut __front, #row, #column) = (#height.min(#rt::direct::BAND as _), 0i64, #top, #left);
+                let (mut #rows, mut #columns) = ((0, __rows as ::core::primitive::usize), (0, #width as ::core::primitive::usize));
+                let _ = (&mut #rows, &mut #columns, #row, #column);
+                #narrowing
+                let __interior = #rt::direct::whole_fronts(#rows, #columns, #skew);
+                while __front < #width + #skew * (__rows - 1) {
+                    if __interior.contains(&__front) {
+                        while __front < __interior.end {
+                            for __row in 0..#rt::direct::BAND as ::core::primitive::i64 { #place #inner }
+                            __front += 1;
+                        }
+                    } else {
+                        for __row in #rt::direct::front(__front, #skew, __rows, #width) { #place #outer }
+                        __front += 1;
                     }
                 }
                 (#top, #height) = (#top.wrapping_add(__rows * #down), #height - __rows);

@@ -9,7 +9,7 @@ use super::Part;
 use super::access::Place;
 use super::scope::{Inside, Nest};
 use super::variants::SHORT;
-use crate::check::tree::{Expr, Reducer};
+use crate::check::tree::Reducer;
 use crate::emit::expr::{list, numbered, private};
 use crate::emit::overflow::overflow_checks;
 use crate::lower::bounds::Bound;
@@ -244,6 +244,13 @@ impl<'a> Nest<'a> {
             nest.push(quote_spanned!(span=> #absorb(#arguments, #value);));
             Some(())
         };
+        if let Some(index) = self.statement.folded(stage).filter(|_| self.shape.folds && self.shape.lane.is_none()) {
+            self.push(start);
+            self.shape.lane = Some(index);
+            self.loops(stage, &stage.reduced, &mut |nest| nest.fold_strip(n, &of, &total))?;
+            self.shape.lane = None;
+            return sink(self, result);
+        }
         let Some(points) = points else {
             self.push(start);
             self.loops(stage, &stage.reduced, &mut |nest| nest.terms(n, &advance, &mut absorb))?;
@@ -260,6 +267,30 @@ impl<'a> Nest<'a> {
             sink(nest, result.clone())
         })?;
         self.add_part(n, points.len() * (stage.cost() + stage.loads.len()))
+    }
+
+    /// Computes a strip of a reduction's terms, and has its total take them. `of` has the types of that.
+    fn fold_strip(&mut self, n: usize, of: &TokenStream, total: &Ident) -> Option<()> {
+        let (stage, terms, [cx, checks, lane, count]) =
+            (&self.statement.stages[n], self.name(), ["cx", "checks", "lane", "count"].map(private));
+        let (span, rt) = (generated(stage.span), self.statement.emitter.runtime(stage.span));
+        self.push(quote!(let mut #terms = #rt::direct::lanes::<_, { #rt::direct::STRIP }>();));
+        self.each_lane(&mut |nest| {
+            let mut term = nest.term(n)?;
+            if let Work::Product(_) = stage.work {
+                term = quote_spanned!(span=> #rt::direct::product(#cx, #checks, #term));
+            }
+            nest.push(quote!(#terms.set(#lane, #term);));
+            Some(())
+        })?;
+        self.push(quote_spanned!(span=> #rt::direct::absorb_strip #of(#cx, #checks, &mut #total, (&#terms, #count));));
+        self.add_part(n, self.scalar_cost(stage) + 2)
+    }
+
+    /// Whether a stage's body runs in each lane.
+    fn is_in_lanes(&self, stage: &Stage) -> bool {
+        self.varies(&stage.store.indices)
+            || (self.shape.folds && self.shape.lane == stage.reduced.last().copied() && self.shape.lane.is_some())
     }
 
     /// Each combination of a reduction's indices, if those are few and constant, so that a lane can keep its total in a
@@ -324,7 +355,7 @@ impl<'a> Nest<'a> {
 
     /// A rough count of the scalar instructions for each of a stage's values, in the current loops.
     fn scalar_cost(&self, stage: &Stage) -> usize {
-        let (statement, lane) = (self.statement, self.shape.lane.filter(|_| self.varies(&stage.store.indices)));
+        let (statement, lane) = (self.statement, self.shape.lane.filter(|_| self.is_in_lanes(stage)));
         let inner = lane.or(self.scopes.iter().rev().find_map(|own| own.index));
         // Other subscripts land further out, and a strip's affine ones once for all its lanes.
         let lands = |&(element, axis): &(&Element, usize)| {
@@ -343,7 +374,7 @@ impl<'a> Nest<'a> {
     fn add_part(&mut self, n: usize, cost: usize) -> Option<()> {
         let stage = &self.statement.stages[n];
         let (varies, mut loops) =
-            (self.varies(&stage.store.indices), Vec::from_iter(self.scopes.iter().filter_map(|own| own.index)));
+            (self.is_in_lanes(stage), Vec::from_iter(self.scopes.iter().filter_map(|own| own.index)));
         loops.retain(|&index| stage.ordered.iter().all(|own| own.index != index));
         loops.sort_by_key(|&index| varies && self.shape.lane == Some(index));
         // One bound leaves a triangle, and two that face each other a band.
@@ -362,7 +393,7 @@ impl<'a> Nest<'a> {
         stored.all(|element| {
             element.subscripts.iter().rev().enumerate().all(|(back, (position, _))| {
                 !self.varies(&self.statement.indices_of(position))
-                    || (back == 0 && self.lane_step(position).and_then(Expr::constant).is_some())
+                    || (back == 0 && self.lane_step(position).and_then(|own| own.constant()).is_some())
             })
         })
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Lanewise, Statement, Unrolled};
 use crate::check::tree::{Expr, Mode, Op};
+use crate::lower::shift::Shift;
 use crate::lower::stage::{Element, Load, Position, Stage, Work};
 
 /// The lengths that loops are unrolled for.
@@ -26,6 +27,8 @@ pub(super) struct Shape {
     /// The index that runs in strips, and whether those are rows of a scatter.
     pub lane: Option<usize>,
     pub by_rows: bool,
+    /// Whether reductions run in strips of their own last index instead.
+    pub folds: bool,
 }
 
 impl Shape {
@@ -34,7 +37,7 @@ impl Shape {
     }
 
     pub fn lanewise(own: &Lanewise) -> Self {
-        Self { short: Vec::new(), packed: own.packed.clone(), lane: Some(own.index), by_rows: own.by_rows }
+        Self { packed: own.packed.clone(), lane: Some(own.index), by_rows: own.by_rows, ..Self::default() }
     }
 }
 
@@ -53,7 +56,7 @@ impl Element {
 
 impl<'a> Statement<'a> {
     /// A root, and the stages that are inlined into it.
-    fn members(&self, root: usize) -> Vec<&'a Stage> {
+    pub(super) fn members(&self, root: usize) -> Vec<&'a Stage> {
         let mut members = vec![&self.stages[root]];
         for (&operand, &n) in self.inlined.iter().rev() {
             if members.iter().any(|own| own.reads(operand) || own.elements().any(|own| own.gathers_by(operand))) {
@@ -76,6 +79,54 @@ impl<'a> Statement<'a> {
             &Position::Gathered(table) => self.emitter.model.operands[table].axes.iter().copied().collect(),
             Position::Computed => BTreeSet::new(),
         }
+    }
+
+    /// What a gathered subscript is, if it is an affine one that is moved by an element that can always be loaded.
+    pub(super) fn shift(&self, position: &Position) -> Option<&'a Shift> {
+        let Position::Gathered(table) = position else { return None };
+        self.stages[*self.inlined.get(table)?].shift.as_ref().filter(|Shift { by, .. }| {
+            let mut subscripts = by.subscripts.iter().enumerate();
+            subscripts.all(|(axis, own)| self.limits.is_inside(self.emitter.model, by.operand, axis, &own.0))
+        })
+    }
+
+    /// How far a subscript moves with an index, if it does, and by the same each time.
+    pub(super) fn step_of<'p>(&'p self, position: &'p Position, index: usize) -> Option<&'p Expr> {
+        match position {
+            Position::Affine(affine) => affine.terms.get(&index),
+            _ => self.shift(position).filter(|own| !own.by.indices.contains(&index))?.affine.terms.get(&index),
+        }
+    }
+
+    /// The operands that some elements step through along their last axes, as an index moves.
+    pub(super) fn along(&self, elements: impl IntoIterator<Item = &'a Element>, index: usize) -> Packed {
+        let is_along =
+            |own: &&'a Element| own.subscripts.last().is_some_and(|last| self.step_of(&last.0, index).is_some());
+        elements
+            .into_iter()
+            .filter(is_along)
+            .filter(|own| !self.inlined.contains_key(&own.operand))
+            .map(|own| (own.operand, 0))
+            .collect()
+    }
+
+    /// The index along which a reduction can run in strips, unless the text shows that it is short.
+    pub(super) fn folded(&self, stage: &Stage) -> Option<usize> {
+        let is_long = |&index: &usize| {
+            self.emitter.model.constant_range(index).is_none_or(|own| own[1] > own[0].saturating_add(8))
+        };
+        let finds = matches!(&stage.work, Work::Reduce(own) if own.gives_position());
+        stage.reduced.last().copied().filter(is_long).filter(|_| !finds && !stage.body.has_loop())
+    }
+
+    /// The shape in which a root of a recurrence's step vectorises: along its destination, or else its reductions.
+    pub(super) fn vectorised(&self, root: usize) -> Option<Shape> {
+        if !self.stages[root].kept.is_empty() {
+            return self.strips(root).as_ref().map(Shape::lanewise);
+        }
+        let indices = Vec::from_iter(self.members(root).into_iter().filter_map(|own| self.folded(own)));
+        let packed = indices.iter().flat_map(|&index| self.along(self.elements(root), index)).collect();
+        (!indices.is_empty()).then_some(Shape { packed, folds: true, ..Shape::default() })
     }
 
     /// The index that a subscript depends on, if there is just one.
@@ -187,8 +238,7 @@ impl<'a> Statement<'a> {
         if is_scatter && !by_rows && stage.kept.last() != Some(&index) {
             return None;
         }
-        let is_along = |own: &&&Element| matches!(own.subscripts.last(), Some((Position::Affine(own), _)) if own.terms.contains_key(&index));
-        let mut packed = Packed::from_iter(elements.iter().filter(is_along).map(|own| (own.operand, 0)));
+        let mut packed = self.along(elements, index);
         for load in members.iter().flat_map(|own| &own.loads) {
             if let &Load::Table(operand, 1..) = load {
                 packed.insert(operand, 0);

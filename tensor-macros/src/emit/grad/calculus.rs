@@ -31,6 +31,7 @@ impl Calculus {
             let (span, rt, own) = (generated(callee.span()), quote!(#library::__private), format_ident!("{alias}_"));
             let derived = quote_spanned! {span=>
                 #[allow(non_local_definitions)]
+                #[diagnostic::do_not_recommend]
                 impl #rt::grad::Differentiable for #own {
                     type Derivative = <__Callee as #rt::grad::Differentiable>::Derivative;
                 }

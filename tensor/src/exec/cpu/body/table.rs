@@ -67,11 +67,12 @@ impl<S, C, const N: usize> Table<S, C, N> {
     #[inline(always)]
     pub fn narrow(&self, (start, end): &mut (usize, usize), axis: usize, position: i64, step: i64) {
         let Span { start: first, len } = self.axes[axis].span;
-        // Affine subscripts and axes have been checked to leave room for this.
-        let (before, after) = (first - position, first + len as i64 - 1 - position);
+        let before = i128::from(first) - i128::from(position);
+        let after = before + len as i128 - 1;
         let (least, greatest) = if step < 0 { (-after, -before) } else { (before, after) };
         // The lanes are those with `least <= lane * |step| <= greatest`.
-        let (pace, least) = (step.unsigned_abs(), least.max(0) as u64);
+        let (pace, least) = (step.unsigned_abs(), least.clamp(0, u64::MAX.into()) as u64);
+        let greatest = greatest.min(i64::MAX.into());
         if greatest < 0 || (pace == 0 && least > 0) {
             *end = 0;
         } else if let Some(last) = (greatest as u64).checked_div(pace) {

@@ -2,7 +2,7 @@
 
 use super::scatter::{Ledger, Scatterer};
 use crate::base::Element;
-use crate::exec::cpu::body::context::{Context, Report};
+use crate::exec::cpu::body::context::{Context, Report, Whole};
 use crate::exec::cpu::body::dispatch::{Compiled, Simd};
 use crate::exec::cpu::body::stream::Types;
 use crate::exec::cpu::body::table::Table;
@@ -264,13 +264,20 @@ pub fn below((start, end): (i64, i64), sign: i64, limit: i128) -> (i64, i64) {
     }
 }
 
-/// The rows that a wavefront takes together, of those that are left.
+/// An integer that moves a subscript. One that is no `i64` leaves it outside every axis.
 #[inline(always)]
-pub fn band(left: i64) -> i64 {
-    left.min(BAND as i64)
+pub fn saturated<I: Whole>(value: I) -> i64 {
+    let wide: i64 = I::convert(value);
+    if I::of_i64(wide) == value && (wide < 0) == (value < I::ZERO) { wide } else { i64::MIN }
 }
 
-/// Those of its `rows` that have a step on a front, where each is `width` long and starts `skew` fronts after the last.
+/// The fronts of a wavefront that have an interior step in each row of a whole band, given the interior rows and columns.
+#[inline(always)]
+pub fn whole_fronts(rows: (usize, usize), columns: (usize, usize), skew: i64) -> std::ops::Range<i64> {
+    if rows == (0, BAND) { columns.0 as i64 + skew * (BAND as i64 - 1)..columns.1 as i64 } else { 0..0 }
+}
+
+/// Those of a band's `rows` that have a step on a front, where each is `width` long and starts `skew` fronts after the last.
 #[inline(always)]
 pub fn front(number: i64, skew: i64, rows: i64, width: i64) -> std::ops::Range<i64> {
     (number - width + skew).max(0) / skew..rows.min(number / skew + 1)

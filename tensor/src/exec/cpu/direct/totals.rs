@@ -141,7 +141,53 @@ pub unsafe fn absorb<M: Monoid<C>, C: Element, const N: usize>(
     }
 }
 
-/// The same for the product of two or more factors, taken from left to right.
+/// The same for the first `count` values of a strip. They are taken in any order where that may be.
+///
+/// # Safety
+/// Those have been set.
+#[inline(always)]
+pub unsafe fn absorb_strip<M: Monoid<C>, C: Element, const N: usize>(
+    context: &Context,
+    checks: bool,
+    totals: &mut Totals<C, M, N>,
+    (values, count): (&Lanes<C, STRIP>, usize),
+) {
+    const WIDTH: usize = 8;
+    let (isa, mut partial) = (context.isa, [M::identity(); WIDTH]);
+    let whole = if M::OPERATOR.keeps_order(C::DTYPE, checks) { 0 } else { count / WIDTH * WIDTH };
+    // SAFETY: Only the lanes that are set are read, and the totals have a first.
+    unsafe {
+        if whole > 0 {
+            for first in (0..whole).step_by(WIDTH) {
+                for (lane, own) in partial.iter_mut().enumerate() {
+                    *own = M::absorb(isa, *own, values.get(first + lane));
+                }
+            }
+            for half in [4, 2, 1] {
+                (0..half).for_each(|lane| partial[lane] = M::combine(isa, partial[lane], partial[lane + half]));
+            }
+            advance(totals);
+            totals.recent.set(0, M::combine(isa, totals.recent.get(0), partial[0]));
+        }
+        for lane in whole..count {
+            advance(totals);
+            absorb(context, checks, (totals, 0), values.get(lane));
+        }
+    }
+}
+
+/// Some factors, multiplied from left to right. If the caller `checks`, it is a fault for integers to overflow.
+#[inline(always)]
+pub fn product<C: Arithmetic, const FACTORS: usize>(context: &Context, checks: bool, factors: [C; FACTORS]) -> C {
+    let mut product = factors[0];
+    for &factor in &factors[1..] {
+        context.total_overflows(checks & C::mul_overflows(context.isa, product, factor));
+        product = C::wrapping_mul(context.isa, product, factor);
+    }
+    product
+}
+
+/// Takes the product of two or more factors, taken from left to right.
 ///
 /// # Safety
 /// The totals have this lane.
