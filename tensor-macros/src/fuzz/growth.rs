@@ -74,6 +74,13 @@ const NESTED: &[Family] = &[
     ("fuse", "{ let mut t = x; @; t }", "t = @", "x"),
     ("fuse", "@", "@ && x < y", "b"),
     ("comprehend", NEW, "@ + x$0[i0] * c", "c"),
+    ("comprehend", NEW, "var(x[i$1, i$0] + @ for i$0)", "c"),
+    ("comprehend", "let y[t] = x[t] + @ scan t; y", "y[pad(t - $0)] * (@)", "c"),
+    ("comprehend", "let y[t] = x[t] + @ scan t; y", "y[wrap(@ as i64)]", "t"),
+    ("comprehend", "let y[t] = x[t] + @ scan t; y", "if t < $0 { c } else { y[t - $0] + @ }", "c"),
+    ("comprehend", "y[i0] = y[pad(i0 - 1)] scan i0 @;", ", i$0 in i$1..n @", ""),
+    ("comprehend", "[...] = x[...] + @", "sum(x[...] * @ for ...)", "c"),
+    ("ufunc", "fn f(x: [f32; N]) -> [f32; @] { [i] = x[i] }", "(@) * N", "N"),
 ];
 
 /// These only grow longer, so no limit applies to them.
@@ -83,6 +90,7 @@ const FLAT: &[Family] = &[
     ("ufunc", "@", "@ fn f$0(x: f32) -> f32 { f$1(x) + f$1(x) }", ""),
     ("ufunc", "#[grad] fn f(x: f32) -> f32 { let v0 = x; @ }", "let v$0 = v$1 * v$1; @", "x"),
     ("comprehend", "let t0[i] = x[i]; @ sum(t0[i] for i)", "let t$0[i] = t$1[i] * t$1[i]; @", ""),
+    ("comprehend", "scan t { let h0[t] = x[t]; @ } h0", "let h$0[t] = h$1[t] * h$0[pad(t - 1)]; @", ""),
 ];
 
 fn input((_, whole, level, core): Family, levels: usize) -> String {

@@ -29,7 +29,10 @@ const PHRASES: &str = "0 ~ -1 ~ 1.5 ~ 1f32 ~ 1u8 ~ 1é ~ 9223372036854775807 ~ -
     ~ { let mut t = @; for q in 0..3 { t *= @; } t } ~ { let mut t = @; while t < @ { t += x[t]; break; } t } \
     ~ loop { @ } ~ 'a: for q in (0..@).rev() { continue 'a; } ~ match @ { 0 | 1..=2 => @, t if @ => t, _ => @ } ~ match @ {} \
     ~ { const C: f32 = @; C } ~ { @; } ~ (return @) ~ (return) ~ |t| @ ~ m!(@) ~ __over!(@) ~ __subscripts!(@) \
-    ~ let t[i] = @; ~ let t = @; ~ t[i] *= @ for i; ~ #[grad] ~ #[host] ~ #[on(@)] ~ #[reduce(identity = @)] ~ #[cfg(any())]";
+    ~ let t[i] = @; ~ let t = @; ~ t[i] *= @ for i; ~ #[grad] ~ #[host] ~ #[on(@)] ~ #[reduce(identity = @)] ~ #[cfg(any())] \
+    ~ scan ~ @ scan t ~ scan t, i in (0..@).rev() ~ scan t { @ } ~ scan t in 1.. { let h[t] = h[pad(t - 1)] + @; } ~ y[t - @] \
+    ~ y[wrap(t + 1), ...] ~ x[..., @] ~ sum(@ for ...) ~ var(@ for q) ~ (@).step_by(@) ~ (@..).rev() ~ for i, j in i..=@ if @ \
+    ~ @.detach() ~ @.len() ~ ws[@].w[i] ~ : f32 ~ [T; ..., @] ~ [f32;] ~ &mut [T; N - 1, _]";
 
 /// The inputs in each round.
 const STEPS: u64 = 20;

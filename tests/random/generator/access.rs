@@ -36,6 +36,10 @@ impl Case {
 
     /// Reads an element: of a new operand, or of a known one.
     pub fn access(&mut self, ty: Type) -> Code {
+        if self.states.first().is_some_and(|own| computed(own.known.stored) == ty) && self.rng.bool() {
+            let state = self.pick(&self.states.clone());
+            return self.earlier(&state);
+        }
         let fitting: Vec<_> = self.known.iter().filter(|known| computed(known.stored) == ty).cloned().collect();
         if !fitting.is_empty() && !self.indices.is_empty() && self.one_in(3) {
             let known = self.pick(&fitting);
@@ -69,6 +73,9 @@ impl Case {
             let position = Code::new(&position, &format!("{position} as i64"), &[]);
             subscripts.insert(self.rng.usize(..=subscripts.len()), Subscript::checked(position, "3".to_owned()));
         }
+        if let Some(run) = self.run_subscript().filter(|_| self.rng.bool()) {
+            subscripts.insert(self.rng.usize(..=subscripts.len()), run);
+        }
         self.new_access(stored, "operand::<$>(&[#])", subscripts)
     }
 
@@ -76,14 +83,15 @@ impl Case {
     /// `#` for its shape.
     pub fn new_access(&mut self, stored: Type, maker: &str, subscripts: Vec<Subscript>) -> Code {
         let (shape, ty) = (self.shape(&subscripts), computed(stored));
-        let name = self.operand(stored, &maker.replace('$', stored).replace('#', &shape), subscripts.len());
+        let rank = subscripts.iter().map(|own| if own.code.kernel == "..." { own.lens.len() } else { 1 }).sum();
+        let name = self.operand(stored, &maker.replace('$', stored).replace('#', &shape), rank);
         if let Some(axes) = subscripts.iter().map(|subscript| Some((0, subscript.whole?))).collect() {
             self.known.push(Known { name: name.clone(), stored, axes });
         }
         self.read(&name, ty, subscripts.into_iter().map(|subscript| subscript.code).collect())
     }
 
-    fn read(&mut self, name: &str, ty: Type, mut subscripts: Vec<Code>) -> Code {
+    pub fn read(&mut self, name: &str, ty: Type, mut subscripts: Vec<Code>) -> Code {
         let mut fill = None;
         if let Some(padded) = subscripts.iter_mut().find(|subscript| subscript.kernel.starts_with("pad("))
             && (self.needs_fill || self.rng.bool())

@@ -37,6 +37,14 @@ impl Case {
         }
     }
 
+    /// The same for an operand that has been written.
+    pub fn observe_written(&self, name: &str, stored: Type, rank: &str) -> Code {
+        match self.grad {
+            true => self.observe(name, stored, rank),
+            false => Code::new(&format!("{name}_all.observed()"), &format!("{name}.observed()"), &[]),
+        }
+    }
+
     /// The check that runs some statements, and gives what they leave to observe.
     pub fn conclude(&self, statements: Code, observed: &[Code]) -> Check {
         let all = Code::same(if self.grad { "[$0].concat()" } else { "vec![$0]" }, &[Code::join(observed, ", ")]);

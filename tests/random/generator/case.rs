@@ -3,6 +3,7 @@
 use fastrand::Rng;
 
 use crate::code::{Code, list};
+use crate::recurrence::State;
 use crate::types::{COMPUTED, Type, computed};
 
 /// These take the place of the exact functions in a real case, which does no arithmetic on other types.
@@ -74,6 +75,11 @@ pub struct Case {
     pub known: Vec<Known>,
     /// The indices in scope.
     pub indices: Vec<Index>,
+    /// Whether each of the first of those is a reversed one of `scan`, and the tensors that that makes.
+    pub reversed: Vec<bool>,
+    pub states: Vec<State>,
+    /// The indices that `...` stands for.
+    pub run: Vec<Index>,
     /// The values in scope.
     pub values: Vec<(Type, Code)>,
     /// Whether the expression that is being written may go unevaluated.

@@ -11,7 +11,9 @@ mod control;
 mod elementwise;
 mod expression;
 mod real;
+mod recurrence;
 mod reduction;
+mod run;
 mod statement;
 mod types;
 
@@ -25,7 +27,7 @@ use case::{Case, Check, Floats};
 type Form = fn(&mut Case) -> Check;
 
 /// The kinds of case, which take turns. The default batch has one for each row.
-const KINDS: [(Floats, Form); 16] = [
+const KINDS: [(Floats, Form); 24] = [
     (Floats::Whole, Case::comprehension),
     (Floats::Real, Case::comprehension),
     (Floats::Differentiated, Case::comprehension),
@@ -42,6 +44,14 @@ const KINDS: [(Floats, Form); 16] = [
     (Floats::Real, Case::comprehension),
     (Floats::Real, Case::elementwise),
     (Floats::Differentiated, Case::elementwise),
+    (Floats::Whole, Case::recurrence),
+    (Floats::Whole, Case::sweep),
+    (Floats::Differentiated, Case::recurrence),
+    (Floats::Whole, Case::any_rank),
+    (Floats::Whole, Case::recurrence),
+    (Floats::Differentiated, Case::sweep),
+    (Floats::Whole, Case::sweep),
+    (Floats::Differentiated, Case::any_rank),
 ];
 
 /// The number of cases that are timed by default.

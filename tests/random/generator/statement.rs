@@ -61,14 +61,19 @@ impl Case {
         let read = self.revisit(earlier);
         let read = if computed(earlier.stored) == ty { read } else { self.cast(read, ty) };
         let rest = self.with(&[(ty, read.clone())], |this| this.expression(ty, depth.min(2)));
+        Self::difference(ty, &[read, rest])
+    }
+
+    /// A value that depends on both of two, and cannot overflow an integer.
+    pub fn difference(ty: Type, parts: &[Code; 2]) -> Code {
         match class(ty) {
-            Class::Bool | Class::Integer => Code::same("($0 ^ $1)", &[read, rest]),
-            _ => Code::new("($0 - $1)", "sub($0, $1)", &[read, rest]),
+            Class::Bool | Class::Integer => Code::same("($0 ^ $1)", parts),
+            _ => Code::new("($0 - $1)", "sub($0, $1)", parts),
         }
     }
 
     /// `[i, j] = ...`, which makes a tensor.
-    fn definition(&mut self, name: &str, ty: Type, earlier: Option<&Known>, is_last: bool) -> (Known, Code) {
+    pub fn definition(&mut self, name: &str, ty: Type, earlier: Option<&Known>, is_last: bool) -> (Known, Code) {
         for _ in 0..self.pick(&[0, 1, 1, 1, 2, 2, 2, 2, 3, 3, 4]) {
             self.declare();
         }
@@ -97,7 +102,7 @@ impl Case {
         (Known { name: name.to_owned(), stored, axes }, statement)
     }
 
-    fn operator(&mut self, ty: Type) -> &'static str {
+    pub fn operator(&mut self, ty: Type) -> &'static str {
         self.pick(match class(ty) {
             Class::Bool => &["=", "min=", "max="][..],
             Class::Integer => &["=", "=", "+=", "+=", "+=", "-=", "*=", "min=", "max="],
@@ -147,10 +152,7 @@ impl Case {
         let name = self.variable("y", &format!("t.destination::<{stored}>(&[{shape}])"));
         let rank = if self.one_in(6) { "Dyn".to_owned() } else { format!("R{}", subscripts.len()) };
         self.bind(&name, stored, &format!("view_mut::<{rank}>()"), self.grad);
-        let observed = match self.grad {
-            true => self.observe(&name, stored, &rank),
-            false => Code::new(&format!("{name}_all.observed()"), &format!("{name}.observed()"), &[]),
-        };
+        let observed = self.observe_written(&name, stored, &rank);
         let subscripts: Vec<Code> = subscripts.into_iter().map(|subscript| subscript.code).collect();
         if plainly && written.len() == self.indices.len() {
             let old = Code::new(&format!("{name}[$0]"), &format!("{name}.at(&[$0])"), &[Code::join(&subscripts, ", ")]);
@@ -158,6 +160,18 @@ impl Case {
         }
         self.fallible |= operator == "=" && !plainly;
         (self.write(&name, stored, &subscripts, operator, earlier), observed)
+    }
+
+    /// A right side for an assignment operator.
+    pub fn assigned_value(&mut self, ty: Type, operator: &str, earlier: Option<&Known>) -> Code {
+        let needs_fill = std::mem::replace(&mut self.needs_fill, operator.starts_with('m'));
+        let value = match operator {
+            "*=" | "/=" if self.is_real(ty) => self.real_factor(ty, 0, false),
+            "*=" | "/=" => self.sign(ty),
+            _ => self.right_side(ty, earlier),
+        };
+        self.needs_fill = needs_fill;
+        value
     }
 
     fn write(
@@ -168,14 +182,7 @@ impl Case {
         operator: &str,
         earlier: Option<&Known>,
     ) -> Code {
-        let ty = computed(stored);
-        let needs_fill = std::mem::replace(&mut self.needs_fill, operator.starts_with('m'));
-        let value = match operator {
-            "*=" | "/=" if self.is_real(ty) => self.real_factor(ty, 0, false),
-            "*=" | "/=" => self.sign(ty),
-            _ => self.right_side(ty, earlier),
-        };
-        self.needs_fill = needs_fill;
+        let value = self.assigned_value(computed(stored), operator, earlier);
         let (declarations, loops) = self.leave(0);
         let step = format!("let value = $1; {name}.update(&[$0], {operator:?}, value);");
         let plain = format!("{} {name}.round::<{stored}>();", loops.replace("$0", &step));

@@ -21,8 +21,8 @@ pub(super) struct Place {
     landings: Vec<Ident>,
     /// Reports the first of them that is empty and not padded, and leaves the nest.
     misses: TokenStream,
-    /// Whether it is known to be an element only in the interior steps of a recurrence.
-    is_guarded: bool,
+    /// Whether it is known only inside a step of a recurrence: from data, or because that is an interior one.
+    is_of_step: bool,
 }
 
 impl Place {
@@ -106,7 +106,7 @@ impl Nest<'_> {
         let (statement, [cx, interior], text) = (self.statement, ["cx", "interior"].map(private), &element.text);
         let (table, emitter) = (self.table(element.operand, element.subscripts.len())?, statement.emitter);
         let (mut terms, mut landings, mut misses) = (Vec::new(), Vec::new(), TokenStream::new());
-        let mut is_guarded = false;
+        let mut is_of_step = false;
         for (axis, (subscript, mode)) in element.subscripts[..axes].iter().enumerate() {
             let (position, indices, own) =
                 (self.position(subscript)?, statement.indices_of(subscript), emitter.mode(*mode));
@@ -120,7 +120,7 @@ impl Nest<'_> {
                 });
             let is_narrowed = !is_inside && self.narrow_steps(&table, axis, subscript);
             let is_inside = is_inside || is_narrowed;
-            is_guarded |= is_narrowed;
+            is_of_step |= is_narrowed || matches!(subscript, Position::Gathered(_));
             let is_optional = !is_inside && (element.conditional || *mode == Mode::Pad);
             let code = match () {
                 () if is_inside => quote!(#table.offset(#axis, #position)),
@@ -147,7 +147,7 @@ impl Nest<'_> {
         // Sums of the outer terms then move out of the inner loops.
         terms.sort_by_key(|term| term.0);
         let offset = terms.into_iter().map(|term| term.1).reduce(|sum, own| quote!(#sum.wrapping_add(#own)));
-        Some(Place { table, offset: offset.unwrap_or(quote!(0)), landings, misses, is_guarded })
+        Some(Place { table, offset: offset.unwrap_or(quote!(0)), landings, misses, is_of_step })
     }
 
     /// An element's value, and what to do if the body turns out to use it.
@@ -164,7 +164,7 @@ impl Nest<'_> {
             let member = syn::Index::from(self.slots.fill(element.operand, fill));
             quote!(#table.computed(#fills.#member))
         });
-        let floor = if self.step.changing.contains(&element.operand) || place.is_guarded { self.step.floor } else { 0 };
+        let floor = if self.step.changing.contains(&element.operand) || place.is_of_step { self.step.floor } else { 0 };
         let (code, depth) =
             (place.choose(quote!(#table.load(#offset)), fill.clone()), self.depth(&element.indices, true));
         let value = match self.carried(element, table, &fill) {
