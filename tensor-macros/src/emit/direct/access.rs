@@ -7,6 +7,7 @@ use quote::quote;
 
 use super::scope::Nest;
 use crate::check::affine::Affine;
+use crate::check::model::Range;
 use crate::check::tree::{Expr, Mode};
 use crate::emit::expr::{numbered, private};
 use crate::lower::shift::Shift;
@@ -101,6 +102,30 @@ impl Nest<'_> {
         self.scopes.last_mut().and_then(|scope| scope.interior.as_mut()).map(|own| own.extend(code)).is_some()
     }
 
+    /// Tells the compiler that a subscript which is inside its axis is not negative, so that it can drop the body's test
+    /// of a base case.
+    fn assume_inside(&mut self, operand: usize, axis: usize, subscript: &Position) -> Option<()> {
+        let (model, rt) = (self.statement.emitter.model, self.statement.emitter.rt());
+        let is_natural = |index: usize| {
+            let range = &model.indices[index].range;
+            range.start().is_none() && !matches!(range, Range::Varying)
+        };
+        let fact = match (subscript, self.statement.shift(subscript)) {
+            _ if !model.operands[operand].axes.get(axis).is_none_or(|&own| is_natural(own)) => return Some(()),
+            (Position::Affine(affine), _) if affine.bare().is_none() => {
+                let position = self.affine(affine);
+                quote!(#position >= 0)
+            }
+            (_, Some(Shift { affine, by, is_negated: true })) if affine.bare().is_some_and(is_natural) => {
+                let (index, by) = (self.affine(affine), self.load(by)?.0);
+                quote!(#index >= #rt::direct::saturated(#by))
+            }
+            _ => return Some(()),
+        };
+        self.push(quote!(::core::hint::assert_unchecked(#fact);));
+        Some(())
+    }
+
     /// The place of an element, along its first `axes`.
     pub fn place(&mut self, element: &Element, axes: usize) -> Option<Place> {
         let (statement, [cx, interior], text) = (self.statement, ["cx", "interior"].map(private), &element.text);
@@ -113,7 +138,8 @@ impl Nest<'_> {
             let floor = if matches!(subscript, Position::Gathered(_)) { self.step.floor } else { 0 };
             let (land, miss) =
                 (quote!(#table.land(#axis, #position, #own)), quote!(#table.miss(#cx, #text, #axis, #position);));
-            let is_inside = statement.limits.is_inside(emitter.model, element.operand, axis, subscript)
+            let is_proved = statement.limits.is_inside(emitter.model, element.operand, axis, subscript);
+            let is_inside = is_proved
                 || self.lane_step(subscript).is_some_and(|step| {
                     let step = self.number(&step);
                     self.narrow_interior(quote!(#table.narrow(&mut #interior, #axis, #position, #step);))
@@ -121,6 +147,9 @@ impl Nest<'_> {
             let is_narrowed = !is_inside && self.narrow_steps(&table, axis, subscript);
             let is_inside = is_inside || is_narrowed;
             is_of_step |= is_narrowed || matches!(subscript, Position::Gathered(_));
+            if is_inside && element.conditional && !is_proved {
+                self.assume_inside(element.operand, axis, subscript)?;
+            }
             let is_optional = !is_inside && (element.conditional || *mode == Mode::Pad);
             let code = match () {
                 () if is_inside => quote!(#table.offset(#axis, #position)),
