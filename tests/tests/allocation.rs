@@ -136,9 +136,9 @@ fn a_recurrence_keeps_only_the_steps_that_are_read() {
     let (x, c) = (Tensor::<f32, R2>::ones([4000, 32]), Tensor::<f32, R1>::ones([32]));
     let last = || comprehend!(let h[d, t, n] = h[d, pad(t - 1), n] + x[t, d] * c[n] scan t; h[0, 3999, 0]);
     let each =
-        || comprehend!(let h[t, d, n] = h[pad(t - 1), d, n] + x[t, d] * c[n] scan t; [t] = sum(h[t, d, n] for d, n));
+        || comprehend!(let h[d, t, n] = h[d, pad(t - 1), n] + x[t, d] * c[n] scan t; max(h[d, t, n] for d, t, n));
     let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
-    let both = || assert_eq!((last(), each()[[3999]]), (4000.0, 4000.0 * 1024.0));
+    let both = || assert_eq!((last(), each()), (4000.0, 4000.0));
     let peak = pool.install(|| allocation_counter::measure(both).bytes_max);
     assert!(peak < 4000 * 32 * 32 * 4 / 8, "{peak} bytes");
 }

@@ -171,6 +171,12 @@ impl Resolver {
             {
                 outside
             }
+            E::MethodCall(call)
+                if ["len", "shape"].iter().any(|own| call.method == own)
+                    && root(&call.receiver).and_then(|own| self.model.temporary(own.path.get_ident()?)).is_some() =>
+            {
+                self.fail(call, "a temporary is not a Rust value: use the length of an operand, or of its range")
+            }
             E::MethodCall(call) => {
                 let args = self.exprs([&*call.receiver].into_iter().chain(&call.args));
                 self.method(&call.method, args)

@@ -209,8 +209,8 @@ impl Resolver {
             _ if let Some(filter) = self.hull(own, &interval, span) => return filter,
             _ => Error::new(
                 bound.span,
-                "a statement's range may depend on its indices, but not on data: use a fixed range and a filter, or \
-                list the outer index of each element in a tensor",
+                "the ends of a write's range are sums of multiples of earlier indices, or a `min` or `max` of those: for any \
+                other, give it a fixed range and a filter, or compute the position from an index that counts",
             ),
         };
         self.report(problem);

@@ -1,18 +1,19 @@
 //! Checks a ufunc over axes: the shapes in its signature, and its block against those.
 
-use proc_macro2::{Ident, Span};
+use proc_macro2::{Ident, Span, TokenTree};
 use quote::{ToTokens, quote};
 use syn::punctuated::Punctuated;
 use syn::{Error, FnArg, Pat, Result, ReturnType, Token, Type};
 
 use super::literals::Classes;
 use super::model::{Model, Origin, Outcome};
+use super::ranges::accesses;
 use super::resolver::{Context, Resolver};
 use super::tree::{Expr, Op};
 use super::ufunc::{header, may_be_number, peel, refuse};
 use crate::syntax::attributes::{Attributes, Portability};
-use crate::syntax::clause::Declaration;
-use crate::syntax::comprehension::{Assignment, Comprehension, Left};
+use crate::syntax::clause::{Declaration, bounds};
+use crate::syntax::comprehension::{Assignment, Comprehension, Item, Left, Statement};
 use crate::syntax::tokens::{RUN, SUBSCRIPTS, stream, text, trees, unmark};
 use crate::syntax::ufunc::{self as syntax, Definition};
 
@@ -41,6 +42,7 @@ pub struct Parameter {
 }
 
 pub struct Shaped<'a> {
+    pub library: &'a TokenTree,
     pub syntax: &'a syntax::Ufunc,
     pub attributes: Attributes,
     pub type_parameters: Vec<Ident>,
@@ -124,7 +126,7 @@ pub fn is_shaped(syntax: &syntax::Ufunc) -> bool {
     matches!(syntax.definition, Definition::Body(_)) && inputs.chain(results(syntax).0).any(is_shape)
 }
 
-pub fn check(syntax: &syntax::Ufunc) -> Result<Shaped<'_>> {
+pub fn check<'a>(library: &'a TokenTree, syntax: &'a syntax::Ufunc) -> Result<Shaped<'a>> {
     let ((attributes, type_parameters), mut sizes) = (header(syntax)?, Vec::new());
     if let Some(identity) = &attributes.identity {
         return refuse(identity, "a `#[reduce]` ufunc takes two numbers, not shapes");
@@ -149,13 +151,21 @@ pub fn check(syntax: &syntax::Ufunc) -> Result<Shaped<'_>> {
     {
         return refuse(&wrong.element, "expected a type of number, or a shape of those such as `[T; ..., D]`");
     }
+    for extent in parameters.iter().map(|own| &own.ty).chain(&results).flat_map(Declared::extents) {
+        if let Extent::Expression(own) = extent
+            && let syn::Expr::Path(syn::ExprPath { path, .. }) = &**own
+            && path.get_ident().is_some_and(|name| parameters.iter().all(|own| own.name != *name))
+        {
+            return refuse(path, format!("a size starts with a capital: write `{}`", text(path).to_uppercase()));
+        }
+    }
     if let Some(size) = sizes.iter().find(|own| type_parameters.contains(own)) {
         return refuse(size, format!("`{size}` is a type already: give this size another name"));
     }
     let Definition::Body(braces) = &syntax.definition else { unreachable!("a lifted function has no shapes") };
     let own = Attributes { others: Vec::new(), ..attributes.clone() };
     let block = Comprehension::new(own, &trees(braces.stream()), braces.span())?;
-    Ok(Shaped { syntax, attributes, type_parameters, parameters, results, tupled, sizes, given, block })
+    Ok(Shaped { library, syntax, attributes, type_parameters, parameters, results, tupled, sizes, given, block })
 }
 
 impl Shaped<'_> {
@@ -181,11 +191,36 @@ impl Shaped<'_> {
         Some(block)
     }
 
+    /// The block with the lengths that its result declares as ranges, for an index that nothing else gives one.
+    fn with_ranges(&self, block: &Comprehension) -> Option<Comprehension> {
+        let mut block = block.clone();
+        let Item { statements, ordered, .. } = block.items.last_mut().filter(|_| !self.tupled)?;
+        let Statement { left: Left::New(names), clause, .. } = &mut statements[0] else { return None };
+        for (name, extent) in names.iter().zip(self.results[0].extents()) {
+            let end = match extent {
+                Extent::Size(n) if *n < self.given => self.sizes[*n].to_token_stream(),
+                Extent::Expression(end) => end.to_token_stream(),
+                _ => continue,
+            };
+            if clause.declarations.iter().chain(&*ordered).all(|own| own.name != *name) {
+                clause
+                    .declarations
+                    .push(Declaration { name: name.clone(), range: Some(bounds(&syn::parse_quote!(0..#end)).ok()?) });
+            }
+        }
+        Some(block)
+    }
+
     /// The model of the block, or of that which writes to `out`.
     pub fn model(&self, block: &Comprehension, out: Option<&Ident>) -> Result<(Model, Outcome)> {
-        let mut resolver = Resolver::new(Context::Comprehension, self.attributes.portability != Portability::Portable);
-        resolver.sizes = self.sizes[..self.given].to_vec();
-        let (mut model, outcome) = resolver.block_of(block)?;
+        let resolve = |block: &Comprehension| {
+            let mut resolver =
+                Resolver::new(Context::Comprehension, self.attributes.portability != Portability::Portable);
+            resolver.sizes = self.sizes[..self.given].to_vec();
+            resolver.block_of(block)
+        };
+        let (mut model, outcome) =
+            resolve(block).or_else(|error| self.with_ranges(block).and_then(|own| resolve(&own).ok()).ok_or(error))?;
         let mut types = Vec::new();
         for (n, operand) in model.operands.iter().enumerate() {
             let Origin::Borrowed(place) = &operand.origin else { continue };
@@ -206,6 +241,7 @@ impl Shaped<'_> {
         }
         if out.is_none() {
             self.give_results(&mut model, &outcome)?;
+            types.extend(outcome.members().into_iter().zip(self.results.iter().map(|own| &own.element)));
         }
         if self.attributes.portability == Portability::Portable {
             let scalar =
@@ -218,7 +254,7 @@ impl Shaped<'_> {
 
     /// Checks what the block gives against the signature, and stores it as the types that are declared.
     fn give_results(&self, model: &mut Model, outcome: &Outcome) -> Result<()> {
-        let (output, name) = (&self.syntax.signature.output, &self.syntax.signature.ident);
+        let (output, name, library) = (&self.syntax.signature.output, &self.syntax.signature.ident, self.library);
         let members = if let Outcome::Tuple(members) = outcome { &members[..] } else { std::slice::from_ref(outcome) };
         if members.len() != self.results.len() || self.tupled != matches!(outcome, Outcome::Tuple(_)) {
             return match members.len() {
@@ -239,10 +275,17 @@ impl Shaped<'_> {
                 ));
             }
             if operand.stored.is_none() {
+                // What is read again is rounded only when it is returned.
+                let is_read =
+                    model.statements.iter().any(|own| accesses(own).iter().any(|own| own.access.operand == n));
+                let element = match is_read && self.attributes.portability == Portability::Portable {
+                    true => syn::parse_quote!(<#element as #library::Element>::Compute),
+                    false => element.clone(),
+                };
                 operand.stored = Some(element.clone());
                 let defines = |own: &&mut super::model::Statement| own.defines && own.destination.operand() == Some(n);
                 let value = &mut model.statements.iter_mut().find(defines).expect("a result is made").value;
-                *value = Expr::new(Op::Ascribe(Box::new(element.clone())), [value.clone()], value.span);
+                *value = Expr::new(Op::Ascribe(Box::new(element)), [value.clone()], value.span);
             }
         }
         Ok(())

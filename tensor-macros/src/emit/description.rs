@@ -36,8 +36,8 @@ impl Emitter<'_> {
         order
     }
 
-    /// The axis of an operand that is outermost in memory. It is the first, unless only the last steps of a recurrence
-    /// may be read, so that the others need not be kept.
+    /// The axis of an operand that is outermost in memory. It is the first, unless it may do to keep only the last
+    /// steps of a recurrence: where only those are read, or each step has axes of its own to run along.
     pub fn outermost(&self, operand: usize) -> usize {
         let Some(recurrence) = self.model.recurrences.iter().position(|own| own.made.contains(&operand)) else {
             return 0;
@@ -45,11 +45,8 @@ impl Emitter<'_> {
         let axis = self.model.axis_along(operand, self.model.recurrences[recurrence].ordered[0].index);
         let later = self.model.statements.iter().filter(|own| own.recurrence != Some(recurrence)).flat_map(accesses);
         let mut reads = later.filter(|own| own.access.operand == operand);
-        if !self.model.operands[operand].is_result && reads.all(|own| own.expr.args[axis].is_fixed()) {
-            axis
-        } else {
-            0
-        }
+        let Operand { is_result, axes, .. } = &self.model.operands[operand];
+        if !is_result && (axis + 1 < axes.len() || reads.all(|own| own.expr.args[axis].is_fixed())) { axis } else { 0 }
     }
 
     pub fn position(&self, operand: usize) -> usize {

@@ -42,7 +42,8 @@ struct Items<'a> {
     header: Header<'a>,
 }
 
-pub fn shaped(library: &TokenTree, ufunc: &Shaped<'_>) -> Result<TokenStream> {
+pub fn shaped(ufunc: &Shaped<'_>) -> Result<TokenStream> {
+    let library = ufunc.library;
     let header = Header { syntax: ufunc.syntax, attributes: &ufunc.attributes };
     Items { library, rt: quote!(#library::__private), ufunc, header }.all()
 }
@@ -240,6 +241,15 @@ impl Items<'_> {
             let name = numbered("result", n);
             self.bind(own, &if holding == Holding::Tracked { quote!(#name.value()) } else { quote!(&#name) }, true)
         });
+        let rounded = self.ufunc.results.iter().enumerate().filter(|_| !self.is_host()).map(|(n, own)| {
+            let (name, element) = (numbered("result", n), &own.element);
+            let how = match holding {
+                Holding::Tracked => quote!(grad::rounded),
+                _ if own.shape.is_some() => quote!(grad::retyped),
+                _ => return quote!(let #name: #element = #rt::Convert::convert(#name);),
+            };
+            quote!(let #name = #rt::#how::<_, #element, _>(#name);)
+        });
         let (before, after) = (self.check(holding, quote!()), self.check(holding, results.collect()));
         let (mut name, mut output, mut value) =
             (quote!(__call), self.tensors(|own| self.inner_rank(own)), quote!(::core::result::Result::Ok(#names)));
@@ -262,6 +272,7 @@ impl Items<'_> {
                 -> ::core::result::Result<#output, #library::Error> where #bounds {
                 let #names = { #before let _ = #waits; #run }?;
                 { #after }
+                #(#rounded)*
                 #value
             }
         })

@@ -39,7 +39,7 @@ pub fn ufuncs(library: &TokenTree, Ufuncs(ufuncs): &Ufuncs) -> TokenStream {
     let (mut checked, mut tokens) = (Vec::new(), TokenStream::new());
     for ufunc in ufuncs {
         if shaped::is_shaped(ufunc) {
-            let items = shaped::check(ufunc).and_then(|checked| super::shaped::shaped(library, &checked));
+            let items = shaped::check(library, ufunc).and_then(|checked| super::shaped::shaped(&checked));
             tokens.extend(items.unwrap_or_else(|error| stand_in(library, ufunc, &error)));
             continue;
         }

@@ -27,21 +27,28 @@ impl Bound {
     }
 }
 
-fn conjuncts(condition: &Expr) -> Vec<&Expr> {
-    match (&condition.op, &condition.args[..]) {
-        (Op::Binary(BinOp::And(_)), sides) | (Op::Block(true), sides @ [_]) => {
-            sides.iter().flat_map(conjuncts).collect()
-        }
-        _ => vec![condition],
+/// The conditions that all have to be as they say, for this one to have the value `holds`.
+fn conjuncts(condition: &Expr, holds: bool) -> Vec<(&Expr, bool)> {
+    match (&condition.op, &condition.args[..], holds) {
+        (Op::Binary(BinOp::And(_)), sides, true)
+        | (Op::Binary(BinOp::Or(_)), sides, false)
+        | (Op::Block(true), sides @ [_], _) => sides.iter().flat_map(|side| conjuncts(side, holds)).collect(),
+        (Op::Not, [inner], _) => conjuncts(inner, !holds),
+        _ => vec![(condition, holds)],
     }
 }
 
 /// What a comparison of affine functions with small, constant coefficients says.
-fn compared(model: &Model, comparison: &Expr, reduced: &[usize]) -> Option<Vec<Bound>> {
+fn compared(model: &Model, (comparison, holds): (&Expr, bool), reduced: &[usize]) -> Option<Vec<Bound>> {
+    let below = |low, high, slack: i64| vec![if holds { (low, high, slack) } else { (high, low, 1 - slack) }];
     let sides = match (&comparison.op, &comparison.args[..]) {
-        (Op::Binary(BinOp::Lt(_)), [low, high]) | (Op::Binary(BinOp::Gt(_)), [high, low]) => vec![(low, high, 0)],
-        (Op::Binary(BinOp::Le(_)), [low, high]) | (Op::Binary(BinOp::Ge(_)), [high, low]) => vec![(low, high, 1)],
-        (Op::Binary(BinOp::Eq(_)), [left, right]) => vec![(left, right, 1), (right, left, 1)],
+        (Op::Binary(BinOp::Lt(_)), [low, high]) | (Op::Binary(BinOp::Gt(_)), [high, low]) => below(low, high, 0),
+        (Op::Binary(BinOp::Le(_)), [low, high]) | (Op::Binary(BinOp::Ge(_)), [high, low]) => below(low, high, 1),
+        (Op::Binary(op @ (BinOp::Eq(_) | BinOp::Ne(_))), [left, right]) => match matches!(op, BinOp::Eq(_)) == holds {
+            true => vec![(left, right, 1), (right, left, 1)],
+            // It narrows nothing, but cannot fault either.
+            false => bound(model, (left, right.clone(), 0), reduced).map(|_| Vec::new())?,
+        },
         _ => return None,
     };
     sides.into_iter().map(|(low, high, slack)| bound(model, (low, high.clone(), slack), reduced)).collect()
@@ -72,5 +79,5 @@ fn bound(model: &Model, (low, mut high, slack): (&Expr, Expr, i64), reduced: &[u
 /// The bounds of a reduction over `reduced`, outermost first. What follows a comparison is not evaluated where that
 /// fails, and what comes before it could fault there. So only the first conjuncts count.
 pub fn bounds(model: &Model, filter: &Expr, reduced: &[usize]) -> Vec<Bound> {
-    conjuncts(filter).into_iter().map_while(|own| compared(model, own, reduced)).flatten().collect()
+    conjuncts(filter, true).into_iter().map_while(|own| compared(model, own, reduced)).flatten().collect()
 }

@@ -7,9 +7,10 @@ use std::mem::{swap, take};
 use super::lift::{COSTLY, Lowering};
 use super::meeting::Meeting;
 use super::stage::Element;
+use crate::check::build::reduce;
 use crate::check::model::{Model, Statement};
 use crate::check::ranges::accesses;
-use crate::check::tree::{Expr, Op};
+use crate::check::tree::{Expr, Op, Reducer, Reduction};
 use crate::check::writes::{is_injective, same_element};
 use crate::normalise::filter::{suits_hulls, unfiltered};
 use crate::syntax::comprehension::Assignment;
@@ -67,6 +68,31 @@ impl Lowering<'_> {
             statement.value = self.stored(statement.value.clone(), statement.over.clone());
         }
         self.statement(&Statement { destination, ..statement });
+    }
+
+    /// Splits each reduction of a recurrence's whole temporary, so that a statement of its own finds the total of each
+    /// step. That can run beside the recurrence, whose steps then need not be kept.
+    pub fn total_each_step(&mut self, expr: &mut Expr) {
+        let Op::Reduce(reduction) = &expr.op else {
+            let reached = Vec::from_iter((0..expr.args.len()).filter(|&n| !expr.is_conditional(n)));
+            return reached.into_iter().for_each(|n| self.total_each_step(&mut expr.args[n]));
+        };
+        let (Reduction { reducer, indices, varied, text, .. }, model, mut time) =
+            (reduction.clone(), &*self.model, None);
+        expr.args[0].visit(&mut |part| {
+            let Some(operand) = part.operand().filter(|&own| !model.operands[own].is_result) else { return };
+            if let Some(own) = model.recurrences.iter().find(|own| own.made.contains(&operand))
+                && let Op::Index(index) = part.args[model.axis_along(operand, own.ordered[0].index)].op
+            {
+                time = Some(index).filter(|index| indices.contains(index));
+            }
+        });
+        let splits = matches!(reducer, Reducer::Sum | Reducer::Min | Reducer::Max | Reducer::Any | Reducer::All);
+        if let Some(time) = time.filter(|_| splits && !varied && indices.len() > 1 && !model.is_local(expr)) {
+            let (rest, span) = (indices.into_iter().filter(|&own| own != time).collect(), expr.span);
+            let each = reduce(reducer.clone(), rest, expr.args[0].clone(), expr.args[1].clone(), &text).at(span);
+            *expr = reduce(reducer, vec![time], self.stored(each, vec![time]), Expr::truth(span), &text).at(span);
+        }
     }
 
     /// Computes an expression in a statement of its own, and gives the access to its values.

@@ -30,6 +30,9 @@ pub fn lower(model: &mut Model) -> Vec<Stage> {
                 lowering.step(statement, &changing, &mut ahead);
             }
             None => {
+                if statement.over.is_empty() && statement.filter.is_none() {
+                    lowering.total_each_step(&mut statement.value);
+                }
                 let statement = unfiltered(lowering.model, statement);
                 lowering.statement(&statement);
             }

@@ -113,8 +113,8 @@ fn bare_names(brackets: &Group) -> Result<Vec<Ident>> {
         syn::parse2(stream(subscript)).map_err(|_| {
             Error::new_spanned(
                 stream(subscript),
-                "the subscripts of a new tensor are bare index names; to write \
-                elsewhere, make the tensor first and assign to it",
+                "the subscripts of a new tensor are bare index names: give a base case with `pad` or `if` on the right, or \
+                make the tensor first and assign to it",
             )
         })
     };

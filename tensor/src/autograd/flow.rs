@@ -50,7 +50,8 @@ const fn same<A: Element, B: Element>() -> bool {
 }
 
 /// A tensor with elements of type `U`, which is copied only if they have another.
-pub(crate) fn retyped<T: Element, U: Element, R: Rank>(x: Tensor<T, R>) -> Tensor<U, R> {
+#[inline]
+pub fn retyped<T: Element, U: Element, R: Rank>(x: Tensor<T, R>) -> Tensor<U, R> {
     if const { same::<T, U>() } {
         let slot: &mut dyn Any = &mut Some(x);
         slot.downcast_mut().and_then(Option::take).expect("the types are the same")

@@ -32,6 +32,7 @@ pub use var::Var;
 /// What the expansions of `#[grad]` and `#[derive(Params)]` call.
 pub(crate) mod generated {
     pub use super::argument::{Differentiable, Gives, Lift, SavedArgument};
+    pub use super::flow::retyped;
     pub use super::graph::{Edge, Link, Pass, record};
     pub use super::kind::{Kind, Need, Untracked};
     pub use super::operand::*;
@@ -40,5 +41,5 @@ pub(crate) mod generated {
     pub use super::params::containers::{load_variant, save_variant, saved_variant};
     pub use super::ragged::steps_of;
     pub use super::scalar::*;
-    pub use super::shaped::{Passed, ShapedArgument, passed};
+    pub use super::shaped::{Passed, ShapedArgument, passed, rounded};
 }

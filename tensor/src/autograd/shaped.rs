@@ -1,5 +1,6 @@
-//! The arguments of a `#[grad]` ufunc over axes.
+//! The arguments and the results of a `#[grad]` ufunc over axes.
 
+use std::any::Any;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -97,4 +98,9 @@ impl<T: Element, R: Rank, K: Kind> GradOperand for Passed<'_, T, R, K> {
     fn edge(&self) -> Option<Edge> {
         self.var.and_then(|var| Edge::new(&var.node, var.slot, self.view.axes().0, self.view.device()))
     }
+}
+
+/// A result with elements of type `U`, which is copied only if they have another.
+pub fn rounded<T: Float, U: Float, R: Rank>(result: Var<T, R>) -> Var<U, R> {
+    (&result as &dyn Any).downcast_ref().cloned().unwrap_or_else(|| result.cast())
 }

@@ -89,19 +89,25 @@ pub(crate) fn is_small_program(ranges: &Ranges<'_>, types: &[DType], overrides: 
     };
     let mut room = SMALL * program.statements.len() * if program.indices.iter().any(is_computed) { 2 } else { 1 };
     overrides.strategy.is_none()
-        && program.recurrences.is_empty()
+        && program.recurrences.iter().all(|own| !own.direct.is_empty())
         && program.operands.len() <= SMALL_OPERANDS
         && program.indices.iter().zip(&*ranges.spans).all(is_short)
         && program.units.iter().all(|unit| !program.stages[unit.stages.end - 1].direct.is_empty())
-        && program.stages.iter().all(|stage| {
-            let fits = |part: &Part| {
-                let (volume, stored) = (ranges.volume(part.loops.iter().copied()), types[stage.store.operand]);
-                let left = room.checked_sub(volume.saturating_mul(part.cost) / part.thinning.min(2));
-                left.inspect(|&left| room = left).is_some()
-                    && (stage.kind != StageKind::Scatter || (volume <= FEW_WRITES && stored == stored.compute()))
-            };
-            stage.kind != StageKind::CheckedMap && stage.direct.iter().all(fits)
-        })
+        && program
+            .units
+            .iter()
+            .flat_map(|unit| program.stages[unit.stages.clone()].iter().map(move |stage| (unit, stage)))
+            .all(|(unit, stage)| {
+                let ordered = unit.recurrence.iter().flat_map(|&own| program.recurrences[own].ordered).map(|own| own.0);
+                let fits = |part: &Part| {
+                    let (volume, stored) =
+                        (ranges.volume(part.loops.iter().copied().chain(ordered.clone())), types[stage.store.operand]);
+                    let left = room.checked_sub(volume.saturating_mul(part.cost) / part.thinning.min(2));
+                    left.inspect(|&left| room = left).is_some()
+                        && (stage.kind != StageKind::Scatter || (volume <= FEW_WRITES && stored == stored.compute()))
+                };
+                stage.kind != StageKind::CheckedMap && stage.direct.iter().all(fits)
+            })
 }
 
 /// The scalar instructions of a variant of the direct form that ends in a `root`, or of a recurrence's step.

@@ -26,7 +26,7 @@ const STORED_BYTES: usize = 4 << 20;
 /// of the cost.
 const RECOMPUTED_TIMES: [usize; 2] = [2, 64];
 /// A direct form is never much slower than its estimate, and stages can be. So they have to gain this much.
-const MARGIN: f64 = 1.6;
+pub(super) const MARGIN: f64 = 1.6;
 
 impl Planner<'_> {
     pub(super) fn program(&mut self, ranges: &Ranges<'_>, types: &[DType]) -> Result<(), Error> {

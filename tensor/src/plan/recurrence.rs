@@ -6,14 +6,14 @@ use std::ops::Range;
 
 use super::direct::{BAND, Variant, are_packed};
 use super::fusion::{Group, Job, followers, lanes};
-use super::program::unit_jobs;
+use super::program::{MARGIN, unit_jobs};
 use super::schedule::{Label, Loop, LoopAxis, Method, Step};
 use super::target::Target;
 use super::work::Work;
 use super::{Planner, cost};
 use crate::base::DType;
 use crate::ir::nest::{AxisKind, Nest};
-use crate::ir::program::{Access, Position, Recurrence};
+use crate::ir::program::{Access, Position, Recurrence, StageKind};
 use crate::ir::ranges::Ranges;
 
 /// Starting the direct form of one unit takes this many scalar instructions.
@@ -24,6 +24,14 @@ const OVERLAPPED: usize = 8;
 const CACHED: usize = 1024;
 /// Threads share lanes in multiples of this many.
 const SHARED: usize = 64;
+
+/// A free index whose values are independent.
+struct Lane {
+    axis: LoopAxis,
+    /// Its stride and that of the last ordered index, in an access that has both; or else its stride in the state.
+    pace: usize,
+    step: Option<usize>,
+}
 
 /// The ordered indices as the axes of a loop, with some of the steps of the first.
 pub(super) fn serial(ranges: &Ranges<'_>, recurrence: usize, steps: Option<Range<usize>>) -> Vec<LoopAxis> {
@@ -114,7 +122,9 @@ impl Planner<'_> {
         let (program, Recurrence { direct, strips, skew, .. }) =
             (ranges.program, &ranges.program.recurrences[recurrence]);
         let units = || program.units.iter().zip(costs).filter(|own| own.0.recurrence == Some(recurrence));
-        let apart = units().map(|own| own.1.map(|[direct, staged]| staged.min(direct + START))).sum::<Option<f64>>()?;
+        let each = units().map(|own| own.1.map(|[direct, staged]| (MARGIN * staged).min(direct + START)));
+        let (apart, jobs) =
+            (each.sum::<Option<f64>>()?, Vec::from_iter(units().flat_map(|own| unit_jobs(ranges, types, own.0, true))));
         let (has_variants, is_forced) = (self.target.level.has_variants(), self.target.overrides.strategy.is_some());
         let cost = |parts, variant| (variant, cost::direct(ranges, &self.buffers, parts, None, variant));
         let strips = strips.filter(|own| has_variants && are_packed(&self.buffers, own.0, 1));
@@ -125,34 +135,43 @@ impl Planner<'_> {
         let plain = (!direct.is_empty()).then(|| cost(direct, Variant::Plain))?;
         let (variant, cost) = strips.filter(|own| is_forced || own.1 < plain.1).unwrap_or(plain);
         // Threads can share a large step, or else the lanes. That must not depend on how many there are.
-        let jobs = Vec::from_iter(units().flat_map(|own| unit_jobs(ranges, types, own.0, true)));
-        let is_shared = !Target::is_serial(cost::direct_work(apart as usize)) && lanes(ranges, &jobs).is_empty();
-        (is_forced || (cost < 1.25 * apart && !is_shared)).then_some(variant)
+        let lanes = self.lanes(ranges, &jobs);
+        let is_shared = !Target::is_serial(cost::direct_work(apart as usize)) && lanes.is_empty();
+        // A step across rows would touch a cache line for each element, where this form goes along a few at a time.
+        let is_across_rows = lanes.last().is_some_and(|own| own.step.is_some_and(|step| step < own.pace))
+            && program.steps(recurrence).all(|own| own.kind != StageKind::Product || own.kept.len() < 2);
+        (is_forced || is_across_rows || (cost < 1.25 * apart && !is_shared)).then_some(variant)
     }
 
-    /// The chunks of some jobs' lanes that a recurrence's direct form is run for.
-    fn lane_axes(&self, ranges: &Ranges<'_>, jobs: &[Job], time: usize, threads: usize) -> Vec<LoopAxis> {
+    /// The lanes of a recurrence's jobs, from the widest stride to the narrowest.
+    fn lanes(&self, ranges: &Ranges<'_>, jobs: &[Job]) -> Vec<Lane> {
+        let ordered = ranges.program.recurrences[jobs[0].recurrence.expect("they are a recurrence's")].ordered;
+        let time = ordered[ordered.len() - 1].0;
         let stride = |access: &Access, index: usize| {
             let mut axes = access.subscripts.iter().zip(&self.buffers[access.operand].axes);
             axes.find(|own| matches!(own.0.position, Position::Affine(affine) if affine.mentions(index)))
                 .map(|own| own.1.stride.unsigned_abs())
         };
-        // Each lane, with its stride and that of time in the first access that has both, or else its stride in the state.
         let mut lanes = Vec::from_iter(lanes(ranges, jobs).into_iter().map(|indices| {
             let accesses =
                 jobs.iter().zip(&indices).flat_map(|(job, &index)| job.accesses(ranges).map(move |own| (own, index)));
             let timed =
                 accesses.filter_map(|(own, index)| Some((stride(own, index)?, Some(stride(own, time)?)))).last();
-            let strides = timed.unwrap_or((stride(jobs[0].store, indices[0]).unwrap_or(0), None));
-            (
-                LoopAxis::new(AxisKind::Parallel, ranges.spans[indices[0]].len, ranges.spans[indices[0]].len, indices),
-                strides,
-            )
+            let (pace, step) = timed.unwrap_or((stride(jobs[0].store, indices[0]).unwrap_or(0), None));
+            let len = ranges.spans[indices[0]].len;
+            Lane { axis: LoopAxis::new(AxisKind::Parallel, len, len, indices), pace, step }
         }));
-        lanes.sort_by_key(|own| Reverse(own.1.0));
+        lanes.retain(|own| own.axis.len > 1);
+        lanes.sort_by_key(|own| Reverse(own.pace));
+        lanes
+    }
+
+    /// The chunks of those that its direct form is run for.
+    fn lane_axes(&self, ranges: &Ranges<'_>, jobs: &[Job], threads: usize) -> Vec<LoopAxis> {
+        let mut lanes = self.lanes(ranges, jobs);
         let mut volume = jobs.iter().map(|job| ranges.volume(job.stage.kept.iter().copied())).max().unwrap_or(1);
         let mut tasks = 1;
-        for (axis, (pace, step)) in &mut lanes {
+        for Lane { axis, pace, step } in &mut lanes {
             let wanted = match *step {
                 None => CACHED,
                 Some(step) if *pace <= step => usize::MAX,
@@ -170,7 +189,7 @@ impl Planner<'_> {
             axis.chunk = (wanted / volume).min(share).clamp(1, axis.len);
             (volume, tasks) = (volume * axis.chunk, tasks * axis.chunks());
         }
-        lanes.into_iter().map(|own| own.0).filter(|axis| axis.chunks() > 1).take(4).collect()
+        lanes.into_iter().map(|own| own.axis).filter(|axis| axis.chunks() > 1).take(4).collect()
     }
 
     /// Plans the direct form of the recurrence that has its `own` of all jobs. Some of the `later` groups run on each block
@@ -189,7 +208,7 @@ impl Planner<'_> {
         let steps = ranges.volume(ordered.iter().map(|axis| axis.indices[0]));
         let threads =
             self.threads(jobs.iter().map(|job| job.work(ranges)).fold(0, usize::saturating_add).saturating_mul(steps));
-        let axes = self.lane_axes(ranges, jobs, ordered[ordered.len() - 1].indices[0], threads);
+        let axes = self.lane_axes(ranges, jobs, threads);
         let mut indices = followers(ranges, &all[own.start..], own.len(), ordered[0].indices[0]);
         let follows = |group: &&Group| {
             group.jobs.end - own.end <= indices.len() && group.axes.iter().all(|own| own.kind != AxisKind::Reduce)

@@ -39,6 +39,16 @@ ufunc! {
         x[..., d] -= mu[...] for ..., d;
     }
 
+    #[grad]
+    fn running_sum<T: Float>(x: [T; L]) -> [T; L] {
+        let total[t] = total[pad(t - 1)] + x[t] scan t;
+        total
+    }
+
+    fn one_hot(label: [i64; ...], classes: usize) -> [u8; ..., classes] {
+        [..., c] = (label[...] == c) as u8
+    }
+
     fn too_short(x: [f32; N]) -> [f32; N] {
         [i] = x[i + 1]
     }
@@ -66,6 +76,7 @@ fn types_ranks_and_forms() {
     assert_eq!(correlate(tensor![[1i64, 2, 3, 4]], vec![1, 10]), tensor![[42, 64, 86]]);
     assert_eq!(correlate(tensor![1.0], [1.0, 1.0, 1.0]).len(), N - 100);
     assert_eq!(cross(tensor![1, 0, 0], tensor![0, 1, 0]), tensor![0, 0, 1]);
+    assert_eq!(one_hot([2, 0], 3), tensor![[0, 0, 1], [1, 0, 0]]);
     assert_eq!(longest(tensor![["a", "abc"], ["ab", ""]].map(|word| word.to_string())), tensor![3, 2]);
     let (x, gain) = (tensor![[1.0]], [1.0]);
     assert!(explain!(rms_norm(&x, gain, 0.0)).to_string().contains("scale"));
@@ -116,4 +127,14 @@ fn gives_a_var_if_any_argument_is_one() {
         check_gradients(&mut leaves, layers).unwrap();
         let _: Var<f64, R1> = rms_norm([1.0, 2.0, 3.0], &leaves[1], 0.1);
     }
+}
+
+#[test]
+fn a_returned_temporary_is_rounded_once() {
+    let ones = Tensor::<f16, R1>::ones([4000]);
+    assert_eq!(running_sum(&ones)[[3999]], f16::from_f32(4000.0));
+    let ones = ones.require_grad();
+    let totals = running_sum(&ones);
+    assert_eq!(totals.value()[[3999]], f16::from_f32(4000.0));
+    assert_eq!(totals.sum().backward().get(&ones).unwrap()[[0]], f16::from_f32(4000.0));
 }

@@ -25,6 +25,12 @@ fn types_follow_through_the_cycle() {
 }
 
 #[test]
+fn a_state_machine() {
+    let (next, input) = (tensor![[0u8, 1], [2, 1], [0, 0]], [1, 1, 0, 1]);
+    assert_eq!(comprehend!(let s[t]: u8 = next[s[pad(t - 1)], input[t]] scan t; s), tensor![1, 1, 2, 0]);
+}
+
+#[test]
 fn a_step_that_has_not_run_is_never_read() {
     for device in everywhere() {
         let (x, from) = (tensor![1, 2, 3].to(device).unwrap(), tensor![0, 0, 2].to(device).unwrap());

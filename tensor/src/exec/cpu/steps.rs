@@ -21,7 +21,7 @@ use crate::exec::cpu::stage::bound::Bound;
 use crate::ir::fault::Fault;
 use crate::ir::nest::{Forms, Source, advance};
 use crate::ir::problem::Loops;
-use crate::ir::program::Role;
+use crate::ir::program::{Program, Role};
 use crate::ir::ranges::{Span, Spans};
 use crate::ir::view::View;
 use crate::plan::arena::{Carver, Temporary};
@@ -126,6 +126,10 @@ impl Executor<'_> {
             #[inline(always)]
             |addresses| {
                 let frame = self.frame(addresses, &[], ranges.spans, ranges.spans);
+                if !ranges.program.recurrences.is_empty() {
+                    // SAFETY: A small program has no empty range.
+                    return unsafe { self.run_small_steps(ranges.program, &frame) };
+                }
                 for nest in self.nests.iter().flatten() {
                     // SAFETY: The forms are in the order of their stages, and a small program has no empty range.
                     unsafe { nest.try_run(self.level, &frame) }?;
@@ -133,6 +137,22 @@ impl Executor<'_> {
                 Ok(())
             },
         )
+    }
+
+    /// Runs the direct forms of a small program that has recurrences, each of which takes the place of its steps'.
+    ///
+    /// # Safety
+    /// The frame is the program's, and has no empty range.
+    #[inline(never)]
+    unsafe fn run_small_steps(&self, program: &Program, frame: &Frame<'_>) -> Result<(), Fault> {
+        program.units.chunk_by(|a, b| a.recurrence == b.recurrence).try_for_each(|units| {
+            let own = match units[0].recurrence {
+                Some(own) => &self.nests[self.code.len() + own..][..1],
+                None => &self.nests[units[0].stages.start..units[units.len() - 1].stages.end],
+            };
+            // SAFETY: The forms are in the order of their stages.
+            own.iter().flatten().try_for_each(|nest| unsafe { nest.try_run(self.level, frame) })
+        })
     }
 
     #[inline(always)]

@@ -17,6 +17,7 @@ fn main() {
     let _ = comprehend!(scan t in 0..2 { let a[i] = x[i]; } a);
     comprehend!(scan t in 0..2 { u[i, j] += 1.0 scan i, j; });
     comprehend!(scan t in 0..2 if t > 0 { u[0, 0] += 1.0; });
+    let _ = comprehend!(let y[t] = x[t] scan t; y[y.len() - 1]);
     comprehend!(scan t in 0..2 {});
     comprehend!(scan t in 0..2; u[0, 0] += 1.0;);
     comprehend!(for t in 0..2 { u[0, 0] += 1.0; });

@@ -4,6 +4,7 @@ ufunc! {
     fn two_runs(x: [f32; ..., D, ...]) -> f32 { 0.0 }
     fn text(x: [String; D]) -> f32 { 0.0 }
     fn clash<T: Float>(x: [T; T]) -> T { 0.0 }
+    fn small(x: [f32; d]) -> f32 { 0.0 }
     fn pattern((a, b): [f32; D]) -> f32 { 0.0 }
     fn other_subscripts(x: [f32; ..., D]) -> [f32; D] { [d] = x[0, d] }
     fn other_result(x: [f32; N, D]) -> [f32; N, D] { [n] = sum(x[n, d] for d) }
