@@ -81,6 +81,8 @@ pub enum Op {
     Let(Pattern, Option<Box<Type>>),
     Assign(Option<BinOp>),
     If,
+    /// An `if` whose sides are numbers that can both be evaluated, so that it needs no branch.
+    Select,
     /// The scrutinee, then a guard and a value for each pattern, which may bind a variable.
     Match(Vec<(TokenStream, Option<Local>)>),
     /// The start, the end and the body.
@@ -394,7 +396,9 @@ impl Expr {
             Op::Call(_) | Op::Lookup(..) => inside + 24,
             // Loops do not vectorise, and run some unknown number of times.
             Op::For(_) | Op::While(_) | Op::Reduce(_) => inside.saturating_add(8).saturating_mul(64).min(1 << 20),
-            Op::Binary(_) | Op::Exact(_) | Op::Negate | Op::Not | Op::Cast(_) | Op::If | Op::Match(_) => inside + 1,
+            Op::Binary(_) | Op::Exact(_) | Op::Negate | Op::Not | Op::Cast(_) | Op::If | Op::Select | Op::Match(_) => {
+                inside + 1
+            }
             _ => inside,
         }
     }

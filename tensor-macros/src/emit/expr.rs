@@ -352,6 +352,15 @@ impl Emitter<'_> {
                 let (then, otherwise) = (&args[1], &args[2..]);
                 quote_spanned!(span=> (if #first { #then } #(else { #otherwise })*))
             }
+            // Under overflow checks, the side that is not taken could panic.
+            Op::Select => {
+                let (then, otherwise, checks) = (&args[1], &args[2], super::overflow::overflow_checks());
+                quote_spanned!(span=> (match #first { __test => #rt::in_body::select(
+                    __test,
+                    if !#checks || __test { #then } else { #rt::in_body::zero() },
+                    if #checks && __test { #rt::in_body::zero() } else { #otherwise },
+                ) }))
+            }
             Op::Match(arms) => {
                 let arms = arms.iter().enumerate().map(|(n, (pattern, _))| {
                     let (guard, value) =

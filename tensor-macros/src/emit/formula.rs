@@ -277,7 +277,7 @@ impl Writer<'_> {
                 let name = operator(&op);
                 quote!(Update(#name))
             }
-            Op::If => quote!(If),
+            Op::If | Op::Select => quote!(If),
             Op::Match(arms) => {
                 self.node(quote!(Match), 1 + 4 * arms.len());
                 let (scrutinee, rest) = expr.args.split_first_mut().expect("a `match` has a value");

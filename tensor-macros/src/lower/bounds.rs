@@ -1,4 +1,4 @@
-//! Finds what a reduction's filter says of its ranges, so that a direct form can skip the rest.
+//! Finds what the filter of a reduction or a write says of its ranges, so that a direct form can skip the rest.
 
 use std::collections::BTreeMap;
 
@@ -76,7 +76,7 @@ fn bound(model: &Model, (low, mut high, slack): (&Expr, Expr, i64), reduced: &[u
     (sign.abs() <= 1).then_some(Bound { index, sign, terms, offsets: [low.offset, high.offset], slack })
 }
 
-/// The bounds of a reduction over `reduced`, outermost first. What follows a comparison is not evaluated where that
+/// The bounds of loops over `reduced`, outermost first. What follows a comparison is not evaluated where that
 /// fails, and what comes before it could fault there. So only the first conjuncts count.
 pub fn bounds(model: &Model, filter: &Expr, reduced: &[usize]) -> Vec<Bound> {
     conjuncts(filter, true).into_iter().map_while(|own| compared(model, own, reduced)).flatten().collect()

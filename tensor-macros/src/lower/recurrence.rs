@@ -37,6 +37,27 @@ impl Model {
     }
 }
 
+/// Makes a selection of each light `if` on data. With no lanes to run as vectors, its branch would be mispredicted.
+fn select_by_data(model: &Model, expr: &mut Expr) {
+    const LIGHT: usize = 6;
+    expr.args.iter_mut().for_each(|arg| select_by_data(model, arg));
+    fn is_plain(part: &Expr) -> bool {
+        match &part.op {
+            Op::Access(_) | Op::Literal(_) | Op::Generic(..) | Op::Capture(_) | Op::Index(_) => true,
+            Op::Block(true) => part.args.len() == 1 && is_plain(&part.args[0]),
+            _ => (part.is_number() || matches!(part.op, Op::Select)) && part.args.iter().all(is_plain),
+        }
+    }
+    let is_light = |side: &Expr| side.cost() <= LIGHT && is_plain(side) && model.is_harmless(side);
+    if let (Op::If, [condition, then, otherwise]) = (&expr.op, &expr.args[..])
+        && condition.any(|part| part.operand().is_some())
+        && is_light(then)
+        && is_light(otherwise)
+    {
+        expr.op = Op::Select;
+    }
+}
+
 impl Lowering<'_> {
     /// Lowers a statement of a recurrence that writes the operands in `changing`. What moves `ahead` is added to that.
     pub fn step(&mut self, mut statement: Statement, changing: &BTreeSet<usize>, ahead: &mut Vec<super::stage::Stage>) {
@@ -48,6 +69,9 @@ impl Lowering<'_> {
         swap(&mut self.stages, ahead);
         self.ordered = ordered;
 
+        if statement.over.is_empty() {
+            select_by_data(self.model, &mut statement.value);
+        }
         if statement.filter.as_ref().is_none_or(|own| own.is_of_ranges) {
             let mut value = statement.value.clone();
             self.copy_reads(&mut value, &statement);

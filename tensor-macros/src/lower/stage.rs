@@ -228,6 +228,10 @@ impl Stage {
             {
                 bounds(model, filter, &reduced)
             }
+            (Work::Map, Op::If, [filter, _, old]) if same_element(store, old) => {
+                let order = store.args.iter().flat_map(Expr::indices).filter(|own| kept.contains(own));
+                bounds(model, filter, &Vec::from_iter(order))
+            }
             _ => Vec::new(),
         };
         // A guarded load is checked after the body has run, and a loop might never end on its stand-in value.

@@ -119,7 +119,7 @@ impl Planner<'_> {
         recurrence: usize,
         costs: &[Option<[f64; 2]>],
     ) -> Option<Variant> {
-        let (program, Recurrence { direct, strips, skew, .. }) =
+        let (program, Recurrence { ordered, direct, strips, skew, .. }) =
             (ranges.program, &ranges.program.recurrences[recurrence]);
         let units = || program.units.iter().zip(costs).filter(|own| own.0.recurrence == Some(recurrence));
         let each = units().map(|own| own.1.map(|[direct, staged]| (MARGIN * staged).min(direct + START)));
@@ -128,10 +128,12 @@ impl Planner<'_> {
         let (has_variants, is_forced) = (self.target.level.has_variants(), self.target.overrides.strategy.is_some());
         let cost = |parts, variant| (variant, cost::direct(ranges, &self.buffers, parts, None, variant));
         let strips = strips.filter(|own| has_variants && are_packed(&self.buffers, own.0, 1));
-        if *skew > 0 && strips.is_some() {
+        // Narrow rows overlap by themselves, and would leave a wavefront few whole fronts.
+        let width = ordered.last().map_or(0, |own| ranges.spans[own.0].len);
+        if *skew > 0 && strips.is_some() && (is_forced || width >= 8 * BAND * *skew as usize) {
             return Some(Variant::Wavefront);
         }
-        let strips = strips.map(|own| cost(own.1, Variant::Lanewise));
+        let strips = strips.filter(|_| *skew == 0).map(|own| cost(own.1, Variant::Lanewise));
         let plain = (!direct.is_empty()).then(|| cost(direct, Variant::Plain))?;
         let (variant, cost) = strips.filter(|own| is_forced || own.1 < plain.1).unwrap_or(plain);
         // Threads can share a large step, or else the lanes. That must not depend on how many there are.

@@ -115,7 +115,8 @@ impl<'a> Nest<'a> {
             range = quote!(#rt::direct::unrolled(#range, #short));
         }
         let mut range = self.variable(&BTreeSet::new(), range)?;
-        let bounds = Vec::from_iter(self.bounds(stage).filter(|own| own.index == index));
+        let is_known = |own: &&Bound| own.index == index && !rest.iter().any(|inner| own.terms.contains_key(inner));
+        let bounds = Vec::from_iter(self.bounds(stage).filter(is_known));
         for Bound { sign, terms, offsets, slack, .. } in &bounds {
             let ([low, high], name) = (offsets.each_ref().map(|own| self.number(own)), self.name());
             let terms = terms.iter().map(|(&index, &coefficient)| {
