@@ -66,6 +66,15 @@ impl Lowering<'_> {
         swap(&mut self.stages, ahead);
         let conditional = statement.filter.is_some();
         self.move_ahead(&mut statement.value, changing, &around, conditional);
+        if let Some(&Expr { op: Op::Index(last), .. }) = statement.destination.args.last().filter(|_| !conditional)
+            && statement.over.contains(&last)
+        {
+            let is_steady = |access: &Expr| {
+                access.operand().is_some_and(|own| !changing.contains(&own))
+                    && ordered.iter().all(|own| !access.indices().contains(&own.index))
+            };
+            self.pack_factors(&mut statement.value, &is_steady, last, &[]);
+        }
         swap(&mut self.stages, ahead);
         self.ordered = ordered;
 
@@ -171,6 +180,32 @@ impl Lowering<'_> {
             {
                 true => *arg = self.stored(arg.clone(), arg.indices().into_iter().collect()),
                 false => self.move_ahead(arg, changing, &around, conditional),
+            }
+        }
+    }
+
+    /// Copies each matrix that every step's reduction would read across its rows, so that the index `last` of the
+    /// destination runs along them. `reduced` has the indices of the reductions around the expression.
+    fn pack_factors(&mut self, expr: &mut Expr, is_steady: &dyn Fn(&Expr) -> bool, last: usize, reduced: &[usize]) {
+        let is_bare = expr.args.iter().all(|own| matches!(own.op, Op::Index(_)));
+        if is_steady(expr) && is_bare && expr.args.len() == expr.indices().len() {
+            let mut axes = Vec::from_iter(expr.args.iter().flat_map(Expr::indices));
+            if axes.contains(&last)
+                && axes.last().is_some_and(|own| reduced.contains(own))
+                && !self.model.is_local(expr)
+            {
+                axes.sort_by_key(|own| (*own == last, !reduced.contains(own)));
+                *expr = self.stored(expr.clone(), axes);
+            }
+            return;
+        }
+        let mut reduced = reduced.to_vec();
+        if let Op::Reduce(reduction) = &expr.op {
+            reduced.extend(&reduction.indices);
+        }
+        for n in 0..expr.args.len() {
+            if !expr.is_conditional(n) || !expr.args[n].any(|part| is_steady(part) && !self.model.is_harmless(part)) {
+                self.pack_factors(&mut expr.args[n], is_steady, last, &reduced);
             }
         }
     }

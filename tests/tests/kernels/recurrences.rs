@@ -46,12 +46,12 @@ fn recurrent_layer() {
         c.check(
             || {
                 comprehend! {
-                    let h[t, b, j] = (u[t, b, j] + sum(h[pad(t - 1), b, k] * w[k, j] for k)).tanh() scan t;
+                    let h[t, b, j] = (u[t, b, j] + sum(h[pad(t - 1), b, k] * w[j, k] for k)).tanh() scan t;
                     h
                 }
             },
             recurrence([len, batch, width], |h, [t, b, j]| {
-                (u.at([t, b, j]) + sum([width], |[k]| h.padded([t - 1, b, k]) * w.at([k, j]))).tanh()
+                (u.at([t, b, j]) + sum([width], |[k]| h.padded([t - 1, b, k]) * w.at([j, k]))).tanh()
             }),
         );
     });
@@ -281,5 +281,20 @@ fn what_follows_runs_on_each_block_of_steps() {
             },
             table([len, width], |[t, d]| sum([states], |[n]| h[[t, d, n]] * out.at([t, n])) + h.padded([t, d, 0])),
         );
+    });
+}
+
+#[test]
+fn longest_common_subsequence() {
+    every_layout(&[[20, 60], [90, 300]], |c, [m, n]| {
+        inputs!(c, u8: a[m], b[n]);
+        check!(c, "recurrence", {
+            let l[i, j]: i32 = if a[i] == b[j] { l[pad(i - 1), pad(j - 1)] + 1 } else { l[pad(i - 1), j].max(l[i, pad(j - 1)]) }
+                scan i, j;
+            l
+        }, recurrence([m, n], |l, [i, j]| match a.at([i]) == b.at([j]) {
+            true => l.padded([i - 1, j - 1]) + 1.0,
+            false => l.padded([i - 1, j]).max(l.padded([i, j - 1])),
+        }));
     });
 }
