@@ -43,17 +43,16 @@ fn recurrent_layer() {
         let width = width.min(70);
         inputs!(c, f64: u[len, batch, width]);
         let w = c.input_with([width, width], |rng| (rng.f64() - 0.5) / width as f64);
-        c.check(
-            || {
-                comprehend! {
-                    let h[t, b, j] = (u[t, b, j] + sum(h[pad(t - 1), b, k] * w[j, k] for k)).tanh() scan t;
-                    h
-                }
-            },
-            recurrence([len, batch, width], |h, [t, b, j]| {
-                (u.at([t, b, j]) + sum([width], |[k]| h.padded([t - 1, b, k]) * w.at([j, k]))).tanh()
-            }),
-        );
+        let expected = recurrence([len, batch, width], |h, [t, b, j]| {
+            (u.at([t, b, j]) + sum([width], |[k]| h.padded([t - 1, b, k]) * w.at([k, j]))).tanh()
+        });
+        let layer =
+            || comprehend!(let h[t, b, j] = (u[t, b, j] + sum(h[pad(t - 1), b, k] * w[k, j] for k)).tanh() scan t; h);
+        c.check(layer, expected.clone());
+        let w = w.t();
+        let layer =
+            || comprehend!(let h[t, b, j] = (u[t, b, j] + sum(h[pad(t - 1), b, k] * w[j, k] for k)).tanh() scan t; h);
+        c.check(layer, expected);
     });
 }
 
