@@ -331,7 +331,8 @@ impl Items<'_> {
         let (names, elements) =
             (ufunc.parameters.iter().map(|own| &own.name), ufunc.results.iter().map(|own| &own.element));
         let signature = quote!(<#generics #(#ranks: #library::Rank),*>(#out: #targets, #parameters));
-        let bounds = quote!(#bounds #(for<'own> #elements: ::core::clone::Clone,)*);
+        let bounds =
+            if self.is_host() { quote!(#bounds #(for<'own> #elements: ::core::clone::Clone,)*) } else { bounds };
         Ok(quote! {
             /// Writes the results to existing tensors or views.
             #[inline]

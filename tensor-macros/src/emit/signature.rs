@@ -74,7 +74,7 @@ impl<'a> Header<'a> {
         let (name, visibility, [conditions, allowances]) =
             (self.name(), &self.syntax.visibility, ["cfg", "allow"].map(|name| self.attributes(name)));
         let allow = quote!(#[allow(dead_code, clippy::too_many_arguments, clippy::type_complexity,
-            clippy::unused_unit, clippy::ptr_arg)]);
+            clippy::unused_unit, clippy::ptr_arg, clippy::multiple_bound_locations)]);
         let summary = format!("The other forms of the ufunc [`{0}`]({0}()).", self.label());
         quote! {
             #(#own)*

@@ -229,7 +229,7 @@ pub struct Recurrence {
     /// If it has a direct form as a whole, the parts of one step.
     pub direct: &'static [Part],
     /// That form in strips, or as a wavefront: the operands that it needs to be dense, as [`Lanewise`] has them, and its parts.
-    pub strips: Option<(&'static [(usize, usize)], &'static [Part])>,
+    pub strips: Option<(Packed, &'static [Part])>,
     /// If the last two ordered indices can run as a wavefront, how far each row is behind the last. Otherwise zero.
     pub skew: usize,
 }
@@ -307,8 +307,11 @@ pub struct Unrolled {
     pub lens: &'static [usize],
     /// Operands, each with a count. It needs that many last axes to have that range too, and those and the axis before
     /// them to be dense.
-    pub packed: &'static [(usize, usize)],
+    pub packed: Packed,
 }
+
+/// Operands that a variant needs to be dense, each with the number of its last axes that are short.
+pub type Packed = &'static [(usize, usize)];
 
 /// The variant of a direct form that runs an index in strips, with a loop over their lanes innermost.
 #[derive(Clone, Copy, Debug)]
@@ -316,7 +319,7 @@ pub struct Lanewise {
     /// The index.
     pub index: usize,
     /// The operands whose last axes it needs to be dense, each with a count of zero.
-    pub packed: &'static [(usize, usize)],
+    pub packed: Packed,
     /// The stages that are inlined, and last, its own.
     pub parts: &'static [Part],
     /// Whether it is a scatter of rows along that index.

@@ -130,7 +130,7 @@ impl Planner<'_> {
         let strips = strips.filter(|own| has_variants && are_packed(&self.buffers, own.0, 1));
         // Narrow rows overlap by themselves, and would leave a wavefront few whole fronts.
         let width = ordered.last().map_or(0, |own| ranges.spans[own.0].len);
-        if *skew > 0 && strips.is_some() && (is_forced || width >= 8 * BAND * *skew as usize) {
+        if *skew > 0 && strips.is_some() && (is_forced || width >= 8 * BAND * skew) {
             return Some(Variant::Wavefront);
         }
         let strips = strips.filter(|_| *skew == 0).map(|own| cost(own.1, Variant::Lanewise));
