@@ -5,4 +5,6 @@ fn main() {
     let _ = comprehend!([i] = median(a[i, j] for j));
     let _ = comprehend!([t, s] = softmax(a[t, s] for s));
     let _ = comprehend!([i] = (v[i].sin(), v[i].cos()));
+    let _ = comprehend!([i] = std(a[i, j] for j));
+    let _ = comprehend!([i] = cumsum(a[i, j] for j));
 }

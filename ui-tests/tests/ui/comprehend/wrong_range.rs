@@ -10,4 +10,8 @@ fn main() {
     comprehend!(u[i, j] = 0.0 for i, j in (i..).step_by(2));
     comprehend!(u[i, 0] = 0.0 scan i in (0..).rev().step_by(2));
     comprehend!(u[wrap(i + 1), clamp(j)] = 0.0 for i in 0..1, j in 0..1 if i == j);
+    comprehend!(u[i, j] = 0.0 for i in 0..j, j);
+    comprehend!(u[i, 0] = 0.0 for i in (0..4).step_by(2).step_by(2));
+    comprehend!(u[i, 0] = 0.0 for i in ends);
+    comprehend!(u[i, j] = 0.0 scan i if i > 0 for j if j > 0);
 }

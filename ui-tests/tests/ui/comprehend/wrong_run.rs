@@ -9,4 +9,6 @@ fn main() {
     let _ = comprehend!([...] = x[...] for ... in 0..2);
     let _ = comprehend!([..., k] = x[0, k]);
     let _ = comprehend!([k] = x[..., k]);
+    let _ = comprehend!(let y[..., k] = x[..., k]; [k, ...] = y[k, ...]);
+    let _ = comprehend!(argmax(x[...] for ...));
 }
