@@ -7,7 +7,7 @@ use crate::layout::Rank;
 use crate::tensor::{TensorRef, TensorView, TensorViewMut};
 
 /// One entry of a declared shape.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Extent {
     /// `...`
     Run,
@@ -78,7 +78,7 @@ impl<'a, const N: usize> Sizes<'a, N> {
     /// Fails unless a tensor has these extents. Those that are new take their lengths from it.
     #[inline(always)]
     pub fn bind<T, R: Rank>(&mut self, own: Declared, extents: &[Extent], x: &'a TensorRef<T, R>) -> Result<(), Error> {
-        let (shape, has_run) = (x.axes().0, extents.contains(&Extent::Run));
+        let (shape, has_run) = (x.axes().0, extents.iter().any(|own| matches!(own, Extent::Run)));
         let least = extents.len() - usize::from(has_run);
         if shape.len() < least || (shape.len() > least && !has_run) {
             return Err(own.error(shape, format_args!("needs rank {least}{}", if has_run { " or more" } else { "" })));
@@ -86,7 +86,7 @@ impl<'a, const N: usize> Sizes<'a, N> {
         let mut rest = shape;
         for &extent in extents {
             let lens;
-            (lens, rest) = rest.split_at(if extent == Extent::Run { shape.len() - least } else { 1 });
+            (lens, rest) = rest.split_at(if matches!(extent, Extent::Run) { shape.len() - least } else { 1 });
             match extent {
                 Extent::Run => match *self.run.get_or_insert((lens, own.1)) {
                     (run, other) if run != lens => {

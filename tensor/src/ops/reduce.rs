@@ -41,7 +41,8 @@ ufunc! {
         root: bool,
     ) -> [U; A, B] {
         [a, b] = {
-            let (first, count) = (x[a, b, 0, 0] as C, (R * S) as f64);
+            let first = x[a, b, 0, 0] as C;
+            let count = (R * S) as f64;
             let offsets = sum(x[a, b, r, s] as C - first for r, s);
             let squares = sum((x[a, b, r, s] as C - centre(first, offsets, count)).norm_sqr() as f64 for r, s);
             moment(squares, excess(first, offsets, count), freedom, root) as U
