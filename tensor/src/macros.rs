@@ -102,7 +102,8 @@ macro_rules! assert_close {
 /// | `f::outer(a, b)` | applies a binary ufunc to every pair of elements |
 /// | `f::reduce(x, axis)`, `f::scan(x, axis)` | for a ufunc marked `#[reduce(identity = ...)]` |
 ///
-/// The guide to universal functions, `docs/ufuncs.md`, describes the body language and `#[host]`.
+/// One whose parameters have shapes, such as `x: [T; ..., D]`, has a [`comprehend!`](crate::comprehend) block as its body.
+/// The guide to universal functions, `docs/ufuncs.md`, describes those, the body language and `#[host]`.
 #[macro_export]
 macro_rules! ufunc {
     ($($functions:tt)*) => { $crate::__private::macros::ufunc! { $crate; $($functions)* } };
@@ -143,6 +144,9 @@ macro_rules! fuse {
 ///     [n, d] = a[n, d] / total[n]
 /// };
 /// assert_eq!(p[[0, 0]], 1.0 / 3.0);
+///
+/// let y = comprehend!(let y[..., t] = y[..., pad(t - 1)] + a[..., t] scan t; y);      // in order, at any rank
+/// assert_eq!(y, tensor![[1.0, 3.0], [3.0, 7.0]]);
 /// ```
 ///
 /// `docs/comprehensions.md` is a tutorial, and `docs/comprehension-reference.md` has the rules.
@@ -155,7 +159,8 @@ macro_rules! comprehend {
 }
 
 /// [`comprehend!`], giving a `Result` for shapes that disagree, a subscript out of bounds, an element
-/// written twice, an integer divided by zero, or with overflow checks on, a total of integers that overflows.
+/// written twice, a read of a step that has not run, an integer divided by zero, or with overflow checks on, a total of
+/// integers that overflows.
 ///
 /// ```
 /// use tensor::prelude::*;

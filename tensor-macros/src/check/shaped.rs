@@ -274,7 +274,7 @@ impl Shaped<'_> {
                     format!("this does not have the subscripts of {}", declared.text),
                 ));
             }
-            if operand.stored.is_none() {
+            if operand.stored.as_ref().is_none_or(|own| text(own) != text(element)) {
                 // What is read again is rounded only when it is returned.
                 let is_read =
                     model.statements.iter().any(|own| accesses(own).iter().any(|own| own.access.operand == n));

@@ -183,8 +183,11 @@ impl Case {
         earlier: Option<&Known>,
     ) -> Code {
         let value = self.assigned_value(computed(stored), operator, earlier);
+        let mut words = value.kernel.split(|letter: char| !letter.is_alphanumeric());
+        let is_uniform = !self.timed && !words.any(|word| self.indices.iter().any(|index| index.name == word));
+        let applied = if operator == "=" && is_uniform { "fill" } else { operator };
         let (declarations, loops) = self.leave(0);
-        let step = format!("let value = $1; {name}.update(&[$0], {operator:?}, value);");
+        let step = format!("let value = $1; {name}.update(&[$0], {applied:?}, value);");
         let plain = format!("{} {name}.round::<{stored}>();", loops.replace("$0", &step));
         let kernel = format!("{name}[$0] {operator} $1 for {};", list(declarations));
         Code::new(&kernel, &plain, &[Code::join(subscripts, ", "), value])

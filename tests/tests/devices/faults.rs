@@ -64,8 +64,10 @@ fn a_fault_surfaces_once_and_names_its_line() {
 fn a_collision_writes_nothing() {
     for device in devices() {
         let (mut y, ids) = (tensor![0, 0, 0].to(device).unwrap(), tensor![1, 2, 1].to(device).unwrap());
-        assert_fails(try_comprehend!(y[ids[i]] = 5 for i), &["`y[ids[i]]` would write an element twice"]);
+        assert_fails(try_comprehend!(y[ids[i]] = ids[i] for i), &["`y[ids[i]]` would write an element twice"]);
         assert_eq!(y, tensor![0, 0, 0]);
+        comprehend!(y[ids[i]] = 5 for i);
+        assert_eq!(y, tensor![0, 5, 5]);
     }
 }
 

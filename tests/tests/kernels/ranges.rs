@@ -31,6 +31,22 @@ fn triangles_and_bands() {
 }
 
 #[test]
+fn a_triangle_whose_loops_run_in_another_order() {
+    every_layout(&[[3, 9]], |t, [n, depth]| {
+        let n = n.min(40);
+        inputs!(t, i64: a[n, n], b[n, depth]);
+        t.check_into::<i64, _>(
+            [n, n],
+            |c| comprehend!(c[i, j] = a[j, i] + max(b[j, k] for k).max(0) for i, j if j <= i),
+            |c| {
+                let lower = points([n, n]).filter(|[i, j]| j <= i);
+                lower.for_each(|[i, j]| c[[i, j]] = a.at([j, i]) + max([depth], |[k]| b.at([j, k])).max(0.0));
+            },
+        );
+    });
+}
+
+#[test]
 fn filters_and_steps() {
     every_layout(&[[9, 21]], |t, [m, n]| {
         inputs!(t, i32: x[m, n]);

@@ -115,7 +115,10 @@ impl<'a> Nest<'a> {
             range = quote!(#rt::direct::unrolled(#range, #short));
         }
         let mut range = self.variable(&BTreeSet::new(), range)?;
-        let is_known = |own: &&Bound| own.index == index && !rest.iter().any(|inner| own.terms.contains_key(inner));
+        let has_value = |&term: &usize| {
+            stage.ordered.iter().any(|own| own.index == term) || self.scopes.iter().any(|own| own.index == Some(term))
+        };
+        let is_known = |own: &&Bound| own.index == index && own.terms.keys().all(has_value);
         let bounds = Vec::from_iter(self.bounds(stage).filter(is_known));
         for Bound { sign, terms, offsets, slack, .. } in &bounds {
             let ([low, high], name) = (offsets.each_ref().map(|own| self.number(own)), self.name());

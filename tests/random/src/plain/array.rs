@@ -98,7 +98,7 @@ impl<T: Scalar> Array<T> {
         self.update(subscripts, "=", value);
     }
 
-    /// Applies an assignment operator, once the statement ends.
+    /// Applies an assignment operator, once the statement ends. `fill` is `=` of one value, whose writes may collide.
     #[inline(never)]
     pub fn update(&mut self, subscripts: &[Position], operator: &'static str, value: T) {
         self.operator = operator;
@@ -116,7 +116,7 @@ impl<T: Scalar> Array<T> {
             let (offset, first) = writes[0];
             let value = match self.operator {
                 "=" if writes.len() > 1 => return note(Outcome::Fault),
-                "=" => first,
+                "=" | "fill" => first,
                 operator => self.values[offset].updated(operator, writes.iter().map(|write| write.1).collect()),
             };
             self.values[offset] = value.stored::<S>();

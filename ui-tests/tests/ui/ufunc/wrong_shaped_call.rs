@@ -2,6 +2,7 @@ use tensor::prelude::*;
 
 ufunc! {
     fn scale<T: Float>(x: [T; ..., D], gain: [T; D]) -> [T; ..., D] { [..., d] = x[..., d] * gain[d] }
+    fn mistyped(x: [f32; D]) -> [f32; D] { [d] = x[d] as f64 }
 }
 
 fn main() {
