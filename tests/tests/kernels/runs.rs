@@ -62,3 +62,20 @@ fn looked_up() {
         );
     });
 }
+
+#[test]
+fn a_ufunc_over_axes() {
+    ufunc! {
+        fn rms_norm<T: Float>(x: [T; ..., D], gain: [T; D], eps: T) -> [T; ..., D] {
+            let scale[...] = 1.0 / (mean(x[..., d] * x[..., d] for d) + eps).sqrt();
+            [..., d] = x[..., d] * scale[...] * gain[d]
+        }
+    }
+    every_layout(&[[3, 4, 20], [7, 60, 300]], |t, [p, q, width]| {
+        inputs!(t, f32: x[p, q, width], gain[width]);
+        let squares = table([p, q], |[a, b]| sum([width], |[d]| x.at([a, b, d]).powi(2)) / width as f64);
+        let y = table([p, q, width], |[a, b, d]| x.at([a, b, d]) / (squares[[a, b]] + 0.1).sqrt() * gain.at([d]));
+        t.check(|| rms_norm(&x, &gain, 0.1), y.clone());
+        t.check_into::<f32, _>([p, q, width], |out| rms_norm::call_into(out, &x, &gain, 0.1), |out| *out = y);
+    });
+}
