@@ -3,14 +3,14 @@
 use proc_macro2::{Ident, Span, TokenTree};
 use quote::{ToTokens, quote};
 use syn::punctuated::Punctuated;
-use syn::{Error, FnArg, Pat, Result, ReturnType, Token, Type};
+use syn::{Error, FnArg, Pat, Result, Token, Type};
 
 use super::literals::Classes;
 use super::model::{Model, Origin, Outcome};
 use super::ranges::accesses;
 use super::resolver::{Context, Resolver};
 use super::tree::{Expr, Op};
-use super::ufunc::{header, may_be_number, peel, refuse};
+use super::ufunc::{header, may_be_number, peel, refuse, results};
 use crate::syntax::attributes::{Attributes, Portability};
 use crate::syntax::clause::{Declaration, bounds};
 use crate::syntax::comprehension::{Assignment, Comprehension, Item, Left, Statement};
@@ -102,14 +102,6 @@ fn referent(ty: &Type) -> (&Type, bool) {
             (peel(&own.elem), own.mutability.is_some())
         }
         ty => (ty, false),
-    }
-}
-
-fn results(syntax: &syntax::Ufunc) -> (Vec<&Type>, bool) {
-    match &syntax.signature.output {
-        ReturnType::Default => (Vec::new(), true),
-        ReturnType::Type(_, ty) if let Type::Tuple(tuple) = peel(ty) => (tuple.elems.iter().collect(), true),
-        ReturnType::Type(_, ty) => (vec![ty], false),
     }
 }
 

@@ -69,6 +69,15 @@ pub fn refuse<T>(at: impl quote::ToTokens, message: impl std::fmt::Display) -> R
     Err(Error::new_spanned(at, message))
 }
 
+/// The types of a ufunc's results, and whether those are a tuple.
+pub fn results(syntax: &syntax::Ufunc) -> (Vec<&Type>, bool) {
+    match &syntax.signature.output {
+        ReturnType::Default => (Vec::new(), true),
+        ReturnType::Type(_, ty) if let Type::Tuple(tuple) = peel(ty) => (tuple.elems.iter().collect(), true),
+        ReturnType::Type(_, ty) => (vec![peel(ty)], false),
+    }
+}
+
 /// Checks what every kind of ufunc has, and gives its attributes and its type parameters.
 pub fn header(syntax: &syntax::Ufunc) -> Result<(Attributes, Vec<Ident>)> {
     let (signature, mut attributes) = (&syntax.signature, Attributes::sort(syntax.attributes.clone())?);
@@ -140,11 +149,8 @@ pub fn check(syntax: &syntax::Ufunc) -> Result<Ufunc<'_>> {
         ReturnType::Default => &syn::parse_quote!(()),
         ReturnType::Type(_, ty) => peel(ty),
     };
-    let (results, tupled) = if let Type::Tuple(tuple) = result {
-        (tuple.elems.iter().cloned().collect(), true)
-    } else {
-        (vec![result.clone()], false)
-    };
+    let (results, tupled) = results(syntax);
+    let results = Vec::from_iter(results.into_iter().cloned());
     if let Some(wrong) = results.iter().find(|ty| portable && !may_be_number(ty)) {
         return refuse(wrong, "a ufunc gives numbers, or one tuple of them; mark it `#[host]` to give any Rust type");
     }

@@ -356,7 +356,7 @@ impl Items<'_> {
     fn explain(&self, by: &TokenStream) -> Result<TokenStream> {
         let (library, rt, visibility) = (self.library, &self.rt, &self.ufunc.syntax.visibility);
         let ([generics, parameters, bounds], passed) = (self.public(by), self.passed(Holding::Reads, by));
-        let (names, held) = (self.ufunc.parameters.iter().map(|own| &own.name), self.held(Holding::Reads));
+        let held = self.held(Holding::Reads);
         let (check, plan) =
             (self.check(Holding::Reads, quote!()), self.run(&self.ufunc.block, None, Holding::Reads, Form::Explain)?);
         let ((own, predicates), type_arguments) = (self.header.generics(), &self.ufunc.type_parameters);
@@ -369,7 +369,6 @@ impl Items<'_> {
                     #check
                     ::core::result::Result::Ok(#plan)
                 }
-                let _ = (#(&#names,)*);
                 #rt::ufunc::or_panic((move || plan::<#(#type_arguments),*>(#passed))())
             }
         })

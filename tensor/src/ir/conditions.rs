@@ -5,7 +5,8 @@ use super::program::{Affine, Condition};
 use super::ranges::{OPERATION, Ranges};
 use crate::base::Error;
 
-fn gcd(a: u64, b: u64) -> u64 {
+/// Of two numbers that are not negative.
+pub(crate) fn gcd(a: i128, b: i128) -> i128 {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 
@@ -14,8 +15,8 @@ impl Ranges<'_> {
     fn are_apart(&self, pair: &[Affine; 2]) -> bool {
         let [(low, high), (other_low, other_high)] = pair.each_ref().map(|own| self.extremes(own, self.spans, None));
         let terms = pair.iter().flat_map(|own| own.terms).filter(|term| self.spans[term.0].len > 1);
-        let step = terms.map(|term| self.value(term.1).unsigned_abs()).fold(0, gcd);
-        high < other_low || other_high < low || !low.abs_diff(other_low).is_multiple_of(step.into())
+        let step = terms.map(|term| self.value(term.1).unsigned_abs().into()).fold(0, gcd);
+        high < other_low || other_high < low || !low.abs_diff(other_low).is_multiple_of(step.unsigned_abs())
     }
 
     #[inline(never)]

@@ -6,7 +6,7 @@
 
 pub(crate) mod boundary;
 pub(crate) mod collisions;
-mod conditions;
+pub(crate) mod conditions;
 pub(crate) mod fault;
 pub mod formula;
 pub(crate) mod nest;

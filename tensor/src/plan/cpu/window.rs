@@ -10,6 +10,7 @@
 use std::iter::once;
 use std::ops::Range;
 
+use crate::ir::conditions::gcd;
 use crate::ir::nest::{Axis, Nest, Port};
 use crate::plan::arena::odd_lines;
 use crate::plan::interior::SHORTEST;
@@ -61,10 +62,6 @@ impl Slide {
     pub fn reach(self, tap: usize, taps: usize) -> usize {
         (taps - 1 - tap) / self.period * self.shift.unsigned_abs()
     }
-}
-
-fn gcd(a: i128, b: i128) -> i128 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 /// How a nest whose second port is the windowed factor is cut into slabs.
