@@ -149,6 +149,11 @@ impl Pending {
             None => flow,
         });
     }
+
+    /// Takes out what has come along an edge, and along the others that lead to the same result.
+    fn take(&mut self, edge: &Edge) -> Option<Flow> {
+        self.0.get_mut(&edge.node.id)?.1.get_mut(edge.slot)?.take()
+    }
 }
 
 /// The backward pass, as one operation sees it. A `unit` argument only says which type is wanted.
@@ -186,6 +191,20 @@ impl<'a> Pass<'a> {
     /// Whether an operand needs a gradient.
     pub(super) fn wants(&self, operand: usize) -> bool {
         self.operands[operand].is_some()
+    }
+
+    /// Takes out an operand's gradient so far, or zeros: row-major, with the operand's shape and on its device.
+    /// The caller adds to it and hands it back with [`give`](Self::give), which then copies and adds nothing.
+    /// So an operation that reads a small part of its operand costs only that part.
+    ///
+    /// # Panics
+    /// If the operand needs no gradient.
+    pub fn total<C: Float>(&mut self, operand: usize, _unit: C) -> Tensor<C> {
+        let edge = self.operands[operand].as_ref().expect("only an operand that needs a gradient has a total");
+        match self.pending.take(edge) {
+            Some(total) => total.into_tensor::<C>().into_row_major(),
+            None => Tensor::zeros_on(&edge.shape, edge.device).or_panic(),
+        }
     }
 
     /// Adds to the gradient of an operand, given that of a broadcast or a reshape of it.

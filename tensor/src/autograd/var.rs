@@ -266,6 +266,23 @@ impl<T: Float, R: Rank> Var<T, R> {
         });
         Var { value: value.into(), node, slot: 0 }
     }
+
+    /// Like [`derive`](Self::derive), where the function adds to this one's row-major gradient so far.
+    #[track_caller]
+    pub(super) fn derive_adding<S: Rank, F>(&self, value: Tensor<T, S>, prepare: impl FnOnce() -> F) -> Var<T, S>
+    where
+        F: Fn(&mut Gradient<T>, &TensorRef<T::Compute>) + Send + Sync + 'static,
+    {
+        let node = self.edge().and_then(|edge| {
+            let add = prepare();
+            record([Some(edge)], move |pass| {
+                let (gradient, mut total) = (pass.read(0, &[], T::Compute::ONE), pass.total(0, T::Compute::ONE));
+                add(&mut total, &gradient);
+                pass.give(0, total);
+            })
+        });
+        Var { value: value.into(), node, slot: 0 }
+    }
 }
 
 impl<T, R: Rank> Var<T, R> {

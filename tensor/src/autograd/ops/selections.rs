@@ -5,19 +5,25 @@
 use crate::autograd::var::Gradient;
 use crate::base::OrPanic;
 use crate::ops::over::around;
-use crate::{Axis, Broadcast, Device, Float, Int, IntoShape, Pad, PadWidths, Position, R1, R3, Rank};
-use crate::{Tensor, TensorLike, TensorRef, Var, comprehend};
+use crate::tensor::view_of;
+use crate::{Axis, Broadcast, Device, Float, Int, IntoShape, Pad, PadWidths, Position, R1, Rank};
+use crate::{Tensor, TensorLike, TensorRef, Var, comprehend, fuse};
 
 fn positions(len: usize, device: Device) -> Tensor<i64, R1> {
     comprehend!(#[on(device)] [i] = i for i in 0..len)
 }
 
-/// Adds each slice along the second axis to the one that it came from, of `len`. A negative source is none.
-fn scatter<T: Float>(gradient: &TensorRef<T::Compute, R3>, sources: &TensorRef<i64, R1>, len: usize) -> Gradient<T> {
-    let [before, _, after] = gradient.shape();
-    let mut whole = Tensor::<T::Compute, R3>::zeros_on([before, len, after], gradient.device()).or_panic();
-    comprehend!(whole[n, pad(sources[k]), m] += gradient[n, k, m] for n, k, m);
-    whole.into_dyn()
+/// Adds each of the slices that were taken along the middle one of three `axes` to the one that it came from.
+/// A negative source is none.
+fn scatter<C: Float>(total: &mut Tensor<C>, axes: [usize; 3], gradient: &TensorRef<C>, sources: &TensorRef<i64, R1>) {
+    let mut total = total.reshape_mut(axes).expect("a total is row-major");
+    let gradient = gradient.reshape([axes[0], sources.len(), axes[2]]);
+    comprehend!(total[n, pad(sources[k]), m] += gradient[n, k, m] for n, k, m);
+}
+
+/// Indices into an axis of `len`, all counted from its start.
+fn from_start(indices: &TensorRef<i64, R1>, len: i64) -> Tensor<i64, R1> {
+    fuse!(if indices < 0 { indices + len } else { indices })
 }
 
 impl<T: Float, R: Rank> Var<T, R> {
@@ -27,9 +33,11 @@ impl<T: Float, R: Rank> Var<T, R> {
         value: Tensor<T, S>,
         select: impl FnOnce(Tensor<i64, R>) -> Tensor<i64, S>,
     ) -> Var<T, S> {
-        self.derive(value, || {
+        self.derive_adding(value, || {
             let (len, sources) = (self.len(), select(positions(self.len(), self.device()).into_shape(self.shape())));
-            move |gradient: Gradient<T>| scatter::<T>(&gradient.reshape([1, sources.len(), 1]), &sources.flatten(), len)
+            move |total: &mut Gradient<T>, gradient: &TensorRef<T::Compute>| {
+                scatter(total, [1, len, 1], gradient, &sources.flatten())
+            }
         })
     }
 
@@ -40,12 +48,11 @@ impl<T: Float, R: Rank> Var<T, R> {
         axis: impl Axis,
         indices: impl TensorLike<Element: Int, Rank = S>,
     ) -> Var<T, S::Spliced<R>> {
-        self.derive(self.value().take(axis, &indices), || {
-            let [before, len, after] = around("take", self.value().axes().0, axis.position());
-            let sources = positions(len, self.device()).take(0, &indices);
-            move |gradient: Gradient<T>| {
-                scatter::<T>(&gradient.reshape([before, sources.len(), after]), &sources.flatten(), len)
-            }
+        self.derive_adding(self.value().take(axis, &indices), || {
+            let axes = around("take", self.value().axes().0, axis.position());
+            let indices = view_of(&indices).cast::<i64>().to(self.device()).or_panic();
+            let sources = from_start(&indices.flatten(), axes[1] as i64);
+            move |total: &mut Gradient<T>, gradient: &TensorRef<T::Compute>| scatter(total, axes, gradient, &sources)
         })
     }
 
