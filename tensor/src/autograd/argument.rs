@@ -1,15 +1,15 @@
 //! What a `#[grad]` ufunc can be called with, and what it gives back.
 
 use std::any::Any;
-use std::sync::Arc;
 
 use super::Var;
 use super::flow::viewed_as;
 use super::graph::{Edge, Link};
 use super::kind::{Kind, Tracked, Untracked};
 use crate::base::OrPanic;
-use crate::glue::operand::{Form, Operand, Peek, Shaped, Shared};
+use crate::glue::operand::{Form, Operand, Peek, Shaped};
 use crate::glue::ufunc::fallback;
+use crate::tensor::Shared;
 use crate::{Argument, Device, Element, Float, Rank, Tensor, TensorCow};
 
 /// A ufunc that has `#[grad]`.
@@ -50,7 +50,7 @@ pub trait Lift {
     {
         match plain.peek() {
             Peek::Scalar(value) => SavedArgument(Box::new(Uniform(value))),
-            Peek::Tensor(view) => SavedArgument(Box::new(Arc::new(view.to_owned()))),
+            Peek::Tensor(view) => SavedArgument(Box::new(Shared::from(view.to_owned()))),
         }
     }
 }
@@ -75,11 +75,11 @@ macro_rules! vars {
 
             #[track_caller]
             fn split(self) -> (Shared<S, R>, Option<Edge>) {
-                (Shared(self.value.clone()), self.edge())
+                (self.value.clone(), self.edge())
             }
 
             fn save<T: Element>(plain: &Shared<S, R>) -> SavedArgument<T> {
-                let value = (&plain.0 as &dyn Any).downcast_ref::<Arc<Tensor<T, R>>>();
+                let value = (plain as &dyn Any).downcast_ref::<Shared<T, R>>();
                 SavedArgument(Box::new(value.expect("an argument has the type of its parameter").clone()))
             }
         }
@@ -100,7 +100,7 @@ impl<T: Element> Values<T> for Uniform<T::Compute> {
     }
 }
 
-impl<T: Element, R: Rank> Values<T> for Arc<Tensor<T, R>> {
+impl<T: Element, R: Rank> Values<T> for Shared<T, R> {
     fn computed(&self, _: Device) -> TensorCow<'_, T::Compute> {
         viewed_as(self).into_dyn()
     }
@@ -144,6 +144,6 @@ impl<T, R: Rank, U: Float> Gives<Shaped<R>, U> for Tracked<T> {
     type Output = Var<U, R>;
 
     fn give(result: Tensor<U, R>, node: &Link, slot: usize) -> Var<U, R> {
-        Var { value: Arc::new(result), node: node.clone(), slot }
+        Var { value: result.into(), node: node.clone(), slot }
     }
 }

@@ -61,9 +61,11 @@ pub fn retyped<T: Element, U: Element, R: Rank>(x: Tensor<T, R>) -> Tensor<U, R>
 }
 
 /// [`retyped`], of a borrowed tensor.
-pub(super) fn viewed_as<T: Element, U: Element, R: Rank>(x: &Tensor<T, R>) -> TensorCow<'_, U, R> {
+pub(super) fn viewed_as<T: Element, U: Element, R: Rank>(x: &TensorRef<T, R>) -> TensorCow<'_, U, R> {
     if const { same::<T, U>() } {
-        (x as &dyn Any).downcast_ref::<Tensor<U, R>>().expect("the types are the same").into()
+        let View { first, shape, strides, residence, .. } = x.erased();
+        // SAFETY: Each element type has its own `DTYPE`, so these are elements of `U`, which stay borrowed.
+        unsafe { TensorView::from_raw_parts(first.cast(), residence, shape, strides) }.into()
     } else {
         x.cast().into()
     }

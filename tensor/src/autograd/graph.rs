@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use super::Var;
 use super::flow::{Flow, Lent, summed};
 use super::leaf::{Leaf, OUTDATED, Version};
+use super::placement::Placement;
 use crate::base::OrPanic;
 pub(super) use crate::base::recording::is_recording;
 use crate::base::recording::recording;
@@ -35,6 +36,8 @@ enum Work {
     Leaf(Arc<Leaf>, fn(Flow) -> Erased),
     /// A leaf as `Var`s hold it, with the node for graphs, whose number it shares.
     Version(Version, Arc<Node>),
+    /// A view of its one operand, which repeats no element.
+    View(Box<Placement>),
     /// It holds values but no nodes, so dropping it never recurses.
     Backward(Box<dyn Fn(&mut Pass<'_>) + Send + Sync>),
 }
@@ -51,6 +54,7 @@ pub struct Node {
 pub type Link = Option<Arc<Node>>;
 
 /// Where an operand's gradient goes.
+#[derive(Clone)]
 pub struct Edge {
     node: Arc<Node>,
     /// Which of the node's results the operand is.
@@ -65,6 +69,17 @@ impl Edge {
         let node = node.as_ref().inspect(|node| node.note_use()).filter(|_| is_recording())?;
         assert!(!node.version().is_some_and(Version::is_outdated), "a `Var` of shape {shape:?} is {OUTDATED}");
         Some(Self { node: node.in_graph().clone(), slot, shape: shape.into(), device })
+    }
+
+    /// If the operand is a view, the edge to its base, and its place there.
+    pub(super) fn base(&self) -> Option<(&Self, &Placement)> {
+        let Work::View(placement) = &self.node.work else { return None };
+        Some((self.node.operands[0].as_ref()?, placement))
+    }
+
+    /// Records a view of the operand.
+    pub(super) fn viewed(self, placement: Placement) -> Arc<Node> {
+        Node::new([Some(self)].into_iter().collect(), Work::View(Box::new(placement)))
     }
 }
 
@@ -150,6 +165,12 @@ impl Pending {
         });
     }
 
+    /// Adds the gradient of a view to that of its base.
+    fn place(&mut self, base: &Edge, placement: &Placement, flow: Flow) {
+        let total = placement.add(self.take(base), flow);
+        self.add(&base.node, base.slot, total);
+    }
+
     /// Takes out what has come along an edge, and along the others that lead to the same result.
     fn take(&mut self, edge: &Edge) -> Option<Flow> {
         self.0.get_mut(&edge.node.id)?.1.get_mut(edge.slot)?.take()
@@ -218,6 +239,16 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// Gives an operand the gradient that `compute` makes. If the operand is a transposed view, that is asked for the
+    /// gradient's transpose instead, which lies as the base's does.
+    pub(super) fn give_matrices<C: Float>(&mut self, operand: usize, compute: impl FnOnce(bool) -> Tensor<C>) {
+        let base = self.operands[operand].as_ref().and_then(Edge::base);
+        match base.and_then(|(base, placement)| Some((base, placement.untransposed()?))) {
+            Some((base, placement)) => self.pending.place(base, &placement, Flow::new(compute(true))),
+            None => self.give(operand, compute(false)),
+        }
+    }
+
     /// [`give`](Self::give), of a gradient that other operands get too.
     pub fn pass_on<C: Float>(&mut self, operand: usize, gradient: &Tensor<C>) {
         let Some(edge) = &self.operands[operand] else { return };
@@ -257,6 +288,10 @@ impl Gradients {
                 Work::Leaf(leaf, finish) => {
                     leaf.note_gradient();
                     gradients.0.extend(results[0].take().map(|flow| (id, finish(flow))));
+                }
+                Work::View(placement) => {
+                    let base = node.operands[0].as_ref().expect("a view is recorded only if its base is");
+                    pending.place(base, placement, results[0].take().expect("a pending node has a gradient"));
                 }
                 Work::Version(..) => unreachable!("no graph holds a version"),
                 Work::Backward(backward) => {

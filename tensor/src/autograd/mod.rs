@@ -17,6 +17,7 @@ pub(crate) mod leaf;
 mod operand;
 mod ops;
 pub(crate) mod params;
+mod placement;
 mod ragged;
 mod scalar;
 mod shaped;

@@ -7,12 +7,14 @@ use super::Var;
 use super::flow::viewed_as;
 use super::graph::{Edge, Link};
 use super::kind::{Kind, Need, Tracked, Untracked};
+use super::shaped::rounded;
 use crate::base::OrPanic;
 use crate::exec::cpu::body::stream::Types;
 use crate::glue::capture::{ScalarVariable, Source, Variable};
 use crate::glue::ufunc::Lone;
 use crate::ir::program::Program;
 use crate::ir::ranges::with_solved;
+use crate::tensor::Shared;
 use crate::{Dims, Element, Error, Float, Rank, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
 
 /// A `Var`, or a constant operand.
@@ -49,6 +51,14 @@ pub trait Kept: Send + Sync + 'static {
 }
 
 impl<T: Element, R: Rank> Kept for Arc<Tensor<T, R>> {
+    type Plain = TensorRef<T, R>;
+
+    fn get(&self) -> &TensorRef<T, R> {
+        self
+    }
+}
+
+impl<T: Element, R: Rank> Kept for Shared<T, R> {
     type Plain = TensorRef<T, R>;
 
     fn get(&self) -> &TensorRef<T, R> {
@@ -97,7 +107,7 @@ macro_rules! constants {
 }
 
 constants! {
-    [R: Rank] TensorRef<T, R>, Arc<Tensor<T, R>>, x => x, Arc::new(x.to_owned());
+    [R: Rank] TensorRef<T, R>, Shared<T, R>, x => x, x.to_owned().into();
         for Tensor<T, R>, TensorRef<T, R>, TensorView<'_, T, R>, TensorViewMut<'_, T, R>, TensorCow<'_, T, R>;
     [] [T], Vec<T>, x => x, x.to_vec(); for [T], Vec<T>;
     [const N: usize] [T], Vec<T>, x => x, x.to_vec(); for [T; N];
@@ -107,11 +117,11 @@ constants! {
 #[diagnostic::do_not_recommend]
 impl<T: Float, R: Rank> GradOperand for Var<T, R> {
     type Plain = TensorRef<T, R>;
-    type Kept = Arc<Tensor<T, R>>;
+    type Kept = Shared<T, R>;
     type Kind = Tracked<T>;
 
     fn plain(&self) -> &TensorRef<T, R> {
-        self.value()
+        self.shared()
     }
 
     fn keep(&self) -> Self::Kept {
@@ -217,6 +227,14 @@ impl<T: Element, R: Rank> Saved<Arc<Tensor<T, R>>> {
     }
 }
 
+impl<T: Element, R: Rank> Saved<Shared<T, R>> {
+    /// Its elements, in the type of gradients.
+    pub fn converted<C: Float>(&self, _unit: C) -> TensorCow<'_, C, R> {
+        let _ = super::scalar::Real::<T>::CHECKED;
+        viewed_as::<T, C, R>(self.get())
+    }
+}
+
 impl<T: Element> Saved<Vec<T>> {
     /// Its elements, in the type of gradients.
     pub fn converted<C: Float>(&self, _unit: C) -> Vec<C> {
@@ -273,7 +291,7 @@ impl<T: Float> Recordable for T {}
 
 /// One result of an operation.
 pub fn output<T: Recordable, R: Rank>(value: Arc<Tensor<T, R>>, node: &Link, slot: usize) -> Var<T, R> {
-    Var { value, node: node.clone(), slot }
+    Var { value: value.into(), node: node.clone(), slot }
 }
 
 /// What can be assigned to. As a method, it reborrows a `&mut` variable that is not itself mutable.
@@ -312,7 +330,7 @@ impl<T> NoVarDestination<T, crate::R1> for [T] {}
 pub fn assign<T: Float, R: Rank, C: Float, S: Rank>(destination: &mut Var<T, R>, value: Var<C, S>) {
     let (ours, theirs) = (destination.value.axes().0, value.value.axes().0);
     assert!(ours == theirs, "fuse!: a result of shape {theirs:?} does not fit a destination of shape {ours:?}");
-    destination.replace(value.rearranged(Tensor::into_rank).or_panic());
+    destination.replace(rounded(value.into_rank::<R>().or_panic()));
 }
 
 /// `value` broadcast to the shape of a destination.

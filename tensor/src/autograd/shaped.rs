@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::marker::PhantomData;
-use std::sync::Arc;
 
 use super::Var;
 use super::graph::Edge;
@@ -10,7 +9,8 @@ use super::kind::{Kind, Tracked, Untracked};
 use super::operand::GradOperand;
 use crate::base::OrPanic;
 use crate::glue::capture::Source;
-use crate::{Device, Element, Float, Rank, Tensor, TensorRef, TensorView};
+use crate::tensor::Shared;
+use crate::{Device, Element, Float, Rank, TensorRef, TensorView};
 
 /// A `Var`, or anything else that can be subscripted.
 #[diagnostic::on_unimplemented(
@@ -55,7 +55,7 @@ macro_rules! vars {
             type Kind = Tracked<T>;
 
             fn source(&self) -> TensorView<'_, T, R> {
-                self.value().view()
+                self.shared().view()
             }
 
             fn var(&self) -> Option<&Var<T, R>> {
@@ -84,7 +84,7 @@ pub fn passed<'a, A: ShapedArgument>(argument: &'a A, devices: &[Device]) -> Pas
 
 impl<T: Element, R: Rank, K: Kind> GradOperand for Passed<'_, T, R, K> {
     type Plain = TensorRef<T, R>;
-    type Kept = Arc<Tensor<T, R>>;
+    type Kept = Shared<T, R>;
     type Kind = K;
 
     fn plain(&self) -> &TensorRef<T, R> {
@@ -92,7 +92,7 @@ impl<T: Element, R: Rank, K: Kind> GradOperand for Passed<'_, T, R, K> {
     }
 
     fn keep(&self) -> Self::Kept {
-        self.var.map_or_else(|| Arc::new(self.view.to_owned().to(self.device).or_panic()), |var| var.value.clone())
+        self.var.map_or_else(|| self.view.to_owned().to(self.device).or_panic().into(), |var| var.value.clone())
     }
 
     fn edge(&self) -> Option<Edge> {

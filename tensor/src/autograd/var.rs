@@ -5,10 +5,10 @@ use std::fmt::{self, Debug, Display};
 use std::sync::Arc;
 
 use super::flow::Lent;
-use super::flow::retyped;
 use super::graph::{Edge, Gradients, Link, Node, is_recording, record};
 use super::leaf::Version;
 use crate::base::OrPanic;
+use crate::tensor::Shared;
 use crate::{Device, Dyn, Element, Error, Float, Rank, Tensor, TensorRef};
 
 /// A tensor of floats whose operations are recorded, so that [`backward`](Self::backward) can differentiate them.
@@ -30,7 +30,7 @@ use crate::{Device, Dyn, Element, Error, Float, Rank, Tensor, TensorRef};
 /// assert_eq!(loss.backward().get(&w).unwrap(), &tensor![5.0, -1.0]);
 /// ```
 pub struct Var<T, R: Rank = Dyn> {
-    pub(super) value: Arc<Tensor<T, R>>,
+    pub(super) value: Shared<T, R>,
     pub(crate) node: Link,
     /// Which of the node's results it is.
     pub(super) slot: usize,
@@ -42,26 +42,27 @@ pub(super) type Gradient<T> = Tensor<<T as Element>::Compute>;
 impl<T: Float, R: Rank> Tensor<T, R> {
     /// Makes the tensor a leaf: a [`Var`] that [`backward`](Var::backward) gives a gradient for.
     pub fn require_grad(self) -> Var<T, R> {
-        Var { value: Arc::new(self), node: Some(Node::leaf::<T, R>()), slot: 0 }
+        Var { value: self.into(), node: Some(Node::leaf::<T, R>()), slot: 0 }
     }
 
     /// Makes the tensor a [`Var`] that needs no gradient. A backward pass shares it, and never copies it.
     pub fn constant(self) -> Var<T, R> {
-        Var { value: Arc::new(self), node: None, slot: 0 }
+        Var { value: self.into(), node: None, slot: 0 }
     }
 }
 
 impl<T: Float, R: Rank> Var<T, R> {
-    /// The tensor.
+    /// The tensor. For a view of another `Var`, such as a slice or a transpose, the first call makes a row-major copy.
+    #[track_caller]
     pub fn value(&self) -> &Tensor<T, R> {
-        self.shared()
+        self.shared().tensor()
     }
 
-    /// The tensor, for a change that is not recorded. It is copied first if a clone or a graph holds it, so
+    /// The tensor, for a change that is not recorded. It is copied first if a clone, a view or a graph holds it, so
     /// they keep the old value. A leaf stays the same leaf, and its first change after `backward` counts as a step.
     pub fn value_mut(&mut self) -> &mut Tensor<T, R> {
         self.note_change(Version::after_change);
-        Arc::make_mut(&mut self.value)
+        self.value.make_mut()
     }
 
     /// If it is a leaf, the number that its clones share, and its version.
@@ -85,29 +86,29 @@ impl<T: Float, R: Rank> Var<T, R> {
 
     /// The tensor, if nothing else holds it.
     pub(crate) fn unshared(&mut self) -> Option<&mut Tensor<T, R>> {
-        Arc::get_mut(&mut self.value)
+        self.value.get_mut()
     }
 
     /// Replaces the tensor, without the copy that [`value_mut`](Self::value_mut) might make.
     pub(crate) fn set_value(&mut self, value: Tensor<T, R>) {
-        self.value = Arc::new(value);
+        self.value = value.into();
     }
 
     /// Makes this stand for a result that was computed from it. Under `no_grad` a leaf stays one, as an update needs.
     pub(super) fn replace(&mut self, result: Self) {
         if !is_recording() && self.leaf().is_some() {
             self.note_change(Version::after_change);
-            self.value = result.value;
+            self.value = result.value.into_whole();
         } else {
             *self = result;
         }
     }
 
-    /// The tensor, which is copied if a clone or a graph holds it.
+    /// The tensor, which is copied if a clone, a view or a graph holds it, or if this is a view.
     pub fn into_value(self) -> Tensor<T, R> {
         let value = self.shared().clone();
         drop(self);
-        Arc::unwrap_or_clone(value)
+        value.into_tensor()
     }
 
     /// A constant that shares this value: no gradient passes through it.
@@ -123,7 +124,7 @@ impl<T: Float, R: Rank> Var<T, R> {
     /// The only element. Panics unless there is exactly one.
     #[track_caller]
     pub fn item(&self) -> T {
-        self.value().item()
+        self.shared().item()
     }
 
     /// The length of each axis.
@@ -204,13 +205,15 @@ impl<T: Float, R: Rank> Var<T, R> {
         if device == home {
             return Ok(self.clone());
         }
-        Ok(self.derive(self.value().clone().to(device)?, || move |gradient: Gradient<T>| gradient.to(home).or_panic()))
+        Ok(self.derive(self.shared().clone().into_tensor().to(device)?, || {
+            move |gradient: Gradient<T>| gradient.to(home).or_panic()
+        }))
     }
 
     /// A copy with elements of another float type.
     #[track_caller]
     pub fn cast<U: Float>(&self) -> Var<U, R> {
-        self.passing(self.value.cast())
+        self.passing(self.value.cast::<U>())
     }
 
     /// Forgets the static rank.
@@ -220,25 +223,17 @@ impl<T: Float, R: Rank> Var<T, R> {
 
     /// Gives it the rank type `S`, or fails if it has another number of axes.
     pub fn into_rank<S: Rank>(self) -> Result<Var<T, S>, Error> {
-        match (&self as &dyn Any).downcast_ref::<Var<T, S>>() {
-            Some(same) => Ok(Var { value: same.value.clone(), node: same.node.clone(), slot: same.slot }),
-            None => self.rearranged(Tensor::into_rank),
+        if let Some(same) = (&self as &dyn Any).downcast_ref::<Var<T, S>>() {
+            return Ok(same.clone());
         }
-    }
-
-    /// The same elements in the same order, which are copied only if something else holds them.
-    pub(super) fn rearranged<U: Float, S: Rank>(
-        self,
-        change: impl FnOnce(Tensor<U, R>) -> Result<Tensor<U, S>, Error>,
-    ) -> Result<Var<U, S>, Error> {
-        let node = record([self.edge()], |pass| pass.forward());
-        Ok(Var { value: Arc::new(change(retyped(self.into_value()))?), node, slot: 0 })
+        let shape = self.value.view().into_rank::<S>()?.shape();
+        Ok(self.into_shape(shape))
     }
 
     /// A result whose gradient is this one's, or that of a broadcast or a reshape of this.
     #[track_caller]
-    pub(super) fn passing<U, S: Rank>(&self, value: Tensor<U, S>) -> Var<U, S> {
-        Var { value: Arc::new(value), node: record([self.edge()], |pass| pass.forward()), slot: 0 }
+    pub(super) fn passing<U, S: Rank>(&self, value: impl Into<Shared<U, S>>) -> Var<U, S> {
+        Var { value: value.into(), node: record([self.edge()], |pass| pass.forward()), slot: 0 }
     }
 
     #[track_caller]
@@ -249,11 +244,7 @@ impl<T: Float, R: Rank> Var<T, R> {
     /// The result of an operation on this alone. If a gradient is needed, `prepare` gives the function from the
     /// result's to this one's, or to that of a broadcast or a reshape of this.
     #[track_caller]
-    pub(super) fn derive<U, S: Rank, F>(
-        &self,
-        value: impl Into<Arc<Tensor<U, S>>>,
-        prepare: impl FnOnce() -> F,
-    ) -> Var<U, S>
+    pub(super) fn derive<U, S: Rank, F>(&self, value: impl Into<Shared<U, S>>, prepare: impl FnOnce() -> F) -> Var<U, S>
     where
         F: Fn(Gradient<T>) -> Gradient<T> + Send + Sync + 'static,
     {
@@ -269,7 +260,11 @@ impl<T: Float, R: Rank> Var<T, R> {
 
     /// Like [`derive`](Self::derive), where the function adds to this one's row-major gradient so far.
     #[track_caller]
-    pub(super) fn derive_adding<S: Rank, F>(&self, value: Tensor<T, S>, prepare: impl FnOnce() -> F) -> Var<T, S>
+    pub(super) fn derive_adding<S: Rank, F>(
+        &self,
+        value: impl Into<Shared<T, S>>,
+        prepare: impl FnOnce() -> F,
+    ) -> Var<T, S>
     where
         F: Fn(&mut Gradient<T>, &TensorRef<T::Compute>) + Send + Sync + 'static,
     {
@@ -287,7 +282,7 @@ impl<T: Float, R: Rank> Var<T, R> {
 
 impl<T, R: Rank> Var<T, R> {
     /// The value, to be read.
-    fn shared(&self) -> &Arc<Tensor<T, R>> {
+    pub(super) fn shared(&self) -> &Shared<T, R> {
         self.node.as_ref().inspect(|node| node.note_use());
         &self.value
     }
@@ -301,12 +296,15 @@ impl<T, R: Rank> Clone for Var<T, R> {
 
 impl<T: Float, R: Rank> Display for Var<T, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Display::fmt(self.value(), f)
+        Display::fmt(&**self.shared(), f)
     }
 }
 
 impl<T: Debug, R: Rank> Debug for Var<T, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Var").field("value", self.shared()).field("requires_grad", &self.node.is_some()).finish()
+        f.debug_struct("Var")
+            .field("value", &self.shared().view())
+            .field("requires_grad", &self.node.is_some())
+            .finish()
     }
 }

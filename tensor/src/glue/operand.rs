@@ -178,18 +178,6 @@ pub enum Peek<'a, T: Element> {
     Tensor(TensorView<'a, T>),
 }
 
-/// The value of a `Var`, as an argument.
-pub struct Shared<T, R: Rank>(pub(crate) std::sync::Arc<Tensor<T, R>>);
-
-impl<T, R: Rank> std::ops::Deref for Shared<T, R> {
-    type Target = TensorRef<T, R>;
-
-    #[inline]
-    fn deref(&self) -> &TensorRef<T, R> {
-        &self.0
-    }
-}
-
 /// A scalar that can stand beside tensors of `T`.
 pub trait ScalarFor<T: Element>: Element {}
 
@@ -336,7 +324,7 @@ macro_rules! borrowed {
 }
 
 borrowed_tensors!(borrowed);
-borrowed!(Shared<T, R>);
+borrowed!(crate::tensor::Shared<T, R>);
 operands!(Tensor<T, R>);
 
 impl<T, R: Rank> Tensorial for Tensor<T, R> {

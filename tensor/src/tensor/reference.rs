@@ -5,7 +5,7 @@ use std::{ptr, slice};
 use super::header::Header;
 use super::{TensorView, TensorViewMut};
 use crate::Device;
-use crate::layout::{Dyn, Order, Rank, is_dense};
+use crate::layout::{Dyn, Geometry, Order, Rank, Strided, is_dense};
 
 /// The elements of any tensor or view: what they all dereference to, as a `Vec` does to a slice.
 ///
@@ -65,6 +65,12 @@ impl<T, R: Rank> TensorRef<T, R> {
     #[inline]
     pub(crate) fn axes(&self) -> (&[usize], &[isize]) {
         (self.header.shape.as_ref(), self.header.strides.as_ref())
+    }
+
+    /// What the geometry of a view is made from.
+    #[inline]
+    pub(crate) fn layout(&self) -> Strided<'_> {
+        self.header.layout()
     }
 
     /// The number of axes.
@@ -134,6 +140,15 @@ impl<T, R: Rank> TensorRef<T, R> {
     pub fn view_mut(&mut self) -> TensorViewMut<'_, T, R> {
         // SAFETY: the view borrows `self` exclusively.
         unsafe { TensorViewMut::new(self.header.clone()) }
+    }
+
+    /// A view of some of the elements, through which they can be changed.
+    ///
+    /// # Safety
+    /// Each position of `geometry` leads from this tensor's first element to one of its own, and no two to the same.
+    pub(crate) unsafe fn select_mut<S: Rank>(&mut self, geometry: Geometry<S>) -> TensorViewMut<'_, T, S> {
+        // SAFETY: the geometry leads to distinct elements of `self`, which the view borrows exclusively.
+        unsafe { TensorViewMut::new(self.header.select(geometry)) }
     }
 
     /// A view of all the elements.

@@ -9,6 +9,7 @@ mod graph;
 mod range;
 mod recurrences;
 mod training;
+mod views;
 
 use std::cell::Cell;
 

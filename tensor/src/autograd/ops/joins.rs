@@ -1,7 +1,6 @@
 //! One `Var` from several.
 
 use std::borrow::Borrow;
-use std::sync::Arc;
 
 use crate::autograd::graph::record;
 use crate::base::OrPanic;
@@ -26,7 +25,7 @@ fn joined<T: Float, R: Rank, S: Rank>(
             start += len;
         }
     });
-    Var { value: Arc::new(value), node, slot: 0 }
+    Var { value: value.into(), node, slot: 0 }
 }
 
 impl<T: Float, R: Rank> Var<T, R> {
@@ -35,7 +34,7 @@ impl<T: Float, R: Rank> Var<T, R> {
     pub fn concat(axis: impl Axis, parts: impl IntoIterator<Item: Borrow<Self>>) -> Self {
         let parts = Vec::from_iter(parts);
         let parts: Vec<&Self> = parts.iter().map(Borrow::borrow).collect();
-        joined(concat(axis, parts.iter().map(|part| part.value())), axis.position(), &parts, |part, axis| {
+        joined(concat(axis, parts.iter().map(|part| part.shared().view())), axis.position(), &parts, |part, axis| {
             part.shape()[axis]
         })
     }
@@ -45,6 +44,6 @@ impl<T: Float, R: Rank> Var<T, R> {
     pub fn stack(axis: impl Axis, parts: impl IntoIterator<Item: Borrow<Self>>) -> Var<T, R::Larger> {
         let parts = Vec::from_iter(parts);
         let parts: Vec<&Self> = parts.iter().map(Borrow::borrow).collect();
-        joined(stack(axis, parts.iter().map(|part| part.value())), axis.position(), &parts, |_, _| 1)
+        joined(stack(axis, parts.iter().map(|part| part.shared().view())), axis.position(), &parts, |_, _| 1)
     }
 }

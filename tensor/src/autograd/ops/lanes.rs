@@ -1,11 +1,10 @@
 //! Operations along one axis that keep the shape. Their gradients are cheapest in terms of their results.
 
-use std::sync::Arc;
-
 use crate::autograd::flow::viewed_as;
 use crate::autograd::scalar::{chain, extended_product, extended_sum};
 use crate::autograd::var::Gradient;
 use crate::ops::over::around;
+use crate::tensor::Shared;
 use crate::{Axis, Element, Float, R3, Rank, Tensor, TensorRef, Var, comprehend, fuse, ufunc};
 
 /// A tensor in the compute type, whose second axis is the one that is worked along.
@@ -52,8 +51,8 @@ fn through_cumprod<T: Float>(g: &Lanes<T>, x: &Lanes<T>) -> Tensor<T::Compute, R
 impl<T: Float, R: Rank> Var<T, R> {
     /// A result whose backward kernel reads its gradient and `saved`.
     #[track_caller]
-    fn along(&self, axis: isize, value: Arc<Tensor<T, R>>, saved: &Arc<Tensor<T, R>>, kernel: Kernel<T>) -> Self {
-        let lanes = around("backward", self.value().axes().0, axis);
+    fn along(&self, axis: isize, value: Shared<T, R>, saved: &Shared<T, R>, kernel: Kernel<T>) -> Self {
+        let lanes = around("backward", self.shared().axes().0, axis);
         self.derive(value, || {
             let saved = saved.clone();
             move |gradient: Gradient<T>| kernel(&gradient.reshape(lanes), &viewed_as(&saved).reshape(lanes)).into_dyn()
@@ -63,27 +62,27 @@ impl<T: Float, R: Rank> Var<T, R> {
     /// [`TensorRef::softmax`].
     #[track_caller]
     pub fn softmax(&self, axis: impl Axis) -> Self {
-        let value = Arc::new(self.value().softmax(axis));
+        let value = Shared::from(self.shared().softmax(axis));
         self.along(axis.position(), value.clone(), &value, |g, y| through_softmax(g, y))
     }
 
     /// [`TensorRef::log_softmax`].
     #[track_caller]
     pub fn log_softmax(&self, axis: impl Axis) -> Self {
-        let value = Arc::new(self.value().log_softmax(axis));
+        let value = Shared::from(self.shared().log_softmax(axis));
         self.along(axis.position(), value.clone(), &value, |g, y| through_log_softmax(g, y))
     }
 
     /// The running sums along an axis.
     #[track_caller]
     pub fn cumsum(&self, axis: impl Axis) -> Self {
-        let (value, lanes) = (self.value().cumsum(axis), around("cumsum", self.value().axes().0, axis.position()));
+        let (value, lanes) = (self.shared().cumsum(axis), around("cumsum", self.shared().axes().0, axis.position()));
         self.derive(value, || move |gradient: Gradient<T>| remaining::<T>(&gradient.reshape(lanes)).into_dyn())
     }
 
     /// The running products along an axis.
     #[track_caller]
     pub fn cumprod(&self, axis: impl Axis) -> Self {
-        self.along(axis.position(), Arc::new(self.value().cumprod(axis)), &self.value, through_cumprod::<T>)
+        self.along(axis.position(), Shared::from(self.shared().cumprod(axis)), &self.value, through_cumprod::<T>)
     }
 }

@@ -3,6 +3,7 @@
 use crate::autograd::flow::viewed_as;
 use crate::autograd::scalar::{chain3, quotient};
 use crate::autograd::var::Gradient;
+use crate::layout::PerAxis;
 use crate::ops::over::Over;
 use crate::{Axes, Axis, Dims, Float, R0, R1, R2, Rank, Tensor, TensorRef, Var, comprehend, fuse};
 
@@ -13,14 +14,14 @@ fn partition(over: Over<'_>) -> (Vec<usize>, Vec<usize>) {
 
 #[track_caller]
 fn sum<T: Float, R: Rank, S: Rank>(over: Over<'_>, x: &Var<T, R>) -> Var<T, S> {
-    x.derive(x.value().sum_axes(partition(over).1).into_rank_padded(&over.result(over.keeps)), || {
+    x.derive(x.shared().sum_axes(partition(over).1).into_rank_padded::<S>(&over.result(over.keeps)), || {
         spreading::<T>(over, 1)
     })
 }
 
 #[track_caller]
 fn mean<T: Float, R: Rank, S: Rank>(over: Over<'_>, x: &Var<T, R>) -> Var<T, S> {
-    let value = x.value().mean_axes(partition(over).1).into_rank_padded(&over.result(over.keeps));
+    let value = x.shared().mean_axes(partition(over).1).into_rank_padded::<S>(&over.result(over.keeps));
     x.derive(value, || spreading::<T>(over, over.count()))
 }
 
@@ -43,7 +44,7 @@ fn by_rows<T: Float, R: Rank, S: Rank>(
 ) -> Var<T, S> {
     let ((kept, reduced), shape) = (partition(over), over.result(over.keeps));
     let rows = x.permute([kept, reduced].concat()).into_shape([shape.iter().product(), over.count()]);
-    kernel(&rows).rearranged(|result: Tensor<T, R1>| Ok(result.into_rank_padded(&shape))).expect("it cannot fail")
+    kernel(&rows).into_shape(S::Shape::copy_of(&shape))
 }
 
 fn products<T: Float>(x: &Var<T, R2>) -> Var<T, R1> {
@@ -61,7 +62,7 @@ fn maxima<T: Float>(x: &Var<T, R2>) -> Var<T, R1> {
 /// The variance of each row, or its square root.
 fn spreads<T: Float>(x: &Var<T, R2>, ddof: usize, root: bool) -> Var<T, R1> {
     let (value, count) = (
-        if root { x.value().std_axis(1, ddof) } else { x.value().var_axis(1, ddof) },
+        if root { x.shared().std_axis(1, ddof) } else { x.shared().var_axis(1, ddof) },
         x.shape()[1].saturating_sub(ddof),
     );
     x.derive(value, || {
@@ -97,7 +98,7 @@ macro_rules! reductions {
             $(#[$doc])*
             #[track_caller]
             pub fn $whole(&self $(, $ddof: usize)?) -> Var<T, R0> {
-                let ($over, $x) = (Over::all(stringify!($whole), self.value().axes().0), self);
+                let ($over, $x) = (Over::all(stringify!($whole), self.shared().axes().0), self);
                 $body
             }
 
@@ -105,7 +106,7 @@ macro_rules! reductions {
                 ") along one axis, which is dropped.")]
             #[track_caller]
             pub fn $axis(&self, axis: impl Axis $(, $ddof: usize)?) -> Var<T, R::Smaller> {
-                let ($over, $x) = (Over::axis(stringify!($axis), self.value().axes().0, axis.position()), self);
+                let ($over, $x) = (Over::axis(stringify!($axis), self.shared().axes().0, axis.position()), self);
                 $body
             }
 
@@ -113,7 +114,7 @@ macro_rules! reductions {
                 ") over several axes, which are kept at length 1.")]
             #[track_caller]
             pub fn $axes(&self, axes: impl Axes $(, $ddof: usize)?) -> Self {
-                let ($over, $x) = (Over::axes(stringify!($axes), self.value().axes().0, &axes.positions()), self);
+                let ($over, $x) = (Over::axes(stringify!($axes), self.shared().axes().0, &axes.positions()), self);
                 $body
             }
         )*}

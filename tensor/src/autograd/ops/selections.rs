@@ -6,7 +6,7 @@ use crate::autograd::var::Gradient;
 use crate::base::OrPanic;
 use crate::ops::over::around;
 use crate::tensor::view_of;
-use crate::{Axis, Broadcast, Device, Float, Int, IntoShape, Pad, PadWidths, Position, R1, Rank};
+use crate::{Axis, Broadcast, Device, Dims, Float, Int, IntoShape, Pad, PadWidths, Position, R1, Rank};
 use crate::{Tensor, TensorLike, TensorRef, Var, comprehend, fuse};
 
 fn positions(len: usize, device: Device) -> Tensor<i64, R1> {
@@ -48,8 +48,8 @@ impl<T: Float, R: Rank> Var<T, R> {
         axis: impl Axis,
         indices: impl TensorLike<Element: Int, Rank = S>,
     ) -> Var<T, S::Spliced<R>> {
-        self.derive_adding(self.value().take(axis, &indices), || {
-            let axes = around("take", self.value().axes().0, axis.position());
+        self.derive_adding(self.shared().take(axis, &indices), || {
+            let axes = around("take", self.shared().axes().0, axis.position());
             let indices = view_of(&indices).cast::<i64>().to(self.device()).or_panic();
             let sources = from_start(&indices.flatten(), axes[1] as i64);
             move |total: &mut Gradient<T>, gradient: &TensorRef<T::Compute>| scatter(total, axes, gradient, &sources)
@@ -59,19 +59,19 @@ impl<T: Float, R: Rank> Var<T, R> {
     /// [`TensorRef::take_along_axis`].
     #[track_caller]
     pub fn take_along_axis(&self, axis: impl Axis, indices: impl TensorLike<Element: Int>) -> Self {
-        self.selection(self.value().take_along_axis(axis, &indices), |all| all.take_along_axis(axis, &indices))
+        self.selection(self.shared().take_along_axis(axis, &indices), |all| all.take_along_axis(axis, &indices))
     }
 
     /// The elements where `mask` is true, in logical order.
     #[track_caller]
     pub fn masked_select(&self, mask: impl TensorLike<Element = bool>) -> Var<T, R1> {
-        self.selection(self.value().masked_select(&mask), |all| all.masked_select(&mask))
+        self.selection(self.shared().masked_select(&mask), |all| all.masked_select(&mask))
     }
 
     /// Makes this stand for a copy that has `value` where `mask` is true. Its clones keep the old elements.
     #[track_caller]
     pub fn masked_fill(&mut self, mask: impl TensorLike<Element = bool>, value: T) {
-        let mut filled = self.value().clone();
+        let mut filled = self.shared().clone().into_tensor();
         filled.masked_fill(&mask, value);
         let result = self.selection(filled, |mut all| {
             all.masked_fill(&mask, -1);
@@ -89,13 +89,13 @@ impl<T: Float, R: Rank> Var<T, R> {
             Pad::Wrap => Pad::Wrap,
             Pad::Reflect => Pad::Reflect,
         };
-        self.selection(self.value().pad(&widths, with), |all| all.pad(&widths, source))
+        self.selection(self.shared().pad(&widths, with), |all| all.pad(&widths, source))
     }
 
     /// [`TensorRef::roll`].
     #[track_caller]
     pub fn roll(&self, axis: impl Axis, shift: impl Int) -> Self {
-        self.selection(self.value().roll(axis, shift), |all| all.roll(axis, shift))
+        self.selection(self.shared().roll(axis, shift), |all| all.roll(axis, shift))
     }
 
     /// [`TensorRef::tile`].
@@ -104,25 +104,34 @@ impl<T: Float, R: Rank> Var<T, R> {
     where
         R: Broadcast<S>,
     {
-        self.selection(self.value().tile(counts.clone()), |all| all.tile(counts))
+        self.selection(self.shared().tile(counts.clone()), |all| all.tile(counts))
     }
 
-    /// A copy of [`TensorRef::windows`].
+    /// [`TensorRef::windows`]. Nothing is copied.
     #[track_caller]
     pub fn windows(&self, window: impl Position<R> + Clone) -> Var<T, R::Doubled> {
-        self.selection(self.value().windows(window.clone()).to_owned(), |all| all.windows(window).to_owned())
+        let geometry = self.value.layout().windows::<R>(window.clone(), size_of::<T>()).or_panic();
+        // SAFETY: the geometry comes from the value's layout.
+        let value = unsafe { self.shared().select(geometry) };
+        self.derive_adding(value, || {
+            let window = Dims::from(window.numbers());
+            move |total: &mut Gradient<T>, gradient: &TensorRef<T::Compute>| {
+                let (len, all) = (total.len(), positions(total.len(), total.device()).into_shape(total.shape()));
+                scatter(total, [1, len, 1], gradient, &all.windows(&window[..]).flatten());
+            }
+        })
     }
 
     /// [`TensorRef::sort`].
     #[track_caller]
     pub fn sort(&self, axis: impl Axis) -> Self {
-        self.take_along_axis(axis, self.value().argsort(axis))
+        self.take_along_axis(axis, self.shared().argsort(axis))
     }
 
     /// [`TensorRef::top_k`].
     #[track_caller]
     pub fn top_k(&self, axis: impl Axis, k: usize) -> (Self, Tensor<i64, R>) {
-        let (values, indices) = self.value().top_k(axis, k);
+        let (values, indices) = self.shared().top_k(axis, k);
         (self.selection(values, |all| all.take_along_axis(axis, &indices)), indices)
     }
 }
