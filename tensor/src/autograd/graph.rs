@@ -1,20 +1,18 @@
 //! The record of what was computed from what, and the pass backwards through it.
 
-use std::any::Any;
-use std::collections::{BTreeMap, HashMap};
-use std::fmt::{self, Debug};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use smallvec::SmallVec;
 
-use super::Var;
 use super::flow::{Flow, Lent, summed};
+use super::gradients::{Erased, Gradients};
 use super::leaf::{Leaf, OUTDATED, Version};
 use super::placement::Placement;
+use super::replay;
 use crate::base::OrPanic;
-pub(super) use crate::base::recording::is_recording;
-use crate::base::recording::recording;
+use crate::base::recording::{is_recording, recording};
 use crate::{Device, Dims, Dyn, Float, Rank, Tensor, TensorCow};
 
 /// Runs `compute` without recording anything on this thread: every result in it is a constant.
@@ -26,10 +24,13 @@ use crate::{Device, Dims, Dyn, Float, Rank, Tensor, TensorCow};
 /// assert!(!no_grad(|| w.exp()).requires_grad());
 /// ```
 pub fn no_grad<V>(compute: impl FnOnce() -> V) -> V {
-    recording(false, compute)
+    replay::unwatched(|| recording(false, compute))
 }
 
-type Erased = Box<dyn Any + Send + Sync>;
+/// Whether what this thread computes gets gradients: it is recorded, or a checkpoint will record it later.
+pub(super) fn tracks_gradients() -> bool {
+    is_recording() || replay::is_watching()
+}
 
 enum Work {
     /// A leaf as graphs hold it. The function gives a gradient the type of the leaf's value.
@@ -38,7 +39,7 @@ enum Work {
     Version(Version, Arc<Node>),
     /// A view of its one operand, which repeats no element.
     View(Box<Placement>),
-    /// It holds values but no nodes, so dropping it never recurses.
+    /// It holds values but no nodes, except inside a `Captured`, so dropping it never recurses.
     Backward(Box<dyn Fn(&mut Pass<'_>) + Send + Sync>),
 }
 
@@ -66,8 +67,13 @@ pub struct Edge {
 impl Edge {
     #[track_caller]
     pub(super) fn new(node: &Link, slot: usize, shape: &[usize], device: Device) -> Option<Self> {
-        let node = node.as_ref().inspect(|node| node.note_use()).filter(|_| is_recording())?;
-        assert!(!node.version().is_some_and(Version::is_outdated), "a `Var` of shape {shape:?} is {OUTDATED}");
+        let node = node.as_ref().inspect(|node| node.note_use())?;
+        let is_outdated = || node.version().is_some_and(Version::is_outdated) && !replay::is_replaying();
+        assert!(!(tracks_gradients() && is_outdated()), "a `Var` of shape {shape:?} is {OUTDATED}");
+        if !is_recording() {
+            replay::note_need();
+            return None;
+        }
         Some(Self { node: node.in_graph().clone(), slot, shape: shape.into(), device })
     }
 
@@ -146,6 +152,11 @@ pub fn record(
 ) -> Link {
     let operands: SmallVec<_> = operands.into_iter().collect();
     operands.iter().any(Option::is_some).then(|| Node::new(operands, Work::Backward(Box::new(backward))))
+}
+
+/// Records an operation that finds its operands in the backward pass, and goes on with [`Pass::resume`].
+pub(super) fn record_deferred(backward: impl Fn(&mut Pass<'_>) + Send + Sync + 'static) -> Arc<Node> {
+    Node::new(SmallVec::new(), Work::Backward(Box::new(backward)))
 }
 
 /// The gradient so far of each of a node's results.
@@ -261,6 +272,16 @@ impl<'a> Pass<'a> {
         self.send(0, flow);
     }
 
+    /// Hands the gradient of a result to a `Var` that has just been computed in its place.
+    ///
+    /// The new nodes are the newest, so they run next. They end at nodes that are older than this operation, which
+    /// have not run yet, and so still run once.
+    pub(super) fn resume(&mut self, result: usize, substitute: &Edge) {
+        if let Some(flow) = self.flow(result) {
+            self.pending.add(&substitute.node, substitute.slot, flow);
+        }
+    }
+
     /// Says that the results do not change with an operand.
     pub fn give_zeros<C: Float>(&mut self, operand: usize, _unit: C) {
         let Some(edge) = &self.operands[operand] else { return };
@@ -268,62 +289,33 @@ impl<'a> Pass<'a> {
     }
 }
 
-/// The gradient of each leaf that a result depends on, from [`Var::backward`].
-#[derive(Default)]
-pub struct Gradients(HashMap<u64, Erased>);
-
-impl Gradients {
-    /// Starts from the gradient of one of a node's results.
-    pub(super) fn of(node: &Arc<Node>, slot: usize, gradient: Lent<'_>) -> Self {
-        let (mut gradients, mut pending, node) = (Self::default(), Pending::default(), node.in_graph());
-        if let Work::Backward(backward) = &node.work {
-            let (operands, device, lent) = (&node.operands[..], gradient.device(), Some((slot, gradient)));
-            backward(&mut Pass { operands, results: Slots::new(), lent, device, pending: &mut pending });
-        } else {
-            pending.add(node, slot, gradient.copied());
-        }
-        // Whatever used the newest node is newer still, so its gradient is complete.
-        while let Some((id, (node, mut results))) = pending.0.pop_last() {
-            match &node.work {
-                Work::Leaf(leaf, finish) => {
-                    leaf.note_gradient();
-                    gradients.0.extend(results[0].take().map(|flow| (id, finish(flow))));
-                }
-                Work::View(placement) => {
-                    let base = node.operands[0].as_ref().expect("a view is recorded only if its base is");
-                    pending.place(base, placement, results[0].take().expect("a pending node has a gradient"));
-                }
-                Work::Version(..) => unreachable!("no graph holds a version"),
-                Work::Backward(backward) => {
-                    let device = results.iter().flatten().next().expect("a pending node has a gradient").device();
-                    backward(&mut Pass {
-                        operands: &node.operands,
-                        results,
-                        lent: None,
-                        device,
-                        pending: &mut pending,
-                    });
-                }
+/// Runs the backward pass, from the gradient of one of a node's results.
+pub(super) fn backward(node: &Arc<Node>, slot: usize, gradient: Lent<'_>) -> Gradients {
+    let (mut gradients, mut pending, node) = (Gradients::default(), Pending::default(), node.in_graph());
+    if let Work::Backward(backward) = &node.work {
+        let (operands, device, lent) = (&node.operands[..], gradient.device(), Some((slot, gradient)));
+        backward(&mut Pass { operands, results: Slots::new(), lent, device, pending: &mut pending });
+    } else {
+        pending.add(node, slot, gradient.copied());
+    }
+    // Whatever used the newest node is newer still, so its gradient is complete.
+    while let Some((id, (node, mut results))) = pending.0.pop_last() {
+        let Some(device) = results.iter().flatten().next().map(Flow::device) else { continue };
+        let mut only = || results[0].take().expect("it has one result");
+        match &node.work {
+            Work::Leaf(leaf, finish) => {
+                leaf.note_gradient();
+                gradients.add(id, finish(only()));
+            }
+            Work::View(placement) => {
+                let base = node.operands[0].as_ref().expect("a view is recorded only if its base is");
+                pending.place(base, placement, only());
+            }
+            Work::Version(..) => unreachable!("no graph holds a version"),
+            Work::Backward(backward) => {
+                backward(&mut Pass { operands: &node.operands, results, lent: None, device, pending: &mut pending });
             }
         }
-        gradients
     }
-
-    /// The gradient of a `Var` from [`require_grad`](Tensor::require_grad), with its shape and on its device.
-    ///
-    /// It is `None` if the result does not depend on that `Var`, and for constants and computed `Var`s.
-    pub fn get<T: Float, R: Rank>(&self, var: &Var<T, R>) -> Option<&Tensor<T, R>> {
-        self.0.get(&var.node.as_ref()?.id)?.downcast_ref()
-    }
-
-    /// Like [`get`](Self::get), for changing a gradient before a step, as clipping does.
-    pub fn get_mut<T: Float, R: Rank>(&mut self, var: &Var<T, R>) -> Option<&mut Tensor<T, R>> {
-        self.0.get_mut(&var.node.as_ref()?.id)?.downcast_mut()
-    }
-}
-
-impl Debug for Gradients {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Gradients").field("len", &self.0.len()).finish_non_exhaustive()
-    }
+    gradients
 }

@@ -4,9 +4,9 @@
 //! has taken, and one that is behind a living clone is *outdated*: to record through it would train nothing. So would
 //! recording through one whose clones are stepped and then dropped, time after time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 /// Going back to a snapshot may waste one step. This many in a row are a mistake.
 const WASTED_STEPS: usize = 2;
@@ -25,6 +25,22 @@ struct History {
     awaits_step: bool,
     /// The number of the last version to be dropped unused, and how many of that number in a row have been.
     wasted: (u64, usize),
+    /// Who is to be told once no `Var` stands for the leaf, and the number that each knows it by.
+    watchers: Vec<(Weak<Abandoned>, usize)>,
+}
+
+/// An optimiser's numbers for the leaves that have lost their last `Var`.
+#[derive(Debug, Default)]
+pub(crate) struct Abandoned(Mutex<BTreeSet<usize>>);
+
+impl Abandoned {
+    pub fn add(&self, number: usize) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(number);
+    }
+
+    pub fn take(&self) -> BTreeSet<usize> {
+        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
 }
 
 impl History {
@@ -41,6 +57,17 @@ impl Leaf {
     /// Whether a `Var` still stands for it. Graphs do not count.
     pub fn has_vars(&self) -> bool {
         !self.history().living.is_empty()
+    }
+
+    /// Adds `number` to `list` once no `Var` stands for it, which may be now.
+    pub fn report_to(&self, list: &Arc<Abandoned>, number: usize) {
+        let mut history = self.history();
+        if history.living.is_empty() {
+            return list.add(number);
+        }
+        let watcher = Arc::downgrade(list);
+        history.watchers.retain(|(other, _)| other.strong_count() > 0 && !other.ptr_eq(&watcher));
+        history.watchers.push((watcher, number));
     }
 
     pub(super) fn note_gradient(&self) {
@@ -105,13 +132,18 @@ impl Version {
 
 impl Drop for Version {
     fn drop(&mut self) {
-        let History { living, wasted, .. } = &mut *self.leaf.history();
+        let History { living, wasted, watchers, .. } = &mut *self.leaf.history();
         let before = if wasted.0 == self.number { wasted.1 } else { 0 };
         *wasted = (self.number, if *self.is_used.get_mut() { 0 } else { before + 1 });
         let count = living.get_mut(&self.number).expect("`new` counted it");
         *count -= 1;
         if *count == 0 {
             living.remove(&self.number);
+        }
+        if living.is_empty() {
+            for (list, number) in watchers.drain(..) {
+                list.upgrade().inspect(|list| list.add(number));
+            }
         }
     }
 }

@@ -9,23 +9,32 @@
 //! ```
 
 mod argument;
+mod captured;
 mod check;
+mod checkpoint;
+mod custom;
 mod flow;
+mod gradients;
 pub(crate) mod graph;
 mod kind;
 pub(crate) mod leaf;
+mod norm;
 mod operand;
 mod ops;
 pub(crate) mod params;
 mod placement;
 mod ragged;
+mod replay;
 mod scalar;
 mod shaped;
 mod var;
 
 pub use check::{GradientCheck, GradientMismatch, check_gradients};
+pub use checkpoint::{CheckpointOutputs, checkpoint};
+pub use custom::CustomInputs;
 pub(crate) use flow::retyped;
-pub use graph::{Gradients, no_grad};
+pub use gradients::Gradients;
+pub use graph::no_grad;
 pub use params::{Params, Visitor, VisitorMut};
 pub use tensor_dsl_macros::Params;
 pub use var::Var;

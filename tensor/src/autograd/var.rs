@@ -5,7 +5,8 @@ use std::fmt::{self, Debug, Display};
 use std::sync::Arc;
 
 use super::flow::Lent;
-use super::graph::{Edge, Gradients, Link, Node, is_recording, record};
+use super::gradients::Gradients;
+use super::graph::{Edge, Link, Node, backward, record, tracks_gradients};
 use super::leaf::Version;
 use crate::base::OrPanic;
 use crate::tensor::Shared;
@@ -96,7 +97,7 @@ impl<T: Float, R: Rank> Var<T, R> {
 
     /// Makes this stand for a result that was computed from it. Under `no_grad` a leaf stays one, as an update needs.
     pub(super) fn replace(&mut self, result: Self) {
-        if !is_recording() && self.leaf().is_some() {
+        if !tracks_gradients() && self.leaf().is_some() {
             self.note_change(Version::after_change);
             self.value = result.value.into_whole();
         } else {
@@ -166,7 +167,7 @@ impl<T: Float, R: Rank> Var<T, R> {
             "backward: shape {:?} does not have exactly one element; reduce it first, or use `backward_with`",
             self.shape()
         );
-        Gradients::of(self.recorded("backward"), self.slot, Lent::new(&self.value.ones_like()))
+        backward(self.recorded("backward"), self.slot, Lent::new(&self.value.ones_like()))
     }
 
     /// Like [`backward`](Self::backward), for the sum of its elements times those of `gradient`.
@@ -185,7 +186,7 @@ impl<T: Float, R: Rank> Var<T, R> {
             ours.0,
             ours.1
         );
-        Gradients::of(self.recorded("backward_with"), self.slot, Lent::new(gradient))
+        backward(self.recorded("backward_with"), self.slot, Lent::new(gradient))
     }
 
     #[track_caller]

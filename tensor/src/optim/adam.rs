@@ -126,7 +126,36 @@ impl Adam {
     /// another shape or type.
     #[track_caller]
     pub fn step(&mut self, params: &mut (impl Params + ?Sized), gradients: &Gradients) {
-        step(&self.settings, &mut self.state, params, gradients);
+        self.step_where(params, gradients, |_| true);
+    }
+
+    /// Like [`step`](Self::step), for the leaves whose names `filter` accepts. Clones of a leaf go by the first of
+    /// their names. State is kept under the full names, so one optimiser can step several groups.
+    ///
+    /// ```
+    /// use tensor::optim::Adam;
+    /// use tensor::prelude::*;
+    ///
+    /// #[derive(Params)]
+    /// struct Layer { w: Var<f64, R1>, b: Var<f64, R1> }
+    ///
+    /// let mut layer = Layer { w: tensor![1.0].require_grad(), b: tensor![1.0].require_grad() };
+    /// let gradients = (&layer.w + &layer.b).backward();
+    /// Adam::new(0.5).step_where(&mut layer, &gradients, |name| name == "w");
+    /// assert_close!(layer.w.item(), 0.5, atol = 1e-6);
+    /// assert_eq!(layer.b.item(), 1.0);
+    /// ```
+    ///
+    /// # Panics
+    /// As `step` would for those leaves alone, and if there are none.
+    #[track_caller]
+    pub fn step_where(
+        &mut self,
+        params: &mut (impl Params + ?Sized),
+        gradients: &Gradients,
+        mut filter: impl FnMut(&str) -> bool,
+    ) {
+        step(&self.settings, &mut self.state, params, gradients, &mut filter);
     }
 }
 

@@ -15,6 +15,7 @@
 //! An optimiser is [`Params`](crate::Params) too, so its settings and state are saved and loaded as a model is.
 
 mod adam;
+mod namesakes;
 mod saving;
 mod sgd;
 mod state;

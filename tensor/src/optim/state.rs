@@ -1,12 +1,10 @@
 //! What an optimiser remembers of each parameter.
 
 use std::any::Any;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::ptr;
-use std::sync::{Arc, Weak};
 
-use crate::autograd::graph::Node;
-use crate::autograd::leaf::Leaf;
+use super::namesakes::Namesakes;
 use crate::autograd::retyped;
 use crate::base::OrPanic;
 use crate::{DType, Device, Float, Rank, Tensor, Var};
@@ -49,26 +47,15 @@ impl Moment {
     }
 }
 
-/// The leaf that an entry belongs to, as it was last seen. A loaded entry has none.
-#[derive(Clone, Debug, Default)]
-struct Owner {
-    leaf: Weak<Leaf>,
-    /// That of its `Var`.
-    address: usize,
-    /// The least `id` of a leaf that was made after that.
-    next_id: u64,
-}
-
 #[derive(Clone, Debug, Default)]
 pub(super) struct Entry {
-    owner: Owner,
     pub steps: u64,
     pub moments: Vec<Moment>,
 }
 
 impl Entry {
     pub fn loaded(steps: u64, moments: Vec<Moment>) -> Self {
-        Self { owner: Owner::default(), steps, moments }
+        Self { steps, moments }
     }
 
     pub fn fits<T: Float, R: Rank>(&self, var: &Var<T, R>) -> bool {
@@ -85,15 +72,6 @@ pub(super) struct State {
     namesakes: HashMap<String, Namesakes>,
 }
 
-/// Finds the entries of one name by their numbers, so that a step for each of many leaves takes linear time.
-#[derive(Clone, Debug, Default)]
-struct Namesakes {
-    /// Those that have had an owner, which come first: the address of its leaf, that of its `Var`, and its `next_id`.
-    by_leaf: HashMap<usize, usize>,
-    by_address: BTreeSet<(usize, usize)>,
-    by_age: BTreeSet<(u64, usize)>,
-}
-
 impl State {
     pub fn new(moments: &'static [&'static str]) -> Self {
         Self::loaded(moments, BTreeMap::new())
@@ -108,32 +86,12 @@ impl State {
     }
 
     /// The entry of a leaf. Leaves of one name, which are stepped in separate calls, are numbered as they are met.
-    ///
-    /// A leaf that has none takes that of the leaf it replaces, which was last stepped before it was made: one whose
-    /// variable it was assigned to, even if a snapshot of that lives on, or else the first that no `Var` stands for.
     pub fn entry<T: Float, R: Rank>(&mut self, name: &str, var: &Var<T, R>) -> &mut Entry {
-        let ((id, version), address) = (var.leaf().expect("it is a leaf"), ptr::from_ref(var).addr());
+        let (id, version) = var.leaf().expect("it is a leaf");
         let key = |n: usize| if n == 0 { name.to_owned() } else { format!("{name}#{n}") };
-        let (own, leaf) = (self.namesakes.entry(name.to_owned()).or_default(), Arc::as_ptr(version.leaf()).addr());
-        let entry = |n: usize| &self.entries[&key(n)];
-        let assigned = || {
-            let mut numbers = own.by_address.range((address, 0)..=(address, usize::MAX)).map(|own| own.1);
-            numbers.find(|&n| entry(n).owner.next_id <= id && entry(n).fits(var))
-        };
-        let free = || {
-            let older = own.by_age.range(..=(id, usize::MAX)).map(|own| own.1);
-            older.filter(|&n| entry(n).owner.leaf.upgrade().is_none_or(|leaf| !leaf.has_vars())).min()
-        };
-        let n = own.by_leaf.get(&leaf).copied().or_else(assigned).or_else(free).unwrap_or(own.by_age.len());
-        let entry = self.entries.entry(key(n)).or_default();
-        let new = Owner { leaf: Arc::downgrade(version.leaf()), address, next_id: Node::next_id() };
-        let old = std::mem::replace(&mut entry.owner, new);
-        own.by_leaf.remove(&old.leaf.as_ptr().addr());
-        own.by_address.remove(&(old.address, n));
-        own.by_age.remove(&(old.next_id, n));
-        own.by_leaf.insert(leaf, n);
-        own.by_address.insert((address, n));
-        own.by_age.insert((entry.owner.next_id, n));
-        entry
+        let fits = |n: usize| self.entries[&key(n)].fits(var);
+        let namesakes = self.namesakes.entry(name.to_owned()).or_default();
+        let n = namesakes.number(id, version.leaf(), ptr::from_ref(var).addr(), &fits);
+        self.entries.entry(key(n)).or_default()
     }
 }

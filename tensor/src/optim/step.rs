@@ -1,7 +1,7 @@
 //! Takes an optimiser's rule to each parameter.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ptr;
 
 use super::state::{Moment, State};
@@ -70,12 +70,20 @@ pub(super) fn least_moment<T: Float>() -> f64 {
     Convert::convert(<T::Compute as Float>::MIN_POSITIVE / <T::Compute as Float>::EPSILON)
 }
 
+/// Steps the leaves whose names `choose` accepts.
 #[track_caller]
-pub(super) fn step(rule: &impl Rule, state: &mut State, params: &mut (impl Params + ?Sized), gradients: &Gradients) {
-    let mut survey = Survey { gradients, leaves: HashMap::new(), has_gradient: false, problem: None };
+pub(super) fn step(
+    rule: &impl Rule,
+    state: &mut State,
+    params: &mut (impl Params + ?Sized),
+    gradients: &Gradients,
+    choose: &mut dyn FnMut(&str) -> bool,
+) {
+    let (leaves, passed_over) = Default::default();
+    let mut survey = Survey { gradients, choose, leaves, passed_over, has_gradient: false, problem: None };
     params.visit_mut("", &mut survey);
-    let problem = survey.finish().map(|tied| {
-        let mut stepper = Stepper { rule, state, gradients, tied, problem: None };
+    let problem = survey.finish().map(|(tied, passed_over)| {
+        let mut stepper = Stepper { rule, state, gradients, tied, passed_over, problem: None };
         params.visit_mut("", &mut stepper);
         stepper.problem
     });
@@ -83,6 +91,9 @@ pub(super) fn step(rule: &impl Rule, state: &mut State, params: &mut (impl Param
         panic!("step: {problem}");
     }
 }
+
+/// The leaves that are not chosen, by their numbers, each with its first name.
+type PassedOver = BTreeMap<u64, String>;
 
 /// The leaves of which several clones are stepped, by their numbers, each with the first once that has had its step.
 type Tied = HashMap<u64, Option<Box<dyn Any>>>;
@@ -97,7 +108,9 @@ struct Seen {
 /// Finds what would make a step wrong or idle, before anything is changed.
 struct Survey<'a> {
     gradients: &'a Gradients,
+    choose: &'a mut dyn FnMut(&str) -> bool,
     leaves: HashMap<u64, Seen>,
+    passed_over: PassedOver,
     has_gradient: bool,
     problem: Option<String>,
 }
@@ -106,8 +119,17 @@ impl Survey<'_> {
     fn examine<T: Float, R: Rank>(&mut self, name: &str, var: &Var<T, R>) -> Result<(), String> {
         let Some((id, version)) = var.leaf() else {
             let why = "was computed from other `Var`s, so it has no gradient; call `require_grad` last";
-            return if var.requires_grad() { Err(format!("{} {why}", quoted(name))) } else { Ok(()) };
+            return if var.requires_grad() && (self.choose)(name) {
+                Err(format!("{} {why}", quoted(name)))
+            } else {
+                Ok(())
+            };
         };
+        // Clones go by their first name, so groups that share no name share no leaf.
+        if !self.leaves.contains_key(&id) && (self.passed_over.contains_key(&id) || !(self.choose)(name)) {
+            self.passed_over.entry(id).or_insert_with(|| name.to_owned());
+            return Ok(());
+        }
         let has_gradient = self.gradients.get(var).is_some();
         self.has_gradient |= has_gradient;
         if has_gradient && version.missed_the_gradient() {
@@ -129,16 +151,24 @@ impl Survey<'_> {
         Ok(())
     }
 
-    fn finish(self) -> Result<Tied, String> {
+    fn finish(self) -> Result<(Tied, PassedOver), String> {
         match self.problem {
             Some(problem) => Err(problem),
-            None if self.leaves.is_empty() => {
-                Err("there is no `Var` from `require_grad` among the parameters, so nothing would be trained".into())
-            }
+            None if self.leaves.is_empty() => Err(match self.passed_over.values().next() {
+                Some(name) => {
+                    format!("the filter accepts no leaf's name, such as {name:?}, so nothing would be trained")
+                }
+                None => {
+                    "there is no `Var` from `require_grad` among the parameters, so nothing would be trained".into()
+                }
+            }),
             None if !self.has_gradient => Err("no parameter has a gradient: the loss was computed from other leaves, \
                 or from these only through `detach`, `value` or `no_grad`, or they were made anew after it"
                 .into()),
-            None => Ok(self.leaves.into_iter().filter(|(_, seen)| seen.is_tied).map(|(id, _)| (id, None)).collect()),
+            None => {
+                let tied = self.leaves.into_iter().filter(|(_, seen)| seen.is_tied).map(|(id, _)| (id, None));
+                Ok((tied.collect(), self.passed_over))
+            }
         }
     }
 }
@@ -166,6 +196,7 @@ struct Stepper<'a, U> {
     state: &'a mut State,
     gradients: &'a Gradients,
     tied: Tied,
+    passed_over: PassedOver,
     problem: Option<String>,
 }
 
@@ -200,7 +231,10 @@ impl<U: Rule> Stepper<'_, U> {
 
 impl<U: Rule> VisitorMut for Stepper<'_, U> {
     fn var<T: Float, R: Rank>(&mut self, name: &str, var: &mut Var<T, R>) {
-        let Some((id, _)) = var.leaf().filter(|_| self.problem.is_none()) else { return };
+        let Some((id, _)) = var.leaf().filter(|(id, _)| self.problem.is_none() && !self.passed_over.contains_key(id))
+        else {
+            return;
+        };
         if let Some(Some(first)) = self.tied.get(&id) {
             *var = first.downcast_ref::<Var<T, R>>().expect("clones have one type").clone();
             return;

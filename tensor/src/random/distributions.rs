@@ -29,6 +29,12 @@ crate::ufunc! {
         mean + deviation * (-2.0 * tail.ln()).sqrt() * angle.cos()
     }
 
+    /// Whether the top 63 bits are below `threshold`, which can then stand for certainty too.
+    pub(super) fn bernoulli(position: u64, key: u64, threshold: u64) -> bool {
+        let (bits, _) = philox(position, 0, key);
+        (bits >> 1) < threshold
+    }
+
     /// The upper word of a product of unsigned words.
     fn product_high<T: Int>(x: T, y: T) -> T {
         let half = T::BITS / 2;

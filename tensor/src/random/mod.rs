@@ -6,7 +6,7 @@ mod philox;
 
 use std::ops::{Bound, Range, RangeBounds};
 
-use self::distributions::{integer, normal, uniform, wide_integer};
+use self::distributions::{bernoulli, integer, normal, uniform, wide_integer};
 use crate::base::{Convert, OrPanic};
 use crate::layout::{IntoShape, R1, Rank, checked_len};
 use crate::{Device, Element, Error, Float, Int, Tensor, try_comprehend};
@@ -100,6 +100,31 @@ impl Rng {
                 try_comprehend!(#[on(device)] [i] = integer(first.wrapping_add(i as u64), key, low, count) as T
                     for i in 0..len)
             }
+        })
+    }
+
+    /// `bool`s, each of which is `true` with this probability, to within 2^-63.
+    ///
+    /// ```
+    /// use tensor::prelude::*;
+    ///
+    /// let (x, keep) = (Tensor::<f32, R2>::ones([4, 8]), Rng::seed(0).bernoulli([4, 8], 0.8));
+    /// let dropped_out = fuse!(if keep { x / 0.8 } else { 0.0 });
+    /// assert!(dropped_out.iter().all(|&value| value == 0.0 || value == 1.25));
+    /// ```
+    ///
+    /// # Panics
+    /// Unless the probability is from 0 to 1.
+    #[track_caller]
+    pub fn bernoulli<R: Rank>(&mut self, shape: impl IntoShape<R>, probability: impl Into<f64>) -> Tensor<bool, R> {
+        let probability = probability.into();
+        if !(0.0..=1.0).contains(&probability) {
+            let detail = format_args!("probability {probability} is not from 0 to 1");
+            return Err(Error::argument("bernoulli", detail)).or_panic();
+        }
+        let threshold = (probability * (1u64 << 63) as f64) as u64;
+        self.draw("bernoulli", shape.numbers(), |Draw { first, len, key, device }| {
+            try_comprehend!(#[on(device)] [i] = bernoulli(first.wrapping_add(i as u64), key, threshold) for i in 0..len)
         })
     }
 

@@ -130,6 +130,22 @@ fn no_grad_covers_every_thread_of_a_host_ufunc() {
 }
 
 #[test]
+fn a_checkpoint_sees_a_leaf_that_only_a_helping_thread_uses() {
+    let w = tensor![2.0].require_grad();
+    let held = w.clone();
+    let compute = move || {
+        let (caller, both) = (std::thread::current().id(), Barrier::new(2));
+        let part = |_: i64| {
+            both.wait();
+            if std::thread::current().id() == caller { held.detach() } else { held.square() }
+        };
+        Var::concat(0, comprehend!(#[host(parallel)] [i] = part(i) for i in 0..2).iter())
+    };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap();
+    assert_eq!(pool.install(|| gradient(&tensor::autograd::checkpoint(compute), &w)), [4.0]);
+}
+
+#[test]
 fn memory_stays_flat_while_training() {
     let (mut w, mut adam) = (tensor![1.0, 2.0].require_grad(), Adam::new(1e-3));
     let mut train = |steps: usize| {

@@ -1,8 +1,14 @@
-//! Checkpoints, clones of a leaf, and optimisers at the ends of their range.
+//! Checkpoints, clones of a leaf, optimisers, and the rest of what a training loop uses.
 
+mod accumulation;
 mod clones;
+mod conversions;
+mod custom;
+mod dropout;
 mod extremes;
+mod groups;
 mod mismatches;
+mod recomputation;
 mod round_trips;
 mod steps;
 mod stored;
@@ -23,6 +29,11 @@ fn leaf(value: f32) -> Weights {
 /// The gradients of the sum of squares.
 fn descent(w: &Weights) -> Gradients {
     w.square().sum().backward()
+}
+
+/// What `work` allocates on one thread.
+fn allocated(work: impl FnOnce() + Send) -> allocation_counter::AllocationInfo {
+    rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap().install(|| allocation_counter::measure(work))
 }
 
 /// A file that is removed after the test.

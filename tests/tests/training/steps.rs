@@ -4,7 +4,7 @@ use tensor::optim::{Adam, Sgd};
 use tensor::prelude::*;
 use tensor_tests::assert_panics;
 
-use crate::{Weights, assert_says, descent, leaf, panic_of};
+use crate::{Weights, allocated, assert_says, descent, leaf, panic_of};
 
 #[test]
 fn a_leaf_that_is_made_anew_keeps_its_state() {
@@ -52,6 +52,56 @@ fn a_later_leaf_does_not_take_the_state_of_a_living_one() {
     let gradients = descent(&second);
     adam.step(&mut second, &gradients);
     assert_eq!((second.item(), adam.param_names().len()), (first.item(), 6));
+}
+
+#[test]
+fn a_cloned_optimiser_hands_on_state_too() {
+    let (mut model, mut adam) = (vec![leaf(1.0)], Adam::new(0.1));
+    let gradients = descent(&model[0]);
+    adam.step(&mut model, &gradients);
+    let mut before = adam.clone();
+    model = vec![leaf(2.0)];
+    let (mut after, gradients) = (adam.clone(), descent(&model[0]));
+    for adam in [&mut adam, &mut before, &mut after] {
+        adam.step(&mut vec![model[0].clone()], &gradients);
+        assert_eq!(adam.param_names().len(), 3);
+    }
+}
+
+#[test]
+fn first_steps_take_linear_time() {
+    fn step(adam: &mut Adam, w: &mut Weights) {
+        let gradients = w.backward();
+        adam.step(w, &gradients);
+    }
+    let runs: [fn(usize, &mut Adam); 3] = [
+        // Each leaf is made after the last one's step.
+        |count, adam| {
+            let mut leaves = Vec::with_capacity(count);
+            for n in 0..count {
+                leaves.push(leaf(1.0));
+                step(adam, &mut leaves[n]);
+            }
+        },
+        // Each passes through one variable.
+        |count, adam| Vec::from_iter((0..count).map(|_| leaf(1.0))).into_iter().for_each(|mut w| step(adam, &mut w)),
+        // All are made anew.
+        |count, adam| {
+            let mut leaves = Vec::from_iter((0..count).map(|_| leaf(1.0)));
+            leaves.iter_mut().for_each(|w| step(adam, w));
+            leaves = leaves.iter().map(|w| leaf(w.item())).collect();
+            leaves.iter_mut().for_each(|w| step(adam, w));
+        },
+    ];
+    for (n, run) in runs.into_iter().enumerate() {
+        let [few, many] = [100, 1000].map(|count| {
+            let mut adam = Adam::new(0.1);
+            let allocations = allocated(|| run(count, &mut adam)).count_total;
+            assert_eq!(adam.param_names().len(), 3 * count);
+            allocations
+        });
+        assert!(many <= 11 * few, "run {n}: {few} allocations, and then {many}");
+    }
 }
 
 #[test]

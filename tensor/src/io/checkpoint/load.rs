@@ -28,16 +28,31 @@ pub struct Unmatched {
 impl SafeTensors {
     /// Gives each part of a model, an optimiser or a whole run the value that was saved under its name.
     ///
-    /// Each tensor stays on its device, and a leaf stays the same leaf. A part that the file lacks, a tensor that no
-    /// part takes, and one of another type or shape are errors, after which `params` is as it was.
+    /// Each tensor stays on its device, and a leaf stays the same leaf. A `Var` or a tensor of `f16`, `bf16`, `f32` or
+    /// `f64` loads from any of those, as [`cast`](crate::TensorRef::cast) converts. A part that the file lacks, a tensor
+    /// that no part takes, and any other difference of type or shape are errors, after which `params` is as it was.
     ///
     /// A file that has no format version, such as another program's, need hold only the `Var`s.
+    ///
+    /// ```
+    /// use tensor::io::{SafeTensors, save_params};
+    /// use tensor::prelude::*;
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("w.safetensors");
+    /// save_params(&path, &tensor![0.5f32, 2.0].cast::<bf16>().require_grad())?;
+    ///
+    /// let mut w = tensor![0.0f32, 0.0].require_grad();
+    /// SafeTensors::open(&path)?.load_into(&mut w)?;
+    /// assert_eq!(w.value(), &tensor![0.5, 2.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn load_into(&self, params: &mut (impl Params + ?Sized)) -> Result<(), Error> {
         self.load(false, &mut |reader| params.visit_mut("", reader)).map(drop)
     }
 
-    /// Like [`load_into`](Self::load_into), but it loads what both sides have, and lists the rest. A tensor of another
-    /// type or shape is still an error.
+    /// Like [`load_into`](Self::load_into), but it loads what both sides have, and lists the rest. A tensor whose
+    /// type or shape does not fit is still an error.
     ///
     /// ```
     /// use tensor::io::{SafeTensors, save_params};
@@ -94,13 +109,25 @@ impl Staged {
             }
             Tensor::scalar(own).into_dyn()
         };
+        Ok(Self::holding(tensor))
+    }
+
+    fn holding<T: Element>(tensor: Tensor<T>) -> Self {
         let to = |tensor: Erased, device| -> Result<Erased, Error> {
             Ok(Box::new(Tensor::to(*tensor.downcast::<Tensor<T>>().expect("it was staged so"), device)?))
         };
-        Ok(Self { tensor: Box::new(tensor), to })
+        Self { tensor: Box::new(tensor), to }
     }
 
     fn new(any: AnyTensor, dtype: DType) -> Result<Self, String> {
+        match dtype {
+            _ if dtype == any.dtype() => {}
+            DType::F16 => return Ok(Self::holding(any.cast::<f16>())),
+            DType::Bf16 => return Ok(Self::holding(any.cast::<bf16>())),
+            DType::F32 => return Ok(Self::holding(any.cast::<f32>())),
+            DType::F64 => return Ok(Self::holding(any.cast::<f64>())),
+            _ => {}
+        }
         macro_rules! each {
             ($($ty:ty),*) => { $(if dtype == <$ty>::DTYPE { Self::of::<$ty>(any) } else)* { unreachable!() } };
         }
@@ -113,6 +140,10 @@ impl Staged {
     fn to(self, device: Device) -> Result<Self, Error> {
         Ok(Self { tensor: (self.to)(self.tensor, device)?, to: self.to })
     }
+}
+
+fn is_float(dtype: DType) -> bool {
+    matches!(dtype, DType::F16 | DType::Bf16 | DType::F32 | DType::F64)
 }
 
 /// The one element of a tensor of any integer type that the format has.
@@ -167,8 +198,12 @@ impl Reader<'_> {
         let is_counter = matches!((request.shape, request.place), (Shape::Exactly([]), Place::Host))
             && dtype.is_integer()
             && request.dtype.is_integer();
+        // Only the user's own tensors convert. A setting or a log is stored as one too, and comes back exactly.
+        let converts = !matches!(request.place, Place::Host) && is_float(dtype) && is_float(request.dtype);
         let rank = if let Shape::OfRank(rank) = request.shape { rank } else { None };
-        Wanted { dtype: (!is_counter).then_some(request.dtype), rank }.check(dtype, shape).map_err(invalid)?;
+        Wanted { dtype: (!is_counter && !converts).then_some(request.dtype), rank }
+            .check(dtype, shape)
+            .map_err(invalid)?;
         if let Shape::Exactly(wanted) = request.shape
             && wanted != shape
         {
