@@ -16,6 +16,8 @@
 
 pub mod autograd;
 mod base;
+#[cfg(feature = "mpi")]
+pub mod distributed;
 mod driver;
 mod exec;
 mod glue;

@@ -60,3 +60,7 @@ mod linear_algebra_page {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/devices.md")]
 mod devices_page {}
+
+#[cfg(all(doctest, feature = "mpi"))]
+#[doc = include_str!("../../docs/distributed.md")]
+mod distributed_page {}

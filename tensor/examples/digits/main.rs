@@ -4,16 +4,20 @@
 //! cargo run --release --example digits
 //! cargo run --release --example digits -- --device cuda:0
 //! cargo run --release --example digits -- images.npy labels.npy
+//! cargo build --release --example digits --features mpi && mpirun -n 2 target/release/examples/digits
 //! ```
 
 mod data;
 mod draw;
+mod ranks;
 #[cfg(test)]
 mod tests;
 
 use std::process::ExitCode;
 
 use data::Images;
+use ranks::Ranks;
+use tensor::Error;
 use tensor::optim::Adam;
 use tensor::prelude::*;
 
@@ -57,10 +61,10 @@ impl Network {
         }
     }
 
-    /// The mean cross-entropy of a batch.
-    fn loss(&self, x: &Matrix, label: &Labels) -> Var<f32, R0> {
+    /// The cross-entropy of some images, divided by `count`.
+    fn loss(&self, x: &Matrix, label: &Labels, count: f32) -> Var<f32, R0> {
         let score = self.forward(x);
-        comprehend!(#[grad] mean(logsumexp(score[n, c] for c) - score[n, label[n]] for n))
+        comprehend!(#[grad] sum(logsumexp(score[n, c] for c) - score[n, label[n]] for n) / count)
     }
 
     fn predict(&self, x: &Matrix) -> Labels {
@@ -68,7 +72,8 @@ impl Network {
     }
 }
 
-fn train(images: &Images, rng: &mut Rng) -> Network {
+/// Every process draws the same random numbers, so all start from one network and cut up the same batches.
+fn train(images: &Images, rng: &mut Rng, ranks: &Ranks) -> Result<Network, Error> {
     let [count, inputs] = images.pixels.shape();
     let mut network =
         Network { hidden: Layer::new(inputs, HIDDEN, rng), output: Layer::new(HIDDEN, images.classes, rng) };
@@ -77,38 +82,43 @@ fn train(images: &Images, rng: &mut Rng) -> Network {
         adam.set_learning_rate(LEARNING_RATE * (1.0 - (epoch - 1) as f32 / EPOCHS as f32));
         let mut total = 0.0;
         for batch in rng.permutation(count).into_vec().chunks(BATCH) {
-            let Images { pixels, labels, .. } = images.take(batch);
-            let noisy = pixels + rng.normal([batch.len(), inputs], 0.0, NOISE);
-            let loss = network.loss(&noisy, &labels);
-            adam.step(&mut network, &loss.backward());
-            total += loss.item() * batch.len() as f32;
+            let share = ranks.share(batch.len());
+            let Images { pixels, labels, .. } = images.take(&batch[share.clone()]);
+            let noisy = pixels + rng.normal([batch.len(), inputs], 0.0, NOISE).slice_axis(0, share);
+            let loss = network.loss(&noisy, &labels, batch.len() as f32 / ranks.count as f32);
+            let (loss, gradients) = ranks.mean(loss, &network)?;
+            adam.step(&mut network, &gradients);
+            total += loss * batch.len() as f32;
         }
-        if epoch == 1 || epoch % 5 == 0 {
+        if ranks.own == 0 && (epoch == 1 || epoch % 5 == 0) {
             println!("epoch {epoch:2}/{EPOCHS}  loss {:.4}", total / count as f32);
         }
     }
-    network
+    Ok(network)
 }
 
 /// Trains on four images in five, and gives the accuracy on the fifth.
-fn experiment(images: &Images) -> f64 {
+fn experiment(images: &Images, ranks: &Ranks) -> Result<f64, Error> {
     let (held_out, rest): (Vec<_>, Vec<_>) = (0..images.labels.len() as i64).partition(|index| index % 5 == 0);
-    println!("training on {} images of {} classes, testing on {}", rest.len(), images.classes, held_out.len());
-    let mut rng = Rng::seed(0).on(images.pixels.device()).expect("the images are there already");
-    let network = train(&images.take(&rest), &mut rng);
+    if ranks.own == 0 {
+        println!("training on {} images of {} classes, testing on {}", rest.len(), images.classes, held_out.len());
+    }
+    let mut rng = Rng::seed(0).on(images.pixels.device())?;
+    let network = train(&images.take(&rest), &mut rng, ranks)?;
 
     let test = images.take(&held_out);
     let predicted = network.predict(&test.pixels);
-    draw::gallery(&test, &predicted);
-    comprehend!(mean((predicted[n] == test.labels[n]) as f64 for n))
+    let accuracy = comprehend!(mean((predicted[n] == test.labels[n]) as f64 for n));
+    if ranks.own == 0 {
+        draw::gallery(&test, &predicted);
+        println!("test accuracy: {:.1}%", 100.0 * accuracy);
+    }
+    Ok(accuracy)
 }
 
 fn main() -> ExitCode {
-    match data::load(std::env::args_os().skip(1)) {
-        Ok(images) => {
-            println!("test accuracy: {:.1}%", 100.0 * experiment(&images));
-            ExitCode::SUCCESS
-        }
+    match data::load(std::env::args_os().skip(1)).and_then(|images| Ok(experiment(&images, &Ranks::start()?)?)) {
+        Ok(_) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
             ExitCode::FAILURE

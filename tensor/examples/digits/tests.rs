@@ -6,7 +6,11 @@ use tensor::io::write_npy;
 use tensor::prelude::*;
 
 use crate::data::{Images, load};
-use crate::experiment;
+use crate::ranks::Ranks;
+
+fn experiment(images: &Images) -> f64 {
+    crate::experiment(images, &Ranks::ALONE).unwrap()
+}
 
 fn load_saved<T: Element, R: Rank, L: Element, S: Rank>(
     images: &TensorRef<T, R>,

@@ -102,6 +102,12 @@ pub(crate) trait Driver: Send + Sync {
         None
     }
 
+    /// The card, for NCCL to queue its work on.
+    #[cfg(all(feature = "cuda", feature = "mpi"))]
+    fn as_cuda(&self) -> Option<&cuda::Cuda> {
+        None
+    }
+
     /// Builds the kernel `run`, and says whether that took a compilation.
     fn build(&self, source: &str) -> Result<(Handle, bool), Error>;
 

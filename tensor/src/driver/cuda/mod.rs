@@ -5,6 +5,8 @@
 mod blas;
 mod cache;
 pub mod compiler;
+#[cfg(feature = "mpi")]
+pub(crate) mod nccl;
 mod staging;
 
 use std::ffi::c_void;
@@ -19,7 +21,7 @@ use self::staging::Staging;
 use super::{Dialect, Driver, Gemm, Handle, THREADS};
 use crate::base::{Device, Error};
 
-pub(super) struct Cuda {
+pub(crate) struct Cuda {
     name: Device,
     context: sys::CUcontext,
     stream: sys::CUstream,
@@ -153,6 +155,11 @@ impl Driver for Cuda {
 
     fn cuda_context(&self) -> Option<Handle> {
         Some(self.context.expose_provenance() as Handle)
+    }
+
+    #[cfg(feature = "mpi")]
+    fn as_cuda(&self) -> Option<&Cuda> {
+        Some(self)
     }
 
     fn build(&self, source: &str) -> Result<(Handle, bool), Error> {
