@@ -9,6 +9,7 @@ import os
 import sys
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from time import perf_counter
 from typing import Callable
@@ -20,8 +21,10 @@ except ImportError:
 try:
     import torch
     import torch.nn.functional as F
+    import torch_attention
     import torch_gpt2
     import torch_layers
+    import torch_steps
 except ImportError:
     torch = None
 
@@ -207,6 +210,24 @@ def layers() -> dict[str, list[Peer]]:
     return peers
 
 
+def attention() -> dict[str, list[Peer]]:
+    """The peers of each kind of attention, forward and with the backward pass."""
+    peers = {}
+    for key, spellings in torch_attention.SPELLINGS.items():
+        for suffix, prepare in [("", torch_attention.forward), ("_both", torch_attention.both_passes)]:
+            named = [(f"PyTorch, {name}", partial(prepare, make)) for name, make in spellings.items()]
+            peers[f"attention_{key}{suffix}"] = [Peer(name, "PyTorch", lambda run: run(), prepare=own) for name, own in named]
+    return peers
+
+
+def steps() -> dict[str, list[Peer]]:
+    """The peers of each training step."""
+    return {
+        f"step_{key}": [Peer(name, "PyTorch", lambda step: step(), prepare=prepare) for name, prepare in forms.items()]
+        for key, forms in torch_steps.STEPS.items()
+    }
+
+
 def both(function):
     return [numpy(function), eager(function)]
 
@@ -256,7 +277,7 @@ WORKLOADS = {
         peer(torch_gpt2.Gpt2.read, prepare=torch_gpt2.before_prompt) for peer in (eager, compiled)
     ],
     "gpt2_decode": torch and [eager(torch_gpt2.decode, prepare=torch_gpt2.before_decode)],
-    **(layers() if torch else {}),
+    **(layers() | attention() | steps() if torch else {}),
 }
 
 
@@ -333,6 +354,13 @@ class Worker:
         for _ in range(count):
             call()
         return perf_counter() - start
+
+    def peak(self, position: int) -> int:
+        """Replies with the most bytes that a call holds at once from PyTorch's allocator."""
+        with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
+            self.calls[position]()
+        events = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]
+        return max(accumulate(event.nbytes() for event in sorted(events, key=lambda own: own.start_ns())), default=0)
 
 
 def main():

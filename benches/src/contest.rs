@@ -5,7 +5,6 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 
 use crate::input::{Generator, Input, Random};
-use crate::memory;
 use crate::options::Options;
 use crate::python::{Argument, Python};
 use crate::report::{Measurement, Timing};
@@ -147,12 +146,8 @@ impl<'a> Contest<'a> {
         let medians = timing::medians(&mut sides, &first_calls, self.options.longer)?;
         let mut timings = Vec::new();
         for (Side { name, role, mut calls }, seconds) in sides.into_iter().zip(medians) {
-            let measure = || {
-                memory::start();
-                let outcome = calls.time(0, 1);
-                outcome.and(Ok(memory::stop()))
-            };
-            let peak = (role == Role::Ours).then(measure).transpose()?;
+            let is_wanted = role == Role::Ours || workload.suite.compares_memory();
+            let peak = is_wanted.then(|| calls.peak()).transpose()?;
             timings.push(Timing { name, role, seconds, peak });
         }
         Ok(Measurement {

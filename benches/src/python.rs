@@ -143,6 +143,10 @@ impl Calls for Remote<'_> {
     fn time(&mut self, untimed: u32, count: u32) -> Result<f64> {
         self.python.request("time", json!([self.position, untimed, count]))
     }
+
+    fn peak(&mut self) -> Result<usize> {
+        self.python.request("peak", json!([self.position]))
+    }
 }
 
 /// Reads a file and removes it, so that the system does not write it to disk during the timings.

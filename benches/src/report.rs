@@ -14,7 +14,7 @@ pub struct Timing {
     pub name: String,
     pub role: Role,
     pub seconds: f64,
-    /// The most bytes that a call of ours holds.
+    /// The most bytes that a call holds, if that was measured.
     pub peak: Option<usize>,
 }
 
@@ -55,8 +55,19 @@ impl fmt::Display for Measurement {
 }
 
 /// The table's headings. A column with nothing in it is left out.
-const HEADINGS: [&str; 10] =
-    ["Workload", "Threads", "Ours", "Fastest peer", "Peer's time", "Ratio", "Over forward", "Speed-up", "Peak", "Also"];
+const HEADINGS: [&str; 11] = [
+    "Workload",
+    "Threads",
+    "Ours",
+    "Fastest peer",
+    "Peer's time",
+    "Ratio",
+    "Over forward",
+    "Speed-up",
+    "Peak",
+    "Peer's peak",
+    "Also",
+];
 
 pub fn table(measurements: &[Measurement], options: &Options) -> String {
     let rows: Vec<_> = measurements
@@ -101,9 +112,10 @@ fn row(measured: &Measurement, ours: &Timing, measurements: &[Measurement], all:
         "" => measured.workload.clone(),
         spelling => format!("{} by `{spelling}`", measured.workload),
     };
+    let peer_peak = peers.first().and_then(|peer| peer.peak).map(size).unwrap_or_default();
     let also = list(peers.into_iter().skip(1).filter(|_| all).chain(forward));
     let (threads, peak) = (measured.threads.to_string(), ours.peak.map(size).unwrap_or_default());
-    [name, threads, duration(ours.seconds), peer, peer_time, ratio, cost, speed_up, peak, also]
+    [name, threads, duration(ours.seconds), peer, peer_time, ratio, cost, speed_up, peak, peer_peak, also]
 }
 
 /// A line for each suite and thread count: the geometric mean and the floor of the rows that ran.

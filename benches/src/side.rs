@@ -30,6 +30,13 @@ pub trait Calls {
 
     /// The seconds that `count` calls take in all, straight after some `untimed` ones.
     fn time(&mut self, untimed: u32, count: u32) -> Result<f64>;
+
+    /// The most bytes that a call holds at once.
+    fn peak(&mut self) -> Result<usize> {
+        crate::memory::start();
+        let outcome = self.time(0, 1);
+        outcome.and(Ok(crate::memory::stop()))
+    }
 }
 
 /// Each call makes a new result. Freeing it is timed too, as it is in Python.

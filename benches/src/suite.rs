@@ -14,10 +14,22 @@ pub enum Suite {
     Layers,
     /// Beside a plain loop, or for a training step, PyTorch.
     Recurrences,
+    /// Beside PyTorch's fused attention, or its best spelling.
+    Attention,
+    /// Beside PyTorch.
+    TrainingSteps,
 }
 
 impl Suite {
-    pub const ALL: [Self; 5] = [Self::Core, Self::Loops, Self::SmallCalls, Self::Layers, Self::Recurrences];
+    pub const ALL: [Self; 7] = [
+        Self::Core,
+        Self::Loops,
+        Self::SmallCalls,
+        Self::Layers,
+        Self::Recurrences,
+        Self::Attention,
+        Self::TrainingSteps,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -26,6 +38,8 @@ impl Suite {
             Self::SmallCalls => "Small calls",
             Self::Layers => "Layers",
             Self::Recurrences => "Recurrences",
+            Self::Attention => "Attention",
+            Self::TrainingSteps => "Training steps",
         }
     }
 
@@ -37,7 +51,14 @@ impl Suite {
             Self::SmallCalls => Some([1.0, 0.7]),
             Self::Layers => Some([1.2, 0.6]),
             Self::Recurrences => Some([2.0, 0.8]),
+            Self::Attention => Some([1.0, 0.8]),
+            Self::TrainingSteps => Some([1.3, 0.9]),
         }
+    }
+
+    /// Whether it has a target for memory, so that the peers' is measured too.
+    pub fn compares_memory(self) -> bool {
+        matches!(self, Self::Attention | Self::TrainingSteps)
     }
 
     /// The seconds that are added to a peer's time.

@@ -95,6 +95,10 @@ pub fn block(
     if attributes.grad.is_some() {
         return emit::grad::comprehension::comprehension(library, attributes, model, outcome, form);
     }
-    let stages = if attributes.portability == Portability::Portable { lower::lower(&mut model) } else { Vec::new() };
+    let is_portable = attributes.portability == Portability::Portable;
+    if is_portable && let Some(code) = emit::stepped::stepped(library, attributes, &model, outcome, form)? {
+        return Ok(code);
+    }
+    let stages = if is_portable { lower::lower(&mut model) } else { Vec::new() };
     Ok(emit::comprehension::comprehension(library, attributes, &model, &stages, outcome, form))
 }

@@ -8,6 +8,7 @@ mod fuzz;
 mod grad;
 mod lower;
 mod normalise;
+mod steps;
 mod syntax;
 
 use proc_macro::TokenStream;

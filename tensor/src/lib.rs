@@ -96,7 +96,7 @@ pub mod __private {
     pub use crate::math::{Isa, elementary, methods, monoid};
     pub use crate::ops::over as reduction;
     pub use crate::plan::tally::{Tally, tally};
-    pub use crate::plan::target::{Level, Strategy, eagerly, unchecked};
+    pub use crate::plan::target::{Level, Strategy, eagerly, finely, unchecked};
     pub use crate::tensor::{close, literal, rows};
     pub use num_complex::Complex;
 

@@ -3,6 +3,7 @@
 //! A workload draws its inputs, enters its peers, and ends with our side, which is written as a user would write it.
 //! Its NumPy and PyTorch forms are in `peers.py`, under the key that it gives to [`Contest::python`].
 
+mod attention;
 mod convolutions;
 mod elementwise;
 mod folds;
@@ -14,6 +15,7 @@ mod products;
 mod recurrent;
 mod reductions;
 mod stencils;
+mod steps;
 mod training;
 
 use anyhow::{Result, ensure};
@@ -53,6 +55,8 @@ pub fn matching(filters: &[String]) -> Result<Vec<Workload>> {
         loops::workloads(),
         layers::workloads(),
         recurrent::workloads(),
+        attention::workloads(),
+        steps::workloads(),
     ];
     let mut workloads: Vec<_> = families.into_iter().flatten().collect();
     for filter in filters {

@@ -33,6 +33,16 @@ impl Expr {
             })
     }
 
+    /// Whether it is arithmetic on indices of which a condition has none. It is then evaluated wherever any value of
+    /// those passes that.
+    pub fn is_apart_from(&self, condition: &Self) -> bool {
+        let is_data = |part: &Self| matches!(part.op, Op::Access(_) | Op::Reduce(_) | Op::Call(_) | Op::While(_));
+        !self.any(is_data)
+            && !self.indices().is_empty()
+            && self.indices().is_disjoint(&condition.indices())
+            && !condition.indices().is_empty()
+    }
+
     /// Whether it might divide by zero.
     pub fn divides(&self) -> bool {
         let divides = match &self.op {

@@ -1,7 +1,7 @@
 //! Short ways to write and rewrite trees.
 
 use proc_macro2::Span;
-use syn::BinOp;
+use syn::{BinOp, Lit};
 
 use super::methods::Method;
 use super::tree::{Expr, Local, Op, Pattern, Reducer, Reduction};
@@ -56,7 +56,7 @@ pub fn index(index: usize, span: Span) -> Expr {
 /// A reduction over fixed ranges.
 pub fn reduce(reducer: Reducer, indices: Vec<usize>, body: Expr, filter: Expr, text: &str) -> Expr {
     let (span, text) = (body.span, text.to_owned());
-    let reduction = Reduction { reducer, indices, varying: Vec::new(), varied: false, text };
+    let reduction = Reduction { reducer, indices, varying: Vec::new(), varied: false, shortcut: None, text };
     Expr::new(Op::Reduce(reduction), [body, filter], span)
 }
 
@@ -139,6 +139,42 @@ impl Expr {
     pub fn with_index(mut self, index: usize, value: &Self) -> Self {
         self.substitute(index, value);
         self
+    }
+
+    /// Replaces some indices all at once.
+    pub fn renamed(mut self, names: &[(usize, Self)]) -> Self {
+        self.rewrite(&mut |part| {
+            if let Some((_, value)) = names.iter().find(|own| matches!(part.op, Op::Index(index) if index == own.0)) {
+                *part = value.clone();
+            }
+        });
+        self
+    }
+
+    /// Without the brackets around it.
+    pub fn peeled(&self) -> &Self {
+        if let (Op::Block(true), [only]) = (&self.op, &self.args[..]) { only.peeled() } else { self }
+    }
+
+    /// The arguments, if it is a call of this method.
+    pub fn call_of(&self, name: &str) -> Option<&[Self]> {
+        matches!(self.peeled().op, Op::Method(method) if method.name == name).then(|| &self.peeled().args[..])
+    }
+
+    /// The value of a number that is written out.
+    pub fn number(&self) -> Option<f64> {
+        match &self.op {
+            Op::Literal(Lit::Float(number)) | Op::Generic(Lit::Float(number), _) => number.base10_parse().ok(),
+            Op::Literal(Lit::Int(number)) | Op::Generic(Lit::Int(number), _) => number.base10_parse().ok(),
+            Op::Negate => self.args[0].number().map(|value| -value),
+            Op::Call(path) if path.is_ident("__grad_like") => self.args[0].number(),
+            _ => None,
+        }
+    }
+
+    /// Whether the text shows that it is zero.
+    pub fn is_zero(&self) -> bool {
+        matches!(self.peeled().op, Op::Zero) || self.peeled().number() == Some(0.0)
     }
 
     /// The operand of an access.

@@ -37,7 +37,7 @@ fn literal(expr: &syn::Expr) -> Option<i64> {
 }
 
 /// The affine functions that a bound is the `extreme` of, each of which is a looser bound.
-fn candidates<'a>(bound: &'a Expr, extreme: &str) -> Vec<&'a Expr> {
+pub fn candidates<'a>(bound: &'a Expr, extreme: &str) -> Vec<&'a Expr> {
     match &bound.op {
         _ if Affine::of(bound).is_some() => vec![bound],
         Op::Method(own) if own.name == extreme => bound.args.iter().flat_map(|arg| candidates(arg, extreme)).collect(),

@@ -162,6 +162,13 @@ impl Facts {
         Linear::between(high, low).is_some_and(|own| self.shows(&own, gap))
     }
 
+    /// Whether they show that a condition holds, which is one comparison of integers.
+    pub fn shows_comparison(&self, condition: &Expr) -> bool {
+        let mut goals = Self::default();
+        goals.assume(condition, true);
+        !goals.0.is_empty() && goals.0.iter().all(|goal| self.shows(goal, 0))
+    }
+
     /// Whether they show that a value is at least `least`.
     pub fn shows(&self, value: &Linear, least: i64) -> bool {
         value.scaled(1, -least).is_some_and(|goal| self.proves(&goal, DEPTH))

@@ -6,6 +6,7 @@ pub mod budget;
 pub mod build;
 mod calls;
 pub mod comprehension;
+pub mod condition;
 mod control;
 mod host;
 pub mod host_fuse;

@@ -11,7 +11,7 @@ use crate::syntax::comprehension::{Assignment, peel};
 use crate::syntax::hygiene::{same_name, same_place};
 use crate::syntax::tokens::{RUN, text};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Model {
     pub operands: Vec<Operand>,
     pub indices: Vec<Index>,
@@ -26,6 +26,7 @@ pub struct Model {
     pub locals: usize,
 }
 
+#[derive(Clone)]
 pub struct Operand {
     pub name: String,
     pub span: Span,
@@ -43,8 +44,25 @@ pub struct Operand {
     pub runs: Vec<usize>,
     /// Whether its tensor has one axis for `...`, as only those that a gradient makes for itself do.
     pub is_flat: bool,
+    pub policy: Policy,
 }
 
+/// What is known of an operand of a kernel that has been cut from steps.
+#[derive(Clone, Default)]
+pub struct Policy {
+    /// Whether it can be far larger than what it is made from, and whether a backward pass makes it for that reason.
+    pub is_wide: bool,
+    pub is_recomputed: bool,
+    /// If it is a sum whose terms are proportional to the exponential of the negative of a maximum: that, and the axis
+    /// that this has for each of that one's.
+    pub relative_to: Option<(usize, Vec<usize>)>,
+    /// If it is a result that the caller may do without, whether it is wanted.
+    pub wanted: Option<TokenStream>,
+    /// The `Option` of a tensor that has its elements already.
+    pub saved: Option<TokenStream>,
+}
+
+#[derive(Clone)]
 pub enum Origin {
     Borrowed(TokenStream),
     /// Declared by `let`; without subscripts if the flag is set.
@@ -55,6 +73,7 @@ pub enum Origin {
     Lifted,
 }
 
+#[derive(Clone)]
 pub struct Index {
     pub name: Ident,
     pub range: Range,
@@ -62,6 +81,7 @@ pub struct Index {
     pub value: Option<Expr>,
 }
 
+#[derive(Clone)]
 pub enum Range {
     Inferred,
     /// The same, from this start.
@@ -116,6 +136,7 @@ pub struct Filter {
 }
 
 /// Statements that run once for each combination of some ordered indices.
+#[derive(Clone)]
 pub struct Recurrence {
     /// Outermost first.
     pub ordered: Vec<Ordered>,
@@ -137,6 +158,7 @@ impl Ordered {
 }
 
 /// What has to hold of the ranges, unless one of the read's indices has an empty one.
+#[derive(Clone)]
 pub enum Condition {
     /// The read is this many steps back, which is at least one.
     Earlier { read: Expr, distance: Affine },
@@ -157,6 +179,15 @@ impl Outcome {
         match self {
             Self::Tensor(own) | Self::Scalar(own) => (*own == operand).then_some(self),
             Self::Tuple(all) => all.iter().find_map(|own| own.member(operand)),
+        }
+    }
+
+    /// The same, in a model whose operands have other numbers.
+    pub fn renumbered(&self, number: &dyn Fn(usize) -> usize) -> Self {
+        match self {
+            Self::Tensor(operand) => Self::Tensor(number(*operand)),
+            Self::Scalar(operand) => Self::Scalar(number(*operand)),
+            Self::Tuple(all) => Self::Tuple(all.iter().map(|own| own.renumbered(number)).collect()),
         }
     }
 
@@ -200,9 +231,21 @@ impl Model {
     }
 
     pub fn add(&mut self, name: String, span: Span, origin: Origin, axes: Vec<usize>) -> usize {
-        let (stored, written, is_result, ranks, is_flat) = Default::default();
+        let (stored, written, is_result, ranks, is_flat, policy) = Default::default();
         let runs = (0..axes.len()).filter(|&axis| self.is_run(axes[axis])).collect();
-        self.operands.push(Operand { name, span, origin, axes, stored, written, is_result, ranks, runs, is_flat });
+        self.operands.push(Operand {
+            name,
+            span,
+            origin,
+            axes,
+            stored,
+            written,
+            is_result,
+            ranks,
+            runs,
+            is_flat,
+            policy,
+        });
         self.operands.len() - 1
     }
 

@@ -311,7 +311,8 @@ impl Resolver {
         }
         self.scoped(|this| {
             this.exits = (0, false);
-            let mut reduction = Reduction { reducer, indices: Vec::new(), varying: Vec::new(), varied: false, text };
+            let mut reduction =
+                Reduction { reducer, indices: Vec::new(), varying: Vec::new(), varied: false, shortcut: None, text };
             let (first, mut bounds) =
                 (this.model.statements.last().map_or(0, |statement| statement.indices.end), Vec::new());
             let mut inside = Expr::truth(span);

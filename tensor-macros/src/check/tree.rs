@@ -174,7 +174,17 @@ pub struct Reduction {
     pub varying: Vec<usize>,
     /// Whether any range varied as it was written.
     pub varied: bool,
+    pub shortcut: Option<Shortcut>,
     pub text: String,
+}
+
+/// Why a sum of products may be taken without its filter.
+#[derive(Clone, Copy)]
+pub enum Shortcut {
+    /// This factor is zero wherever that is false.
+    ZeroFactor(usize),
+    /// The filter has none of its indices, and no result is read where it is false.
+    Unused,
 }
 
 impl Reducer {
@@ -214,6 +224,13 @@ impl Reducer {
             }
             _ => return None,
         })
+    }
+
+    /// Whether the two are one of the library's, and give the same results.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let is_sum = |own: &Self| matches!(own, Self::Sum | Self::Total);
+        (is_sum(self) && is_sum(other))
+            || (!matches!(self, Self::Ufunc(_)) && std::mem::discriminant(self) == std::mem::discriminant(other))
     }
 
     pub fn gives_position(&self) -> bool {

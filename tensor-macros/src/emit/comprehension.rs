@@ -96,17 +96,15 @@ impl Emitter<'_> {
         quote!(#(#captures)* #(#outside)*)
     }
 
-    /// Borrows an operand if it is the caller's, and finds its types. `merges` asks for `...` to be one axis.
-    fn operand(&self, n: usize, form: Form, merges: bool) -> TokenStream {
-        let (operand, view, types) = (&self.model.operands[n], numbered("o", n), numbered("t", n));
+    /// Borrows an operand of the caller's, as a view.
+    pub(super) fn borrow(&self, n: usize, form: Form) -> TokenStream {
+        let (operand, count) = (&self.model.operands[n], self.model.subscripts(n));
         let (span, rt) = (generated(operand.span), self.runtime(operand.span));
-        let view = syn::Ident::new(&view.to_string(), span);
-        let Origin::Borrowed(place) = &operand.origin else {
-            let new = self.new_types(operand.stored.as_ref());
-            return if self.host { TokenStream::new() } else { quote!(let #types = #new;) };
+        let (Origin::Borrowed(place), view) = (&operand.origin, syn::Ident::new(&numbered("o", n).to_string(), span))
+        else {
+            unreachable!("the operand is the caller's")
         };
-        let (writes, count) = (operand.written && form != Form::Explain, self.model.subscripts(n));
-        let (mutable, mut code) = match writes {
+        let (mutable, mut code) = match operand.written && form != Form::Explain {
             true => (quote!(mut), quote_spanned!(span=> let mut #view = (#place).as_tensor_to_write();)),
             false => {
                 (quote!(), quote_spanned!(span=> let #view = &#place; let #view = #rt::capture::Source::source(#view);))
@@ -115,6 +113,20 @@ impl Emitter<'_> {
         if self.model.may_be_rows(n) {
             code.extend(quote_spanned!(span=> let #mutable #view = #rt::rows::Subscripted::<_, #count>(&#mutable #view).rows();));
         }
+        code
+    }
+
+    /// Borrows an operand if it is the caller's, and finds its types. `merges` asks for `...` to be one axis.
+    fn operand(&self, n: usize, form: Form, merges: bool) -> TokenStream {
+        let (operand, view, types) = (&self.model.operands[n], numbered("o", n), numbered("t", n));
+        let (span, rt) = (generated(operand.span), self.runtime(operand.span));
+        let view = syn::Ident::new(&view.to_string(), span);
+        if !operand.is_borrowed() {
+            let new = self.new_types(operand.stored.as_ref());
+            return if self.host { TokenStream::new() } else { quote!(let #types = #new;) };
+        }
+        let (writes, count) = (operand.written && form != Form::Explain, self.model.subscripts(n));
+        let (mutable, mut code) = (writes.then(|| quote!(mut)), self.borrow(n, form));
         for &(rank, at) in operand.ranks.iter().filter(|_| operand.runs.is_empty()) {
             let (rt, view) = (self.runtime(at), syn::Ident::new(&view.to_string(), generated(at)));
             code.extend(quote_spanned!(generated(at)=> #rt::capture::subscripted::<#rank, _, _>(&#view);));
@@ -233,7 +245,12 @@ impl Emitter<'_> {
                     let axis = self.model.operands[operand].runs[0];
                     shape = quote!(#run.spread(&#shape, #axis));
                 }
-                quote!(#own.tensor(#rank, &#shape, #types))
+                let take = if self.model.operands[operand].policy.wanted.is_some() {
+                    quote!(optional)
+                } else {
+                    quote!(tensor)
+                };
+                quote!(#own.#take(#rank, &#shape, #types))
             }
             Outcome::Scalar(operand) => {
                 let (own, types) = (numbered("result", operand), numbered("t", operand));
@@ -244,6 +261,19 @@ impl Emitter<'_> {
                 quote!((#(#members,)*))
             }
         }
+    }
+
+    /// The arguments that say which results are wanted and which temporaries are saved, unless that never varies.
+    fn pruning(&self, results: &[usize]) -> Option<TokenStream> {
+        let (rt, policy) = (self.rt(), |operand: usize| &self.model.operands[operand].policy);
+        self.model.operands.iter().find(|own| own.policy.wanted.is_some() || own.policy.saved.is_some())?;
+        let wanted = results.iter().map(|&own| policy(own).wanted.clone().unwrap_or(quote!(true)));
+        let saved = self
+            .order()
+            .into_iter()
+            .enumerate()
+            .filter_map(|(n, own)| policy(own).saved.as_ref().map(|saved| quote!((#n, #rt::stage::saved(#saved)))));
+        Some(quote!(&[#(#wanted),*], &[#(#saved),*]))
     }
 
     fn portable(
@@ -293,10 +323,12 @@ impl Emitter<'_> {
                 Some(code) => quote!(::core::option::Option::Some(&#code)),
                 None => quote!(::core::option::Option::None),
             });
-        let results = self.order().into_iter().filter(|&operand| outcome.member(operand).is_some());
-        let results = Vec::from_iter(results.map(|operand| numbered("result", operand)));
+        let results = Vec::from_iter(self.order().into_iter().filter(|&operand| outcome.member(operand).is_some()));
+        let (pruning, results) =
+            (self.pruning(&results), Vec::from_iter(results.iter().map(|&own| numbered("result", own))));
         let (indices, count, outcome) = (self.model.indices.len(), results.len(), self.outcome(outcome));
         let (entry, run) = match self.model.spread_operands().next() {
+            _ if pruning.is_some() => (quote!(run_pruned), private("run").into_token_stream()),
             Some(_) => (quote!(run_spread), private("run").into_token_stream()),
             None => (quote!(run), quote!(())),
         };
@@ -305,7 +337,7 @@ impl Emitter<'_> {
             quote! {
                 let mut #outcomes = [#rt::Outcome::EMPTY; #count];
                 unsafe {
-                    match #rt::Call::#entry(&#call, &mut #spans, &mut #outcomes) {
+                    match #rt::Call::#entry(&#call, &mut #spans, &mut #outcomes, #pruning) {
                         ::core::result::Result::Ok(#run) => {
                             let [#(#results),*] = #outcomes;
                             ::core::result::Result::Ok(#outcome)

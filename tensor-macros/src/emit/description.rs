@@ -9,11 +9,14 @@ use super::direct::{self, Direct, Fused, Lanewise, Part, Unrolled};
 use super::expr::Emitter;
 use super::slots::Slots;
 use crate::check::affine::Affine;
-use crate::check::model::{Condition, Operand, Ordered, Outcome, Range, intern};
+use crate::check::model::{Condition, Operand, Ordered, Outcome, Policy, Range, intern};
 use crate::check::ranges::accesses;
-use crate::check::tree::Expr;
+use crate::check::tree::{Expr, Shortcut};
+use crate::lower::bounds::Bound;
 use crate::lower::limits::{Check, Limits};
+use crate::lower::mask::Mask;
 use crate::lower::quotient::Quotient;
+use crate::lower::running::Upkeep;
 use crate::lower::stage::{Element, Load, Position, Stage, Work};
 
 /// Writes a description, and collects what the call site has to supply with it.
@@ -131,13 +134,49 @@ impl<'a> Describer<'a> {
         };
         let (store, cost) = (self.access(&stage.store, false), stage.cost());
         let direct = self.direct(self.forms[n].as_ref());
+        let mask = stage.mask.as_ref().map_or(quote!(None), |own| self.mask(n, own));
         quote! {
             #types::Stage {
                 text: #text, kept: &[#(#kept),*], reduced: &[#(#reduced),*], loads: &[#(#types::Load::#loads),*],
                 store: #store, kind: #types::StageKind::#kind, updates: #updates, cost: #cost,
-                #direct
+                mask: ::core::option::Option::#mask, #direct
             }
         }
+    }
+
+    /// That of the `n`th stage.
+    fn mask(&mut self, n: usize, Mask { limits, is_exact, skips, shortcut, unfiltered, .. }: &Mask) -> TokenStream {
+        let (types, unfiltered) = (self.types.clone(), unfiltered.unwrap_or(n));
+        let limits = limits.iter().map(|Bound { index, sign, terms, offsets, slack }| {
+            let terms = terms
+                .iter()
+                .chain([(index, sign)])
+                .filter(|own| *own.1 != 0)
+                .map(|(own, scale)| quote!((#own, #scale)));
+            let offsets = offsets.each_ref().map(|own| self.value(own));
+            quote!(#types::Inequality { terms: &[#(#terms),*], offsets: [#(#offsets),*], slack: #slack })
+        });
+        let shortcut = match shortcut {
+            Some(Shortcut::ZeroFactor(own)) => quote!(ZeroFactor(#own)),
+            Some(Shortcut::Unused) => quote!(Unused),
+            None => quote!(None),
+        };
+        quote!(Some(&#types::Mask { limits: &[#(#limits),*], is_exact: #is_exact, skips: #skips, unfiltered: #unfiltered,
+            shortcut: #types::Shortcut::#shortcut }))
+    }
+
+    fn maxima(&self, stages: &[Stage]) -> Vec<TokenStream> {
+        let all = |role: Upkeep| (0..stages.len()).filter(move |&n| stages[n].upkeep == Some(role));
+        let each = |top: usize| {
+            let (copy, compare) = (all(Upkeep::Copies(top)).next()?, all(Upkeep::Compares(top)).next()?);
+            let totals = all(Upkeep::Scales(top)).map(|n| (self.emitter.position(stages[n].store.operand), n));
+            let (types, operand, totals) =
+                (&self.types, self.emitter.position(top), totals.map(|(own, n)| quote!((#own, #n))));
+            Some(
+                quote!(#types::RunningMaximum { operand: #operand, stages: [#copy, #compare], totals: &[#(#totals),*] }),
+            )
+        };
+        (0..self.emitter.model.operands.len()).filter_map(each).collect()
     }
 
     fn parts(&self, parts: &[Part]) -> TokenStream {
@@ -192,11 +231,11 @@ impl<'a> Describer<'a> {
             None if model.is_lifted(n) => quote!(Lifted),
             None => quote!(Temporary),
         };
-        let Operand { name, axes, runs, is_flat, .. } = &model.operands[n];
+        let Operand { name, axes, runs, is_flat, policy: Policy { is_recomputed, .. }, .. } = &model.operands[n];
         let is_diagonal = (1..axes.len()).any(|axis| axes[..axis].contains(&axes[axis]));
         let (zeroed, outermost) = (is_diagonal || model.loads_ahead(n), self.emitter.outermost(n));
         quote!(#types::Operand { name: #name, role: #types::Role::#role, axes: &[#(#axes),*], runs: &[#(#runs),*],
-            is_flat: #is_flat, zeroed: #zeroed, outermost: #outermost, quotient: ::core::option::Option::#quotient })
+            is_flat: #is_flat, is_recomputed: #is_recomputed, zeroed: #zeroed, outermost: #outermost, quotient: ::core::option::Option::#quotient })
     }
 
     fn index(&mut self, n: usize, offers: &[(usize, usize)]) -> TokenStream {
@@ -314,7 +353,7 @@ impl<'a> Describer<'a> {
                 intern(&mut ranks, &own, |a, b| (a.0, a.1) == (b.0, b.1));
             }
         }
-        for unit in stages.chunk_by(|a, b| a.unit == b.unit) {
+        for unit in stages[..stages.partition_point(|own| !own.is_spare)].chunk_by(|a, b| a.unit == b.unit) {
             let (first, last, statement) = (self.forms.len(), self.forms.len() + unit.len(), unit[0].statement);
             self.forms.extend(direct::forms(self.emitter, stages, first..last, &limits[statement], &mut self.slots));
             let recurrence = model.statements[statement].recurrence.filter(|_| !unit[0].ordered.is_empty());
@@ -322,6 +361,8 @@ impl<'a> Describer<'a> {
                 (&model.statements[statement].indices, recurrence.map_or(quote!(None), |own| quote!(Some(#own))));
             units.push(quote!(#types::Unit { indices: #start..#end, stages: #first..#last, recurrence: ::core::option::Option::#recurrence }));
         }
+        self.forms.resize_with(stages.len(), || None);
+        let maxima = self.maxima(stages);
         let recurrences = Vec::from_iter((0..model.recurrences.len()).map(|n| self.recurrence(n, stages, &limits)));
         let (ranks, conditions) =
             (ranks.iter().map(|(rank, operand, text)| quote!((#rank, #operand, #text))), self.conditions(&all));
@@ -333,7 +374,7 @@ impl<'a> Describer<'a> {
         quote! {
             const { &#types::Program { operands: &[#(#operands),*], ranks: &[#(#ranks),*], indices: &[#(#indices),*],
                 statements: &[#(#statements),*], conditions: &[#(#conditions),*], units: &[#(#units),*],
-                recurrences: &[#(#recurrences),*], stages: &[#(#stages),*] } }
+                recurrences: &[#(#recurrences),*], stages: &[#(#stages),*], maxima: &[#(#maxima),*] } }
         }
     }
 }

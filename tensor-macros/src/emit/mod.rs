@@ -18,4 +18,5 @@ mod shaped;
 pub mod signature;
 pub mod slice;
 mod slots;
+pub mod stepped;
 pub mod ufunc;

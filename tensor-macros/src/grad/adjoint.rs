@@ -10,13 +10,15 @@ use proc_macro2::Span;
 use syn::{BinOp, Result};
 
 use super::calculus::{Calculus, Factor};
-use super::graph::{Graph, Write};
 use super::product::Product;
 use super::sites::{Analysis, Domain, Located, Measure, Site, analyse};
-use super::steps::{Step, StepKind, bare};
+use super::support::take_support;
 use super::{quotients, windows};
 use crate::check::build::{binary, branch, index, method, reduce};
+use crate::check::condition::Conjuncts;
 use crate::check::tree::{Expr, Mode, Op, Reducer};
+use crate::steps::graph::{Graph, Write};
+use crate::steps::{Step, StepKind, bare};
 use crate::syntax::comprehension::Assignment;
 
 /// The most gradients that one statement adds up.
@@ -33,6 +35,8 @@ pub struct Backward {
     pub outgoing: BTreeMap<usize, usize>,
     /// The tensors that stand for another in the type of gradients, with that other.
     pub converted: BTreeMap<usize, usize>,
+    /// Those of the outgoing tensors that are only added to, and so can be the operand's total so far.
+    pub totals: BTreeSet<usize>,
     /// These read only what the forward pass made, and earlier measures.
     pub measures: Vec<(Demand, Measure)>,
     /// Each reads only what those before it write, and their demands include its own.
@@ -49,7 +53,9 @@ pub struct Share {
     /// Whether the element may be outside its tensor where the product is zero.
     pub conditional: bool,
     /// Whether a zero gradient marks a branch that was not taken.
-    masked: bool,
+    pub masked: bool,
+    /// Whether its step makes or reads a wide tensor. Its guard is then a mask.
+    pub is_wide: bool,
 }
 
 impl Share {
@@ -109,7 +115,9 @@ pub fn backward(graph: &mut Graph, calculus: &Calculus, steps: &[Step], results:
         let demand: Demand =
             analyses.iter().flat_map(read).filter_map(|own| demands.get(&own)).flatten().copied().collect();
         while let Some((step, _)) = item.iter().zip(&analyses).find(|(step, analysis)| {
-            !demands.contains_key(&step.operand()) && read(analysis).iter().any(|own| demands.contains_key(own))
+            !graph.cancelled.contains(&step.operand())
+                && !demands.contains_key(&step.operand())
+                && read(analysis).iter().any(|own| demands.contains_key(own))
         }) {
             demands.insert(step.operand(), demand.clone());
         }
@@ -137,7 +145,7 @@ pub fn backward(graph: &mut Graph, calculus: &Calculus, steps: &[Step], results:
     }
     for operand in borrowed {
         adjoint.demand = [operand].into();
-        let gradient = adjoint.gather(operand, true);
+        let gradient = adjoint.add_in_place(operand).or_else(|| adjoint.gather(operand, true));
         adjoint.backward.outgoing.extend(gradient.map(|gradient| (operand, gradient)));
     }
     Ok(adjoint.backward)
@@ -183,7 +191,8 @@ impl Adjoint<'_> {
         let (element, factors) = (self.graph.at(operand, &over), factors(self.graph, &over));
         let (domain, factors) =
             (Domain { over, guard: Expr::truth(element.span) }, factors.into_iter().map(Factor::Ready));
-        let share = Share { element, domain, factors: factors.collect(), conditional: false, masked: false };
+        let share =
+            Share { element, domain, factors: factors.collect(), conditional: false, masked: false, is_wide: false };
         self.shares.entry(operand).or_default().push(share);
     }
 
@@ -199,7 +208,8 @@ impl Adjoint<'_> {
         };
         let [share] = &self.shares.get(&step.operand())?[..] else { return None };
         let is_plain = share.domain.guard.is_truth() && !share.conditional;
-        (is_sum && is_plain && !analysis.sites.iter().any(contracts)).then_some(())?;
+        (is_sum && is_plain && !self.graph.reads_wide(&step.value) && !analysis.sites.iter().any(contracts))
+            .then_some(())?;
         let axes = self.cover(share, step.operand())?;
         let position = share.factors.iter().position(|factor| {
             matches!(factor, Factor::Divisor(own) if own.any(|part| part.operand() == Some(step.operand()))
@@ -228,6 +238,12 @@ impl Adjoint<'_> {
         // Some indices may take their values from tables, which another index may run along.
         let (mut weights, mut located) = (vec![Factor::Ready(step.target.redirected(gradient))], ragged);
         weights.extend(divisor);
+        let is_wide = self.graph.is_wide(step.operand()) || self.graph.reads_wide(&step.value);
+        let support = self.graph.support(weights[0].expr());
+        let masked = matches!(step.kind, StepKind::Reduce { masked: true, .. }) && support.is_empty();
+        if !support.is_empty() {
+            domain.guard = support.and(Conjuncts::of(&domain.guard, true)).to_expr(&body);
+        }
         match (&step.kind, &step.value.op) {
             (StepKind::Reduce { .. }, Op::Reduce(reduction)) => match reduction.reducer {
                 Reducer::Min | Reducer::Max if reduction.indices.len() > 1 => {
@@ -266,14 +282,16 @@ impl Adjoint<'_> {
             let (operand, mut domain) = (site.access.operand().expect("a site is an access"), domain.clone());
             domain.over.extend(site.visit);
             let factors = weights.iter().cloned().chain(site.derivative).collect();
-            let masked = matches!(step.kind, StepKind::Reduce { masked: true, .. });
-            let mut share = Share { element: site.access, domain, factors, conditional: site.conditional, masked };
+            let (element, conditional) = (site.access, site.conditional);
+            let mut share = Share { element, domain, factors, conditional, masked, is_wide };
             if let Some(Located { values, along }) = &located {
                 values.iter().for_each(|(own, value)| share.substitute(*own, value));
                 share.domain.over.extend(along);
             }
             // Those alternatives have other indices, which would take the place of the ordered ones.
-            if self.graph.model.operands[operand].axes.iter().any(|&own| self.graph.is_ordered(step.recurrence, own)) {
+            // A wide tensor has to be read as it lies.
+            let is_ordered = |&own: &usize| self.graph.is_ordered(step.recurrence, own);
+            if is_wide || self.graph.model.operands[operand].axes.iter().any(is_ordered) {
                 self.shares.entry(operand).or_default().push(share);
                 continue;
             }
@@ -284,7 +302,7 @@ impl Adjoint<'_> {
     }
 
     /// The index on each axis, if a share reaches every element of its operand once.
-    fn cover(&self, share: &Share, operand: usize) -> Option<Vec<usize>> {
+    pub(super) fn cover(&self, share: &Share, operand: usize) -> Option<Vec<usize>> {
         let axes = &self.graph.model.operands[operand].axes;
         let indices: Vec<usize> = share.element.args.iter().take(axes.len()).map(bare).collect::<Option<_>>()?;
         let is_whole = |(n, &own): (usize, &usize)| {
@@ -312,18 +330,38 @@ impl Adjoint<'_> {
                 None => scattered.push(share),
             }
         }
-        let terms = Vec::from_iter(whole.into_iter().map(|share| self.total(share, span)));
+        let is_wide = self.graph.is_wide(operand);
+        let support = if is_wide && scattered.is_empty() { take_support(&mut whole) } else { Conjuncts::default() };
+        let within = is_wide.then_some((&axes[..], &support));
+        let terms = Vec::from_iter(whole.into_iter().map(|share| self.total(share, span, within)));
         if let ([only], [], false) = (&terms[..], &scattered[..], new)
             && let Some(same) = only.operand().filter(|&other| only.key() == self.graph.at(other, &axes).key())
             && axes.iter().enumerate().all(|(n, &axis)| self.graph.len(same, n).key() == self.graph.lens[axis].key())
+            && self.graph.support(only).implies_all(&support)
         {
             return Some(same);
         }
         let gradient = self.graph.twin(format!("d{}", self.graph.model.operands[operand].name), operand);
         let first = terms.into_iter().reduce(|left, right| binary(left, "+", right));
-        self.write(self.graph.definition(gradient, axes, first.unwrap_or_else(|| self.calculus.constant(0.0, span))));
+        let zero = self.calculus.constant(0.0, span);
+        let value = branch(support.to_expr(&zero), first.unwrap_or_else(|| zero.clone()), zero);
+        self.graph.model.operands[gradient].policy.is_wide = is_wide;
+        self.graph.set_support(&self.graph.at(gradient, &axes), support);
+        self.write(self.graph.definition(gradient, axes, value));
         scattered.into_iter().for_each(|share| self.scatter(share, gradient, span));
         Some(gradient)
+    }
+
+    /// Adds an operand's shares to its total so far, if they are all scattered. They may then be of a small part of it.
+    fn add_in_place(&mut self, operand: usize) -> Option<usize> {
+        let is_scattered = |share: &Share| self.cover(share, operand).is_none();
+        (self.graph.sources.is_empty() && self.shares.get(&operand)?.iter().all(is_scattered)).then_some(())?;
+        let own = &self.graph.model.operands[operand];
+        let (span, name) = (own.span, format!("d{}", own.name));
+        let total = self.graph.stand_in(name, operand);
+        self.backward.totals.insert(total);
+        self.shares.remove(&operand)?.into_iter().for_each(|share| self.scatter(share, total, span));
+        Some(total)
     }
 
     pub(super) fn scatter(&mut self, mut share: Share, gradient: usize, span: Span) {
@@ -332,7 +370,9 @@ impl Adjoint<'_> {
         target.args.truncate(access.modes.len());
         let mut image = None;
         for (subscript, mode) in target.args.iter_mut().zip(&mut access.modes) {
-            if self.graph.model.affine(subscript, !guard.is_truth()).is_none() {
+            if self.graph.model.affine(subscript, !guard.is_truth()).is_none()
+                && !(share.is_wide && subscript.is_apart_from(guard))
+            {
                 *subscript = branch(guard.clone(), subscript.clone(), Expr::integer(0, span));
             }
             if *mode == Mode::Checked && (share.conditional || !guard.is_truth()) {
@@ -348,21 +388,25 @@ impl Adjoint<'_> {
             over.extend(own);
         }
         share.domain.over.retain(|&own| !over.contains(&own) && !self.graph.is_ordered(self.within, own));
-        let value = self.total(share, span);
+        let value = self.total(share, span, None);
         self.update(target, Assignment::Add, over, value);
     }
 
-    /// A share's product, summed over its domain.
-    fn total(&mut self, share: Share, span: Span) -> Expr {
-        let (Share { domain: Domain { over, guard }, factors, masked, .. }, calculus) = (share, self.calculus);
+    /// A share's product, summed over its domain. If it is for a wide tensor, `within` has the indices of that, and the
+    /// conditions under which it is evaluated.
+    fn total(&mut self, share: Share, span: Span, within: Option<(&[usize], &Conjuncts)>) -> Expr {
+        let (Share { domain: Domain { over, guard }, factors, masked, is_wide, .. }, calculus) = (share, self.calculus);
         if over.is_empty() {
             return branch(guard, calculus.product(factors, span), calculus.constant(0.0, span));
         }
-        let is_summed =
-            |factor: &Factor| !guard.is_truth() || factor.expr().indices().iter().any(|own| over.contains(own));
+        let is_summed = |factor: &Factor| {
+            let is_guarded =
+                !guard.is_truth() && !(is_wide && factor.expr().is_fixed() && !factor.expr().any(Expr::divides));
+            is_guarded || factor.expr().indices().iter().any(|own| over.contains(own))
+        };
         let (mut inside, mut outside): (Vec<_>, Vec<_>) = factors.into_iter().partition(is_summed);
         let (apart, fixed): (Vec<_>, Vec<_>) = inside.iter().cloned().flat_map(parted).partition(is_summed);
-        let contracts = !masked && guard.is_truth() && is_contraction(&apart);
+        let contracts = !masked && (guard.is_truth() || is_wide) && is_contraction(&apart);
         if contracts {
             inside = apart;
             outside.extend(fixed);
@@ -382,6 +426,7 @@ impl Adjoint<'_> {
             reduce(Reducer::Total, over, term.expect("a contraction has factors"), guard, "the sum of a gradient");
         let sum = match order {
             Some(order) => self.store("window", &order, sum, span),
+            None if let Some((axes, support)) = within => self.store_wide(sum, axes, support),
             None => sum,
         };
         calculus.product([Factor::Ready(sum)].into_iter().chain(outside).collect(), span)
@@ -396,6 +441,8 @@ impl Adjoint<'_> {
                 let converted =
                     known.map(|(&converted, _)| converted).unwrap_or_else(|| self.graph.stand_in(name, access.operand));
                 self.backward.converted.insert(converted, access.operand);
+                let support = self.graph.supports.get(&access.operand).cloned();
+                self.graph.supports.extend(support.map(|own| (converted, own)));
                 expr.redirected(converted)
             }
             _ => {

@@ -14,7 +14,7 @@ use proc_macro2::{Ident, Span};
 use quote::format_ident;
 use syn::{Lit, Path};
 
-use super::product::{Product, extend, literal};
+use super::product::{Product, extend};
 use crate::check::build::{binary, method};
 use crate::check::model::intern;
 use crate::check::tree::{Expr, Local, Op};
@@ -193,5 +193,5 @@ impl Calculus {
 
 /// A ready value as a factor, unless it is one.
 fn ready(value: Expr) -> Option<Factor> {
-    (literal(&value) != Some(1.0)).then_some(Factor::Ready(value))
+    (value.number() != Some(1.0)).then_some(Factor::Ready(value))
 }

@@ -4,9 +4,9 @@ use super::adjoint::Adjoint;
 use super::calculus::{Calculus, Factor};
 use super::product::extend;
 use super::sites::Domain;
-use super::steps::Step;
 use crate::check::build::{binary, branch, reduce};
 use crate::check::tree::{Expr, Reducer};
+use crate::steps::Step;
 use crate::syntax::comprehension::Assignment;
 
 impl Adjoint<'_> {

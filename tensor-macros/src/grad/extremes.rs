@@ -4,9 +4,9 @@ use quote::format_ident;
 
 use super::adjoint::Adjoint;
 use super::sites::{Domain, Located};
-use super::steps::{Step, ordinal};
 use crate::check::build::{binary, branch, exact, index, method, reduce};
 use crate::check::tree::{Expr, Op, Reducer};
+use crate::steps::{Step, ordinal};
 use crate::syntax::comprehension::Assignment;
 
 impl Adjoint<'_> {

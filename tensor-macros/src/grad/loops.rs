@@ -1,10 +1,10 @@
 //! Writes the reductions that remain inside a body as loops, which can be differentiated like any others.
 
 use super::calculus::Calculus;
-use super::graph::Graph;
 use crate::check::build::{block, method, when};
 use crate::check::tree::{Expr, Loop, Op, Pattern, Reducer};
 use crate::normalise::compound::{Purpose, log_sum_exp, mean, variance};
+use crate::steps::graph::Graph;
 
 pub fn as_loops(graph: &Graph, calculus: &Calculus, mut body: Expr) -> Expr {
     body.rewrite(&mut |expr| {

@@ -3,7 +3,6 @@
 //! Up to three factors can be put in a safe order. More are multiplied in extended range, which costs more.
 
 use proc_macro2::Span;
-use syn::Lit;
 
 use super::calculus::{Calculus, Factor};
 use crate::check::build::{binary, method};
@@ -26,17 +25,6 @@ pub struct Product<'a> {
     extended: Vec<Expr>,
 }
 
-/// The value of a number that is written out.
-pub fn literal(expr: &Expr) -> Option<f64> {
-    match &expr.op {
-        Op::Literal(Lit::Float(number)) | Op::Generic(Lit::Float(number), _) => number.base10_parse().ok(),
-        Op::Literal(Lit::Int(number)) | Op::Generic(Lit::Int(number), _) => number.base10_parse().ok(),
-        Op::Negate => literal(&expr.args[0]).map(|value| -value),
-        Op::Call(path) if path.is_ident("__grad_like") => literal(&expr.args[0]),
-        _ => None,
-    }
-}
-
 pub fn extend(value: Expr) -> Expr {
     method("__extended", [value])
 }
@@ -47,7 +35,7 @@ impl<'a> Product<'a> {
         let mut product = Self { calculus, span, constant: 1.0, shares, multipliers, divisors, extended };
         for factor in factors {
             let divides = matches!(factor, Factor::Divisor(_));
-            let folded = literal(factor.expr()).map(|own| product.constant * if divides { own.recip() } else { own });
+            let folded = factor.expr().number().map(|own| product.constant * if divides { own.recip() } else { own });
             match (folded.filter(|folded| (MODERATE.recip()..=MODERATE).contains(&folded.abs())), factor) {
                 (Some(folded), _) => product.constant = folded,
                 (_, Factor::Primal(value)) => product.multipliers.push(calculus.like(value)),

@@ -5,11 +5,11 @@ use quote::format_ident;
 
 use super::adjoint::Share;
 use super::calculus::Factor;
-use super::graph::Graph;
-use super::steps::bare;
 use crate::check::build::{binary, branch, exact, index, method};
 use crate::check::tree::{Expr, Op};
 use crate::lower::quotient::division;
+use crate::steps::bare;
+use crate::steps::graph::Graph;
 
 /// The index and the divisor of a division of the one by a fixed number, and whether it gives the remainder.
 fn of_index(expr: &Expr) -> Option<(usize, &Expr, bool)> {

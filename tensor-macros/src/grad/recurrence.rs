@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 
 use super::adjoint::{Adjoint, Demand};
 use super::sites::Analysis;
-use super::steps::{Step, bare};
 use crate::check::model::{Ordered, Recurrence};
+use crate::steps::{Step, bare};
 
 impl Adjoint<'_> {
     pub(super) fn recurrence(&mut self, steps: &[Step], analyses: Vec<Analysis>, demands: &BTreeMap<usize, Demand>) {

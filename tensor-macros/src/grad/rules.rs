@@ -3,7 +3,6 @@
 use syn::{BinOp, Lit};
 
 use super::calculus::{Calculus, Factor, Tangent};
-use super::product::literal;
 use crate::check::build::{binary, branch, method};
 use crate::check::methods::{Method, operator};
 use crate::check::tree::{Expr, Op};
@@ -43,6 +42,7 @@ const PARTIALS: &[(&str, &[&str])] = &[
         "r; if x == 0.0 { 0.0 } else { x.ln() }",
     ]),
     ("exp", &["r"]),
+    ("__weight", &["r", "r; -1.0"]),
     ("exp2", &["r; 0.6931471805599453"]),
     ("exp_m1", &["x.exp()"]),
     ("ln", &["/ x"]),
@@ -105,7 +105,7 @@ impl Calculus {
             "sin_cos" => pair(["x.cos()", "-x.sin()"]),
             "to_polar" => pair(["x", "x"]),
             "powi" => times(first, self.power(&expr.args[0], &expr.args[1])),
-            "powf" if literal(&expr.args[1]).is_some_and(|power| power >= 1.0) => {
+            "powf" if expr.args[1].number().is_some_and(|power| power >= 1.0) => {
                 times(first, self.factors("y; x.powf(y - 1.0)", expr))
             }
             "wrapping_mul" if is_same(&expr.args[0], &expr.args[1]) => times(first, self.factors("x; 2.0", expr)),
@@ -144,7 +144,7 @@ impl Calculus {
         let whole = |value| Expr::leaf(Op::Literal(Lit::new(proc_macro2::Literal::i32_suffixed(value))), n.span);
         let power = |n: Expr| Factor::Primal(method("powi", [x.clone(), n]));
         let (lower, is_negative) = (method("wrapping_sub", [n.clone(), whole(1)]), binary(n.clone(), "<", whole(0)));
-        let mut factors = match literal(n) {
+        let mut factors = match n.number() {
             Some(2.0) => vec![Factor::Primal(x.clone())],
             Some(0.0..) => vec![power(lower)],
             Some(_) => vec![power(n.clone()), Factor::Divisor(self.like(x.clone()))],

@@ -5,12 +5,12 @@ use quote::{format_ident, quote};
 use syn::Result;
 
 use super::calculus::{Calculus, Factor, Tangent};
-use super::graph::{Graph, Write};
 use super::loops::as_loops;
-use super::steps::{Step, StepKind};
 use super::tangent::{Seeds, differentiate};
 use crate::check::build::{binary, bind, block, branch, exact, index, reduce, when};
 use crate::check::tree::{Expr, Local, Op, Pattern, Reducer};
+use crate::steps::graph::{Graph, Write};
+use crate::steps::{Step, StepKind};
 use crate::syntax::tokens::generated;
 
 /// The points at which a step evaluates its body.
@@ -95,6 +95,14 @@ pub fn analyse(
     if let StepKind::Reduce { guard, .. } = &step.kind {
         listed = analysis.enter(graph, guard, step.recurrence.is_none());
     }
+    let is_wide = graph.is_wide(step.operand()) && matches!(step.kind, StepKind::Map);
+    if let (Op::If, [condition, inside, outside]) = (&step.value.peeled().op, &step.value.peeled().args[..])
+        && is_wide
+        && outside.is_fixed()
+        && !step.value.jumps()
+    {
+        (analysis.domain.guard, analysis.body) = (condition.clone(), inside.clone());
+    }
     analysis.body = as_loops(graph, calculus, analysis.body);
 
     let (body, mut found, mut done) = (analysis.body.clone(), Vec::new(), Vec::new());
@@ -117,6 +125,11 @@ pub fn analyse(
         } else {
             analysis.trace(graph, calculus, &place)?;
         }
+    }
+    // What is the step's own value need not be computed again.
+    if is_wide && matches!(body.peeled().op, Op::Method(_)) && graph.model.operands[step.operand()].stored.is_none() {
+        let factors = analysis.sites.iter_mut().flat_map(|site| &mut site.derivative);
+        factors.for_each(|factor| factor.expr_mut().replace(&|part| part.is_same(&body), &step.target));
     }
     analysis.domain.guard = listed.unwrap_or(analysis.domain.guard);
     Ok(analysis)

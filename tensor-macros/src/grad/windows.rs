@@ -6,11 +6,11 @@ use quote::format_ident;
 
 use super::adjoint::Share;
 use super::calculus::Factor;
-use super::graph::Graph;
-use super::steps::bare;
 use crate::check::affine::Affine;
 use crate::check::build::{binary, branch, exact, index, method};
 use crate::check::tree::{Expr, Mode, Op};
+use crate::steps::bare;
+use crate::steps::graph::Graph;
 
 /// The convolution runs over positions that no window reaches too. It is used while it has at most this many times
 /// the scatter's along each axis.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use syn::BinOp;
 
 use crate::check::build::exact;
+use crate::check::condition::signed_conjuncts;
 use crate::check::model::{Model, Range};
 use crate::check::tree::{Expr, Op};
 
@@ -27,19 +28,8 @@ impl Bound {
     }
 }
 
-/// The conditions that all have to be as they say, for this one to have the value `holds`.
-fn conjuncts(condition: &Expr, holds: bool) -> Vec<(&Expr, bool)> {
-    match (&condition.op, &condition.args[..], holds) {
-        (Op::Binary(BinOp::And(_)), sides, true)
-        | (Op::Binary(BinOp::Or(_)), sides, false)
-        | (Op::Block(true), sides @ [_], _) => sides.iter().flat_map(|side| conjuncts(side, holds)).collect(),
-        (Op::Not, [inner], _) => conjuncts(inner, !holds),
-        _ => vec![(condition, holds)],
-    }
-}
-
 /// What a comparison of affine functions with small, constant coefficients says.
-fn compared(model: &Model, (comparison, holds): (&Expr, bool), reduced: &[usize]) -> Option<Vec<Bound>> {
+pub fn compared(model: &Model, (comparison, holds): (&Expr, bool), reduced: &[usize]) -> Option<Vec<Bound>> {
     let below = |low, high, slack: i64| vec![if holds { (low, high, slack) } else { (high, low, 1 - slack) }];
     let sides = match (&comparison.op, &comparison.args[..]) {
         (Op::Binary(BinOp::Lt(_)), [low, high]) | (Op::Binary(BinOp::Gt(_)), [high, low]) => below(low, high, 0),
@@ -79,5 +69,5 @@ fn bound(model: &Model, (low, mut high, slack): (&Expr, Expr, i64), reduced: &[u
 /// The bounds of loops over `reduced`, outermost first. What follows a comparison is not evaluated where that
 /// fails, and what comes before it could fault there. So only the first conjuncts count.
 pub fn bounds(model: &Model, filter: &Expr, reduced: &[usize]) -> Vec<Bound> {
-    conjuncts(filter, true).into_iter().map_while(|own| compared(model, own, reduced)).flatten().collect()
+    signed_conjuncts(filter, true).into_iter().map_while(|own| compared(model, own, reduced)).flatten().collect()
 }

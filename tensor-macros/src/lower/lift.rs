@@ -7,7 +7,7 @@ use proc_macro2::Span;
 use super::stage::{Stage, Work};
 use crate::check::methods::Typed;
 use crate::check::model::{Model, Ordered, Origin};
-use crate::check::tree::{Expr, Op};
+use crate::check::tree::{Expr, Op, Shortcut};
 
 /// A part that costs this much is worth a temporary if it mentions fewer indices than its stage.
 pub const COSTLY: usize = 8;
@@ -21,6 +21,8 @@ pub struct Lowering<'a> {
     pub ordered: Vec<Ordered>,
     /// The number of statements so far, counting those that lowering has added.
     pub units: usize,
+    /// That of the reduction whose stage is being made.
+    pub shortcut: Option<Shortcut>,
 }
 
 impl Expr {

@@ -8,10 +8,12 @@
 pub mod bounds;
 mod lift;
 pub mod limits;
+pub mod mask;
 pub mod meeting;
 pub mod quotient;
 mod recurrence;
 mod reduce;
+pub mod running;
 pub mod shift;
 pub mod stage;
 mod statement;

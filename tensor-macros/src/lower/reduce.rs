@@ -154,8 +154,8 @@ impl Hoist for Lowering<'_> {
             self.lift_invariants(&mut body, &all);
         }
         // A temporary over every index exists only a few rows at a time if the first index is kept until the end.
-        let is_whole =
-            |part: &Expr| part.operand().is_some_and(|own| self.model.is_lifted(own)) && part.indices() == all;
+        let is_chunked = |own: usize| self.model.is_lifted(own) || self.model.operands[own].policy.is_wide;
+        let is_whole = |part: &Expr| part.operand().is_some_and(is_chunked) && part.indices() == all;
         let may_nest = kept.is_empty() && reduced.len() > 1 && !matches!(reducer, Reducer::Prod | Reducer::Product);
         let over = |this: &mut Self, indices: &[usize], body: Expr| {
             let part = reduce(reducer.clone(), indices.to_vec(), body, Expr::truth(expr.span), text);
@@ -180,6 +180,7 @@ impl Hoist for Lowering<'_> {
         {
             (work, body) = (Work::Reduce(Reducer::Squares), body.args.swap_remove(0));
         }
+        self.shortcut = expr.reduction().shortcut;
         self.stage(text, [kept.into_iter().collect(), reduced.clone()], work, body, expr.span)
     }
 
@@ -192,6 +193,10 @@ impl Hoist for Lowering<'_> {
             if self.model.affine(subscript, guard.is_conditional()).is_none()
                 && let Some(condition) = guard.condition(self.model, subscript, false)
             {
+                // A mask is not to make a table of its own indices.
+                let has_masks = self.model.operands.iter().any(|own| own.policy.is_wide);
+                let is_apart = has_masks && subscript.is_apart_from(&condition);
+                let condition = if is_apart { Expr::truth(subscript.span) } else { condition };
                 let (free, known) = (self.free(subscript), self.stages.len());
                 let quotient =
                     Quotient::of(self.model, subscript).filter(|own| condition.is_truth() && free.contains(&own.index));

@@ -7,7 +7,9 @@ use proc_macro2::Span;
 
 use super::bounds::{Bound, bounds};
 use super::lift::Lowering;
+use super::mask::Mask;
 use super::quotient::Quotient;
+use super::running::Upkeep;
 use super::shift::Shift;
 use crate::check::affine::Affine;
 use crate::check::model::{Model, Ordered, Range};
@@ -43,6 +45,10 @@ pub struct Stage {
     pub quotient: Option<Quotient>,
     /// The same, if it is one that an element moves.
     pub shift: Option<Shift>,
+    pub mask: Option<Mask>,
+    /// Whether it is in no unit, and runs only where a plan puts it.
+    pub is_spare: bool,
+    pub upkeep: Option<Upkeep>,
 }
 
 pub enum Work {
@@ -67,6 +73,7 @@ pub enum Load {
 }
 
 /// An access that the run time can follow without the body's help.
+#[derive(Clone)]
 pub struct Element {
     pub operand: usize,
     pub text: String,
@@ -76,6 +83,7 @@ pub struct Element {
     pub indices: BTreeSet<usize>,
 }
 
+#[derive(Clone)]
 pub enum Position {
     Affine(Affine),
     /// The temporary that holds its values.
@@ -220,20 +228,33 @@ impl Stage {
         work: Work,
         mut body: Expr,
     ) -> Self {
-        let (model, ordered) = (&*lowering.model, lowering.ordered.clone());
-        let indices = kept.iter().chain(&reduced).copied().chain(ordered.iter().map(|own| own.index)).collect();
         let bounds = match (&work, &body.op, &body.args[..]) {
             (Work::Reduce(reducer), Op::If, [filter, _, Expr { op: Op::Identity(own), .. }])
                 if !reducer.gives_position() && discriminant(own) == discriminant(reducer) =>
             {
-                bounds(model, filter, &reduced)
+                bounds(lowering.model, filter, &reduced)
             }
             (Work::Map, Op::If, [filter, _, old]) if same_element(store, old) => {
                 let order = store.args.iter().flat_map(Expr::indices).filter(|own| kept.contains(own));
-                bounds(model, filter, &Vec::from_iter(order))
+                bounds(lowering.model, filter, &Vec::from_iter(order))
             }
             _ => Vec::new(),
         };
+        let mask = lowering.mask([&kept, &reduced], store, &work, &mut body);
+        Self { bounds, mask, ..Self::unmasked(lowering, text, [kept, reduced], store, work, body) }
+    }
+
+    /// The same, where nothing is made of a filter.
+    pub(super) fn unmasked(
+        lowering: &Lowering<'_>,
+        text: String,
+        [kept, reduced]: [Vec<usize>; 2],
+        store: &Expr,
+        work: Work,
+        mut body: Expr,
+    ) -> Self {
+        let (model, ordered) = (&*lowering.model, lowering.ordered.clone());
+        let indices = kept.iter().chain(&reduced).copied().chain(ordered.iter().map(|own| own.index)).collect();
         // A guarded load is checked after the body has run, and a loop might never end on its stand-in value.
         let guards = if body.any(|part| matches!(part.op, Op::While(_))) { MAX_GUARDS } else { 0 };
         let mut loader = Loader { model, indices, store: Some(store), updates: false, loads: Vec::new(), guards };
@@ -260,9 +281,12 @@ impl Stage {
             work,
             updates: loader.updates,
             body,
-            bounds,
+            bounds: Vec::new(),
             quotient: None,
             shift: None,
+            mask: None,
+            is_spare: false,
+            upkeep: None,
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::lift::Lowering;
+use super::mask::add_unfiltered;
 use super::stage::{Element, Position, Stage, Work};
 use crate::check::build::{assigned, enclosed, reduce};
 use crate::check::model::{Model, Statement};
@@ -14,7 +15,8 @@ use crate::syntax::comprehension::Assignment;
 
 pub fn lower(model: &mut Model) -> Vec<Stage> {
     let (statements, mut stages) = (model.statements.clone(), Vec::<Stage>::new());
-    let mut lowering = Lowering { model, stages: Vec::new(), lifted: Vec::new(), ordered: Vec::new(), units: 0 };
+    let mut lowering =
+        Lowering { model, stages: Vec::new(), lifted: Vec::new(), ordered: Vec::new(), units: 0, shortcut: None };
     // Where the steps of the current recurrence start.
     let mut steps = 0;
     for (n, statement) in statements.iter().enumerate() {
@@ -43,6 +45,8 @@ pub fn lower(model: &mut Model) -> Vec<Stage> {
         steps += count;
         stages.append(&mut lowering.stages);
     }
+    add_unfiltered(&mut stages);
+    lowering.add_upkeep(&mut stages);
     stages
 }
 

@@ -28,6 +28,11 @@ pub trait Hoist {
     /// Hoists the subscripts of an access, which has lost its reductions already.
     fn subscripts(&mut self, _subscripts: &mut [Expr], _guard: &Guard) {}
 
+    /// What stands for an access, whose subscripts are hoisted already.
+    fn element(&mut self, access: Expr, _guard: &Guard) -> Expr {
+        access
+    }
+
     /// What is left of an expression when all that can leave it has.
     fn expr(&mut self, mut expr: Expr, guard: &Guard) -> Expr {
         if let Op::Reduce(_) = expr.op {
@@ -42,6 +47,7 @@ pub trait Hoist {
         }
         if let Op::Access(access) = &expr.op {
             self.subscripts(&mut expr.args[..access.modes.len()], guard);
+            return self.element(expr, guard);
         }
         expr
     }

@@ -14,6 +14,7 @@ use crate::glue::capture::{ScalarVariable, Source, Variable};
 use crate::glue::ufunc::Lone;
 use crate::ir::program::Program;
 use crate::ir::ranges::with_solved;
+use crate::plan::target::Overrides;
 use crate::tensor::Shared;
 use crate::{Dims, Element, Error, Float, Rank, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
 
@@ -210,9 +211,9 @@ impl<K: Kept> Saved<K> {
 }
 
 impl<T: Element, R: Rank> Saved<Arc<Tensor<T, R>>> {
-    /// A tensor that the forward kernel made.
-    pub fn made(tensor: Tensor<T, R>) -> Self {
-        Self(Some(Arc::new(tensor)))
+    /// A tensor that the forward kernel has made, if it was wanted.
+    pub fn made(tensor: Option<Tensor<T, R>>) -> Self {
+        Self(tensor.map(Arc::new))
     }
 
     /// That tensor, for a result.
@@ -277,6 +278,14 @@ pub fn lengths<const N: usize>(
         let axes = ranges.operands.iter().flat_map(|own| own.shape).copied();
         ranges.spans.iter().map(|span| span.len).chain(axes).map(|len| len as i64).collect()
     })
+}
+
+/// Whether a wide tensor of this shape is saved for the backward pass, and not made again from sources of those shapes.
+/// A pass that makes it again skips what a mask hides, so it pays sooner if there is one.
+pub fn is_worth_saving(shape: &[i64], sources: &[&[i64]], is_masked: bool) -> bool {
+    let len = |shape: &[i64]| shape.iter().map(|&len| len as f64).product::<f64>();
+    let (least, times) = if is_masked { (65536.0, 1.0) } else { (262144.0, 2.0) };
+    !Overrides::current().fine && len(shape) <= (times * sources.iter().map(|own| len(own)).sum::<f64>()).max(least)
 }
 
 /// What a result holds.

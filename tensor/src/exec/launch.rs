@@ -67,6 +67,8 @@ pub(crate) struct Launch<'a> {
     pub name: &'static str,
     pub loops: Loops<'a>,
     pub operands: &'a [View<'a>],
+    /// The elements of each of a program's operands that is supplied, in order.
+    pub supplied: &'a [View<'a>],
     /// The fill values of `pad`, each of its operand's element type.
     pub fills: &'a [*const u8],
     /// The staged form of each stage.
@@ -100,6 +102,7 @@ impl<'a> Launch<'a> {
             name,
             loops,
             operands,
+            supplied: &[],
             fills: &[],
             code,
             nests: &[],
@@ -181,10 +184,13 @@ impl<'a> Launch<'a> {
                 let outcome = unsafe { self.executor(target.level).run(schedule, &addresses) };
                 return outcome.map_err(|fault| error(self.name, self.loops, fault, &schedule.buffers));
             };
-            let results = Vec::from_iter(self.results().zip(outcomes.iter().flat_map(|own| &own.buffer)));
+            let results = self.results().zip(outcomes.iter().flat_map(|own| &own.buffer));
+            let results = results.map(|(n, buffer)| (n, buffer.residence(), buffer.as_ptr(), true));
+            let supplied = self.with_role(|role| role == Role::Supplied).zip(self.supplied);
+            let own = Vec::from_iter(results.chain(supplied.map(|(n, view)| (n, view.residence, view.first, false))));
             let launcher = Launcher { runtime, operation: self.name, location, problem, fills: self.fills };
             // SAFETY: The schedule is this problem's, and every operand has been seen to be on the device or to travel.
-            unsafe { launcher.run(schedule, &results, self.waits) }
+            unsafe { launcher.run(schedule, &own, self.waits) }
         })
     }
 
@@ -200,7 +206,7 @@ impl<'a> Launch<'a> {
 
     #[inline(always)]
     fn device(&self) -> Result<Option<&'static Runtime>, Error> {
-        common_device(self.name, self.operands.iter().map(|operand| operand.residence), self.on)
+        common_device(self.name, self.operands.iter().chain(self.supplied).map(|own| own.residence), self.on)
     }
 
     #[inline]
@@ -228,14 +234,16 @@ impl<'a> Launch<'a> {
         Executor { level, loops, operands, fills, code, nests, planar, checks }
     }
 
+    /// The operands of a program that have some roles.
+    fn with_role(&self, test: impl Fn(Role) -> bool) -> impl Iterator<Item = usize> {
+        let own = if let Loops::Program(ranges, _) = self.loops { ranges.program.operands } else { &[] };
+        (0..own.len()).filter(move |&n| test(own[n].role))
+    }
+
     /// The operands that are new results.
     fn results(&self) -> impl Iterator<Item = usize> {
-        let (own, given) = match self.loops {
-            Loops::Program(ranges, _) => (ranges.program.operands, &[][..]),
-            Loops::Broadcast(_) => (&[][..], self.operands),
-        };
-        let own = (self.operands.len()..own.len()).filter(|&n| matches!(own[n].role, Role::Result | Role::Scalar));
-        own.chain((0..given.len()).filter(|&n| given[n].usage == Usage::New))
+        let new = (0..self.operands.len()).filter(|&n| self.operands[n].usage == Usage::New);
+        self.with_role(|role| matches!(role, Role::Result | Role::Scalar)).chain(new)
     }
 
     /// Gives the results their memory, and lists the address of every operand that has one so far.
@@ -257,11 +265,12 @@ impl<'a> Launch<'a> {
             });
         }
         let Loops::Program(ranges, types) = self.loops else { return Ok(()) };
-        let given = self.operands.len();
+        let (given, mut supplied) = (self.operands.len(), self.supplied.iter());
         for (own, dtype) in ranges.program.operands[given..].iter().zip(&types[given..]) {
             list(match own.role {
                 Role::Scalar if runtime.is_none() => next().value.as_mut_ptr().cast(),
                 Role::Scalar | Role::Result => next().allocate(runtime, ranges.bytes(own, *dtype), own.zeroed)?,
+                Role::Supplied => supplied.next().expect("there is a view for each").first,
                 _ => std::ptr::null_mut(),
             });
         }

@@ -1,5 +1,7 @@
 //! The typed side of a comprehension.
 
+use smallvec::SmallVec;
+
 use crate::base::{DType, Device, Error};
 use crate::exec::cpu::body::context::{Context, Report};
 use crate::exec::cpu::body::stream::Types;
@@ -8,7 +10,8 @@ use crate::exec::cpu::direct::frame::DirectNest;
 use crate::exec::launch::{Launch, Outcome};
 use crate::ir::formula::Formula;
 use crate::ir::problem::Loops;
-use crate::ir::program::Program;
+use crate::ir::program::{Program, Role};
+use crate::ir::pruning::{Excused, Pruned, pruned};
 use crate::ir::ranges::{OPERATION, Ranges, Span};
 use crate::ir::run::{Merging, Run, views};
 use crate::ir::view::View;
@@ -70,8 +73,9 @@ impl Call<'_> {
             ranges.solve()?;
         }
         let (loops, checks) = (Loops::Program(&ranges, types), self.overflow_checks && !Overrides::current().unchecked);
+        let (name, supplied, planar) = (OPERATION, &[], None);
         let launch =
-            Launch { name: OPERATION, loops, operands, fills, code, nests, planar: None, formulas, on, waits, checks };
+            Launch { name, loops, operands, supplied, fills, code, nests, planar, formulas, on, waits, checks };
         user(launch, ranges.spans)
     }
 
@@ -87,7 +91,7 @@ impl Call<'_> {
     /// that it writes are exclusive, and each stage of kind `Map` stores every element at most once.
     #[track_caller]
     pub unsafe fn run(&self, spans: &mut [Span], outcomes: &mut [Outcome]) -> Result<(), Error> {
-        if self.on.is_some() || Overrides::current().strategy.is_some() || !self.sizes().recall(spans) {
+        if self.on.is_some() || Overrides::current().wants_plans() || !self.sizes().recall(spans) {
             // SAFETY: The call is as a macro wrote it.
             return unsafe { self.run_afresh(spans, outcomes) };
         }
@@ -148,6 +152,49 @@ impl Call<'_> {
         self.merged(spans, run).map(|((), run)| run)
     }
 
+    /// [`run_spread`](Self::run_spread), with or without `...`, for only the results that are `wanted`. The outcomes of
+    /// the others stay empty. `saved` has temporaries, in order, each perhaps with the elements that it would be given.
+    ///
+    /// # Safety
+    /// As for that. Each saved tensor is dense and row-major, with as many elements as its temporary.
+    #[track_caller]
+    pub unsafe fn run_pruned(
+        &self,
+        spans: &mut [Span],
+        outcomes: &mut [Outcome],
+        wanted: &[bool],
+        saved: &[(usize, Option<View<'_>>)],
+    ) -> Result<Run, Error> {
+        let (location, operands) = (std::panic::Location::caller(), self.program.operands);
+        let results = (0..operands.len()).filter(|&own| matches!(operands[own].role, Role::Result | Role::Scalar));
+        let mut excused = Excused::from_iter(results.zip(wanted).filter(|own| !own.1).map(|own| own.0 as u32));
+        let mut supplied = SmallVec::<[View<'_>; 4]>::new();
+        for &(operand, view) in saved {
+            let view = view.filter(|own| own.dtype() == self.types[operand]);
+            excused.extend(view.map(|_| operand as u32));
+            supplied.extend(view);
+        }
+        let Pruned { program, is_dropped } = match excused.is_empty() {
+            true => Pruned { program: self.program, is_dropped: &[] },
+            false => pruned(self.program, excused),
+        };
+        let nests = self.nests.iter().enumerate().map(|(n, nest)| nest.filter(|_| is_dropped.get(n) != Some(&true)));
+        let nests = SmallVec::<[_; 32]>::from_iter(nests);
+        let (call, supplied) = (Call { program, nests: &nests, ..*self }, &supplied[..]);
+        // SAFETY: What is left of the program has its own loops, and reads only what it makes, borrows or is supplied with.
+        let mut run = |call: &Call<'_>, spans: &mut [Span], solved| unsafe {
+            call.with_launch(spans, solved, |own, _| Launch { supplied, ..own }.run_at(location, outcomes, || ()))
+        };
+        let run = match operands.iter().any(|own| !own.runs.is_empty()) {
+            true => call.merged(spans, run)?.1,
+            false => run(&call, spans, false).map(|()| Run::default())?,
+        };
+        // The launch has filled the first outcomes.
+        let places = (0..wanted.len()).rev().filter(|&n| wanted[n]);
+        places.zip((0..wanted.iter().filter(|own| **own).count()).rev()).for_each(|(to, from)| outcomes.swap(to, from));
+        Ok(run)
+    }
+
     /// Plans the call, and runs nothing.
     pub fn explain(&self, spans: &mut [Span]) -> Result<Plan, Error> {
         let explain =
@@ -163,6 +210,16 @@ impl Outcome {
     pub unsafe fn tensor<R: Rank, S, C>(self, _: R, shape: &[usize], _: Types<S, C>) -> Tensor<S, R> {
         // SAFETY: The call has written every element.
         unsafe { Tensor::from_raw_buffer(self.into_buffer(), shape) }
+    }
+
+    /// The same, if the result was wanted.
+    ///
+    /// # Safety
+    /// As for [`tensor`](Self::tensor), unless the outcome is empty.
+    #[inline]
+    pub unsafe fn optional<R: Rank, S, C>(self, rank: R, shape: &[usize], types: Types<S, C>) -> Option<Tensor<S, R>> {
+        // SAFETY: The outcome has a buffer, so the call has written every element of that.
+        self.buffer.is_some().then(|| unsafe { self.tensor(rank, shape, types) })
     }
 
     /// # Safety

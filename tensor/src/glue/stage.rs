@@ -102,7 +102,12 @@ pub fn read<T: 'static, S: Element, C, R: Rank>(tensor: &TensorRef<T, R>, _: Typ
     tensor.erased().typed::<S>()
 }
 
-/// Likewise, one that is read and written.
+/// A tensor that an earlier call may have made.
+pub fn saved<S: Element, R: Rank>(tensor: &Option<crate::tensor::Tensor<S, R>>) -> Option<View<'_>> {
+    tensor.as_ref().map(|own| own.erased().typed::<S>())
+}
+
+/// As [`read`], for one that is written too.
 #[inline(always)]
 pub fn written<T: 'static, S: Element, C, R: Rank>(tensor: &mut TensorRef<T, R>, types: Types<S, C>) -> View<'_> {
     View { usage: Usage::Update, ..read(tensor, types) }

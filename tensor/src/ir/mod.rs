@@ -12,6 +12,7 @@ pub mod formula;
 pub(crate) mod nest;
 pub(crate) mod problem;
 pub mod program;
+pub(crate) mod pruning;
 pub(crate) mod ranges;
 pub(crate) mod run;
 pub(crate) mod view;

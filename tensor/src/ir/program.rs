@@ -6,7 +6,7 @@
 pub use crate::base::Mode;
 
 /// One call of `comprehend!`.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Program {
     /// The tensors that the call site passes come first, in its order.
     pub operands: &'static [Operand],
@@ -22,8 +22,10 @@ pub struct Program {
     pub units: &'static [Unit],
     /// The recurrences.
     pub recurrences: &'static [Recurrence],
-    /// The stages of all the units, in order.
+    /// The stages of all the units, in order. Spare ones follow, which a plan may run in place of those or beside them.
     pub stages: &'static [Stage],
+    /// The maxima that sums need not wait for.
+    pub maxima: &'static [RunningMaximum],
 }
 
 impl Program {
@@ -53,6 +55,57 @@ pub struct Operand {
     pub outermost: usize,
     /// What it holds, if that is a subscript of this kind.
     pub quotient: Option<Quotient>,
+    /// Whether a backward pass makes it in order not to hold the whole of it.
+    pub is_recomputed: bool,
+}
+
+/// A maximum, and sums whose terms are proportional to the exponential of its negative. They can all be taken in one
+/// pass, if the sums so far are scaled down whenever it rises.
+#[derive(Debug)]
+pub struct RunningMaximum {
+    /// The operand that holds it.
+    pub operand: usize,
+    /// The spare stages that copy it before it rises, and that then turn the copy into the factor.
+    pub stages: [usize; 2],
+    /// The operand of each sum, and the spare stage that scales it.
+    pub totals: &'static [(usize, usize)],
+}
+
+/// The filter of a stage.
+#[derive(Debug)]
+pub struct Mask {
+    /// It is false unless all these hold.
+    pub limits: &'static [Inequality],
+    /// Whether it is true if they do.
+    pub is_exact: bool,
+    /// Whether the stage changes nothing where it is false.
+    pub skips: bool,
+    /// The spare stage that does the same without it.
+    pub unfiltered: usize,
+    /// When that gives the same results although the filter is false somewhere.
+    pub shortcut: Shortcut,
+}
+
+/// Why a product can do without its filter.
+#[derive(Clone, Copy, Debug)]
+pub enum Shortcut {
+    /// It cannot.
+    None,
+    /// This factor is zero wherever that is false. So it can if the other is finite.
+    ZeroFactor(usize),
+    /// Its results are read only where that is true.
+    Unused,
+}
+
+/// `Σ coefficient · index + offsets[0] - offsets[1] < slack`.
+#[derive(Debug)]
+pub struct Inequality {
+    /// Each index, with its coefficient.
+    pub terms: &'static [(usize, i64)],
+    /// The constant parts of the two sides.
+    pub offsets: [Number; 2],
+    /// One for `<=`, and otherwise zero.
+    pub slack: i64,
 }
 
 /// `rest + scale * ((index + shift) / divisor)`.
@@ -87,6 +140,8 @@ pub enum Role {
     Result,
     /// The same, for a scalar.
     Scalar,
+    /// The caller, who has its elements from an earlier call, so that the program need not make them.
+    Supplied,
 }
 
 /// An index.
@@ -96,6 +151,13 @@ pub struct Index {
     pub name: &'static str,
     /// Where its range comes from.
     pub range: IndexRange,
+}
+
+impl Role {
+    /// Whether only the program sees it.
+    pub(crate) fn is_temporary(self) -> bool {
+        matches!(self, Self::Temporary | Self::Lifted | Self::Inlined)
+    }
 }
 
 /// Where an index's range comes from.
@@ -351,6 +413,8 @@ pub struct Stage {
     pub unrolled: Option<Unrolled>,
     /// That form in strips.
     pub lanewise: Option<Lanewise>,
+    /// Its filter, if it has a spare stage without that.
+    pub mask: Option<&'static Mask>,
 }
 
 /// An argument of a stage's body.

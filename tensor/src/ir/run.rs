@@ -223,6 +223,7 @@ impl Expansion {
             units,
             recurrences: leak(recurrences.iter().map(|own| Recurrence { direct: &[], strips: None, ..*own })),
             stages: leak(stages),
+            maxima: self.program.maxima,
         }
     }
 }

@@ -88,7 +88,7 @@ pub(crate) fn is_small_program(ranges: &Ranges<'_>, types: &[DType], overrides: 
         matches!(index.range, IndexRange::Varying) || (span.len > 0 && (span.len < VECTOR_LOOP || is_computed(index)))
     };
     let mut room = SMALL * program.statements.len() * if program.indices.iter().any(is_computed) { 2 } else { 1 };
-    overrides.strategy.is_none()
+    !overrides.wants_plans()
         && program.recurrences.iter().all(|own| !own.direct.is_empty())
         && program.operands.len() <= SMALL_OPERANDS
         && program.indices.iter().zip(&*ranges.spans).all(is_short)
@@ -162,6 +162,8 @@ pub(super) fn direct(
 pub(super) fn staged(program: &Program, steps: &[Step]) -> f64 {
     let step = |step: &Step| match step {
         Step::Loop(own) => own.chunks() as f64 * staged(program, &own.bodies[0]),
+        Step::Traversal(own) => own.masked.chunks() as f64 * staged(program, &own.unmasked[0]),
+        Step::Choice(own) => staged(program, &own.finite),
         Step::Run(run) => run_cost(run, &program.stages[run.stage]),
     };
     steps.iter().map(step).sum()

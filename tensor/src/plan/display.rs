@@ -6,7 +6,8 @@ use super::arena::{Arena, Temporary};
 use super::bind::axis_order;
 use super::direct::{DirectLoop, Variant};
 use super::pairing::members;
-use super::schedule::{Label, Method, Run, Schedule, Step, Uses};
+use super::schedule::{Label, Method, Run, Schedule, Step, Traversal, Uses};
+use super::traversal::itinerary::Itinerary;
 use crate::base::Error;
 use crate::ir::nest::{AxisKind, Nest};
 use crate::ir::problem::{Loops, Problem};
@@ -108,6 +109,19 @@ impl Printer<'_> {
     fn steps(&mut self, steps: &[Step], threads: usize) -> Result<(), Error> {
         steps.iter().try_for_each(|step| match step {
             Step::Run(run) => self.run(run, threads),
+            Step::Choice(own) => {
+                self.plan.line(format_args!("  without its filter, if that sum is finite"));
+                self.steps(&own.finite, threads)
+            }
+            Step::Traversal(own @ Traversal { masked, unmasked, .. }) => {
+                let chunks = list(masked.axes.iter().map(|axis| format!("{} of {}", axis.chunk, axis.len)));
+                let visited = Itinerary::all(&masked.axes).filter(|chunk| own.body(chunk).is_some()).count();
+                self.plan.line(format_args!("one pass, over {visited} of {} chunks of {chunks}", masked.chunks()));
+                self.temporaries(&masked.arena, ", one chunk at a time");
+                self.steps(&unmasked[0], threads.max(masked.threads))?;
+                self.plan.line(format_args!("end of the chunks"));
+                Ok(())
+            }
             Step::Loop(own) => {
                 let chunks = list(own.axes.iter().map(|axis| match (self.problem.loops, axis.indices.first()) {
                     (Loops::Program(ranges, _), Some(&index)) => {

@@ -12,7 +12,7 @@ use super::buffer::Buffer;
 use super::cost;
 use super::schedule::{Epilogue, LoopAxis};
 use crate::ir::nest::AxisKind;
-use crate::ir::program::{Access, Load, Position, Role, Stage, StageKind, Subscript};
+use crate::ir::program::{Access, Load, Position, Program, Role, Stage, StageKind, Subscript};
 use crate::ir::ranges::Ranges;
 
 /// The elements of its largest operand that a chunk should cover.
@@ -38,6 +38,8 @@ pub(super) struct Job {
     pub is_direct: bool,
     /// The recurrence that runs it in each step.
     pub recurrence: Option<usize>,
+    /// The pass of a traversal that runs it for each chunk.
+    pub pass: Option<usize>,
 }
 
 /// An index of each job of a group.
@@ -52,19 +54,40 @@ pub(super) struct Group {
 }
 
 /// A use of an operand by a job: each axis's index if it is bare, and whether the job writes it.
-struct Touch {
-    operand: usize,
-    indices: SmallVec<[Option<usize>; 4]>,
-    writes: bool,
+#[derive(Clone)]
+pub(super) struct Touch {
+    pub operand: usize,
+    pub indices: SmallVec<[Option<usize>; 4]>,
+    pub writes: bool,
 }
 
 impl Touch {
-    fn axis_of(&self, index: usize) -> Option<usize> {
+    pub fn axis_of(&self, index: usize) -> Option<usize> {
         self.indices.iter().position(|&other| other == Some(index))
     }
 }
 
 impl Job {
+    /// One that stores the values of a stage's staged form.
+    pub fn spare(program: &Program, number: usize) -> Self {
+        let (stage, epilogue) = (&program.stages[number], Epilogue::Store);
+        Self { number, stage, store: &stage.store, epilogue, is_direct: false, recurrence: None, pass: None }
+    }
+
+    /// The same without the filter of its mask.
+    pub fn unfiltered(&self, program: &Program) -> Self {
+        let number = self.stage.mask.map_or(self.number, |own| own.unfiltered);
+        Self { number, stage: &program.stages[number], ..*self }
+    }
+
+    /// Whether the values of one of its indices each have their own elements of the destination.
+    pub fn keeps(&self, index: usize) -> bool {
+        match self.stage.kind {
+            StageKind::Scatter => self.store.subscripts.iter().any(|own| own.bare() == Some(index)),
+            _ => self.stage.kept.contains(&index),
+        }
+    }
+
     pub fn stages(&self, ranges: &Ranges<'_>) -> impl Iterator<Item = &'static Stage> + use<> {
         let (stages, inlined) = (ranges.program.stages, self.stage.direct.split_last().filter(|_| self.is_direct));
         inlined.into_iter().flat_map(|parts| parts.1).map(|part| &stages[part.stage]).chain([self.stage])
@@ -82,7 +105,7 @@ impl Job {
             .chain([self.store])
     }
 
-    fn touches(&self, ranges: &Ranges<'_>) -> Vec<Touch> {
+    pub fn touches(&self, ranges: &Ranges<'_>) -> Vec<Touch> {
         let mut touches = Vec::new();
         for access in self.accesses(ranges) {
             for operand in access.tables().filter(|&table| self.is_stored(ranges, table)) {
@@ -105,7 +128,7 @@ impl Job {
         self.touches(ranges).iter().any(|touch| touch.operand == operand)
     }
 
-    fn has_index(&self, ranges: &Ranges<'_>, index: usize) -> bool {
+    pub fn has_index(&self, ranges: &Ranges<'_>, index: usize) -> bool {
         self.stages(ranges).any(|stage| stage.indices().any(|own| own == index))
     }
 
@@ -127,6 +150,7 @@ impl Job {
         let diagonal = (1..subscripts.len())
             .any(|axis| subscripts[axis].bare().is_some() && subscripts[..axis].contains(&subscripts[axis]));
         !diagonal
+            && self.pass.is_none()
             && !matches!(kind, StageKind::CheckedMap | StageKind::Fill)
             && (kind != StageKind::Product || loads.len() == 2 || self.is_direct)
     }
@@ -288,7 +312,7 @@ pub(super) fn groups(
                 &ranges.program.operands[operand],
                 first.recurrence.iter().flat_map(|&own| ranges.program.recurrences[own].ordered),
             );
-            if matches!(own.role, Role::Temporary | Role::Lifted | Role::Inlined)
+            if own.role.is_temporary()
                 && !ordered.any(|index| own.axes.contains(&index.0))
                 && !others.any(|job| job.uses(ranges, operand))
                 && !group.chunked.contains(&operand)

@@ -8,7 +8,8 @@
 //!    [`direct`] chooses among the variants of the first. [`recurrence`] puts the ordered loops around some, or runs
 //!    them as one direct form, and [`sliding`] keeps only the last steps of what they make.
 //! 3. [`fusion`] finds the stages that can share a loop, so that only a chunk of each temporary exists.
-//!    [`summed`] does that along reduced indices.
+//!    [`summed`] does that along reduced indices, and [`traversal`] along all the axes of a large temporary.
+//!    [`masked`] leaves out a filter that changes nothing.
 //! 4. [`bind`] turns each stage into a nest, and [`split`] makes two axes of an index that a subscript divides.
 //! 5. [`work`] rewrites the nests that every target takes in several steps, with [`pairing`] for many factors.
 //! 6. [`cpu`] or [`device`] chooses each nest's method, and sizes its blocks.
@@ -29,6 +30,7 @@ pub(crate) mod direct;
 pub(crate) mod display;
 mod fusion;
 mod interior;
+mod masked;
 mod pairing;
 mod program;
 pub(crate) mod recent;
@@ -40,6 +42,7 @@ mod split;
 mod summed;
 pub(crate) mod tally;
 pub(crate) mod target;
+pub(crate) mod traversal;
 mod work;
 
 use std::mem::{replace, take};

@@ -9,6 +9,7 @@ use super::buffer::Buffer;
 use super::fusion::{Group, Job};
 use super::schedule::{Epilogue, Loop, Step};
 use super::target::Strategy;
+use super::traversal::Route;
 use super::work::Work;
 use super::{cost, fusion};
 use crate::base::{DType, Error};
@@ -83,25 +84,38 @@ impl Planner<'_> {
         let fused = Vec::from_iter((0..program.recurrences.len()).map(|own| self.fused(ranges, types, own, &costs)));
         let is_fused = |n: usize| program.units[n].recurrence.is_some_and(|own| fused[own].is_some());
         let mut direct = Vec::from_iter((0..costs.len()).map(|n| wins(n, 1) || is_fused(n)));
-        let (jobs, groups) = loop {
-            let jobs = jobs(ranges, types, &direct);
-            let mut groups =
-                fusion::groups(ranges, &self.buffers, &jobs, 1, |start| self.summed_group(ranges, &jobs, start, 1));
+        let mut staged = vec![false; direct.len()];
+        let (jobs, groups, routes) = loop {
+            let group = |jobs: &[Job]| {
+                fusion::groups(ranges, &self.buffers, jobs, 1, |start| self.summed_group(ranges, jobs, start, 1))
+            };
+            let (mut jobs, mut routes) = (jobs(ranges, types, &direct), Vec::new());
+            let mut groups = group(&jobs);
+            match self.traversals(ranges, &jobs, &groups, 1) {
+                Ok(Some(passes)) => (groups, (jobs, routes)) = (group(&passes.0), passes),
+                Ok(None) => {}
+                Err(stage) => {
+                    let unit = program.units.iter().position(|own| own.stages.contains(&stage)).expect("it runs");
+                    (direct[unit], staged[unit]) = (false, true);
+                    continue;
+                }
+            }
             // A recurrence's direct form has its temporaries whole.
             let is_one = |group: &&mut Group| jobs[group.jobs.start].recurrence.is_some_and(|own| fused[own].is_some());
             groups.iter_mut().filter(is_one).for_each(|group| group.chunked.clear());
-            self.reserve(ranges, &jobs, &groups);
-            let recomputes = |&n: &usize| !direct[n] && wins(n, self.worth_of_memory(ranges, &program.units[n]));
+            self.reserve(ranges, &jobs, &groups, &routes);
+            let recomputes =
+                |&n: &usize| !direct[n] && !staged[n] && wins(n, self.worth_of_memory(ranges, &program.units[n]));
             match (0..direct.len()).find(recomputes) {
                 Some(unit) => direct[unit] = true,
-                None => break (jobs, groups),
+                None => break (jobs, groups, routes),
             }
         };
         let mut left = &groups[..];
-        while let Some(recurrence) = left.first().map(|group| jobs[group.jobs.start].recurrence) {
+        let around = |group: &Group| (jobs[group.jobs.start].recurrence, jobs[group.jobs.start].pass);
+        while let Some((recurrence, pass)) = left.first().map(around) {
             let groups;
-            (groups, left) =
-                left.split_at(left.iter().take_while(|own| jobs[own.jobs.start].recurrence == recurrence).count());
+            (groups, left) = left.split_at(left.iter().take_while(|own| around(own) == (recurrence, pass)).count());
             let each = |planner: &mut Self| groups.iter().for_each(|group| planner.group(ranges, &jobs, group));
             let own = groups[0].jobs.start..groups[groups.len() - 1].jobs.end;
             match recurrence {
@@ -109,6 +123,7 @@ impl Planner<'_> {
                     left = &left[self.as_one(ranges, &jobs, own, left, variant)..]
                 }
                 Some(recurrence) => self.step_by_step(ranges, recurrence, each),
+                None if let Some(pass) = pass => self.traverse(ranges, &jobs[own], &routes[pass]),
                 None => each(self),
             }
         }
@@ -173,12 +188,12 @@ impl Planner<'_> {
     }
 
     /// Makes room for each temporary that is stored whole.
-    pub(super) fn reserve(&mut self, ranges: &Ranges<'_>, jobs: &[Job], groups: &[Group]) {
+    pub(super) fn reserve(&mut self, ranges: &Ranges<'_>, jobs: &[Job], groups: &[Group], routes: &[Route]) {
         self.arena = Arena::default();
         for operand in jobs.iter().map(|job| job.store.operand) {
             let own = &ranges.program.operands[operand];
-            let is_chunked = groups.iter().any(|group| group.chunked.contains(&operand));
-            if matches!(own.role, Role::Temporary | Role::Lifted | Role::Inlined) && !is_chunked {
+            let mut chunked = groups.iter().map(|own| &own.chunked).chain(routes.iter().map(|own| &own.members));
+            if own.role.is_temporary() && !chunked.any(|own| own.contains(&operand)) {
                 self.arena.add(operand, self.buffers[operand].bytes(), own.zeroed);
             }
         }
@@ -245,6 +260,9 @@ impl Planner<'_> {
         if job.is_direct {
             return self.direct(binder, job);
         }
+        if job.stage.mask.is_some_and(|mask| self.unmasked(binder, job, mask)) {
+            return;
+        }
         if job.stage.kind == StageKind::Fill {
             let parallel = replace(&mut self.parallel, false);
             self.work(self.bind(binder, job));
@@ -283,14 +301,7 @@ pub(super) fn unit_jobs(ranges: &Ranges<'_>, types: &[DType], unit: &Unit, is_di
             {
                 (last.store, last.epilogue) = (&stage.store, if add { Epilogue::Accumulate } else { Epilogue::Store });
             }
-            _ => jobs.push(Job {
-                number,
-                stage,
-                store: &stage.store,
-                epilogue: Epilogue::Store,
-                is_direct,
-                recurrence: unit.recurrence,
-            }),
+            _ => jobs.push(Job { is_direct, recurrence: unit.recurrence, ..Job::spare(program, number) }),
         }
     }
     jobs

@@ -6,6 +6,7 @@ use super::arena::Arena;
 use super::buffer::Buffer;
 use super::direct::{DirectLoop, Variant};
 use super::sliding::Sliding;
+use super::traversal::itinerary::{Cover, Itinerary};
 use crate::base::DType;
 use crate::driver::Gemm;
 use crate::ir::nest::{AxisKind, Nest};
@@ -28,7 +29,37 @@ pub(crate) struct Schedule {
 #[expect(clippy::large_enum_variant, reason = "nearly every step is a run")]
 pub(crate) enum Step {
     Loop(Loop),
+    Traversal(Traversal),
+    Choice(Choice),
     Run(Run),
+}
+
+/// A loop over the chunks of some large temporaries, whose results are added up along the axes that they lack.
+pub(crate) struct Traversal {
+    /// Its bodies are for chunks in which a mask may be false.
+    pub masked: Loop,
+    /// Those for chunks in which all are true.
+    pub unmasked: Vec<Vec<Step>>,
+    pub itinerary: Itinerary,
+}
+
+impl Traversal {
+    /// The steps for a chunk, unless it needs none.
+    pub fn body(&self, chunk: &[usize]) -> Option<&[Step]> {
+        let bodies = match self.itinerary.cover(&self.masked.axes, chunk) {
+            Cover::Empty => return None,
+            Cover::Partial => &self.masked.bodies,
+            Cover::Full => &self.unmasked,
+        };
+        Some(&bodies[self.masked.body_number(chunk)])
+    }
+}
+
+/// Steps that depend on whether the one element of a temporary is finite.
+pub(crate) struct Choice {
+    pub operand: usize,
+    pub finite: Vec<Step>,
+    pub otherwise: Vec<Step>,
 }
 
 /// Some steps, run once for each chunk of some axes. With no axes, it only bounds the lives of its temporaries.
@@ -112,11 +143,15 @@ impl Loop {
         self.axes.iter().map(LoopAxis::chunks).product()
     }
 
-    /// The steps for a chunk, given its number along each axis. Each axis that ends in a short chunk has one bit
-    /// of the body's number.
+    /// The steps for a chunk, given its number along each axis.
     pub fn body(&self, chunk: &[usize]) -> &[Step] {
+        &self.bodies[self.body_number(chunk)]
+    }
+
+    /// Each axis that ends in a short chunk has one bit of it.
+    fn body_number(&self, chunk: &[usize]) -> usize {
         let short = self.axes.iter().zip(chunk).filter(|(axis, _)| axis.ends_short());
-        &self.bodies[short.fold(0, |body, (axis, &n)| 2 * body + usize::from(n + 1 == axis.chunks()))]
+        short.fold(0, |body, (axis, &n)| 2 * body + usize::from(n + 1 == axis.chunks()))
     }
 
     /// For each body that a loop over `axes` needs, the positions that it covers along each.

@@ -28,6 +28,7 @@ impl Planner<'_> {
         let end = (start + 1..=start + makers)
             .find(|&end| !jobs[start..end].iter().any(|job| is_used(job, &jobs[end + 1..])))?;
         let (makers, last) = (&jobs[start..end], &jobs[end]);
+        jobs[start..=end].iter().all(|job| job.pass.is_none() && job.stage.mask.is_none()).then_some(())?;
         let (task, chunk_bytes) = (self.problem.tasks[last.number], CHUNK_BYTES * scale);
         let (operator, dtype, indices) = match task {
             Task::Scatter(operator, dtype) if self.target.device.is_some() => (operator, dtype, last.stage.kept),
@@ -130,7 +131,7 @@ impl Planner<'_> {
     }
 
     /// Plans a work's reduction alone, on its one source.
-    fn plain_sum(&mut self, work: Work) {
+    pub(super) fn plain_sum(&mut self, work: Work) {
         let reducer = Reducer { operator: Operator::Sum, ..work.reducer().expect("it reduces") };
         let mut work =
             Work { uses: Uses::Totals, task: Task::Reduce { reducer, has_body: false, wide: None }, cost: 1, ..work };

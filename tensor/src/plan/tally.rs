@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use super::arena::Arena;
 use super::schedule::{Method, Run, Schedule, Step};
+use super::traversal::itinerary::Itinerary;
 use crate::base::scoped::with_setting;
 use crate::ir::problem::Loops;
 use crate::ir::program::Part;
@@ -54,6 +55,14 @@ fn of_steps(loops: Loops<'_>, arena: &Arena, steps: &[Step], chunks: f64) -> Tal
             (Step::Loop(own), _) => {
                 let inner = of_steps(loops, &own.arena, &own.bodies[0], chunks * own.chunks() as f64);
                 all = Tally { operations: all.operations + inner.operations, bytes: all.bytes.max(inner.bytes) };
+            }
+            (Step::Traversal(own), _) => {
+                let visited = Itinerary::all(&own.masked.axes).filter(|chunk| own.body(chunk).is_some()).count();
+                let inner = of_steps(loops, &own.masked.arena, &own.unmasked[0], chunks * visited as f64);
+                all = Tally { operations: all.operations + inner.operations, bytes: all.bytes.max(inner.bytes) };
+            }
+            (Step::Choice(own), _) => {
+                all.operations += of_steps(loops, &Arena::default(), &own.finite, chunks).operations
             }
             (Step::Run(run), Loops::Program(ranges, _)) if let Method::Direct(own) = &run.method => {
                 let parts = own.variant.parts(&ranges.program.stages[run.stage]);

@@ -129,17 +129,24 @@ pub(crate) struct Overrides {
     pub strategy: Option<Strategy>,
     pub eager: bool,
     pub unchecked: bool,
+    pub fine: bool,
 }
 
 thread_local! {
     static OVERRIDES: Cell<Overrides> =
-        const { Cell::new(Overrides { level: None, strategy: None, eager: false, unchecked: false }) };
+        const { Cell::new(Overrides { level: None, strategy: None, eager: false, unchecked: false, fine: false }) };
 }
 
 impl Overrides {
     #[inline]
     pub fn current() -> Self {
         OVERRIDES.get()
+    }
+
+    /// Whether even a small program is to be planned.
+    #[inline]
+    pub fn wants_plans(self) -> bool {
+        self.strategy.is_some() || self.fine
     }
 }
 
@@ -153,6 +160,11 @@ impl Strategy {
 /// Shares even the smallest kernels that `work` plans among the pool's threads, and gives a device small chunks.
 pub fn eagerly<R>(work: impl FnOnce() -> R) -> R {
     with_setting(&OVERRIDES, Overrides { eager: true, ..OVERRIDES.get() }, work)
+}
+
+/// Has the kernels in `work` traverse and recompute every temporary that they can, in chunks of a few elements.
+pub fn finely<R>(work: impl FnOnce() -> R) -> R {
+    with_setting(&OVERRIDES, Overrides { fine: true, ..OVERRIDES.get() }, work)
 }
 
 /// Runs the kernels in `work` as without overflow checks, so that a debug build tests the loops of an optimised one.

@@ -3,29 +3,26 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
-use quote::{ToTokens, format_ident, quote, quote_spanned};
-use syn::spanned::Spanned;
+use quote::{ToTokens, quote, quote_spanned};
 use syn::{Error, Result};
 
 use super::elementwise::{any_of, unit_variable, unlinted};
-use crate::check::model::{Model, Origin, Outcome};
+use crate::check::model::{Model, Origin, Outcome, Policy};
 use crate::check::tree::{Expr, Op};
 use crate::emit::comprehension::{self as plain, Form};
-use crate::emit::description::Describer;
-use crate::emit::expr::{Emitter, numbered, private, tuple};
+use crate::emit::expr::{numbered, private, tuple};
+use crate::emit::stepped::{named, solve};
 use crate::grad::adjoint::{Backward, Demand, backward};
 use crate::grad::calculus::Calculus;
-use crate::grad::graph::{Graph, Write, inputs};
+use crate::grad::recomputation::{Recomputation, recomputation};
 use crate::grad::sites::Measure;
-use crate::grad::steps::{Steps, split};
 use crate::grad::tangent::check;
 use crate::lower::lower;
+use crate::steps::fusion::fuse;
+use crate::steps::graph::{Graph, Write, inputs};
+use crate::steps::{Steps, split};
 use crate::syntax::attributes::Attributes;
 use crate::syntax::tokens::generated;
-
-fn named(name: &str, n: usize, at: Span) -> Ident {
-    format_ident!("__{name}{n}", span = generated(at))
-}
 
 pub fn comprehension(
     library: &TokenTree,
@@ -64,41 +61,33 @@ pub fn comprehension(
         *place = tensor.into_token_stream();
     }
     if form == Form::Explain {
-        let stages = lower(&mut model);
-        let plan = plain::comprehension(library, attributes, &model, &stages, outcome, form);
+        let plan =
+            crate::expand::block(library, &Attributes { grad: None, ..attributes.clone() }, model, outcome, form)?;
         return Ok(quote!({ use #rt as __runtime; use #rt::{rows::Flat as _}; #borrows #plan }));
     }
     if outcome.members().is_empty() && written.is_empty() {
         return Err(Error::new(Span::call_site(), "this `#[grad]` block has no value: remove the last `;`"));
     }
-    let (prelude, solved) = solve(library, &model, outcome, borrows);
-
-    // Values are read once, into variables that the backward pass can keep.
-    let mut copies = TokenStream::new();
-    for (list, own, name) in [(&mut model.captures, "c", "scalar"), (&mut model.outside, "r", "bound")] {
-        for (n, place) in list.iter_mut().enumerate() {
-            let (copy, own) = (named(name, n, place.span()), numbered(own, n));
-            copies.extend(quote!(let #copy = #own;));
-            *place = copy.into_token_stream();
-        }
-    }
+    let (prelude, solved) = solve(library, &mut model, outcome, borrows);
     model.captures.push(unit_variable(library));
     let unit = Expr::leaf(Op::Capture(model.captures.len() - 1), Span::call_site());
-    let Steps { mut graph, steps, current, .. } = split(model, &lens);
+    let Steps { mut graph, steps, current, .. } = split(model, &lens, true);
     let calculus = Calculus::new(unit, graph.model.locals);
     let given = outcome.members().into_iter().chain(written.iter().map(|&(operand, _)| operand));
     let results: Vec<usize> = given.map(|operand| current[operand]).collect();
     results.iter().for_each(|&own| graph.model.operands[own].is_flat = false);
-    let forward: Vec<Write> = steps.iter().flat_map(|step| step.writes(&mut graph)).collect();
+    let mut forward: Vec<Write> = steps.iter().flat_map(|step| step.writes(&mut graph)).collect();
     let backward = backward(&mut graph, &calculus, &steps, &results)?;
+    let again = recomputation(&mut graph, &calculus, &forward, &backward);
 
-    let mut expansion =
-        Expansion { library, graph: &graph, calculus: &calculus, backward: &backward, saved: BTreeMap::new() };
-    let kernels = expansion.backward()?;
+    let (saved, cached) = Default::default();
+    let mut expansion = Expansion { library, graph: &graph, calculus: &calculus, backward: &backward, saved, cached };
+    let kernels = expansion.backward(again.as_ref())?;
     let is_made = |operand: &usize| !graph.model.operands[*operand].is_borrowed();
-    let made =
-        Vec::from_iter(BTreeSet::from_iter(expansion.saved.keys().copied().filter(is_made).chain(results.clone())));
-    let forward = expansion.kernel(&Vec::from_iter(&forward), &made, attributes, Form::Try)?;
+    let made = expansion.saved.keys().chain(expansion.cached.keys()).copied().filter(is_made).chain(results.clone());
+    let made = Vec::from_iter(BTreeSet::from_iter(made));
+    fuse(&graph, &mut forward, |own| made.contains(&own));
+    let (needs, forward) = (expansion.needs(), expansion.forward(&forward, &results, &made, attributes)?);
     let (record, made) = (expansion.record(&results, &made, &kernels), tuple(made.iter().map(|&n| graph.variable(n))));
 
     let mut outputs = (0..results.len()).map(|n| numbered("output", n));
@@ -108,7 +97,7 @@ pub fn comprehension(
     let (aliases, assignments) = (calculus.aliases(library), Vec::from_iter(assignments));
     let finish = form.finish(&rt, &result);
     Ok(quote!({
-        #aliases #prelude #copies
+        #aliases #prelude #needs
         let #result = match #solved {
             ::core::result::Result::Ok(#lens) => match #forward {
                 ::core::result::Result::Ok(#made) => {
@@ -123,28 +112,6 @@ pub fn comprehension(
     }))
 }
 
-/// The statements that read what a comprehension names, and the expression that solves its ranges.
-fn solve(library: &TokenTree, model: &Model, outcome: &Outcome, borrows: TokenStream) -> (TokenStream, TokenStream) {
-    let emitter = Emitter { library, model, host: false, siblings: &[] };
-    let (rt, cx, traits, mut describer) =
-        (emitter.rt(), private("cx"), emitter.capture_traits(), Describer::new(&emitter));
-    let (program, values) = (describer.program(&[], outcome), emitter.values());
-    let (mut checks, mut shapes) = (TokenStream::new(), Vec::new());
-    for operand in &model.operands {
-        let Origin::Borrowed(tensor) = &operand.origin else { continue };
-        shapes.push(quote!(&#rt::grad::shape(#tensor)));
-        for &(rank, at) in operand.ranks.iter().filter(|_| operand.runs.is_empty()) {
-            let tensor = Ident::new(&tensor.to_string(), generated(at));
-            checks.extend(quote_spanned! {generated(at)=>
-                __runtime::capture::subscripted::<#rank, _, _>(&__runtime::capture::Source::source(#tensor));
-            });
-        }
-    }
-    let (count, slots) = (describer.slots.values.len(), describer.slots.values.iter().map(|value| emitter.expr(value)));
-    let slots = quote!(#rt::prepare(|#cx| -> [::core::primitive::i64; #count] { [#(#slots),*] }));
-    (quote!(#traits #values #borrows #checks), quote!(#rt::grad::lengths(#program, #slots, &[#(#shapes),*])))
-}
-
 struct Expansion<'a> {
     library: &'a TokenTree,
     graph: &'a Graph,
@@ -152,30 +119,89 @@ struct Expansion<'a> {
     backward: &'a Backward,
     /// What the backward kernels read of the forward pass, and for whose sake.
     saved: BTreeMap<usize, Demand>,
+    /// The same for the wide tensors, which they can do without.
+    cached: BTreeMap<usize, Demand>,
 }
 
+/// Where earlier kernels have left each tensor.
+type Exports = BTreeMap<usize, TokenStream>;
+
 impl Expansion<'_> {
-    /// A comprehension whose value is a tuple of these tensors.
-    fn kernel(&self, writes: &[&Write], results: &[usize], attributes: &Attributes, form: Form) -> Result<TokenStream> {
-        let (mut model, numbers) = self.graph.kernel(writes, self.calculus.locals.get())?;
+    /// A comprehension whose value is a tuple of these tensors. `policy` amends that of each operand.
+    fn kernel(
+        &self,
+        (writes, results): (&[&Write], &[usize]),
+        attributes: Option<&Attributes>,
+        policy: &dyn Fn(usize, &mut Policy),
+    ) -> Result<TokenStream> {
+        let (mut model, numbers) = self.graph.kernel(writes, self.calculus.locals.get(), attributes.is_some())?;
         let outcome = Outcome::Tuple(results.iter().map(|result| Outcome::Tensor(numbers[result])).collect());
         results.iter().for_each(|result| model.operands[numbers[result]].is_result = true);
-        let stages = lower(&mut model);
-        Ok(plain::comprehension(self.library, attributes, &model, &stages, &outcome, form))
+        numbers.iter().for_each(|(&operand, &own)| policy(operand, &mut model.operands[own].policy));
+        let (stages, form) = (lower(&mut model), if attributes.is_some() { Form::Try } else { Form::Run });
+        Ok(plain::comprehension(
+            self.library,
+            attributes.unwrap_or(&Attributes::default()),
+            &model,
+            &stages,
+            &outcome,
+            form,
+        ))
     }
 
-    /// Runs some statements if they are needed, and then `finish`, whose value is in an `Option`.
-    /// `exports` says where earlier kernels left each tensor.
-    fn on_demand(
-        &mut self,
-        (demand, writes): (&Demand, &[&Write]),
-        exports: &BTreeMap<usize, TokenStream>,
+    /// Asks whether each operand needs a gradient.
+    fn needs(&self) -> TokenStream {
+        let borrowed = self.graph.model.operands.iter().enumerate().filter(|own| own.1.is_borrowed());
+        let (needs, inputs): (Vec<_>, Vec<_>) =
+            borrowed.map(|(n, own)| (numbered("need", n), named("input", n, own.span))).unzip();
+        quote!(#(let #needs = #inputs.need();)*)
+    }
+
+    /// The forward kernel. It gives a tensor that is not a result only if the backward pass is to have it.
+    fn forward(
+        &self,
+        writes: &[Write],
         results: &[usize],
-        finish: TokenStream,
+        made: &[usize],
+        attributes: &Attributes,
     ) -> Result<TokenStream> {
+        let (graph, library) = (self.graph, self.library);
+        let shape = |indices: &mut dyn Iterator<Item = usize>| {
+            let lens = indices.filter_map(|own| match graph.lens[own].op {
+                Op::Outside(n) => Some(graph.model.outside[n].clone()),
+                _ => graph.lens[own].constant().map(ToTokens::into_token_stream),
+            });
+            quote!(&[#(#lens),*])
+        };
+        let wanted = |operand: usize| {
+            if let Some(demand) = self.cached.get(&operand) {
+                let (need, own) = (any_of(demand), shape(&mut graph.model.operands[operand].axes.iter().copied()));
+                let sources = graph.sources[&operand].iter().map(|own| shape(&mut own.iter().copied()));
+                let is_masked = graph.supports.values().any(|own| !own.is_empty());
+                return Some(
+                    quote!(#need.then(|| #library::__private::grad::is_worth_saving(#own, &[#(#sources),*], #is_masked)) == ::core::option::Option::Some(true)),
+                );
+            }
+            self.saved.get(&operand).filter(|_| made.contains(&operand) && !results.contains(&operand)).map(|demand| {
+                let need = any_of(demand);
+                quote!(#need.then(|| ()).is_some())
+            })
+        };
+        self.kernel((&Vec::from_iter(writes), made), Some(attributes), &|operand, policy| {
+            policy.wanted = wanted(operand)
+        })
+    }
+
+    /// Declares the variable of each tensor that some statements read.
+    fn loads(&mut self, demand: &Demand, writes: &[&Write], exports: &Exports) -> TokenStream {
         let mut loads = TokenStream::new();
         for operand in inputs(writes.iter().copied()).into_iter().filter(|own| !self.backward.incoming.contains(own)) {
-            let (variable, unit) = (self.graph.variable(operand), private("unit"));
+            let (variable, [unit, pass]) = (self.graph.variable(operand), ["unit", "pass"].map(private));
+            if self.backward.totals.contains(&operand) {
+                let slot = self.backward.outgoing.values().position(|&own| own == operand).expect("it is outgoing");
+                loads.extend(quote!(let mut #variable = #pass.total(#slot, #unit);));
+                continue;
+            }
             let source = self.backward.converted.get(&operand).copied();
             let value = exports.get(&operand).cloned().unwrap_or_else(|| {
                 self.saved.entry(source.unwrap_or(operand)).or_default().extend(demand);
@@ -184,25 +210,34 @@ impl Expansion<'_> {
             });
             loads.extend(quote!(let #variable = #value;));
         }
+        loads
+    }
+
+    /// Runs some statements if they are needed, and then `finish`, whose value is in an `Option`.
+    fn on_demand(
+        &mut self,
+        (demand, writes): (&Demand, &[&Write]),
+        exports: &Exports,
+        results: &[usize],
+        finish: TokenStream,
+    ) -> Result<TokenStream> {
+        let (loads, kernel) = (self.loads(demand, writes, exports), self.kernel((writes, results), None, &|_, _| ())?);
         let (need, names) = (any_of(demand), tuple(results.iter().map(|&result| self.graph.variable(result))));
-        let kernel = self.kernel(writes, results, &Attributes::default(), Form::Run)?;
         Ok(quote!(#need.then(|| { #loads let #names = #kernel; #finish })))
     }
 
-    /// One kernel for each demand, so that the statements for one operand fuse, and none runs in vain.
-    fn backward(&mut self) -> Result<TokenStream> {
-        let (backward, library, pass) = (self.backward, self.library, private("pass"));
-        let (mut code, mut exports) = (TokenStream::new(), BTreeMap::new());
-        for (demand, Measure { variable, write, tables }) in &backward.measures {
-            let (lengths, rt, count) =
-                (self.graph.variable(write.operand()), quote!(#library::__private), tables.len());
+    /// Finds the lengths that depend on the operands' values.
+    fn measures(&mut self, exports: &mut Exports) -> Result<TokenStream> {
+        let (rt, pass, mut code) = (self.library, private("pass"), TokenStream::new());
+        for (demand, Measure { variable, write, tables }) in &self.backward.measures {
+            let (lengths, rt, count) = (self.graph.variable(write.operand()), quote!(#rt::__private), tables.len());
             let finish = if count == 0 {
                 quote!(#lengths.item())
             } else {
                 quote!(#rt::grad::steps_of::<_, #count>(&#lengths, #pass.device()))
             };
             let (value, listed) = (
-                self.on_demand((demand, &[write]), &exports, &[write.operand()], finish)?,
+                self.on_demand((demand, &[write]), exports, &[write.operand()], finish)?,
                 numbered("listed", write.operand()),
             );
             let len = if count == 0 {
@@ -217,6 +252,42 @@ impl Expansion<'_> {
             exports
                 .extend(tables.iter().enumerate().map(|(n, &table)| (table, quote!(&#rt::grad::made(&#listed)[#n]))));
         }
+        Ok(code)
+    }
+
+    /// One kernel for every operand. The run time leaves out what is for those that need no gradient.
+    fn as_one(&mut self, Recomputation { writes, supplied }: &Recomputation, exports: &Exports) -> Result<TokenStream> {
+        let (outgoing, pass, writes) = (&self.backward.outgoing, private("pass"), Vec::from_iter(writes));
+        let (demand, results) =
+            (Demand::from_iter(outgoing.keys().copied()), Vec::from_iter(outgoing.values().copied()));
+        if demand.is_empty() {
+            return Ok(TokenStream::new());
+        }
+        self.cached.extend(supplied.values().map(|&own| (own, demand.clone())));
+        let policy = |operand: usize, policy: &mut Policy| {
+            let need = outgoing.iter().find(|own| *own.1 == operand).map(|own| numbered("need", *own.0));
+            policy.wanted = need.map(|need| quote!(#need.then(|| ()).is_some()));
+            policy.saved = supplied.get(&operand).map(|&own| numbered("cached", own)).map(|own| quote!(&#own));
+            policy.is_recomputed = policy.is_wide;
+        };
+        let (loads, kernel) = (self.loads(&demand, &writes, exports), self.kernel((&writes, &results), None, &policy)?);
+        let (need, names, slots) =
+            (any_of(&demand), Vec::from_iter(results.iter().map(|&own| self.graph.variable(own))), 0usize..);
+        Ok(quote!(#need.then(|| {
+            #loads
+            let (#(#names,)*) = #kernel;
+            #(if let ::core::option::Option::Some(__gradient) = #names { #pass.give(#slots, __gradient); })*
+        });))
+    }
+
+    /// Unless there are wide tensors, one kernel for each demand. The statements for one operand then fuse, and none is
+    /// compiled in vain.
+    fn backward(&mut self, again: Option<&Recomputation>) -> Result<TokenStream> {
+        let (backward, library, pass, mut exports) = (self.backward, self.library, private("pass"), Exports::new());
+        let mut code = self.measures(&mut exports)?;
+        if let Some(again) = again {
+            return Ok(code.into_iter().chain(self.as_one(again, &exports)?).collect());
+        }
         let mut demands = Vec::from_iter(BTreeSet::from_iter(backward.writes.iter().map(|(demand, _)| demand)));
         demands.sort_by_key(|demand| std::cmp::Reverse(demand.len()));
         let group =
@@ -230,9 +301,9 @@ impl Expansion<'_> {
             for (slot, &gradient) in backward.outgoing.values().enumerate().filter(|(_, own)| defined.contains(own)) {
                 let variable = self.graph.variable(gradient);
                 given.extend(quote!(#pass.give(#slot, #variable);));
-                results.push(gradient);
+                results.extend((!backward.totals.contains(&gradient)).then_some(gradient));
             }
-            if results.is_empty() {
+            if results.is_empty() && given.is_empty() {
                 continue;
             }
             let kept = tuple(shared.iter().map(|&operand| self.graph.variable(operand)));
@@ -253,10 +324,6 @@ impl Expansion<'_> {
         let at = |operand: usize| generated(graph.model.operands[operand].span);
         let input = |operand: usize| named("input", operand, at(operand));
         let first = graph.variable(results[0]);
-        for operand in (0..graph.model.operands.len()).filter(|&operand| graph.model.operands[operand].is_borrowed()) {
-            let (need, input) = (numbered("need", operand), input(operand));
-            code.extend(quote!(let #need = #input.need();));
-        }
         let needs = self.backward.outgoing.keys().map(|&operand| numbered("need", operand));
         let one = self.calculus.unit(quote!(#rt::grad::unit((&&&#rt::capture::stored(&#first)).types())), needs);
         code.extend(quote!(let #unit = #one;));
@@ -267,7 +334,14 @@ impl Expansion<'_> {
         let (mut incoming, mut outputs) = (TokenStream::new(), TokenStream::new());
         for &operand in made {
             let (saved, variable) = (numbered("saved", operand), graph.variable(operand));
-            code.extend(quote!(let #saved = #rt::grad::Saved::made(#variable);));
+            let cached = numbered("cached", operand);
+            code.extend(match () {
+                () if results.contains(&operand) => {
+                    quote!(let #saved = #rt::grad::Saved::made(::core::option::Option::Some(#variable));)
+                }
+                () if self.cached.contains_key(&operand) => quote!(let #cached = #variable;),
+                () => quote!(let #saved = #rt::grad::Saved::made(#variable);),
+            });
         }
         for (n, (&result, &gradient)) in results.iter().zip(&self.backward.incoming).enumerate() {
             let (saved, [output, shape]) =

@@ -8,6 +8,7 @@ use super::direct::any_rank;
 use super::parallel::share;
 use super::reduce::scan;
 use super::stage::map;
+use crate::base::DType;
 use crate::exec::cpu::body::table::TablePort;
 use crate::exec::cpu::contract::macro_kernel::MacroKernel;
 use crate::exec::cpu::direct::any_rank::Planar;
@@ -28,7 +29,7 @@ use crate::plan::arena::{Carver, Temporary};
 use crate::plan::buffer::Buffer;
 use crate::plan::cost::SMALL_OPERANDS;
 use crate::plan::direct::{Accuracy, DirectLoop, Variant};
-use crate::plan::schedule::{Loop, Method, Run, Schedule, Step, Totals};
+use crate::plan::schedule::{Choice, Loop, LoopAxis, Method, Run, Schedule, Step, Totals, Traversal};
 use crate::plan::target::Level;
 use arrayvec::ArrayVec;
 
@@ -63,6 +64,16 @@ struct Cursor<'a> {
 
 // SAFETY: A shared cursor is only cloned, and each thread gives its clone its own temporaries.
 unsafe impl Sync for Cursor<'_> {}
+
+impl Cursor<'_> {
+    /// Gives the indices along an axis of a loop some of the positions that they have outside it.
+    #[inline]
+    fn narrow(&mut self, outside: &Cursor<'_>, axis: &LoopAxis, range: std::ops::Range<usize>) {
+        for &index in &axis.indices {
+            self.spans[index] = Span { start: outside.spans[index].start + range.start as i64, len: range.len() };
+        }
+    }
+}
 
 /// Has `user` run with scratch memory for some temporaries, whose addresses it is given among the others.
 #[inline(always)]
@@ -204,6 +215,16 @@ impl Executor<'_> {
         steps.iter().try_for_each(|step| unsafe {
             match step {
                 Step::Loop(own) => self.run_loop(own, cursor),
+                Step::Traversal(own) => self.traverse(own, cursor),
+                Step::Choice(Choice { operand, finite, otherwise }) => {
+                    let (first, dtype) = (cursor.addresses[*operand], cursor.buffers[*operand].dtype);
+                    let is_finite = match dtype {
+                        DType::F32 => first.cast::<f32>().read().is_finite(),
+                        DType::F64 => first.cast::<f64>().read().is_finite(),
+                        _ => false,
+                    };
+                    self.steps(if is_finite { finite } else { otherwise }, cursor)
+                }
                 Step::Run(Run { stage, method: Method::Direct(own), threads, .. }) => {
                     self.direct(*stage, own, *threads, cursor)
                 }
@@ -230,16 +251,12 @@ impl Executor<'_> {
                     unsafe { from.copy_to(to, window.kept * window.pitch) };
                 }
             }
-            let chunks = &mut cursor.chunks[outside.chunks.len()..];
-            for (axis, chunk) in own.axes.iter().zip(&mut *chunks).rev() {
+            for (axis, place) in own.axes.iter().zip(outside.chunks.len()..cursor.chunks.len()).rev() {
                 let range;
-                ((*chunk, range), n) = (axis.take(n % axis.chunks()), n / axis.chunks());
-                for &index in &axis.indices {
-                    cursor.spans[index] =
-                        Span { start: outside.spans[index].start + range.start as i64, len: range.len() };
-                }
+                ((cursor.chunks[place], range), n) = (axis.take(n % axis.chunks()), n / axis.chunks());
+                cursor.narrow(outside, axis, range);
             }
-            let body = own.body(chunks);
+            let body = own.body(&cursor.chunks[outside.chunks.len()..]);
             // SAFETY: The body was planned for chunks like this one, and chunks share nothing that is written.
             unsafe { self.steps(body, cursor) }
         };
@@ -270,6 +287,29 @@ impl Executor<'_> {
                     Ok(())
                 },
             )
+        })
+    }
+
+    /// # Safety
+    /// As for [`steps`](Self::steps), with this traversal as the step.
+    unsafe fn traverse(&self, own: &Traversal, outside: &Cursor<'_>) -> Result<(), Fault> {
+        let Traversal { masked: Loop { axes, arena, threads, .. }, itinerary, .. } = own;
+        let run_chunk = |cursor: &mut Cursor<'_>, chunk: &[usize]| {
+            let Some(body) = own.body(chunk) else { return Ok(()) };
+            cursor.chunks.truncate(outside.chunks.len());
+            cursor.chunks.extend_from_slice(chunk);
+            axes.iter().zip(chunk).for_each(|(axis, &n)| cursor.narrow(outside, axis, axis.range(n)));
+            // SAFETY: The body was planned for chunks like this one, and no other task of the round writes what it uses.
+            unsafe { self.steps(body, cursor) }
+        };
+        (0..itinerary.rounds()).try_for_each(|round| {
+            share(*threads, itinerary.tasks(), &|tasks| {
+                let run = |cursor: &mut Cursor<'_>| {
+                    let mut chunks = tasks.flat_map(|task| itinerary.chunks(axes, round, task));
+                    chunks.try_for_each(|chunk| run_chunk(cursor, &chunk))
+                };
+                with_temporaries(&arena.0, &mut outside.clone(), |own| &mut own.addresses, run)
+            })
         })
     }
 

@@ -19,7 +19,7 @@ use crate::plan::arena::Temporary;
 use crate::plan::device::draft::{KernelLaunch, Late};
 use crate::plan::device::recipe::Recipe;
 use crate::plan::schedule::{Method, Run, Schedule, Step};
-use crate::storage::RawBuffer;
+use crate::storage::Residence;
 
 type Kernel = (Handle, &'static [FaultKind]);
 
@@ -62,6 +62,9 @@ pub(crate) struct Launcher<'a> {
     pub fills: &'a [*const u8],
 }
 
+/// An operand, where it lives, its first element, and whether it is written.
+pub(crate) type Located = (usize, Residence, *mut u8, bool);
+
 /// Each operand's memory, and the byte offset of its first element there.
 type Places = [(Handle, usize)];
 
@@ -71,12 +74,12 @@ impl Launcher<'_> {
     ///
     /// # Safety
     /// The schedule was planned for the problem. Each of its operands is on this device or is a slice that travels,
-    /// and is exclusive if it is written. `results` has the buffer of each that the call has allocated.
-    pub unsafe fn run(&self, schedule: &Schedule, results: &[(usize, &RawBuffer)], waits: bool) -> Result<(), Error> {
+    /// and is exclusive if it is written. `own` has each that the call has allocated, or was supplied with.
+    pub unsafe fn run(&self, schedule: &Schedule, own: &[Located], waits: bool) -> Result<(), Error> {
         let (mut places, mut owned, mut returning) = (vec![(0, 0); schedule.buffers.len()], Vec::new(), Vec::new());
         let given = self.problem.operands.iter().enumerate().filter(|(_, view)| view.has_shape());
         let given = given.map(|(n, view)| (n, view.residence, view.first, view.is_written()));
-        let operands = given.chain(results.iter().map(|&(n, buffer)| (n, buffer.residence(), buffer.as_ptr(), true)));
+        let operands = given.chain(own.iter().copied());
         for (n, residence, first, written) in operands.clone() {
             if let Some(mirror) = residence.mirror() {
                 // SAFETY: The operand is borrowed, and views that share a buffer with a writer have no references into it.

@@ -123,6 +123,15 @@ pub fn exp<F: Ieee>(isa: Isa, x: F) -> F {
     exponent.scale(mantissa)
 }
 
+/// The exponential of `x - top`, for the largest of some values, and so at most one. It is one for an infinite `x`, and
+/// zero for a negative infinite one. So is what would be subnormal, since that would slow the products that it is in.
+#[inline(always)]
+pub fn weight<F: Ieee>(isa: Isa, x: F, top: F) -> F {
+    let (least, below) = (F::either(-87.3, -708.3), select(x == F::INFINITY, F::ZERO, x - top.at_least(-F::MAX)));
+    let (exponent, r) = reduce(isa, below.at_least(least));
+    select(below < least, F::ZERO, exp_reduced(isa, r) * exponent.power())
+}
+
 /// 2 to the power `x`.
 #[inline(always)]
 pub fn exp2<F: Ieee>(isa: Isa, x: F) -> F {

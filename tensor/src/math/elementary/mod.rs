@@ -20,7 +20,7 @@ mod quadrant;
 mod trigonometric;
 
 pub use error_function::{erf, erfc};
-pub use exponential::{exp, exp_m1, exp2};
+pub use exponential::{exp, exp_m1, exp2, weight};
 pub use gamma::{gamma, ln_gamma};
 pub use hyperbolic::{acosh, asinh, atanh, cosh, sinh, tanh};
 pub use ieee::Ieee;

@@ -106,7 +106,7 @@ impl Planner<'_> {
     }
 
     /// Gives every element of the destination the result of reducing nothing, unless that is to be added to.
-    pub(super) fn identity(&mut self, mut work: Work, label: Label) {
+    pub(in crate::plan) fn identity(&mut self, mut work: Work, label: Label) {
         if work.epilogue == Epilogue::Store {
             let nest = &mut work.nest;
             nest.axes.retain(|axis| !axis.is_reduced());

@@ -11,6 +11,7 @@ use crate::plan::buffer::Buffer;
 use crate::plan::fusion::{Group, Job, groups};
 use crate::plan::schedule::{Epilogue, LoopAxis, Uses};
 use crate::plan::summed::CHUNK_BYTES;
+use crate::plan::traversal::Route;
 use crate::plan::work::Work;
 
 /// A chunk that keeps a card busy is this many times one that stays in a core's cache.
@@ -21,13 +22,21 @@ const MOST_CHUNKS: usize = 1 << 14;
 impl Planner<'_> {
     pub(in crate::plan) fn launch_program(&mut self, ranges: &Ranges<'_>, jobs: &[Job]) {
         let scale = if self.target.overrides.eager { 1 } else { SCALE };
-        let mut cut = groups(ranges, &self.buffers, jobs, scale, |start| self.summed_group(ranges, jobs, start, scale));
+        let group = |jobs: &[Job]| {
+            groups(ranges, &self.buffers, jobs, scale, |start| self.summed_group(ranges, jobs, start, scale))
+        };
+        let passes = self.traversals(ranges, jobs, &group(jobs), scale).ok().flatten();
+        let is_listable =
+            |own: &Route| own.axes.iter().map(LoopAxis::chunks).fold(1, usize::saturating_mul) <= MOST_CHUNKS;
+        let (jobs, routes) =
+            passes.filter(|own| own.1.iter().all(is_listable)).unwrap_or_else(|| (jobs.to_vec(), Vec::new()));
+        let (jobs, mut cut) = (&jobs[..], group(&jobs));
         cut.retain(|Group { axes, chunked, .. }| {
             let bytes = chunked.iter().map(|&operand| self.buffers[operand].bytes()).fold(0, usize::saturating_add);
             bytes > 2 * CHUNK_BYTES * scale
                 && axes.iter().map(LoopAxis::chunks).fold(1, usize::saturating_mul) <= MOST_CHUNKS
         });
-        self.reserve(ranges, jobs, &cut);
+        self.reserve(ranges, jobs, &cut, &routes);
         // A device's new memory is never zeroed.
         for (n, operand) in ranges.program.operands.iter().enumerate().filter(|(_, own)| own.zeroed) {
             let Buffer { dtype, .. } = self.buffers[n];
@@ -37,7 +46,7 @@ impl Planner<'_> {
             self.work(Work { uses: Uses::Zeros, ..Work::new(jobs[0].number, Task::Map, nest, 0) });
         }
         let mut first = 0;
-        for own in jobs.chunk_by(|a, b| a.recurrence == b.recurrence) {
+        for own in jobs.chunk_by(|a, b| (a.recurrence, a.pass) == (b.recurrence, b.pass)) {
             let part = first..first + own.len();
             let each = |planner: &mut Self| {
                 let (whole, mut next) = (planner.whole(ranges), part.start);
@@ -52,6 +61,7 @@ impl Planner<'_> {
             match own[0].recurrence {
                 Some(_) if is_whole && self.launch_steps(ranges, own) => {}
                 Some(recurrence) => self.step_by_step(ranges, recurrence, each),
+                None if let Some(pass) = own[0].pass => self.traverse(ranges, own, &routes[pass]),
                 None => each(self),
             }
             first = part.end;

@@ -66,6 +66,8 @@ T $with_slope(T x, T value, T slope) { return value; }
 
 T $below(T x, T top) { return x == GREATEST ? 0 : x - (top == LEAST ? 0 : top); }
 
+T $weight(T x, T top) { return exp($below(x, top)); }
+
 C $extended(T x) {
     C z;
     i32 exponent = x == 0 ? -RANGE : $is_finite(x) ? ilogb(x) : RANGE;

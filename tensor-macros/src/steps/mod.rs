@@ -1,6 +1,15 @@
 //! Splits a comprehension into steps that each make a new tensor, and reduce only at the top.
 //!
-//! The backward pass reads these tensors instead of computing their reductions again.
+//! A backward pass reads these tensors. Some are [`wide`]: far larger than what they are made from. The steps around
+//! those are rewritten so that the run time can take them a chunk at a time: see [`masks`], [`softmax`] and [`picks`].
+
+pub mod fusion;
+pub mod graph;
+mod homogeneity;
+mod masks;
+mod picks;
+mod softmax;
+mod wide;
 
 use std::collections::BTreeSet;
 
@@ -8,10 +17,10 @@ use proc_macro2::{Ident, Span};
 use quote::{format_ident, quote};
 use syn::BinOp;
 
-use super::graph::{Graph, Write};
+use self::graph::{Graph, Write};
 use crate::check::affine::Affine;
 use crate::check::build::{binary, branch, enclosed, exact, index, updated};
-use crate::check::model::{Model, Origin, Range, Statement};
+use crate::check::model::{Model, Operand, Origin, Range, Statement};
 use crate::check::ranges::accesses;
 use crate::check::tree::{Expr, Mode, Op, Reducer, Reduction};
 use crate::check::writes::is_injective;
@@ -41,6 +50,8 @@ pub enum StepKind {
     },
     /// The target starts as a copy of this operand. Only `=`, `+=` and `-=` never collide.
     Update(usize, Assignment),
+    /// The target is the caller's, and nothing reads it.
+    Output(Assignment),
 }
 
 impl Step {
@@ -55,6 +66,11 @@ impl Step {
             Write { target, assignment, over, recurrence: self.recurrence, value, text }
         };
         match (&self.kind, &self.value.op) {
+            (StepKind::Reduce { guard, .. }, Op::Reduce(reduction))
+                if graph.is_wide(self.operand()) && reduction.reducer.adds() && self.value.args.len() == 2 =>
+            {
+                vec![write(None, graph.where_used(self.value.clone(), guard))]
+            }
             (StepKind::Reduce { guard, .. }, Op::Reduce(reduction)) => {
                 vec![write(None, branch(guard.clone(), self.value.clone(), skipped(reduction, self.value.span)))]
             }
@@ -63,6 +79,7 @@ impl Step {
                 let copy = graph.definition(self.operand(), axes.clone(), graph.at(old, &axes));
                 vec![copy, write(Some(assignment), self.value.clone())]
             }
+            (&StepKind::Output(assignment), _) => vec![write(Some(assignment), self.value.clone())],
             _ => vec![write(None, self.value.clone())],
         }
     }
@@ -86,10 +103,20 @@ pub struct Steps {
     /// The current recurrence, and the tensors that depend on it.
     recurrence: Option<usize>,
     changing: BTreeSet<usize>,
+    /// The tensors that are updated, and those that the caller gets or gives to be written.
+    updated: BTreeSet<usize>,
+    outputs: Vec<usize>,
+    /// The wide tensors whose definitions have been copied to where they are read.
+    unfolded: BTreeSet<usize>,
+    /// Whether a backward pass follows.
+    has_gradient: bool,
+    /// Whether they will run much faster than the statements as they were written.
+    pub gains: bool,
 }
 
 /// `lens` names an array of the length of each index, and then of each axis of each borrowed operand.
-pub fn split(mut model: Model, lens: &Ident) -> Steps {
+/// Without a gradient, only borrowed operands are updated, and those are not read.
+pub fn split(mut model: Model, lens: &Ident, has_gradient: bool) -> Steps {
     keep_every_step(&mut model);
     let statements = std::mem::take(&mut model.statements);
     for operand in Vec::from_iter((0..model.operands.len()).filter(|&own| model.operands[own].is_borrowed())) {
@@ -102,14 +129,19 @@ pub fn split(mut model: Model, lens: &Ident) -> Steps {
     }
     let starts: Vec<_> = model.indices.iter().map(|index| index.range.start().cloned()).collect();
     let (classes, current) = (equal_lengths(&model, &statements, &starts), (0..model.operands.len()).collect());
-    let mut graph = Graph { model, lens: Vec::new() };
+    let mut graph = Graph { model, ..Graph::default() };
     let len = |n: usize| match graph.model.constant_range(n).and_then(|[start, end]| end.checked_sub(start)) {
         Some(len) => Expr::integer(len.max(0), Span::call_site()),
         None => graph.model.outside(quote!(#lens[#n]), Span::call_site()),
     };
     let each = Vec::from_iter((0..classes.len()).map(len));
     graph.lens = classes.into_iter().map(|class| each[class].clone()).collect();
-    let mut steps = Steps { graph, steps: Vec::new(), current, starts, recurrence: None, changing: BTreeSet::new() };
+    let updated = statements.iter().filter(|own| !own.defines).filter_map(|own| own.destination.operand()).collect();
+    let is_output = |own: &Operand| own.is_result || (own.is_borrowed() && own.written);
+    let outputs = (0..graph.model.operands.len()).filter(|&own| is_output(&graph.model.operands[own])).collect();
+    let (steps, recurrence, changing, unfolded, gains) = Default::default();
+    let mut steps =
+        Steps { graph, steps, current, starts, recurrence, changing, updated, outputs, unfolded, has_gradient, gains };
     for item in statements.chunk_by(|a, b| a.recurrence == b.recurrence) {
         let (first, recurrence) = (steps.steps.len(), item[0].recurrence);
         (steps.recurrence, steps.changing) = (recurrence, item[0].unfinished.iter().copied().collect());
@@ -117,6 +149,8 @@ pub fn split(mut model: Model, lens: &Ident) -> Steps {
         // What does not depend on a recurrence comes before it.
         steps.steps[first..].sort_by_key(|step| step.recurrence);
     }
+    steps.drop_unfolded();
+    steps.study_maxima();
     steps
 }
 
@@ -192,12 +226,22 @@ impl Steps {
                     self.steps.push(Step { target: destination, over, recurrence, kind: StepKind::Map, value, text })
                 }
             }
-            return;
+            return self.note_width();
         }
         let written = destination.operand().expect("a destination is an access");
         let place = self.rebased(destination);
         let (place, old, mut assignment) = (self.expr(place, &Guard::default()), self.current[written], assignment);
         match assignment {
+            _ if !self.has_gradient => {
+                return self.steps.push(Step {
+                    target: place,
+                    over,
+                    recurrence,
+                    kind: StepKind::Output(assignment),
+                    value,
+                    text,
+                });
+            }
             Assignment::Set | Assignment::Add | Assignment::Sub => {}
             _ if is_injective(&place, over.iter().copied()) => {
                 (value, assignment) = (updated(assignment, place.clone(), value), Assignment::Set);
@@ -263,6 +307,9 @@ impl Steps {
     }
 
     fn step(&mut self, mut over: Vec<usize>, kind: StepKind, value: Expr, text: &str) -> Expr {
+        if let Some(known) = self.shared(&over, &kind, &value) {
+            return known;
+        }
         let changes = |expr: &Expr| expr.any(|part| part.operand().is_some_and(|own| self.changing.contains(&own)));
         let is_guarded = matches!(&kind, StepKind::Reduce { guard, .. } if changes(guard));
         let recurrence = self.recurrence.filter(|_| is_guarded || changes(&value));
@@ -275,7 +322,19 @@ impl Steps {
         let target = self.graph.at(operand, &over);
         let text = format!("{} = {text}", target.text());
         self.steps.push(Step { target: target.clone(), over, recurrence, kind, value, text });
+        self.note_width();
         target
+    }
+
+    /// Makes a step of a reduction as it is, if it can have one.
+    fn reduced(&mut self, expr: Expr, guard: &Guard, whole: bool) -> Expr {
+        let Some(condition) = guard.condition(&self.graph.model, &expr, whole) else { return expr };
+        let (reduction, over, span) = (expr.reduction().clone(), &expr.indices() | &condition.indices(), expr.span);
+        let (kind, value) = match reduction.reducer.is_discrete() || matches!(reduction.reducer, Reducer::Ufunc(_)) {
+            true => (StepKind::Map, branch(condition, expr, skipped(&reduction, span))),
+            false => (StepKind::Reduce { guard: condition, masked: guard.is_conditional() }, expr),
+        };
+        self.step(over.into_iter().collect(), kind, value, &reduction.text)
     }
 }
 
@@ -292,6 +351,7 @@ impl Hoist for Steps {
     }
 
     fn reduction(&mut self, expr: Expr, guard: &Guard) -> Expr {
+        let expr = self.with_fixed_range(expr, guard);
         let (mut reduction, Expr { mut args, span, .. }) = (expr.reduction().clone(), expr);
         // An extreme is found again by `argmin` or `argmax`, which take one index, unless it is that of a window.
         let is_pooling = reduction.varying.is_empty()
@@ -312,20 +372,25 @@ impl Hoist for Steps {
         // The largest value and the sum are steps of their own, since a large result has rounded the sum away. Where
         // they cannot be, it stays whole until the backward pass writes it as loops.
         match expr.reduction().reducer {
+            Reducer::LogSumExp if self.is_over_wide(&expr, guard) => self.log_sum_exp(&expr),
             Reducer::LogSumExp if guard.condition(&self.graph.model, &expr, false).is_none() => expr,
             _ => self.decompose(expr, guard),
         }
     }
 
     fn primitive(&mut self, expr: Expr, guard: &Guard) -> Expr {
-        // A product runs faster whole than under a condition.
-        let Some(condition) = guard.condition(&self.graph.model, &expr, is_product(&expr.args[0])) else { return expr };
-        let (reduction, over, span) = (expr.reduction().clone(), &expr.indices() | &condition.indices(), expr.span);
-        let (kind, value) = match reduction.reducer.is_discrete() || matches!(reduction.reducer, Reducer::Ufunc(_)) {
-            true => (StepKind::Map, branch(condition, expr, skipped(&reduction, span))),
-            false => (StepKind::Reduce { guard: condition, masked: guard.is_conditional() }, expr),
+        let rewritten = match expr.reduction().reducer {
+            Reducer::Max if self.is_over_wide(&expr, guard) => Some(self.maximum(&expr)),
+            Reducer::Sum | Reducer::Total if self.is_over_wide(&expr, guard) => self.weighted_sum(&expr),
+            _ => None,
         };
-        self.step(over.into_iter().collect(), kind, value, &reduction.text)
+        // A product runs faster whole than under a condition.
+        let whole = is_product(&expr.args[0]);
+        rewritten.unwrap_or_else(|| self.reduced(expr, guard, whole))
+    }
+
+    fn element(&mut self, access: Expr, guard: &Guard) -> Expr {
+        self.pick(&access, guard).unwrap_or(access)
     }
 }
 

@@ -4,27 +4,40 @@
 //! The ranges are solved once, from the statements as they were written. Here every index runs from zero to
 //! a known length, so statements can be split and turned round without changing what inference would find.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, format_ident};
 use syn::{Error, Result};
 
+use super::bare;
+use crate::check::build::index;
+use crate::check::condition::Conjuncts;
 use crate::check::indices::MAX_INDICES;
-use crate::check::model::{Model, Ordered, Origin, Range, Recurrence, Statement, intern};
-use crate::check::tree::{Expr, Op};
+use crate::check::model::{Model, Ordered, Origin, Policy, Range, Recurrence, Statement, intern};
+use crate::check::tree::{Expr, Mode, Op, Shortcut};
 use crate::syntax::comprehension::Assignment;
 use crate::syntax::tokens::generated;
 
+#[derive(Default)]
 pub struct Graph {
     /// Each operand's `axes` are indices of its axes' lengths. The places of captured and outside values are
     /// variables of the expansion.
     pub model: Model,
     /// The length of each index. Those known to be equal are one expression.
     pub lens: Vec<Expr>,
+    /// For each wide tensor, the indices of each access that it has been made from in the end.
+    pub sources: BTreeMap<usize, Vec<BTreeSet<usize>>>,
+    /// For some tensors, where they may be other than zero, in terms of their axes.
+    pub supports: BTreeMap<usize, Conjuncts>,
+    /// For each index that took the place of a varying one, a range that has every value of that.
+    pub reaches: BTreeMap<usize, [Expr; 2]>,
+    /// The maxima that no result depends on.
+    pub cancelled: BTreeSet<usize>,
 }
 
 /// `target op= value for over`, or with no operator, the definition of the target.
+#[derive(Clone)]
 pub struct Write {
     pub target: Expr,
     pub assignment: Option<Assignment>,
@@ -45,7 +58,7 @@ impl Write {
 pub fn inputs<'a>(writes: impl IntoIterator<Item = &'a Write>) -> BTreeSet<usize> {
     let (mut read, mut defined) = (BTreeSet::new(), BTreeSet::new());
     for write in writes {
-        defined.insert(write.operand());
+        defined.extend(write.assignment.is_none().then(|| write.operand()));
         [&write.target, &write.value].iter().for_each(|expr| expr.visit(&mut |part| read.extend(part.operand())));
     }
     &read - &defined
@@ -102,6 +115,66 @@ impl Graph {
         self.model.at(operand, indices)
     }
 
+    pub fn is_wide(&self, operand: usize) -> bool {
+        self.model.operands[operand].policy.is_wide
+    }
+
+    pub fn reads_wide(&self, expr: &Expr) -> bool {
+        expr.any(|part| part.operand().is_some_and(|own| self.is_wide(own)))
+    }
+
+    pub fn has_same_len(&self, a: usize, b: usize) -> bool {
+        self.lens[a].key().is_some_and(|key| Some(key) == self.lens[b].key())
+    }
+
+    /// The index along an axis of an access, if it stands alone there and runs over the whole of that.
+    pub fn along(&self, access: &Expr, axis: usize) -> Option<usize> {
+        let Op::Access(own) = &access.op else { return None };
+        let whole = *self.model.operands[own.operand].axes.get(axis).filter(|_| own.modes[axis] == Mode::Checked)?;
+        let is_fixed = |&index: &usize| !matches!(self.model.indices[index].range, Range::Varying);
+        bare(&access.args[axis]).filter(|own| is_fixed(own) && self.has_same_len(*own, whole))
+    }
+
+    /// Those along all its axes.
+    pub fn whole(&self, access: &Expr) -> Option<Vec<usize>> {
+        let Op::Access(own) = &access.op else { return None };
+        (0..own.modes.len()).map(|axis| self.along(access, axis)).collect()
+    }
+
+    /// Where an element may be other than zero.
+    pub fn support(&self, access: &Expr) -> Conjuncts {
+        let known = access
+            .operand()
+            .filter(|_| self.whole(access).is_some())
+            .and_then(|own| Some((own, self.supports.get(&own)?)));
+        let Some((operand, support)) = known else { return Conjuncts::default() };
+        let names = Vec::from_iter(self.model.operands[operand].axes.iter().copied().zip(access.args.clone()));
+        Conjuncts(support.0.iter().map(|own| own.clone().renamed(&names)).collect())
+    }
+
+    /// Notes where an element of a tensor may be other than zero. Its subscripts are indices.
+    pub fn set_support(&mut self, access: &Expr, support: Conjuncts) {
+        let operand = access.operand().expect("it is an access");
+        let axes = self.model.operands[operand].axes.iter().map(|&own| index(own, access.span));
+        let names = Vec::from_iter(access.args.iter().filter_map(bare).zip(axes));
+        self.supports.insert(operand, Conjuncts(support.0.into_iter().map(|own| own.renamed(&names)).collect()));
+    }
+
+    /// A sum whose results are read only where a condition holds, and which could fault elsewhere.
+    pub fn where_used(&self, mut sum: Expr, condition: &Expr) -> Expr {
+        let is_inside = |part: &Expr| {
+            matches!(part.op, Op::Binary(syn::BinOp::Mul(_)) | Op::Index(_)) || self.whole(part).is_some()
+        };
+        if let (Op::Reduce(reduction), [body, filter]) = (&mut sum.op, &mut sum.args[..])
+            && !condition.is_truth()
+            && body.any(|part| !is_inside(part))
+        {
+            reduction.shortcut = filter.is_truth().then_some(Shortcut::Unused);
+            *filter = condition.clone().and(filter.clone());
+        }
+        sum
+    }
+
     /// `operand[over] = value`.
     pub fn definition(&self, operand: usize, over: Vec<usize>, value: Expr) -> Write {
         let target = self.at(operand, &over);
@@ -110,8 +183,10 @@ impl Graph {
     }
 
     /// Some statements as a comprehension of their own, and the number that each operand has in it.
-    pub fn kernel(&self, writes: &[&Write], locals: usize) -> Result<(Model, HashMap<usize, usize>)> {
-        let mut cut = Cut { graph: self, model: Model::default(), operands: HashMap::new(), scope: Vec::new() };
+    /// A forward one follows a range wherever it leads, so that it reports a subscript that is out of bounds.
+    pub fn kernel(&self, writes: &[&Write], locals: usize, is_forward: bool) -> Result<(Model, HashMap<usize, usize>)> {
+        let (model, operands, scope) = Default::default();
+        let mut cut = Cut { graph: self, model, operands, scope, is_forward };
         cut.model.locals = locals;
         for operand in inputs(writes.iter().copied()) {
             let own = &self.model.operands[operand];
@@ -119,6 +194,7 @@ impl Graph {
             let copy = cut.model.add(own.name.clone(), own.span, place, Vec::new());
             let (new, ranks) = (&mut cut.model.operands[copy], own.runs.iter().map(|_| (own.axes.len(), own.span)));
             (new.runs, new.is_flat, new.ranks) = (own.runs.clone(), own.is_flat, ranks.collect());
+            new.written = writes.iter().any(|write| write.operand() == operand);
             cut.operands.insert(operand, copy);
         }
         writes.chunk_by(|a, b| a.recurrence == b.recurrence).try_for_each(|own| cut.item(own))?;
@@ -133,6 +209,7 @@ struct Cut<'a> {
     operands: HashMap<usize, usize>,
     /// Each index, and its copy. Innermost last.
     scope: Vec<(usize, usize)>,
+    is_forward: bool,
 }
 
 impl Cut<'_> {
@@ -146,6 +223,11 @@ impl Cut<'_> {
             let new = &mut self.model.operands[operand];
             (new.stored, new.written, new.runs, new.is_flat) =
                 (own.stored.clone(), true, own.runs.clone(), own.is_flat);
+            let relative_to = own.policy.relative_to.clone().filter(|_| self.is_forward);
+            new.policy = Policy {
+                relative_to: relative_to.map(|(top, axes)| (self.operands[&top], axes)),
+                ..own.policy.clone()
+            };
             self.operands.insert(write.operand(), operand);
             unfinished.extend(write.recurrence.map(|_| operand));
         }
@@ -221,7 +303,21 @@ impl Cut<'_> {
             Op::Outside(n) => *n = intern(&mut self.model.outside, &from.outside[*n], is_same),
             Op::Access(access) => access.operand = self.operands[&access.operand],
             Op::Reduce(reduction) => {
-                reduction.indices.iter_mut().for_each(|own| *own = self.declare(*own, reduction.varying.contains(own)));
+                for own in &mut reduction.indices {
+                    let reach = self.graph.reaches.get(own).filter(|_| self.is_forward);
+                    *own = self.declare(*own, reduction.varying.contains(own));
+                    if let Some([start, end]) = reach {
+                        self.model.indices[*own].range = Range::Given(self.expr(start), self.expr(end));
+                    }
+                }
+                let is_zero = |factor: &Expr| {
+                    let support = self.graph.support(factor);
+                    !support.is_empty() && support.implies_all(&Conjuncts::of(&expr.args[1], true))
+                };
+                if let Op::Binary(syn::BinOp::Mul(_)) = expr.args[0].op {
+                    reduction.shortcut =
+                        expr.args[0].args.iter().position(is_zero).map(Shortcut::ZeroFactor).or(reduction.shortcut);
+                }
                 reduction.varying.iter_mut().for_each(|own| *own = self.copy_of(*own));
             }
             _ => {}

@@ -1,0 +1,196 @@
+//! Finds the masks of reductions over wide tensors, however they are spelt, and makes filters of them.
+
+use quote::format_ident;
+use syn::BinOp;
+
+use super::{StepKind, Steps, bare};
+use crate::check::affine::Affine;
+use crate::check::build::{binary, branch, exact, index, method};
+use crate::check::condition::Conjuncts;
+use crate::check::indices::candidates;
+use crate::check::linear::Linear;
+use crate::check::model::Range;
+use crate::check::tree::{Expr, Op, Reducer};
+use crate::normalise::Guard;
+use crate::syntax::tokens::text;
+
+/// A band that is written to be narrower than this is quicker as a loop than in chunks.
+const NARROW: i64 = 16;
+
+fn is_negative_infinity(expr: &Expr) -> bool {
+    let is_named = |expr: &Expr, name: &str| matches!(&expr.op, Op::Constant(path) if text(path).ends_with(name));
+    match (&expr.peeled().op, &expr.peeled().args[..]) {
+        (Op::Identity(Reducer::Max), _) => true,
+        (Op::Negate, [inner]) => is_named(inner.peeled(), "::INFINITY"),
+        _ => is_named(expr.peeled(), "::NEG_INFINITY"),
+    }
+}
+
+/// The affine functions that a bound is the `extreme` of, or else itself.
+fn parts<'a>(bound: &'a Expr, extreme: &str) -> Vec<&'a Expr> {
+    match bound.call_of(extreme).filter(|_| !bound.is_fixed()) {
+        Some(args) => args.iter().flat_map(|own| parts(own, extreme)).collect(),
+        None => vec![bound],
+    }
+}
+
+impl Steps {
+    /// The condition and the value of an `if` whose other side passes a test.
+    pub(super) fn masked<'a>(&self, expr: &'a Expr, is_outside: fn(&Expr) -> bool) -> Option<(Conjuncts, &'a Expr)> {
+        let Expr { op: Op::If, args, .. } = expr.peeled() else { return None };
+        let [condition, then, otherwise] = &args[..] else { return None };
+        let holds = [otherwise, then].into_iter().position(is_outside)? == 0;
+        let is_plain = !self.graph.model.is_local(condition) && !expr.jumps() && !self.graph.reads_wide(condition);
+        is_plain.then(|| (Conjuncts::of(condition, holds), if holds { then } else { otherwise }))
+    }
+
+    /// Conditions outside which a score is negative infinity.
+    pub(super) fn unmasked_where(&self, score: &Expr) -> Conjuncts {
+        match (&score.peeled().op, &score.peeled().args[..]) {
+            _ if let Some((mask, inside)) = self.masked(score, is_negative_infinity) => {
+                mask.and(self.unmasked_where(inside))
+            }
+            (Op::Binary(BinOp::Add(_)), [left, right]) => self.unmasked_where(left).and(self.unmasked_where(right)),
+            (Op::Binary(BinOp::Sub(_)), [left, _]) => self.unmasked_where(left),
+            (Op::Binary(BinOp::Mul(_) | BinOp::Div(_)), [left, right])
+                if right.number().is_some_and(|own| own > 0.0) =>
+            {
+                self.unmasked_where(left)
+            }
+            (Op::Access(own), _) if self.graph.is_wide(own.operand) => {
+                self.definition(score).map(|own| self.unmasked_where(&own)).unwrap_or_default()
+            }
+            _ => Conjuncts::default(),
+        }
+    }
+
+    /// An access in which an index stands alone, and the axis where it does: to a wide tensor, or in what will be one.
+    fn wide_axis<'a>(&self, body: &'a Expr, own: usize, is_named: bool) -> Option<(&'a Expr, usize)> {
+        let (mut found, mut scopes) = (Vec::new(), Vec::from_iter(is_named.then_some(body)));
+        body.visit(&mut |part| {
+            let is_wide = matches!(part.op, Op::Reduce(_)) && self.width(&part.indices(), part).is_some();
+            scopes.extend((is_wide && !is_named).then_some(part))
+        });
+        for scope in scopes {
+            scope.visit(&mut |part| {
+                let Op::Access(access) = &part.op else { return };
+                let axis = part.args[..access.modes.len()].iter().position(|subscript| bare(subscript) == Some(own));
+                found.extend(axis.filter(|_| !is_named || self.graph.is_wide(access.operand)).map(|axis| (part, axis)));
+            });
+        }
+        found.first().copied()
+    }
+
+    /// The least or the greatest value of an affine function.
+    fn extreme(&self, function: &Expr, greatest: bool) -> Option<Expr> {
+        let Affine { terms, offset } = self.graph.model.affine(function, true)?;
+        terms.into_iter().try_fold(offset, |sum, (own, coefficient)| {
+            let last = exact(self.graph.lens[own].clone(), "-", Expr::integer(1, function.span));
+            Some(if (coefficient.constant()? > 0) == greatest {
+                exact(sum, "+", exact(coefficient, "*", last))
+            } else {
+                sum
+            })
+        })
+    }
+
+    /// A range that has every value of an index that passes a filter, and all those of its own.
+    fn reach(&self, own: usize, filter: &Conjuncts) -> Option<[Expr; 2]> {
+        let (span, mut ends) = (self.graph.model.indices[own].name.span(), [Vec::new(), Vec::new()]);
+        for conjunct in &filter.0 {
+            let (Op::Binary(op), [left, right]) = (&conjunct.op, &conjunct.args[..]) else { continue };
+            let is_left = bare(left) == Some(own);
+            let (is_upper, is_strict) = match op {
+                _ if !is_left && bare(right) != Some(own) => continue,
+                BinOp::Lt(_) | BinOp::Le(_) => (is_left, matches!(op, BinOp::Lt(_))),
+                BinOp::Gt(_) | BinOp::Ge(_) => (!is_left, matches!(op, BinOp::Gt(_))),
+                _ => continue,
+            };
+            let shift = Expr::integer((is_upper != is_strict).into(), span);
+            let bound = self.extreme(if is_left { right } else { left }, is_upper);
+            ends[usize::from(is_upper)].extend(bound.map(|own| exact(own, "+", shift)));
+        }
+        let [starts, ends] = ends;
+        let is_natural =
+            starts.iter().any(|own| Affine::of(own).and_then(|own| own.offset.constant()).is_some_and(|own| own >= 0));
+        let fold = |all: Vec<Expr>, name: &str| all.into_iter().reduce(|left, right| method(name, [left, right]));
+        let zero = Expr::integer(0, span);
+        let start = if is_natural { zero } else { method("min", [fold(starts, "max")?, zero]) };
+        Some([start, method("max", [fold(ends, "min")?, self.graph.lens[own].clone()])])
+    }
+
+    /// A reduction along a wide tensor, with the whole axis and a filter in place of its varying range.
+    pub(super) fn with_fixed_range(&mut self, expr: Expr, guard: &Guard) -> Expr {
+        self.fixed_range(&expr, guard).unwrap_or(expr)
+    }
+
+    fn fixed_range(&mut self, expr: &Expr, guard: &Guard) -> Option<Expr> {
+        let (mut reduction, span) = (expr.reduction().clone(), expr.span);
+        let (&[old], [body, filter, start, end]) = (&reduction.varying[..], &expr.args[..]) else { return None };
+        let is_free = !self.graph.model.is_local(expr) && guard.condition(&self.graph.model, expr, false).is_some();
+        (is_free && !reduction.reducer.is_discrete() && !matches!(reduction.reducer, Reducer::Ufunc(_)))
+            .then_some(())?;
+        let is_outer = |bound: &Expr| bound.indices().iter().all(|own| !reduction.indices.contains(own));
+        let is_affine = [(start, "max"), (end, "min")]
+            .iter()
+            .all(|own| parts(own.0, own.1).len() == candidates(own.0, own.1).len());
+        let is_narrow = candidates(start, "max").into_iter().any(|start| {
+            let widths = candidates(end, "min").into_iter().filter_map(|end| Linear::between(end, start)?.constant());
+            widths.min().is_some_and(|width| width < NARROW)
+        });
+        let named = self.wide_axis(body, old, true);
+        let (access, axis) = named.or_else(|| self.wide_axis(body, old, false).filter(|_| is_affine && !is_narrow))?;
+        (is_affine || (filter.is_truth() && is_outer(start) && is_outer(end))).then_some(())?;
+
+        let len = self.graph.len(access.operand()?, axis);
+        let own = self.graph.index(self.graph.model.indices[old].name.clone(), len.clone());
+        self.graph.model.indices[own].range = Range::Given(Expr::integer(0, span), len);
+        let compared = |op: &'static str| move |bound: &Expr| binary(index(own, span), op, bound.clone());
+        let range =
+            parts(start, "max").into_iter().map(compared(">=")).chain(parts(end, "min").into_iter().map(compared("<")));
+        let range = Conjuncts(range.collect());
+        let filter = Conjuncts::of(&filter.clone().with_index(old, &index(own, span)), true);
+        let mut mask = range.and(filter);
+        if is_affine {
+            let reach = self.reach(own, &mask)?;
+            self.graph.reaches.insert(own, reach);
+        } else {
+            let condition =
+                guard.condition(&self.graph.model, expr, false)?.and(binary(start.clone(), "<", end.clone()));
+            let ends = [start.clone(), exact(end.clone(), "-", Expr::integer(1, span))];
+            let [first, last] = ends.map(|position| self.position(access, axis, position));
+            let check = branch(condition, exact(last, "-", first), Expr::integer(0, span));
+            self.step(check.indices().into_iter().collect(), StepKind::Map, check, "the check of a range");
+        }
+        mask.0.retain(|conjunct| {
+            !conjunct.is_same(&binary(index(own, span), ">=", Expr::integer(0, span))) || self.may_be_negative(own)
+        });
+        reduction.indices.iter_mut().filter(|index| **index == old).for_each(|index| *index = own);
+        (reduction.varying, reduction.varied) = (Vec::new(), false);
+        Some(Expr::new(
+            Op::Reduce(reduction),
+            [body.clone().with_index(old, &index(own, span)), mask.to_expr(expr)],
+            span,
+        ))
+    }
+
+    fn may_be_negative(&self, own: usize) -> bool {
+        self.graph.reaches.get(&own).is_some_and(|[start, _]| start.constant().is_none())
+    }
+
+    /// A subscript of an access, as its boundary mode leaves it, or −1 if that pads. It faults if the access would.
+    pub(super) fn position(&mut self, access: &Expr, axis: usize, subscript: Expr) -> Expr {
+        let (Op::Access(own), span) = (&access.op, access.span) else { unreachable!("it is an access") };
+        let counter = self.graph.index(format_ident!("position"), self.graph.len(own.operand, axis));
+        let mut position = self.step(vec![counter], StepKind::Map, index(counter, span), "its position");
+        let Op::Access(table) = &mut position.op else { unreachable!("a step gives an access") };
+        let name = |n: usize| if n == axis { "..".to_owned() } else { access.args[n].sketch(&self.graph.model) };
+        let names = Vec::from_iter((0..own.modes.len()).map(name)).join(", ");
+        self.graph.model.operands[table.operand].name =
+            format!("{}[{names}]", self.graph.model.operands[own.operand].name);
+        (table.modes, table.text) = (vec![own.modes[axis]], own.text.clone());
+        position.args = vec![subscript];
+        position.args.extend((own.modes[axis] == crate::check::tree::Mode::Pad).then(|| Expr::integer(-1, span)));
+        position
+    }
+}
