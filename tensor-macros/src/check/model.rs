@@ -316,7 +316,7 @@ impl Model {
     pub fn at(&self, operand: usize, indices: &[usize]) -> Expr {
         let Operand { name, span, .. } = &self.operands[operand];
         let text = format!("{name}[{}]", self.names(indices.iter().copied()));
-        let access = Access { operand, modes: vec![Mode::Checked; indices.len()], text };
+        let access = Access { operand, modes: vec![Mode::Checked; indices.len()], is_whole: false, text };
         Expr::new(Op::Access(access), Vec::from_iter(indices.iter().map(|&own| index(own, *span))), *span)
     }
 

@@ -240,7 +240,7 @@ impl Resolver {
         args.extend(
             fill.map(|fill| if self.host { self.host_value(&trees(fill.to_token_stream())) } else { self.expr(fill) }),
         );
-        Expr::new(Op::Access(Access { operand, modes, text: text(expr) }), args, place.span())
+        Expr::new(Op::Access(Access { operand, modes, is_whole: false, text: text(expr) }), args, place.span())
     }
 
     /// Why a temporary cannot have that many subscripts, of which these are `...`.

@@ -142,6 +142,8 @@ pub struct Access {
     pub operand: usize,
     /// One for each subscript.
     pub modes: Vec<Mode>,
+    /// Whether each is an index that has been given the range of its axis.
+    pub is_whole: bool,
     pub text: String,
 }
 

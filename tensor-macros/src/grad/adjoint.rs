@@ -31,7 +31,7 @@ pub type Demand = BTreeSet<usize>;
 pub struct Backward {
     /// The tensor that holds the gradient of each result.
     pub incoming: Vec<usize>,
-    /// Each borrowed operand that has a gradient, and the tensor that holds it.
+    /// Each borrowed operand that has a gradient, and the tensor that holds it: an incoming one, if it is written in place.
     pub outgoing: BTreeMap<usize, usize>,
     /// The tensors that stand for another in the type of gradients, with that other.
     pub converted: BTreeMap<usize, usize>,
@@ -124,12 +124,20 @@ pub fn backward(graph: &mut Graph, calculus: &Calculus, steps: &[Step], results:
         items.push((item, analyses, demand));
     }
 
+    // A gradient that changes in place is read and written by one kernel.
+    if !graph.in_place.is_empty() {
+        items.iter_mut().filter(|own| !own.2.is_empty()).for_each(|own| own.2.extend(&borrowed));
+    }
+
     let (shares, demand, backward, within) = Default::default();
     let mut adjoint = Adjoint { graph, calculus, shares, demand, backward, within };
     for &result in results {
         let incoming = adjoint.graph.stand_in("gradient", result);
         adjoint.backward.incoming.push(incoming);
-        adjoint.share_whole(result, |graph, axes| vec![graph.at(incoming, axes)]);
+        match adjoint.graph.in_place.get(&result) {
+            Some(&operand) => _ = adjoint.backward.outgoing.insert(operand, incoming),
+            None => adjoint.share_whole(result, |graph, axes| vec![graph.at(incoming, axes)]),
+        }
     }
     for (item, mut analyses, demand) in items.into_iter().rev().filter(|own| !own.2.is_empty()) {
         adjoint.demand = demand;
@@ -138,12 +146,22 @@ pub fn backward(graph: &mut Graph, calculus: &Calculus, steps: &[Step], results:
             continue;
         }
         let (step, analysis) = (&item[0], analyses.remove(0));
+        if adjoint.graph.in_place.contains_key(&step.operand()) {
+            adjoint.slice(step, &demands);
+            continue;
+        }
         let divisor = adjoint.defer(step, &analysis);
         if let Some(gradient) = adjoint.gather(step.operand(), false) {
             adjoint.step(step, analysis, (gradient, divisor), &demands);
         }
     }
-    for operand in borrowed {
+    for &operand in &borrowed {
+        if let Some(&gradient) = adjoint.backward.outgoing.get(&operand) {
+            adjoint.demand = borrowed.iter().copied().collect();
+            let (shares, span) = (adjoint.shares.remove(&operand), adjoint.graph.model.operands[operand].span);
+            shares.into_iter().flatten().for_each(|share| adjoint.scatter(share, gradient, span));
+            continue;
+        }
         adjoint.demand = [operand].into();
         let gradient = adjoint.add_in_place(operand).or_else(|| adjoint.gather(operand, true));
         adjoint.backward.outgoing.extend(gradient.map(|gradient| (operand, gradient)));
@@ -194,6 +212,27 @@ impl Adjoint<'_> {
         let share =
             Share { element, domain, factors: factors.collect(), conditional: false, masked: false, is_wide: false };
         self.shares.entry(operand).or_default().push(share);
+    }
+
+    /// Takes the gradient of a slice out of that of the operand that it was written to, where it lies.
+    fn slice(&mut self, step: &Step, demands: &BTreeMap<usize, Demand>) {
+        let (&StepKind::Update(_, assignment), Some(value)) = (&step.kind, step.value.operand()) else {
+            unreachable!("a slice is updated with a tensor")
+        };
+        let place = step.target.redirected(self.backward.outgoing[&self.graph.in_place[&step.operand()]]);
+        if demands.contains_key(&value) {
+            let own = if assignment == Assignment::Sub {
+                Expr::new(Op::Negate, [place.clone()], place.span)
+            } else {
+                place.clone()
+            };
+            let part = self.store("slice", &step.over, own, place.span).operand().expect("it is an access");
+            self.share_whole(value, |graph, axes| vec![graph.at(part, axes)]);
+        }
+        if assignment == Assignment::Set {
+            let zero = self.calculus.constant(0.0, place.span);
+            self.update(place, assignment, step.over.clone(), zero);
+        }
     }
 
     /// Takes a division by a sum out of that sum's gradient, to do it in the gradient of each term. The reciprocal of

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::adjoint::Backward;
 use super::calculus::Calculus;
+use crate::check::build::branch;
 use crate::check::tree::{Expr, Op};
 use crate::steps::fusion::fuse;
 use crate::steps::graph::{Graph, Write, inputs};
@@ -46,7 +47,13 @@ pub fn recomputation(
     let mut conversions = Vec::new();
     for (source, own) in converted {
         let axes = graph.fresh_axes(source);
-        conversions.push(graph.definition(own, axes.clone(), calculus.like(graph.at(source, &axes))));
+        let (element, span) = (graph.at(source, &axes), graph.model.operands[source].span);
+        let mask = graph.support(&element).to_expr(&element);
+        conversions.push(graph.definition(
+            own,
+            axes,
+            branch(mask, calculus.like(element), calculus.constant(0.0, span)),
+        ));
         graph.model.operands[own].policy.is_wide = true;
         supplied.insert(own, source);
     }

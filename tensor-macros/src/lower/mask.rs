@@ -44,7 +44,7 @@ impl Lowering<'_> {
         body: &mut Expr,
     ) -> Option<Mask> {
         let is_wide = |part: &Expr| part.operand().is_some_and(|own| self.model.operands[own].policy.is_wide);
-        (is_wide(store) || body.any(is_wide)).then_some(())?;
+        (is_wide(store) || body.any(is_wide) || self.shortcut.is_some()).then_some(())?;
         *body = body.peeled().clone();
         let (Op::If, [filter, inside, outside]) = (&body.op, &mut body.args[..]) else { return None };
         let skips = match work {

@@ -181,7 +181,9 @@ impl Hoist for Lowering<'_> {
             (work, body) = (Work::Reduce(Reducer::Squares), body.args.swap_remove(0));
         }
         self.shortcut = expr.reduction().shortcut;
-        self.stage(text, [kept.into_iter().collect(), reduced.clone()], work, body, expr.span)
+        let access = self.stage(text, [kept.into_iter().collect(), reduced.clone()], work, body, expr.span);
+        self.shortcut = None;
+        access
     }
 
     /// Lifts those that are gathered.

@@ -69,7 +69,7 @@ impl Model {
     pub fn is_harmless(&self, expr: &Expr) -> bool {
         let inferred = |index: &usize| matches!(self.indices[*index].range, Range::Inferred);
         match &expr.op {
-            Op::Access(access) if self.is_lifted(access.operand) => return true,
+            Op::Access(access) if access.is_whole || self.is_lifted(access.operand) => return true,
             Op::Access(access) => {
                 let axes = &self.operands[access.operand].axes;
                 let covers = |axis: usize, index: usize| match axes.get(axis) {

@@ -34,6 +34,8 @@ pub struct Graph {
     pub reaches: BTreeMap<usize, [Expr; 2]>,
     /// The maxima that no result depends on.
     pub cancelled: BTreeSet<usize>,
+    /// Each version of an operand that is written in place, with that operand.
+    pub in_place: BTreeMap<usize, usize>,
 }
 
 /// `target op= value for over`, or with no operator, the definition of the target.
@@ -301,7 +303,11 @@ impl Cut<'_> {
             Op::Index(index) => *index = self.copy_of(*index),
             Op::Capture(n) => *n = intern(&mut self.model.captures, &from.captures[*n], is_same),
             Op::Outside(n) => *n = intern(&mut self.model.outside, &from.outside[*n], is_same),
-            Op::Access(access) => access.operand = self.operands[&access.operand],
+            Op::Access(access) => {
+                let reaches = |own: &usize| self.is_forward && self.graph.reaches.contains_key(own);
+                access.is_whole = self.graph.whole(expr).is_some_and(|all| !all.iter().any(reaches));
+                access.operand = self.operands[&access.operand];
+            }
             Op::Reduce(reduction) => {
                 for own in &mut reduction.indices {
                     let reach = self.graph.reaches.get(own).filter(|_| self.is_forward);

@@ -1,5 +1,7 @@
 //! Finds the masks of reductions over wide tensors, however they are spelt, and makes filters of them.
 
+use std::collections::BTreeSet;
+
 use quote::format_ident;
 use syn::BinOp;
 
@@ -121,7 +123,31 @@ impl Steps {
 
     /// A reduction along a wide tensor, with the whole axis and a filter in place of its varying range.
     pub(super) fn with_fixed_range(&mut self, expr: Expr, guard: &Guard) -> Expr {
-        self.fixed_range(&expr, guard).unwrap_or(expr)
+        self.fixed_range(self.unboxed(&expr).as_ref().unwrap_or(&expr), guard).unwrap_or(expr)
+    }
+
+    /// A reduction with its affine range as it was written, where the checker has made that a count and a filter.
+    fn unboxed(&self, expr: &Expr) -> Option<Expr> {
+        let (mut reduction, [body, filter]) = (expr.reduction().clone(), &expr.args[..]) else { return None };
+        let hull = |&own: &usize| match &self.graph.model.indices[own].range {
+            Range::Hull(len) => Some((own, len)),
+            _ => None,
+        };
+        let [(own, len)] = Vec::from_iter(reduction.indices.iter().filter_map(hull))[..] else { return None };
+        let is_counter = |part: &Expr| matches!(part.op, Op::Index(index) if index == own);
+        let is_value = |part: &Expr| matches!(part.op, Op::Exact(BinOp::Add(_))) && is_counter(&part.args[1]);
+        let mut start = None;
+        body.visit(&mut |part| start = start.take().or_else(|| is_value(part).then(|| part.args[0].clone())));
+        let (start, len) = (start?, self.rebased(len.clone()));
+        let mut filter = Conjuncts::of(filter, true);
+        filter.0.retain(|part| !(matches!(part.op, Op::Binary(BinOp::Lt(_))) && is_counter(&part.args[0])));
+        let (Op::Exact(BinOp::Sub(_)), [end, _]) = (&len.op, &len.args[..]) else { return None };
+        // An index around it may have been replaced since.
+        (end.indices().is_subset(&(&expr.indices() | &BTreeSet::from_iter(reduction.indices.clone())))).then_some(())?;
+        let mut args = [body.clone(), filter.to_expr(expr), start, end.clone()];
+        args[..2].iter_mut().for_each(|arg| arg.replace(&is_value, &index(own, expr.span)));
+        reduction.varying = vec![own];
+        Some(Expr::new(Op::Reduce(reduction), args, expr.span))
     }
 
     fn fixed_range(&mut self, expr: &Expr, guard: &Guard) -> Option<Expr> {
@@ -172,6 +198,20 @@ impl Steps {
             [body.clone().with_index(old, &index(own, span)), mask.to_expr(expr)],
             span,
         ))
+    }
+
+    /// Whether a reduction along a wide tensor, inside the mask of another, can be taken once for all the values of that
+    /// one's index: each of its terms is one that the mask lets through.
+    pub(super) fn is_within_mask(&self, expr: &Expr, guard: &Guard) -> bool {
+        let (Some(condition), &[own], [body, filter]) =
+            (guard.condition(&self.graph.model, expr, false), &expr.reduction().indices[..], &expr.args[..])
+        else {
+            return false;
+        };
+        let [outer] = Vec::from_iter(&condition.indices() - &expr.indices())[..] else { return false };
+        let mask = Conjuncts::of(&condition.with_index(outer, &index(own, expr.span)), true);
+        let is_wide = self.wide_axis(body, own, true).or_else(|| self.wide_axis(body, own, false)).is_some();
+        is_wide && self.graph.has_same_len(own, outer) && Conjuncts::of(filter, true).implies_all(&mask)
     }
 
     fn may_be_negative(&self, own: usize) -> bool {

@@ -8,6 +8,7 @@ pub mod graph;
 mod homogeneity;
 mod masks;
 mod picks;
+pub mod slices;
 mod softmax;
 mod wide;
 
@@ -108,6 +109,9 @@ pub struct Steps {
     outputs: Vec<usize>,
     /// The wide tensors whose definitions have been copied to where they are read.
     unfolded: BTreeSet<usize>,
+    /// The operands of which only slices are written, and the copies of what is read of them.
+    sliced: BTreeSet<usize>,
+    copies: BTreeSet<usize>,
     /// Whether a backward pass follows.
     has_gradient: bool,
     /// Whether they will run much faster than the statements as they were written.
@@ -119,6 +123,7 @@ pub struct Steps {
 pub fn split(mut model: Model, lens: &Ident, has_gradient: bool) -> Steps {
     keep_every_step(&mut model);
     let statements = std::mem::take(&mut model.statements);
+    let sliced = if has_gradient { slices::sliced(&model, &statements) } else { BTreeSet::new() };
     for operand in Vec::from_iter((0..model.operands.len()).filter(|&own| model.operands[own].is_borrowed())) {
         for axis in 0..model.subscripts(operand) {
             let own = &model.operands[operand];
@@ -139,9 +144,22 @@ pub fn split(mut model: Model, lens: &Ident, has_gradient: bool) -> Steps {
     let updated = statements.iter().filter(|own| !own.defines).filter_map(|own| own.destination.operand()).collect();
     let is_output = |own: &Operand| own.is_result || (own.is_borrowed() && own.written);
     let outputs = (0..graph.model.operands.len()).filter(|&own| is_output(&graph.model.operands[own])).collect();
-    let (steps, recurrence, changing, unfolded, gains) = Default::default();
-    let mut steps =
-        Steps { graph, steps, current, starts, recurrence, changing, updated, outputs, unfolded, has_gradient, gains };
+    let (steps, recurrence, changing, unfolded, copies, gains) = Default::default();
+    let mut steps = Steps {
+        graph,
+        steps,
+        current,
+        starts,
+        recurrence,
+        changing,
+        updated,
+        outputs,
+        unfolded,
+        sliced,
+        copies,
+        has_gradient,
+        gains,
+    };
     for item in statements.chunk_by(|a, b| a.recurrence == b.recurrence) {
         let (first, recurrence) = (steps.steps.len(), item[0].recurrence);
         (steps.recurrence, steps.changing) = (recurrence, item[0].unfinished.iter().copied().collect());
@@ -151,6 +169,7 @@ pub fn split(mut model: Model, lens: &Ident, has_gradient: bool) -> Steps {
     }
     steps.drop_unfolded();
     steps.study_maxima();
+    steps.note_slices();
     steps
 }
 
@@ -229,8 +248,9 @@ impl Steps {
             return self.note_width();
         }
         let written = destination.operand().expect("a destination is an access");
-        let place = self.rebased(destination);
-        let (place, old, mut assignment) = (self.expr(place, &Guard::default()), self.current[written], assignment);
+        let (place, old, mut assignment) = (self.rebased(destination), self.current[written], assignment);
+        let is_sliced = self.sliced.contains(&written);
+        let place = if is_sliced { place } else { self.expr(place, &Guard::default()) };
         match assignment {
             _ if !self.has_gradient => {
                 return self.steps.push(Step {
@@ -244,13 +264,19 @@ impl Steps {
             }
             Assignment::Set | Assignment::Add | Assignment::Sub => {}
             _ if is_injective(&place, over.iter().copied()) => {
-                (value, assignment) = (updated(assignment, place.clone(), value), Assignment::Set);
+                let old = self.slice(&place, &Guard::default()).unwrap_or_else(|| place.clone());
+                (value, assignment) = (updated(assignment, old, value), Assignment::Set);
             }
             // The backward pass finds the winner by comparing values, which have to be the very same.
             Assignment::Min | Assignment::Max if value.operand().is_none() => {
                 value = self.step(over.clone(), StepKind::Map, value, "the right side");
             }
             _ => {}
+        }
+        if is_sliced && self.graph.whole(&place).is_none() {
+            value = self.step(over.clone(), StepKind::Map, value, "the right side");
+        } else {
+            self.sliced.remove(&written);
         }
         let new = self.graph.twin(self.graph.model.operands[old].name.clone(), old);
         self.graph.model.operands[new].stored = self.graph.model.operands[old].stored.clone();
@@ -352,6 +378,7 @@ impl Hoist for Steps {
 
     fn reduction(&mut self, expr: Expr, guard: &Guard) -> Expr {
         let expr = self.with_fixed_range(expr, guard);
+        let guard = if self.is_within_mask(&expr, guard) { &Guard::default() } else { guard };
         let (mut reduction, Expr { mut args, span, .. }) = (expr.reduction().clone(), expr);
         // An extreme is found again by `argmin` or `argmax`, which take one index, unless it is that of a window.
         let is_pooling = reduction.varying.is_empty()
@@ -390,7 +417,7 @@ impl Hoist for Steps {
     }
 
     fn element(&mut self, access: Expr, guard: &Guard) -> Expr {
-        self.pick(&access, guard).unwrap_or(access)
+        self.pick(&access, guard).or_else(|| self.slice(&access, guard)).unwrap_or(access)
     }
 }
 

@@ -262,16 +262,21 @@ impl Steps {
             _ => product(&inner).expect("a weight comes first"),
         };
         let sum = self.like(expr, expr.reduction().reducer.clone(), body, &mask);
-        let value = product(&[&[(sum, false)], &outer[..]].concat()).expect("the sum comes first");
-        Some(match weight.filter(|_| may_be_empty && !outer.is_empty()) {
-            // A sum of nothing is zero, whatever it would have been divided by.
-            Some(Maximum { top, .. }) => {
-                let [is_infinite, is_negative] =
-                    ["is_infinite", "is_sign_negative"].map(|name| method(name, [top.clone()]));
-                branch(is_infinite.and(is_negative), Expr::leaf(Op::Zero, span), value)
-            }
-            None => value,
-        })
+        let Some((Maximum { top, .. }, ((first, divides), rest))) =
+            weight.filter(|_| may_be_empty).zip(outer.split_first())
+        else {
+            return product(&[&[(sum, false)], &outer[..]].concat());
+        };
+        // A sum of nothing is zero, whatever it would have been divided by.
+        let first = if *divides { method("recip", [first.clone()]) } else { first.clone() };
+        let [is_infinite, is_negative] = ["is_infinite", "is_sign_negative"].map(|name| method(name, [top.clone()]));
+        let scale = product(&[&[(first, false)], rest].concat())?;
+        let scale = branch(is_infinite.and(is_negative), Expr::leaf(Op::Zero, span), scale);
+        Some(binary(
+            sum,
+            "*",
+            self.step(scale.indices().into_iter().collect(), StepKind::Map, scale, "the scale of a sum"),
+        ))
     }
 
     /// Whether a factor can be evaluated even where no term is.

@@ -11,7 +11,7 @@ use crate::check::tree::{Expr, Op};
 
 impl Step {
     /// Where it is evaluated, if it is a reduction.
-    fn guard(&self) -> Option<&Expr> {
+    pub(super) fn guard(&self) -> Option<&Expr> {
         if let StepKind::Reduce { guard, .. } = &self.kind { Some(guard) } else { None }
     }
 }

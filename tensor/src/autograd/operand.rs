@@ -342,6 +342,17 @@ pub fn assign<T: Float, R: Rank, C: Float, S: Rank>(destination: &mut Var<T, R>,
     destination.replace(rounded(value.into_rank::<R>().or_panic()));
 }
 
+/// The elements of a destination that is written in place. They are copied first if anything else holds them.
+#[track_caller]
+pub fn elements<T: Float, R: Rank>(destination: &mut Var<T, R>) -> TensorViewMut<'_, T, R> {
+    destination.value.make_mut().view_mut()
+}
+
+/// Makes a destination that has been written in place stand for one result of an operation.
+pub fn relink<T: Float, R: Rank>(destination: &mut Var<T, R>, node: &Link, slot: usize) {
+    destination.replace(Var { value: destination.value.clone(), node: node.clone(), slot });
+}
+
 /// `value` broadcast to the shape of a destination.
 #[track_caller]
 pub fn spread<C: Float, S: Rank, T: Element, R: Rank>(

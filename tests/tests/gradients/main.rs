@@ -8,6 +8,7 @@ mod extremes;
 mod graph;
 mod range;
 mod recurrences;
+mod slices;
 mod training;
 mod views;
 

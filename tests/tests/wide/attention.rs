@@ -2,7 +2,6 @@
 
 use tensor::__private::finely;
 use tensor::prelude::*;
-use tensor_tests::assert_panics;
 
 use crate::{check, operands};
 
@@ -37,6 +36,10 @@ fn masks_as_ranges_and_filters() {
     check!(q [4, 7, 3], k [2, 7, 3], v [2, 7, 2], table [4, 7] => {
         let total[h, t] = logsumexp(sum(q[h, t, d] * k[h / 2, u, d] for d) + table[h, t - u] for u in 0..t);
         [h, t, c] = sum((sum(q[h, t, d] * k[h / 2, u, d] for d) + table[h, t - u] - total[h, t]).exp() * v[h / 2, u, c] for u in 0..t)
+    });
+    check!(q [9, 3], k [9, 3], v [9, 2] => {
+        let s[t, u] = sum(q[t, d] * k[u, d] for d);
+        [t, d] = sum((s[t, u] - logsumexp(s[t, w] for w in t..9)).exp() * v[u, d] for u in t..9)
     });
     let document = [0, 0, 0, 1, 1, 2, 2, 2, 2];
     check!(q [9, 3], k [9, 3], v [9, 2], sink [1] => {
@@ -102,13 +105,10 @@ fn a_range_that_leaves_an_axis_is_an_error() {
     }
     assert_close!(causal(&q, &k, &long).unwrap(), causal(&q, &k, &long.slice(s![..6, ..]).to_owned()).unwrap());
     let end = [3, 7, 1, 1, 1, 1];
-    assert_panics(
-        || {
-            comprehend! {
-                let s[t, u] = sum(q[t, d] * k[u, d] for d);
-                [t] = logsumexp(s[t, u] for u in 0..end[t])
-            }
-        },
-        "comprehend!: `s[t, u]` is out of bounds: it reaches 6 on axis 0 of `s[t, ..]` (shape [6])",
-    );
+    let error = try_comprehend! {
+        let s[t, u] = sum(q[t, d] * k[u, d] for d);
+        [t] = logsumexp(s[t, u] for u in 0..end[t])
+    };
+    let expected = "comprehend!: `s[t, u]` is out of bounds: it reaches 6 on axis 0 of `s[t, ..]` (shape [6])";
+    assert_eq!(error.unwrap_err().to_string(), expected);
 }

@@ -1,7 +1,6 @@
 //! Kernel sums, forces, transport and losses.
 
 use tensor::prelude::*;
-use tensor_tests::assert_panics;
 
 use crate::{check, operands};
 
@@ -39,13 +38,12 @@ fn losses_that_pick_from_each_row() {
         [i] = logsumexp(s[i, j] for j) + logsumexp(s[j, i] for j) - 2.0 * s[i, i]
     });
     let [x, w] = operands(&[&[7, 3], &[10, 3]]).try_into().unwrap();
-    assert_panics(
-        || {
-            comprehend! {
-                let score[n, c] = sum(x[n, d] * w[c, d] for d);
-                sum(logsumexp(score[n, c] for c) - score[n, label[n].max(0)] for n)
-            }
-        },
+    let error = try_comprehend! {
+        let score[n, c] = sum(x[n, d] * w[c, d] for d);
+        sum(logsumexp(score[n, c] for c) - score[n, label[n].max(0)] for n)
+    };
+    assert_eq!(
+        error.unwrap_err().to_string(),
         "comprehend!: `score[n, label[n].max(0)]` is out of bounds: it reaches 10 on axis 0 of `score[n, ..]` (shape [10])",
     );
 }

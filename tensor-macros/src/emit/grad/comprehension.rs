@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
+use syn::spanned::Spanned;
 use syn::{Error, Result};
 
 use super::elementwise::{any_of, unit_variable, unlinted};
@@ -20,6 +21,7 @@ use crate::grad::tangent::check;
 use crate::lower::lower;
 use crate::steps::fusion::fuse;
 use crate::steps::graph::{Graph, Write, inputs};
+use crate::steps::slices::take_slices;
 use crate::steps::{Steps, split};
 use crate::syntax::attributes::Attributes;
 use crate::syntax::tokens::generated;
@@ -77,6 +79,7 @@ pub fn comprehension(
     let results: Vec<usize> = given.map(|operand| current[operand]).collect();
     results.iter().for_each(|&own| graph.model.operands[own].is_flat = false);
     let mut forward: Vec<Write> = steps.iter().flat_map(|step| step.writes(&mut graph)).collect();
+    let slices = take_slices(&graph, &mut forward);
     let backward = backward(&mut graph, &calculus, &steps, &results)?;
     let again = recomputation(&mut graph, &calculus, &forward, &backward);
 
@@ -84,17 +87,34 @@ pub fn comprehension(
     let mut expansion = Expansion { library, graph: &graph, calculus: &calculus, backward: &backward, saved, cached };
     let kernels = expansion.backward(again.as_ref())?;
     let is_made = |operand: &usize| !graph.model.operands[*operand].is_borrowed();
-    let made = expansion.saved.keys().chain(expansion.cached.keys()).copied().filter(is_made).chain(results.clone());
+    let values = slices.values().flatten().filter_map(|own| own.value.operand());
+    let whole = Vec::from_iter(results.iter().copied().filter(|own| !graph.in_place.contains_key(own)).chain(values));
+    let made = expansion.saved.keys().chain(expansion.cached.keys()).copied().filter(is_made).chain(whole.clone());
     let made = Vec::from_iter(BTreeSet::from_iter(made));
     fuse(&graph, &mut forward, |own| made.contains(&own));
-    let (needs, forward) = (expansion.needs(), expansion.forward(&forward, &results, &made, attributes)?);
-    let (record, made) = (expansion.record(&results, &made, &kernels), tuple(made.iter().map(|&n| graph.variable(n))));
+    let (needs, forward) = (expansion.needs(), expansion.forward(&forward, &whole, &made, attributes)?);
+    let (record, made) =
+        (expansion.record(&results, [&whole, &made], &kernels), tuple(made.iter().map(|&n| graph.variable(n))));
 
     let mut outputs = (0..results.len()).map(|n| numbered("output", n));
     let mut values = outputs.by_ref().take(outcome.members().len());
     let value = if matches!(outcome, Outcome::Tuple(_)) { tuple(values) } else { values.next().into_token_stream() };
-    let assignments = written.iter().zip(outputs).map(|((_, place), output)| super::fuse::assignment(place, &output));
-    let (aliases, assignments) = (calculus.aliases(library), Vec::from_iter(assignments));
+    let (mut assignments, mut value) = (Vec::new(), quote!(::core::result::Result::Ok(#value)));
+    for (n, ((operand, place), output)) in written.iter().zip(outputs).enumerate() {
+        match slices.get(operand) {
+            Some(writes) => {
+                let slot = outcome.members().len() + n;
+                value = expansion.in_place(writes, (place, slot), attributes, value)?
+            }
+            None => assignments.push(super::fuse::assignment(place, &output)),
+        }
+    }
+    // The backward pass takes the lengths with it.
+    let record = match slices.is_empty() {
+        true => record,
+        false => quote!(let __lens = #lens.clone(); #record let #lens = __lens;),
+    };
+    let aliases = calculus.aliases(library);
     let finish = form.finish(&rt, &result);
     Ok(quote!({
         #aliases #prelude #needs
@@ -102,7 +122,7 @@ pub fn comprehension(
             ::core::result::Result::Ok(#lens) => match #forward {
                 ::core::result::Result::Ok(#made) => {
                     #record #(#assignments)*
-                    ::core::result::Result::Ok(#value)
+                    #value
                 }
                 ::core::result::Result::Err(#error) => ::core::result::Result::Err(#error),
             },
@@ -190,6 +210,42 @@ impl Expansion<'_> {
         self.kernel((&Vec::from_iter(writes), made), Some(attributes), &|operand, policy| {
             policy.wanted = wanted(operand)
         })
+    }
+
+    /// Writes slices of a `Var`, which then stands for a result, and goes on to `rest`.
+    fn in_place(
+        &self,
+        writes: &[Write],
+        (place, slot): (&TokenStream, usize),
+        attributes: &Attributes,
+        rest: TokenStream,
+    ) -> Result<TokenStream> {
+        let (kernel, [destination, node, error]) = (
+            self.kernel((&Vec::from_iter(writes), &[]), Some(attributes), &|_, _| ())?,
+            ["destination", "node", "error"].map(private),
+        );
+        let (tensor, values) = (
+            self.graph.variable(writes[0].operand()),
+            Vec::from_iter(writes.iter().filter_map(|own| own.value.operand())),
+        );
+        let (variables, saved) =
+            (values.iter().map(|&own| self.graph.variable(own)), values.iter().map(|&own| numbered("saved", own)));
+        let borrow = quote_spanned! {generated(place.span())=> {
+            use __runtime::grad::{NoVarDestination as _, VarDestination as _};
+            (#place).as_var_to_write()
+        }};
+        Ok(quote!({
+            let #destination = #borrow;
+            let mut #tensor = __runtime::grad::elements(#destination);
+            #(let #variables = #saved.get();)*
+            match #kernel {
+                ::core::result::Result::Ok(()) => {
+                    __runtime::grad::relink(#destination, &#node, #slot);
+                    #rest
+                }
+                ::core::result::Result::Err(#error) => ::core::result::Result::Err(#error),
+            }
+        }))
     }
 
     /// Declares the variable of each tensor that some statements read.
@@ -298,12 +354,13 @@ impl Expansion<'_> {
             let later = BTreeSet::from_iter(demands[n + 1..].iter().flat_map(|demand| inputs(group(demand))));
             let (shared, mut given) = (&defined & &later, TokenStream::new());
             let mut results = Vec::from_iter(shared.iter().copied());
-            for (slot, &gradient) in backward.outgoing.values().enumerate().filter(|(_, own)| defined.contains(own)) {
+            let is_made = |own: &usize| defined.contains(own) && !backward.incoming.contains(own);
+            for (slot, &gradient) in backward.outgoing.values().enumerate().filter(|own| is_made(own.1)) {
                 let variable = self.graph.variable(gradient);
                 given.extend(quote!(#pass.give(#slot, #variable);));
                 results.extend((!backward.totals.contains(&gradient)).then_some(gradient));
             }
-            if results.is_empty() && given.is_empty() {
+            if results.is_empty() && given.is_empty() && !backward.incoming.iter().any(|own| defined.contains(own)) {
                 continue;
             }
             let kept = tuple(shared.iter().map(|&operand| self.graph.variable(operand)));
@@ -314,16 +371,21 @@ impl Expansion<'_> {
                 exports.insert(operand, quote!(&#library::__private::grad::made(&#made).#member));
             }
         }
+        for (slot, &gradient) in backward.outgoing.values().enumerate().filter(|own| backward.incoming.contains(own.1))
+        {
+            let variable = self.graph.variable(gradient);
+            code.extend(quote!(#pass.give(#slot, #variable);));
+        }
         Ok(code)
     }
 
     /// Saves what the backward kernels read, and makes a `Var` of each result.
-    fn record(&self, results: &[usize], made: &[usize], kernels: &TokenStream) -> TokenStream {
+    fn record(&self, results: &[usize], [whole, made]: [&[usize]; 2], kernels: &TokenStream) -> TokenStream {
         let (library, graph, [unit, pass, node]) = (self.library, self.graph, ["unit", "pass", "node"].map(private));
         let (rt, mut code) = (quote!(#library::__private), TokenStream::new());
         let at = |operand: usize| generated(graph.model.operands[operand].span);
         let input = |operand: usize| named("input", operand, at(operand));
-        let first = graph.variable(results[0]);
+        let first = graph.variable(*graph.in_place.get(&results[0]).unwrap_or(&results[0]));
         let needs = self.backward.outgoing.keys().map(|&operand| numbered("need", operand));
         let one = self.calculus.unit(quote!(#rt::grad::unit((&&&#rt::capture::stored(&#first)).types())), needs);
         code.extend(quote!(let #unit = #one;));
@@ -336,7 +398,7 @@ impl Expansion<'_> {
             let (saved, variable) = (numbered("saved", operand), graph.variable(operand));
             let cached = numbered("cached", operand);
             code.extend(match () {
-                () if results.contains(&operand) => {
+                () if whole.contains(&operand) => {
                     quote!(let #saved = #rt::grad::Saved::made(::core::option::Option::Some(#variable));)
                 }
                 () if self.cached.contains_key(&operand) => quote!(let #cached = #variable;),
@@ -347,6 +409,12 @@ impl Expansion<'_> {
             let (saved, [output, shape]) =
                 (numbered("saved", result), ["output", "shape"].map(|name| numbered(name, n)));
             let (gradient, output) = (graph.variable(gradient), Ident::new(&output.to_string(), at(result)));
+            if let Some(&operand) = graph.in_place.get(&result) {
+                let tensor = graph.variable(operand);
+                code.extend(quote!(let #shape = #rt::grad::shape(&#tensor);));
+                incoming.extend(quote!(let mut #gradient = #pass.take(#n, &#shape, #unit);));
+                continue;
+            }
             code.extend(quote!(let (#output, #shape) = (#saved.share(), #rt::grad::shape(#saved.get()));));
             incoming.extend(quote!(let #gradient = #pass.read(#n, &#shape, #unit);));
             outputs.extend(quote_spanned!(at(result)=> let #output = __runtime::grad::output(#output, &#node, #n);));

@@ -50,6 +50,8 @@ pub(crate) struct Strips {
     pub copies: [Option<usize>; 2],
     pub pitch: usize,
     pub bytes: usize,
+    /// To accumulate, the tiles cover the result exactly, where it lies.
+    pub epilogue: Epilogue,
 }
 
 /// The gemm crate is called for each band of `len` positions along one side.
@@ -139,8 +141,13 @@ impl Planner<'_> {
                 (lanes.len * dtype.size()).max(if along == dtype.size() as isize { down.unsigned_abs() } else { 0 });
             let is_small =
                 rows.len.max(steps.len) <= IN_PLACE && pitch.saturating_mul(steps.len) <= caches.first / 8 * 9;
-            let fills = pays || lanes.len >= TileKind::Product.shape(level, dtype, 1, 1).1;
-            if !is_complex && is_small && fills && rows.len >= 2 && work.epilogue == Epilogue::Store {
+            let vector = TileKind::Product.shape(level, dtype, 1, 1).1;
+            // Tiles that overlapped would add twice.
+            let is_exact = rows.len.is_multiple_of(2)
+                && lanes.len.is_multiple_of(vector)
+                && lanes.steps[nest.destination().form] == dtype.size() as isize;
+            let may_store = work.epilogue == Epilogue::Store || is_exact;
+            if !is_complex && is_small && (pays || lanes.len >= vector) && rows.len >= 2 && may_store {
                 return self.strips(work, roles, dtype);
             }
             let least = rows.len.min(lanes.len).min(steps.len);
@@ -179,7 +186,7 @@ impl Planner<'_> {
         let wanted = if threads > 1 { (8 * threads).div_ceil(batch) } else { 1 };
         let width = if wanted > 1 { widest.max(64 / size).min(lanes) } else { lanes };
         let height = (rows / wanted.div_ceil(lanes / width)).max(STRIP_ROWS).next_multiple_of(tallest).min(rows);
-        let strips = Strips { roles, height, width, copies, pitch, bytes: carver.bytes };
+        let strips = Strips { roles, height, width, copies, pitch, bytes: carver.bytes, epilogue: work.epilogue };
         self.emit(work, Label::Kernel("strips"), Method::Strips(strips), threads);
     }
 

@@ -132,7 +132,10 @@ impl Survey<'_> {
     /// Checks that a job can run a chunk at a time.
     fn admit(&self, region: &Region, job: &Job, indices: &[usize]) -> Result<(), Obstacle> {
         let is_member = region.members.contains_key(&job.store.operand);
-        if job.is_direct && (!is_member || job.stage.mask.is_some() || job.stage.kind == StageKind::Scatter) {
+        // A chunk is in cache, where a direct form gains only by doing without temporaries.
+        let is_alone = self.ranges.program.units.iter().any(|own| own.stages == (job.number..job.number + 1));
+        let is_plain = job.stage.mask.is_none() && job.stage.kind != StageKind::Scatter;
+        if job.is_direct && !(is_member && is_plain && !(is_alone && job.stage.reduced.is_empty())) {
             return Err(Obstacle::Direct(job.number));
         }
         let stored = self.buffers[job.store.operand].dtype;

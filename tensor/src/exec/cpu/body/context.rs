@@ -47,6 +47,13 @@ impl Context {
         Self { isa, flags: Cell::new(0), miss: Cell::new(MaybeUninit::uninit()) }
     }
 
+    /// The same, with the loads that a report has as reached. A loop that knew of none would store their bits where it
+    /// should `or` them in, and would then not vectorise.
+    #[inline(always)]
+    pub(crate) fn after(isa: Isa, report: &Report) -> Self {
+        Self { flags: Cell::new(report.flags & !FAULTS), ..Self::new(isa) }
+    }
+
     #[inline(always)]
     fn raise(&self, flag: u32, condition: bool) {
         self.flags.set(self.flags.get() | if condition { flag } else { 0 });

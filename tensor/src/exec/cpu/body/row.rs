@@ -72,9 +72,9 @@ where
 {
     #[inline(always)]
     unsafe fn run<L: Simd>(&self, exclusive: [*mut u8; 4]) {
-        let context = Context::new(L::ISA);
         // SAFETY: The ports have the streams' types and `len` elements each, and `row` lends the report.
         unsafe {
+            let context = Context::after(L::ISA, &*self.report);
             if const { halves::are_native::<L>() && I::HALVES | O::HALVES != 0 && I::COUNT + O::COUNT <= WIDENED_PORTS }
             {
                 self.widened::<L>(&context, exclusive);

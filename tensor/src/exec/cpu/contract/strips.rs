@@ -19,6 +19,7 @@ use crate::ir::nest::{Axis, Forms, advance, seek};
 use crate::plan::cpu::product::Strips;
 use crate::plan::cpu::tile_shapes::TileKind;
 use crate::plan::roles::Side;
+use crate::plan::schedule::Epilogue;
 use crate::plan::target::Level;
 
 /// The start and the size of each tile along a side, given the best size for what is left. A tile that is larger
@@ -46,7 +47,8 @@ pub(crate) unsafe fn run(
     threads: usize,
     products: &Products,
 ) -> Result<(), Fault> {
-    let (&Strips { ref roles, height, width, copies, pitch, bytes }, size) = (plan, products.dtype.size());
+    let (&Strips { ref roles, height, width, copies, pitch, bytes, epilogue }, size) = (plan, products.dtype.size());
+    let fresh = epilogue == Epilogue::Store;
     let [down, across, along] = [Side::Rows, Side::Lanes, Side::Steps].map(|side| &roles.axes(nest, side)[0]);
     let (batch, count, steps) = (roles.axes(nest, Side::Batch), roles.len(nest, Side::Batch), along.len);
     let shape = |rows: usize, lanes: usize| TileKind::Product.shape(level, products.dtype, rows, lanes);
@@ -89,7 +91,7 @@ pub(crate) unsafe fn run(
                     let (arguments, report, ahead) = (arguments.as_ptr(), &raw mut report, &raw mut ahead[turn]);
                     products
                         .tiles
-                        .run(level, &Tile { arguments, steps, rows, lanes: width, totals, fresh: true, report, ahead });
+                        .run(level, &Tile { arguments, steps, rows, lanes: width, totals, fresh, report, ahead });
                 }
                 if let Some(source) = staged {
                     Transfer { source, target: result, cols, rows }.run(level, size);
