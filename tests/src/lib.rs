@@ -34,6 +34,10 @@ mod gradients_page {}
 mod training_page {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/attention.md")]
+mod attention_page {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 mod readme {}
 

@@ -227,7 +227,7 @@ impl Steps {
     pub(super) fn weighted_sum(&mut self, expr: &Expr) -> Option<Expr> {
         let (along, span) = (expr.reduction().indices[0], expr.span);
         let Term { filter, unmasked, weight, factors, unfolded } = self.term(expr, along);
-        let (may_be_empty, mask) = (!filter.is_empty(), filter.and(unmasked));
+        let mask = filter.and(unmasked);
         let is_outer =
             |own: &(Expr, bool)| weight.is_some() && !own.0.indices().contains(&along) && self.is_total(&own.0);
         let (outer, mut inner): (Vec<_>, Vec<_>) = factors.into_iter().partition(is_outer);
@@ -262,9 +262,7 @@ impl Steps {
             _ => product(&inner).expect("a weight comes first"),
         };
         let sum = self.like(expr, expr.reduction().reducer.clone(), body, &mask);
-        let Some((Maximum { top, .. }, ((first, divides), rest))) =
-            weight.filter(|_| may_be_empty).zip(outer.split_first())
-        else {
+        let Some((Maximum { top, .. }, ((first, divides), rest))) = weight.zip(outer.split_first()) else {
             return product(&[&[(sum, false)], &outer[..]].concat());
         };
         // A sum of nothing is zero, whatever it would have been divided by.

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use fastrand::Rng;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use tensor::__private::{Level, Strategy, eagerly};
+use tensor::__private::{Level, Strategy, eagerly, finely};
 use tensor::{Device, Error};
 use tensor_tests::Value;
 use tensor_tests::layout::{Kind, Layout};
@@ -141,6 +141,9 @@ impl Trial<'_> {
             let shared = || POOL.install(|| level.force(|| strategy.force(|| eagerly(kernel))));
             self.compare(&shared, &expected, outcome)
                 .map_err(|why| format!("{why}, {strategy:?} with {} on threads", level.name()))?;
+        }
+        if self.lengths.iter().map(|&len| len as f64).product::<f64>() < 1e5 {
+            self.compare(&|| finely(kernel), &expected, outcome).map_err(|why| format!("{why}, in tiny chunks"))?;
         }
         Ok(outcome)
     }
