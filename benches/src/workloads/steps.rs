@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tensor::optim::Adam;
 use tensor::prelude::*;
-use tensor::ufuncs::sigmoid;
+use tensor::ufuncs::{gelu_tanh, sigmoid};
 
 use super::Workload;
 use crate::contest::Contest;
@@ -105,11 +105,7 @@ impl Layer {
         let x = comprehend!(#[grad] [b, t, o] = x[b, t, o] + sum(mixed[b, t, h, d] * self.out[o, h, d] for h, d));
         let y = norm(&x, &self.second);
         let z = comprehend!(#[grad] [b, t, j] = sum(y[b, t, i] * self.up[j, i] for i) + self.bias[j]);
-        let hidden = fuse!(
-            #[grad]
-            0.5 * z
-                * (1.0 + (0.797_884_6 * (z + 0.044715 * z * z * z)).tanh())
-        );
+        let hidden = gelu_tanh(&z);
         comprehend!(#[grad] [b, t, o] = x[b, t, o] + sum(hidden[b, t, j] * self.down[o, j] for j))
     }
 }
