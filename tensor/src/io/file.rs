@@ -23,7 +23,12 @@ pub(super) fn naming<T>(path: &Path, work: impl FnOnce() -> io::Result<T>) -> Re
 
 /// Runs `work`, and puts the name of one of a file's tensors on its error.
 pub(super) fn naming_tensor<T>(name: &str, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-    work().map_err(|source| io::Error::new(source.kind(), format!("tensor {name:?}: {source}")))
+    naming_part("tensor", name, work)
+}
+
+/// Runs `work`, and says on its error which part of a file it was reading.
+pub(super) fn naming_part<T>(kind: &str, name: &str, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    work().map_err(|source| io::Error::new(source.kind(), format!("{kind} {name:?}: {source}")))
 }
 
 pub(super) fn no_such_tensor(name: &str, names: &[&str]) -> io::Error {

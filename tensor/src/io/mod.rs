@@ -1,4 +1,4 @@
-//! NumPy's `.npy` and `.npz` files, and `.safetensors`.
+//! NumPy's `.npy` and `.npz` files, `.safetensors`, GGUF models and PyTorch's checkpoints.
 //!
 //! ```
 //! use tensor::io::{read_npy, write_npy};
@@ -18,19 +18,26 @@
 
 // Inside this module errors are `std::io::Error`s, which `file` turns into ours by adding the path.
 mod any;
+mod archive;
+mod catalog;
 mod checkpoint;
 mod file;
 mod format;
+mod gguf;
 mod npy;
 mod npy_header;
 mod npz;
+mod pytorch;
 mod safetensors;
+mod shards;
 mod source;
 mod stored;
 
 pub use any::AnyTensor;
 pub use checkpoint::{Unmatched, save_params};
+pub use gguf::{BlockType, Gguf, GgufArray, GgufValue, Quantized};
 pub use npy::{read_npy, read_npy_any, write_npy};
 pub use npz::{Npz, NpzWriter};
+pub use pytorch::PyTorchFile;
 
 pub use self::safetensors::{SafeTensors, SafeTensorsWriter};

@@ -2,16 +2,15 @@
 
 use std::collections::HashMap;
 use std::fmt::{self, Debug};
-use std::fs::File;
-use std::io::{self, BufReader, ErrorKind, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipArchive, ZipWriter};
+use zip::{CompressionMethod, ZipWriter};
 
-use super::file::{self, invalid};
+use super::archive::{self, Archive};
+use super::file;
 use super::format::{Format, PYTORCH};
 use super::source::Sources;
 use super::stored::Wanted;
@@ -19,8 +18,6 @@ use super::{AnyTensor, npy, npy_header};
 use crate::{Element, Error, Rank, Tensor, TensorCow};
 
 const EXTENSION: &str = ".npy";
-/// Deflate cannot turn one byte into more than this many.
-const MAX_EXPANSION: u64 = 1032;
 
 /// An open `.npz` archive, stored or deflated. Each tensor is read when it is asked for.
 ///
@@ -45,7 +42,7 @@ pub struct Npz {
     members: Vec<String>,
     /// The position of each of those.
     positions: HashMap<String, usize>,
-    archive: Mutex<ZipArchive<BufReader<File>>>,
+    archive: Mutex<Archive>,
 }
 
 impl Npz {
@@ -54,12 +51,7 @@ impl Npz {
         let path = path.as_ref();
         file::naming(path, || {
             let (input, size) = file::open(path)?;
-            let mut archive = Format::Npz.read(&input, |input| {
-                ZipArchive::new(BufReader::new(input.try_clone()?)).map_err(|error| match error {
-                    ZipError::Io(error) => error,
-                    error => invalid(format_args!("is truncated, or not a .npz file: {error}")),
-                })
-            })?;
+            let mut archive = Format::Npz.read(&input, |input| archive::open(input, "a .npz file"))?;
             let members: Vec<_> = archive.file_names().map(|name| name.map(String::from)).collect::<Result<_, _>>()?;
             require_arrays(&mut archive, &members)?;
             let positions = members.iter().cloned().zip(0..).collect();
@@ -87,7 +79,7 @@ impl Npz {
             let find = |member: &str| self.positions.get(member).copied();
             let index = find(&format!("{name}{EXTENSION}")).or_else(|| find(name));
             let index = index.ok_or_else(|| file::no_such_tensor(name, &self.names()))?;
-            file::naming_tensor(name, || self.read_member(index, wanted).map_err(blame_archive))
+            file::naming_tensor(name, || self.read_member(index, wanted).map_err(archive::blame))
         })
     }
 
@@ -95,11 +87,7 @@ impl Npz {
         // Each read seeks first, so one that panicked has left nothing behind.
         let mut archive = self.archive.lock().unwrap_or_else(PoisonError::into_inner);
         let mut member = archive.by_index(index)?;
-        let expansion = if member.compression() == CompressionMethod::Stored { 1 } else { MAX_EXPANSION };
-        let (size, packed) = (member.size(), member.compressed_size().min(self.size));
-        if size > packed.saturating_mul(expansion) {
-            return Err(invalid(format_args!("claims {size} bytes, more than its {packed} in the archive can hold")));
-        }
+        let size = archive::checked_size(&member, self.size)?;
         let tensor = npy::read(&mut member, size, wanted)?;
         // The checksum is tested on reaching the end.
         io::copy(&mut member.take(size), &mut io::sink())?;
@@ -108,7 +96,7 @@ impl Npz {
 }
 
 /// Refuses a zip archive of something else. One with no members is what NumPy writes for no arrays.
-fn require_arrays(archive: &mut ZipArchive<BufReader<File>>, members: &[String]) -> io::Result<()> {
+fn require_arrays(archive: &mut Archive, members: &[String]) -> io::Result<()> {
     if members.is_empty() || members.iter().any(|member| member.ends_with(EXTENSION)) {
         return Ok(());
     }
@@ -125,11 +113,6 @@ fn require_arrays(archive: &mut ZipArchive<BufReader<File>>, members: &[String])
         return Ok(());
     }
     Err(Format::Npz.refuse(&format!("a zip archive with no arrays, which holds {}", file::listed(members, 8))))
-}
-
-/// A damaged stream or an unknown method is the archive's fault, not the system's.
-fn blame_archive(error: io::Error) -> io::Error {
-    if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) { invalid(error) } else { error }
 }
 
 impl Debug for Npz {

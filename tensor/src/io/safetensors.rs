@@ -7,7 +7,6 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -15,11 +14,13 @@ use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::AnyTensor;
+use super::catalog::Catalog;
 use super::file::{self, invalid};
 use super::format::Format;
+use super::shards;
 use super::source::Sources;
 use super::stored::{Stored, Wanted};
-use crate::{DType, Element, Error, Order, Rank, Tensor, TensorCow};
+use crate::{DType, Element, Error, Rank, Tensor, TensorCow};
 
 /// The size of the header's length, and the alignment of the data.
 const PREFIX: usize = size_of::<u64>();
@@ -44,7 +45,7 @@ const TYPES: [(DType, Dtype); 14] = [
     (DType::Complex32, Dtype::C64),
 ];
 
-/// An open `.safetensors` file. Each tensor is read when it is asked for, and no other is.
+/// An open `.safetensors` file, or all the shards of a model. Each tensor is read only when it is asked for.
 ///
 /// ```
 /// use tensor::io::{SafeTensors, SafeTensorsWriter};
@@ -62,25 +63,91 @@ const TYPES: [(DType, Dtype); 14] = [
 /// ```
 #[derive(Debug)]
 pub struct SafeTensors {
-    pub(super) path: PathBuf,
-    /// Their offsets count from `data_start`, and lie within the file.
-    tensors: BTreeMap<String, TensorInfo>,
+    path: PathBuf,
+    /// With the position of each one's shard.
+    tensors: BTreeMap<String, (usize, TensorInfo)>,
     metadata: BTreeMap<String, String>,
+    shards: Vec<Shard>,
+}
+
+/// One file. The offsets of its tensors count from `data_start`, and lie within it.
+#[derive(Debug)]
+struct Shard {
+    /// What the index calls it, if there is one.
+    name: Option<String>,
     data_start: u64,
     input: Mutex<File>,
+}
+
+impl Shard {
+    fn open(path: &Path, name: Option<String>) -> io::Result<(Self, Metadata)> {
+        let (input, size) = file::open(path)?;
+        let (header, data_start) = Format::SafeTensors.read(&input, |input| read_header(input, size))?;
+        Ok((Self { name, data_start, input: Mutex::new(input) }, header))
+    }
+
+    fn read(&self, info: &TensorInfo, stored: Stored) -> io::Result<AnyTensor> {
+        let (start, end) = info.data_offsets;
+        // Each read seeks first, so one that panicked has left nothing behind.
+        let mut input = self.input.lock().unwrap_or_else(PoisonError::into_inner);
+        input.seek(SeekFrom::Start(self.data_start + start as u64))?;
+        stored.read(&mut *input, (end - start) as u64, Wanted::default())
+    }
 }
 
 impl SafeTensors {
     /// Reads the header, and checks that it accounts for the file exactly.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
+        let (shard, header) = file::naming(path, || Shard::open(path, None))?;
+        let tensors = header.tensors().into_iter().map(|(name, info)| (name, (0, info.clone()))).collect();
+        let metadata = header.metadata().clone().into_iter().flatten().collect();
+        Ok(Self { path: path.to_owned(), tensors, metadata, shards: vec![shard] })
+    }
+
+    /// Opens the shards that an index such as `model.safetensors.index.json` lists, as if they were one file.
+    ///
+    /// Each shard has to be a file in the index's own folder, and to hold the tensors that the index says it does.
+    /// The metadata is that of all the shards. Where they differ, the first by name decides.
+    ///
+    /// ```
+    /// use tensor::io::{SafeTensors, SafeTensorsWriter};
+    /// use tensor::prelude::*;
+    ///
+    /// # let folder = tempfile::tempdir()?;
+    /// # let folder = folder.path();
+    /// SafeTensorsWriter::new().add("a", tensor![1u8]).write(folder.join("1.safetensors"))?;
+    /// SafeTensorsWriter::new().add("b", tensor![2u8]).write(folder.join("2.safetensors"))?;
+    /// let index = folder.join("model.safetensors.index.json");
+    /// std::fs::write(&index, r#"{"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}"#)?;
+    ///
+    /// assert_eq!(SafeTensors::open_sharded(&index)?.get::<u8, R1>("b")?, tensor![2]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn open_sharded(index: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = index.as_ref();
+        let mut model =
+            Self { path: path.to_owned(), tensors: BTreeMap::new(), metadata: BTreeMap::new(), shards: Vec::new() };
         file::naming(path, || {
-            let (input, size) = file::open(path)?;
-            let (header, data_start) = Format::SafeTensors.read(&input, |input| read_header(input, size))?;
-            let tensors = header.tensors().into_iter().map(|(name, info)| (name, info.clone())).collect();
-            let metadata = header.metadata().clone().into_iter().flatten().collect();
-            Ok(Self { path: path.to_owned(), tensors, metadata, data_start, input: Mutex::new(input) })
+            for (shard, names) in shards::read_index(path)? {
+                file::naming_part("shard", &shard, || model.add_shard(&shard, names))?;
+            }
+            Ok(model)
         })
+    }
+
+    fn add_shard(&mut self, shard: &str, names: Vec<String>) -> io::Result<()> {
+        let (shard, header) = Shard::open(&self.path.with_file_name(shard), Some(shard.to_owned()))?;
+        for name in names {
+            let lacks = || invalid(format_args!("has no tensor {name:?}, though the index says so"));
+            let info = header.info(&name).ok_or_else(lacks)?;
+            self.tensors.insert(name, (self.shards.len(), info.clone()));
+        }
+        for (key, value) in header.metadata().clone().into_iter().flatten() {
+            self.metadata.entry(key).or_insert(value);
+        }
+        self.shards.push(shard);
+        Ok(())
     }
 
     /// The tensors' names, sorted.
@@ -102,47 +169,34 @@ impl SafeTensors {
     pub fn get_any(&self, name: &str) -> Result<AnyTensor, Error> {
         self.read(name, Wanted::default())
     }
+}
 
-    fn read(&self, name: &str, wanted: Wanted) -> Result<AnyTensor, Error> {
-        file::naming(&self.path, || {
-            if !self.contains(name) {
-                return Err(file::no_such_tensor(name, &self.names()));
-            }
-            file::naming_tensor(name, || {
-                let (dtype, shape) = self.describe(name)?;
-                wanted.check(dtype, shape).map_err(invalid)?;
-                self.read_as(name, dtype, shape)
-            })
-        })
+impl Catalog for SafeTensors {
+    fn path(&self) -> &Path {
+        &self.path
     }
 
-    pub(super) fn contains(&self, name: &str) -> bool {
+    fn names(&self) -> Vec<&str> {
+        self.names()
+    }
+
+    fn contains(&self, name: &str) -> bool {
         self.tensors.contains_key(name)
     }
 
-    /// The rest of each name that starts with `prefix`.
-    pub(super) fn names_after<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a str> {
-        let later = self.tensors.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
-        later.map_while(move |(name, _)| name.strip_prefix(prefix))
-    }
-
-    /// The type and shape of a tensor that the file contains.
-    pub(super) fn describe(&self, name: &str) -> io::Result<(DType, &[usize])> {
-        let info = &self.tensors[name];
+    fn describe(&self, name: &str) -> io::Result<(DType, &[usize])> {
+        let (_, info) = &self.tensors[name];
         let Some(&(dtype, _)) = TYPES.iter().find(|(_, theirs)| *theirs == info.dtype) else {
             return Err(invalid(format_args!("holds elements of type {}, which cannot be read", info.dtype)));
         };
         Ok((dtype, &info.shape))
     }
 
-    /// Reads the bytes of a tensor that the file contains as elements of this type and shape.
-    pub(super) fn read_as(&self, name: &str, dtype: DType, shape: &[usize]) -> io::Result<AnyTensor> {
-        let stored = Stored { dtype, shape: shape.into(), order: Order::RowMajor, big_endian: false };
-        let (start, end) = self.tensors[name].data_offsets;
-        // Each read seeks first, so one that panicked has left nothing behind.
-        let mut input = self.input.lock().unwrap_or_else(PoisonError::into_inner);
-        input.seek(SeekFrom::Start(self.data_start + start as u64))?;
-        stored.read(&mut *input, (end - start) as u64, Wanted::default())
+    fn read_as(&self, name: &str, dtype: DType, shape: &[usize]) -> io::Result<AnyTensor> {
+        let (shard, info) = &self.tensors[name];
+        let shard = &self.shards[*shard];
+        let read = || shard.read(info, Stored::new(dtype, shape));
+        shard.name.as_ref().map_or_else(read, |own| file::naming_part("shard", own, read))
     }
 }
 

@@ -70,24 +70,38 @@ pub(super) struct Stored {
 }
 
 impl Stored {
+    /// Row-major and little-endian, as most formats are.
+    pub fn new(dtype: DType, shape: &[usize]) -> Self {
+        Self { dtype, shape: shape.into(), order: Order::RowMajor, big_endian: false }
+    }
+
+    /// The number of bytes, unless no tensor could have this shape.
+    pub fn size(&self) -> io::Result<usize> {
+        Ok(checked_len("header", &self.shape, self.dtype.size()).map_err(invalid)? * self.dtype.size())
+    }
+
     /// Reads the elements from `input`, which has `available` bytes left.
     pub fn read(self, input: &mut dyn Read, available: u64, wanted: Wanted) -> io::Result<AnyTensor> {
-        let Self { dtype, shape, order, big_endian } = self;
-        let len = checked_len("header", &shape, dtype.size()).map_err(invalid)?;
-        let size = len * dtype.size();
+        let (Self { dtype, shape, .. }, size) = (&self, self.size()?);
         if size as u64 > available {
             let detail =
                 format_args!("{dtype} of shape {shape:?} needs {size} bytes, but {available} follow the header");
             return Err(invalid(format_args!("is truncated: {detail}")));
         }
-        wanted.check(dtype, &shape).map_err(invalid)?;
+        wanted.check(*dtype, shape).map_err(invalid)?;
+        self.fill(|bytes| input.read_exact(bytes))
+    }
 
+    /// Allocates the elements, and has `write` give them their bytes. The caller has checked the size against its file.
+    pub fn fill(self, write: impl FnOnce(&mut [u8]) -> io::Result<()>) -> io::Result<AnyTensor> {
+        let size = self.size()?;
+        let Self { dtype, shape, order, big_endian } = self;
         // A buffer is aligned for every element type, and large ones get their zeros free from the system.
         let buffer = RawBuffer::zeroed(size, Layout::new::<u8>());
         let buffer = buffer.map_err(|error| io::Error::new(ErrorKind::OutOfMemory, error))?;
         // SAFETY: the buffer is ours, and holds this many initialised bytes.
         let bytes = unsafe { slice::from_raw_parts_mut(buffer.as_ptr(), size) };
-        input.read_exact(bytes)?;
+        write(bytes)?;
         if big_endian != cfg!(target_endian = "big") {
             swap_bytes(dtype, bytes);
         }

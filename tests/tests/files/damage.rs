@@ -1,6 +1,5 @@
 //! Files that are damaged, or do not hold what was asked for.
 
-use std::fmt::Debug;
 use std::fs;
 use std::path::Path;
 
@@ -8,18 +7,7 @@ use tensor::Error;
 use tensor::io::*;
 use tensor::prelude::*;
 
-use crate::{Folder, npy, safetensors};
-
-/// The error must be one line that names the file and the cause, and come without a large allocation.
-#[track_caller]
-fn assert_refused<T: Debug>(path: &Path, read: impl FnOnce(&Path) -> Result<T, Error>, cause: &str) {
-    let mut result = None;
-    let heap = allocation_counter::measure(|| result = Some(read(path)));
-    let message = result.unwrap().unwrap_err().to_string();
-    let detail = message.strip_prefix(&format!("{}: ", path.display()));
-    assert!(detail.is_some_and(|detail| detail.contains(cause) && !detail.contains('\n')), "{message}");
-    assert!(heap.bytes_max < 1 << 20, "{} bytes for: {message}", heap.bytes_max);
-}
+use crate::{Folder, assert_refused, npy, safetensors};
 
 fn read_npz(path: &Path) -> Result<AnyTensor, Error> {
     Npz::open(path)?.get_any("x")

@@ -41,6 +41,15 @@ fn every_reader_says_what_a_foreign_file_is() {
             let message = error.expect(what).to_string();
             assert!(message.contains(&format!("is not a .{extension} file: it is {what}")), "{message}");
         }
+        let others = [
+            (Gguf::open(&path).err(), "a GGUF file", "GGUF"),
+            (PyTorchFile::open(&path).err(), "a PyTorch archive", "PyTorch"),
+            (SafeTensors::open_sharded(&path).err(), "an index of shards", "JSON"),
+        ];
+        for (error, expected, _) in others.into_iter().filter(|(.., own)| !what.contains(own)) {
+            let message = error.expect(what).to_string();
+            assert!(message.contains(&format!("is not {expected}: it is {what}")), "{message}");
+        }
     }
 }
 

@@ -13,10 +13,11 @@ use tensor::Error;
 use tensor::io::*;
 use tensor::prelude::*;
 
-use crate::{Folder, safetensors};
+use crate::pytorch::{members, zipped};
+use crate::{Folder, safetensors, sample};
 
 /// The files in each round.
-const STEPS: u64 = 20;
+const STEPS: u64 = 35;
 
 const NUMBERS: [u64; 12] =
     [0, 1, 2, 64, 255, 0xffff, 1 << 31, 0xffff_ffff, 1 << 32, 1 << 62, i64::MAX as u64, u64::MAX];
@@ -29,6 +30,7 @@ const WORDS: &str = r#"0 1 -1 +2 0x10 0b1 0o7 1_0 1e9 1.5 2j 1+2j 3L 4294967296 
 const NPY_HEADER: &str = "{ 'descr' : '<i4' , 'fortran_order' : False , 'shape' : ( 2 , 3 , ) , }";
 const SAFETENSORS_HEADER: &str = r#"{ "__metadata__" : { "k" : "v" } , "x" : { "dtype" : "I32" , "shape" : [ 2 , 3 ] ,
     "data_offsets" : [ 0 , 24 ] } , "y" : { "dtype" : "U8" , "shape" : [ 0 , 7 ] , "data_offsets" : [ 24 , 24 ] } }"#;
+const INDEX: &str = r#"{ "metadata" : { "total_size" : 26 } , "weight_map" : { "x" : "shard" , "y" : "shard" } }"#;
 
 fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
@@ -79,7 +81,17 @@ fn read_all(path: &Path, format: usize) -> Result<(), Error> {
         0 => read_npy_any(path).map(touch),
         1 => SafeTensors::open(path)
             .and_then(|file| file.names().iter().try_for_each(|own| file.get_any(own).map(touch))),
-        _ => Npz::open(path).and_then(|file| file.names().iter().try_for_each(|own| file.get_any(own).map(touch))),
+        2 | 3 => Npz::open(path).and_then(|file| file.names().iter().try_for_each(|own| file.get_any(own).map(touch))),
+        4 => SafeTensors::open_sharded(path)
+            .and_then(|file| file.names().iter().try_for_each(|own| file.get_any(own).map(touch))),
+        5 => Gguf::open(path).and_then(|file| {
+            for blocks in file.names().iter().filter_map(|own| file.get_quantized(own).ok()) {
+                assert_eq!(blocks.scales().to_owned().shape(), blocks.codes().to_owned().shape()[..2]);
+            }
+            file.names().iter().filter(|&&own| own != "unread").try_for_each(|own| file.get_any(own).map(touch))
+        }),
+        _ => PyTorchFile::open_partial(path)
+            .and_then(|file| file.names().iter().try_for_each(|own| file.get_any(own).map(touch))),
     }
 }
 
@@ -111,7 +123,12 @@ fn changed_files_are_read_or_refused() {
         bytes(SafeTensorsWriter::new().add("x", &x).add("y", &y).metadata("k", "v").write(&path)),
         bytes(NpzWriter::new().add("x", &x).add("y", &y).write(&path)),
         bytes(NpzWriter::new().compressed(true).add("x", &x).add("y", &y).write(&path)),
+        INDEX.into(),
+        fs::read(sample("plain.gguf")).unwrap(),
+        fs::read(sample("views.pt")).unwrap(),
     ];
+    folder.with("shard", &samples[1]);
+    let archives = ["views.pt", "types.pt", "run.pt"].map(members);
     let (first, rounds) = (setting("TENSOR_FUZZ_SEED", 0), setting("TENSOR_FUZZ_ROUNDS", 100));
     let (mut file, mut read, mut failures) = (fs::File::create(&path).unwrap(), 0, Vec::new());
     for seed in first..first + rounds {
@@ -125,6 +142,13 @@ fn changed_files_are_read_or_refused() {
                     [&start, header.as_bytes(), &[1; 24]].concat()
                 }
                 (1, true) => safetensors(&with_changed_words(rng, SAFETENSORS_HEADER), &[1; 24]),
+                (4, true) => with_changed_words(rng, INDEX).into(),
+                // In a new archive, whose checksum does not give the change away.
+                (6, true) => {
+                    let mut members = archives[rng.usize(..archives.len())].clone();
+                    members[0].1 = with_changed_bytes(rng, members[0].1.clone());
+                    zipped(&members, Default::default())
+                }
                 _ => with_changed_bytes(rng, samples[format].clone()),
             };
             file.rewind()

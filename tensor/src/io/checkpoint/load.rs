@@ -10,9 +10,10 @@ use crate::autograd::VisitorMut;
 use crate::autograd::params::checkpoint::{Layout, Loader, Place, Request, Shape};
 use crate::autograd::params::child;
 use crate::base::{Convert, OrPanic};
+use crate::io::catalog::Catalog;
 use crate::io::file::{self, invalid, listed};
 use crate::io::stored::{Wanted, portable};
-use crate::io::{AnyTensor, SafeTensors};
+use crate::io::{AnyTensor, Gguf, PyTorchFile, SafeTensors};
 use crate::{Complex, DType, Device, Dyn, Element, Error, Float, Params, Rank, Tensor, Var, bf16, f16};
 
 /// What [`SafeTensors::load_partial`] found on one side only. The variant of an enum is named as `field::Variant`.
@@ -48,7 +49,7 @@ impl SafeTensors {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn load_into(&self, params: &mut (impl Params + ?Sized)) -> Result<(), Error> {
-        self.load(false, &mut |reader| params.visit_mut("", reader)).map(drop)
+        load(self, self.manifest()?, false, &mut |reader| params.visit_mut("", reader)).map(drop)
     }
 
     /// Like [`load_into`](Self::load_into), but it loads what both sides have, and lists the rest. A tensor whose
@@ -69,23 +70,55 @@ impl SafeTensors {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn load_partial(&self, params: &mut (impl Params + ?Sized)) -> Result<Unmatched, Error> {
-        self.load(true, &mut |reader| params.visit_mut("", reader))
+        load(self, self.manifest()?, true, &mut |reader| params.visit_mut("", reader))
     }
 
-    fn load(&self, is_partial: bool, visit: &mut dyn FnMut(&mut Reader<'_>)) -> Result<Unmatched, Error> {
-        let manifest = file::naming(&self.path, || Manifest::decode(self.metadata()))?;
-        let mut reader = Reader { file: self, manifest, state: Progress::default() };
-        visit(&mut reader);
-        reader.state.error.take().map_or(Ok(()), Err)?;
-        let unmatched = reader.unmatched();
-        if !is_partial && unmatched != Unmatched::default() {
-            return Err(Error::Format { path: self.path.clone(), detail: reader.explain(&unmatched) });
-        }
-        reader.place_the_rest()?;
-        reader.state.commits = true;
-        visit(&mut reader);
-        Ok(unmatched)
+    fn manifest(&self) -> Result<Option<Manifest>, Error> {
+        file::naming(self.path(), || Manifest::decode(self.metadata()))
     }
+}
+
+impl Gguf {
+    /// Like [`SafeTensors::load_into`] from another program's file. A quantised tensor is decoded to `f32` first.
+    pub fn load_into(&self, params: &mut (impl Params + ?Sized)) -> Result<(), Error> {
+        load(self, None, false, &mut |reader| params.visit_mut("", reader)).map(drop)
+    }
+
+    /// Like [`load_into`](Self::load_into), but it loads what both sides have, and lists the rest.
+    pub fn load_partial(&self, params: &mut (impl Params + ?Sized)) -> Result<Unmatched, Error> {
+        load(self, None, true, &mut |reader| params.visit_mut("", reader))
+    }
+}
+
+impl PyTorchFile {
+    /// Like [`SafeTensors::load_into`] from another program's file.
+    pub fn load_into(&self, params: &mut (impl Params + ?Sized)) -> Result<(), Error> {
+        load(self, None, false, &mut |reader| params.visit_mut("", reader)).map(drop)
+    }
+
+    /// Like [`load_into`](Self::load_into), but it loads what both sides have, and lists the rest.
+    pub fn load_partial(&self, params: &mut (impl Params + ?Sized)) -> Result<Unmatched, Error> {
+        load(self, None, true, &mut |reader| params.visit_mut("", reader))
+    }
+}
+
+fn load(
+    file: &dyn Catalog,
+    manifest: Option<Manifest>,
+    is_partial: bool,
+    visit: &mut dyn FnMut(&mut Reader<'_>),
+) -> Result<Unmatched, Error> {
+    let mut reader = Reader { file, names: file.names(), manifest, state: Progress::default() };
+    visit(&mut reader);
+    reader.state.error.take().map_or(Ok(()), Err)?;
+    let unmatched = reader.unmatched();
+    if !is_partial && unmatched != Unmatched::default() {
+        return Err(Error::Format { path: file.path().to_owned(), detail: reader.explain(&unmatched) });
+    }
+    reader.place_the_rest()?;
+    reader.state.commits = true;
+    visit(&mut reader);
+    Ok(unmatched)
 }
 
 /// A `Tensor<T, Dyn>`.
@@ -158,7 +191,9 @@ fn integer(any: AnyTensor) -> i128 {
 }
 
 struct Reader<'a> {
-    file: &'a SafeTensors,
+    file: &'a dyn Catalog,
+    /// The file's, sorted.
+    names: Vec<&'a str>,
     manifest: Option<Manifest>,
     state: Progress,
 }
@@ -220,7 +255,7 @@ impl Reader<'_> {
             return Ok(None);
         }
         self.state.used.insert(name.to_owned());
-        let staged = file::naming(&self.file.path, || file::naming_tensor(name, || self.fetch(name, request)))?;
+        let staged = file::naming(self.file.path(), || file::naming_tensor(name, || self.fetch(name, request)))?;
         let saved = self.manifest.as_ref().map(|manifest| manifest.devices.get(name).copied().unwrap_or_default());
         match (request.place, saved) {
             (Place::Host, _) => Ok(Some(staged)),
@@ -260,7 +295,7 @@ impl Reader<'_> {
             Layout::Variant(variant) => Some(variant_name(name, variant)),
             _ => None,
         });
-        let all = self.file.names().into_iter().map(str::to_owned).chain(variants);
+        let all = self.names.iter().map(|&name| name.to_owned()).chain(variants);
         let mut unused: Vec<_> = all.filter(|name| !self.state.used.contains(name)).collect();
         unused.sort();
         Unmatched { missing: std::mem::take(&mut self.state.missing), unused }
@@ -312,7 +347,8 @@ impl Loader for Reader<'_> {
 
     fn optimiser(&mut self, name: &str) -> Vec<String> {
         let prefix = child(name, "");
-        let names = self.file.names_after(&prefix).map(str::to_owned).collect();
+        let later = &self.names[self.names.partition_point(|&name| name < prefix.as_str())..];
+        let names = later.iter().map_while(|name| name.strip_prefix(&prefix)).map(str::to_owned).collect();
         self.state.optimisers.push(prefix);
         names
     }
