@@ -288,6 +288,9 @@ impl Adjoint<'_> {
                 Reducer::Min | Reducer::Max if reduction.indices.len() > 1 => {
                     located = Some(self.window_winner(step, &mut domain, &body, &reduction.indices));
                 }
+                Reducer::Min | Reducer::Max if self.graph.reads_wide(&body) => {
+                    self.wide_winner(&reduction.reducer, &mut domain, &body)
+                }
                 Reducer::Min | Reducer::Max => located = Some(self.winner(&reduction.reducer, &domain, &body)),
                 Reducer::Prod => weights.extend(self.others(step, &domain, calculus.like(body))),
                 _ => {}
@@ -359,6 +362,7 @@ impl Adjoint<'_> {
             *axis = if self.graph.is_ordered(self.within, own) { own } else { *axis };
         }
         for mut share in shares {
+            self.align(&mut share, operand);
             match self.cover(&share, operand).filter(|_| whole.len() < MAX_TERMS) {
                 Some(indices) => {
                     indices.iter().zip(&axes).for_each(|(&own, &axis)| share.substitute(own, &index(axis, span)));
@@ -439,9 +443,8 @@ impl Adjoint<'_> {
             return branch(guard, calculus.product(factors, span), calculus.constant(0.0, span));
         }
         let is_summed = |factor: &Factor| {
-            let is_guarded =
-                !guard.is_truth() && !(is_wide && factor.expr().is_fixed() && !factor.expr().any(Expr::divides));
-            is_guarded || factor.expr().indices().iter().any(|own| over.contains(own))
+            let is_free = is_wide && factor.expr().is_fixed() && !factor.expr().any(Expr::divides);
+            !(guard.is_truth() || is_free) || factor.expr().indices().iter().any(|own| over.contains(own))
         };
         let (mut inside, mut outside): (Vec<_>, Vec<_>) = factors.into_iter().partition(is_summed);
         let (apart, fixed): (Vec<_>, Vec<_>) = inside.iter().cloned().flat_map(parted).partition(is_summed);

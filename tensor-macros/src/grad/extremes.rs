@@ -30,6 +30,15 @@ impl Adjoint<'_> {
         Located { values: vec![(reduced, self.store("winner", &over, position, span))], along: Some(any) }
     }
 
+    /// The same along a wide tensor, where it is a mask. A search takes whole rows, so it makes its own.
+    pub fn wide_winner(&mut self, reducer: &Reducer, domain: &mut Domain, body: &Expr) {
+        let Located { values, along } = self.winner(reducer, domain, &self.graph.spelt_out(body));
+        let ((reduced, position), any) = (values[0].clone(), along.expect("a winner may be none"));
+        let position = reduce(Reducer::Max, vec![any], position, Expr::truth(body.span), "the position of the extreme");
+        let position = self.store("winner", &domain.over[..domain.over.len() - 1], position, body.span);
+        domain.guard = domain.guard.clone().and(binary(index(reduced, body.span), "==", position));
+    }
+
     /// The same for the first point of a window that holds its extreme. A guard on its points becomes one on there being
     /// any. The body is an element, so it can be compared.
     pub fn window_winner(&mut self, step: &Step, domain: &mut Domain, body: &Expr, window: &[usize]) -> Located {

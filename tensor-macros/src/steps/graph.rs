@@ -28,6 +28,8 @@ pub struct Graph {
     pub lens: Vec<Expr>,
     /// For each wide tensor, the indices of each access that it has been made from in the end.
     pub sources: BTreeMap<usize, Vec<BTreeSet<usize>>>,
+    /// For each of those that is its formula, that, in terms of its axes.
+    pub formulas: BTreeMap<usize, Expr>,
     /// For some tensors, where they may be other than zero, in terms of their axes.
     pub supports: BTreeMap<usize, Conjuncts>,
     /// For each index that took the place of a varying one, a range that has every value of that.
@@ -141,6 +143,21 @@ impl Graph {
     pub fn whole(&self, access: &Expr) -> Option<Vec<usize>> {
         let Op::Access(own) = &access.op else { return None };
         (0..own.modes.len()).map(|axis| self.along(access, axis)).collect()
+    }
+
+    /// An expression with the formula of each wide tensor in place of that.
+    pub fn spelt_out(&self, expr: &Expr) -> Expr {
+        let known = expr.operand().and_then(|own| Some((own, self.formulas.get(&own)?, self.whole(expr)?)));
+        let Some((operand, formula, subscripts)) = known else {
+            return Expr::new(
+                expr.op.clone(),
+                Vec::from_iter(expr.args.iter().map(|own| self.spelt_out(own))),
+                expr.span,
+            );
+        };
+        let subscripts = subscripts.into_iter().map(|own| index(own, expr.span));
+        let names = Vec::from_iter(self.model.operands[operand].axes.iter().copied().zip(subscripts));
+        Expr::new(Op::Block(true), [self.spelt_out(formula).renamed(&names)], expr.span)
     }
 
     /// Where an element may be other than zero.

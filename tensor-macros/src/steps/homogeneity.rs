@@ -166,18 +166,25 @@ impl Steps {
 
     /// Notes which maxima cancel, and which sums can be taken along with one.
     pub(super) fn study_maxima(&mut self) {
+        let is_maximum = |step: &&Step| {
+            step.guard().is_some() && matches!(&step.value.op, Op::Reduce(own) if matches!(own.reducer, Reducer::Max))
+        };
+        let maxima = Vec::from_iter(self.steps.iter().filter(is_maximum).map(Step::operand));
         for (n, step) in self.steps.iter().enumerate().filter(|_| self.graph.model.recurrences.is_empty()) {
-            let (StepKind::Reduce { guard, .. }, Op::Reduce(reduction)) = (&step.kind, &step.value.op) else {
-                continue;
-            };
-            if !matches!(reduction.reducer, Reducer::Max) || step.target.args.len() != step.over.len() {
+            let reads_maximum = step.value.any(|part| part.operand().is_some_and(|own| maxima.contains(&own)));
+            // One that has been raised to a floor can cancel too.
+            let is_raised =
+                matches!(step.kind, StepKind::Map) && reads_maximum && step.value.peeled().call_of("max").is_some();
+            if !(is_raised || maxima.contains(&step.operand())) || step.target.args.len() != step.over.len() {
                 continue;
             }
             let effects = self.effects(n, false);
             if self.outputs.iter().all(|&own| !effects.contains_key(&self.current[own])) {
                 self.graph.cancelled.insert(step.operand());
             }
-            for (operand, effect) in self.effects(n, true).into_iter().filter(|_| guard.is_truth()) {
+            for (operand, effect) in
+                self.effects(n, true).into_iter().filter(|_| step.guard().is_some_and(Expr::is_truth))
+            {
                 let is_sum = |own: &Step| {
                     matches!(&own.kind, StepKind::Reduce { guard, .. } if guard.is_truth()) && own.operand() == operand
                 };

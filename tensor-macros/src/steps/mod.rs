@@ -170,6 +170,7 @@ pub fn split(mut model: Model, lens: &Ident, has_gradient: bool) -> Steps {
     steps.drop_unfolded();
     steps.study_maxima();
     steps.note_slices();
+    steps.note_formulas();
     steps
 }
 
@@ -307,6 +308,7 @@ impl Steps {
     /// In terms of the latest version of each operand, and of indices and axes that start at zero.
     fn rebased(&self, mut expr: Expr) -> Expr {
         expr.rewrite(&mut |part| {
+            masks::split_distance(part);
             if let Op::Len(index) = part.op {
                 *part = self.graph.lens[index].clone();
             }
@@ -405,7 +407,8 @@ impl Hoist for Steps {
         }
     }
 
-    fn primitive(&mut self, expr: Expr, guard: &Guard) -> Expr {
+    fn primitive(&mut self, mut expr: Expr, guard: &Guard) -> Expr {
+        self.store_parts(&mut expr, guard);
         let rewritten = match expr.reduction().reducer {
             Reducer::Max if self.is_over_wide(&expr, guard) => Some(self.maximum(&expr)),
             Reducer::Sum | Reducer::Total if self.is_over_wide(&expr, guard) => self.weighted_sum(&expr),
@@ -414,6 +417,19 @@ impl Hoist for Steps {
         // A product runs faster whole than under a condition.
         let whole = is_product(&expr.args[0]);
         rewritten.unwrap_or_else(|| self.reduced(expr, guard, whole))
+    }
+
+    /// Copies those that are one element, so that the backward pass does not keep the list.
+    fn subscripts(&mut self, subscripts: &mut [Expr], guard: &Guard) {
+        for subscript in subscripts.iter_mut().filter(|own| own.indices().is_empty()) {
+            let is_listed =
+                |part: &Expr| part.operand().is_some_and(|own| self.graph.model.operands[own].is_borrowed());
+            let condition = guard.condition(&self.graph.model, subscript, false);
+            if subscript.any(is_listed) && self.has_gradient && condition.is_some_and(|own| own.is_truth()) {
+                let copy = self.step(Vec::new(), StepKind::Map, subscript.clone(), "a subscript");
+                *subscript = Expr::new(Op::Widen, [copy], subscript.span);
+            }
+        }
     }
 
     fn element(&mut self, access: Expr, guard: &Guard) -> Expr {

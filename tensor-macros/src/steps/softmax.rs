@@ -59,7 +59,7 @@ impl Steps {
     }
 
     /// A tensor of a value inside a mask, with `along` as its last axis.
-    fn tabulated(&mut self, value: Expr, mask: &Conjuncts, outside: Op, along: usize) -> Expr {
+    pub(super) fn tabulated(&mut self, value: Expr, mask: &Conjuncts, outside: Op, along: usize) -> Expr {
         let (is_zero, text) = (matches!(outside, Op::Zero), value.sketch(&self.graph.model));
         let value = branch(mask.to_expr(&value), value.clone(), Expr::leaf(outside, value.span));
         let over = Vec::from_iter(value.indices().into_iter().filter(|&own| own != along).chain([along]));
@@ -278,7 +278,7 @@ impl Steps {
     }
 
     /// Whether a factor can be evaluated even where no term is.
-    fn is_total(&self, factor: &Expr) -> bool {
+    pub(super) fn is_total(&self, factor: &Expr) -> bool {
         let is_safe = |part: &Expr| match part.op {
             Op::Access(_) => self.graph.whole(part).is_some(),
             _ => !matches!(part.op, Op::Exact(_) | Op::While(_)),

@@ -5,9 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use syn::BinOp;
+
 use super::{Step, StepKind, Steps};
 use crate::check::build::index;
+use crate::check::condition::Conjuncts;
 use crate::check::tree::{Expr, Op};
+use crate::normalise::Guard;
 
 impl Step {
     /// Where it is evaluated, if it is a reduction.
@@ -31,6 +35,9 @@ impl Steps {
                 axes.iter().position(|&axis| graph.has_same_len(axis, own)).map(|at| axes.remove(at)).is_some()
             })
         };
+        // A table such as `bias[t - u]` is no larger for having two indices.
+        let alone =
+            |access: &Expr| access.args.iter().map(Expr::indices).filter(|own| own.len() == 1).flatten().collect();
         let wide = accesses.iter().find(|own| graph.is_wide(own.0) && covers(own.1));
         match wide {
             Some((_, access)) if access.indices() != *over => None,
@@ -39,7 +46,7 @@ impl Steps {
             None if self.outputs.iter().any(is_no_larger) => None,
             None if value.any(|part| matches!(&part.op, Op::Reduce(own) if !own.varying.is_empty())) => None,
             None if accesses.iter().any(|own| graph.is_wide(own.0) && !own.1.indices().is_subset(over)) => None,
-            None => Some(accesses.iter().filter(|own| !graph.is_wide(own.0)).map(|own| own.1.indices()).collect()),
+            None => Some(accesses.iter().filter(|own| !graph.is_wide(own.0)).map(|own| alone(own.1)).collect()),
         }
     }
 
@@ -98,6 +105,49 @@ impl Steps {
         let names =
             step.target.args.iter().flat_map(Expr::indices).zip(subscripts.into_iter().map(|own| index(own, span)));
         Some(step.value.clone().renamed(&Vec::from_iter(names)))
+    }
+
+    pub(super) fn note_formulas(&mut self) {
+        for step in &self.steps {
+            if self.graph.is_wide(step.operand()) && self.is_definition(step) {
+                let axes =
+                    self.graph.model.operands[step.operand()].axes.iter().map(|&own| index(own, step.value.span));
+                let names = Vec::from_iter(step.target.args.iter().flat_map(Expr::indices).zip(axes));
+                let value = step.writes(&mut self.graph).remove(0).value;
+                self.graph.formulas.insert(step.operand(), value.renamed(&names));
+            }
+        }
+    }
+
+    /// Makes steps of the parts of a reduction's term that lack some of its indices, if they are wide or make it so.
+    /// Its gradient is then a plain product, and not that part's for each value of the others.
+    pub(super) fn store_parts(&mut self, expr: &mut Expr, guard: &Guard) {
+        let ([_, _], Some(condition)) = (&expr.args[..], guard.condition(&self.graph.model, expr, false)) else {
+            return;
+        };
+        if !self.has_gradient || !expr.reduction().reducer.adds() || self.graph.reads_wide(expr) {
+            return;
+        }
+        let (is_wide, all) = (self.width(&expr.indices(), expr).is_some(), expr.args[0].indices());
+        let condition = condition.and(expr.args[1].clone());
+        let mut open = vec![&mut expr.args[0]];
+        while let Some(part) = open.pop() {
+            let (own, is_product) = (
+                part.indices(),
+                matches!((&part.op, part.args.len()), (Op::Binary(BinOp::Mul(_)), _) | (Op::Block(true), 1)),
+            );
+            if own == all && is_product {
+                open.extend(&mut part.args);
+            } else if own != all && !own.is_empty() && part.peeled().operand().is_none() && part.cost() > 2 {
+                let is_free = is_wide && self.is_total(part) && !part.any(|own| own.divides() && own.is_index_typed());
+                let condition = if is_free { Expr::truth(part.span) } else { condition.clone() };
+                if is_free || (condition.indices().is_subset(&own) && self.width(&own, part).is_some()) {
+                    let mask = Conjuncts::of(&condition, true);
+                    let last = *own.last().expect("it has indices");
+                    *part = self.tabulated(part.clone(), &mask, Op::Zero, last);
+                }
+            }
+        }
     }
 
     /// Drops the tensors that have been read only through their definitions.

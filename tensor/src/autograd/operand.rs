@@ -35,6 +35,10 @@ pub trait GradOperand {
     fn plain(&self) -> &Self::Plain;
     /// Shares or copies them.
     fn keep(&self) -> Self::Kept;
+    /// The same, where only one slice will be read, by a kernel with that many results.
+    fn keep_slice(&self, _at: &[(usize, i64)], _results: usize) -> Self::Kept {
+        self.keep()
+    }
     /// Where its gradient goes.
     #[track_caller]
     fn edge(&self) -> Option<Edge> {
@@ -83,11 +87,27 @@ impl<T: Element> Kept for Lone<T> {
     }
 }
 
+/// The part of a tensor that is nearest to a position along each of some axes.
+fn slice_at<'a, T: Element, R: Rank>(whole: &'a TensorRef<T, R>, at: &[(usize, i64)]) -> TensorView<'a, T, R> {
+    at.iter().filter(|own| whole.axes().0[own.0] > 1).fold(whole.view(), |view, &(axis, position)| {
+        let position = position.clamp(0, whole.axes().0[axis] as i64 - 1) as usize;
+        view.slice_axis(axis, position..position + 1)
+    })
+}
+
+/// A copy of a slice, which stands at every position of the tensor that it is from.
+fn repeated<T: Element, R: Rank>(slice: TensorView<'_, T, R>, whole: &TensorRef<T, R>) -> Shared<T, R> {
+    let copy = Shared::from(slice.to_owned());
+    let geometry = copy.layout().broadcast_to(whole.shape(), size_of::<T>()).or_panic();
+    // SAFETY: the geometry comes from the copy's layout.
+    unsafe { copy.select(geometry) }
+}
+
 macro_rules! constants {
-    ($($generics:tt $plain:ty, $kept:ty, $this:ident => $read:expr, $keep:expr; for $($ty:ty),*;)*) => {$($(
-        constants!(@one $generics $plain, $kept, $this => $read, $keep; $ty);
+    ($($generics:tt $plain:ty, $kept:ty, $this:ident => $read:expr, $keep:expr, $more:tt for $($ty:ty),*;)*) => {$($(
+        constants!(@one $generics $plain, $kept, $this => $read, $keep, $more $ty);
     )*)*};
-    (@one [$($generics:tt)*] $plain:ty, $kept:ty, $this:ident => $read:expr, $keep:expr; $ty:ty) => {
+    (@one [$($generics:tt)*] $plain:ty, $kept:ty, $this:ident => $read:expr, $keep:expr, {$($more:tt)*} $ty:ty) => {
         #[diagnostic::do_not_recommend]
         impl<T: Element, $($generics)*> GradOperand for $ty {
             type Plain = $plain;
@@ -103,16 +123,21 @@ macro_rules! constants {
                 let $this = self.plain();
                 $keep
             }
+
+            $($more)*
         }
     };
 }
 
 constants! {
-    [R: Rank] TensorRef<T, R>, Shared<T, R>, x => x, x.to_owned().into();
-        for Tensor<T, R>, TensorRef<T, R>, TensorView<'_, T, R>, TensorViewMut<'_, T, R>, TensorCow<'_, T, R>;
-    [] [T], Vec<T>, x => x, x.to_vec(); for [T], Vec<T>;
-    [const N: usize] [T], Vec<T>, x => x, x.to_vec(); for [T; N];
-    [] T, Lone<T>, x => &x.0, Lone(*x); for Lone<T>;
+    [R: Rank] TensorRef<T, R>, Shared<T, R>, x => x, x.to_owned().into(), {
+        fn keep_slice(&self, at: &[(usize, i64)], _: usize) -> Shared<T, R> {
+            repeated(slice_at(self.plain(), at), self.plain())
+        }
+    } for Tensor<T, R>, TensorRef<T, R>, TensorView<'_, T, R>, TensorViewMut<'_, T, R>, TensorCow<'_, T, R>;
+    [] [T], Vec<T>, x => x, x.to_vec(), {} for [T], Vec<T>;
+    [const N: usize] [T], Vec<T>, x => x, x.to_vec(), {} for [T; N];
+    [] T, Lone<T>, x => &x.0, Lone(*x), {} for Lone<T>;
 }
 
 #[diagnostic::do_not_recommend]
@@ -127,6 +152,13 @@ impl<T: Float, R: Rank> GradOperand for Var<T, R> {
 
     fn keep(&self) -> Self::Kept {
         self.value.clone()
+    }
+
+    /// A small slice is copied, so that the next one can be written in place.
+    fn keep_slice(&self, at: &[(usize, i64)], results: usize) -> Self::Kept {
+        let slice = slice_at(self.plain(), at);
+        let is_small = slice.len() <= results.saturating_mul(8) && slice.len() < self.plain().len() / 8;
+        if is_small && self.leaf().is_none() { repeated(slice, self.plain()) } else { self.keep() }
     }
 
     fn edge(&self) -> Option<Edge> {
@@ -148,6 +180,10 @@ macro_rules! pointers {
 
             fn keep(&self) -> O::Kept {
                 O::keep(self)
+            }
+
+            fn keep_slice(&self, at: &[(usize, i64)], results: usize) -> O::Kept {
+                O::keep_slice(self, at, results)
             }
 
             fn edge(&self) -> Option<Edge> {
@@ -197,6 +233,18 @@ impl<'a, O: GradOperand + ?Sized> Input<'a, O> {
 
     pub fn save<K: Kind>(&self, need: Need<K>) -> Saved<O::Kept> {
         Saved(need.then(|| self.0.keep()))
+    }
+
+    pub fn save_slice<K: Kind, const N: usize>(
+        &self,
+        need: Need<K>,
+        axes: [usize; N],
+        positions: Result<[i64; N], Error>,
+        result: &[usize],
+    ) -> Saved<O::Kept> {
+        let Ok(positions) = positions else { return self.save(need) };
+        let at: [_; N] = std::array::from_fn(|n| (axes[n], positions[n]));
+        Saved(need.then(|| self.0.keep_slice(&at, result.iter().product())))
     }
 }
 

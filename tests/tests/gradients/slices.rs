@@ -70,12 +70,29 @@ fn nothing_else_sees_a_write() {
     assert!(o.value() == &before && !o.requires_grad());
 }
 
+/// Each kernel reads a slice of something that its backward pass does not need whole.
+fn cell(x: &Tensor<f64, R2>, token: &[usize], w: &Matrix) -> Matrix {
+    let [mut c, mut h] = [(); 2].map(|()| x.zeros_like().constant());
+    for t in 0..token.len() as i64 {
+        let mixed = comprehend!(#[grad] [j] = sum((h[pad(t - 1), k] + x[t, k]) * w[k, j] for k));
+        comprehend!(#[grad] c[t, j] = mixed[j] * w[token[t], j] for j);
+        comprehend!(#[grad] h[t, j] = c[t, j].tanh() for j);
+    }
+    h
+}
+
+#[test]
+fn a_kernel_keeps_the_slices_that_it_read() {
+    let (x, token) = (leaf([20, 2], 1).into_value(), Vec::from_iter((0..20).map(|t| t % 2)));
+    check_gradients(&mut leaf([2, 2], 2), |w| cell(&x, &token, w)).unwrap();
+}
+
 #[test]
 fn a_loop_over_slices_allocates_in_proportion_to_its_steps() {
     let bytes = |steps: usize| {
-        let (x, w) = (leaf([steps, 16], 1), leaf([16, 16], 2));
-        allocation_counter::measure(|| _ = states(&x, &w).sum().backward()).bytes_total
+        let (x, w, token) = (leaf([steps, 16], 1), leaf([16, 16], 2), vec![3; steps]);
+        allocation_counter::measure(|| _ = (states(&x, &w) + cell(x.value(), &token, &w)).sum().backward()).bytes_total
     };
-    bytes(100);
-    assert!(bytes(400) < 5 * bytes(100));
+    // Four times the steps would take sixteen times the bytes if each copied the whole.
+    assert!(bytes(800) < 6 * bytes(200));
 }

@@ -62,7 +62,33 @@ fn a_maximum_that_does_not_cancel_gets_its_gradient() {
 }
 
 #[test]
+fn two_matrices_need_not_be_equally_long() {
+    for len in [6, 8] {
+        check!(q [6, 3], k [6, 3], other [len, 3], v [7, 2] => {
+            let a[t, u] = sum(q[t, d] * k[u, d] for d);
+            let b[t, u] = sum(q[t, d] * other[u, d] for d);
+            let total[t] = logsumexp(b[t, u] for u in 0..=t);
+            [t, d] = sum((a[t, u].tanh() - (b[t, u] - total[t]).exp()) * v[u, d] for u in 0..=t)
+        });
+    }
+}
+
+#[test]
+fn a_sink_in_the_maximum_and_a_table_of_relative_keys() {
+    check!(q [2, 7, 3], k [2, 7, 3], relative [3, 3], sink [2] => {
+        let s[h, t, u] = sum(q[h, t, d] * (k[h, u, d] + relative[clamp(t - u), d]) for d);
+        let top[h, t] = max(s[h, t, u] for u if (t - u).abs() < 3).max(sink[h]);
+        let total[h, t] = sum((s[h, t, u] - top[h, t]).exp() for u if 2 >= (t - u).abs()) + (sink[h] - top[h, t]).exp();
+        [h, t, d] = sum((s[h, t, u] - top[h, t]).exp() * k[h, u, d] for u if (t - u).abs() < 3) / total[h, t]
+    });
+}
+
+#[test]
 fn a_masked_product_needs_no_softmax() {
+    check!(q [8, 3], k [8, 3], v [8, 2] => {
+        let s[t, u] = sum(q[t, d].exp() * k[u, d].exp() for d);
+        [t, c] = sum(s[t, u] * v[u, c] for u in 0..=t) + sum((q[t, 0] * k[u, 1]).sin() * v[u, c] for u if u < t)
+    });
     check!(q [10, 3], k [10, 3], v [10, 2], rate [1] => {
         [t, c] = sum(sum(q[t, d] * k[u, d] for d) * (rate[0] * (u - t) as f64 / 4.0).exp() * v[u, c] for u if u <= t)
     });

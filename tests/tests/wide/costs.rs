@@ -74,7 +74,14 @@ fn neither_pass_holds_the_matrix() {
         }
         .backward()
     });
-    for (planned, bytes) in [attention, kernel, loss] {
+    let nearest = measured(|| {
+        comprehend! { #[grad]
+            let c[i, j] = sum((q[i, d] - k[j, d]).powi(2) for d);
+            sum(min(c[i, j] for j) for i) + sum(min(c[i, j] for i) for j)
+        }
+        .backward()
+    });
+    for (planned, bytes) in [attention, kernel, loss, nearest] {
         assert!(planned.operations > 4e6 && bytes < 4 * MB, "{planned:?} and {bytes} bytes");
     }
 }

@@ -27,6 +27,14 @@ fn a_matrix_that_is_read_by_rows_and_then_by_columns() {
 }
 
 #[test]
+fn extremes_by_rows_and_by_columns() {
+    check!(x [9, 2], y [7, 2] => {
+        let c[i, j] = sum((x[i, d] - y[j, d]).powi(2) for d);
+        [] = mean(min(c[i, j] for j) for i) + mean(max(2.0 * c[i, j] for i if i != j) for j)
+    });
+}
+
+#[test]
 fn losses_that_pick_from_each_row() {
     let label = [3, 0, 10, -1, 7, 7, 2];
     check!(x [7, 3], w [11, 3], b [11] => {

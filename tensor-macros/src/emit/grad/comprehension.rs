@@ -9,9 +9,9 @@ use syn::{Error, Result};
 
 use super::elementwise::{any_of, unit_variable, unlinted};
 use crate::check::model::{Model, Origin, Outcome, Policy};
-use crate::check::tree::{Expr, Op};
+use crate::check::tree::{Expr, Mode, Op};
 use crate::emit::comprehension::{self as plain, Form};
-use crate::emit::expr::{numbered, private, tuple};
+use crate::emit::expr::{Emitter, numbered, private, tuple};
 use crate::emit::stepped::{named, solve};
 use crate::grad::adjoint::{Backward, Demand, backward};
 use crate::grad::calculus::Calculus;
@@ -73,6 +73,7 @@ pub fn comprehension(
     let (prelude, solved) = solve(library, &mut model, outcome, borrows);
     model.captures.push(unit_variable(library));
     let unit = Expr::leaf(Op::Capture(model.captures.len() - 1), Span::call_site());
+    let bounds = model.outside.len();
     let Steps { mut graph, steps, current, .. } = split(model, &lens, true);
     let calculus = Calculus::new(unit, graph.model.locals);
     let given = outcome.members().into_iter().chain(written.iter().map(|&(operand, _)| operand));
@@ -84,7 +85,8 @@ pub fn comprehension(
     let again = recomputation(&mut graph, &calculus, &forward, &backward);
 
     let (saved, cached) = Default::default();
-    let mut expansion = Expansion { library, graph: &graph, calculus: &calculus, backward: &backward, saved, cached };
+    let mut expansion =
+        Expansion { library, graph: &graph, calculus: &calculus, backward: &backward, bounds, saved, cached };
     let kernels = expansion.backward(again.as_ref())?;
     let is_made = |operand: &usize| !graph.model.operands[*operand].is_borrowed();
     let values = slices.values().flatten().filter_map(|own| own.value.operand());
@@ -137,6 +139,8 @@ struct Expansion<'a> {
     graph: &'a Graph,
     calculus: &'a Calculus,
     backward: &'a Backward,
+    /// The number of the user's own expressions in subscripts and ranges.
+    bounds: usize,
     /// What the backward kernels read of the forward pass, and for whose sake.
     saved: BTreeMap<usize, Demand>,
     /// The same for the wide tensors, which they can do without.
@@ -379,6 +383,32 @@ impl Expansion<'_> {
         Ok(code)
     }
 
+    /// The axes of an operand along which the backward pass reads one position, and those positions.
+    fn slice_read(&self, operand: usize) -> (Vec<usize>, Vec<Expr>) {
+        let (own, mut accesses) = (&self.graph.model.operands[operand], Vec::new());
+        let is_own = |read: usize| read == operand || self.backward.converted.get(&read) == Some(&operand);
+        let measures = self.backward.measures.iter().map(|own| &own.1.write);
+        for write in self.backward.writes.iter().map(|own| &own.1).chain(measures) {
+            for expr in [&write.target, &write.value] {
+                expr.visit(&mut |part| accesses.extend(part.operand().is_some_and(is_own).then_some(part)));
+            }
+        }
+        let position = |axis: usize| {
+            let first = accesses.first()?.args.get(axis).filter(|own| own.is_fixed() && !own.any(Expr::divides))?;
+            let is_at = |access: &&Expr| {
+                matches!(&access.op, Op::Access(own) if !matches!(own.modes.get(axis), None | Some(Mode::Wrap | Mode::Reflect)))
+                    && access.args[axis].is_same(first)
+            };
+            let is_named = |part: &Expr| !matches!(part.op, Op::Outside(n) if n >= self.bounds);
+            (accesses.iter().all(is_at) && !first.any(|part| !is_named(part))).then(|| (axis, first.clone()))
+        };
+        // The steps that make wide tensors again may read it too.
+        (0..own.axes.len())
+            .filter(|_| own.runs.is_empty() && self.graph.sources.is_empty())
+            .filter_map(position)
+            .unzip()
+    }
+
     /// Saves what the backward kernels read, and makes a `Var` of each result.
     fn record(&self, results: &[usize], [whole, made]: [&[usize]; 2], kernels: &TokenStream) -> TokenStream {
         let (library, graph, [unit, pass, node]) = (self.library, self.graph, ["unit", "pass", "node"].map(private));
@@ -391,7 +421,16 @@ impl Expansion<'_> {
         code.extend(quote!(let #unit = #one;));
         for (&operand, demand) in self.saved.iter().filter(|(operand, _)| !made.contains(operand)) {
             let (saved, input, need) = (numbered("saved", operand), input(operand), any_of(demand));
-            code.extend(quote!(let #saved = #input.save(#need);));
+            let (cx, first, (axes, positions)) = (private("cx"), graph.variable(whole[0]), self.slice_read(operand));
+            let emitter = Emitter { library, model: &graph.model, host: false, siblings: &[] };
+            let (count, positions) = (axes.len(), positions.iter().map(|own| emitter.expr(own)));
+            code.extend(match count {
+                0 => quote!(let #saved = #input.save(#need);),
+                _ => quote! {
+                    let #saved = #rt::prepare(|#cx| -> [::core::primitive::i64; #count] { [#(#positions),*] });
+                    let #saved = #input.save_slice(#need, [#(#axes),*], #saved, &#rt::grad::shape(&#first));
+                },
+            });
         }
         let (mut incoming, mut outputs) = (TokenStream::new(), TokenStream::new());
         for &operand in made {

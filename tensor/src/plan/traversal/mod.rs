@@ -22,6 +22,9 @@ const HELD_BYTES: usize = 4 << 20;
 /// One that has a mask or a running maximum gains from a traversal at this many.
 const GAINFUL_BYTES: usize = 256 << 10;
 
+/// Jobs in their new order, and the route of each pass.
+type Passes = (Vec<Job>, Vec<Route>);
+
 /// A job, or all those of a pass.
 #[derive(Clone)]
 struct Item {
@@ -100,7 +103,7 @@ impl Planner<'_> {
         jobs: &[Job],
         groups: &[Group],
         scale: usize,
-    ) -> Result<Option<(Vec<Job>, Vec<Route>)>, usize> {
+    ) -> Result<Option<Passes>, usize> {
         let survey = Survey {
             ranges,
             buffers: &self.buffers,

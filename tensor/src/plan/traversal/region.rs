@@ -120,8 +120,7 @@ impl Survey<'_> {
         if !own.role.is_temporary() || own.zeroed {
             return Ok(None);
         }
-        let is_part =
-            touch.indices.len() > 1 && touch.indices.iter().all(|own| own.is_some_and(|own| indices.contains(&own)));
+        let is_part = indices.iter().filter(|&&index| touch.axis_of(index).is_some()).count() > 1;
         match indices.iter().position(|&index| touch.axis_of(index).is_none()) {
             None => Ok(indices.iter().map(|&index| touch.axis_of(index)).collect()),
             Some(axis) if is_part && self.is_too_large(touch.operand) => Err(Obstacle::Axis(axis)),
