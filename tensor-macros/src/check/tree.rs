@@ -180,11 +180,13 @@ pub struct Reduction {
     pub text: String,
 }
 
-/// Why a sum of products may be taken without its filter.
+/// Why a sum may be taken without its filter.
 #[derive(Clone, Copy)]
 pub enum Shortcut {
     /// This factor is zero wherever that is false.
     ZeroFactor(usize),
+    /// Its whole term is.
+    ZeroTerm,
     /// The filter has none of its indices, and no result is read where it is false.
     Unused,
 }

@@ -158,6 +158,7 @@ impl<'a> Describer<'a> {
         });
         let shortcut = match shortcut {
             Some(Shortcut::ZeroFactor(own)) => quote!(ZeroFactor(#own)),
+            Some(Shortcut::ZeroTerm) => quote!(ZeroTerm),
             Some(Shortcut::Unused) => quote!(Unused),
             None => quote!(None),
         };

@@ -11,7 +11,7 @@ use super::expr::{Emitter, numbered, private};
 use crate::check::model::{Model, Origin, Outcome};
 use crate::check::ranges::accesses;
 use crate::lower::lower;
-use crate::steps::fusion::fuse;
+use crate::steps::fusion::{fuse, scale_in_place};
 use crate::steps::{Steps, split};
 use crate::syntax::attributes::Attributes;
 use crate::syntax::tokens::generated;
@@ -95,6 +95,7 @@ pub fn stepped(
     let Steps { mut graph, steps, .. } = split(model, &lens, false);
     let mut writes = Vec::from_iter(steps.iter().flat_map(|step| step.writes(&mut graph)));
     fuse(&graph, &mut writes, |_| false);
+    scale_in_place(&mut graph, &mut writes, &outcome.members());
     let (mut model, numbers) = graph.kernel(&Vec::from_iter(&writes), graph.model.locals, true)?;
     let outcome = outcome.renumbered(&|own| numbers[&own]);
     outcome.members().into_iter().for_each(|own| model.operands[own].is_result = true);

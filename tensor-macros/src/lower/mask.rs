@@ -73,7 +73,10 @@ impl Lowering<'_> {
             Work::Reduce(reducer @ (Reducer::Sum | Reducer::Total)) if skips && is_product => {
                 (Work::Product(reducer.clone()), Expr::new(Op::Tuple, inside.args.clone(), inside.span), self.shortcut)
             }
-            Work::Reduce(reducer) if skips => (Work::Reduce(reducer.clone()), inside.clone(), None),
+            Work::Reduce(reducer) if skips => {
+                let shortcut = self.shortcut.filter(|own| matches!(own, Shortcut::ZeroTerm));
+                (Work::Reduce(reducer.clone()), inside.clone(), shortcut)
+            }
             &Work::Scatter(assignment) => (Work::Scatter(assignment), inside.clone(), None),
             Work::Map => (Work::Map, inside.clone(), None),
             _ => return None,

@@ -341,6 +341,9 @@ impl Cut<'_> {
                     reduction.shortcut =
                         expr.args[0].args.iter().position(is_zero).map(Shortcut::ZeroFactor).or(reduction.shortcut);
                 }
+                if reduction.reducer.adds() && !expr.args[1].is_truth() && is_zero(&expr.args[0]) {
+                    reduction.shortcut = Some(Shortcut::ZeroTerm);
+                }
                 reduction.varying.iter_mut().for_each(|own| *own = self.copy_of(*own));
             }
             _ => {}

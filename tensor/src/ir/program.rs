@@ -86,13 +86,15 @@ pub struct Mask {
     pub shortcut: Shortcut,
 }
 
-/// Why a product can do without its filter.
+/// Why a sum can do without its filter.
 #[derive(Clone, Copy, Debug)]
 pub enum Shortcut {
     /// It cannot.
     None,
     /// This factor is zero wherever that is false. So it can if the other is finite.
     ZeroFactor(usize),
+    /// Its whole term is zero there.
+    ZeroTerm,
     /// Its results are read only where that is true.
     Unused,
 }

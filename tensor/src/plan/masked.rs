@@ -20,11 +20,18 @@ impl Planner<'_> {
             return true;
         }
         let work = self.bind(binder, &plain);
-        let Task::Product(dtype) = work.task else { return false };
         // A subscript might leave its axis where the filter is false.
         if work.nest.volume() == 0 || work.nest.edges.iter().any(|edge| edge.table.is_none()) {
             return false;
         }
+        let dtype = match (mask.shortcut, work.task) {
+            (Shortcut::ZeroTerm, _) => {
+                self.work(work);
+                return true;
+            }
+            (_, Task::Product(dtype)) => dtype,
+            _ => return false,
+        };
         let partner = match (mask.shortcut, dtype.is_integer()) {
             (Shortcut::ZeroFactor(_), true) | (Shortcut::Unused, false) => {
                 self.work(work);
