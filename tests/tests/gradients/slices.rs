@@ -58,7 +58,7 @@ fn every_assignment_to_a_slice_has_its_gradient() {
 
 #[test]
 fn nothing_else_sees_a_write() {
-    let mut layers = vec![leaf([2, 2], 1), leaf([2, 2], 2)];
+    let mut layers = Vec::from_iter([1, 2].map(|seed| leaf([2, 2], seed)));
     let (snapshot, square, before) = (layers[0].clone(), &layers[0] * &layers[0], layers[0].value().clone());
     comprehend!(#[grad] layers[0][1, j] = layers[1][0, j] for j);
     assert_eq!((snapshot.value(), layers[0].value()[[1, 1]]), (&before, layers[1].value()[[0, 1]]));
