@@ -214,27 +214,6 @@ impl Adjoint<'_> {
         self.shares.entry(operand).or_default().push(share);
     }
 
-    /// Takes the gradient of a slice out of that of the operand that it was written to, where it lies.
-    fn slice(&mut self, step: &Step, demands: &BTreeMap<usize, Demand>) {
-        let (&StepKind::Update(_, assignment), Some(value)) = (&step.kind, step.value.operand()) else {
-            unreachable!("a slice is updated with a tensor")
-        };
-        let place = step.target.redirected(self.backward.outgoing[&self.graph.in_place[&step.operand()]]);
-        if demands.contains_key(&value) {
-            let own = if assignment == Assignment::Sub {
-                Expr::new(Op::Negate, [place.clone()], place.span)
-            } else {
-                place.clone()
-            };
-            let part = self.store("slice", &step.over, own, place.span).operand().expect("it is an access");
-            self.share_whole(value, |graph, axes| vec![graph.at(part, axes)]);
-        }
-        if assignment == Assignment::Set {
-            let zero = self.calculus.constant(0.0, place.span);
-            self.update(place, assignment, step.over.clone(), zero);
-        }
-    }
-
     /// Takes a division by a sum out of that sum's gradient, to do it in the gradient of each term. The reciprocal of
     /// a sum can be out of range, and a term over it is not.
     fn defer(&mut self, step: &Step, analysis: &Analysis) -> Option<Factor> {
@@ -393,18 +372,6 @@ impl Adjoint<'_> {
         self.write(self.graph.definition(gradient, axes, value));
         scattered.into_iter().for_each(|share| self.scatter(share, gradient, span));
         Some(gradient)
-    }
-
-    /// Adds an operand's shares to its total so far, if they are all scattered. They may then be of a small part of it.
-    fn add_in_place(&mut self, operand: usize) -> Option<usize> {
-        let is_scattered = |share: &Share| self.cover(share, operand).is_none();
-        (self.graph.sources.is_empty() && self.shares.get(&operand)?.iter().all(is_scattered)).then_some(())?;
-        let own = &self.graph.model.operands[operand];
-        let (span, name) = (own.span, format!("d{}", own.name));
-        let total = self.graph.stand_in(name, operand);
-        self.backward.totals.insert(total);
-        self.shares.remove(&operand)?.into_iter().for_each(|share| self.scatter(share, total, span));
-        Some(total)
     }
 
     pub(super) fn scatter(&mut self, mut share: Share, gradient: usize, span: Span) {

@@ -16,6 +16,7 @@ pub mod recomputation;
 mod recurrence;
 mod rules;
 pub mod sites;
+mod slices;
 mod support;
 pub mod tangent;
 mod windows;

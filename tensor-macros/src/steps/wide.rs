@@ -130,6 +130,7 @@ impl Steps {
         }
         let (is_wide, all) = (self.width(&expr.indices(), expr).is_some(), expr.args[0].indices());
         let condition = condition.and(expr.args[1].clone());
+        let may_fault = |part: &Expr| part.divides() || matches!(part.op, Op::Call(_));
         let mut open = vec![&mut expr.args[0]];
         while let Some(part) = open.pop() {
             let (own, is_product) = (
@@ -139,7 +140,7 @@ impl Steps {
             if own == all && is_product {
                 open.extend(&mut part.args);
             } else if own != all && !own.is_empty() && part.peeled().operand().is_none() && part.cost() > 2 {
-                let is_free = is_wide && self.is_total(part) && !part.any(|own| own.divides() && own.is_index_typed());
+                let is_free = is_wide && self.is_total(part) && (condition.is_truth() || !part.any(may_fault));
                 let condition = if is_free { Expr::truth(part.span) } else { condition.clone() };
                 if is_free || (condition.indices().is_subset(&own) && self.width(&own, part).is_some()) {
                     let mask = Conjuncts::of(&condition, true);

@@ -4,12 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::spanned::Spanned;
 use syn::{Error, Result};
 
 use super::elementwise::{any_of, unit_variable, unlinted};
 use crate::check::model::{Model, Origin, Outcome, Policy};
-use crate::check::tree::{Expr, Mode, Op};
+use crate::check::tree::{Expr, Op};
 use crate::emit::comprehension::{self as plain, Form};
 use crate::emit::expr::{Emitter, numbered, private, tuple};
 use crate::emit::stepped::{named, solve};
@@ -134,13 +133,13 @@ pub fn comprehension(
     }))
 }
 
-struct Expansion<'a> {
+pub(super) struct Expansion<'a> {
     library: &'a TokenTree,
-    graph: &'a Graph,
+    pub graph: &'a Graph,
     calculus: &'a Calculus,
-    backward: &'a Backward,
+    pub backward: &'a Backward,
     /// The number of the user's own expressions in subscripts and ranges.
-    bounds: usize,
+    pub bounds: usize,
     /// What the backward kernels read of the forward pass, and for whose sake.
     saved: BTreeMap<usize, Demand>,
     /// The same for the wide tensors, which they can do without.
@@ -152,7 +151,7 @@ type Exports = BTreeMap<usize, TokenStream>;
 
 impl Expansion<'_> {
     /// A comprehension whose value is a tuple of these tensors. `policy` amends that of each operand.
-    fn kernel(
+    pub fn kernel(
         &self,
         (writes, results): (&[&Write], &[usize]),
         attributes: Option<&Attributes>,
@@ -214,42 +213,6 @@ impl Expansion<'_> {
         self.kernel((&Vec::from_iter(writes), made), Some(attributes), &|operand, policy| {
             policy.wanted = wanted(operand)
         })
-    }
-
-    /// Writes slices of a `Var`, which then stands for a result, and goes on to `rest`.
-    fn in_place(
-        &self,
-        writes: &[Write],
-        (place, slot): (&TokenStream, usize),
-        attributes: &Attributes,
-        rest: TokenStream,
-    ) -> Result<TokenStream> {
-        let (kernel, [destination, node, error]) = (
-            self.kernel((&Vec::from_iter(writes), &[]), Some(attributes), &|_, _| ())?,
-            ["destination", "node", "error"].map(private),
-        );
-        let (tensor, values) = (
-            self.graph.variable(writes[0].operand()),
-            Vec::from_iter(writes.iter().filter_map(|own| own.value.operand())),
-        );
-        let (variables, saved) =
-            (values.iter().map(|&own| self.graph.variable(own)), values.iter().map(|&own| numbered("saved", own)));
-        let borrow = quote_spanned! {generated(place.span())=> {
-            use __runtime::grad::{NoVarDestination as _, VarDestination as _};
-            (#place).as_var_to_write()
-        }};
-        Ok(quote!({
-            let #destination = #borrow;
-            let mut #tensor = __runtime::grad::elements(#destination);
-            #(let #variables = #saved.get();)*
-            match #kernel {
-                ::core::result::Result::Ok(()) => {
-                    __runtime::grad::relink(#destination, &#node, #slot);
-                    #rest
-                }
-                ::core::result::Result::Err(#error) => ::core::result::Result::Err(#error),
-            }
-        }))
     }
 
     /// Declares the variable of each tensor that some statements read.
@@ -381,32 +344,6 @@ impl Expansion<'_> {
             code.extend(quote!(#pass.give(#slot, #variable);));
         }
         Ok(code)
-    }
-
-    /// The axes of an operand along which the backward pass reads one position, and those positions.
-    fn slice_read(&self, operand: usize) -> (Vec<usize>, Vec<Expr>) {
-        let (own, mut accesses) = (&self.graph.model.operands[operand], Vec::new());
-        let is_own = |read: usize| read == operand || self.backward.converted.get(&read) == Some(&operand);
-        let measures = self.backward.measures.iter().map(|own| &own.1.write);
-        for write in self.backward.writes.iter().map(|own| &own.1).chain(measures) {
-            for expr in [&write.target, &write.value] {
-                expr.visit(&mut |part| accesses.extend(part.operand().is_some_and(is_own).then_some(part)));
-            }
-        }
-        let position = |axis: usize| {
-            let first = accesses.first()?.args.get(axis).filter(|own| own.is_fixed() && !own.any(Expr::divides))?;
-            let is_at = |access: &&Expr| {
-                matches!(&access.op, Op::Access(own) if !matches!(own.modes.get(axis), None | Some(Mode::Wrap | Mode::Reflect)))
-                    && access.args[axis].is_same(first)
-            };
-            let is_named = |part: &Expr| !matches!(part.op, Op::Outside(n) if n >= self.bounds);
-            (accesses.iter().all(is_at) && !first.any(|part| !is_named(part))).then(|| (axis, first.clone()))
-        };
-        // The steps that make wide tensors again may read it too.
-        (0..own.axes.len())
-            .filter(|_| own.runs.is_empty() && self.graph.sources.is_empty())
-            .filter_map(position)
-            .unzip()
     }
 
     /// Saves what the backward kernels read, and makes a `Var` of each result.

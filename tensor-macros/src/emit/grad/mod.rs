@@ -4,4 +4,5 @@ mod calculus;
 pub mod comprehension;
 mod elementwise;
 pub mod fuse;
+mod slices;
 mod ufunc;
