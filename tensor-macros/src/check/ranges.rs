@@ -106,3 +106,9 @@ pub fn check(model: &Model, number: usize) -> Result<()> {
         Err(Error::new(name.span(), message))
     })
 }
+
+/// Whether some statement reads an operand, apart from updating its own destination.
+pub fn is_read(statements: &[Statement], operand: usize) -> bool {
+    let reads = |own| accesses(own).into_iter().skip(usize::from(!own.defines));
+    statements.iter().flat_map(reads).any(|read| read.access.operand == operand)
+}

@@ -9,7 +9,8 @@ use super::comprehension::{Form, comprehension};
 use super::description::Describer;
 use super::expr::{Emitter, numbered, private};
 use crate::check::model::{Model, Origin, Outcome};
-use crate::check::ranges::accesses;
+use crate::check::ranges::is_read;
+use crate::check::tree::Op;
 use crate::lower::lower;
 use crate::steps::fusion::{fuse, scale_in_place};
 use crate::steps::{Steps, split};
@@ -58,16 +59,10 @@ pub fn solve(
 
 /// Whether a comprehension makes all but the caller's tensors, reads none that it writes, and has a reduction.
 fn suits_steps(model: &Model) -> bool {
-    let is_read = |operand: usize| {
-        model
-            .statements
-            .iter()
-            .any(|own| accesses(own).iter().skip(usize::from(!own.defines)).any(|read| read.access.operand == operand))
-    };
     let mut updated = model.statements.iter().filter(|own| !own.defines).filter_map(|own| own.destination.operand());
     model.recurrences.is_empty()
-        && model.statements.iter().any(|own| own.value.any(|part| matches!(part.op, crate::check::tree::Op::Reduce(_))))
-        && updated.all(|own| model.operands[own].is_borrowed() && !is_read(own))
+        && model.statements.iter().any(|own| own.value.any(|part| matches!(part.op, Op::Reduce(_))))
+        && updated.all(|own| model.operands[own].is_borrowed() && !is_read(&model.statements, own))
 }
 
 /// The expansion of a comprehension without `#[grad]` by way of its steps, if that runs much faster.

@@ -167,7 +167,8 @@ impl Steps {
     /// Notes which maxima cancel, and which sums can be taken along with one.
     pub(super) fn study_maxima(&mut self) {
         let is_maximum = |step: &&Step| {
-            step.guard().is_some() && matches!(&step.value.op, Op::Reduce(own) if matches!(own.reducer, Reducer::Max))
+            step.kind.guard().is_some()
+                && matches!(&step.value.op, Op::Reduce(own) if matches!(own.reducer, Reducer::Max))
         };
         let maxima = Vec::from_iter(self.steps.iter().filter(is_maximum).map(Step::operand));
         for (n, step) in self.steps.iter().enumerate().filter(|_| self.graph.model.recurrences.is_empty()) {
@@ -183,7 +184,7 @@ impl Steps {
                 self.graph.cancelled.insert(step.operand());
             }
             for (operand, effect) in
-                self.effects(n, true).into_iter().filter(|_| step.guard().is_some_and(Expr::is_truth))
+                self.effects(n, true).into_iter().filter(|_| step.kind.guard().is_some_and(Expr::is_truth))
             {
                 let is_sum = |own: &Step| {
                     matches!(&own.kind, StepKind::Reduce { guard, .. } if guard.is_truth()) && own.operand() == operand

@@ -10,20 +10,16 @@ use super::{Step, StepKind, Steps};
 use crate::check::affine::Affine;
 use crate::check::build::branch;
 use crate::check::model::{Model, Statement};
-use crate::check::ranges::accesses;
+use crate::check::ranges::is_read;
 use crate::check::tree::{Expr, Mode, Op};
 use crate::check::writes::is_injective;
 use crate::normalise::Guard;
 
 /// The borrowed operands of which only slices are written.
 pub(super) fn sliced(model: &Model, statements: &[Statement]) -> BTreeSet<usize> {
-    let is_read = |operand: usize| {
-        let reads = |own| accesses(own).into_iter().skip(usize::from(!own.defines));
-        statements.iter().flat_map(reads).any(|read| read.access.operand == operand)
-    };
     let is_slice = |own: &Statement| {
         let (Op::Access(access), subscripts) = (&own.destination.op, &own.destination.args) else { return false };
-        let is_part = |subscript: &Expr| subscript.indices().is_empty() || !is_read(access.operand);
+        let is_part = |subscript: &Expr| subscript.indices().is_empty() || !is_read(statements, access.operand);
         access.modes.iter().all(|&mode| mode == Mode::Checked)
             && subscripts.iter().all(|own| Affine::of(own).is_some())
             && subscripts.iter().any(is_part)
@@ -62,7 +58,7 @@ impl Steps {
             let is_fit = |step: &Step| {
                 let hidden = &versions[usize::from(self.copies.contains(&step.operand()))..];
                 let reads = |expr: &Expr| expr.any(|part| part.operand().is_some_and(|own| hidden.contains(&own)));
-                !reads(&step.value) && !step.guard().is_some_and(reads) && !step.target.args.iter().any(reads)
+                !reads(&step.value) && !step.kind.guard().is_some_and(reads) && !step.target.args.iter().any(reads)
             };
             if self.steps.iter().all(is_fit) {
                 self.graph.in_place.extend(versions.iter().map(|&own| (own, operand)));

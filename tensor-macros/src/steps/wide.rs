@@ -13,10 +13,10 @@ use crate::check::condition::Conjuncts;
 use crate::check::tree::{Expr, Op};
 use crate::normalise::Guard;
 
-impl Step {
-    /// Where it is evaluated, if it is a reduction.
+impl StepKind {
+    /// Where its step is evaluated, if it is a reduction.
     pub(super) fn guard(&self) -> Option<&Expr> {
-        if let StepKind::Reduce { guard, .. } = &self.kind { Some(guard) } else { None }
+        if let Self::Reduce { guard, .. } = self { Some(guard) } else { None }
     }
 }
 
@@ -65,7 +65,7 @@ impl Steps {
 
     /// The access to an earlier step that is the same as this one would be, but for the names of its indices.
     pub(super) fn shared(&self, over: &[usize], kind: &StepKind, value: &Expr) -> Option<Expr> {
-        let guard = if let StepKind::Reduce { guard, .. } = kind { Some(guard) } else { None };
+        let guard = kind.guard();
         let is_near = |step: &&Step| self.graph.is_wide(step.operand()) || self.graph.reads_wide(&step.value);
         self.steps
             .iter()
@@ -79,8 +79,8 @@ impl Steps {
                     names.get(&theirs) == Some(&ours)
                 };
                 let is_same = step.value.matches(value, &mut pair)
-                    && step.guard().is_some() == guard.is_some()
-                    && step.guard().zip(guard).is_none_or(|(theirs, ours)| theirs.matches(ours, &mut pair));
+                    && step.kind.guard().is_some() == guard.is_some()
+                    && step.kind.guard().zip(guard).is_none_or(|(theirs, ours)| theirs.matches(ours, &mut pair));
                 let subscripts = step.over.iter().map(|own| names.get(own).copied().filter(|own| over.contains(own)));
                 Some(self.graph.at(step.operand(), &subscripts.collect::<Option<Vec<_>>>().filter(|_| is_same)?))
             })
@@ -100,8 +100,10 @@ impl Steps {
     pub(super) fn definition(&self, access: &Expr) -> Option<Expr> {
         let (access, span) = (access.peeled(), access.span);
         let step = self.steps.iter().find(|step| Some(step.operand()) == access.operand())?;
-        let subscripts =
-            self.graph.whole(access).filter(|_| self.is_definition(step) && step.guard().is_none_or(Expr::is_truth))?;
+        let subscripts = self
+            .graph
+            .whole(access)
+            .filter(|_| self.is_definition(step) && step.kind.guard().is_none_or(Expr::is_truth))?;
         let names =
             step.target.args.iter().flat_map(Expr::indices).zip(subscripts.into_iter().map(|own| index(own, span)));
         Some(step.value.clone().renamed(&Vec::from_iter(names)))
@@ -158,7 +160,7 @@ impl Steps {
             let reads = |step: &Step| {
                 [&step.value, &step.target]
                     .into_iter()
-                    .chain(step.guard())
+                    .chain(step.kind.guard())
                     .any(|own| own.any(|part| part.operand() == Some(operand)))
             };
             if self.unfolded.contains(&operand) && !self.steps[n + 1..].iter().any(reads) {

@@ -19,9 +19,15 @@ use crate::syntax::ufunc::Fuse;
 
 /// Makes the `Var` at a place stand for another.
 pub fn assignment(place: &TokenStream, value: &Ident) -> TokenStream {
+    let destination = borrowed_var(place);
+    quote_spanned!(generated(place.span())=> __runtime::grad::assign(#destination, #value);)
+}
+
+/// A destination as a `&mut Var`, or the error that it is not one.
+pub fn borrowed_var(place: &TokenStream) -> TokenStream {
     quote_spanned! {generated(place.span())=> {
         use __runtime::grad::{NoVarDestination as _, VarDestination as _};
-        __runtime::grad::assign((#place).as_var_to_write(), #value);
+        (#place).as_var_to_write()
     }}
 }
 

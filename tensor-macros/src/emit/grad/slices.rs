@@ -1,16 +1,15 @@
 //! The parts of a `#[grad]` comprehension's expansion that write a slice of an operand, or keep one.
 
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::quote;
 use syn::Result;
-use syn::spanned::Spanned;
 
 use super::comprehension::Expansion;
+use super::fuse::borrowed_var;
 use crate::check::tree::{Expr, Mode, Op};
 use crate::emit::expr::{numbered, private};
 use crate::steps::graph::Write;
 use crate::syntax::attributes::Attributes;
-use crate::syntax::tokens::generated;
 
 impl Expansion<'_> {
     /// Writes slices of a `Var`, which then stands for a result, and goes on to `rest`.
@@ -31,10 +30,7 @@ impl Expansion<'_> {
         );
         let (variables, saved) =
             (values.iter().map(|&own| self.graph.variable(own)), values.iter().map(|&own| numbered("saved", own)));
-        let borrow = quote_spanned! {generated(place.span())=> {
-            use __runtime::grad::{NoVarDestination as _, VarDestination as _};
-            (#place).as_var_to_write()
-        }};
+        let borrow = borrowed_var(place);
         Ok(quote!({
             let #destination = #borrow;
             let mut #tensor = __runtime::grad::elements(#destination);
