@@ -100,6 +100,11 @@ pub mod __private {
     pub use crate::tensor::{close, literal, rows};
     pub use num_complex::Complex;
 
+    pub mod decode {
+        pub use crate::exec::cpu::decode::decoder::{Decoder, line, unscaled, weight};
+        pub use crate::exec::cpu::decode::lanes::{Lanes, Pace, each, quotient, remainder, unrolled};
+    }
+
     pub mod direct {
         pub use crate::exec::cpu::direct::frame::{Nested, below, front, saturated, strip, unrolled, whole_fronts};
         pub use crate::exec::cpu::direct::scatter::{apply, apply_one};

@@ -4,6 +4,7 @@ use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 
+use super::decoder::Decoder;
 use super::description::Describer;
 use super::expr::{Emitter, list, numbered, private};
 use super::formula::{Described, Inputs};
@@ -146,7 +147,13 @@ impl Emitter<'_> {
     }
 
     /// Declares a stage's loops, and gives the expression that lends them to the run time, and its formula.
-    fn stage(&self, n: usize, stage: &Stage, code: &mut TokenStream) -> (TokenStream, Option<TokenStream>) {
+    fn stage(
+        &self,
+        n: usize,
+        stage: &Stage,
+        decoder: Option<&Decoder>,
+        code: &mut TokenStream,
+    ) -> (TokenStream, Option<TokenStream>) {
         let has_body = stage.has_body();
         let Described { body: tied, witnesses, formula } =
             self.describe(n, &stage.body, Inputs::Loaded(stage.loads.len()));
@@ -159,19 +166,19 @@ impl Emitter<'_> {
             Load::Element(element) => numbered("t", element.operand),
             _ => unreachable!("only elements are multiplied, or reduced as they are"),
         };
+        let inputs = self.witnesses(stage.loads.iter().map(|load| match load {
+            Load::Element(_) => {
+                let types = types_of(load);
+                quote!(#rt::stage::each(#types))
+            }
+            Load::Index(_) => quote!(#rt::stage::INDEX),
+            Load::Bounds(_) => quote!(#rt::stage::BOUNDS),
+            Load::Table(operand, rank) => {
+                let types = numbered("t", *operand);
+                quote!(#rt::stage::table::<#rank, _, _>(#types))
+            }
+        }));
         let closure = |output: TokenStream, value: TokenStream| {
-            let inputs = self.witnesses(stage.loads.iter().map(|load| match load {
-                Load::Element(_) => {
-                    let types = types_of(load);
-                    quote!(#rt::stage::each(#types))
-                }
-                Load::Index(_) => quote!(#rt::stage::INDEX),
-                Load::Bounds(_) => quote!(#rt::stage::BOUNDS),
-                Load::Table(operand, rank) => {
-                    let types = numbered("t", *operand);
-                    quote!(#rt::stage::table::<#rank, _, _>(#types))
-                }
-            }));
             let (outputs, loads) = (self.witnesses([output]), list((0..stage.loads.len()).map(|n| numbered("l", n))));
             quote_spanned!(span=> let #body = #rt::Body::new(#rt::capture::cons(#inputs, #outputs),
                 #[inline(always)] move |#cx, #loads, (#old, ())| (#value, ()));)
@@ -202,6 +209,20 @@ impl Emitter<'_> {
                     });
                 code.extend(quote_spanned!(span=> #rt::stage::gives(#store, || #product); #check));
                 quote_spanned!(span=> Product(#rt::stage::products(#store)))
+            }
+            // Only a device runs the body, which is here for the types in its formula.
+            Work::Reduce(reducer)
+                if let Some((decoding, Decoder { weights, scales, .. })) = stage.decoding.as_ref().zip(decoder) =>
+            {
+                let (interleave, is_across) =
+                    (decoding.lanes.interleave as usize, stage.kept.contains(&decoding.lanes.index));
+                let is_blocked = decoding.outer.is_some();
+                let monoid = self.monoid(reducer, stage.span);
+                code.extend(closure(quote!(#rt::stage::values(#store)), value()));
+                code.extend(quote! {
+                    let #tiles = #rt::decode::Decoder::<_, _, _, _, #interleave, #is_across, #is_blocked, false>::new(#inputs, #weights, #scales);
+                });
+                quote_spanned!(span=> Decode(#rt::stage::fold::<#monoid, _, _>(#store), &#tiles))
             }
             Work::Reduce(reducer) => {
                 let (span, rt, monoid, none) = (
@@ -293,7 +314,7 @@ impl Emitter<'_> {
                 let recurrence = |stage: &Stage| self.model.statements[stage.statement].recurrence;
                 let entered = recurrence(stage).filter(|&own| n == 0 || recurrence(&stages[n - 1]) != Some(own));
                 code.extend(entered.map(|own| self.break_cycles(own)));
-                self.stage(n, stage, &mut code)
+                self.stage(n, stage, describer.decoders.get(&n), &mut code)
             })
             .unzip();
         let formulas = formulas.into_iter().map(|formula| formula.unwrap_or(quote!(#rt::formula::Formula::copy())));

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use proc_macro2::TokenStream;
 use quote::quote;
 
+use super::decoder::Decoder;
 use super::direct::{self, Direct, Fused, Lanewise, Part, Unrolled};
 use super::expr::Emitter;
 use super::slots::Slots;
@@ -13,11 +14,13 @@ use crate::check::model::{Condition, Operand, Ordered, Outcome, Policy, Range, i
 use crate::check::ranges::accesses;
 use crate::check::tree::{Expr, Shortcut};
 use crate::lower::bounds::Bound;
+use crate::lower::decoding::Decoding;
 use crate::lower::limits::{Check, Limits};
 use crate::lower::mask::Mask;
 use crate::lower::quotient::Quotient;
 use crate::lower::running::Upkeep;
 use crate::lower::stage::{Element, Load, Position, Stage, Work};
+use crate::lower::term::Term;
 
 /// Writes a description, and collects what the call site has to supply with it.
 pub struct Describer<'a> {
@@ -29,6 +32,8 @@ pub struct Describer<'a> {
     pub forms: Vec<Option<Direct>>,
     /// The expression of each recurrence's direct form, if it has one.
     pub fused: Vec<Option<TokenStream>>,
+    /// That of each stage that has one.
+    pub decoders: BTreeMap<usize, Decoder>,
 }
 
 impl Emitter<'_> {
@@ -60,7 +65,8 @@ impl Emitter<'_> {
 impl<'a> Describer<'a> {
     pub fn new(emitter: &'a Emitter<'a>) -> Self {
         let rt = emitter.rt();
-        Self { emitter, types: quote!(#rt::program), slots: Slots::default(), forms: Vec::new(), fused: Vec::new() }
+        let (slots, forms, fused, decoders) = Default::default();
+        Self { emitter, types: quote!(#rt::program), slots, forms, fused, decoders }
     }
 
     fn value(&mut self, expr: &Expr) -> TokenStream {
@@ -164,6 +170,44 @@ impl<'a> Describer<'a> {
         };
         quote!(Some(&#types::Mask { limits: &[#(#limits),*], is_exact: #is_exact, skips: #skips, unfiltered: #unfiltered,
             shortcut: #types::Shortcut::#shortcut }))
+    }
+
+    fn term(&mut self, term: &Term) -> TokenStream {
+        let variant = match term {
+            Term::Index(index) => quote!(Index(#index)),
+            Term::Fixed(value) => {
+                let value = self.value(value);
+                quote!(Number(#value))
+            }
+            Term::Binary(operator, sides) => {
+                let sides = sides.each_ref().map(|side| self.term(side));
+                quote!(Binary(#operator, &[#(#sides),*]))
+            }
+        };
+        let types = &self.types;
+        quote!(#types::Term::#variant)
+    }
+
+    /// That of the `n`th stage, whose decoder it writes too.
+    fn decoding(&mut self, n: usize, stage: &Stage, decoding: &Decoding) -> TokenStream {
+        let (types, decoder) = (self.types.clone(), self.emitter.decoder(stage, decoding, &mut self.slots));
+        let terms = Vec::from_iter(decoder.terms.iter().map(|(term, place)| {
+            let place = place.map(|(operand, axis)| (self.emitter.position(operand), axis));
+            let (term, place) =
+                (self.term(term), place.map_or(quote!(None), |(own, axis)| quote!(Some((#own, #axis)))));
+            quote!((#term, ::core::option::Option::#place))
+        }));
+        let dense = Vec::from_iter(decoder.dense.iter().map(|&own| self.emitter.position(own)));
+        self.decoders.insert(n, decoder);
+        let Decoding { scaling, lanes, line, outer, replaces, makers, .. } = decoding;
+        let scaling = scaling.as_ref().map_or(quote!(None), |own| if own.1 { quote!(Both) } else { quote!(Weight) });
+        let (first, end, lane, interleave) = (n - makers, n + 1, lanes.index, lanes.interleave as usize);
+        let outer = outer.map_or(quote!(None), |own| quote!(Some(#own)));
+        quote! {
+            #types::Decoding { replaces: #replaces, stages: #first..#end, lane: #lane, line: #line,
+                outer: ::core::option::Option::#outer, interleave: #interleave, scaling: #types::Scaling::#scaling,
+                terms: &[#(#terms),*], dense: &[#(#dense),*] }
+        }
     }
 
     fn maxima(&self, stages: &[Stage]) -> Vec<TokenStream> {
@@ -364,6 +408,9 @@ impl<'a> Describer<'a> {
         }
         self.forms.resize_with(stages.len(), || None);
         let maxima = self.maxima(stages);
+        let decodings =
+            stages.iter().enumerate().filter_map(|(n, own)| Some(self.decoding(n, own, own.decoding.as_ref()?)));
+        let decodings = Vec::from_iter(decodings);
         let recurrences = Vec::from_iter((0..model.recurrences.len()).map(|n| self.recurrence(n, stages, &limits)));
         let (ranks, conditions) =
             (ranks.iter().map(|(rank, operand, text)| quote!((#rank, #operand, #text))), self.conditions(&all));
@@ -375,7 +422,8 @@ impl<'a> Describer<'a> {
         quote! {
             const { &#types::Program { operands: &[#(#operands),*], ranks: &[#(#ranks),*], indices: &[#(#indices),*],
                 statements: &[#(#statements),*], conditions: &[#(#conditions),*], units: &[#(#units),*],
-                recurrences: &[#(#recurrences),*], stages: &[#(#stages),*], maxima: &[#(#maxima),*] } }
+                recurrences: &[#(#recurrences),*], stages: &[#(#stages),*], maxima: &[#(#maxima),*],
+                decodings: &[#(#decodings),*] } }
         }
     }
 }

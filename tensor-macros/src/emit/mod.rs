@@ -2,7 +2,8 @@
 
 pub mod comprehension;
 mod cycle;
-pub mod description;
+pub mod decoder;
+mod description;
 mod direct;
 pub mod expr;
 mod formula;

@@ -6,6 +6,7 @@
 //! the subscripts before any of them runs is in [`limits`].
 
 pub mod bounds;
+pub mod decoding;
 mod lift;
 pub mod limits;
 pub mod mask;
@@ -17,5 +18,6 @@ pub mod running;
 pub mod shift;
 pub mod stage;
 mod statement;
+pub mod term;
 
 pub use statement::lower;

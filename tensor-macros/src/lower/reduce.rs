@@ -19,7 +19,7 @@ use crate::normalise::{Guard, Hoist};
 use crate::syntax::tokens::text;
 
 /// The factors of a product, from left to right. What is in brackets is one.
-fn factors(expr: &Expr) -> Vec<Expr> {
+pub(super) fn factors(expr: &Expr) -> Vec<Expr> {
     fn flattened(expr: &Expr) -> Vec<Expr> {
         match expr.op {
             Op::Binary(BinOp::Mul(_)) => expr.args.iter().flat_map(flattened).collect(),
@@ -84,7 +84,7 @@ fn are_smaller(factors: &[Expr], indices: &BTreeSet<usize>) -> bool {
     (2..=32).contains(&factors.len()) && factors.iter().all(|factor| !indices.is_subset(&factor.indices()))
 }
 
-fn times(left: Expr, right: Expr) -> Expr {
+pub(super) fn times(left: Expr, right: Expr) -> Expr {
     Expr::binary(BinOp::Mul(Default::default()), left, right)
 }
 
@@ -124,13 +124,21 @@ impl Hoist for Lowering<'_> {
             };
             expr = over(&indices[..1], over(&indices[1..], body.clone(), filter.clone()), Expr::truth(expr.span));
         }
+        if let Some(sums) = self.distributed(&expr) {
+            return self.expr(sums, guard);
+        }
+        let decodings = self.decodings(&expr, guard);
         // Only the first varying range is sure to be evaluated.
         let inside = guard.inside(expr.reduction());
         for n in (2..expr.args.len()).rev() {
             expr.args[n] = self.expr(expr.args[n].clone(), if n < 4 { guard } else { &inside });
         }
         self.terms(&mut expr, guard);
-        self.decompose(expr, guard)
+        let total = self.decompose(expr, guard);
+        if let Some(stage) = self.stages.last_mut().filter(|own| Some(own.store.operand) == total.operand()) {
+            stage.decodings = decodings;
+        }
+        total
     }
 
     fn primitive(&mut self, expr: Expr, guard: &Guard) -> Expr {

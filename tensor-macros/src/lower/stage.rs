@@ -6,6 +6,7 @@ use std::mem::discriminant;
 use proc_macro2::Span;
 
 use super::bounds::{Bound, bounds};
+use super::decoding::Decoding;
 use super::lift::Lowering;
 use super::mask::Mask;
 use super::quotient::Quotient;
@@ -49,6 +50,10 @@ pub struct Stage {
     /// Whether it is in no unit, and runs only where a plan puts it.
     pub is_spare: bool,
     pub upkeep: Option<Upkeep>,
+    /// The spare stages of each of its decodings, until those are added to the list.
+    pub decodings: Vec<Vec<Stage>>,
+    /// What its decoder is made from, if it is the last of such.
+    pub decoding: Option<Box<Decoding>>,
 }
 
 pub enum Work {
@@ -287,6 +292,8 @@ impl Stage {
             mask: None,
             is_spare: false,
             upkeep: None,
+            decodings: Vec::new(),
+            decoding: None,
         }
     }
 

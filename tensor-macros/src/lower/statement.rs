@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::decoding::add_decodings;
 use super::lift::Lowering;
 use super::mask::add_unfiltered;
 use super::stage::{Element, Position, Stage, Work};
@@ -47,6 +48,7 @@ pub fn lower(model: &mut Model) -> Vec<Stage> {
     }
     add_unfiltered(&mut stages);
     lowering.add_upkeep(&mut stages);
+    add_decodings(lowering.model, &mut stages);
     stages
 }
 

@@ -8,3 +8,4 @@ mod inline;
 
 pub use guard::Guard;
 pub use hoist::Hoist;
+pub use inline::inline_first;

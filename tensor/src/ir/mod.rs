@@ -7,6 +7,7 @@
 pub(crate) mod boundary;
 pub(crate) mod collisions;
 pub(crate) mod conditions;
+pub(crate) mod decoding;
 pub(crate) mod fault;
 pub mod formula;
 pub(crate) mod nest;

@@ -3,6 +3,7 @@
 //! It is untyped. Indices, operands and run-time values are positions in the program's lists, and the
 //! call site supplies the operands, the values, and the compiled body of each stage.
 
+pub use super::decoding::{Decoding, Scaling, Term};
 pub use crate::base::Mode;
 
 /// One call of `comprehend!`.
@@ -26,6 +27,8 @@ pub struct Program {
     pub stages: &'static [Stage],
     /// The maxima that sums need not wait for.
     pub maxima: &'static [RunningMaximum],
+    /// The ways to take sums without storing their weights, in the order of those sums.
+    pub decodings: &'static [Decoding],
 }
 
 impl Program {

@@ -224,6 +224,7 @@ impl Expansion {
             recurrences: leak(recurrences.iter().map(|own| Recurrence { direct: &[], strips: None, ..*own })),
             stages: leak(stages),
             maxima: self.program.maxima,
+            decodings: &[],
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::ir::problem::{Loops, Problem};
 use crate::ir::program::{Index, IndexRange};
 use crate::ir::ranges::Span;
 use crate::plan::cpu::blocking::Blocking;
+use crate::plan::cpu::decoded::Form;
 use crate::plan::cpu::tiling::{PanelSupply, Tiling};
 use crate::plan::device::recipe::Recipe;
 
@@ -29,8 +30,8 @@ pub struct Plan {
 
 impl Plan {
     /// The method of each step, in order: `"direct"`, `"map"`, `"stencil"`, `"gather"`, `"reduce"`, `"dot"`,
-    /// `"strips"`, `"tile"`, `"window"`, `"gemm"`, `"scatter"`, `"recurrence"` or `"host"`. `"gemm"` is the gemm crate, or cuBLAS.
-    /// On a device it has each launch, and `"rows"` is several steps in one. A later release may choose differently.
+    /// `"strips"`, `"tile"`, `"window"`, `"decode"`, `"gemm"`, `"scatter"`, `"recurrence"` or `"host"`.
+    /// `"gemm"` is the gemm crate, or cuBLAS. On a device it has each launch, and `"rows"` is several steps in one. A later release may choose differently.
     pub fn kernels(&self) -> &[&'static str] {
         &self.kernels
     }
@@ -236,6 +237,18 @@ fn detail(method: &Method, nest: &Nest) -> String {
         }
         Method::Strips(_) => "by register tiles over the matrices where they lie".to_owned(),
         Method::Convolve(..) | Method::Correlate(..) => "over shifted copies of the window".to_owned(),
+        Method::Decoded(own) => {
+            let how = match own.form {
+                Form::Fused => "in registers",
+                Form::Dots => "a few lines at a time, for dot products",
+                Form::Tiles => "into panels, for register tiles",
+            };
+            let narrowed = own.narrowest < own.dtype.size();
+            format!(
+                "{how}{}",
+                if narrowed { format!(" of {}-bit integers where they fit", 8 * own.narrowest) } else { String::new() }
+            )
+        }
         Method::Library(_) => "by the gemm crate".to_owned(),
         Method::Blas(..) => "by cuBLAS".to_owned(),
         Method::Launch(_) => unreachable!("a launch is shown by its source"),

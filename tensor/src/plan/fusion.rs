@@ -9,8 +9,8 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::buffer::Buffer;
-use super::cost;
 use super::schedule::{Epilogue, LoopAxis};
+use super::{cost, decoding};
 use crate::ir::nest::AxisKind;
 use crate::ir::program::{Access, Load, Position, Program, Role, Stage, StageKind, Subscript};
 use crate::ir::ranges::Ranges;
@@ -228,7 +228,8 @@ impl<'a> Growth<'a> {
     /// The shortest chunk of a common axis that keeps runs of memory long, and products efficient.
     fn shortest(&self, buffers: &[Buffer], common: &[usize]) -> usize {
         let (ranges, mut shortest) = (self.ranges, 1);
-        for ((Job { stage, .. }, touches), &index) in self.jobs.iter().zip(&self.touches).zip(common) {
+        for ((job @ Job { stage, .. }, touches), &index) in self.jobs.iter().zip(&self.touches).zip(common) {
+            shortest = shortest.max(decoding::shortest_chunk(ranges, job, index));
             for touch in touches {
                 let (Some(axis), axes) = (touch.axis_of(index), &buffers[touch.operand].axes) else { continue };
                 let stride = axes[axis].stride.unsigned_abs();

@@ -5,7 +5,7 @@
 //! 1. [`cost`] sends a small call to its direct form. The launch asks that first, and such a call needs no plan.
 //!    [`recent`] keeps its ranges.
 //! 2. [`program`] gives each statement its direct form or its stages, and so recomputes or stores its temporaries.
-//!    [`direct`] chooses among the variants of the first. [`recurrence`] puts the ordered loops around some, or runs
+//!    [`decoding`] replaces the sums whose weights are better not stored. [`direct`] chooses among the variants of the first. [`recurrence`] puts the ordered loops around some, or runs
 //!    them as one direct form, and [`sliding`] keeps only the last steps of what they make.
 //! 3. [`fusion`] finds the stages that can share a loop, so that only a chunk of each temporary exists.
 //!    [`summed`] does that along reduced indices, and [`traversal`] along all the axes of a large temporary.
@@ -25,6 +25,7 @@ pub(crate) mod buffer;
 pub(crate) mod cache;
 pub(crate) mod cost;
 pub(crate) mod cpu;
+mod decoding;
 pub(crate) mod device;
 pub(crate) mod direct;
 pub(crate) mod display;

@@ -11,7 +11,7 @@ use super::schedule::{Epilogue, Loop, Step};
 use super::target::Strategy;
 use super::traversal::Route;
 use super::work::Work;
-use super::{cost, fusion};
+use super::{cost, decoding, fusion};
 use crate::base::{DType, Error};
 use crate::ir::collisions::Writes;
 use crate::ir::nest::{AxisKind, Edge};
@@ -69,16 +69,20 @@ impl Planner<'_> {
         for stage in once.filter(|stage| stage.kind == StageKind::CheckedMap) {
             self.refuse_collisions(ranges, stage)?;
         }
+        let is_small = self.target.device.is_none() && cost::is_small_program(ranges, types, self.target.overrides);
+        let decodings = if is_small { Vec::new() } else { self.decodings(ranges) };
+        let jobs = |direct: &[bool]| decoding::substitute(ranges, jobs(ranges, types, direct), &decodings);
         if self.target.device.is_some() {
-            let jobs = jobs(ranges, types, &vec![false; program.units.len()]);
+            let jobs = jobs(&vec![false; program.units.len()]);
             self.launch_program(ranges, &jobs);
             return Ok(());
         }
 
-        let is_small = cost::is_small_program(ranges, types, self.target.overrides);
-        let costs = Vec::from_iter(
-            program.units.iter().map(|own| if is_small { Some([0.0, 1.0]) } else { self.costs(ranges, types, own) }),
-        );
+        let costs = Vec::from_iter(program.units.iter().map(|own| match () {
+            () if is_small => Some([0.0, 1.0]),
+            () if decodings.iter().any(|decoding| own.stages.contains(&decoding.replaces)) => None,
+            () => self.costs(ranges, types, own),
+        }));
         let wins =
             |n: usize, times: usize| costs[n].is_some_and(|[direct, staged]| direct < MARGIN * times as f64 * staged);
         let fused = Vec::from_iter((0..program.recurrences.len()).map(|own| self.fused(ranges, types, own, &costs)));
@@ -89,7 +93,7 @@ impl Planner<'_> {
             let group = |jobs: &[Job]| {
                 fusion::groups(ranges, &self.buffers, jobs, 1, |start| self.summed_group(ranges, jobs, start, 1))
             };
-            let (mut jobs, mut routes) = (jobs(ranges, types, &direct), Vec::new());
+            let (mut jobs, mut routes) = (jobs(&direct), Vec::new());
             let mut groups = group(&jobs);
             match self.traversals(ranges, &jobs, &groups, 1) {
                 Ok(Some(passes)) => (groups, (jobs, routes)) = (group(&passes.0), passes),
@@ -248,7 +252,7 @@ impl Planner<'_> {
             (_, reducer) => reducer
                 .is_some_and(|own| own.finds || own.operator.keeps_order(own.identity.dtype, self.problem.checks)),
         };
-        if self.target.device.is_none() {
+        if self.target.device.is_none() && self.decoding_of(&work).is_none() {
             let is_apart = |index: usize| stage.kind != StageKind::Scatter && stage.kept.contains(&index);
             binder.split(&mut work.nest, stage, |index| !is_ordered || is_apart(index));
         }

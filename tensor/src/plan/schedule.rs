@@ -11,6 +11,7 @@ use crate::base::DType;
 use crate::driver::Gemm;
 use crate::ir::nest::{AxisKind, Nest};
 use crate::plan::cpu::blocking::Blocks;
+use crate::plan::cpu::decoded::Decoded;
 use crate::plan::cpu::map::{Scanning, StagedMap};
 use crate::plan::cpu::product::{Bands, Strips};
 use crate::plan::cpu::reduce::TreeReduction;
@@ -243,6 +244,8 @@ pub(crate) enum Method {
     Convolve(Window, Epilogue),
     /// Dot products with such copies, which fill a list of totals for each of that many parts.
     Correlate(Window, usize),
+    /// Weights that are decoded in registers, or into panels for tiles.
+    Decoded(Box<Decoded>),
     /// The gemm crate.
     Library(Bands),
     /// A kernel on a device.

@@ -88,6 +88,15 @@ impl Level {
         !cfg!(target_arch = "x86_64") || self.0 != Set::Baseline
     }
 
+    /// Whether it has an instruction that adds products of bytes exactly.
+    #[inline]
+    pub(crate) fn has_byte_products(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return self.0 == Set::Avx512 && is_x86_feature_detected!("avx512vnni");
+        #[cfg(not(target_arch = "x86_64"))]
+        false
+    }
+
     #[inline(always)]
     pub(crate) fn set(self) -> Set {
         self.0

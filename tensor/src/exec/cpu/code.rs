@@ -10,6 +10,7 @@ use crate::exec::cpu::body::row::{Body, Rows};
 use crate::exec::cpu::body::stream::{Each, Put};
 use crate::exec::cpu::contract::micro_kernel::Tiles;
 use crate::exec::cpu::contract::products::Products;
+use crate::exec::cpu::decode::decoder::Decode;
 use crate::exec::cpu::reduce::combine::Combine;
 use crate::exec::cpu::reduce::fold::Fold;
 use crate::exec::cpu::reduce::scan::Scan;
@@ -31,6 +32,8 @@ pub enum Code<'a> {
     Reduce(Option<&'a dyn Rows>, &'a dyn Fold, Option<(&'a dyn Tiles, u64)>),
     /// The loops that multiply.
     Product(&'static Products),
+    /// A sum, and the decoder of its weights.
+    Decode(&'a dyn Fold, &'a dyn Decode),
     /// The loops of a scan.
     Scan(&'a dyn Scan),
 }
@@ -46,6 +49,7 @@ impl<'a> Code<'a> {
                 Task::Reduce { reducer: fold.reducer(), has_body: body.is_some(), wide: tiles.map(|(_, wide)| wide) }
             }
             Self::Product(products) => Task::Product(products.dtype),
+            Self::Decode(fold, _) => Task::Reduce { reducer: fold.reducer(), has_body: true, wide: None },
             Self::Scan(scan) => Task::Scan(scan.reducer()),
         }
     }
@@ -69,12 +73,12 @@ impl<'a> Code<'a> {
         match self {
             Self::Copy(body) | Self::Map(body) | Self::Scatter(body, _) => Some(body),
             Self::Reduce(body, ..) => body,
-            Self::Product(_) | Self::Scan(_) => None,
+            Self::Product(_) | Self::Decode(..) | Self::Scan(_) => None,
         }
     }
 
     pub(crate) fn fold(self) -> &'a dyn Fold {
-        if let Self::Reduce(_, fold, _) = self { fold } else { self.products().fold }
+        if let Self::Reduce(_, fold, _) | Self::Decode(fold, _) = self { fold } else { self.products().fold }
     }
 
     pub(crate) fn tiles(self) -> &'a dyn Tiles {

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::code::Code;
 use super::contract::{convolve, correlate, gemm, strips, tiled};
+use super::decode::{matrix, tasks};
 use super::direct::any_rank;
 use super::parallel::share;
 use super::reduce::scan;
@@ -415,6 +416,10 @@ impl Executor<'_> {
                 Method::Correlate(window, parts) => {
                     correlate::run(level, nest, window, *parts, threads, code.products())
                 }
+                Method::Decoded(plan) if let Code::Decode(_, decoder) = code => {
+                    tasks::run(level, nest, plan, threads, decoder)
+                }
+                Method::Decoded(plan) => matrix::run(level, nest, plan, threads),
                 Method::Library(plan) => gemm::run(nest, plan, threads, code.products().dtype),
                 Method::Direct(_) | Method::Recurrence(..) | Method::Scan(_) | Method::Launch(_) | Method::Blas(..) => {
                     unreachable!("the nest has another executor")

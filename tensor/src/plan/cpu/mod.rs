@@ -1,6 +1,7 @@
 //! Chooses each nest's method on the CPU, and sizes its blocks.
 
 pub(crate) mod blocking;
+pub(crate) mod decoded;
 pub(crate) mod map;
 pub(crate) mod product;
 pub(crate) mod reduce;
@@ -21,6 +22,7 @@ impl Planner<'_> {
         let checks = self.problem.checks;
         match work.task {
             _ if work.nest.volume() == 0 => self.identity(work, Label::Kernel("reduce")),
+            _ if let Some((program, own)) = self.decoding_of(&work) => self.decoding(work, program, own),
             Task::Copy => self.copy(work),
             Task::Map => self.map(work),
             Task::Scan(_) => self.scan(work),

@@ -113,7 +113,8 @@ impl Planner<'_> {
         self.tiled(work, roles, TileKind::Body);
     }
 
-    pub(super) fn product(&mut self, mut work: Work, dtype: DType) {
+    pub(super) fn product(&mut self, work: Work, dtype: DType) {
+        let Some(mut work) = self.unless_few_rows(work, dtype) else { return };
         let (nest, Target { level, caches, .. }) = (&mut work.nest, self.target);
         if let Some(window) = matches!(dtype, DType::F32 | DType::F64).then(|| Window::find(caches, nest)).flatten() {
             return self.window(work, window);

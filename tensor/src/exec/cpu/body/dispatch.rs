@@ -89,7 +89,7 @@ macro_rules! levels {
     ($($(#[cfg($cfg:meta)])? $name:ident $entry:ident: $isa:expr $(,
         $features:literal)?;)*) => {$(
         $(#[cfg($cfg)])?
-        enum $name {}
+        pub(crate) enum $name {}
 
         $(#[cfg($cfg)])?
         impl Simd for $name {

@@ -31,6 +31,8 @@ pub trait Input {
     type Cursor: Copy;
     /// Whether its elements are `f16`.
     const HALF: bool = false;
+    /// If it is a table, the bit of its elements' type.
+    const TABLES: u32 = 0;
 
     /// # Safety
     /// `address` is the stream's port.
@@ -160,6 +162,7 @@ pub trait Inputs {
     const COUNT: usize;
     /// Those of `f16`, as bits.
     const HALVES: u64;
+    const TABLES: u32;
 
     /// # Safety
     /// `ports` holds the port of each stream.
@@ -180,6 +183,7 @@ impl Inputs for () {
     type Cursors = ();
     const COUNT: usize = 0;
     const HALVES: u64 = 0;
+    const TABLES: u32 = 0;
 
     #[inline(always)]
     unsafe fn open(_: *const *mut u8) {}
@@ -196,6 +200,7 @@ impl<A: Input, Rest: Inputs> Inputs for (A, Rest) {
     type Cursors = (A::Cursor, Rest::Cursors);
     const COUNT: usize = 1 + Rest::COUNT;
     const HALVES: u64 = A::HALF as u64 | Rest::HALVES << 1;
+    const TABLES: u32 = A::TABLES | Rest::TABLES;
 
     #[inline(always)]
     unsafe fn open(ports: *const *mut u8) -> Self::Cursors {

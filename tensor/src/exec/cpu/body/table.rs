@@ -27,6 +27,7 @@ pub struct Table<S, C, const N: usize> {
 impl<S: Element, C: Element, const N: usize> Input for Table<S, C, N> {
     type Value = Self;
     type Cursor = Self;
+    const TABLES: u32 = 1 << S::DTYPE as u32;
 
     #[inline(always)]
     unsafe fn open(address: *const u8) -> Self {
@@ -106,6 +107,11 @@ impl<S, C, const N: usize> Table<S, C, N> {
     pub fn miss(&self, context: &Context, text: &'static str, axis: usize, position: i64) {
         std::hint::cold_path();
         context.missed(Miss { text, operand: self.operand, axis, position });
+    }
+
+    #[inline(always)]
+    pub(crate) fn extent(&self, axis: usize) -> Extent {
+        self.axes[axis]
     }
 
     #[inline(always)]
