@@ -1,4 +1,4 @@
-"""The NumPy and PyTorch sides of the benchmarks, and the worker that times them for src/python.rs.
+"""The NumPy, PyTorch and llama.cpp sides of the benchmarks, and the worker that times them for src/python.rs.
 
 A request is one line of JSON, `[method, arguments]`. Its reply is `{"Ok": value}` or `{"Err": message}`.
 """
@@ -27,6 +27,10 @@ try:
     import torch_steps
 except ImportError:
     torch = None
+try:
+    import llama_peer
+except ImportError:
+    llama_peer = None
 
 
 @dataclass
@@ -277,6 +281,10 @@ WORKLOADS = {
         peer(torch_gpt2.Gpt2.read, prepare=torch_gpt2.before_prompt) for peer in (eager, compiled)
     ],
     "gpt2_decode": torch and [eager(torch_gpt2.decode, prepare=torch_gpt2.before_decode)],
+    "language_model": llama_peer and [
+        Peer(name, "llama.cpp", lambda call: call(), prepare=partial(llama_peer.prepare, is_flash))
+        for name, is_flash in [("llama.cpp", False), ("llama.cpp, flash attention", True)]
+    ],
     **(layers() | attention() | steps() if torch else {}),
 }
 
@@ -293,7 +301,7 @@ def own_copy(argument, library):
     """Some peers write to their arguments, and each library has its own allocator."""
     if not isinstance(argument, np.ndarray):
         return argument
-    return argument.copy() if library == "NumPy" else torch.from_numpy(argument).clone()
+    return argument.copy() if library != "PyTorch" else torch.from_numpy(argument).clone()
 
 
 def expose_sleef():
@@ -313,6 +321,7 @@ class Worker:
     def start(self, threads):
         """Replies with the libraries that are absent. Arrays reach PyTorch through NumPy."""
         self.absent = ["NumPy", "PyTorch"] if np is None else ["PyTorch"] if torch is None else []
+        self.absent += [] if llama_peer else ["llama.cpp"]
         if torch:
             expose_sleef()
             torch.set_num_threads(threads)

@@ -41,6 +41,12 @@ impl Argument for usize {
     }
 }
 
+impl Argument for &str {
+    fn send(&self, _: &Path) -> io::Result<Value> {
+        Ok(json!(self))
+    }
+}
+
 impl Argument for std::path::PathBuf {
     fn send(&self, _: &Path) -> io::Result<Value> {
         Ok(serde_json::to_value(self)?)

@@ -18,10 +18,12 @@ pub enum Suite {
     Attention,
     /// Beside PyTorch.
     TrainingSteps,
+    /// Beside llama.cpp.
+    LanguageModel,
 }
 
 impl Suite {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Core,
         Self::Loops,
         Self::SmallCalls,
@@ -29,6 +31,7 @@ impl Suite {
         Self::Recurrences,
         Self::Attention,
         Self::TrainingSteps,
+        Self::LanguageModel,
     ];
 
     pub fn name(self) -> &'static str {
@@ -40,6 +43,7 @@ impl Suite {
             Self::Recurrences => "Recurrences",
             Self::Attention => "Attention",
             Self::TrainingSteps => "Training steps",
+            Self::LanguageModel => "Language model",
         }
     }
 
@@ -51,7 +55,7 @@ impl Suite {
             Self::SmallCalls => Some([1.0, 0.7]),
             Self::Layers => Some([1.2, 0.6]),
             Self::Recurrences => Some([2.0, 0.8]),
-            Self::Attention => Some([1.0, 0.8]),
+            Self::Attention | Self::LanguageModel => Some([1.0, 0.8]),
             Self::TrainingSteps => Some([1.3, 0.9]),
         }
     }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use tensor::prelude::*;
-use tensor_gpt2::{Config, Gpt2, Sampler, Source};
+use tensor_gpt2::{Config, Gpt2, Model, Sampler, Source};
 
 use crate::bench::Bench;
 use crate::first_call;
@@ -122,11 +122,11 @@ fn decode(bench: &mut Bench) -> Result<()> {
             Source::random(&Config { width, vocabulary, end_of_text: vocabulary as u32 - 1, ..full }, 0)?
         }
     };
-    let (model, len, steps) = (Gpt2::load(&source, bench.device)?, bench.side(128), bench.side(64));
+    let (model, len, steps) = (Gpt2::load(&source, None, bench.device)?, bench.side(128), bench.side(64));
     let Config { heads, vocabulary, .. } = *model.config();
     let prompt = bench.input(|rng| rng.integers([len], 0..vocabulary as i64))?;
     let prompt: Vec<_> = prompt.iter().map(|&token| token as u32).collect();
-    let (mut cache, mut sampler) = (model.cache()?, Sampler::new(0.0, 0, bench.device)?);
+    let (mut cache, mut sampler) = (model.cache(len + steps)?, Sampler::new(0.0, 0, bench.device)?);
     model.read(&prompt[..len - 1], &mut cache)?;
     let mut call = |observe: &mut dyn FnMut(&Tensor<f32, R1>, u32)| {
         cache.truncate(len - 1);

@@ -1,105 +1,133 @@
-//! Reading a model's sizes and weights, and checking that they agree.
+//! Reading a model's weights, and checking them against its sizes.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::cell::Cell;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
-use tensor::io::SafeTensors;
+use serde_json::Value;
+use tensor::io::{AnyTensor, Gguf, PyTorchFile, SafeTensors};
 use tensor::prelude::*;
 
-/// What `config.json` says.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Config {
-    /// The number of blocks.
-    #[serde(rename = "n_layer")]
-    pub layers: usize,
-    /// The number of attention heads in a block.
-    #[serde(rename = "n_head")]
-    pub heads: usize,
-    /// The length of a token's vector.
-    #[serde(rename = "n_embd")]
-    pub width: usize,
-    /// The most tokens that a text can have.
-    #[serde(rename = "n_positions")]
-    pub context: usize,
-    /// The number of different tokens.
-    #[serde(rename = "vocab_size")]
-    pub vocabulary: usize,
-    /// The token that separates texts.
-    #[serde(rename = "eos_token_id")]
-    pub end_of_text: u32,
-    /// What a layer norm adds to the variance.
-    #[serde(rename = "layer_norm_epsilon")]
-    pub epsilon: f32,
-    /// The width inside a block's feed-forward network, unless that is four times `width`.
-    #[serde(rename = "n_inner")]
-    pub inner: Option<usize>,
+use crate::blocks::Blocks;
+use crate::matrix::Matrix;
+use crate::{Source, Weights};
+
+/// Fails if a configuration has any key of `assumed` with another value. That would load, and give wrong logits.
+pub(crate) fn require(json: &Value, assumed: &Value) -> Result<()> {
+    for (key, value) in assumed.as_object().into_iter().flatten() {
+        let given = json.get(key).unwrap_or(value);
+        ensure!(given == value, "`{key}` is {given}, but only {value} is supported");
+    }
+    Ok(())
 }
 
-impl Config {
-    /// DistilGPT-2's sizes.
-    pub const DISTILGPT2: Self = Self {
-        layers: 6,
-        heads: 12,
-        width: 768,
-        context: 1024,
-        vocabulary: 50257,
-        end_of_text: 50256,
-        epsilon: 1e-5,
-        inner: None,
-    };
-
-    pub(crate) fn inner_width(&self) -> usize {
-        self.inner.unwrap_or(4 * self.width)
-    }
-
-    pub(crate) fn read(path: &Path) -> Result<Self> {
-        let parse = || {
-            let json: serde_json::Value = serde_json::from_slice(&fs::read(path)?)?;
-            // Another value would load without complaint, and give wrong logits.
-            let assumed = serde_json::json!({
-                "model_type": "gpt2",
-                "activation_function": "gelu_new",
-                "scale_attn_weights": true,
-                "scale_attn_by_inverse_layer_idx": false,
-                "tie_word_embeddings": true,
-            });
-            for (key, value) in assumed.as_object().into_iter().flatten() {
-                let given = json.get(key).unwrap_or(value);
-                ensure!(given == value, "`{key}` is {given}, but only {value} is supported");
-            }
-            let config @ Self { width, heads, .. } = serde_json::from_value(json)?;
-            ensure!(width > 0 && width.is_multiple_of(heads), "a width of {width} cannot be split into {heads} heads");
-            Ok(config)
-        };
-        parse().with_context(|| path.display().to_string())
-    }
+enum File {
+    Safe(SafeTensors),
+    Torch(PyTorchFile),
+    Gguf(Gguf),
 }
 
-/// An open `model.safetensors`.
+/// An open file of weights, which gives each on a device.
 pub(crate) struct Checkpoint {
     path: PathBuf,
-    file: SafeTensors,
+    file: File,
     /// Some checkpoints hold the network alone, and some hold it as a field of a language model.
     prefix: &'static str,
+    weights: Option<Weights>,
     device: Device,
+    bytes: Cell<usize>,
 }
 
 impl Checkpoint {
-    pub fn open(path: PathBuf, device: Device) -> Result<Self> {
-        let file = SafeTensors::open(&path)?;
-        let prefix = if file.names().contains(&"transformer.wte.weight") { "transformer." } else { "" };
-        Ok(Self { path, file, prefix, device })
+    pub fn open(source: &Source, prefix: &'static str, weights: Option<Weights>, device: Device) -> Result<Self> {
+        let (path, file) = if let Some(path) = source.gguf()? {
+            (path.clone(), File::Gguf(Gguf::open(path)?))
+        } else {
+            let path = source.weights()?;
+            let file = match path.extension().and_then(|own| own.to_str()) {
+                Some("json") => File::Safe(SafeTensors::open_sharded(&path)?),
+                Some("bin") => File::Torch(PyTorchFile::open(&path)?),
+                _ => File::Safe(SafeTensors::open(&path)?),
+            };
+            (path, file)
+        };
+        Ok(Self { path, file, prefix, weights, device, bytes: Cell::new(0) })
     }
 
-    /// A weight of this shape, as `f32` on the device.
-    pub fn get<R: Rank>(&self, name: &str, shape: R::Shape) -> Result<Tensor<f32, R>> {
-        let name = format!("{}{name}", self.prefix);
-        let stored = self.file.get_any(&name)?;
-        let (path, found) = (self.path.display(), stored.shape());
-        ensure!(found == shape.as_ref(), "{path}: `{name}` has shape {found:?}, but the configuration needs {shape:?}");
-        let weight = if stored.dtype() == DType::F32 { stored.into_tensor()? } else { stored.cast().into_rank()? };
+    pub fn gguf(&self) -> Option<&Gguf> {
+        if let File::Gguf(file) = &self.file { Some(file) } else { None }
+    }
+
+    /// The file's name for a tensor, if it has that.
+    pub fn find(&self, name: &str) -> Option<String> {
+        let names = match &self.file {
+            File::Safe(file) => file.names(),
+            File::Torch(file) => file.names(),
+            File::Gguf(file) => file.names(),
+        };
+        [format!("{}{name}", self.prefix), name.to_owned()].into_iter().find(|own| names.contains(&own.as_str()))
+    }
+
+    /// The bytes of all that it has given.
+    pub fn bytes(&self) -> usize {
+        self.bytes.get()
+    }
+
+    fn check(&self, name: &str, found: &[usize], shape: &[usize]) -> Result<()> {
+        let path = self.path.display();
+        ensure!(found == shape, "{path}: `{name}` has shape {found:?}, but the configuration needs {shape:?}");
+        Ok(())
+    }
+
+    fn get(&self, name: &str, shape: &[usize]) -> Result<AnyTensor> {
+        let name = self.find(name).unwrap_or(name.to_owned());
+        let stored = match &self.file {
+            File::Safe(file) => file.get_any(&name),
+            File::Torch(file) => file.get_any(&name),
+            File::Gguf(file) => file.get_any(&name),
+        }?;
+        self.check(&name, stored.shape(), shape).map(|()| stored)
+    }
+
+    /// A weight of this shape, as `f32`.
+    pub fn floats<R: Rank>(&self, name: &str, shape: R::Shape) -> Result<Tensor<f32, R>> {
+        let weight: Tensor<f32, R> = self.get(name, shape.as_ref())?.cast().into_rank()?;
+        self.bytes.update(|bytes| bytes + size_of::<f32>() * weight.len());
         Ok(weight.to(self.device)?)
+    }
+
+    /// A matrix with a row for each output.
+    pub fn matrix(&self, name: &str, shape: [usize; 2]) -> Result<Matrix> {
+        self.converted(name, shape, false, self.weights)
+    }
+
+    /// One that is stored with a row for each input.
+    pub fn transposed(&self, name: &str, shape: [usize; 2]) -> Result<Matrix> {
+        self.converted(name, shape, true, self.weights)
+    }
+
+    /// A matrix with a row for each token. Four bits cost more accuracy here than anywhere else.
+    pub fn embedding(&self, name: &str, shape: [usize; 2]) -> Result<Matrix> {
+        self.converted(name, shape, false, self.weights.map(|own| if own == Weights::Q4 { Weights::Q8 } else { own }))
+    }
+
+    fn converted(
+        &self,
+        name: &str,
+        shape: [usize; 2],
+        is_transposed: bool,
+        weights: Option<Weights>,
+    ) -> Result<Matrix> {
+        let matrix = match self.gguf().filter(|file| weights.is_none() && file.block_type(name).is_some()) {
+            Some(file) => {
+                let stored = file.get_quantized(name)?;
+                self.check(name, stored.shape(), &shape)?;
+                Blocks::from_file(&stored).map(|blocks| Matrix::Blocks(Box::new(blocks)))
+            }
+            None => Matrix::new(self.get(name, &shape)?, is_transposed, weights),
+        };
+        let matrix = matrix.with_context(|| format!("{}: `{name}`", self.path.display()))?;
+        self.bytes.update(|bytes| bytes + matrix.bytes());
+        matrix.to(self.device)
     }
 }

@@ -1,4 +1,4 @@
-//! Continues a text with GPT-2. Run with `--help` for the options.
+//! Continues a text with a language model. Run with `--help` for the options.
 
 mod options;
 
@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Error, Result, ensure};
-use tensor_gpt2::{Gpt2, Sampler, Source};
+use tensor_gpt2::{Outline, Sampler, Source};
 
 use options::Options;
 
@@ -24,15 +24,15 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<()> {
-    let Options { prompt, model, device, count, temperature, seed } = Options::parse()?;
+    let Options { prompt, model, weights, device, count, temperature, seed } = Options::parse()?;
     let mut sampler = Sampler::new(temperature, seed, device)?;
     let source = Source::new(model)?;
-    let (tokenizer, model) = (source.tokenizer()?, Gpt2::load(&source, device)?);
-    let (context, end_of_text) = (model.config().context, model.config().end_of_text);
+    let (tokenizer, model) = (source.tokenizer()?, tensor_gpt2::load(&source, weights, device)?);
+    let Outline { context, start, ref ends, bytes, .. } = *model.outline();
 
-    let mut tokens = tokenizer.encode(prompt.as_str(), false).map_err(Error::from_boxed)?.get_ids().to_vec();
+    let mut tokens = tokenizer.encode(prompt.as_str(), true).map_err(Error::from_boxed)?.get_ids().to_vec();
     if tokens.is_empty() {
-        tokens.push(end_of_text);
+        tokens.push(start);
     }
     let given = tokens.len();
     ensure!(given <= context, "the prompt has {given} tokens, but the model reads at most {context}");
@@ -41,13 +41,17 @@ fn run() -> Result<()> {
     let mut show = |text: &str| out.write_all(text.as_bytes()).and_then(|()| out.flush());
     show(&prompt)?;
 
-    let (mut cache, start) = (model.cache()?, Instant::now());
+    let (mut cache, start) = (model.cache(given.saturating_add(count.get() - 1))?, Instant::now());
     let mut token = sampler.choose(&model.read(&tokens, &mut cache)?);
     let (reading, start) = (start.elapsed(), Instant::now());
 
     // A token can end inside a character, so the stream holds text back until it is whole.
     let (mut stream, mut steps) = (tokenizer.decode_stream(true), 0);
-    while token != end_of_text {
+    // Whether a token starts with a space can depend on those before it.
+    for &token in &tokens {
+        stream.step(token).map_err(Error::from_boxed)?;
+    }
+    while !ends.contains(&token) {
         show(&stream.step(token).map_err(Error::from_boxed)?.unwrap_or_default())?;
         if steps + 1 == count.get() || cache.is_full() {
             break;
@@ -58,7 +62,7 @@ fn run() -> Result<()> {
     let writing = start.elapsed();
     show("\n")?;
 
-    if token != end_of_text && steps + 1 < count.get() {
+    if !ends.contains(&token) && steps + 1 < count.get() {
         eprintln!("stopped: the model reads at most {context} tokens");
     }
     eprint!("{device}: read {given} tokens at {:.1} tokens/s", given as f64 / reading.as_secs_f64());
@@ -66,6 +70,6 @@ fn run() -> Result<()> {
     if steps > 0 {
         eprint!(", wrote {} at {:.1} tokens/s", steps + 1, steps as f64 / writing.as_secs_f64());
     }
-    eprintln!();
+    eprintln!("; weights {:.1} MB, cache {:.1} MB", bytes as f64 / 1e6, cache.bytes() as f64 / 1e6);
     Ok(())
 }

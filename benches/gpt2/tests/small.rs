@@ -1,13 +1,16 @@
-//! A small model with random weights, which needs no download.
+//! A small GPT-2 with random weights, which needs no download.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
 use std::process::Command;
+use std::thread::JoinHandle;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tensor::io::SafeTensorsWriter;
 use tensor::prelude::*;
-use tensor_gpt2::{Config, Gpt2, Sampler, Source};
+use tensor_gpt2::{Config, Gpt2, Model, Sampler, Source};
 
 const CONTEXT: usize = 40;
 
@@ -61,8 +64,8 @@ fn logits_do_not_depend_on_how_the_text_is_cut() {
     let tokens = Rng::seed(2).integers([CONTEXT], 0u32..5).to_vec();
     let mut expected = None;
     for device in Device::all() {
-        let model = Gpt2::load(&Source::new(folder.path()).unwrap(), device).unwrap();
-        let mut cache = model.cache().unwrap();
+        let model = Gpt2::load(&Source::new(folder.path()).unwrap(), None, device).unwrap();
+        let mut cache = model.cache(100).unwrap();
         for len in [CONTEXT, 1, 2, 17] {
             cache.truncate(0);
             let mut logits: Vec<_> = tokens.chunks(len).map(|part| model.read(part, &mut cache).unwrap()).collect();
@@ -88,8 +91,8 @@ fn a_random_model_depends_on_its_seed_alone() {
     assert_eq!(tokenizer.decode(&[0x61, 299], true).unwrap(), "<0x61><299>");
 
     // A comparison of logits has to notice a fault in attention, so an earlier token has to matter.
-    let model = Gpt2::load(&first, Device::Cpu).unwrap();
-    let [a, b] = [[1, 2, 3], [4, 2, 3]].map(|tokens| model.read(&tokens, &mut model.cache().unwrap()).unwrap());
+    let model = Gpt2::load(&first, None, Device::Cpu).unwrap();
+    let [a, b] = [[1, 2, 3], [4, 2, 3]].map(|tokens| model.read(&tokens, &mut model.cache(3).unwrap()).unwrap());
     assert!((0.05..10.0).contains(&(a - b).abs().max()));
 
     let path = first.file("config.json").unwrap();
@@ -132,14 +135,16 @@ fn bad_input_is_an_error_that_names_the_cause() {
     fails(&good, &["--device=abacus"], "abacus");
     fails(&good, &["--tokens=0"], "`--tokens`");
     fails(&good, &["--temperature=-1"], "must be 0 or more");
-    fails(&good, &["--model=./no/such/folder"], "neither a folder nor a name");
+    fails(&good, &["--model=./no/such/folder"], "neither a folder, a file nor a name");
+    fails(&good, &["--weights=no-such.gguf"], "`no-such.gguf` is neither");
+    fails(&good, &["--weights=q3"], "`q3` is not f32");
     fails(&good, &["--model=random:x"], "the seed in `random:x`");
 
     for (key, value, cause) in [
         ("n_head", json!(4), "cannot be split into 4 heads"),
         ("n_layer", json!(3), "h.2.ln_1.weight"),
         ("vocab_size", json!(6), "`wte.weight` has shape [5, 18]"),
-        ("model_type", json!("bert"), "only \"gpt2\" is supported"),
+        ("model_type", json!("bert"), "`model_type` is \"bert\""),
     ] {
         fails(&folder(|config| config[key] = value), &["a"], cause);
     }
@@ -149,37 +154,72 @@ fn bad_input_is_an_error_that_names_the_cause() {
     fails(&good, &["a"], "has no `config.json`");
 }
 
-/// The cache's folder can be chosen only on Linux.
-#[cfg(target_os = "linux")]
+/// Answers one request for each of some paths, with a reply and then perhaps a silence. Gives each request's lines.
+fn serve(hub: TcpListener, replies: Vec<(String, Vec<u8>, bool)>) -> JoinHandle<Vec<Vec<String>>> {
+    std::thread::spawn(move || {
+        let answer = |(path, reply, stalls): (String, Vec<u8>, bool)| {
+            let mut client = hub.accept().unwrap().0;
+            let request =
+                Vec::from_iter(BufReader::new(&client).lines().map(Result::unwrap).take_while(|line| !line.is_empty()));
+            assert_eq!(request[0], format!("GET {path} HTTP/1.1"));
+            client.write_all(&reply).unwrap();
+            if stalls {
+                _ = client.read(&mut [0]);
+            }
+            request
+        };
+        replies.into_iter().map(answer).collect()
+    })
+}
+
 #[test]
-fn a_download_is_kept_only_once_it_is_whole() {
-    use std::io::{BufRead, BufReader, Write};
-
-    let (files, cache) = (folder(|_| {}), TempDir::new().unwrap());
+fn downloads_use_the_hubs_cache_and_token_and_are_kept_only_once_whole() {
+    let (files, home) = (folder(|_| {}), TempDir::new().unwrap());
     let (_, expected, _) = run(&files, &["abc"]);
-    let hub = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let endpoint = format!("http://{}", hub.local_addr().unwrap());
-    let server = std::thread::spawn(move || {
-        for (file, cut) in
-            [("tokenizer.json", 0), ("config.json", 0), ("model.safetensors", 9), ("model.safetensors", 0)]
-        {
-            let (mut client, bytes) = (hub.accept().unwrap().0, fs::read(files.path().join(file)).unwrap());
-            let lines = BufReader::new(&client).lines().map(Result::unwrap);
-            let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            assert_eq!(request[0], format!("GET /some/model/resolve/main/{file} HTTP/1.1"));
-            write!(client, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", bytes.len()).unwrap();
-            client.write_all(&bytes[..bytes.len() - cut]).unwrap();
-        }
-    });
+    let [hub, store] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let [endpoint, elsewhere] = [&hub, &store].map(|own| format!("http://{}", own.local_addr().unwrap()));
+    let reply = |status: &str, body: &[u8], cut: usize| {
+        let head = format!(
+            "HTTP/1.1 {status}\r\nX-Repo-Commit: c0ffee\r\nConnection: close\r\nContent-Length: {}\r\n\r\n",
+            body.len()
+        );
+        [head.as_bytes(), &body[..body.len() - cut]].concat()
+    };
+    let sent = |file: &str, cut| reply("200 OK", &fs::read(files.path().join(file)).unwrap(), cut);
+    let names = SafeTensors::open(files.path().join("model.safetensors")).unwrap();
+    let index =
+        json!({ "weight_map": Value::from_iter(names.names().into_iter().map(|name| (name, "only.safetensors"))) });
+    let replies = [
+        ("tokenizer.json", reply("401 Unauthorized", b"", 0), false),
+        ("tokenizer.json", sent("tokenizer.json", 0), false),
+        ("config.json", sent("config.json", 0), false),
+        ("model.safetensors", reply("404 Not Found", b"", 0), false),
+        ("model.safetensors.index.json", reply("200 OK", index.to_string().as_bytes(), 0), false),
+        ("only.safetensors", sent("model.safetensors", 9), false),
+        ("only.safetensors", sent("model.safetensors", 9), true),
+        ("only.safetensors", reply(&format!("302 Found\r\nLocation: {elsewhere}/blob"), b"", 0), false),
+    ];
+    let hub = serve(
+        hub,
+        replies.map(|(file, reply, stalls)| (format!("/some/model/resolve/main/{file}"), reply, stalls)).into(),
+    );
+    let store = serve(store, vec![("/blob".into(), sent("model.safetensors", 0), false)]);
 
+    fs::write(home.path().join("token"), "secret\n").unwrap();
     let mut program = Command::new(env!("CARGO_BIN_EXE_tensor-gpt2"));
-    program.args(["abc", "--model=some/model"]).env("NO_PROXY", "127.0.0.1");
-    program.env("HF_ENDPOINT", endpoint).env("XDG_CACHE_HOME", cache.path());
-    let report = String::from_utf8(program.output().unwrap().stderr).unwrap();
-    assert!(report.contains("`model.safetensors` cannot be downloaded"), "{report}");
-    assert_eq!(fs::read_dir(cache.path().join("tensor-gpt2/some/model")).unwrap().count(), 2);
+    program.args(["abc", "--model=some/model"]).env("NO_PROXY", "127.0.0.1").env("HF_ENDPOINT", endpoint);
+    program.env("HF_HOME", home.path()).env("HF_HUB_DOWNLOAD_TIMEOUT", "3");
+    for name in ["HF_TOKEN", "HF_TOKEN_PATH", "HF_HUB_CACHE", "HF_HUB_OFFLINE"] {
+        program.env_remove(name);
+    }
+    for cause in ["set `HF_TOKEN`", "`only.safetensors` cannot be downloaded", "timed out"] {
+        let report = String::from_utf8(program.output().unwrap().stderr).unwrap();
+        assert!(report.contains(cause), "{report}");
+    }
+    assert_eq!(fs::read_dir(home.path().join("hub/models--some--model/snapshots/c0ffee")).unwrap().count(), 3);
 
     assert_eq!(program.output().unwrap().stdout, expected.as_bytes());
-    server.join().unwrap();
+    let has_token = |request: &Vec<String>| request.iter().any(|line| line.ends_with(": Bearer secret"));
+    assert!(hub.join().unwrap().iter().all(has_token) && !store.join().unwrap().iter().any(has_token));
     assert_eq!(program.output().unwrap().stdout, expected.as_bytes());
 }

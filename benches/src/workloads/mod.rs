@@ -9,6 +9,8 @@ mod elementwise;
 mod folds;
 #[cfg(feature = "peers")]
 mod gpt2;
+#[cfg(feature = "peers")]
+mod language;
 mod layers;
 mod loops;
 mod products;
@@ -57,6 +59,8 @@ pub fn matching(filters: &[String]) -> Result<Vec<Workload>> {
         recurrent::workloads(),
         attention::workloads(),
         steps::workloads(),
+        #[cfg(feature = "peers")]
+        language::workloads(),
     ];
     let mut workloads: Vec<_> = families.into_iter().flatten().collect();
     for filter in filters {

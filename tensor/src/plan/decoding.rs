@@ -71,6 +71,17 @@ impl Planner<'_> {
         all.filter_map(best).collect()
     }
 
+    /// Whether the types make a decoding's weight a narrow one.
+    pub(super) fn is_narrow(&self, ranges: &Ranges<'_>, decoding: &Decoding) -> bool {
+        let stage = &ranges.program.stages[decoding.stage()];
+        let table = |load: &Load| if let &Load::Table(own) = load { 1 << self.buffers[own].dtype as u32 } else { 0 };
+        let tables = stage.loads.iter().map(table).fold(0, |all, own| all | own);
+        stage
+            .reads()
+            .nth(decoding.input())
+            .is_some_and(|own| is_decoded(self.buffers[own.operand].dtype.compute(), tables))
+    }
+
     fn may_decode(&self, ranges: &Ranges<'_>, decoding: &Decoding) -> bool {
         let (stage, is_fine) = (&ranges.program.stages[decoding.stage()], self.target.overrides.fine);
         let Sides { rows, results, steps } = decoding.sides(ranges);
@@ -78,10 +89,9 @@ impl Planner<'_> {
         let (input, total) =
             (stage.reads().nth(decoding.input()).map(|own| dtype(own.operand)), dtype(stage.store.operand));
         let Some(input) = input.filter(|_| ranges.volume(stage.indices()) > 0) else { return false };
-        let table = |load: &Load| if let &Load::Table(own) = load { 1 << self.buffers[own].dtype as u32 } else { 0 };
         if (self.problem.checks && input.is_integer())
             || self.target.overrides.strategy == Some(Strategy::Direct)
-            || !is_decoded(input, stage.loads.iter().map(table).fold(0, |all, own| all | own))
+            || !self.is_narrow(ranges, decoding)
         {
             return false;
         }

@@ -6,7 +6,7 @@ use std::env;
 use std::path::PathBuf;
 
 use tensor::prelude::*;
-use tensor_gpt2::{DISTILGPT2, Gpt2, Sampler, Source};
+use tensor_gpt2::{DISTILGPT2, Gpt2, Model, Sampler, Source};
 
 use super::Workload;
 use crate::contest::Contest;
@@ -23,7 +23,7 @@ pub fn workloads() -> Vec<Workload> {
 fn inputs(contest: &mut Contest) -> (Gpt2, PathBuf, Input<i64, 1>, Source) {
     let load = || -> anyhow::Result<_> {
         let source = Source::new(env::var_os("GPT2_MODEL").unwrap_or(DISTILGPT2.into()))?;
-        Ok((Gpt2::load(&source, Device::Cpu)?, source.file("model.safetensors")?, source))
+        Ok((Gpt2::load(&source, None, Device::Cpu)?, source.file("model.safetensors")?, source))
     };
     let (model, weights, source) =
         load().unwrap_or_else(|error| panic!("{error:#}; $GPT2_MODEL can name a folder, or be `random`"));
@@ -41,7 +41,7 @@ fn prompt(contest: &mut Contest) {
     let theirs = || (candle::Gpt2::load(&weights, config).unwrap(), tokens.clone());
     contest.peer("candle", theirs, |(model, tokens)| model.read(tokens, 0));
 
-    let mut cache = model.cache().unwrap();
+    let mut cache = model.cache(PROMPT).unwrap();
     contest.ours(move || {
         cache.truncate(0);
         model.read(&tokens, &mut cache).unwrap()
@@ -63,7 +63,7 @@ fn decode(contest: &mut Contest) {
     };
     contest.peer("candle", theirs, move |model| model.decode(last, PROMPT - 1, STEPS));
 
-    let (mut cache, mut sampler) = (model.cache().unwrap(), Sampler::new(0.0, 0, Device::Cpu).unwrap());
+    let (mut cache, mut sampler) = (model.cache(PROMPT + STEPS).unwrap(), Sampler::new(0.0, 0, Device::Cpu).unwrap());
     model.read(&tokens, &mut cache).unwrap();
     contest.ours(move || {
         cache.truncate(PROMPT - 1);

@@ -16,12 +16,18 @@ use crate::plan::work::Work;
 
 /// A chunk that keeps a card busy is this many times one that stays in a core's cache.
 const SCALE: usize = 256;
+/// That of decoded weights, which are narrow so as to save memory, stays in a card's cache.
+const DECODED_SCALE: usize = 16;
 /// A plan lists the launches of at most this many chunks of a group.
 const MOST_CHUNKS: usize = 1 << 14;
 
 impl Planner<'_> {
     pub(in crate::plan) fn launch_program(&mut self, ranges: &Ranges<'_>, jobs: &[Job]) {
-        let scale = if self.target.overrides.eager { 1 } else { SCALE };
+        let scale = match () {
+            () if self.target.overrides.eager => 1,
+            () if ranges.program.decodings.iter().any(|own| self.is_narrow(ranges, own)) => DECODED_SCALE,
+            () => SCALE,
+        };
         let group = |jobs: &[Job]| {
             groups(ranges, &self.buffers, jobs, scale, |start| self.summed_group(ranges, jobs, start, scale))
         };
