@@ -34,13 +34,16 @@ struct Writer<'a> {
     prologue: TokenStream,
     code: TokenStream,
     names: usize,
+    /// Whether it is in a subscript of an access that is made lane by lane, where lanes may share their work.
+    is_scalar: bool,
 }
 
 impl Emitter<'_> {
     pub fn decoder(&self, stage: &Stage, decoding: &Decoding, slots: &mut Slots) -> Decoder {
         let (weights, scales, terms, dense, prologue, code) = Default::default();
         let decoder = Decoder { weights, scales, terms, dense };
-        let mut writer = Writer { emitter: self, stage, decoding, slots, decoder, prologue, code, names: 0 };
+        let mut writer =
+            Writer { emitter: self, stage, decoding, slots, decoder, prologue, code, names: 0, is_scalar: false };
         let (rt, has_scale) = (self.rt(), decoding.scaling.as_ref().is_some_and(|own| own.1));
         let input = numbered("l", usize::from(has_scale));
         let typed = if decoding.scaling.is_some() { quote!(#input) } else { self.sample_of(stage.store.operand) };
@@ -156,12 +159,18 @@ impl Writer<'_> {
         (quote!({ #bindings #value }), varies)
     }
 
+    /// An array that is put together lane by lane.
+    fn assembled(&self, array: TokenStream) -> TokenStream {
+        let (rt, lanes) = (self.emitter.rt(), private("lanes"));
+        if self.is_scalar { array } else { quote!(#rt::decode::opaque(#lanes, #array)) }
+    }
+
     /// A lane's value of a term, from an array of them all, which is often a constant.
     fn unrolled(&mut self, value: TokenStream) -> TokenStream {
         let (rt, lane, name) = (self.emitter.rt(), private("lane"), self.name());
-        self.code.extend(
-            quote!(let #name = #rt::decode::unrolled(#[inline(always)] |#lane| #value as ::core::primitive::i32);),
-        );
+        let all =
+            self.assembled(quote!(#rt::decode::unrolled(#[inline(always)] |#lane| #value as ::core::primitive::i32)));
+        self.code.extend(quote!(let #name = #all;));
         quote!(#name[#lane] as ::core::primitive::i64)
     }
 
@@ -248,18 +257,26 @@ impl Writer<'_> {
         let (rt, [cx, lanes, lane, at]) = (self.emitter.rt(), ["cx", "lanes", "lane", "at"].map(private));
         let (table, index) =
             (self.load(|load| matches!(load, Load::Table(own, _) if *own == operand)), self.decoding.lanes);
+        let terms = subscripts.iter().map(|own| Term::of(own).unwrap_or(Term::Fixed(Expr::integer(0, own.span))));
+        let (terms, mut provisos) = (Vec::from_iter(terms), Vec::new());
+        let pace = pace_of_element(&terms, index, &mut provisos);
+        let is_uniform = pace == Pace::Uniform && provisos.is_empty();
+        // Where only the last subscript moves, a known stride lets neighbouring lanes share their loads.
+        let is_dense = pace != Pace::Uniform && terms.iter().rev().skip(1).all(|own| !own.mentions(index.index))
+            || matches!(pace, Pace::Linear { .. });
+        let packed = is_dense.then(|| quote!(let #table = #table.packed(0, 1);));
+        self.decoder.dense.extend(is_dense.then_some(operand));
         // The offsets along the axes whose subscripts need no test in each lane, and the other subscripts.
-        let (mut terms, mut offsets, mut picked, mut is_hoisted) = (Vec::new(), Vec::new(), Vec::new(), true);
+        let (mut offsets, mut picked, mut is_hoisted, was_scalar) = (Vec::new(), Vec::new(), true, self.is_scalar);
+        self.is_scalar |= !is_uniform;
         for (axis, subscript) in subscripts.iter().enumerate() {
             if let Some(term) = Term::of(subscript) {
                 let position = self.term(&term, &quote!(#at));
                 offsets.push(quote!(#table.along(#axis, #position)));
                 is_hoisted &= [index.index].iter().chain(&self.decoding.outer).all(|&own| !term.mentions(own));
-                self.decoder.terms.push((term.clone(), Some((operand, axis))));
-                terms.push(term);
+                self.decoder.terms.push((term, Some((operand, axis))));
                 continue;
             }
-            terms.push(Term::Fixed(Expr::integer(0, subscript.span)));
             // Being the user's, it is kept out of the `unsafe` blocks.
             let ((position, varies), name) = (self.per_lane(subscript), self.name());
             if varies {
@@ -271,9 +288,8 @@ impl Writer<'_> {
                 (is_hoisted, _) = (false, offsets.push(quote!(#name)));
             }
         }
-        let mut provisos = Vec::new();
-        let (pace, offset) = (pace_of_element(&terms, index, &mut provisos), quote!((0 #(+ #offsets)*)));
-        let is_uniform = pace == Pace::Uniform && provisos.is_empty();
+        self.is_scalar = was_scalar;
+        let offset = quote!((0 #(+ #offsets)*));
         // SAFETY, of the generated blocks: the planner shows that each term is on its axis, that no table is empty, and
         // that the dense ones are dense. Every other subscript is checked. A term's pace is what `Term::pace` proves.
         let value = match &picked[..] {
@@ -284,15 +300,15 @@ impl Writer<'_> {
                 let (holds, down) =
                     (self.holds(&provisos), terms.iter().position(|own| own.mentions(self.decoding.line)));
                 let down = down.map_or(quote!(None), |axis| quote!(Some(#axis)));
-                let (pace, packed) = match pace {
-                    Pace::Uniform => (quote!(Uniform), None),
-                    Pace::Linear { .. } => (quote!(Dense), Some(quote!(let #table = #table.packed(0, 1);))),
-                    Pace::Irregular => (quote!(Irregular), None),
+                let name = match pace {
+                    Pace::Uniform => quote!(Uniform),
+                    Pace::Linear { .. } => quote!(Dense),
+                    Pace::Irregular => quote!(Irregular),
                 };
-                self.decoder.dense.extend(packed.is_some().then_some(operand));
-                quote!({ #packed unsafe {
-                    #table.vector(#lanes, (#rt::decode::Pace::#pace, #holds), ::core::option::Option::#down, #[inline(always)] |#at| #offset)
-                }})
+                let all = quote!({ #packed unsafe {
+                    #table.vector(#lanes, (#rt::decode::Pace::#name, #holds), ::core::option::Option::#down, #[inline(always)] |#at| #offset)
+                }});
+                if pace == Pace::Irregular { self.assembled(all) } else { all }
             }
             [(axis, position)] if is_uniform => {
                 let name = self.name();
@@ -305,11 +321,12 @@ impl Writer<'_> {
             }
             _ => {
                 let (axes, positions): (Vec<_>, Vec<_>) = picked.into_iter().unzip();
-                quote!(#rt::decode::each(#[inline(always)] |#lane| {
+                self.assembled(quote!(#rt::decode::unrolled(#[inline(always)] |#lane| {
+                    #packed
                     let #at = #lanes.at(#lane);
                     let #at = #offset #(+ #table.checked(#cx, #text, #axes, #positions(#lane)))*;
                     unsafe { #table.single(#lanes, #at) }
-                }))
+                })))
             }
         };
         (value, true)

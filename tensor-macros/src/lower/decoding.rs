@@ -115,7 +115,11 @@ fn best_lanes(weight: &Expr, candidates: &[usize]) -> Option<Lanes> {
         let of_element = |subscripts: &Vec<Term>| match pace_of_element(subscripts, lanes, &mut Vec::new()) {
             Pace::Irregular if subscripts[..subscripts.len() - 1].iter().any(|own| own.mentions(lanes.index)) => 24,
             // Neighbours that share an element are loaded once.
-            Pace::Irregular if subscripts.iter().flat_map(Term::divisors).any(|own| own >= 4 * lanes.interleave) => 4,
+            Pace::Irregular
+                if subscripts.last().into_iter().flat_map(Term::divisors).any(|own| own >= 4 * lanes.interleave) =>
+            {
+                4
+            }
             Pace::Irregular => 12,
             _ => 0,
         };
@@ -208,6 +212,7 @@ impl Lowering<'_> {
         let is_packed = found.iter().any(|own| has_bits(&own.weight));
         found.retain(|own| {
             !is_packed
+                || has_bits(&own.weight)
                 || !matches!(own.weight.peeled(), Expr { op: Op::Cast(_), args, .. } if args[0].operand().is_some())
         });
         found

@@ -21,16 +21,21 @@ pub(crate) struct Writes<'a, P> {
     pub position: P,
 }
 
-/// Whether the strides alone show that each position has its own element of the destination:
-/// each axis's step clears everything that the smaller steps can reach.
-fn plainly_distinct(nest: &Nest) -> bool {
-    let port = nest.destination();
-    let axes = nest.axes.iter().filter(|axis| axis.len > 1);
-    let mut steps: SmallVec<[(usize, usize); 8]> =
-        axes.map(|axis| (axis.steps[port.form].unsigned_abs(), axis.len)).collect();
+/// Whether each of some axes, given by their steps and lengths, clears everything that the smaller steps can reach.
+fn are_apart(axes: impl Iterator<Item = (isize, usize)>) -> bool {
+    let mut steps =
+        SmallVec::<[_; 8]>::from_iter(axes.filter(|own| own.1 > 1).map(|(step, len)| (step.unsigned_abs(), len)));
     steps.sort_unstable();
-    let reach = steps.iter().try_fold(0, |reach, &(step, len)| (step > reach).then(|| reach + step * (len - 1)));
-    port.edges.is_empty() && reach.is_some()
+    steps.iter().try_fold(0, |reach, &(step, len)| (step > reach).then(|| reach + step * (len - 1))).is_some()
+}
+
+/// The axes along which two positions can differ and yet reach one element, as far as the strides alone show.
+fn doubtful(nest: &Nest) -> SmallVec<[&Axis; 8]> {
+    let port = nest.destination();
+    let is_plain = |axis: &Axis| axis.steps[port.form] != 0 && is_along_row(nest, axis);
+    let moving = nest.axes.iter().map(|axis| (axis.steps[port.form], axis.len)).filter(|own| own.0 != 0);
+    let is_apart = are_apart(moving.chain(nest.edges_of(port).iter().map(|edge| (edge.stride, edge.len))));
+    nest.axes.iter().filter(|axis| axis.len > 1 && !(is_apart && is_plain(axis))).collect()
 }
 
 /// Whether an axis only moves along a *row* of the destination: elements that are all written equally often.
@@ -72,8 +77,9 @@ impl<P: Fn(&Edge, isize) -> i64> Writes<'_, P> {
 
     /// The byte offset of an element that is reached twice. The offsets lie in `bytes`.
     pub fn repeated(&self, bytes: &RangeInclusive<isize>) -> Result<Option<isize>, Fault> {
-        let (size, volume) = (self.nest.destination().size, self.nest.volume());
-        if volume == 0 || plainly_distinct(self.nest) {
+        let (size, axes) = (self.nest.destination().size, doubtful(self.nest));
+        let volume = axes.iter().map(|axis| axis.len).product::<usize>();
+        if self.nest.volume() == 0 || (axes.is_empty() && self.nest.destination().edges.is_empty()) {
             return Ok(None);
         }
         let slots = (bytes.end() - bytes.start()) as usize / size + 1;
@@ -83,7 +89,7 @@ impl<P: Fn(&Edge, isize) -> i64> Writes<'_, P> {
         let room = bits.try_reserve_exact(words).and_then(|()| few.try_reserve(entries));
         room.map_err(|_| Fault::OutOfMemory(8 * (words + entries)))?;
         bits.resize(words, 0);
-        self.find(&SmallVec::<[&Axis; 8]>::from_iter(&self.nest.axes), |offset| {
+        self.find(&axes, |offset| {
             let slot = (offset - bytes.start()) as usize / size;
             match bits.get_mut(slot / 64) {
                 Some(word) => std::mem::replace(word, *word | 1 << (slot % 64)) & 1 << (slot % 64) != 0,

@@ -110,7 +110,7 @@ impl Planner<'_> {
         });
         let is_dense = |&operand: &usize| {
             let buffer = &self.buffers[operand];
-            buffer.axes.last().is_some_and(|own| own.stride == buffer.dtype.size() as isize)
+            buffer.axes.last().is_some_and(|own| own.span.len == 1 || own.stride == buffer.dtype.size() as isize)
         };
         let is_filled = |load: &Load| match *load {
             Load::Table(own) => self.buffers[own].axes.iter().all(|axis| axis.span.start == 0 && axis.span.len > 0),

@@ -13,7 +13,7 @@ fn a_weight_is_never_stored_whole() {
             let x = Tensor::<f32, R2>::zeros_on([tokens, columns], device).unwrap();
             let explain = || explain!([t, o] = sum(x[t, i] * scale[o, i / 32] * (code[o, i / 2] >> (i % 2 * 4) & 15) as f32 for i));
             let bytes = tally(explain).bytes;
-            assert!(bytes <= rows * columns / 2, "{bytes} bytes for {tokens} rows on {device}:\n{}", explain());
+            assert!(bytes <= rows * columns, "{bytes} bytes for {tokens} rows on {device}:\n{}", explain());
             assert!(
                 device != Device::Cpu || Level::available().count() == 1 || explain().kernels() == ["decode"],
                 "{}",

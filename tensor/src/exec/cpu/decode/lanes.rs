@@ -70,6 +70,44 @@ pub fn unrolled<V>(value: impl Fn(usize) -> V) -> [V; LANES] {
     all!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)
 }
 
+/// The same values, of which the compiler then knows only that they are a vector. If it saw how each lane was made, it
+/// would simplify each in its own way, and they would no longer vectorise.
+#[inline(always)]
+pub fn opaque<V: Copy>(lanes: Lanes, values: [V; LANES]) -> [V; LANES] {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{__m128i, __m256i, __m512i};
+        macro_rules! hide {
+            ($feature:literal, $class:ident, $vector:ty, $count:literal) => {{
+                #[target_feature(enable = $feature)]
+                #[inline]
+                fn hidden(mut vector: $vector) -> $vector {
+                    // SAFETY: It does nothing.
+                    unsafe { std::arch::asm!("/* {0} */", inout($class) vector, options(pure, nomem, nostack, preserves_flags)) };
+                    vector
+                }
+                // SAFETY: A level with such vectors has the feature, the sizes match, and the bits do not change.
+                return unsafe {
+                    let mut vectors: [$vector; $count] = transmute_copy(&values);
+                    vectors[0] = hidden(vectors[0]);
+                    vectors[$count - 1] = hidden(vectors[$count - 1]);
+                    transmute_copy(&vectors)
+                };
+            }};
+        }
+        match (size_of::<V>(), lanes.bytes) {
+            _ if lanes.step == 0 => {}
+            (1, _) => hide!("sse2", xmm_reg, __m128i, 1),
+            (2, 32..) => hide!("avx", ymm_reg, __m256i, 1),
+            (4, 32) => hide!("avx", ymm_reg, __m256i, 2),
+            (4, 64) => hide!("avx512f", zmm_reg, __m512i, 1),
+            _ => {}
+        }
+    }
+    let _ = lanes;
+    values
+}
+
 /// Divides what is not negative by what is positive.
 #[inline(always)]
 pub fn quotient(dividend: i64, divisor: i64) -> i64 {
