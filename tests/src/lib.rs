@@ -38,6 +38,10 @@ mod training_page {}
 mod attention_page {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/narrow-weights.md")]
+mod narrow_weights_page {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 mod readme {}
 

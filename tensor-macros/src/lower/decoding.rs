@@ -103,8 +103,11 @@ fn is_decodable(model: &Model, expr: &Expr, is_conditional: bool) -> bool {
 /// The lanes along which a weight is cheapest to decode, among these indices.
 fn best_lanes(weight: &Expr, candidates: &[usize]) -> Option<Lanes> {
     let (mut terms, mut elements, mut lasts) = (Vec::new(), Vec::new(), BTreeSet::new());
+    // The last subscripts of the tables whose rows are chosen by data.
+    let mut within = Vec::new();
     weight.visit_terms(&mut |own| terms.push(own), &mut |access, subscripts| {
         lasts.extend(access.args.last().filter(|own| !reads(own)).map(Expr::indices).unwrap_or_default());
+        within.extend(subscripts.last().cloned().flatten().filter(|_| subscripts.iter().any(Option::is_none)));
         elements.push(Vec::from_iter(
             subscripts.into_iter().map(|own| own.unwrap_or(Term::Fixed(Expr::integer(0, access.span)))),
         ));
@@ -124,7 +127,8 @@ fn best_lanes(weight: &Expr, candidates: &[usize]) -> Option<Lanes> {
             _ => 0,
         };
         let varying = terms.iter().filter(|own| own.pace(lanes, &mut Vec::new()) != Pace::Uniform).count();
-        elements.iter().map(of_element).sum::<usize>() + 2 * varying
+        let gathers = within.iter().filter(|own| lanes.interleave > 1 && own.mentions(lanes.index)).count();
+        elements.iter().map(of_element).sum::<usize>() + 2 * varying + 24 * gathers
     };
     let indices = candidates.iter().copied().filter(|index| lasts.contains(index));
     indices.flat_map(|index| interleaves.iter().map(move |&interleave| Lanes { index, interleave })).min_by_key(cost)
