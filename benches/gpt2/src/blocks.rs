@@ -22,13 +22,42 @@ pub(crate) struct Blocks {
     levels: Tensor<f32, R1>,
 }
 
-/// Makes the product and the look-up from each type's weight in row `o`, at place `k` of block `b`.
+/// The rows of activations from which it pays to round those to integers.
+const MANY_ROWS: usize = 16;
+
+/// Rounds each block of activations to 16 bits, and gives its scale.
+fn rounded(x: &TensorRef<f32, R3>) -> (Tensor<i16, R3>, Rows) {
+    let step = comprehend!([t, b] = max(x[t, b, k].abs() for k) / 32767.0);
+    (comprehend!([t, b, k] = (x[t, b, k] * (1.0 / step[t, b])).round_ties_even() as i16), step)
+}
+
+/// Makes the product and the look-up from each type's weight in row `o`, at place `k` of block `b`. The first types
+/// give an integer, which the block's scale multiplies. A processor takes twice as many products of those at a time.
 macro_rules! formulas {
+    ($fields:pat, [$o:ident, $b:ident, $k:ident]; $scale:ident * { $($whole:ident => $integer:tt,)* } $($kind:ident => $weight:tt,)*) => {
+        impl Blocks {
+            fn by_integers(&self, x: &TensorRef<f32, R3>) -> Option<Rows> {
+                #[allow(unused_variables, reason = "the other types have more fields")]
+                let $fields = self;
+                match self.kind {
+                    $(BlockType::$whole => {
+                        let (x, step) = rounded(x);
+                        Some(comprehend!([t, $o] = sum(sum(x[t, $b, $k] as i32 * $integer for $k) as f32 * step[t, $b] * $scale[$o, $b] for $b)))
+                    })*
+                    _ => None,
+                }
+            }
+        }
+        formulas!($fields, [$o, $b, $k]; $($whole => ($scale[$o, $b] * $integer as f32),)* $($kind => $weight,)*);
+    };
     ($fields:pat, [$o:ident, $b:ident, $k:ident]; $($kind:ident => $weight:tt,)*) => {
         impl Blocks {
             pub fn apply(&self, x: &TensorRef<f32, R2>) -> Rows {
-                let $fields = self;
-                let x = x.reshape([x.shape()[0], self.scale.shape()[1], self.kind.block_len()]);
+                let ($fields, [rows, _]) = (self, x.shape());
+                let x = x.reshape([rows, self.scale.shape()[1], self.kind.block_len()]);
+                if rows >= MANY_ROWS && x.device() == Device::Cpu && let Some(product) = self.by_integers(&x) {
+                    return product;
+                }
                 match self.kind {
                     $(BlockType::$kind => comprehend!([t, $o] = sum(x[t, $b, $k] * $weight for $b, $k)),)*
                     _ => unreachable!("loading refuses any other type"),
@@ -55,10 +84,12 @@ macro_rules! formulas {
 
 formulas! {
     Blocks { scale, min, sub_scale, sub_min, high, code, levels, .. }, [o, b, k];
-    Q8_0 => (scale[o, b] * code[o, b, k] as i8 as f32),
-    Q4_0 => (scale[o, b] * ((code[o, b, k % 16] as i32 >> (k / 16 * 4) & 15) - 8) as f32),
+    scale * {
+        Q8_0 => (code[o, b, k] as i8 as i32),
+        Q4_0 => ((code[o, b, k % 16] as i32 >> (k / 16 * 4) & 15) - 8),
+        Q5_0 => ((code[o, b, k % 16] as i32 >> (k / 16 * 4) & 15 | (high[o, b, k / 8] as i32 >> (k % 8) & 1) << 4) - 16),
+    }
     Q4_1 => (scale[o, b] * (code[o, b, k % 16] as i32 >> (k / 16 * 4) & 15) as f32 + min[o, b]),
-    Q5_0 => (scale[o, b] * ((code[o, b, k % 16] as i32 >> (k / 16 * 4) & 15 | (high[o, b, k / 8] as i32 >> (k % 8) & 1) << 4) - 16) as f32),
     Q5_1 => (scale[o, b] * (code[o, b, k % 16] as i32 >> (k / 16 * 4) & 15 | (high[o, b, k / 8] as i32 >> (k % 8) & 1) << 4) as f32
         + min[o, b]),
     IQ4_NL => (scale[o, b] * levels[code[o, b, k % 16] as i32 >> (k / 16 * 4) & 15]),

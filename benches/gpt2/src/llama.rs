@@ -30,7 +30,8 @@ impl Norm {
 /// The rotation of each pair of features, for each token.
 struct Rotary {
     cos: Rows,
-    sin: Rows,
+    /// It is negated for the first of the pair.
+    sin: Tensor<f32, R3>,
     /// GGUF files put the two of a pair side by side, and others put them half a head apart.
     is_interleaved: bool,
 }
@@ -44,8 +45,8 @@ impl Rotary {
             true => x.into_shape([tokens, heads, pairs, 2]).into_permuted([0, 1, 3, 2]),
             false => x.into_shape([tokens, heads, 2, pairs]),
         };
-        let turned =
-            comprehend!([t, h, p, d] = x[t, h, p, d] * cos[t, d] + (2 * p - 1) as f32 * x[t, h, 1 - p, d] * sin[t, d]);
+        let other = x.slice(s![.., .., ..;-1, ..]);
+        let turned = comprehend!([t, h, p, d] = x[t, h, p, d] * cos[t, d] + other[t, h, p, d] * sin[t, p, d]);
         turned.into_shape([tokens, heads, 2 * pairs])
     }
 }
@@ -159,7 +160,8 @@ impl Model for Llama {
 
     fn blocks(&self, tokens: &Tensor<u32, R1>, place: &Place<'_>, memories: &mut [Memory]) -> Rows {
         let angle = comprehend!([t, d] = (place.start[] + t) as f32 * self.frequencies[d] for t in 0..tokens.len());
-        let rotary = Rotary { cos: angle.cos(), sin: angle.sin(), is_interleaved: self.is_interleaved };
+        let sin = comprehend!([t, p, d] = (2 * p - 1) as f32 * angle[t, d].sin() for p in 0..2);
+        let rotary = Rotary { cos: angle.cos(), sin, is_interleaved: self.is_interleaved };
         let mut stream = self.embedding.rows(tokens);
         for (block, memory) in self.blocks.iter().zip(memories) {
             block.update(&mut stream, memory, &rotary, place);

@@ -73,8 +73,11 @@ pub trait Model {
     fn cache(&self, tokens: usize) -> Result<Cache> {
         let Outline { layers, heads, head_size, context, device, .. } = *self.outline();
         let capacity = tokens.min(context);
-        let zeros = || Tensor::zeros_on([heads, capacity, head_size], device);
-        let layers = (0..layers).map(|_| Ok(Memory { keys: zeros()?, values: zeros()? }));
+        let layers = (0..layers).map(|_| {
+            // Each product then finds its results side by side.
+            let keys = Tensor::zeros_on([heads, head_size, capacity], device)?.into_permuted([0, 2, 1]);
+            Ok(Memory { keys, values: Tensor::zeros_on([heads, capacity, head_size], device)? })
+        });
         Ok(Cache { layers: layers.collect::<Result<_>>()?, len: 0, capacity })
     }
 

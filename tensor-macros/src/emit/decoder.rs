@@ -194,7 +194,7 @@ impl Writer<'_> {
             value
         };
         let value = match (&expr.op, Term::of(expr)) {
-            (Op::Access(access), _) if is_sure => self.access(access, &expr.args).0,
+            (Op::Access(access), _) if is_sure => self.access(access, &expr.args, false).0,
             (&Op::Access(Access { operand, ref text, .. }), _) => {
                 let (positions, axes) =
                     (Vec::from_iter(expr.args.iter().filter_map(Term::of).map(value_of)), 0..expr.args.len());
@@ -214,9 +214,9 @@ impl Writer<'_> {
         let [lanes, lane] = ["lanes", "lane"].map(private);
         let (value, differs) = match (&expr.op, Term::of(expr)) {
             (Op::Access(access), _) => {
-                let ((value, is_array), name) = (self.access(access, &expr.args), self.name());
+                let ((value, varies), name) = (self.access(access, &expr.args, true), self.name());
                 self.code.extend(quote!(let #name = #value;));
-                (if is_array { quote!(#name[#lane]) } else { quote!(#name) }, is_array)
+                (quote!(#name[#lane]), varies)
             }
             (_, Some(Term::Fixed(_))) => return,
             (_, Some(term)) => {
@@ -252,8 +252,13 @@ impl Writer<'_> {
         *expr = Expr::leaf(Op::Local(Local { id: 0, name }), expr.span);
     }
 
-    /// The value of an access, and whether it is an array.
-    fn access(&mut self, &Access { operand, ref text, .. }: &Access, subscripts: &[Expr]) -> (TokenStream, bool) {
+    /// The value of an access, and whether lanes may differ. If they cannot, it is an array only if that `is_wanted`.
+    fn access(
+        &mut self,
+        &Access { operand, ref text, .. }: &Access,
+        subscripts: &[Expr],
+        is_wanted: bool,
+    ) -> (TokenStream, bool) {
         let (rt, [cx, lanes, lane, at]) = (self.emitter.rt(), ["cx", "lanes", "lane", "at"].map(private));
         let (table, index) =
             (self.load(|load| matches!(load, Load::Table(own, _) if *own == operand)), self.decoding.lanes);
@@ -284,7 +289,7 @@ impl Writer<'_> {
                     .extend(quote!(let #name = { #[inline(always)] |#lane: ::core::primitive::usize| #position };));
                 picked.push((axis, name));
             } else {
-                self.code.extend(quote!(let #name = #table.checked(#cx, #text, #axis, #position);));
+                self.code.extend(quote!(let #name = { let #lane = 0; #table.checked(#cx, #text, #axis, #position) };));
                 (is_hoisted, _) = (false, offsets.push(quote!(#name)));
             }
         }
@@ -294,7 +299,8 @@ impl Writer<'_> {
         // that the dense ones are dense. Every other subscript is checked. A term's pace is what `Term::pace` proves.
         let value = match &picked[..] {
             [] if is_uniform => {
-                return (quote!({ let #at = #lanes.at(0); unsafe { #table.single(#lanes, #offset) } }), false);
+                let method = if is_wanted { quote!(repeated) } else { quote!(single) };
+                return (quote!({ let #at = #lanes.at(0); unsafe { #table.#method(#lanes, #offset) } }), false);
             }
             [] => {
                 let (holds, down) =

@@ -322,8 +322,8 @@ impl Emitter<'_> {
             Op::Exact(op) => {
                 let (left, right) = (&args[0], &args[1]);
                 let (method, right) = match op {
-                    BinOp::Add(_) => (quote!(overflowing_add), quote!(#right)),
-                    BinOp::Sub(_) => (quote!(overflowing_sub), quote!(#right)),
+                    BinOp::Add(_) => return quote_spanned!(span=> #cx.sum(#left, #right)),
+                    BinOp::Sub(_) => return quote_spanned!(span=> #cx.difference(#left, #right)),
                     BinOp::Mul(_) => (quote!(overflowing_mul), quote!(#right)),
                     BinOp::Div(_) => (quote!(overflowing_div), quote!(#cx.divisor(#right))),
                     _ => (quote!(overflowing_rem), quote!(#cx.divisor(#right))),

@@ -205,18 +205,18 @@ impl Planner<'_> {
         self.decoded(work, outline);
     }
 
-    /// Plans a product of a few rows with a large matrix, which is then read once where it lies, and gives any other back.
+    /// Plans a product of one block of rows with a larger matrix, which is then read once where it lies, and gives any other back.
     pub(super) fn unless_few_rows(&mut self, given: Work, dtype: DType) -> Option<Work> {
         let ([first, second, _], has_halves) =
             (extents(&given.nest), given.nest.sources().iter().any(|port| port.widen.is_some()));
         // One row of `f32` is a plain dot product.
-        if dtype != DType::F32 || !(2 - usize::from(has_halves)..=2 * FUSED_ROWS).contains(&first.min(second)) {
+        if dtype != DType::F32 || !(2 - usize::from(has_halves)..=BLOCK_ROWS).contains(&first.min(second)) {
             return Some(given);
         }
         let mut work = given.clone();
         work.nest.sort_by_sources();
         work.nest.merge_axes();
-        let (nest, is_fine) = (&work.nest, self.target.overrides.fine);
+        let (nest, caches, is_fine) = (&work.nest, self.target.caches, self.target.overrides.fine);
         let outline = |weight: usize| {
             let (port, input) = (&nest.ports[weight], &nest.ports[1 - weight]);
             let all =
@@ -235,9 +235,17 @@ impl Planner<'_> {
                 && lines >= 4
                 && lanes * lines >= LEAD;
             let is_plain = nest.ports.iter().all(|port| port.guard.is_none()) && port.edges.is_empty();
-            // Tiles would have to transpose a matrix of `f32` that is dense along the sum.
-            let gains = port.widen.is_some() || (nest.axes[lane].is_reduced() && lines > 64 && lanes >= 256);
-            let suits = gains && is_plain && len(&rows) <= 2 * FUSED_ROWS && len(&steps) <= MOST_STEPS;
+            // The usual tiles would have to transpose a matrix that is dense along the sum.
+            let is_long = nest.axes[lane].is_reduced() && lines > 64 && lanes >= 256;
+            let gains = match len(&rows) {
+                rows if rows <= 2 * FUSED_ROWS => port.widen.is_some() || is_long,
+                rows => {
+                    is_long
+                        && (LANES..=lines.min(BLOCK_ROWS)).contains(&rows)
+                        && (port.widen.is_some() || 4 * lanes * lines > caches.second)
+                }
+            };
+            let suits = gains && is_plain && len(&steps) <= MOST_STEPS;
             (suits && nest.destination().edges.is_empty() && (pays || is_fine)).then_some(Outline {
                 supply: Supply::Matrix(weight),
                 dtype,

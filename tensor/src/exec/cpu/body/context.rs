@@ -107,6 +107,20 @@ impl Context {
         value
     }
 
+    /// Adds indices. The signs show an overflow, since `overflowing_add` would keep a loop from vectorising.
+    #[inline(always)]
+    pub fn sum(&self, left: i64, right: i64) -> i64 {
+        let sum = left.wrapping_add(right);
+        self.exact((sum, (sum ^ left) & (sum ^ right) < 0))
+    }
+
+    /// Subtracts them likewise.
+    #[inline(always)]
+    pub fn difference(&self, left: i64, right: i64) -> i64 {
+        let difference = left.wrapping_sub(right);
+        self.exact((difference, (left ^ right) & (left ^ difference) < 0))
+    }
+
     /// Notes whether a sum or a product has overflowed.
     #[inline(always)]
     pub fn total_overflows(&self, overflows: bool) {

@@ -71,15 +71,15 @@ pub trait Decode: Sync {
 }
 
 /// A decoder of weights and one of their scales. Its lanes are `INTERLEAVE` positions apart, and are summed unless it is
-/// `ACROSS`. It has an outer index if it is `BLOCKED`, and has tiles unless it is only `FUSED`.
-pub struct Decoder<I, C, W, S, const INTERLEAVE: usize, const ACROSS: bool, const BLOCKED: bool, const FUSED: bool>(
+/// `ACROSS`. It has an outer index if it is `BLOCKED`, and is `PLAIN` if it only reads a matrix.
+pub struct Decoder<I, C, W, S, const INTERLEAVE: usize, const ACROSS: bool, const BLOCKED: bool, const PLAIN: bool>(
     W,
     S,
     PhantomData<fn(I) -> C>,
 );
 
-impl<I: Inputs, C, W, S, const INTERLEAVE: usize, const ACROSS: bool, const BLOCKED: bool, const FUSED: bool>
-    Decoder<I, C, W, S, INTERLEAVE, ACROSS, BLOCKED, FUSED>
+impl<I: Inputs, C, W, S, const INTERLEAVE: usize, const ACROSS: bool, const BLOCKED: bool, const PLAIN: bool>
+    Decoder<I, C, W, S, INTERLEAVE, ACROSS, BLOCKED, PLAIN>
 {
     /// All the closures must be `#[inline(always)]`, or they will not vectorise.
     #[inline(always)]
@@ -259,8 +259,8 @@ impl<
     const INTERLEAVE: usize,
     const ACROSS: bool,
     const BLOCKED: bool,
-    const FUSED: bool,
-> Decoder<I, C, W, S, INTERLEAVE, ACROSS, BLOCKED, FUSED>
+    const PLAIN: bool,
+> Decoder<I, C, W, S, INTERLEAVE, ACROSS, BLOCKED, PLAIN>
 where
     W: Fn(I::Values, Lanes, i64) -> V + Copy,
     V: Fn(&Context, i64, Lanes) -> [C; LANES],
@@ -316,8 +316,8 @@ impl<
     const INTERLEAVE: usize,
     const ACROSS: bool,
     const BLOCKED: bool,
-    const FUSED: bool,
-> Decode for Decoder<I, C, W, S, INTERLEAVE, ACROSS, BLOCKED, FUSED>
+    const PLAIN: bool,
+> Decode for Decoder<I, C, W, S, INTERLEAVE, ACROSS, BLOCKED, PLAIN>
 where
     W: Fn(I::Values, Lanes, i64) -> V + Copy + Sync,
     S: Fn(I::Values, Lanes, i64) -> T + Copy + Sync,
@@ -328,7 +328,7 @@ where
         // Only the loops that a plan can ask for are compiled.
         macro_rules! sinks {
             ($($condition:expr, $purpose:pat => $sink:ty;)*) => {$(
-                if const { (FUSED || is_decoded(C::DTYPE, I::TABLES)) && $condition } {
+                if const { (PLAIN || is_decoded(C::DTYPE, I::TABLES)) && $condition } {
                     if matches!(pass.purpose, $purpose) {
                         // SAFETY: The pass is valid, and this is the sink for its purpose.
                         return unsafe { self.run_into::<$sink>(level, pass) };
@@ -343,7 +343,7 @@ where
             !ACROSS && !is_narrowed::<C>(), Use::Multiply(_) => Along<C, FUSED_ROWS>;
             is_narrowed::<C>(), Use::Store(1) => Stored<i8>;
             is_narrowed::<C>(), Use::Store(2) => Stored<i16>;
-            !FUSED, Use::Store(_) => Stored<C>;
+            !(PLAIN && ACROSS), Use::Store(_) => Stored<C>;
         }
         assert!(const { is_narrowed::<C>() } && pass.purpose == Use::Scales, "the decoder has no such loop");
         if const { is_narrowed::<C>() } {

@@ -128,6 +128,16 @@ fn has_native_halves<S: Element>(bytes: usize) -> bool {
     cfg!(target_arch = "x86_64") && matches!(S::DTYPE, DType::F16) && bytes >= 32
 }
 
+#[inline(always)]
+fn are_below(codes: [u32; LANES], limit: usize) -> bool {
+    let (mut lane, mut all) = (0, true);
+    while lane < LANES {
+        all &= codes[lane] < limit as u32;
+        lane += 1;
+    }
+    all
+}
+
 /// Picks one of sixteen entries for each lane by a shuffle, if the level has one for their size.
 #[inline(always)]
 fn shuffled<C: Element>(bytes: usize, entries: &[C; LANES], codes: [u32; LANES]) -> Option<[C; LANES]> {
@@ -192,6 +202,22 @@ impl<S: Element, C: Element, const N: usize> Table<S, C, N> {
         unsafe { self.load(offset) }
     }
 
+    /// That element in every lane.
+    ///
+    /// # Safety
+    /// As for [`single`](Self::single).
+    #[inline(always)]
+    pub unsafe fn repeated(&self, lanes: Lanes, offset: isize) -> [C; LANES] {
+        // SAFETY: The offset leads to an element.
+        unsafe {
+            // A load can repeat an `f16` for nothing, and then one instruction converts them all.
+            if has_native_halves::<S>(lanes.bytes) && lanes.step != 0 {
+                return self.widened(lanes, opaque(lanes, [*self.element(offset); LANES]));
+            }
+            [self.single(lanes, offset); LANES]
+        }
+    }
+
     /// Elements as a body gets them.
     #[inline(always)]
     fn widened(&self, lanes: Lanes, stored: [S; LANES]) -> [C; LANES] {
@@ -229,7 +255,7 @@ impl<S: Element, C: Element, const N: usize> Table<S, C, N> {
         // SAFETY: Each way reads the elements at the lanes' offsets, and no others.
         unsafe {
             if lanes.step == 0 || (suit && matches!(pace, Pace::Uniform)) {
-                return [self.single(lanes, offset(lanes.first)); LANES];
+                return self.repeated(lanes, offset(lanes.first));
             }
             if suit && matches!(pace, Pace::Dense) {
                 let first = self.element(offset(lanes.first));
@@ -302,17 +328,18 @@ impl<S: Element, C: Element, const N: usize> Table<S, C, N> {
                 #[inline(always)]
                 |lane| (position(lane) as u64).min(u32::MAX.into()) as u32,
             );
-            let (len, mut lane, mut is_inside) = (span.len.min(i32::MAX as usize), 0, true);
-            while lane < LANES {
-                is_inside &= codes[lane] < len as u32;
-                lane += 1;
+            let len = span.len.min(i32::MAX as usize);
+            // The compiler can often see that codes have four bits, and then tests none.
+            if len == LANES
+                && are_below(codes, LANES)
+                && let Some(entries) = entries
+                && let Some(values) = shuffled(lanes.bytes, entries, codes)
+            {
+                return values;
             }
-            if !is_inside {
+            if !are_below(codes, len) {
                 std::hint::cold_path();
-                return each(
-                    #[inline(always)]
-                    |lane| self.load(offset + self.checked(context, text, axis, position(std::hint::black_box(lane)))),
-                );
+                return self.pick_checked((context, text), (axis, offset), each(position));
             }
             if let Some(entries) = entries
                 && len <= LANES
@@ -326,5 +353,20 @@ impl<S: Element, C: Element, const N: usize> Table<S, C, N> {
             );
             self.widened(lanes, stored)
         }
+    }
+
+    /// The same where some position is outside.
+    ///
+    /// # Safety
+    /// As for [`entries`](Self::entries).
+    #[inline(never)]
+    unsafe fn pick_checked(
+        self,
+        (context, text): (&Context, &'static str),
+        (axis, offset): (usize, isize),
+        positions: [i64; LANES],
+    ) -> [C; LANES] {
+        // SAFETY: Each offset along the axis is checked.
+        positions.map(|position| unsafe { self.load(offset + self.checked(context, text, axis, position)) })
     }
 }

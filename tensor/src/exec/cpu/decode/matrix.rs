@@ -1,4 +1,4 @@
-//! The decoders of a plain matrix of halves or of `f32`, for a few rows.
+//! The decoders of a plain matrix of halves or of `f32`.
 
 use std::marker::PhantomData;
 

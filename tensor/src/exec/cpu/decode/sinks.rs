@@ -89,7 +89,7 @@ pub(super) struct Along<C, const ROWS: usize> {
     input: *const u8,
     pitches: [usize; 2],
     totals: *mut C,
-    /// Each is its own array, to be kept in registers. One row has two, so that its additions overlap.
+    /// Each is its own array, to be kept in registers. One row uses them in turn, so that its additions overlap.
     sums: ([C; LANES], [C; LANES], [C; LANES], [C; LANES]),
 }
 
@@ -116,7 +116,10 @@ impl<C: Arithmetic, const ROWS: usize> Sink<C> for Along<C, ROWS> {
         }
         match (ROWS, is_odd) {
             (1, false) => add!(0 0),
-            (1, true) => add!(1 0),
+            (1, true) => {
+                add!(1 0);
+                self.sums = (self.sums.2, self.sums.3, self.sums.0, self.sums.1);
+            }
             _ => add!(0 0, 1 1, 2 2, 3 3),
         }
     }
@@ -135,7 +138,7 @@ impl<C: Arithmetic, const ROWS: usize> Sink<C> for Along<C, ROWS> {
         if const { ROWS == 1 } {
             let sums = each(
                 #[inline(always)]
-                |lane| Sum::combine(isa, a[lane], b[lane]),
+                |lane| Sum::combine(isa, Sum::combine(isa, a[lane], b[lane]), Sum::combine(isa, c[lane], d[lane])),
             );
             add(0, sums);
         } else {

@@ -279,19 +279,39 @@ impl Worker<'_> {
                             Ok(self.dots(at, place, rows.len(), lines.clone(), totals))
                         })?)
                 })?,
-                Form::Tiles => self.each_place(corner, |at, place| {
+                Form::Tiles => {
                     let band = if plan.is_across { plan.width } else { plan.band };
-                    Ok(results.clone().step_by(band).all(|start| {
-                        let totals = totals.from(start - results.start, 0);
-                        self.tiles(at, place, rows.len(), start..results.end.min(start + band), totals)
-                    }))
-                })?,
+                    let (mut ahead, lines) = self.destination_lines(corner, rows, results);
+                    let share = lines.div_ceil(results.len().div_ceil(band) * plan.segments.len());
+                    let mut left = lines;
+                    self.each_place(corner, |at, place| {
+                        Ok(results.clone().step_by(band).all(|start| {
+                            ahead.leap(share.min(left));
+                            left = left.saturating_sub(share);
+                            let totals = totals.from(start - results.start, 0);
+                            self.tiles(at, place, rows.len(), start..results.end.min(start + band), totals)
+                        }))
+                    })?
+                }
             };
             if fits {
                 self.exchange(corner, rows, results, totals, true);
             }
             Ok(fits)
         }
+    }
+
+    /// The lines of the cache that a task's results go to, if its rows are dense and evenly spaced.
+    fn destination_lines(&self, corner: &[isize], rows: &Range<usize>, results: &Range<usize>) -> (Prefetcher, usize) {
+        let (Self { nest, plan, .. }, port) = (*self, self.nest.destination());
+        let col = nest.axes[if plan.is_across { LANE } else { LINE }].steps[port.form];
+        let ([axis], true) = (&nest.axes[plan.rows.clone()], col == port.size as isize) else {
+            return (Prefetcher::IDLE, 0);
+        };
+        let grid =
+            Grid { first: nest.address(port, corner), col, row: axis.steps[port.form] }.from(results.start, rows.start);
+        let bytes = results.len() * port.size;
+        (Prefetcher::by_line(grid.first, bytes, grid.row), rows.len() * bytes.div_ceil(64))
     }
 
     /// Copies a task's totals to the destination, or else from it.

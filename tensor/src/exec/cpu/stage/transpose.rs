@@ -8,8 +8,20 @@ use crate::exec::cpu::memory::prefetch::Prefetcher;
 /// As for [`Transfer::run`], with `source.row` and `target.col` the size of `W`.
 #[inline(always)]
 pub(crate) unsafe fn transpose<W: Copy, L: Simd>(transfer: Transfer) {
+    // SAFETY: Both grids hold the block, and `square` has each of these sides for such elements.
+    unsafe {
+        if const { size_of::<W>() == 4 && L::BYTES == 64 } && transfer.cols.min(transfer.rows) >= 16 {
+            return by_squares::<W, L>(transfer, 16);
+        }
+        by_squares::<W, L>(transfer, if size_of::<W>() == 8 { 4 } else { 8 })
+    }
+}
+
+/// # Safety
+/// As for [`transpose`], which chose the side.
+#[inline(always)]
+unsafe fn by_squares<W: Copy, L: Simd>(transfer: Transfer, side: usize) {
     let Transfer { cols, rows, .. } = transfer;
-    let side = if size_of::<W>() == 8 { 4 } else { 8 };
     if cols < side || rows < side {
         // SAFETY: Both grids hold the block's elements, of the size of `W`, and they do not overlap.
         return unsafe { transfer.plain::<W>() };
@@ -53,7 +65,7 @@ unsafe fn square<W: Copy, L: Simd>(part: Transfer) {
             let [$($name),*] = [$($low($a, $b), $high($a, $b)),*];
         };
     }
-    // SAFETY: Both grids hold the square, in dense lines. SSE2 is always present, and AVX2 with 32-byte vectors.
+    // SAFETY: Both grids hold the square, in dense lines. SSE2 is always present, and each wider set with its vectors.
     unsafe {
         match size_of::<W>() {
             1 => {
@@ -80,6 +92,22 @@ unsafe fn square<W: Copy, L: Simd>(part: Transfer) {
                 shuffle!(_mm_unpacklo_epi16, _mm_unpackhi_epi16; a e, b f, c g, d h => a b c d e f g h);
                 for (n, line) in [a, b, c, d, e, f, g, h].into_iter().enumerate() {
                     _mm_storeu_si128(target.at(0, n).cast(), line);
+                }
+            }
+            // Each store is a whole line of the cache.
+            4 if L::BYTES == 64 && part.cols == 16 => {
+                for row in [0, 4, 8, 12] {
+                    macro_rules! load { ($($n:literal)*) => { [$({
+                        let quarter = |col: usize| source.at($n + col, row).cast::<__m128i>().read_unaligned();
+                        let half = _mm512_inserti32x4::<1>(_mm512_castsi128_si512(quarter(0)), quarter(4));
+                        _mm512_inserti32x4::<3>(_mm512_inserti32x4::<2>(half, quarter(8)), quarter(12))
+                    }),*] } }
+                    let [a, b, c, d] = load!(0 1 2 3);
+                    shuffle!(_mm512_unpacklo_epi32, _mm512_unpackhi_epi32; a c, b d => a b c d);
+                    shuffle!(_mm512_unpacklo_epi32, _mm512_unpackhi_epi32; a c, b d => a b c d);
+                    for (n, line) in [a, b, c, d].into_iter().enumerate() {
+                        _mm512_storeu_si512(target.at(0, row + n).cast(), line);
+                    }
                 }
             }
             4 if L::BYTES >= 32 => {
