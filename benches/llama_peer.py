@@ -13,6 +13,7 @@ import numpy as np
 Type = gguf.GGMLQuantizationType
 # The types of the matrices, and of the embedding. llama.cpp's quantiser chooses the same for SmolLM2.
 TYPES = {"bf16": (Type.BF16, Type.BF16), "q8": (Type.Q8_0, Type.Q8_0), "q4": (Type.Q4_0, Type.Q8_0)}
+QUIET = llama_cpp.llama_log_callback(lambda *_: None)
 
 
 def read_weights(path: Path) -> dict[str, np.ndarray]:
@@ -58,8 +59,7 @@ class Llama:
     """A context with a cache that is written in place, and logits for the last position only."""
 
     def __init__(self, folder: Path, weights: str, is_flash: bool) -> None:
-        self.quiet = llama_cpp.llama_log_callback(lambda *_: None)
-        llama_cpp.llama_log_set(self.quiet, None)
+        llama_cpp.llama_log_set(QUIET, None)
         llama_cpp.llama_backend_init()
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "model.gguf")

@@ -12,9 +12,11 @@ pub struct Place<'a> {
     pub(crate) latest: usize,
 }
 
-/// One block's keys and values, by head, position and feature.
+/// One block's keys and values. Each is laid out so that its product finds its results side by side.
 pub struct Memory {
+    /// By head, feature and position.
     pub(crate) keys: Tensor<f32, R3>,
+    /// By head, position and feature.
     pub(crate) values: Tensor<f32, R3>,
 }
 
@@ -27,15 +29,16 @@ impl Memory {
         &Place { start, latest }: &Place<'_>,
     ) -> Rows {
         comprehend! {
-            self.keys[h, start[] + t, d] = k[t, h, d] for h, t, d;
+            self.keys[h, d, start[] + t] = k[t, h, d] for h, t, d;
             self.values[h, start[] + t, d] = v[t, h, d] for h, t, d;
         }
 
         let ([tokens, all, size], [_, heads, _]) = (q.shape(), k.shape());
         let (q, scale) = (q.reshape([tokens, heads, all / heads, size]), 1.0 / (size as f32).sqrt());
-        let [keys, values] = [&self.keys, &self.values].map(|all| all.slice(s![.., ..latest + tokens, ..]));
+        let (keys, values) =
+            (self.keys.slice(s![.., .., ..latest + tokens]), self.values.slice(s![.., ..latest + tokens, ..]));
         let mixed = comprehend! {
-            let product[h, g, t, u] = sum(q[t, h, g, d] * keys[h, u, d] for d);
+            let product[h, g, t, u] = sum(q[t, h, g, d] * keys[h, d, u] for d);
             let score[h, g, t, u] = product[h, g, t, u] * scale + if u <= start[] + t { 0.0 } else { f32::NEG_INFINITY };
             let top[h, g, t] = max(score[h, g, t, u] for u);
             let weight[h, g, t, u] = (score[h, g, t, u] - top[h, g, t]).exp();

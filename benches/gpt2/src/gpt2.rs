@@ -121,7 +121,7 @@ impl Block {
     }
 
     fn update(&self, stream: &mut Rows, memory: &mut Memory, place: &Place<'_>) {
-        let ([tokens, _], [heads, _, size]) = (stream.shape(), memory.keys.shape());
+        let ([tokens, _], [heads, _, size]) = (stream.shape(), memory.values.shape());
         let all = self.attention_in.apply(&self.attention_norm.apply(stream)).into_shape([tokens, 3, heads, size]);
         *stream += self.attention_out.apply(&memory.attend([0, 1, 2].map(|part| all.index_axis(1, part)), place));
         let hidden = gelu_tanh(self.network_in.apply(&self.network_norm.apply(stream)));

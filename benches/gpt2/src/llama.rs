@@ -41,10 +41,8 @@ impl Rotary {
     fn apply(&self, x: Rows) -> Tensor<f32, R3> {
         let ([tokens, width], [_, pairs], Self { cos, sin, .. }) = (x.shape(), self.cos.shape(), self);
         let heads = width / (2 * pairs);
-        let x = match self.is_interleaved {
-            true => x.into_shape([tokens, heads, pairs, 2]).into_permuted([0, 1, 3, 2]),
-            false => x.into_shape([tokens, heads, 2, pairs]),
-        };
+        let x = x.into_shape(if self.is_interleaved { [tokens, heads, pairs, 2] } else { [tokens, heads, 2, pairs] });
+        let x = if self.is_interleaved { x.permute([0, 1, 3, 2]) } else { x.view() };
         let other = x.slice(s![.., .., ..;-1, ..]);
         let turned = comprehend!([t, h, p, d] = x[t, h, p, d] * cos[t, d] + other[t, h, p, d] * sin[t, p, d]);
         turned.into_shape([tokens, heads, 2 * pairs])

@@ -1,6 +1,7 @@
 //! Continues a text with a language model. Run with `--help` for the options.
 
 mod options;
+mod speller;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -10,6 +11,7 @@ use anyhow::{Error, Result, ensure};
 use tensor_gpt2::{Outline, Sampler, Source};
 
 use options::Options;
+use speller::Speller;
 
 fn main() -> ExitCode {
     match run() {
@@ -27,10 +29,12 @@ fn run() -> Result<()> {
     let Options { prompt, model, weights, device, count, temperature, seed } = Options::parse()?;
     let mut sampler = Sampler::new(temperature, seed, device)?;
     let source = Source::new(model)?;
-    let (tokenizer, model) = (source.tokenizer()?, tensor_gpt2::load(&source, weights, device)?);
-    let Outline { context, start, ref ends, bytes, .. } = *model.outline();
-
+    let tokenizer = source.tokenizer()?;
     let mut tokens = tokenizer.encode(prompt.as_str(), true).map_err(Error::from_boxed)?.get_ids().to_vec();
+    let mut speller = Speller::new(tokenizer, &tokens);
+
+    let model = tensor_gpt2::load(&source, weights, device)?;
+    let Outline { context, start, ref ends, bytes, .. } = *model.outline();
     if tokens.is_empty() {
         tokens.push(start);
     }
@@ -45,14 +49,9 @@ fn run() -> Result<()> {
     let mut token = sampler.choose(&model.read(&tokens, &mut cache)?);
     let (reading, start) = (start.elapsed(), Instant::now());
 
-    // A token can end inside a character, so the stream holds text back until it is whole.
-    let (mut stream, mut steps) = (tokenizer.decode_stream(true), 0);
-    // Whether a token starts with a space can depend on those before it.
-    for &token in &tokens {
-        stream.step(token).map_err(Error::from_boxed)?;
-    }
+    let mut steps = 0;
     while !ends.contains(&token) {
-        show(&stream.step(token).map_err(Error::from_boxed)?.unwrap_or_default())?;
+        show(&speller.step(token)?)?;
         if steps + 1 == count.get() || cache.is_full() {
             break;
         }

@@ -73,10 +73,9 @@ pub trait Model {
     fn cache(&self, tokens: usize) -> Result<Cache> {
         let Outline { layers, heads, head_size, context, device, .. } = *self.outline();
         let capacity = tokens.min(context);
+        let zeros = |shape| Tensor::zeros_on(shape, device);
         let layers = (0..layers).map(|_| {
-            // Each product then finds its results side by side.
-            let keys = Tensor::zeros_on([heads, head_size, capacity], device)?.into_permuted([0, 2, 1]);
-            Ok(Memory { keys, values: Tensor::zeros_on([heads, capacity, head_size], device)? })
+            Ok(Memory { keys: zeros([heads, head_size, capacity])?, values: zeros([heads, capacity, head_size])? })
         });
         Ok(Cache { layers: layers.collect::<Result<_>>()?, len: 0, capacity })
     }

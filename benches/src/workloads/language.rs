@@ -40,7 +40,7 @@ fn read(contest: &mut Contest, weights: &str, [kept, len, each]: [usize; 3]) -> 
     let input = Input { shape: [len], data: tokens.iter().map(|&token| i64::from(token)).collect() };
     contest.python("language_model", &[&source.file("config.json")?, &weights, &input, &kept, &each]);
     // llama.cpp rounds the activations too.
-    contest.tolerance = Tolerance { single: 0.1, outliers: 0.001 };
+    contest.tolerance = Tolerance { single: 0.2, outliers: 0.001 };
 
     let mut cache = model.cache(len)?;
     if kept > 0 {

@@ -316,7 +316,7 @@ impl Planner<'_> {
 
         // A weight from main memory takes as long as some dozens of products.
         let products = if is_narrowed { all_rows / 2 } else { all_rows * size / 4 };
-        let threads = self.threads((lanes * outer * lines * repeats * batches).saturating_mul(products + 16));
+        let threads = self.threads((lanes * outer * lines * repeats * batches).saturating_mul(products + 32));
         let (results, multiple, most) = match (form, is_across) {
             (Form::Tiles, true) => (lanes, align, 192),
             (Form::Tiles, false) => (lines, 2 * MAX_ROWS, 192),

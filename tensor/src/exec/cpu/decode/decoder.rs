@@ -150,28 +150,43 @@ where
                 let weights = decoder(I::get::<false>(loads, 0), lanes, line);
                 let (mut sink, mut n, mut at) = (K::start(pass, target, (line - lines.start) as usize), 0, outer.start);
                 macro_rules! take {
-                    ($first:expr; $($k:literal)*) => {{$(
+                    ($first:expr, $turn:literal; $($k:literal)*) => {{$(
                         let first = position(INTERLEAVE, $first + $k);
                         let values = weights(&context, at, Lanes { first, lead: if $k == 0 { lead } else { None }, ..lanes });
-                        sink.take(L::ISA, $k % 2 == 1, n, values);
+                        sink.take(L::ISA, $turn + $k, n, values);
                         n += 1;
                     )*}};
                 }
                 macro_rules! take_group {
                     ($first:expr) => {{
-                        take!($first; 0 1);
+                        take!($first, 0; 0 1);
                         if const { INTERLEAVE.is_multiple_of(4) } {
-                            take!($first; 2 3);
+                            take!($first, 0; 2 3);
                         }
                     }};
                 }
                 // A block is often just one group, whose positions are then constants.
+                while const { BLOCKED && K::IS_LIGHT && !INTERLEAVE.is_multiple_of(4) }
+                    && (start, end) == (0, 2)
+                    && at + 1 < outer.end
+                {
+                    take!(0, 0; 0 1);
+                    at += 1;
+                    take!(0, 2; 0 1);
+                    at += 1;
+                }
                 while const { BLOCKED } && (start, end) == (0, group) && at < outer.end {
                     take_group!(0);
                     at += 1;
                 }
                 while at < outer.end {
                     let mut next = groups.start;
+                    while const { !BLOCKED && K::IS_LIGHT && !INTERLEAVE.is_multiple_of(4) } && next + 1 < groups.end {
+                        std::hint::assert_unchecked(next < 1 << 27);
+                        take!(2 * next, 0; 0 1);
+                        take!(2 * next + 2, 2; 0 1);
+                        next += 2;
+                    }
                     while next < groups.end {
                         // A position is less than 2^31. Knowing that, the compiler can divide it exactly.
                         std::hint::assert_unchecked(next < 1 << 27);
@@ -179,7 +194,7 @@ where
                         next += 1;
                     }
                     if const { INTERLEAVE % 2 == 1 } && end % 2 == 1 {
-                        take!(end - 1; 0);
+                        take!(end - 1, 0; 0);
                     }
                     at += 1;
                     if const { !BLOCKED } {
@@ -240,7 +255,7 @@ unsafe fn singly<C: Element, K: Sink<C>>(pass: &Pass, interleave: usize, fill: S
                 for vector in 0..vectors {
                     let mut values = [C::ZERO; LANES];
                     fill(&context, [line, at, pass.lanes.start + position(interleave, vector)], &mut values);
-                    sink.take(context.isa, false, block * vectors + vector, values);
+                    sink.take(context.isa, 0, block * vectors + vector, values);
                 }
             }
             fits &= sink.finish::<Baseline>();

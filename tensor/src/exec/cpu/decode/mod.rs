@@ -1,6 +1,8 @@
 //! Products whose weights are decoded as they are used.
 
 pub(crate) mod decoder;
+mod destination;
+mod forms;
 mod input;
 mod integers;
 pub(crate) mod lanes;

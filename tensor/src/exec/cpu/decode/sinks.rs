@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::decoder::Pass;
-use super::lanes::{LANES, each};
+use super::lanes::{LANES, Lanes, each, opaque};
 use crate::base::{Convert, Element};
 use crate::exec::cpu::body::dispatch::Simd;
 use crate::exec::cpu::reduce::fold::horizontal;
@@ -13,11 +13,14 @@ use crate::math::monoid::{Monoid, Sum};
 
 /// Takes the vectors of one line. Each function needs the pass's memory to be valid for its kind.
 pub(super) trait Sink<C> {
+    /// Whether it does so little with a vector that it should take four at a time.
+    const IS_LIGHT: bool = false;
+
     /// Starts the pass's `line`th line.
     unsafe fn start(pass: &Pass, target: *mut u8, line: usize) -> Self;
 
-    /// Takes the line's `n`th vector. `is_odd` tells the two of a pair apart.
-    unsafe fn take(&mut self, isa: Isa, is_odd: bool, n: usize, values: [C; LANES]);
+    /// Takes the line's `n`th vector. `turn` tells up to four in a row apart.
+    unsafe fn take(&mut self, isa: Isa, turn: usize, n: usize, values: [C; LANES]);
 
     /// Ends the line, and says whether every value fitted.
     unsafe fn finish<L: Simd>(self) -> bool;
@@ -33,7 +36,7 @@ impl<C: Element, W: Element> Sink<C> for Stored<W> {
     }
 
     #[inline(always)]
-    unsafe fn take(&mut self, _: Isa, _: bool, n: usize, values: [C; LANES]) {
+    unsafe fn take(&mut self, _: Isa, _: usize, n: usize, values: [C; LANES]) {
         let narrow = each(
             #[inline(always)]
             |lane| {
@@ -94,6 +97,8 @@ pub(super) struct Along<C, const ROWS: usize> {
 }
 
 impl<C: Arithmetic, const ROWS: usize> Sink<C> for Along<C, ROWS> {
+    const IS_LIGHT: bool = ROWS == 1;
+
     #[inline(always)]
     unsafe fn start(pass: &Pass, target: *mut u8, line: usize) -> Self {
         let (zeros, totals) = ([C::ZERO; LANES], target.cast::<C>().wrapping_add(line));
@@ -106,7 +111,7 @@ impl<C: Arithmetic, const ROWS: usize> Sink<C> for Along<C, ROWS> {
     }
 
     #[inline(always)]
-    unsafe fn take(&mut self, isa: Isa, is_odd: bool, n: usize, values: [C; LANES]) {
+    unsafe fn take(&mut self, isa: Isa, turn: usize, n: usize, values: [C; LANES]) {
         macro_rules! add {
             ($($sum:tt $row:literal),*) => {{$(
                 // SAFETY: Each row of the input has a vector for each of the line's.
@@ -114,12 +119,11 @@ impl<C: Arithmetic, const ROWS: usize> Sink<C> for Along<C, ROWS> {
                 self.sums.$sum = accumulate(isa, input, values, self.sums.$sum);
             )*}};
         }
-        match (ROWS, is_odd) {
-            (1, false) => add!(0 0),
-            (1, true) => {
-                add!(1 0);
-                self.sums = (self.sums.2, self.sums.3, self.sums.0, self.sums.1);
-            }
+        match (ROWS, turn) {
+            (1, 0) => add!(0 0),
+            (1, 1) => add!(1 0),
+            (1, 2) => add!(2 0),
+            (1, _) => add!(3 0),
             _ => add!(0 0, 1 1, 2 2, 3 3),
         }
     }
@@ -140,7 +144,7 @@ impl<C: Arithmetic, const ROWS: usize> Sink<C> for Along<C, ROWS> {
                 #[inline(always)]
                 |lane| Sum::combine(isa, Sum::combine(isa, a[lane], b[lane]), Sum::combine(isa, c[lane], d[lane])),
             );
-            add(0, sums);
+            add(0, opaque(Lanes { first: 0, step: 1, lead: None, bytes: L::BYTES }, sums));
         } else {
             add(0, a);
             add(1, b);
@@ -166,7 +170,7 @@ impl<C: Arithmetic, const ROWS: usize> Sink<C> for Across<C, ROWS> {
     }
 
     #[inline(always)]
-    unsafe fn take(&mut self, isa: Isa, _: bool, n: usize, values: [C; LANES]) {
+    unsafe fn take(&mut self, isa: Isa, _: usize, n: usize, values: [C; LANES]) {
         macro_rules! add {
             ($($row:literal)*) => {$(if const { $row < ROWS } {
                 // SAFETY: Each row has a vector of totals for each of the line's.

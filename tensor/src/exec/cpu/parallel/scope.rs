@@ -16,6 +16,11 @@ use std::time::{Duration, Instant};
 /// A thread waits awake for this long after its last task, because waking it would delay the result.
 const AWAKE: Duration = Duration::from_micros(50);
 
+/// A helper waits this long for the thread's next kernel, since waking again would take as long as a short one.
+const LINGER: Duration = Duration::from_micros(100);
+/// It does so only for this long after it came, so that the pool's other jobs get their turn.
+const STAY: Duration = Duration::from_millis(2);
+
 const UNPOISONED: &str = "nothing panics under this lock";
 
 /// What each thread does, given its number as a worker, from 0.
@@ -25,7 +30,7 @@ type Work<'a> = &'a (dyn Fn(usize) + Sync);
 struct State {
     /// The work that is wanted now, and the worker numbers that are free. It is borrowed only until it is taken down.
     posted: Option<(Work<'static>, Range<usize>)>,
-    /// The helpers that have been sent for, and have not come.
+    /// The helpers that have been sent for and have not come, or that linger.
     expected: usize,
     panic: Option<Box<dyn Any + Send>>,
 }
@@ -36,6 +41,8 @@ struct Scope {
     state: Mutex<State>,
     /// The helpers at work. It changes only while the state is locked.
     working: AtomicUsize,
+    /// How many works have been posted. It changes only while the state is locked.
+    posts: AtomicUsize,
     idle: Condvar,
 }
 
@@ -50,24 +57,34 @@ impl Scope {
     }
 
     fn help(&self) {
+        let came = Instant::now();
+        while let Some(seen) = self.take_part(came + STAY) {
+            let since = Instant::now();
+            while self.posts.load(Relaxed) == seen && since.elapsed() < LINGER {
+                std::thread::yield_now();
+            }
+        }
+    }
+
+    /// Joins the posted work, if that wants a helper. One that then stays is expected again, and gets the count of posts.
+    fn take_part(&self, leaves: Instant) -> Option<usize> {
         let mut state = self.state();
         state.expected -= 1;
-        let Some((work, worker)) = state.posted.as_mut().and_then(|(work, workers)| Some((*work, workers.next()?)))
-        else {
-            return;
-        };
+        let (work, worker) = state.posted.as_mut().and_then(|(work, workers)| Some((*work, workers.next()?)))?;
         self.working.fetch_add(1, Relaxed);
         drop(state);
         let mut panic = panic::catch_unwind(AssertUnwindSafe(|| work(worker))).err();
-        let mut state = self.state();
+        let (stays, mut state) = (Instant::now() < leaves, self.state());
         if state.panic.is_none() {
             state.panic = panic.take();
         }
-        let was_last = self.working.fetch_sub(1, Relaxed) == 1;
+        state.expected += usize::from(stays);
+        let (seen, was_last) = (self.posts.load(Relaxed), self.working.fetch_sub(1, Relaxed) == 1);
         drop(state);
         if was_last {
             self.idle.notify_one();
         }
+        stays.then_some(seen)
     }
 
     /// Takes the work down, and waits for the helpers that have joined it. Gives the free numbers, or a helper's panic.
@@ -92,6 +109,7 @@ pub(crate) fn with_helpers(workers: usize, work: Work<'_>) -> Range<usize> {
         state.posted = Some((unsafe { mem::transmute::<Work<'_>, Work<'static>>(work) }, 1..workers));
         let wanted = (workers - 1).saturating_sub(state.expected);
         state.expected += wanted;
+        scope.posts.fetch_add(1, Relaxed);
         drop(state);
         for _ in 0..wanted {
             let scope = Arc::clone(&scope);
