@@ -23,12 +23,22 @@ pub struct Contest<'a> {
     generator: Generator,
     sides: Vec<Side<'a>>,
     pub tolerance: Tolerance,
+    /// The most memory that loading and running a model holds, over that of its weights and its cache.
+    pub footprint: Option<f64>,
 }
 
 impl<'a> Contest<'a> {
     pub fn new(options: &'a Options, threads: usize, python: Option<&'a Python>) -> Self {
         let generator = Generator::default();
-        Contest { options, threads, python, generator, sides: Vec::new(), tolerance: Tolerance::DEFAULT }
+        Contest {
+            options,
+            threads,
+            python,
+            generator,
+            sides: Vec::new(),
+            tolerance: Tolerance::DEFAULT,
+            footprint: None,
+        }
     }
 
     /// Whether a peer's explicitly parallel form is worth entering.
@@ -156,6 +166,7 @@ impl<'a> Contest<'a> {
             threads: self.threads,
             absent: self.python.map_or(vec!["NumPy".into(), "PyTorch".into()], |python| python.absent.clone()),
             timings,
+            footprint: self.footprint,
         })
     }
 }

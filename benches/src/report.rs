@@ -27,6 +27,8 @@ pub struct Measurement {
     /// The Python libraries that did not take part.
     pub absent: Vec<String>,
     pub timings: Vec<Timing>,
+    /// The most memory that loading and running a model holds, over that of its weights and its cache.
+    pub footprint: Option<f64>,
 }
 
 impl Measurement {
@@ -55,7 +57,7 @@ impl fmt::Display for Measurement {
 }
 
 /// The table's headings. A column with nothing in it is left out.
-const HEADINGS: [&str; 11] = [
+const HEADINGS: [&str; 12] = [
     "Workload",
     "Threads",
     "Ours",
@@ -66,6 +68,7 @@ const HEADINGS: [&str; 11] = [
     "Speed-up",
     "Peak",
     "Peer's peak",
+    "Footprint",
     "Also",
 ];
 
@@ -115,7 +118,8 @@ fn row(measured: &Measurement, ours: &Timing, measurements: &[Measurement], all:
     let peer_peak = peers.first().and_then(|peer| peer.peak).map(size).unwrap_or_default();
     let also = list(peers.into_iter().skip(1).filter(|_| all).chain(forward));
     let (threads, peak) = (measured.threads.to_string(), ours.peak.map(size).unwrap_or_default());
-    [name, threads, duration(ours.seconds), peer, peer_time, ratio, cost, speed_up, peak, peer_peak, also]
+    let footprint = measured.footprint.map(|own| format!("{own:.2}×")).unwrap_or_default();
+    [name, threads, duration(ours.seconds), peer, peer_time, ratio, cost, speed_up, peak, peer_peak, footprint, also]
 }
 
 /// A line for each suite and thread count: the geometric mean and the floor of the rows that ran.

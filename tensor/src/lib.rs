@@ -102,7 +102,9 @@ pub mod __private {
 
     pub mod decode {
         pub use crate::exec::cpu::decode::decoder::{Decoder, line, unscaled, weight};
-        pub use crate::exec::cpu::decode::lanes::{Lanes, Pace, each, opaque, quotient, remainder, unrolled};
+        pub use crate::exec::cpu::decode::lanes::{
+            Lanes, Pace, each, opaque, quotient, remainder, tabulated, unrolled,
+        };
     }
 
     pub mod direct {

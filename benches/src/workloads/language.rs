@@ -33,7 +33,6 @@ pub fn workloads() -> Vec<Workload> {
 /// With the first `kept` of `len` tokens in the cache, reads the others `each` at a time, and gives the last logits.
 fn read(contest: &mut Contest, weights: &str, [kept, len, each]: [usize; 3]) -> anyhow::Result<()> {
     let source = Source::new(env::var_os("LLAMA_MODEL").unwrap_or(SMOLLM2.into()))?;
-    let model = Llama::load(&source, Some(weights.parse()?), Device::Cpu)?;
     let tokens =
         source.tokenizer()?.encode(TEXT.repeat(8), true).map_err(anyhow::Error::from_boxed)?.get_ids()[..len].to_vec();
 
@@ -42,10 +41,11 @@ fn read(contest: &mut Contest, weights: &str, [kept, len, each]: [usize; 3]) -> 
     // llama.cpp rounds the activations too.
     contest.tolerance = Tolerance { single: 0.2, outliers: 0.001 };
 
+    crate::memory::start();
+    let model = Llama::load(&source, Some(weights.parse()?), Device::Cpu)?;
     let mut cache = model.cache(len)?;
-    if kept > 0 {
-        model.read(&tokens[..kept], &mut cache)?;
-    }
+    model.read(&tokens[..PROMPT], &mut cache)?;
+    contest.footprint = Some(crate::memory::stop() as f64 / (model.outline().bytes + cache.bytes()) as f64);
     contest.ours(move || {
         cache.truncate(kept);
         let logits = tokens[kept..].chunks(each).map(|part| model.read(part, &mut cache).unwrap());

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
+use syn::BinOp;
 
 use super::expr::{Emitter, list, numbered, private};
 use super::slots::Slots;
@@ -14,6 +15,7 @@ use crate::check::tree::{Access, Expr, Local, Op};
 use crate::lower::decoding::Decoding;
 use crate::lower::stage::{Load, Stage};
 use crate::lower::term::{Pace, Provisos, Term, pace_of_element};
+use crate::syntax::tokens::text;
 
 /// A decoder's closures, and what they take on trust.
 pub struct Decoder {
@@ -74,6 +76,15 @@ fn each_argument(expr: &mut Expr, is_sure: bool, mut visit: impl FnMut(&mut Expr
     }
 }
 
+/// Whether the text shows an integer to be signed.
+fn is_signed(expr: &Expr) -> bool {
+    match &expr.peeled().op {
+        Op::Cast(ty) => ["i8", "i16", "i32", "i64"].contains(&text(ty).as_str()),
+        Op::Binary(BinOp::BitAnd(_) | BinOp::Shr(_)) => is_signed(&expr.peeled().args[0]),
+        _ => false,
+    }
+}
+
 impl Writer<'_> {
     fn load(&self, test: impl Fn(&Load) -> bool) -> Ident {
         numbered("l", self.stage.loads.iter().position(test).expect("the stage loads all that its decoder needs"))
@@ -84,20 +95,63 @@ impl Writer<'_> {
         numbered("decoded", self.names)
     }
 
-    fn closure(&mut self, expr: &Expr, finish: impl FnOnce(TokenStream) -> TokenStream) -> TokenStream {
+    fn closure(&mut self, expr: &Expr, finish: impl Fn(TokenStream) -> TokenStream) -> TokenStream {
         let (rt, [cx, lanes, line, outer]) = (self.emitter.rt(), ["cx", "lanes", "line", "outer"].map(private));
         let (value, lane) = (self.per_lane(expr).0, private("lane"));
-        let (value, loads) = (finish(value), list((0..self.stage.loads.len()).map(|n| numbered("l", n))));
+        let plain = finish(value);
+        let plain = quote!(#rt::decode::each(#[inline(always)] |#lane| #plain));
+        let (value, loads) = (
+            self.tabulated(expr, &finish).map_or(
+                plain.clone(),
+                |own| quote!(if let ::core::option::Option::Some(#lane) = #own { #lane } else { #plain }),
+            ),
+            list((0..self.stage.loads.len()).map(|n| numbered("l", n))),
+        );
         let (prologue, code) = (std::mem::take(&mut self.prologue), std::mem::take(&mut self.code));
         quote! {
             #[inline(always)] move |#loads, #lanes: #rt::decode::Lanes, #line: ::core::primitive::i64| {
                 #prologue
                 #rt::decode::line(#[inline(always)] move |#cx, #outer, #lanes| {
                     #code
-                    #rt::decode::each(#[inline(always)] |#lane| #value)
+                    #value
                 })
             }
         }
+    }
+
+    /// The few bits that are all that differs between the lanes of a float, if no value of those can fault.
+    fn code_of<'e>(&self, expr: &'e mut Expr, is_float: bool) -> Option<&'e mut Expr> {
+        let is_small = |own: &Expr| own.peeled().constant().is_some_and(|own| (0..100).contains(&own));
+        let is_shared = |own: &Expr| own.is_fixed() || self.is_uniform(own);
+        let (next, is_float) = match (&expr.op, &expr.args[..]) {
+            (Op::Block(true), [_]) => (0, is_float),
+            (Op::Cast(ty), _) if is_float && text(ty) == "f32" => (0, false),
+            (Op::Negate, _) if is_float => (0, true),
+            (Op::Binary(BinOp::Add(_) | BinOp::Sub(_) | BinOp::Mul(_) | BinOp::Div(_)), [left, right]) if is_float => {
+                ([right, left].into_iter().position(is_shared)?, true)
+            }
+            _ if is_float => return None,
+            (Op::Binary(BinOp::Sub(_)), [left, right]) if is_small(right) && is_signed(left) => (0, false),
+            (Op::Cast(_), _) if is_signed(expr) => (0, false),
+            (Op::Binary(BinOp::BitAnd(_)), [_, mask]) => {
+                return (mask.peeled().constant().is_some_and(|own| (0..16).contains(&own)) && !is_shared(expr))
+                    .then_some(expr);
+            }
+            _ => return None,
+        };
+        self.code_of(&mut expr.args[next], is_float)
+    }
+
+    /// Such a float as a look-up among its sixteen values, if the level is quicker at that.
+    fn tabulated(&mut self, expr: &Expr, finish: &dyn Fn(TokenStream) -> TokenStream) -> Option<TokenStream> {
+        let (rt, [lanes, lane], mut entry) = (self.emitter.rt(), ["lanes", "lane"].map(private), expr.clone());
+        let masked = self.code_of(&mut entry, true)?;
+        let (code, name) = (self.per_lane(&masked.args[0]).0, self.name());
+        masked.args[0] = Expr::leaf(Op::Local(Local { id: 0, name: name.clone() }), expr.span);
+        let entry = finish(self.per_lane(&entry).0);
+        Some(
+            quote!(#rt::decode::tabulated(#lanes, #[inline(always)] |#lane| #code, #[inline(always)] |#lane, #name| #entry)),
+        )
     }
 
     /// A number as the run time has it, or in full where the compiler can then see its value.

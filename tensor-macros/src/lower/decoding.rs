@@ -123,6 +123,15 @@ fn best_lanes(weight: &Expr, candidates: &[usize]) -> Option<Lanes> {
             {
                 4
             }
+            // Two or three vectors hold all that is wanted.
+            Pace::Irregular
+                if matches!(
+                    subscripts[subscripts.len() - 1].pace(lanes, &mut Vec::new()),
+                    Pace::Linear { step: ..4, .. }
+                ) =>
+            {
+                4
+            }
             Pace::Irregular => 12,
             _ => 0,
         };
@@ -135,35 +144,45 @@ fn best_lanes(weight: &Expr, candidates: &[usize]) -> Option<Lanes> {
 }
 
 impl Lowering<'_> {
-    /// The value of an access to a temporary that nothing changes, where that covers all of it.
-    fn definition(&self, access: &Expr) -> Option<Expr> {
+    /// The value of an access to a temporary that nothing changes, where that cannot be outside it. One that `is_sure` to
+    /// be made is checked beforehand if it is affine.
+    fn definition(&self, access: &Expr, is_sure: bool) -> Option<Expr> {
         let (model, operand) = (&*self.model, access.operand()?);
         let writers =
             |operand: usize| model.statements.iter().filter(move |own| own.destination.operand() == Some(operand));
         let is_constant = |operand: usize| writers(operand).all(|own| own.defines && own.recurrence.is_none());
         let (statement, own) = (writers(operand).next()?, &model.operands[operand]);
-        let subscripts =
-            access.args.iter().map(|subscript| Affine::of(subscript)?.bare()).collect::<Option<BTreeSet<_>>>()?;
-        let is_whole =
-            model.is_harmless(access) && subscripts.len() == own.axes.len() && statement.over.len() == own.axes.len();
+        let is_checked =
+            is_sure && access.args.iter().all(|own| model.affine(own, false).is_some() && !own.any(Expr::divides));
+        let is_inside = (is_checked || model.is_harmless(access))
+            && access.args.len() == own.axes.len()
+            && statement.over.len() == own.axes.len();
         let is_plain = matches!(&access.op, Op::Access(own) if own.modes.iter().all(|&mode| mode == Mode::Checked))
             && model.operands.iter().all(|own| own.policy.saved.is_none())
             && statement.filter.is_none()
             && !statement.value.any(|part| part.operand().is_some_and(|source| !is_constant(source)));
         let names = Vec::from_iter(own.axes.iter().copied().zip(access.args.iter().cloned()));
-        (is_constant(operand) && !own.is_result && is_whole && is_plain)
+        (is_constant(operand) && !own.is_result && is_inside && is_plain)
             .then(|| Expr::new(Op::Block(true), [statement.value.clone().renamed(&names)], access.span))
+    }
+
+    /// Puts the values of such temporaries in their places, to some depth.
+    fn write_out(&self, expr: &mut Expr, is_sure: bool, depth: usize) {
+        if let Some(value) =
+            self.definition(expr, is_sure).filter(|own| depth > 0 && is_decodable(self.model, own, false))
+        {
+            *expr = value;
+            return self.write_out(expr, is_sure, depth - 1);
+        }
+        for n in 0..expr.args.len() {
+            let is_sure = is_sure && !expr.is_conditional(n);
+            self.write_out(&mut expr.args[n], is_sure, depth);
+        }
     }
 
     /// An expression with such temporaries, and the variables that subscripts use, written out.
     fn expanded(&self, mut expr: Expr) -> Expr {
-        for _ in 0..3 {
-            expr.rewrite(&mut |part| {
-                if let Some(value) = self.definition(part).filter(|own| is_decodable(self.model, own, false)) {
-                    *part = value;
-                }
-            });
-        }
+        self.write_out(&mut expr, true, 3);
         expr.rewrite(&mut |part| {
             if let Op::Block(_) = part.op {
                 (0..part.args.len()).for_each(|n| inline_first(self.model, &mut part.args[n..]));
@@ -225,7 +244,7 @@ impl Lowering<'_> {
     /// The sum over one index that a factor converts to `f32`.
     fn converted_sum(&self, factor: &Expr) -> Option<Expr> {
         let Expr { op: Op::Cast(ty), args, .. } = factor.peeled() else { return None };
-        let inner = self.definition(args[0].peeled()).unwrap_or_else(|| args[0].clone()).peeled().clone();
+        let inner = self.definition(args[0].peeled(), false).unwrap_or_else(|| args[0].clone()).peeled().clone();
         (text(ty) == "f32" && summed(&inner)?.len() == 1).then_some(inner)
     }
 
@@ -278,8 +297,17 @@ impl Lowering<'_> {
         let candidates =
             if scaled.is_some() { vec![last] } else { reduced.iter().rev().chain(&results).copied().collect() };
         let lanes = best_lanes(&weight, &candidates)?;
+        // An index that only chooses among matrices is short.
+        let has_row = |index: &usize| {
+            let has =
+                |part: &Expr, index: usize| part.args.iter().any(|own| !reads(own) && own.indices().contains(&index));
+            weight.any(|part| part.operand().is_some() && has(part, *index) && has(part, lanes.index))
+        };
         let (line, outer) = match reduced.contains(&lanes.index) {
-            true => (*results.last()?, reduced.iter().rev().copied().find(|&own| own != lanes.index)),
+            true => (
+                results.iter().copied().rfind(has_row).or(results.last().copied())?,
+                reduced.iter().rev().copied().find(|&own| own != lanes.index),
+            ),
             false => (last, None),
         };
         let scales = scaled.iter().flat_map(|own| own.1).cloned();

@@ -117,13 +117,13 @@ impl Planner<'_> {
             _ => true,
         };
         let (lanes, unit) = (ranges.spans[decoding.lane], LANES * decoding.interleave);
-        let pays = self.target.level.has_variants()
-            && lanes.start == 0
-            && lanes.len % unit <= lanes.len / 8
+        let pays = lanes.start == 0
+            && lanes.len % unit <= lanes.len / 2
             && results.saturating_mul(steps) >= LEAST_WEIGHTS
             && ranges.spans[decoding.line].len >= 4
             && results >= rows.min(ENOUGH_RESULTS);
         has_types
+            && self.target.level.has_variants()
             && is_inside
             && decoding.dense.iter().all(is_dense)
             && stage.loads.iter().all(is_filled)

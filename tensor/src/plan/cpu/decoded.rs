@@ -103,7 +103,7 @@ pub(crate) struct Decoded {
     /// Whether the lanes are results, and the lines are summed.
     pub is_across: bool,
     pub interleave: usize,
-    /// The lanes that come in whole vectors. Any others are decoded one at a time.
+    /// The lanes that come in whole vectors. Any others are decoded in parts.
     pub whole: usize,
     /// The other axes: reduced ones, the input's own, and those of the weight.
     pub reduced: Range<usize>,
@@ -146,7 +146,7 @@ impl Decoded {
         start..end.min(start + self.width)
     }
 
-    /// Those before the ones that are decoded one at a time, and all.
+    /// Those before the ones that are decoded in parts, and all.
     fn results(&self, nest: &Nest) -> (usize, usize) {
         if self.is_across { (self.whole, nest.axes[LANE].len) } else { (nest.axes[LINE].len, nest.axes[LINE].len) }
     }
@@ -229,11 +229,7 @@ impl Planner<'_> {
             let others = if nest.axes[lane].is_reduced() { &results } else { &steps };
             let line = others.iter().copied().max_by_key(|&axis| nest.axes[axis].len)?;
             let (lanes, lines) = (nest.axes[lane].len, nest.axes[line].len);
-            let pays = self.target.level.has_variants()
-                && lanes >= 4 * LANES
-                && lanes % LANES <= lanes / 8
-                && lines >= 4
-                && lanes * lines >= LEAD;
+            let pays = lanes >= 4 * LANES && lanes % LANES <= lanes / 8 && lines >= 4 && lanes * lines >= LEAD;
             let is_plain = nest.ports.iter().all(|port| port.guard.is_none()) && port.edges.is_empty();
             // The usual tiles would have to transpose a matrix that is dense along the sum.
             let is_long = nest.axes[lane].is_reduced() && lines > 64 && lanes >= 256;
@@ -245,7 +241,7 @@ impl Planner<'_> {
                         && (port.widen.is_some() || 4 * lanes * lines > caches.second)
                 }
             };
-            let suits = gains && is_plain && len(&steps) <= MOST_STEPS;
+            let suits = gains && self.target.level.has_variants() && is_plain && len(&steps) <= MOST_STEPS;
             (suits && nest.destination().edges.is_empty() && (pays || is_fine)).then_some(Outline {
                 supply: Supply::Matrix(weight),
                 dtype,
@@ -284,7 +280,7 @@ impl Planner<'_> {
             }
             _ => true,
         };
-        let whole = if is_aligned && level.has_variants() { lanes / unit * unit } else { 0 };
+        let whole = if is_aligned { lanes / unit * unit } else { 0 };
         let fused_rows = if all_rows == 1 { 1 } else { FUSED_ROWS };
         // What each of these keeps in the first-level cache: the input, a band of weights, or a line of each step.
         let depth = match form {

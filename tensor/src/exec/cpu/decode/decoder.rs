@@ -61,6 +61,7 @@ pub trait Decode: Sync {
     /// # Safety
     /// The ports are the decoder's, its terms are inside their axes over the box, and its dense operands are dense.
     /// The input and the target are valid for the purpose, which the plan's form has, and nothing else uses the target.
+    /// The level has variants.
     unsafe fn run(&self, level: Level, pass: &Pass) -> bool;
 
     /// The loops that multiply the weights' type.
@@ -142,7 +143,7 @@ where
         let [start, end] = [pass.lanes.start, pass.lanes.end].map(|position| position as usize / LANES);
         let (groups, lead, mut fits) = (start / group..end / group, Some(pass.lead), true);
         let (lines, outer) = (pass.lines.clone(), pass.outer.clone());
-        let lanes = Lanes { first: 0, step: INTERLEAVE as i64, lead: None, bytes: L::BYTES };
+        let lanes = Lanes { step: INTERLEAVE as i64, ..Lanes::single(0, L::BYTES) };
         // SAFETY: The ports are the decoder's, each vector is in the box, and the sink's memory is valid for all of that.
         unsafe {
             let (loads, mut line) = (I::open(pass.ports), lines.start);
@@ -238,29 +239,63 @@ where
     }
 }
 
-/// Fills the lanes of a vector from a position on, given the line and the outer position, until the pass's lanes end.
-type Singly<'a, C> = &'a dyn Fn(&Context, [i64; 3], &mut [C; LANES]);
+/// Part of one vector: the line, the outer position, and the positions of the lanes.
+struct Partial<'a, I, W, C, const INTERLEAVE: usize>(
+    &'a W,
+    &'a Pass,
+    [i64; 2],
+    Range<i64>,
+    *mut [C; LANES],
+    PhantomData<I>,
+);
 
-/// A pass that decodes one weight at a time. It is compiled once for each type, and not for each decoder.
+impl<I: Inputs, C, W, V, const INTERLEAVE: usize> Compiled for Partial<'_, I, W, C, INTERLEAVE>
+where
+    W: Fn(I::Values, Lanes, i64) -> V,
+    V: Fn(&Context, i64, Lanes) -> [C; LANES],
+{
+    #[inline(always)]
+    unsafe fn run<L: Simd>(&self, _: [*mut u8; 4]) {
+        let (&Self(decoder, pass, [line, at], ref positions, values, _), context) = (self, Context::new(L::ISA));
+        let lanes =
+            Lanes { step: INTERLEAVE as i64, end: Some(positions.end), ..Lanes::single(positions.start, L::BYTES) };
+        // SAFETY: The ports are the decoder's, each lane's position is in the box, and the values and the report are lent.
+        unsafe {
+            values.write(decoder(I::get::<false>(I::open(pass.ports), 0), lanes, line)(&context, at, lanes));
+            context.close(&mut *pass.report);
+        }
+    }
+}
+
+/// Decodes that into some values.
+type Decodes<'a, C> = &'a dyn Fn([i64; 2], Range<i64>, &mut [C; LANES]);
+
+/// A pass whose vectors are not whole, or not aligned. It is compiled once for each type, and not for each decoder.
 ///
 /// # Safety
 /// As for [`Decode::run`].
-unsafe fn singly<C: Element, K: Sink<C>>(pass: &Pass, interleave: usize, fill: Singly<'_, C>) -> bool {
-    let (context, vectors, mut fits) = (Context::new(Isa::BASELINE), pass.padded.unwrap_or(0) / LANES, true);
-    // SAFETY: The sink's memory is valid for the padded lanes of every line, and the pass lends its report.
+unsafe fn in_parts<C: Element, K: Sink<C>>(pass: &Pass, interleave: usize, decode: Decodes<'_, C>) -> bool {
+    let (vectors, step, mut fits) = (pass.padded.unwrap_or(0) / LANES, interleave as i64, true);
+    // SAFETY: The sink's memory is valid for the padded lanes of every line.
     unsafe {
         for (n, line) in pass.lines.clone().enumerate() {
             let mut sink = K::start(pass, pass.target, n);
             for (block, at) in pass.outer.clone().enumerate() {
                 for vector in 0..vectors {
-                    let mut values = [C::ZERO; LANES];
-                    fill(&context, [line, at, pass.lanes.start + position(interleave, vector)], &mut values);
-                    sink.take(context.isa, 0, block * vectors + vector, values);
+                    let (mut first, mut filled) = (pass.lanes.start + position(interleave, vector), 0);
+                    let [mut values, mut part] = [[C::ZERO; LANES]; 2];
+                    while filled < LANES && first < pass.lanes.end {
+                        let end = pass.lanes.end.min((first / (LANES as i64 * step) + 1) * LANES as i64 * step);
+                        let count = ((end - first) as usize).div_ceil(interleave).min(LANES - filled);
+                        decode([line, at], first..end.min(first + count as i64 * step), &mut part);
+                        values[filled..][..count].copy_from_slice(&part[..count]);
+                        (first, filled) = (first + count as i64 * step, filled + count);
+                    }
+                    sink.take(Isa::BASELINE, 0, block * vectors + vector, values);
                 }
             }
             fits &= sink.finish::<Baseline>();
         }
-        context.close(&mut *pass.report);
     }
     fits
 }
@@ -283,11 +318,18 @@ where
     /// # Safety
     /// As for [`Decode::run`], and the sink is that of the pass's purpose.
     unsafe fn run_into<K: Sink<C>>(&self, level: Level, pass: &Pass) -> bool {
-        // SAFETY: The pass is valid for this decoder and this sink, and nothing else uses its target.
+        // SAFETY: The pass is valid for this decoder and this sink, nothing else uses its target, and the level has variants.
         unsafe {
             if pass.padded.is_some() {
-                return singly::<C, K>(pass, INTERLEAVE, &|context, place, values| {
-                    self.fill(pass, context, place, values)
+                return in_parts::<C, K>(pass, INTERLEAVE, &|place, lanes, values| {
+                    Level::run_variant(&Partial::<I, W, C, INTERLEAVE>(
+                        &self.0,
+                        pass,
+                        place,
+                        lanes,
+                        values,
+                        PhantomData,
+                    ))
                 });
             }
             let (fits, target) = (Cell::new(true), pass.exclusive());
@@ -296,17 +338,6 @@ where
                 [target, &mut [], &mut [], &mut []],
             );
             fits.get()
-        }
-    }
-
-    /// # Safety
-    /// As for [`Decode::run`], and the place is in the box, or past the end of its lanes.
-    #[inline(never)]
-    unsafe fn fill(&self, pass: &Pass, context: &Context, [line, at, first]: [i64; 3], values: &mut [C; LANES]) {
-        // SAFETY: The ports are the decoder's.
-        let weights = (self.0)(unsafe { I::get::<false>(I::open(pass.ports), 0) }, Lanes::single(0, 0), line);
-        for (value, position) in values.iter_mut().zip((first..pass.lanes.end).step_by(INTERLEAVE)) {
-            *value = weights(context, at, Lanes::single(position, 0))[0];
         }
     }
 }

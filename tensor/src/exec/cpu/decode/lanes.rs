@@ -5,7 +5,7 @@
 
 use std::mem::{MaybeUninit, transmute_copy};
 
-use crate::base::{DType, Element};
+use crate::base::{Convert, DType, Element};
 use crate::exec::cpu::body::context::Context;
 use crate::exec::cpu::body::table::Table;
 use crate::exec::cpu::memory::prefetch::prefetch_line;
@@ -17,6 +17,9 @@ pub struct Lanes {
     pub(super) first: i64,
     /// With zero, every lane has the first position. Otherwise that is less than this past a multiple of `LANES * step`.
     pub(super) step: i64,
+    /// If the vector is not whole, the lanes from here on have the first position instead. That may then be any, but
+    /// this is at most the next such multiple.
+    pub(super) end: Option<i64>,
     /// How many lines ahead to prefetch, if at all.
     pub(super) lead: Option<isize>,
     /// The size of the level's vectors.
@@ -38,13 +41,14 @@ impl Lanes {
     /// One position, in every lane.
     #[inline(always)]
     pub(super) fn single(first: i64, bytes: usize) -> Self {
-        Self { first, step: 0, lead: None, bytes }
+        Self { first, step: 0, end: None, lead: None, bytes }
     }
 
     /// The position of a lane.
     #[inline(always)]
     pub fn at(self, lane: usize) -> i64 {
-        self.first.wrapping_add(self.step.wrapping_mul(lane as i64))
+        let position = self.first.wrapping_add(self.step.wrapping_mul(lane as i64));
+        if lane > 0 && self.end.is_some_and(|end| position >= end) { self.first } else { position }
     }
 }
 
@@ -173,6 +177,38 @@ fn shuffled<C: Element>(bytes: usize, entries: &[C; LANES], codes: [u32; LANES])
     None
 }
 
+/// A function of the low four bits of each lane's code, if one shuffle can look that up. It is given a lane and a code.
+#[inline(always)]
+pub fn tabulated<K: Element, C: Element>(
+    lanes: Lanes,
+    code: impl Fn(usize) -> K,
+    value: impl Fn(usize, K) -> C,
+) -> Option<[C; LANES]> {
+    if !cfg!(target_arch = "x86_64") || lanes.bytes != 64 || lanes.step == 0 || size_of::<C>() != 4 {
+        return None;
+    }
+    let all = opaque(
+        lanes,
+        each(
+            #[inline(always)]
+            |lane| lane as u8,
+        ),
+    );
+    let entries = each(
+        #[inline(always)]
+        |lane| value(lane, <u8 as Convert>::convert(all[lane])),
+    );
+    // At this level, a shuffle ignores the other bits.
+    shuffled(
+        64,
+        &entries,
+        each(
+            #[inline(always)]
+            |lane| K::convert(code(lane)),
+        ),
+    )
+}
+
 impl<S: Element, C: Element, const N: usize> Table<S, C, N> {
     /// The byte offset of a position on an axis, which starts at zero.
     #[inline(always)]
@@ -257,7 +293,7 @@ impl<S: Element, C: Element, const N: usize> Table<S, C, N> {
             if lanes.step == 0 || (suit && matches!(pace, Pace::Uniform)) {
                 return self.repeated(lanes, offset(lanes.first));
             }
-            if suit && matches!(pace, Pace::Dense) {
+            if suit && matches!(pace, Pace::Dense) && lanes.end.is_none() {
                 let first = self.element(offset(lanes.first));
                 if let (Some(lead), Some(axis)) = (lanes.lead, down) {
                     prefetch_line(first.wrapping_byte_offset(lead.wrapping_mul(self.extent(axis).stride)).cast());
@@ -339,7 +375,8 @@ impl<S: Element, C: Element, const N: usize> Table<S, C, N> {
             }
             if !are_below(codes, len) {
                 std::hint::cold_path();
-                return self.pick_checked((context, text), (axis, offset), each(position));
+                // A copy, so that the table itself can stay in registers.
+                return { *self }.pick_checked(context, text, axis, offset, each(position));
             }
             if let Some(entries) = entries
                 && len <= LANES
@@ -361,9 +398,11 @@ impl<S: Element, C: Element, const N: usize> Table<S, C, N> {
     /// As for [`entries`](Self::entries).
     #[inline(never)]
     unsafe fn pick_checked(
-        self,
-        (context, text): (&Context, &'static str),
-        (axis, offset): (usize, isize),
+        &self,
+        context: &Context,
+        text: &'static str,
+        axis: usize,
+        offset: isize,
         positions: [i64; LANES],
     ) -> [C; LANES] {
         // SAFETY: Each offset along the axis is checked.

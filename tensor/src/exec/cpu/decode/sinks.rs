@@ -144,7 +144,7 @@ impl<C: Arithmetic, const ROWS: usize> Sink<C> for Along<C, ROWS> {
                 #[inline(always)]
                 |lane| Sum::combine(isa, Sum::combine(isa, a[lane], b[lane]), Sum::combine(isa, c[lane], d[lane])),
             );
-            add(0, opaque(Lanes { first: 0, step: 1, lead: None, bytes: L::BYTES }, sums));
+            add(0, opaque(Lanes { step: 1, ..Lanes::single(0, L::BYTES) }, sums));
         } else {
             add(0, a);
             add(1, b);
