@@ -1,6 +1,7 @@
 //! Ranks, shapes and strides: pure arithmetic, which never touches an element.
 
 mod axis;
+mod broadcast;
 mod dims;
 mod foreign;
 mod geometry;
@@ -15,6 +16,8 @@ mod transform;
 
 pub use axis::{Axes, Axis};
 pub(crate) use axis::{from_start, resolve_axis};
+pub use broadcast::broadcast_shape;
+pub(crate) use broadcast::common_shape;
 pub use dims::Dims;
 pub(crate) use foreign::place_in_slice;
 pub(crate) use geometry::{Geometry, Strided};

@@ -30,6 +30,16 @@ impl Strided<'_> {
         Ok(swapped)
     }
 
+    pub(crate) fn move_axis<R: Rank>(self, from: impl Axis, to: impl Axis) -> Result<Geometry<R>, Error> {
+        let from = resolve_axis("move_axis", from.position(), self.shape)?;
+        let to = resolve_axis("move_axis", to.position(), self.shape)?;
+        let mut moved = Geometry::<R>::unchanged(self);
+        let (between, turn) = if from < to { (from..=to, 1) } else { (to..=from, from - to) };
+        moved.shape.as_mut()[between.clone()].rotate_left(turn);
+        moved.strides.as_mut()[between].rotate_left(turn);
+        Ok(moved)
+    }
+
     pub(crate) fn permute<R: Rank>(self, axes: impl Axes) -> Result<Geometry<R>, Error> {
         let (axes, shape) = (axes.positions(), self.shape);
         let invalid = || Error::shape("permute", format_args!("{axes:?} must name each axis of shape {shape:?} once"));

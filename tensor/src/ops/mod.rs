@@ -1,16 +1,21 @@
 //! Every method that launches a kernel, written in the macros.
 
 mod cast;
+mod close;
 mod cumulative;
+mod difference;
 mod matmul;
 mod movement;
 mod operators;
 pub mod over;
 mod product;
 mod reduce;
+mod search;
 mod softmax;
 mod sorting;
+mod triangle;
 pub mod ufuncs;
 
 pub use matmul::MatmulRank;
-pub use movement::{Pad, PadWidths, concat, stack};
+pub use movement::{Pad, PadWidths, Repeats, concat, meshgrid, stack};
+pub(crate) use search::places;

@@ -4,7 +4,7 @@
 //! forms of any [`ufunc!`](crate::ufunc!). Kernel bodies can call them. The unary ones, the powers,
 //! [`clamp()`], [`maximum()`] and [`minimum()`] are methods of every tensor too.
 //!
-//! All but those of bits have `#[grad]`, so they take a [`Var`](crate::Var) too.
+//! All but those of bits, [`next_after()`], [`div_floor()`], [`rem_floor()`] and [`is_close()`] have `#[grad]`, so they take a [`Var`](crate::Var) too.
 //!
 //! Integer results wrap, in every profile, and dividing an integer by zero is an error.
 //!
@@ -19,8 +19,8 @@
 //! ```
 
 use crate::glue::operand::{Forms, Operand, Shaped};
-use crate::math::methods::Real;
-use crate::{Argument, Bits, Element, Float, Inexact, Int, Num, Ordered, Rank, Tensor, TensorRef, ufunc};
+use crate::math::methods::{Floating, Real};
+use crate::{Argument, Bits, Complex, Element, Float, Inexact, Int, Num, Ordered, Rank, Tensor, TensorRef, ufunc};
 
 /// The forms of a list of argument types.
 macro_rules! forms {
@@ -264,6 +264,54 @@ ufunc! {
     /// The magnitude of `x` with the sign of `y`.
     #[grad]
     pub fn copysign<T: Float>(x: T, y: T) -> T { x.copysign(y) }
+
+    /// `ln(exp(x) + exp(y))`, without overflow on the way.
+    #[grad]
+    pub fn logaddexp<T: Float>(x: T, y: T) -> T {
+        // Equal infinities have no difference.
+        if x == y { x.midpoint(y) + std::f64::consts::LN_2 as T } else { x.maximum(y) + (-(x - y).abs()).exp().ln_1p() }
+    }
+
+    /// The `f32` or `f64` next to `x` in the direction of `y`; `y` if they are equal, and NaN if either is.
+    pub fn next_after<T: Element<Compute = T> + Floating>(x: T, y: T) -> T {
+        if x < y { x.next_up() } else if x > y { x.next_down() } else if x == y { y } else { x + y }
+    }
+
+    /// `x / y` rounded down, for integers or floats: NumPy's `//`.
+    pub fn div_floor<T: Num + Ordered>(x: T, y: T) -> T {
+        let rest = x.wrapping_rem(y);
+        let borrow = (rest != T::ZERO && (rest < T::ZERO) != (y < T::ZERO)) as T;
+        let whole = x.wrapping_sub(rest).wrapping_div(y).wrapping_sub(borrow);
+        if 0.5f64 as T == T::ZERO {
+            whole
+        } else if y == T::ZERO {
+            x.wrapping_div(y)
+        } else {
+            // A quotient of floats may miss its whole number by a rounding.
+            (whole as f64).round().copysign(x.wrapping_div(y) as f64) as T
+        }
+    }
+
+    /// What `div_floor` leaves, which has the sign of `y`: NumPy's `%`.
+    pub fn rem_floor<T: Num + Ordered>(x: T, y: T) -> T {
+        let rest = x.wrapping_rem(y);
+        if rest == T::ZERO {
+            if y < T::ZERO { T::ZERO.wrapping_neg() } else { T::ZERO }
+        } else if (rest < T::ZERO) != (y < T::ZERO) {
+            rest.wrapping_add(y)
+        } else {
+            rest
+        }
+    }
+
+    /// Whether `|x - y| <= atol + rtol * |y|`, in double precision. An infinity is close only to itself, and NaN to
+    /// nothing.
+    pub fn is_close<T: Element>(x: T, y: T, rtol: f64, atol: f64) -> bool {
+        let (gap, wide) = (x as Complex<f64> - y as Complex<f64>, y as Complex<f64>);
+        let distance = if gap.im == 0.0f64 { gap.re.abs() } else { gap.norm() };
+        let size = if wide.im == 0.0f64 { wide.re.abs() } else { wide.norm() };
+        (x == y) | ((distance <= atol + rtol * size) & wide.is_finite())
+    }
 
     /// `x & y`.
     #[reduce(identity = !T::ZERO)]

@@ -1,8 +1,10 @@
 //! Random tensors. Each element is a function of the seed and of its position in the stream, so any
 //! thread or device can compute it.
 
+mod choice;
 mod distributions;
 mod philox;
+mod waiting;
 
 use std::ops::{Bound, Range, RangeBounds};
 

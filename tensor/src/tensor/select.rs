@@ -147,6 +147,12 @@ view! {
 }
 
 view! {
+    /// One axis moved to another place, with the others in their order.
+    fn move_axis(from: impl Axis, to: impl Axis) -> R = |layout| layout.move_axis(from, to);
+    also move_axis_mut, into_move_axis;
+}
+
+view! {
     /// One axis walked from its end.
     fn flip(axis: impl Axis) -> R = |layout| layout.flip(axis);
     also flip_mut, into_flip;

@@ -2,7 +2,8 @@
 
 use std::{iter, mem};
 
-use super::on_device::{true_positions, unravel};
+use super::concat;
+use super::on_device::{sources, true_positions, unravel};
 use crate::base::OrPanic;
 use crate::exec::device::common_device;
 use crate::layout::{PerAxis, R1, Rank};
@@ -70,6 +71,42 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
             .zip(mask.iter())
             .filter(|(_, chosen)| **chosen)
             .for_each(|(element, _)| element.clone_from(&value));
+    }
+
+    /// Overwrites the elements where `mask` is true with `values`, one after another in logical order: NumPy's
+    /// `x[mask] = values`, and the inverse of [`masked_select`](Self::masked_select). One value goes to all of them.
+    ///
+    /// ```
+    /// use tensor::prelude::*;
+    ///
+    /// let mut x = tensor![[1, -2], [-3, 4]];
+    /// let negative = fuse!(x < 0);
+    /// x.masked_assign(negative, [20, 30]);
+    /// assert_eq!(x, tensor![[1, 20], [30, 4]]);
+    /// ```
+    ///
+    /// # Panics
+    /// Unless the values are one, or a vector with one for each true flag. Nothing is written then.
+    #[track_caller]
+    pub fn masked_assign(&mut self, mask: impl TensorLike<Element = bool>, values: impl TensorLike<Element = T>) {
+        const OPERATION: &str = "masked_assign";
+        let (mask, values) = (self.stretch(OPERATION, "a mask", view_of(&mask)).or_panic(), view_of(&values));
+        common_device(OPERATION, [self.residence(), values.residence()].into_iter(), None).or_panic();
+        let mask = mask.beside(OPERATION, self.residence()).or_panic();
+        let mask = mask.flatten();
+        let count = mask.sum() as usize;
+        if values.rank() > 1 || values.len() != count && values.len() != 1 {
+            let detail =
+                format_args!("the mask picks {count} elements, but the values have shape {:?}", values.shape());
+            return Err(Error::shape(OPERATION, detail)).or_panic();
+        }
+        if self.mirror().is_some() {
+            let both = concat(0, [self.flatten().view(), values.flatten().view()]);
+            let merged = both.take(0, sources(&mask, values.len())).into_rank_padded::<R>(self.axes().0);
+            return self.assign(merged);
+        }
+        let chosen = self.iter_mut().zip(mask.iter()).filter(|(_, chosen)| **chosen);
+        chosen.zip(values.iter().cycle()).for_each(|((element, _), value)| element.clone_from(value));
     }
 }
 

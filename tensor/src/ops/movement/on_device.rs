@@ -31,3 +31,11 @@ pub(super) fn unravel(positions: &TensorRef<i64, R1>, shape: &[usize]) -> Vec<Te
     };
     (0..shape.len()).map(along).collect()
 }
+
+/// Where each element of a masked assignment comes from, if the old elements are followed by `count` new ones.
+#[inline]
+#[track_caller]
+pub(super) fn sources(flags: &TensorRef<bool, R1>, count: usize) -> Tensor<i64, R1> {
+    let (ranks, len, count) = (flags.cumsum(0), flags.len() as i64, count as i64);
+    comprehend!([n] = if flags[n] { len + ranks[n].min(count) - 1 } else { n })
+}

@@ -3,6 +3,7 @@
 mod key;
 mod lane;
 mod on_device;
+mod quantile;
 
 use std::mem;
 use std::sync::OnceLock;
