@@ -12,7 +12,8 @@
 //! ```
 //!
 //! The features `ndarray` and `faer` add `From` conversions to and from those crates' views, which copy nothing.
-//! `serde` and `approx` add those crates' traits.
+//! `serde` and `approx` add those crates' traits. `fft` and `linalg` add the modules of those names, and `csv` adds
+//! `read_csv` and `write_csv`.
 
 pub mod autograd;
 mod base;
@@ -20,12 +21,16 @@ mod base;
 pub mod distributed;
 mod driver;
 mod exec;
+#[cfg(feature = "fft")]
+pub mod fft;
 mod glue;
 mod interop;
 #[cfg(feature = "io")]
 pub mod io;
 mod ir;
 mod layout;
+#[cfg(feature = "linalg")]
+pub mod linalg;
 mod macros;
 mod math;
 mod ops;
@@ -42,11 +47,11 @@ pub use glue::host::ufunc::{HostArgument, HostTarget};
 pub use glue::operand::{Argument, Target};
 pub use half::{bf16, f16};
 pub use layout::{Axes, AxisRange, NewAxis, Sections, Slice, SliceArg};
-pub use layout::{Axis, Broadcast, Dims, INFER, IntoShape, MAX_RANK, Order, Position, Rank};
+pub use layout::{Axis, Broadcast, Dims, INFER, IntoShape, MAX_RANK, Order, Position, Rank, broadcast_shape};
 pub use layout::{Dyn, R0, R1, R2, R3, R4, R5, R6, R7, R8};
 pub use math::bounds::{Bits, Float, Inexact, Int, Num, Ordered, Summable};
 pub use num_complex::Complex;
-pub use ops::{MatmulRank, Pad, PadWidths, concat, stack, ufuncs};
+pub use ops::{MatmulRank, Pad, PadWidths, Repeats, concat, meshgrid, stack, ufuncs};
 pub use plan::display::Plan;
 pub use random::Rng;
 pub use tensor::{Nested, Tensor, TensorCow, TensorLike, TensorRef, TensorView, TensorViewMut, ToDevice};
@@ -61,6 +66,8 @@ pub mod iter {
 pub mod prelude {
     #[cfg(feature = "io")]
     pub use crate::io::{AnyTensor, Npz, SafeTensors, read_npy, read_npy_any, write_npy};
+    #[cfg(feature = "csv")]
+    pub use crate::io::{read_csv, write_csv};
     pub use crate::macros::literal::tensor;
     pub use crate::{Broadcast, Device, INFER, NewAxis, Order, Rank};
     pub use crate::{Complex, DType, Element, bf16, f16};

@@ -33,7 +33,8 @@ pub enum Error {
         /// The position and the axis.
         detail: String,
     },
-    /// An integer was divided by zero, or index arithmetic or a total of integers overflowed.
+    /// An integer was divided by zero, index arithmetic or a total of integers overflowed, or a matrix has no inverse
+    /// or decomposition.
     #[non_exhaustive]
     Arithmetic {
         /// The function or macro that failed.

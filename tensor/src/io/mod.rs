@@ -1,4 +1,5 @@
-//! NumPy's `.npy` and `.npz` files, `.safetensors`, GGUF models and PyTorch's checkpoints.
+//! NumPy's `.npy` and `.npz` files, `.safetensors`, GGUF models and PyTorch's checkpoints; with the feature
+//! `csv`, tables of numbers too.
 //!
 //! ```
 //! use tensor::io::{read_npy, write_npy};
@@ -12,7 +13,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Readers check a header against the size of its file before they allocate, and read straight into
+//! Readers of binary files check a header against the size of its file before they allocate, and read straight into
 //! the tensor. Writers take any view, write it in logical order, and replace a file only once the new
 //! one is complete. Every error names the file.
 
@@ -21,6 +22,8 @@ mod any;
 mod archive;
 mod catalog;
 mod checkpoint;
+#[cfg(feature = "csv")]
+mod csv;
 mod file;
 mod format;
 mod gguf;
@@ -40,4 +43,6 @@ pub use npy::{read_npy, read_npy_any, write_npy};
 pub use npz::{Npz, NpzWriter};
 pub use pytorch::PyTorchFile;
 
+#[cfg(feature = "csv")]
+pub use self::csv::{CsvReader, CsvWriter, Table, read_csv, write_csv};
 pub use self::safetensors::{SafeTensors, SafeTensorsWriter};

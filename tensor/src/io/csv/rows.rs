@@ -1,0 +1,162 @@
+//! Text as rows of cells.
+
+use std::io;
+
+use csv::{Reader, ReaderBuilder, StringRecord};
+
+use super::at_line;
+use super::number::is_number;
+
+/// In the order in which they win a tie. A space stands for any run of them.
+const DELIMITERS: [u8; 5] = *b"\t;|, ";
+/// The rows that the delimiter and the header are looked for in.
+pub(super) const HEAD_ROWS: usize = 1000;
+/// Each delimiter is tried on this much beyond the first four lines, which may be a title and a long header.
+const SAMPLE_BYTES: usize = 1 << 16;
+
+/// The lines of a file that are left to read.
+#[derive(Clone, Copy)]
+pub(super) struct Text<'a> {
+    pub rest: &'a str,
+    /// The number of the first.
+    pub line: usize,
+}
+
+impl<'a> Text<'a> {
+    pub fn skip_line(&mut self) -> &'a str {
+        let (line, rest) = self.rest.split_at(self.rest.find(['\r', '\n']).unwrap_or(self.rest.len()));
+        self.rest = rest.strip_prefix("\r\n").or(rest.get(1..)).unwrap_or("");
+        self.line += 1;
+        line
+    }
+
+    /// Takes a first line such as `sep=;`, which tells Excel the delimiter.
+    pub fn stated_delimiter(&mut self) -> Option<u8> {
+        let mut after = *self;
+        let [b's', b'e', b'p', b'=', delimiter] = *after.skip_line().trim_matches('"').as_bytes() else { return None };
+        *self = after;
+        Some(delimiter)
+    }
+
+    /// The delimiter that turns most of the first rows into numbers. With `decimal_comma`, a comma is one only beside
+    /// quotes.
+    pub fn likeliest_delimiter(self, decimal_comma: bool) -> u8 {
+        let takes_commas = !decimal_comma || self.rest.contains(",\"") || self.rest.contains("\",");
+        let is_header_alone = self.rows(b',').nth(1).is_none();
+        let mut below = self;
+        (0..4).for_each(|_| _ = below.skip_line());
+        let end = self.rest.floor_char_boundary(self.rest.len() - below.rest.len() + SAMPLE_BYTES);
+        let sample = Self { rest: &self.rest[..end], ..self };
+        let score = |delimiter: u8| {
+            // A quote is left in a cell when the row was cut in the wrong places.
+            let is_cut = |row: &Row| row.len() > 1 && !row.cells().any(|cell| cell.contains('"'));
+            let rows = sample.rows(delimiter).take(HEAD_ROWS).map_while(Result::ok).filter(is_cut);
+            let (numbers, cells) = rows.fold((0, 0), |(numbers, cells), row| {
+                let own: usize = row.cells().filter(|cell| is_number(cell)).map(|cell| cell.len() + 1).sum();
+                (numbers + own, cells + row.len())
+            });
+            // Spaces are in titles and in cells of text too.
+            if delimiter == b' ' { (numbers, 0) } else { (4 * numbers, if is_header_alone { cells } else { 0 }) }
+        };
+        let candidates = DELIMITERS.into_iter().filter(|&delimiter| delimiter != b',' || takes_commas);
+        let best = candidates.rev().map(|delimiter| (score(delimiter), delimiter)).max_by_key(|&(score, _)| score);
+        best.filter(|&(score, _)| score > (0, 0)).map_or(if takes_commas { b',' } else { b';' }, |best| best.1)
+    }
+
+    /// The rows that are not blank.
+    pub fn rows(self, delimiter: u8) -> Rows<'a> {
+        let bytes = self.rest.as_bytes();
+        let reader = ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(bytes);
+        Rows { reader, bytes, counted: 0, line: self.line, is_spaced: delimiter == b' ' }
+    }
+}
+
+pub(super) struct Row {
+    record: StringRecord,
+    /// The line that it starts on.
+    pub line: usize,
+    /// Whether blank lines come before it.
+    pub follows_gap: bool,
+}
+
+impl Row {
+    pub fn len(&self) -> usize {
+        self.record.len()
+    }
+
+    /// With any spaces around it. It is empty past the end of the row.
+    pub fn raw(&self, column: usize) -> &str {
+        self.record.get(column).unwrap_or("")
+    }
+
+    pub fn cell(&self, column: usize) -> &str {
+        let cell = self.raw(column).trim();
+        // The csv crate leaves the quotes that follow a space.
+        cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell)
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = &str> {
+        (0..self.len()).map(|column| self.cell(column))
+    }
+
+    /// The number of cells that are not empty.
+    pub fn filled(&self) -> usize {
+        self.cells().filter(|cell| !cell.is_empty()).count()
+    }
+
+    /// Takes off the `#` that `numpy.savetxt` puts before a header.
+    pub fn uncommented(&self) -> Self {
+        let first = self.raw(0).trim_start_matches('#');
+        let cells = Some(first).filter(|first| !first.is_empty()).into_iter().chain(self.record.iter().skip(1));
+        Self { record: cells.collect(), ..*self }
+    }
+}
+
+pub(super) struct Rows<'a> {
+    reader: Reader<&'a [u8]>,
+    bytes: &'a [u8],
+    /// How many bytes `line` accounts for. The csv crate counts neither old Mac line ends nor skipped blank lines.
+    counted: usize,
+    line: usize,
+    is_spaced: bool,
+}
+
+impl Rows<'_> {
+    fn count_lines_to(&mut self, end: usize) {
+        let ends_line =
+            |&at: &usize| self.bytes[at] == b'\n' || self.bytes[at] == b'\r' && self.bytes.get(at + 1) != Some(&b'\n');
+        self.line += (self.counted..end).filter(ends_line).count();
+        self.counted = end;
+    }
+}
+
+impl Iterator for Rows<'_> {
+    type Item = io::Result<Row>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (mut record, previous) = (StringRecord::new(), self.line);
+        let is_text = |byte: &u8| !matches!(byte, b'\r' | b'\n');
+        loop {
+            match self.reader.read_record(&mut record) {
+                Ok(true) => {}
+                Ok(false) => return None,
+                Err(error) => return Some(Err(at_line(self.line, error))),
+            }
+            let (from, to) = (self.counted, self.reader.position().byte() as usize);
+            let start = self.bytes[from..to].iter().position(is_text).map_or(to, |at| from + at);
+            let end = self.bytes[start..to].iter().rposition(is_text).map_or(to, |at| start + at + 1);
+            self.count_lines_to(start);
+            let line = self.line;
+            self.count_lines_to(end);
+            if self.line > line && self.bytes[start..end].iter().filter(|&&byte| byte == b'"').count() % 2 == 1 {
+                return Some(Err(at_line(line, "a quote is opened and not closed")));
+            }
+            if record.iter().any(|cell| !cell.trim().is_empty()) {
+                if self.is_spaced {
+                    record = record.iter().filter(|cell| !cell.is_empty()).collect();
+                }
+                return Some(Ok(Row { record, line, follows_gap: line > previous + 1 }));
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Eigenvalues and eigenvectors.
+
+use faer::{Mat, Side};
+
+use super::batch::{Batch, Flaw, scaled};
+use super::{Field, Real, Vectors, wide};
+use crate::{Complex, Element, Error, Rank, Tensor, TensorRef};
+
+const UNSETTLED: Flaw = "has eigenvalues that did not converge";
+
+/// The eigenvalues of a symmetric or Hermitian matrix in ascending order, and orthonormal eigenvectors as columns.
+/// Only the lower triangle is used.
+pub fn eigh<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<(Vectors<Real<T>, R>, Tensor<T, R>), Error> {
+    let batch = Batch::of_squares("eigh", a)?;
+    let pairs = each_scaled(&batch, |a, scale| {
+        let eigen = a.self_adjoint_eigen(Side::Lower).or(Err(UNSETTLED))?;
+        Ok((rescaled(eigen.S().column_vector().iter(), scale), eigen.U().to_owned()))
+    })?;
+    let values = batch.tensor(&[batch.rows], pairs.iter().flat_map(|pair| &pair.0).copied())?;
+    Ok((values, batch.matrices([batch.rows; 2], pairs.iter().map(|pair| &pair.1))?))
+}
+
+/// The eigenvalues of [`eigh`] alone.
+pub fn eigvalsh<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Vectors<Real<T>, R>, Error> {
+    let batch = Batch::of_squares("eigvalsh", a)?;
+    let values = each_scaled(&batch, |a, scale| {
+        Ok(rescaled(a.self_adjoint_eigenvalues(Side::Lower).or(Err(UNSETTLED))?.iter(), scale))
+    })?;
+    batch.tensor(&[batch.rows], values.into_iter().flatten())
+}
+
+/// The eigenvalues of any square matrix, in no particular order, and eigenvectors of length 1 as columns. Both are
+/// complex, even for a real matrix.
+pub fn eig<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<(Vectors<T::Complex, R>, Tensor<T::Complex, R>), Error> {
+    let batch = Batch::of_squares("eig", a)?;
+    let pairs = each_scaled(&batch, |a, scale| {
+        let (eigen, n) = (a.eigen().or(Err(UNSETTLED))?, a.nrows());
+        let vectors = Mat::from_fn(n, n, |i, j| joined(&eigen.U()[(i, j)]));
+        let lengths =
+            Vec::from_iter(vectors.col_iter().map(|vector| vector.iter().fold(0.0, |sum, z| z.norm().hypot(sum))));
+        let values = Vec::from_iter(eigen.S().column_vector().iter().map(|value| joined(value) * scale));
+        Ok((values, Mat::from_fn(n, n, |i, j| vectors[(i, j)].unscale(lengths[j]))))
+    })?;
+    let values = batch.tensor(&[batch.rows], pairs.iter().flat_map(|pair| &pair.0).copied())?;
+    Ok((values, batch.matrices([batch.rows; 2], pairs.iter().map(|pair| &pair.1))?))
+}
+
+/// The eigenvalues of [`eig`] alone.
+pub fn eigvals<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Vectors<T::Complex, R>, Error> {
+    let batch = Batch::of_squares("eigvals", a)?;
+    let values = each_scaled(&batch, |a, scale| {
+        Ok(Vec::from_iter(a.eigenvalues().or(Err(UNSETTLED))?.iter().map(|value| joined(value) * scale)))
+    })?;
+    batch.tensor(&[batch.rows], values.into_iter().flatten())
+}
+
+/// `work` of each matrix and its scale. An empty one has nothing to give, and faer does not take it.
+fn each_scaled<T: Field, V: Send>(
+    batch: &Batch<'_, T>,
+    work: impl Fn(Mat<T>, f64) -> Result<V, Flaw> + Sync,
+) -> Result<Vec<V>, Error> {
+    if batch.rows == 0 {
+        return Ok(Vec::new());
+    }
+    batch.each(|a| {
+        let (a, scale) = scaled(a);
+        work(a, scale)
+    })
+}
+
+fn joined<P: Element>(z: &Complex<P>) -> Complex<f64> {
+    Complex::new(wide(z.re).re, wide(z.im).re)
+}
+
+/// Real values of a matrix that was [`scaled`], as those of the original.
+pub(super) fn rescaled<'a, V: Element>(values: impl Iterator<Item = &'a V>, scale: f64) -> Vec<f64> {
+    values.map(|&value| wide(value).re * scale).collect()
+}

@@ -1,0 +1,91 @@
+//! What comes from LU with partial pivoting.
+
+use faer::linalg::solvers::{DenseSolveCore, PartialPivLu, Solve};
+use faer::{Mat, MatRef};
+
+use super::batch::{Batch, finite};
+use super::condition::regular;
+use super::{Field, Real, Scalars, wide};
+use crate::{Complex, Error, MatmulRank, Rank, Tensor, TensorRef};
+
+/// The `x` for which `a.matmul(&x)` is `b`. As in `matmul`, `b` is one vector or matrices, and batches broadcast.
+///
+/// It is an error if a matrix is singular to working precision: if the rounding errors of its factors could be all
+/// that keeps it from being singular. [`lstsq`](super::lstsq) takes any matrix.
+pub fn solve<T: Field, R: MatmulRank<S>, S: Rank>(
+    a: &TensorRef<T, R>,
+    b: &TensorRef<T, S>,
+) -> Result<Tensor<T, R::Product>, Error> {
+    Batch::of_squares("solve", a)?.solutions((a, b), |a, b| Ok(regular(a)?.solve(b)))
+}
+
+/// The inverse. A singular matrix is an error, as in [`solve`].
+pub fn inv<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Tensor<T, R>, Error> {
+    let batch = Batch::of_squares("inv", a)?;
+    batch.matrices([batch.rows; 2], batch.each(|a| Ok(regular(a)?.inverse()))?.iter())
+}
+
+/// The product of `n` copies of the matrix, or if `n` is negative, of its inverse.
+pub fn matrix_power<T: Field, R: Rank>(a: &TensorRef<T, R>, n: i64) -> Result<Tensor<T, R>, Error> {
+    let batch = Batch::of_squares("matrix_power", a)?;
+    let powers = batch.each(|a| {
+        let base = if n < 0 { regular(a)?.inverse() } else { a.to_owned() };
+        let Some(bits) = n.unsigned_abs().checked_ilog2() else { return Ok(Mat::identity(a.nrows(), a.nrows())) };
+        Ok((0..bits).rev().fold(base.clone(), |power, bit| {
+            let square = &power * &power;
+            if n.unsigned_abs() >> bit & 1 == 1 { &square * &base } else { square }
+        }))
+    })?;
+    batch.matrices([batch.rows; 2], powers.iter())
+}
+
+/// The determinant, which is NaN if the matrix holds NaN or infinity.
+pub fn det<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Scalars<T, R>, Error> {
+    let batch = Batch::of_squares("det", a)?;
+    let determinants = batch.run(|n| {
+        let factors = determinant_factors(batch.matrix(n));
+        let step =
+            |product: Complex<f64>, factor| Some(product * factor).filter(|z: &Complex<f64>| z.norm().is_normal());
+        // A product that leaves the range on the way may still end inside it.
+        Ok(factors.iter().try_fold(Complex::ONE, step).unwrap_or_else(|| {
+            let (sign, logarithm) = sign_and_logarithm(&factors);
+            sign * logarithm.exp()
+        }))
+    })?;
+    batch.tensor(&[], determinants.into_iter())
+}
+
+/// The determinant's sign, and the logarithm of its magnitude, which stays in range where [`det`] does not. A
+/// determinant of zero gives 0 and negative infinity.
+pub fn slogdet<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<(Scalars<T, R>, Scalars<Real<T>, R>), Error> {
+    let batch = Batch::of_squares("slogdet", a)?;
+    let pairs = batch.run(|n| Ok(sign_and_logarithm(&determinant_factors(batch.matrix(n)))))?;
+    Ok((batch.tensor(&[], pairs.iter().map(|pair| pair.0))?, batch.tensor(&[], pairs.iter().map(|pair| pair.1))?))
+}
+
+/// The pivots, each negated if its row was exchanged.
+fn determinant_factors<T: Field>(a: MatRef<'_, T>) -> Vec<Complex<f64>> {
+    if finite(a).is_err() {
+        return vec![Complex::new(f64::NAN, f64::NAN)];
+    }
+    let lu = PartialPivLu::new(a);
+    let mut pivots = Vec::from_iter((0..a.nrows()).map(|i| wide(lu.U()[(i, i)])));
+    // What faer leaves after a pivot of zero means nothing.
+    if pivots.contains(&Complex::ZERO) {
+        return vec![Complex::ZERO];
+    }
+    let mut order = lu.P().arrays().0.to_vec();
+    for (i, pivot) in pivots.iter_mut().enumerate() {
+        while order[i] != i {
+            let home = order[i];
+            order.swap(i, home);
+            *pivot = -*pivot;
+        }
+    }
+    pivots
+}
+
+fn sign_and_logarithm(factors: &[Complex<f64>]) -> (Complex<f64>, f64) {
+    let sign = |z: &Complex<f64>| if *z == Complex::ZERO { *z } else { z.unscale(z.norm()) };
+    (factors.iter().map(sign).product(), factors.iter().map(|z| z.norm().ln()).sum())
+}
