@@ -57,7 +57,15 @@ mod comprehension_reference_page {}
 #[doc = include_str!("../../docs/interop.md")]
 mod interop_page {}
 
-#[cfg(all(doctest, feature = "faer"))]
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/cookbook.md")]
+mod cookbook_page {}
+
+#[cfg(all(doctest, feature = "fft"))]
+#[doc = include_str!("../../docs/fourier.md")]
+mod fourier_page {}
+
+#[cfg(all(doctest, feature = "linalg"))]
 #[doc = include_str!("../../docs/linear-algebra.md")]
 mod linear_algebra_page {}
 

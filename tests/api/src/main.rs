@@ -70,11 +70,11 @@ fn lines<'a>(items: impl Iterator<Item = &'a String>) -> String {
     items.map(|item| format!("{item}\n")).collect()
 }
 
-/// Has rustdoc describe the library. The feature `faer` is left out, since that crate is slow to build.
+/// Has rustdoc describe the library. The features `faer` and `linalg` are left out, since faer is slow to build.
 fn describe(here: &Path) -> Result<PublicApi> {
     let target = env::var_os("CARGO_TARGET_DIR").map_or_else(|| here.join("../../target"), Into::into);
     let mut rustdoc = Command::new(env!("CARGO"));
-    rustdoc.args(["rustdoc", "--locked", "--package=tensor-dsl", "--features=approx,ndarray,opencl,serde"]);
+    rustdoc.args(["rustdoc", "--locked", "--package=tensor-dsl", "--features=approx,csv,fft,ndarray,opencl,serde"]);
     // JSON is an unstable format. Naming the crate leaves its dependencies as they were built.
     rustdoc.arg("--target-dir").arg(&target).args(["--", "-Zunstable-options", "--output-format=json"]);
     ensure!(rustdoc.env("RUSTC_BOOTSTRAP", "tensor").status()?.success(), "rustdoc failed");
