@@ -38,11 +38,46 @@ pub fn eig<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<(Vectors<T::Complex
         let vectors = Mat::from_fn(n, n, |i, j| joined(&eigen.U()[(i, j)]));
         let lengths =
             Vec::from_iter(vectors.col_iter().map(|vector| vector.iter().fold(0.0, |sum, z| z.norm().hypot(sum))));
-        let values = Vec::from_iter(eigen.S().column_vector().iter().map(|value| joined(value) * scale));
-        Ok((values, Mat::from_fn(n, n, |i, j| vectors[(i, j)].unscale(lengths[j]))))
+        let values = Vec::from_iter(eigen.S().column_vector().iter().map(joined));
+        let mut vectors = Mat::from_fn(n, n, |i, j| vectors[(i, j)].unscale(lengths[j]));
+        replace_wrong_vectors(&a, &values, &mut vectors)?;
+        Ok((Vec::from_iter(values.iter().map(|value| value * scale)), vectors))
     })?;
     let values = batch.tensor(&[batch.rows], pairs.iter().flat_map(|pair| &pair.0).copied())?;
     Ok((values, batch.matrices([batch.rows; 2], pairs.iter().map(|pair| &pair.1))?))
+}
+
+/// faer's back substitution can overflow or cancel at a repeated eigenvalue. Where a vector's residual shows that,
+/// the null space of `a` less that eigenvalue gives the vectors of all its copies.
+fn replace_wrong_vectors<T: Field>(
+    a: &Mat<T>,
+    values: &[Complex<f64>],
+    vectors: &mut Mat<Complex<f64>>,
+) -> Result<(), Flaw> {
+    let n = a.nrows();
+    let a = Mat::from_fn(n, n, |i, j| wide(a[(i, j)]));
+    let (images, root) = (&a * &*vectors, (n as f64).sqrt());
+    let noise = 4.0 * root * T::ROUNDING * a.norm_l2();
+    let mut is_right = Vec::from_iter((0..n).map(|j| {
+        let residual: f64 = (0..n).map(|i| (images[(i, j)] - values[j] * vectors[(i, j)]).norm_sqr()).sum();
+        // A length that overflowed has left a vector of zeros.
+        residual.sqrt() <= 2.0 * root * noise && vectors.col(j).norm_l2() > 0.5
+    }));
+    while let Some(wrong) = is_right.iter().position(|is_right| !is_right) {
+        let value = values[wrong];
+        let shifted = Mat::from_fn(n, n, |i, j| if i == j { a[(i, j)] - value } else { a[(i, j)] });
+        let svd = shifted.svd().or(Err(UNSETTLED))?;
+        let singular_values = svd.S().column_vector();
+        if !(0.0..=2.0 * root * noise).contains(&singular_values[n - 1].re) {
+            return Err(UNSETTLED);
+        }
+        let nullity = singular_values.iter().filter(|s| s.re <= noise).count().max(1);
+        for (copy, j) in (0..n).filter(|&j| j == wrong || (values[j] - value).norm() <= noise).enumerate() {
+            vectors.col_mut(j).copy_from(svd.V().col(n - 1 - copy % nullity));
+            is_right[j] = true;
+        }
+    }
+    Ok(())
 }
 
 /// The eigenvalues of [`eig`] alone.

@@ -157,6 +157,26 @@ fn huge_and_tiny_matrices_scale_their_results() {
 }
 
 #[test]
+fn repeated_eigenvalues_have_true_eigenvectors() {
+    fn vectors_of(a: Tensor<f64, R2>) -> Array {
+        let (values, vectors) = eig(&a).map(|(values, vectors)| (array(&values), array(&vectors))).unwrap();
+        let residuals = array(&a).matmul(&vectors) - stretched(&vectors, &values);
+        assert!(residuals.iter().all(|z| z.norm() < 1e-11), "{a}");
+        assert!(adjoint(&vectors).matmul(&vectors).diagonal().iter().all(|z| (z - 1.0).norm() < 1e-11), "{a}");
+        vectors
+    }
+    let flags = |is_set: fn(usize, usize) -> bool| Tensor::from_fn([40, 40], |[i, j]| f64::from(is_set(i, j)));
+    vectors_of(flags(|i, j| j == i + 1));
+    vectors_of(flags(|i, j| i <= j));
+    // This one is symmetric, so its vectors are a basis.
+    assert_eq!(matrix_rank(&vectors_of(flags(|i, j| (i + j) % 2 == 1))).unwrap().item(), 40);
+    let mut rng = fastrand::Rng::with_seed(2);
+    for _ in 0..300 {
+        vectors_of(Tensor::from_fn([8, 8], |_| if rng.u8(..4) == 0 { f64::from(rng.i32(-1..2)) } else { 0.0 }));
+    }
+}
+
+#[test]
 fn large_matrices_and_batches() {
     let mut rng = fastrand::Rng::with_seed(1);
     let batch = random(&mut rng, [900, 3]).into_shape([300, 3, 3]) + Tensor::eye(3) * 0.37;
