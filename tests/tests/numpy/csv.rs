@@ -78,6 +78,7 @@ fn small_tables() {
         ("1,2\n3,4\n", tensor![[1.0, 2.0], [3.0, 4.0]]),
         ("Title\n1,2\n3,4.5\n", tensor![[1.0, 2.0], [3.0, 4.5]]),
         ("Title\n\nx\n1.250\n2\n", tensor![[1.25], [2.0]]),
+        ("Sensor 1\n1.5\n2\n", tensor![[1.5], [2.0]]),
         ("Note,1\n\na,b\n1,2\n", tensor![[1.0, 2.0]]),
         ("1,5;2,5\n", tensor![[1.5, 2.5]]),
         ("1,,\nNA,-inf,3\n", tensor![[1.0, nan, nan], [nan, f64::NEG_INFINITY, 3.0]]),

@@ -50,8 +50,13 @@ impl<'a> Text<'a> {
         let score = |delimiter: u8| {
             // A quote is left in a cell when the row was cut in the wrong places.
             let is_cut = |row: &Row| row.len() > 1 && !row.cells().any(|cell| cell.contains('"'));
-            let rows = sample.rows(delimiter).take(HEAD_ROWS).map_while(Result::ok).filter(is_cut);
-            let (numbers, cells) = rows.fold((0, 0), |(numbers, cells), row| {
+            let rows = Vec::from_iter(sample.rows(delimiter).take(HEAD_ROWS).map_while(Result::ok));
+            // Only a name such as `Sensor 1`, or a title, has spaces above a single column.
+            let holds_numbers = |row: &&Row| row.cells().all(is_number);
+            if delimiter == b' ' && rows.iter().filter(holds_numbers).map(Row::len).max() == Some(1) {
+                return (0, 0);
+            }
+            let (numbers, cells) = rows.into_iter().filter(is_cut).fold((0, 0), |(numbers, cells), row| {
                 let own: usize = row.cells().filter(|cell| is_number(cell)).map(|cell| cell.len() + 1).sum();
                 (numbers + own, cells + row.len())
             });
