@@ -17,7 +17,7 @@ impl<T: Element, R: Rank> TensorRef<T, R> {
     /// let x = tensor![0.1 + 0.2, 100.0];
     /// assert!(x.all_close([0.3, 100.0]));
     /// assert!(!x.all_close([0.3, 101.0]));
-    /// assert!(is_close(&x, [0.3, 101.0], 0.01, 0.0).all());
+    /// assert!(is_close(&x, tensor![0.3, 101.0], 0.01, 0.0).all());
     /// ```
     ///
     /// # Panics

@@ -4,7 +4,8 @@
 //! forms of any [`ufunc!`](crate::ufunc!). Kernel bodies can call them. The unary ones, the powers,
 //! [`clamp()`], [`maximum()`] and [`minimum()`] are methods of every tensor too.
 //!
-//! All but those of bits, [`next_after()`], [`div_floor()`], [`rem_floor()`] and [`is_close()`] have `#[grad]`, so they take a [`Var`](crate::Var) too.
+//! All but those of bits, [`next_after()`], [`div_floor()`], [`rem_floor()`] and [`is_close()`] have `#[grad]`,
+//! so they take a [`Var`](crate::Var) too.
 //!
 //! Integer results wrap, in every profile, and dividing an integer by zero is an error.
 //!
