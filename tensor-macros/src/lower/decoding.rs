@@ -123,15 +123,6 @@ fn best_lanes(weight: &Expr, candidates: &[usize]) -> Option<Lanes> {
             {
                 4
             }
-            // Two or three vectors hold all that is wanted.
-            Pace::Irregular
-                if matches!(
-                    subscripts[subscripts.len() - 1].pace(lanes, &mut Vec::new()),
-                    Pace::Linear { step: ..4, .. }
-                ) =>
-            {
-                4
-            }
             Pace::Irregular => 12,
             _ => 0,
         };
