@@ -36,6 +36,7 @@ fn steps(device: Device) -> Result<()> {
     let ones = Tensor::<f32, R2>::ones_on([64, 64], device)?;
     let product = try_comprehend!([i, j] = sum(ones[i, k] * ones[k, j] for k))?;
     ensure!(product.iter().all(|&value| value == 64.0), "a product of matrices is wrong");
+    ensure!(!matches!(device, Device::Cuda(_)) || device.stats().blas_calls > 0, "cuBLAS did not take a product");
     println!("{STEP}a product of matrices");
     Ok(())
 }

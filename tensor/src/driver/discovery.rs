@@ -1,8 +1,8 @@
 //! Finds and opens devices.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, Once, PoisonError};
 
-use super::{Driver, Runtime, Stats, faults};
+use super::{Driver, Runtime, Stats, faults, pool, warn};
 use crate::base::{Device, Error};
 
 /// Devices stay open until the program ends.
@@ -25,7 +25,7 @@ fn open(device: Device) -> Result<Box<dyn Driver>, Error> {
 fn reported() -> Vec<(Device, bool)> {
     let found = std::iter::empty();
     #[cfg(feature = "cuda")]
-    let found = found.chain((0..super::cuda::count().unwrap_or(0)).map(|id| (Device::Cuda(id), true)));
+    let found = found.chain((0..super::cuda::count()).map(|id| (Device::Cuda(id), true)));
     #[cfg(feature = "opencl")]
     let found = found.chain(super::opencl::devices());
     found.collect()
@@ -44,10 +44,27 @@ impl Device {
         Ok(all.iter().copied().find(|runtime| runtime.device == self))
     }
 
+    /// Its run time, if it has been opened.
+    pub(super) fn opened(self) -> Option<&'static Runtime> {
+        OPEN.lock().unwrap_or_else(PoisonError::into_inner).iter().copied().find(|runtime| runtime.device == self)
+    }
+
+    /// Whether its kernels can compute in `f64`. Only some OpenCL devices cannot.
+    pub(crate) fn has_f64(self) -> bool {
+        !matches!(self, Self::OpenCl { .. }) || self.opened().is_none_or(|own| own.driver.capabilities().has_f64)
+    }
+
     /// The fastest device that can be used: a CUDA card, else a card that OpenCL drives, else the CPU.
+    ///
+    /// If it passes over a card that cannot be opened, it says why on standard error, once.
     pub fn best() -> Self {
+        static WARNED: Once = Once::new();
         let mut cards = reported().into_iter().filter(|(_, is_card)| *is_card).map(|(device, _)| device);
-        cards.find(|device| device.runtime().is_ok()).unwrap_or(Self::Cpu)
+        let mut refusal = None;
+        let best = cards.find(|device| device.runtime().map_err(|error| _ = refusal.get_or_insert(error)).is_ok());
+        let best = best.unwrap_or(Self::Cpu);
+        refusal.inspect(|error| WARNED.call_once(|| warn(format_args!("using {best} in place of {error}"))));
+        best
     }
 
     /// Every device that can be used, starting with the CPU.
@@ -63,9 +80,14 @@ impl Device {
         runtime.driver.synchronize().and_then(|()| faults::check(runtime))
     }
 
+    /// Gives the memory that no tensor is using back to the driver, for other libraries and programs. Otherwise it is
+    /// kept for later tensors, until the device is full.
+    pub fn release_memory(self) {
+        pool::release(self);
+    }
+
     /// What all threads have asked of this device so far. The CPU counts nothing.
     pub fn stats(self) -> Stats {
-        let all = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
-        all.iter().find(|runtime| runtime.device == self).map_or_else(Stats::default, |runtime| runtime.stats())
+        self.opened().map_or_else(Stats::default, Runtime::stats)
     }
 }

@@ -3,13 +3,14 @@
 //! Each thread has a *fault log* for each device: a record in device memory that the first faulting kernel
 //! fills, and a list of the launches that might have. So one thread's mistake is never another's error.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::panic::Location;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::{Handle, Memory, Runtime};
 use crate::base::Error;
+use crate::base::scoped::with_setting;
 
 /// What the CPU and a device both say of [`FaultKind::TotalOverflow`].
 pub(crate) const TOTAL_OVERFLOWS: &str = "a sum or a product of integers overflows; widen the values with `as`";
@@ -59,6 +60,17 @@ struct State {
 
 thread_local! {
     static LOGS: RefCell<Vec<Arc<FaultLog>>> = const { RefCell::new(Vec::new()) };
+    static DEFERS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work`, whose `try_` forms give the errors of a call, but do not wait for the faults of this or earlier ones.
+pub(crate) fn deferring<V>(work: impl FnOnce() -> V) -> V {
+    with_setting(&DEFERS, true, work)
+}
+
+/// Whether this thread is [`deferring`].
+pub(crate) fn are_deferred() -> bool {
+    DEFERS.get()
 }
 
 /// This thread's fault log, if it has one.

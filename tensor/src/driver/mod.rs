@@ -17,8 +17,6 @@ use crate::base::{DType, Error};
 
 /// The threads of a group, in every kernel.
 pub(crate) const THREADS: usize = 256;
-/// The most words that a kernel takes by value. OpenCL promises room for only 1,024 bytes of arguments.
-pub(crate) const MAX_ARGUMENT_WORDS: usize = 128;
 
 /// A driver's own name for some memory or a kernel.
 pub(crate) type Handle = u64;
@@ -29,6 +27,18 @@ pub(crate) type Handle = u64;
 pub(crate) enum Dialect {
     Cuda,
     OpenCl,
+}
+
+/// What the planner knows of a device.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct Capabilities {
+    pub dialect: Dialect,
+    /// Whether [`Driver::gemm`] can be called.
+    pub has_blas: bool,
+    /// Without it, a kernel can only move an `f64`, negate it, and round it to a narrower float.
+    pub has_f64: bool,
+    /// The most words that a kernel takes as arguments, with one for each buffer.
+    pub argument_words: usize,
 }
 
 /// A batch of column-major matrices. Everything is counted in elements.
@@ -58,17 +68,22 @@ pub(crate) struct Gemm {
 
 /// One open device, with one queue that runs its work in order.
 pub(crate) trait Driver: Send + Sync {
-    fn dialect(&self) -> Dialect;
+    fn capabilities(&self) -> Capabilities;
 
     /// The size of its memory.
     fn capacity(&self) -> usize;
+
+    /// The most that one allocation can have.
+    fn largest_allocation(&self) -> usize {
+        self.capacity()
+    }
 
     /// Gives `None` if there is no room.
     fn allocate(&self, bytes: usize) -> Result<Option<Handle>, Error>;
 
     /// # Safety
     /// The memory is this driver's, and nothing that is queued later uses it.
-    unsafe fn free(&self, memory: Handle);
+    unsafe fn free(&self, memories: &[Handle]);
 
     /// Returns once `source` is no longer needed.
     ///
@@ -96,14 +111,8 @@ pub(crate) trait Driver: Send + Sync {
         None
     }
 
-    /// What [`fetch`](Self::fetch) needs to know of a peer.
+    /// The card, for a peer to [`fetch`](Self::fetch) from, and for NCCL to queue its work on.
     #[cfg(feature = "cuda")]
-    fn cuda_context(&self) -> Option<Handle> {
-        None
-    }
-
-    /// The card, for NCCL to queue its work on.
-    #[cfg(all(feature = "cuda", feature = "mpi"))]
     fn as_cuda(&self) -> Option<&cuda::Cuda> {
         None
     }
@@ -117,12 +126,7 @@ pub(crate) trait Driver: Send + Sync {
     /// The kernel and the buffers are this driver's, and it stays inside them.
     unsafe fn launch(&self, kernel: Handle, groups: usize, buffers: &[Handle], words: &[u64]) -> Result<(), Error>;
 
-    /// Whether [`gemm`](Self::gemm) can be called.
-    fn has_gemm(&self) -> bool {
-        false
-    }
-
-    /// Queues a product, or gives `false` if the library has none for this case.
+    /// Queues a product, or gives `false` if the library is missing or has none for this case.
     ///
     /// # Safety
     /// The matrices lie in this driver's memory, and the result's overlap nothing.
@@ -131,4 +135,10 @@ pub(crate) trait Driver: Send + Sync {
     }
 
     fn synchronize(&self) -> Result<(), Error>;
+}
+
+/// Says that the program goes on in a slower way than its user will have meant.
+fn warn(message: std::fmt::Arguments<'_>) {
+    use std::io::Write;
+    _ = writeln!(std::io::stderr(), "tensor: {message}");
 }

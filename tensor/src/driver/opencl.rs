@@ -9,7 +9,7 @@ use cl3::error_codes::{self, ClError};
 use cl3::types::{CL_TRUE, cl_device_id, cl_event};
 use cl3::{command_queue as queue, context, device, event, kernel, memory, platform, program};
 
-use super::{Dialect, Driver, Handle, THREADS};
+use super::{Capabilities, Dialect, Driver, Handle, THREADS, pool};
 use crate::base::{Device, Error};
 
 /// The queue is drained after this many launches, as some platforms would let it grow without end.
@@ -21,6 +21,8 @@ pub(super) struct OpenCl {
     context: *mut c_void,
     queue: *mut c_void,
     capacity: usize,
+    largest_allocation: usize,
+    capabilities: Capabilities,
     rounds_correctly: bool,
     /// The launches since the queue was drained. A kernel's arguments are set under this lock.
     queued: Mutex<usize>,
@@ -75,7 +77,11 @@ pub(super) fn devices() -> impl Iterator<Item = (Device, bool)> {
 }
 
 fn failure(name: Device, doing: &str, code: i32) -> Error {
-    Error::device(format_args!("{name}: {doing} failed with {}", ClError(code)))
+    let advice = match code {
+        error_codes::CL_MEM_OBJECT_ALLOCATION_FAILURE => ": out of memory; drop some tensors, or make them smaller",
+        _ => "",
+    };
+    Error::device(format_args!("{name}: {doing} failed with {}{advice}", ClError(code)))
 }
 
 impl OpenCl {
@@ -100,10 +106,50 @@ impl OpenCl {
         #[allow(deprecated, reason = "its replacement needs OpenCL 2.0")]
         // SAFETY: The device is the context's.
         let queue = unsafe { queue::create_command_queue(context, id, 0) }.map_err(failed)?;
-        let capacity = usize::try_from(number(id, device::CL_DEVICE_GLOBAL_MEM_SIZE)).unwrap_or(usize::MAX);
+        let [capacity, largest_allocation] = [device::CL_DEVICE_GLOBAL_MEM_SIZE, device::CL_DEVICE_MAX_MEM_ALLOC_SIZE]
+            .map(|property| usize::try_from(number(id, property)).unwrap_or(usize::MAX));
+        let argument_bytes = device::get_device_info(id, device::CL_DEVICE_MAX_PARAMETER_SIZE).map_err(failed)?;
+        let extensions = String::from(device::get_device_info(id, device::CL_DEVICE_EXTENSIONS).map_err(failed)?);
+        let has_f64 = extensions.split_whitespace().any(|extension| extension == "cl_khr_fp64")
+            && std::env::var_os("TENSOR_NO_F64").is_none_or(|value| value != "1");
+        let argument_words = usize::from(argument_bytes) / size_of::<u64>();
+        let capabilities = Capabilities { dialect: Dialect::OpenCl, has_blas: false, has_f64, argument_words };
         let rounds_correctly =
             number(id, device::CL_DEVICE_SINGLE_FP_CONFIG) & device::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0;
-        Ok(Self { name, device: id, context, queue, capacity, rounds_correctly, queued: Mutex::new(0) })
+        let queued = Mutex::new(0);
+        Ok(Self {
+            name,
+            device: id,
+            context,
+            queue,
+            capacity,
+            largest_allocation,
+            capabilities,
+            rounds_correctly,
+            queued,
+        })
+    }
+
+    /// Queues a command. A platform may find room for a buffer only when it is first used, and the pool may hold that.
+    fn with_room(&self, doing: &str, command: impl Fn() -> Result<cl_event, i32>) -> Result<(), Error> {
+        match command() {
+            Err(error_codes::CL_MEM_OBJECT_ALLOCATION_FAILURE) if pool::release(self.name) => {
+                self.synchronize().and_then(|()| self.queued(doing, command()))
+            }
+            outcome => self.queued(doing, outcome),
+        }
+    }
+
+    /// Checks that the device can run a whole group of a kernel, which may need more registers than others do.
+    fn check_group(&self, code: *mut c_void) -> Result<(), Error> {
+        let threads = kernel::get_kernel_work_group_info(code, self.device, kernel::CL_KERNEL_WORK_GROUP_SIZE);
+        match usize::from(threads.map_err(|code| failure(self.name, "building a kernel", code))?) {
+            THREADS.. => Ok(()),
+            threads => Err(Error::device(format_args!(
+                "{}: this kernel fits only work groups of {threads} items, and needs {THREADS}; split its formula",
+                self.name
+            ))),
+        }
     }
 
     /// Lets go of the event of a command that has been queued.
@@ -114,8 +160,12 @@ impl OpenCl {
 }
 
 impl Driver for OpenCl {
-    fn dialect(&self) -> Dialect {
-        Dialect::OpenCl
+    fn capabilities(&self) -> Capabilities {
+        self.capabilities
+    }
+
+    fn largest_allocation(&self) -> usize {
+        self.largest_allocation
     }
 
     fn capacity(&self) -> usize {
@@ -132,15 +182,15 @@ impl Driver for OpenCl {
         }
     }
 
-    unsafe fn free(&self, buffer: Handle) {
-        // SAFETY: The buffer is this driver's and gets no later use. OpenCL keeps it until its commands have run.
-        _ = unsafe { memory::release_mem_object(pointer(buffer)) };
+    unsafe fn free(&self, buffers: &[Handle]) {
+        // SAFETY: Each is this driver's and gets no later use. OpenCL keeps it until its commands have run.
+        buffers.iter().for_each(|&buffer| _ = unsafe { memory::release_mem_object(pointer(buffer)) });
     }
 
     unsafe fn upload(&self, buffer: Handle, source: &[u8]) -> Result<(), Error> {
         let (first, bytes) = (source.as_ptr().cast(), source.len());
         // SAFETY: The buffer is this driver's and has room, and the call blocks until `source` has been read.
-        self.queued("an upload", unsafe {
+        self.with_room("an upload", || unsafe {
             queue::enqueue_write_buffer(self.queue, pointer(buffer), CL_TRUE, 0, bytes, first, 0, ptr::null())
         })
     }
@@ -169,11 +219,18 @@ impl Driver for OpenCl {
         let outcome = outcome.and_then(|()| kernel::create_kernel(built, c"run")).map_err(|code| {
             let log = program::get_program_build_info(built, self.device, program::CL_PROGRAM_BUILD_LOG);
             let log = log.map(String::from).unwrap_or_default();
-            Error::device(format_args!("{}; the device may lack `f64` or 128-bit integers\n{log}", failed(code)))
+            let cause = match !self.capabilities.has_f64 && log.contains("f64") {
+                true => "the device has no `f64`, so write the formula in `f32`",
+                false => "the device may lack 64-bit atomics or 128-bit integers",
+            };
+            Error::device(format_args!("{}; {cause}\n{log}", failed(code)))
         });
         // SAFETY: A kernel keeps its own hold on the program.
         _ = unsafe { program::release_program(built) };
-        Ok((outcome?.expose_provenance() as Handle, true))
+        let code = outcome?;
+        // SAFETY: Nothing else has the kernel.
+        self.check_group(code).inspect_err(|_| _ = unsafe { kernel::release_kernel(code) })?;
+        Ok((code.expose_provenance() as Handle, true))
     }
 
     unsafe fn launch(&self, code: Handle, groups: usize, buffers: &[Handle], words: &[u64]) -> Result<(), Error> {
@@ -197,7 +254,7 @@ impl Driver for OpenCl {
                 ptr::null(),
             )
         };
-        self.queued("a launch", launch())?;
+        self.with_room("a launch", launch)?;
         _ = LAUNCHED.try_with(|launched| {
             let Launched(queues) = &mut *launched.borrow_mut();
             queues.extend((!queues.contains(&self.queue)).then_some(self.queue));

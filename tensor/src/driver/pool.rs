@@ -1,20 +1,19 @@
 //! Device memory, which is kept for reuse.
 //!
 //! A device has one queue, so memory can be handed out again as soon as it is dropped: whatever uses it
-//! next is queued after whatever used it last.
+//! next is queued after whatever used it last. It goes back to the driver only when something does not fit,
+//! so a loop that fits allocates nothing after its first round.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{MutexGuard, PoisonError};
 
 use super::{Handle, Runtime};
-use crate::base::Error;
+use crate::base::{Device, Error};
 
 const SMALLEST: usize = 512;
 /// The sizes between two powers of two. A request is rounded up by at most one part in this many.
 const CLASSES: usize = 8;
-/// Idle memory is given back once it is this fraction of the device's.
-const IDLE_SHARE: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Pool {
@@ -40,6 +39,15 @@ impl Runtime {
         let (mut pool, capacity) = (self.pool(), self.driver.capacity());
         let step = 1 << (wanted / CLASSES).max(SMALLEST).ilog2();
         let bytes = wanted.max(1).checked_next_multiple_of(step).unwrap_or(usize::MAX);
+        let largest = self.driver.largest_allocation() / SMALLEST * SMALLEST;
+        if wanted > largest && wanted <= capacity {
+            return Err(Error::device(format_args!(
+                "{}: out of memory: cannot allocate {wanted} bytes, as the device allows {largest} in one buffer; \
+                split the tensor",
+                self.device
+            )));
+        }
+        let bytes = if wanted <= largest { bytes.min(largest) } else { bytes };
         let mut handle = pool.idle.get_mut(&bytes).and_then(Vec::pop);
         if handle.is_some() {
             pool.idle_bytes -= bytes;
@@ -65,19 +73,26 @@ impl Runtime {
         Ok(Memory { runtime: self, handle, bytes })
     }
 
-    fn release(&self, pool: &mut Pool) {
-        // SAFETY: Idle memory is the driver's, and nothing holds it.
-        pool.idle.drain().flat_map(|(_, handles)| handles).for_each(|handle| unsafe { self.driver.free(handle) });
+    /// Frees the idle memory, and says whether there was any.
+    fn release(&self, pool: &mut Pool) -> bool {
+        let idle = Vec::from_iter(pool.idle.drain().flat_map(|(_, handles)| handles));
         pool.idle_bytes = 0;
+        if !idle.is_empty() {
+            // SAFETY: Idle memory is the driver's, and nothing holds it.
+            unsafe { self.driver.free(&idle) };
+        }
+        !idle.is_empty()
     }
+}
+
+/// Frees a device's idle memory, and says whether there was any.
+pub(super) fn release(device: Device) -> bool {
+    device.opened().is_some_and(|runtime| runtime.release(&mut runtime.pool()))
 }
 
 impl Drop for Memory {
     fn drop(&mut self) {
         let mut pool = self.runtime.pool();
-        if pool.idle_bytes > self.runtime.driver.capacity() / IDLE_SHARE {
-            self.runtime.release(&mut pool);
-        }
         pool.idle.entry(self.bytes).or_default().push(self.handle);
         pool.idle_bytes += self.bytes;
         pool.used_bytes -= self.bytes;

@@ -20,6 +20,8 @@ pub struct Stats {
     pub allocations: u64,
     /// Kernels and library calls queued.
     pub launches: u64,
+    /// The products among those that cuBLAS took.
+    pub blas_calls: u64,
     /// Kernels that were in no cache.
     pub compilations: u64,
 }
@@ -35,13 +37,14 @@ pub(crate) struct Runtime {
     downloads: AtomicU64,
     pub(super) allocations: AtomicU64,
     pub launches: AtomicU64,
+    pub blas_calls: AtomicU64,
     compilations: AtomicU64,
 }
 
 impl Runtime {
     pub(super) fn new(device: Device, driver: Box<dyn Driver>) -> Self {
-        let (pool, kernels, uploads, downloads, allocations, launches, compilations) = Default::default();
-        Self { device, driver, pool, kernels, uploads, downloads, allocations, launches, compilations }
+        let (pool, kernels, uploads, downloads, allocations, launches, blas_calls, compilations) = Default::default();
+        Self { device, driver, pool, kernels, uploads, downloads, allocations, launches, blas_calls, compilations }
     }
 
     pub(super) fn stats(&self) -> Stats {
@@ -50,6 +53,7 @@ impl Runtime {
             downloads: self.downloads.load(Relaxed),
             allocations: self.allocations.load(Relaxed),
             launches: self.launches.load(Relaxed),
+            blas_calls: self.blas_calls.load(Relaxed),
             compilations: self.compilations.load(Relaxed),
         }
     }

@@ -27,7 +27,7 @@ use crate::plan::device::recipe::Recipe;
 use crate::plan::display::{Plan, describe};
 use crate::plan::schedule::Schedule;
 use crate::plan::tally;
-use crate::plan::target::{Capabilities, Level, Overrides, Target};
+use crate::plan::target::{Level, Overrides, Target};
 use crate::storage::RawBuffer;
 use arrayvec::ArrayVec;
 
@@ -215,7 +215,7 @@ impl<'a> Launch<'a> {
         runtime: Option<&'static Runtime>,
         user: impl FnOnce(&Problem<'_>, Target, &Schedule) -> Result<R, Error>,
     ) -> Result<R, Error> {
-        let device = runtime.map(|own| Capabilities { dialect: own.driver.dialect(), has_blas: own.driver.has_gemm() });
+        let device = runtime.map(|own| own.driver.capabilities());
         let (formulas, allocations) =
             device.map(|_| ((self.formulas)(), allocations(self.operands))).unwrap_or_default();
         let (mut tasks, Self { loops, operands, checks, .. }) = (SmallVec::<[Task; 8]>::new(), *self);

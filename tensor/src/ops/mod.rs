@@ -3,6 +3,7 @@
 mod cast;
 mod cumulative;
 mod matmul;
+mod moments;
 mod movement;
 mod operators;
 pub mod over;

@@ -1,54 +1,14 @@
 //! Reductions of a whole tensor, of one axis, and of several.
 
+use super::moments::{double, single};
 use super::over::{Over, stored};
 use crate::base::Convert;
-use crate::math::methods::Arithmetic;
 use crate::math::monoid::{Extreme, Max, Min, Monoid, Prod, Sum};
-use crate::{
-    Axes, Axis, Complex, DType, Element, Num, Ordered, R0, Rank, Summable, Tensor, TensorRef, TensorViewMut, ufunc,
-};
+use crate::{Axes, Axis, Complex, DType, Element, Num, Ordered, R0, Rank, Summable, Tensor, TensorRef, TensorViewMut};
 
 /// The type of a variance.
 type Spread<T> = <<T as Summable>::Mean as Num>::Real;
 type Compute<T> = <T as Element>::Compute;
-
-// Double precision holds every count exactly, and leaves one rounding to the result's type.
-ufunc! {
-    fn share<C: Element, U: Element>(total: C, count: f64) -> U { (total as Complex<f64>).unscale(count) as U }
-
-    // The mean, from the first value and the sum of the offsets from that.
-    fn centre<C: Element>(first: C, offsets: C, count: f64) -> C {
-        (first as Complex<f64> + (offsets as Complex<f64>).unscale(count)) as C
-    }
-
-    // By how much the mean's rounding raises the sum of the squared distances from it.
-    fn excess<C: Element>(first: C, offsets: C, count: f64) -> f64 {
-        let (start, offset) = (first as Complex<f64>, (offsets as Complex<f64>).unscale(count));
-        count * ((start - (start + offset)) + offset).norm_sqr()
-    }
-
-    fn moment(squares: f64, excess: f64, freedom: f64, root: bool) -> f64 {
-        let variance = (if squares < excess { 0.0 } else { squares - excess }) / freedom;
-        if root { variance.sqrt() } else { variance }
-    }
-
-    // The variance of each lane, or its `root`, in the double-precision type `C`, where no single's square overflows.
-    // A mean is rounded to the precision of the values, which may be as coarse as their spread. So it is found as an
-    // offset from each lane's first value, and what rounding then takes from it is made good at the end.
-    fn variance<C: Arithmetic + Element<Compute = C>, T: Element, U: Element>(
-        x: [T; A, B, R, S],
-        freedom: f64,
-        root: bool,
-    ) -> [U; A, B] {
-        [a, b] = {
-            let first = x[a, b, 0, 0] as C;
-            let count = (R * S) as f64;
-            let offsets = sum(x[a, b, r, s] as C - first for r, s);
-            let squares = sum((x[a, b, r, s] as C - centre(first, offsets, count)).norm_sqr() as f64 for r, s);
-            moment(squares, excess(first, offsets, count), freedom, root) as U
-        }
-    }
-}
 
 /// Combines the elements as values of type `U`.
 #[track_caller]
@@ -65,19 +25,44 @@ fn extreme<M: Monoid<T::Compute>, T: Ordered, R: Rank, S: Rank>(over: Over<'_>, 
     combine::<M, T, T, R, S>(over, x)
 }
 
+/// Whether a mean of `T` is of singles, and a device that has no doubles may be asked for one.
+const fn may_lack_doubles<T: Summable>() -> bool {
+    cfg!(feature = "opencl") && matches!(Compute::<T::Mean>::DTYPE, DType::F32 | DType::Complex32)
+}
+
+/// The sum over `count`, rounded to `U`.
+#[track_caller]
+fn share<U: Element, T: Summable, R: Rank, S: Rank>(over: Over<'_>, x: &TensorRef<T, R>, count: usize) -> Tensor<U, S> {
+    let total = over.fold::<Sum, Compute<T::Mean>, T, R, S>(x);
+    if const { may_lack_doubles::<T>() } && !x.device().has_f64() {
+        return single::share::<Compute<T::Mean>, U, _, _>(total, count as f32);
+    }
+    double::share::<Compute<T::Mean>, U, _, _>(total, count as f64)
+}
+
 /// The mean, rounded to `U`.
 #[track_caller]
 fn mean<U: Element, T: Summable, R: Rank, S: Rank>(over: Over<'_>, x: &TensorRef<T, R>) -> Tensor<U, S> {
-    share::<Compute<T::Mean>, U, _, _>(over.fold::<Sum, Compute<T::Mean>, T, R, S>(x), over.count() as f64)
+    share(over, x, over.count())
 }
 
-/// Calls a form of `variance` in the double-precision type for `T`.
-macro_rules! in_double {
-    ($($form:ident)::+ <$($inferred:tt),*> $arguments:tt) => {
-        if const { matches!(T::DTYPE, DType::Complex32 | DType::Complex64) } {
-            $($form)::+::<Complex<f64>, T, Spread<T>, $($inferred),*> $arguments
+/// Calls a form of `variance` in the best precision that the device of `x` has. The degrees of freedom follow the
+/// other arguments.
+macro_rules! variance {
+    ($x:ident, $(:: $form:ident)? <$($inferred:tt),*> ($($argument:expr),*), $freedom:expr) => {
+        if const { may_lack_doubles::<T>() } && !$x.device().has_f64() {
+            variance!(single, f32, $(:: $form)? <$($inferred),*> ($($argument),*), $freedom)
         } else {
-            $($form)::+::<f64, T, Spread<T>, $($inferred),*> $arguments
+            variance!(double, f64, $(:: $form)? <$($inferred),*> ($($argument),*), $freedom)
+        }
+    };
+    ($precision:ident, $real:ident, $(:: $form:ident)? <$($inferred:tt),*> ($($argument:expr),*), $freedom:expr) => {
+        if const { matches!(T::DTYPE, DType::Complex32 | DType::Complex64) } {
+            $precision::variance$(::$form)?::<Complex<$real>, T, Spread<T>, $($inferred),*>(
+                $($argument,)* $freedom as $real, ROOT,
+            )
+        } else {
+            $precision::variance$(::$form)?::<$real, T, Spread<T>, $($inferred),*>($($argument,)* $freedom as $real, ROOT)
         }
     };
 }
@@ -89,20 +74,20 @@ fn spread<const ROOT: bool, T: Summable, R: Rank, S: Rank>(
     ddof: usize,
 ) -> Tensor<Spread<T>, S> {
     if x.is_empty() {
-        return share::<f64, Spread<T>, _, _>(over.fold::<Sum, f64, T, R, S>(x), 0.0);
+        return share(over, x, 0);
     }
-    let freedom = over.count().saturating_sub(ddof) as f64;
-    in_double!(variance<_>(over.lanes(x, 2), freedom, ROOT)).into_rank_padded(&over.result(over.keeps))
+    let freedom = over.count().saturating_sub(ddof);
+    variance!(x, <_>(over.lanes(x, 2)), freedom).into_rank_padded(&over.result(over.keeps))
 }
 
 /// The same for a whole tensor, with no tensor for its result.
 #[inline]
 #[track_caller]
 fn whole_spread<const ROOT: bool, T: Summable, R: Rank>(over: Over<'_>, x: &TensorRef<T, R>, ddof: usize) -> Spread<T> {
-    let (mut value, freedom) = ([f64::convert(f64::NAN)], x.len().saturating_sub(ddof) as f64);
+    let (mut value, freedom) = ([f64::convert(f64::NAN)], x.len().saturating_sub(ddof));
     if !x.is_empty() {
         let mut out = TensorViewMut::from_slice([1, 1], &mut value).expect("it has one element").travelling();
-        in_double!(variance::call_into < _, _ > (&mut out, over.lanes(x, 2), freedom, ROOT));
+        variance!(x, ::call_into < _, _ > (&mut out, over.lanes(x, 2)), freedom);
     }
     value[0]
 }

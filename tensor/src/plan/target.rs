@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 
 use crate::base::scoped::with_setting;
-use crate::driver::Dialect;
+use crate::driver::Capabilities;
 
 /// Work is counted in units of one vector instruction on one element, or of one byte moved to or from the
 /// second-level cache: about 12 ps with AVX-512. A thread is worth waking for this much.
@@ -179,13 +179,6 @@ pub fn finely<R>(work: impl FnOnce() -> R) -> R {
 /// Runs the kernels in `work` as without overflow checks, so that a debug build tests the loops of an optimised one.
 pub fn unchecked<R>(work: impl FnOnce() -> R) -> R {
     with_setting(&OVERRIDES, Overrides { unchecked: true, ..OVERRIDES.get() }, work)
-}
-
-/// What the planner knows of a device.
-#[derive(Clone, Copy, Debug, Hash)]
-pub(crate) struct Capabilities {
-    pub dialect: Dialect,
-    pub has_blas: bool,
 }
 
 #[derive(Clone, Copy, Debug, Hash)]

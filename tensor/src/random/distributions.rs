@@ -6,7 +6,7 @@ use crate::{Float, Int};
 crate::ufunc! {
     /// `scale` times a number in `0..1`, made of as many of the top bits as `T` holds exactly.
     fn fraction<T: Float>(bits: u64, scale: T) -> T {
-        let whole = if T::EPSILON as f64 > 1e-10 {
+        let whole = if T::EPSILON > 1e-10 {
             (bits >> 40) as i32 as T * (1.0 / 16777216.0)
         } else {
             (bits >> 11) as i64 as T * (1.0 / 9007199254740992.0)

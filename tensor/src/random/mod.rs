@@ -8,6 +8,7 @@ use std::ops::{Bound, Range, RangeBounds};
 
 use self::distributions::{bernoulli, integer, normal, uniform, wide_integer};
 use crate::base::{Convert, OrPanic};
+use crate::driver::faults;
 use crate::layout::{IntoShape, R1, Rank, checked_len};
 use crate::{Device, Element, Error, Float, Int, Tensor, try_comprehend};
 
@@ -41,7 +42,7 @@ impl Rng {
 
     /// The same stream, making its tensors on `device`.
     pub fn on(self, device: Device) -> Result<Self, Error> {
-        device.synchronize()?;
+        device.runtime()?;
         Ok(Self { device, ..self })
     }
 
@@ -144,7 +145,8 @@ impl Rng {
         fill: impl FnOnce(Draw) -> Result<Tensor<T, R1>, Error>,
     ) -> Tensor<T, R> {
         let len = checked_len(operation, shape, size_of::<T>()).or_panic();
-        let flat = fill(Draw { first: self.position, len, key: self.seed, device: self.device }).or_panic();
+        let fill = || fill(Draw { first: self.position, len, key: self.seed, device: self.device });
+        let flat = if self.device == Device::Cpu { fill() } else { faults::deferring(fill) }.or_panic();
         self.position = self.position.wrapping_add(len as u64);
         flat.into_rank_padded(shape)
     }

@@ -6,6 +6,7 @@ use std::mem::{self, ManuallyDrop};
 use std::num::NonZero;
 use std::ptr::NonNull;
 
+use super::mirror::Twin;
 use super::{Mirror, Residence};
 use crate::base::Error;
 use crate::driver::{Memory, Runtime};
@@ -140,10 +141,11 @@ impl RawBuffer {
     /// Where the elements start: never null, and unchanged by moving the buffer.
     #[inline]
     pub(crate) fn as_ptr(&self) -> *mut u8 {
-        let residence = self.residence();
-        let own = residence.mirror().map_or(self, |mirror| &mirror.host);
-        let base = own.base.as_ptr();
-        base.wrapping_add((base.addr().wrapping_neg() & (own.align() - 1)) + (own.packed & STAGGER) as usize)
+        if let Some(mirror) = self.residence().mirror() {
+            return mirror.start();
+        }
+        let base = self.base.as_ptr();
+        base.wrapping_add((base.addr().wrapping_neg() & (self.align() - 1)) + (self.packed & STAGGER) as usize)
     }
 
     #[inline]
@@ -156,7 +158,7 @@ impl RawBuffer {
     pub(crate) fn on(runtime: Option<&'static Runtime>, bytes: usize) -> Result<Self, Error> {
         let Some(runtime) = runtime else { return Self::new(bytes, Layout::new::<u8>()) };
         let memory = runtime.allocate(bytes)?;
-        Ok(Self::mirrored(Mirror::new(Self::new(bytes, Layout::new::<u8>())?, memory, bytes, false)))
+        Ok(Self::mirrored(Mirror::new(Twin::beside(&memory, bytes)?, memory, bytes, false)))
     }
 
     fn mirrored(mirror: Mirror) -> Self {
@@ -164,34 +166,32 @@ impl RawBuffer {
     }
 
     /// Does the part of a move that can fail: reserves the memory of a device, if there is one, and takes the
-    /// elements off any other. Gives that memory, and whether the elements are on the host and not there yet.
-    pub(crate) fn prepare_move(
-        &self,
-        runtime: Option<&'static Runtime>,
-        bytes: usize,
-    ) -> Result<(Option<Memory>, bool), Error> {
+    /// elements off any other.
+    pub(crate) fn prepare_move(&self, runtime: Option<&'static Runtime>, bytes: usize) -> Result<Move, Error> {
         let (memory, residence) = (runtime.map(|runtime| runtime.allocate(bytes)).transpose()?, self.residence());
-        let Some(mirror) = residence.mirror() else { return Ok((memory, true)) };
+        let Some(mirror) = residence.mirror() else { return Ok(Move { memory, on_host: true, copy: None }) };
         let on_host = !memory.as_ref().map_or(Ok(false), |memory| mirror.fetch(memory))?;
-        if on_host {
+        let copy = if memory.is_none() { mirror.copy_if_reserved()? } else { None };
+        if on_host && copy.is_none() {
             mirror.use_on_host()?;
         }
-        Ok((memory, on_host))
+        Ok(Move { memory, on_host, copy })
     }
 
-    /// Finishes the move. The elements keep their host address.
+    /// Finishes the move.
     ///
     /// # Safety
     /// The buffer starts with `bytes` of elements of this type, unchanged since it [prepared](Self::prepare_move) this move.
-    pub(crate) unsafe fn moved(self, (memory, on_host): (Option<Memory>, bool), bytes: usize) -> Self {
-        let host = match self.residence().is_mirrored() {
-            false => self,
+    pub(crate) unsafe fn moved(self, Move { memory, on_host, copy }: Move, bytes: usize) -> Self {
+        let twin = match self.residence().is_mirrored() {
+            false => Twin::Buffer(self),
             // SAFETY: `mirrored` boxed it, and `self` is not dropped.
-            true => unsafe { Box::from_raw(ManuallyDrop::new(self).base.as_ptr().cast::<Mirror>()) }.host,
+            true => unsafe { Box::from_raw(ManuallyDrop::new(self).base.as_ptr().cast::<Mirror>()) }.into_twin(),
         };
-        match memory {
-            Some(memory) => Self::mirrored(Mirror::new(host, memory, bytes, on_host)),
-            None => host,
+        match (memory, twin) {
+            (Some(memory), twin) => Self::mirrored(Mirror::new(twin, memory, bytes, on_host)),
+            (None, Twin::Buffer(host)) => host,
+            (None, Twin::Reserved(_)) => copy.expect("the elements have been copied out"),
         }
     }
 
@@ -204,6 +204,16 @@ impl RawBuffer {
     fn align(&self) -> usize {
         1 << (self.packed & LOG_ALIGN)
     }
+}
+
+/// A move that can no longer fail.
+pub(crate) struct Move {
+    /// Its place on a device, unless it goes to the host.
+    memory: Option<Memory>,
+    /// Whether the elements are on the host, and not in that place yet.
+    on_host: bool,
+    /// The elements, if they go to the host and the twin cannot be a buffer there.
+    copy: Option<RawBuffer>,
 }
 
 impl Drop for RawBuffer {
@@ -262,7 +272,7 @@ pub(crate) fn reserve_vec<T>(len: usize) -> Result<Vec<T>, Error> {
 
 /// Page faults dominate the first write to a large buffer, and a huge page takes one in place of 512.
 #[cfg(all(target_os = "linux", not(miri)))]
-fn advise_huge_pages(start: *mut u8, bytes: usize) {
+pub(super) fn advise_huge_pages(start: *mut u8, bytes: usize) {
     // SAFETY: each page holds bytes of ours, and this advice changes no contents. A refusal costs only speed.
     unsafe { libc::madvise(start.cast(), bytes, libc::MADV_HUGEPAGE) };
 }

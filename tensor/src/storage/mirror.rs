@@ -1,20 +1,42 @@
 //! A buffer that lives on a device, and which side holds its latest elements.
 //!
-//! Such a buffer has memory on both sides. The host's is not touched until an element is read there, so
-//! the system never backs it otherwise. Views keep host addresses, and kernels find their offsets from those.
+//! Such a buffer has a *twin* on the host, which for a large one is only addresses until an element is read there.
+//! Views keep host addresses, and kernels find their offsets from those.
 
+use std::alloc::Layout;
 use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::RawBuffer;
+use super::reservation::Reservation;
 use crate::base::{Device, Error, OrPanic};
 use crate::driver::faults::{self, FaultLog};
 use crate::driver::{Memory, Runtime};
 
+/// From this size on, an allocator would ask the system for each twin.
+const LARGE_TWIN: usize = 64 << 10;
+
+/// The host's side of a buffer on a device.
+pub(super) enum Twin {
+    Buffer(RawBuffer),
+    Reserved(Reservation),
+}
+
+impl Twin {
+    /// One for a device's memory, with room for this many bytes.
+    pub fn beside(memory: &Memory, bytes: usize) -> Result<Self, Error> {
+        match (bytes >= LARGE_TWIN).then(|| Reservation::new(memory.bytes)).flatten() {
+            Some(reservation) => Ok(Self::Reserved(reservation)),
+            None => RawBuffer::new(bytes, Layout::new::<u8>()).map(Self::Buffer),
+        }
+    }
+}
+
 pub(crate) struct Mirror {
-    pub(super) host: RawBuffer,
+    /// The twin's first byte.
+    start: *mut u8,
     pub memory: Memory,
     pub bytes: usize,
     /// Changes only under the lock.
@@ -23,16 +45,25 @@ pub(crate) struct Mirror {
 }
 
 struct State {
+    twin: Twin,
     on_device: bool,
     /// That of the thread whose kernel wrote it last.
     writer: Option<Arc<FaultLog>>,
 }
 
 impl Mirror {
-    /// The elements are in `host` if `on_host`, and otherwise are about to be written on the device.
-    pub(super) fn new(host: RawBuffer, memory: Memory, bytes: usize, on_host: bool) -> Self {
-        let state = Mutex::new(State { on_device: !on_host, writer: None });
-        Self { host, memory, bytes, on_host: on_host.into(), state }
+    /// The elements are in the twin if `on_host`, and otherwise are about to be written on the device.
+    pub(super) fn new(twin: Twin, memory: Memory, bytes: usize, on_host: bool) -> Self {
+        let start = match &twin {
+            Twin::Buffer(buffer) => buffer.as_ptr(),
+            Twin::Reserved(reservation) => reservation.start(),
+        };
+        let state = Mutex::new(State { twin, on_device: !on_host, writer: None });
+        Self { start, memory, bytes, on_host: on_host.into(), state }
+    }
+
+    pub(super) fn into_twin(self) -> Twin {
+        self.state.into_inner().unwrap_or_else(PoisonError::into_inner).twin
     }
 
     pub fn runtime(&self) -> &'static Runtime {
@@ -45,8 +76,9 @@ impl Mirror {
     }
 
     /// The host address of the first byte.
+    #[inline]
     pub fn start(&self) -> *mut u8 {
-        self.host.as_ptr()
+        self.start
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -87,9 +119,12 @@ impl Mirror {
 
     #[cold]
     fn download(&self) -> Result<(), Error> {
-        let state = self.state();
+        let mut state = self.state();
         if !self.on_host.load(Ordering::Relaxed) {
             self.check(&state)?;
+            if let Twin::Reserved(reservation) = &mut state.twin {
+                reservation.commit()?;
+            }
             // SAFETY: Nothing refers to stale elements, and other readers wait for the lock.
             unsafe { self.memory.download(0..self.bytes, self.start()) }?;
             self.on_host.store(true, Ordering::Release);
@@ -108,6 +143,22 @@ impl Mirror {
             self.check(&self.state())?;
             self.memory.download(range, target)
         }
+    }
+
+    /// The elements in a new buffer of the host, unless the twin is one. Its owner calls this, so nothing writes them.
+    pub(super) fn copy_if_reserved(&self) -> Result<Option<RawBuffer>, Error> {
+        if matches!(self.state().twin, Twin::Buffer(_)) {
+            return Ok(None);
+        }
+        let copy = RawBuffer::new(self.bytes, Layout::new::<u8>())?;
+        // SAFETY: The copy has room, nothing writes the elements, and the twin is committed if it has them.
+        unsafe {
+            match self.is_on_host() {
+                true => copy.as_ptr().copy_from_nonoverlapping(self.start, self.bytes),
+                false => self.copy_out(0..self.bytes, copy.as_ptr())?,
+            }
+        }
+        Ok(Some(copy))
     }
 
     /// Takes the elements from another device's memory, if the two drivers can do that without the host.

@@ -3,6 +3,7 @@
 mod buffer;
 mod filling;
 mod mirror;
+mod reservation;
 
 pub(crate) use buffer::{RawBuffer, reserve_vec};
 pub(crate) use filling::Filling;

@@ -96,6 +96,10 @@ impl<T: Element, R: Rank> Tensor<T, R> {
         match outcome {
             Ok(()) => Ok(tensor),
             Err(Error::Device { detail, .. }) => Err(Error::Device { detail, unmoved: Some(Box::new(tensor)) }),
+            Err(full @ Error::OutOfMemory { .. }) => {
+                let detail = format!("{device}: {full} on the host; move the tensor in parts");
+                Err(Error::Device { detail, unmoved: Some(Box::new(tensor)) })
+            }
             // The kernel that made the elements has faulted, so they mean nothing.
             Err(fault) => Err(fault),
         }

@@ -23,7 +23,23 @@ mod bodies;
 mod compiler;
 mod faults;
 mod operations;
+mod singles;
 mod transfers;
+
+/// Runs the calling test again in a process of its own, with these variables, where it calls `body`.
+fn alone(variables: &[(&str, &str)], body: impl FnOnce()) {
+    if std::env::var_os("TENSOR_TEST_ALONE").is_some() {
+        return body();
+    }
+    if tensor_tests::devices().is_empty() {
+        return;
+    }
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", std::thread::current().name().unwrap()]).env("TENSOR_TEST_ALONE", "1");
+    let output = command.envs(variables.iter().copied()).output().unwrap();
+    let [printed, errors] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success() && printed.contains("1 passed"), "{printed}\n{errors}");
+}
 
 /// A result's shape, its elements as text and as numbers, and how far apart two of those may be.
 type Seen = (Vec<usize>, Vec<(String, Complex<f64>)>, f64);

@@ -68,6 +68,20 @@ fn long_transfers_arrive_whole() {
     }
 }
 
+/// A large result has only addresses on the host until it is read there.
+#[test]
+fn large_results_are_read_changed_and_moved() {
+    let x = Tensor::<i32, R1>::arange(0, 50_000, 1);
+    for device in devices() {
+        let there = x.view().to(device).unwrap();
+        let (unread, mut changed) = (&there + 1, &there + 2);
+        changed[[7]] = 9;
+        assert!(&changed - 2 == x && unread.to(Device::Cpu).unwrap() - 1 == x);
+        changed[[7]] = 0;
+        assert_eq!(changed.to(Device::Cpu).unwrap().into_vec()[6..9], [8, 0, 10]);
+    }
+}
+
 #[test]
 fn threads_share_a_device() {
     for device in devices() {
@@ -100,15 +114,10 @@ fn files_hold_a_devices_elements() {
 /// The counts are those of the whole process, so this runs in one of its own.
 #[test]
 fn counts() {
-    if std::env::var_os("TENSOR_TEST_ALONE").is_none() {
-        let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
-        alone.args(["--exact", "transfers::counts"]).env("TENSOR_TEST_ALONE", "1").env("TENSOR_CACHE_DIR", "");
-        let output = alone.output().unwrap();
-        return assert!(
-            output.status.success() && String::from_utf8_lossy(&output.stdout).contains("1 passed"),
-            "{output:?}"
-        );
-    }
+    crate::alone(&[("TENSOR_CACHE_DIR", "")], check_counts);
+}
+
+fn check_counts() {
     for device in devices() {
         let x = Tensor::<f32, R2>::ones([70, 70]).to(device).unwrap();
         assert_eq!((device.stats().uploads, device.stats().allocations), (0, 1));

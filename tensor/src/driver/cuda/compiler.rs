@@ -1,25 +1,54 @@
 //! Source to a cubin, by NVRTC. It needs no card.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::path::Path;
+use std::ptr;
 use std::sync::OnceLock;
 
-use cudarc::nvrtc::{result, sys};
-
+use super::api::Object;
 use super::cache;
+use super::library::{Names, bindings};
 use crate::base::Error;
 
 /// Rust never fuses a multiplication with an addition unless it is asked to.
-const OPTIONS: [&str; 3] = ["--fmad=false", "--device-int128", "--disable-warnings"];
+const OPTIONS: [&CStr; 2] = [c"--fmad=false", c"--disable-warnings"];
+
+bindings! {
+    Nvrtc in Names {
+        unix: &["libnvrtc.so", "libnvrtc.so.13", "libnvrtc.so.12"],
+        windows: &["nvrtc64_130_0.dll", "nvrtc64_120_0.dll"],
+    };
+    fn nvrtcVersion(major: *mut c_int, minor: *mut c_int);
+    fn nvrtcGetNumSupportedArchs(count: *mut c_int);
+    fn nvrtcGetSupportedArchs(architectures: *mut c_int);
+    fn nvrtcCreateProgram(
+        program: *mut Object, source: *const c_char, name: *const c_char,
+        header_count: c_int, headers: *const *const c_char, header_names: *const *const c_char,
+    );
+    fn nvrtcCompileProgram(program: Object, count: c_int, options: *const *const c_char);
+    fn nvrtcGetCUBINSize(program: Object, bytes: *mut usize);
+    fn nvrtcGetCUBIN(program: Object, image: *mut u8);
+    fn nvrtcGetProgramLogSize(program: Object, bytes: *mut usize);
+    fn nvrtcGetProgramLog(program: Object, log: *mut u8);
+    fn nvrtcDestroyProgram(program: *mut Object);
+}
+
+fn check(status: c_int) -> Result<(), String> {
+    if status == 0 { Ok(()) } else { Err(format!("status {status} of NVRTC")) }
+}
+
+/// The library, once [`version`] has found it.
+fn nvrtc() -> &'static Nvrtc {
+    Nvrtc::get().expect("it has a version")
+}
 
 /// The version of NVRTC, or what to install.
 pub fn version() -> Result<(i32, i32), &'static str> {
     static VERSION: OnceLock<Option<(i32, i32)>> = OnceLock::new();
     let version = VERSION.get_or_init(|| {
         let (mut major, mut minor) = (0, 0);
-        // SAFETY: The library is looked for before it is called.
-        let found =
-            unsafe { sys::is_culib_present() && sys::nvrtcVersion(&raw mut major, &raw mut minor).result().is_ok() };
+        // SAFETY: Both have room for a number.
+        let found = unsafe { (Nvrtc::get()?.nvrtcVersion)(&raw mut major, &raw mut minor) } == 0;
         found.then_some((major, minor))
     });
     version.filter(|&(major, _)| major >= 12).ok_or(
@@ -41,12 +70,12 @@ pub fn serves(capability: i32, driver: i32) -> Result<(), String> {
     let mut count = 0;
     // SAFETY: The library is loaded, and the list has the length that it asked for.
     let known = unsafe {
-        sys::nvrtcGetNumSupportedArchs(&raw mut count).result().and_then(|()| {
+        check((nvrtc().nvrtcGetNumSupportedArchs)(&raw mut count)).and_then(|()| {
             let mut known = vec![0; count as usize];
-            sys::nvrtcGetSupportedArchs(known.as_mut_ptr()).result().map(|()| known)
+            check((nvrtc().nvrtcGetSupportedArchs)(known.as_mut_ptr())).map(|()| known)
         })
     };
-    let known = known.map_err(|error| format!("NVRTC did not list its architectures ({:?})", error.0))?;
+    let known = known.map_err(|why| format!("NVRTC did not list its architectures ({why})"))?;
     if known.contains(&capability) {
         return Ok(());
     }
@@ -68,21 +97,30 @@ pub fn cubin(source: &str, architecture: &str, folder: Option<&Path>) -> Result<
 }
 
 fn compile(source: &str, architecture: &str) -> Result<Vec<u8>, String> {
-    let (source, target) = (CString::new(source).map_err(|error| error.to_string())?, format!("-arch={architecture}"));
-    let program = result::create_program(&source, None).map_err(|error| format!("{:?}", error.0))?;
+    let terminated = |text: &str| CString::new(text).map_err(|error| error.to_string());
+    let (text, target, nvrtc) = (terminated(source)?, terminated(&format!("-arch={architecture}"))?, nvrtc());
+    // Not every platform has the type, so only a kernel that needs it asks.
+    let wide = source.contains("__int128").then_some(c"--device-int128");
+    let options = Vec::from_iter(OPTIONS.into_iter().chain(wide).chain([&*target]).map(CStr::as_ptr));
+    let mut program = ptr::null_mut();
     // SAFETY: The program is live until it is destroyed, and each buffer has the size that NVRTC asked for.
     unsafe {
-        let image = result::compile_program(program, &[&OPTIONS[..], &[&target]].concat()).and_then(|()| {
-            let mut size = 0;
-            sys::nvrtcGetCUBINSize(program, &raw mut size).result()?;
-            let mut image = vec![0u8; size];
-            sys::nvrtcGetCUBIN(program, image.as_mut_ptr().cast()).result().map(|()| image)
-        });
-        let image = image.map_err(|error| match result::get_program_log(program) {
-            Ok(log) if !log.is_empty() => CStr::from_ptr(log.as_ptr()).to_string_lossy().into_owned(),
-            _ => format!("{:?}", error.0),
-        });
-        _ = result::destroy_program(program);
+        check((nvrtc.nvrtcCreateProgram)(&raw mut program, text.as_ptr(), ptr::null(), 0, ptr::null(), ptr::null()))?;
+        let read = |size: unsafe extern "system" fn(Object, *mut usize) -> c_int,
+                    contents: unsafe extern "system" fn(Object, *mut u8) -> c_int| {
+            let mut len = 0;
+            check(size(program, &raw mut len))?;
+            let mut bytes = vec![0; len];
+            check(contents(program, bytes.as_mut_ptr())).map(|()| bytes)
+        };
+        let image = match check((nvrtc.nvrtcCompileProgram)(program, options.len() as c_int, options.as_ptr())) {
+            Ok(()) => read(nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN),
+            Err(why) => {
+                let log = read(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).unwrap_or_default();
+                Err(format!("{}({why})", String::from_utf8_lossy(&log).trim_end_matches('\0')))
+            }
+        };
+        (nvrtc.nvrtcDestroyProgram)(&raw mut program);
         image
     }
 }

@@ -1,14 +1,12 @@
 //! Moves bytes between the cards of several processes, by NCCL. The work joins each card's one queue.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::ptr;
-use std::sync::OnceLock;
-
-use cudarc::nccl::result::{self, NcclError, NcclStatus};
-use cudarc::nccl::sys::{self, ncclDataType_t::ncclUint8};
 
 use super::Cuda;
+use super::api::Object;
+use super::library::{Names, bindings};
 use crate::base::{Device, Error};
 use crate::driver::{Driver, Handle};
 
@@ -17,6 +15,33 @@ const OLDEST_VERSION: c_int = 2700;
 
 /// What the processes find each other by.
 pub(crate) type UniqueId = [u8; 128];
+
+/// The same, as a struct that is passed by value.
+#[repr(C)]
+pub(super) struct Id(UniqueId);
+
+/// `ncclUint8`.
+const BYTES: c_int = 1;
+
+bindings! {
+    Library in Names { unix: &["libnccl.so", "libnccl.so.2"], windows: &[] };
+    fn ncclGetVersion(version: *mut c_int);
+    fn ncclGetUniqueId(id: *mut UniqueId);
+    fn ncclCommInitRank(communicator: *mut Object, size: c_int, id: Id, rank: c_int);
+    fn ncclCommAbort(communicator: Object);
+    fn ncclCommDestroy(communicator: Object);
+    fn ncclGroupStart();
+    fn ncclGroupEnd();
+    fn ncclBroadcast(
+        source: *mut c_void, target: *mut c_void, count: usize, dtype: c_int, root: c_int,
+        communicator: Object, stream: Object,
+    );
+    fn ncclAllGather(
+        source: *mut c_void, target: *mut c_void, count: usize, dtype: c_int, communicator: Object, stream: Object,
+    );
+    fn ncclSend(source: *mut c_void, count: usize, dtype: c_int, peer: c_int, communicator: Object, stream: Object);
+    fn ncclRecv(target: *mut c_void, count: usize, dtype: c_int, peer: c_int, communicator: Object, stream: Object);
+}
 
 /// Some bytes of a card's memory.
 #[derive(Clone, Copy)]
@@ -34,42 +59,45 @@ impl Region {
 /// One process's end of an NCCL communicator.
 pub(crate) struct Nccl {
     card: &'static Cuda,
-    communicator: sys::ncclComm_t,
+    library: &'static Library,
+    communicator: Object,
 }
 
-/// Whether a recent enough library can be loaded. cudarc does not look for it as `libnccl.so.2`.
+/// The library, if one that is recent enough can be loaded.
+fn library() -> Option<&'static Library> {
+    let mut version = 0;
+    // SAFETY: There is room for the number.
+    Library::get().filter(|own| unsafe { (own.ncclGetVersion)(&raw mut version) } == 0 && version >= OLDEST_VERSION)
+}
+
 pub(crate) fn is_present() -> bool {
-    static IS_PRESENT: OnceLock<bool> = OnceLock::new();
-    *IS_PRESENT.get_or_init(|| {
-        // SAFETY: This only loads NVIDIA's library.
-        let is_loaded = unsafe { sys::is_culib_present() };
-        is_loaded && result::get_nccl_version().is_ok_and(|version| version >= OLDEST_VERSION)
-    })
+    library().is_some()
 }
 
 /// A new id, for one process to give to the others.
 pub(crate) fn unique_id() -> Option<UniqueId> {
-    is_present().then(result::get_uniqueid)?.ok().map(|id| id.internal.map(|byte| byte.to_ne_bytes()[0]))
+    let mut id = [0; _];
+    // SAFETY: There is room for an id.
+    (unsafe { (library()?.ncclGetUniqueId)(&raw mut id) } == 0).then_some(id)
 }
 
 impl Nccl {
     /// Waits for the other processes. NCCL refuses two that share a card.
     pub fn connect(device: Device, id: UniqueId, rank: usize, size: usize) -> Option<Self> {
-        let card = device.runtime().ok()??.driver.as_cuda().filter(|_| is_present())?;
-        let id = sys::ncclUniqueId { internal: id.map(|byte| c_char::from_ne_bytes([byte])) };
+        let (card, library) = (device.runtime().ok()??.driver.as_cuda()?, library()?);
         let mut communicator = ptr::null_mut();
         // SAFETY: The library is loaded, and `within` makes current the card that the communicator is for.
         let status = card.within("starting NCCL", || unsafe {
-            Ok(result::comm_init_rank(&raw mut communicator, size as c_int, id, rank as c_int))
+            Ok((library.ncclCommInitRank)(&raw mut communicator, size as c_int, Id(id), rank as c_int))
         });
-        status.ok()?.ok().map(|_| Self { card, communicator })
+        (status.ok()? == 0).then(|| Self { card, library, communicator })
     }
 
     /// Frees it without waiting for processes that could not connect.
     pub fn abort(self) {
         let nccl = ManuallyDrop::new(self);
         // SAFETY: The communicator is live, and is not used again.
-        _ = nccl.call("stopping NCCL", |communicator, _| unsafe { result::comm_abort(communicator) });
+        _ = nccl.call("stopping NCCL", |communicator, _| unsafe { (nccl.library.ncclCommAbort)(communicator) });
     }
 
     pub fn device(&self) -> Device {
@@ -77,19 +105,14 @@ impl Nccl {
     }
 
     /// Makes some calls with the communicator and the stream, in the card's context.
-    fn call(
-        &self,
-        doing: &str,
-        calls: impl FnOnce(sys::ncclComm_t, sys::cudaStream_t) -> Result<NcclStatus, NcclError>,
-    ) -> Result<(), Error> {
-        let status = self.card.within(doing, || Ok(calls(self.communicator, self.card.stream.cast())))?;
-        status.map(drop).map_err(|error| {
-            Error::device(format_args!(
-                "{}: {doing} failed with {:?}; `NCCL_DEBUG=WARN` says why",
-                self.device(),
-                error.0
-            ))
-        })
+    fn call(&self, doing: &str, calls: impl FnOnce(Object, Object) -> c_int) -> Result<(), Error> {
+        match self.card.within(doing, || Ok(calls(self.communicator, self.card.stream)))? {
+            0 => Ok(()),
+            status => Err(Error::device(format_args!(
+                "{}: {doing} failed with status {status} of NCCL; `NCCL_DEBUG=WARN` says why",
+                self.device()
+            ))),
+        }
     }
 
     /// Queues a copy of the root's region to every other process's.
@@ -100,7 +123,7 @@ impl Nccl {
         let (pointer, root) = (region.pointer(), root as c_int);
         // SAFETY: The region is in this card's memory, and NCCL allows it to be both source and target.
         self.call("a broadcast", |communicator, stream| unsafe {
-            result::broadcast(pointer, pointer, region.bytes, ncclUint8, root, communicator, stream)
+            (self.library.ncclBroadcast)(pointer, pointer, region.bytes, BYTES, root, communicator, stream)
         })
     }
 
@@ -111,7 +134,7 @@ impl Nccl {
     pub unsafe fn all_gather(&self, source: Region, target: Region) -> Result<(), Error> {
         // SAFETY: The regions are in this card's memory, and `target` has room for all that arrives.
         self.call("a gather", |communicator, stream| unsafe {
-            result::all_gather(source.pointer(), target.pointer(), source.bytes, ncclUint8, communicator, stream)
+            (self.library.ncclAllGather)(source.pointer(), target.pointer(), source.bytes, BYTES, communicator, stream)
         })
     }
 
@@ -127,16 +150,20 @@ impl Nccl {
         self.call("an exchange", |communicator, stream| {
             // SAFETY: The region is in this card's memory.
             let send = |(peer, region): (usize, Region)| unsafe {
-                result::send(region.pointer(), region.bytes, ncclUint8, peer as c_int, communicator, stream).map(drop)
+                (self.library.ncclSend)(region.pointer(), region.bytes, BYTES, peer as c_int, communicator, stream)
             };
             // SAFETY: The region is in this card's memory, and is exclusive.
             let receive = |(peer, region): (usize, Region)| unsafe {
-                result::recv(region.pointer(), region.bytes, ncclUint8, peer as c_int, communicator, stream).map(drop)
+                (self.library.ncclRecv)(region.pointer(), region.bytes, BYTES, peer as c_int, communicator, stream)
             };
-            result::group_start()?;
-            let queued = sends.into_iter().try_for_each(send).and_then(|()| receives.into_iter().try_for_each(receive));
-            // A group is ended even after an error.
-            queued.and(result::group_end())
+            // SAFETY: The group is ended below, even after an error.
+            let started = unsafe { (self.library.ncclGroupStart)() };
+            if started != 0 {
+                return started;
+            }
+            let failed = sends.into_iter().map(send).chain(receives.into_iter().map(receive)).find(|&own| own != 0);
+            // SAFETY: A group has been started.
+            failed.unwrap_or(unsafe { (self.library.ncclGroupEnd)() })
         })
     }
 }
@@ -145,6 +172,6 @@ impl Drop for Nccl {
     fn drop(&mut self) {
         _ = self.card.synchronize();
         // SAFETY: The communicator is live, its queued work has run, and it is not used again.
-        _ = self.call("stopping NCCL", |communicator, _| unsafe { result::comm_destroy(communicator) });
+        _ = self.call("stopping NCCL", |communicator, _| unsafe { (self.library.ncclCommDestroy)(communicator) });
     }
 }

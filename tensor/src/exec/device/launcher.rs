@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::render::{Rendered, program, render};
 use crate::base::{DType, Device, Error};
 use crate::driver::faults::{self, FaultKind, LaunchSite};
-use crate::driver::{Dialect, Gemm, Handle, Matrices, Runtime};
+use crate::driver::{Capabilities, Dialect, Gemm, Handle, Matrices, Runtime};
 use crate::ir::fault::Fault;
 use crate::ir::formula::Value;
 use crate::ir::problem::{Allocation, Problem, WIDEST_ACCESS};
@@ -51,7 +51,12 @@ fn rendered(operation: &str, runtime: &Runtime, recipe: &Recipe) -> Result<Rende
 
 /// The program that a device builds for a recipe.
 pub(crate) fn source_of(operation: &str, runtime: &Runtime, recipe: &Recipe) -> Result<String, Error> {
-    Ok(program(runtime.driver.dialect(), &rendered(operation, runtime, recipe)?.text))
+    Ok(program_for(runtime, &rendered(operation, runtime, recipe)?.text))
+}
+
+fn program_for(runtime: &Runtime, text: &str) -> String {
+    let Capabilities { dialect, has_f64, .. } = runtime.driver.capabilities();
+    program(dialect, has_f64, text)
 }
 
 pub(crate) struct Launcher<'a> {
@@ -103,7 +108,7 @@ impl Launcher<'_> {
             for (_, residence, ..) in operands.filter(|operand| operand.3) {
                 residence.mirror().inspect(|mirror| mirror.check_on_read(&log));
             }
-            if waits || !returning.is_empty() {
+            if (waits && !faults::are_deferred()) || !returning.is_empty() {
                 log.check()?;
             }
         }
@@ -142,6 +147,7 @@ impl Launcher<'_> {
                 unsafe {
                     let taken = self.runtime.driver.gemm(&gemm)?;
                     self.runtime.launches.fetch_add(taken.into(), Relaxed);
+                    self.runtime.blas_calls.fetch_add(taken.into(), Relaxed);
                     if taken { Ok(()) } else { self.steps(otherwise, places, time) }
                 }
             }
@@ -159,7 +165,7 @@ impl Launcher<'_> {
         drop(known);
         let Rendered { text, fault_kinds } = rendered(self.operation, self.runtime, recipe)?;
         dump(&text);
-        let kernel = (self.runtime.build(&program(self.runtime.driver.dialect(), &text))?, &*fault_kinds.leak());
+        let kernel = (self.runtime.build(&program_for(self.runtime, &text))?, &*fault_kinds.leak());
         KERNELS
             .write()
             .unwrap_or_else(PoisonError::into_inner)
@@ -232,7 +238,7 @@ fn dump(text: &str) {
     if let Some(folder) = std::env::var_os("TENSOR_DUMP_DIR").map(std::path::PathBuf::from) {
         let name = format!("{:016x}.cu", BuildHasherDefault::<DefaultHasher>::default().hash_one(text));
         let written = std::fs::create_dir_all(&folder)
-            .and_then(|()| std::fs::write(folder.join(name), program(Dialect::Cuda, text)));
+            .and_then(|()| std::fs::write(folder.join(name), program(Dialect::Cuda, true, text)));
         written.unwrap_or_else(|error| eprintln!("tensor: cannot write to {}: {error}", folder.display()));
     }
 }

@@ -2,7 +2,6 @@
 
 use super::recipe::{ElementPort, KernelEdge, KernelPort, KernelStep, Recipe, SETTINGS, Scheme, Setting, Stepping};
 use crate::base::{DType, Mode};
-use crate::driver::{Dialect, MAX_ARGUMENT_WORDS};
 use crate::ir::formula::{Formula, Value};
 use crate::ir::nest::{Axis, Edge, Flow, Nest, Port, Source};
 use crate::ir::problem::{Allocation, Loops, Task};
@@ -246,14 +245,13 @@ impl Planner<'_> {
         };
         // These gain nothing from knowing otherwise, so they have one kernel for every case.
         let assumes_so = matches!(drafts[0].step.scheme, Scheme::Dense(_) | Scheme::Scan(_));
-        // CUDA has room for four times as many.
-        let is_cuda = self.target.device.is_some_and(|device| device.dialect == Dialect::Cuda);
+        let room = self.target.device.expect("the plan is a device's").argument_words;
         let recipe = Recipe {
             steps: drafts.iter().map(|own| own.step.clone()).collect(),
             stepping,
             long,
             aliased: buffers.iter().map(|own| assumes_so || is_shared(own)).collect(),
-            spilled: words.len() + buffers.len() + 1 > MAX_ARGUMENT_WORDS * if is_cuda { 4 } else { 1 },
+            spilled: words.len() + buffers.len() + 1 > room,
         };
         let launch = KernelLaunch { recipe, groups, words, late, buffers: buffers.iter().map(|own| own.0).collect() };
         let (stage, uses, label, method) =

@@ -27,9 +27,13 @@ pub(super) struct Rendered {
 }
 
 /// A whole program, from [`Rendered::text`].
-pub(super) fn program(dialect: Dialect, text: &str) -> String {
+pub(super) fn program(dialect: Dialect, has_f64: bool, text: &str) -> String {
     let definitions = if dialect == Dialect::Cuda { include_str!("c/cuda.c") } else { include_str!("c/opencl.c") };
-    [definitions, include_str!("c/prelude.c"), text].concat()
+    let doubles = if has_f64 { include_str!("c/f64.c") } else { include_str!("c/no_f64.c") };
+    // Not every compiler has these, so only a kernel that needs them names them.
+    let is_wide = text.contains("i128") || text.contains("u128");
+    let wide = if is_wide { "typedef __int128 i128;\ntypedef unsigned __int128 u128;\n" } else { "" };
+    [definitions, include_str!("c/prelude.c"), doubles, wide, text].concat()
 }
 
 /// The position on each of the sides that are around a kernel's steps.

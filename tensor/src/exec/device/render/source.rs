@@ -157,7 +157,13 @@ impl Source {
 
     /// Calls a method of the library, for the type of the first argument.
     pub fn call(&mut self, method: &str, arguments: &[&Term]) -> Term {
-        self.call_as(method, arguments[0].dtype, arguments)
+        match arguments {
+            // A negative literal is a negation, which has to work without `f64` too.
+            [value] if method == "wrapping_neg" && value.dtype == DType::F64 => {
+                self.bind(DType::F64, format_args!("negate_f64({value})"))
+            }
+            _ => self.call_as(method, arguments[0].dtype, arguments),
+        }
     }
 
     pub fn call_as(&mut self, method: &str, dtype: DType, arguments: &[&Term]) -> Term {
@@ -228,6 +234,7 @@ impl Source {
                 let ends = format_args!("{value} <= ({from}){low} ? {low} : {value} >= ({from}){high} ? {high}");
                 self.bind(to, format_args!("{value} != {value} ? ({own})0 : {ends} : ({own}){value}"))
             }
+            (Class::Float, Class::Float) if to == DType::F32 => self.bind(to, format_args!("nearest_f32({value})")),
             _ => self.bind(to, format_args!("({}){value}", name(to))),
         }
     }

@@ -55,10 +55,7 @@ T $mean(T total, i64 count) { return total / (T)count; }
 
 T $shift(T largest) { return $is_finite(largest) ? largest : 0; }
 
-f32 $round_to_odd(T x) {
-    f32 nearest = (f32)x;
-    return f32_from_bits((f32_to_bits(nearest) - (fabs((T)nearest) > fabs(x))) | ((T)nearest != x));
-}
+f32 $round_to_odd(T x) { return odd_f32(x); }
 
 T $detached(T x) { return x; }
 

@@ -6,14 +6,6 @@ typedef int i32;
 typedef unsigned int u32;
 typedef float f32;
 typedef struct ALIGNED(8) { f32 re, im; } c32;
-#if defined(CUDA) || defined(cl_khr_fp64)
-typedef double f64;
-typedef struct ALIGNED(16) { f64 re, im; } c64;
-#endif
-#if defined(CUDA) || defined(__SIZEOF_INT128__)
-typedef __int128 i128;
-typedef unsigned __int128 u128;
-#endif
 #define SINGLE(x) x##f
 #define DOUBLE(x) x
 #define RAISE(hazard, at, len) if (!fault) { fault = hazard; fault_at = at; fault_len = len; }
