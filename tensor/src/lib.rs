@@ -37,7 +37,7 @@ mod tensor;
 
 pub use autograd::{Gradients, Params, Var, no_grad};
 pub use base::{DType, Device, Element, Error};
-pub use driver::Stats;
+pub use driver::{Graph, Stats};
 pub use glue::host::ufunc::{HostArgument, HostTarget};
 pub use glue::operand::{Argument, Target};
 pub use half::{bf16, f16};

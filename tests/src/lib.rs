@@ -1,5 +1,6 @@
 //! What the integration tests share: a naive [`oracle`], and [`every_layout`], which checks kernels against it.
 
+pub mod decoder;
 mod devices;
 pub mod exported;
 pub mod layout;

@@ -4,6 +4,7 @@ use std::error::Error;
 use std::ffi::OsString;
 use std::path::Path;
 
+use tensor::TensorLike;
 use tensor::io::read_npy_any;
 use tensor::prelude::*;
 
@@ -27,8 +28,8 @@ pub struct Images {
 }
 
 impl Images {
-    pub fn take(&self, indices: &[i64]) -> Self {
-        Self { pixels: self.pixels.take(0, indices), labels: self.labels.take(0, indices), ..*self }
+    pub fn take(&self, indices: impl TensorLike<Element = i64, Rank = R1>) -> Self {
+        Self { pixels: self.pixels.take(0, &indices), labels: self.labels.take(0, &indices), ..*self }
     }
 }
 

@@ -17,9 +17,9 @@ use std::process::ExitCode;
 
 use data::Images;
 use ranks::Ranks;
-use tensor::Error;
 use tensor::optim::Adam;
 use tensor::prelude::*;
+use tensor::{Error, Graph};
 
 const HIDDEN: usize = 128;
 const BATCH: usize = 32;
@@ -72,29 +72,55 @@ impl Network {
     }
 }
 
+/// All that a step changes.
+struct Training {
+    network: Network,
+    adam: Adam,
+    rng: Rng,
+    /// The sum of the losses of this epoch's images. It stays on the device, so that no step waits.
+    total: Tensor<f32, R0>,
+}
+
+impl Training {
+    fn step(&mut self, images: &Images, batch: &TensorRef<i64, R1>, ranks: &Ranks) -> Result<(), Error> {
+        let share = ranks.share(batch.len());
+        let Images { pixels, labels, .. } = images.take(batch.slice_axis(0, share.clone()));
+        let noisy = pixels + self.rng.normal([batch.len(), images.pixels.shape()[1]], 0.0, NOISE).slice_axis(0, share);
+        let loss = self.network.loss(&noisy, &labels, batch.len() as f32 / ranks.count as f32);
+        let (loss, gradients) = ranks.mean(loss, &self.network)?;
+        self.adam.step(&mut self.network, &gradients);
+        self.total += loss * batch.len() as f32;
+        Ok(())
+    }
+}
+
 /// Every process draws the same random numbers, so all start from one network and cut up the same batches.
-fn train(images: &Images, rng: &mut Rng, ranks: &Ranks) -> Result<Network, Error> {
-    let [count, inputs] = images.pixels.shape();
-    let mut network =
-        Network { hidden: Layer::new(inputs, HIDDEN, rng), output: Layer::new(HIDDEN, images.classes, rng) };
-    let mut adam = Adam::new(LEARNING_RATE);
+fn train(images: &Images, mut rng: Rng, ranks: &Ranks) -> Result<Network, Error> {
+    let ([count, inputs], device) = (images.pixels.shape(), images.pixels.device());
+    let network =
+        Network { hidden: Layer::new(inputs, HIDDEN, &mut rng), output: Layer::new(HIDDEN, images.classes, &mut rng) };
+    let training = Training { network, adam: Adam::new(LEARNING_RATE), rng, total: Tensor::zeros_on([], device)? };
+    // On a device, the launches of a whole batch are recorded, and are then queued as one.
+    let mut graph = Graph::new(device, (training, Labels::zeros_on([BATCH], device)?), |(training, batch)| {
+        training.step(images, batch, ranks).expect("only an exchange between processes fails");
+    });
     for epoch in 1..=EPOCHS {
-        adam.set_learning_rate(LEARNING_RATE * (1.0 - (epoch - 1) as f32 / EPOCHS as f32));
-        let mut total = 0.0;
-        for batch in rng.permutation(count).into_vec().chunks(BATCH) {
-            let share = ranks.share(batch.len());
-            let Images { pixels, labels, .. } = images.take(&batch[share.clone()]);
-            let noisy = pixels + rng.normal([batch.len(), inputs], 0.0, NOISE).slice_axis(0, share);
-            let loss = network.loss(&noisy, &labels, batch.len() as f32 / ranks.count as f32);
-            let (loss, gradients) = ranks.mean(loss, &network)?;
-            adam.step(&mut network, &gradients);
-            total += loss * batch.len() as f32;
+        graph.0.adam.set_learning_rate(LEARNING_RATE * (1.0 - (epoch - 1) as f32 / EPOCHS as f32));
+        graph.0.total.fill(0.0);
+        let order = graph.0.rng.permutation(count);
+        for batch in (0..count).step_by(BATCH).map(|first| order.slice_axis(0, first..count.min(first + BATCH))) {
+            if batch.len() == BATCH && ranks.count == 1 {
+                graph.1.assign(&batch);
+                graph.replay()?;
+            } else {
+                graph.0.step(images, &batch, ranks)?;
+            }
         }
         if ranks.own == 0 && (epoch == 1 || epoch % 5 == 0) {
-            println!("epoch {epoch:2}/{EPOCHS}  loss {:.4}", total / count as f32);
+            println!("epoch {epoch:2}/{EPOCHS}  loss {:.4}", graph.0.total.item() / count as f32);
         }
     }
-    Ok(network)
+    Ok(graph.into_state().0.network)
 }
 
 /// Trains on four images in five, and gives the accuracy on the fifth.
@@ -103,12 +129,12 @@ fn experiment(images: &Images, ranks: &Ranks) -> Result<f64, Error> {
     if ranks.own == 0 {
         println!("training on {} images of {} classes, testing on {}", rest.len(), images.classes, held_out.len());
     }
-    let mut rng = Rng::seed(0).on(images.pixels.device())?;
-    let network = train(&images.take(&rest), &mut rng, ranks)?;
+    let rng = Rng::seed(0).on(images.pixels.device())?;
+    let network = train(&images.take(&rest), rng, ranks)?;
 
     let test = images.take(&held_out);
     let predicted = network.predict(&test.pixels);
-    let accuracy = comprehend!(mean((predicted[n] == test.labels[n]) as f64 for n));
+    let accuracy = fuse!(predicted == test.labels).sum() as f64 / held_out.len() as f64;
     if ranks.own == 0 {
         draw::gallery(&test, &predicted);
         println!("test accuracy: {:.1}%", 100.0 * accuracy);

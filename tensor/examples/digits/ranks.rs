@@ -37,15 +37,15 @@ impl Ranks {
 
     /// The mean over the processes of a loss and of its gradients.
     #[cfg_attr(not(feature = "mpi"), expect(unused_variables))]
-    pub fn mean(&self, loss: Var<f32, R0>, model: &impl Params) -> Result<(f32, Gradients), Error> {
+    pub fn mean(&self, loss: Var<f32, R0>, model: &impl Params) -> Result<(Tensor<f32, R0>, Gradients), Error> {
         #[cfg(feature = "mpi")]
-        if let Some(world) = &self.world {
+        if let Some(world) = self.world.as_ref().filter(|_| self.count > 1) {
             let (mut gradients, mut total) = (loss.backward(), loss.into_value());
             world.average(model, &mut gradients)?;
             world.sum(&mut total)?;
-            return Ok((total.item() / self.count as f32, gradients));
+            return Ok((total / self.count as f32, gradients));
         }
         let gradients = loss.backward();
-        Ok((loss.item(), gradients))
+        Ok((loss.into_value(), gradients))
     }
 }

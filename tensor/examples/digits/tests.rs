@@ -60,3 +60,12 @@ fn a_wrong_file_gets_one_line() {
         assert!(message.contains(cause) && !message.contains('\n'), "{message}");
     }
 }
+
+#[test]
+#[ignore = "it needs a card, or the stand-in for one"]
+fn a_card_replays_the_whole_batches() {
+    let images = load(["--device=cuda".into()].into_iter()).unwrap().take(Vec::from_iter(0..100i64));
+    assert!(experiment(&images) >= 0.8);
+    // Each epoch has two. The short batch that follows computes with the weights, so the next is recorded again.
+    assert_eq!(Device::Cuda(0).stats().replays, crate::EPOCHS as u64 - 1);
+}

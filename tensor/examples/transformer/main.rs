@@ -18,6 +18,7 @@ use std::time::Instant;
 
 use lexopt::prelude::*;
 use model::{CONTEXT, Model};
+use tensor::Graph;
 use tensor::io::{SafeTensors, save_params};
 use tensor::optim::Adam;
 use tensor::prelude::*;
@@ -84,17 +85,27 @@ impl Run {
         Ok(run)
     }
 
-    fn step(&mut self, text: &Tensor<u8, R1>) {
+    /// The loss of some random passages, and its gradients.
+    fn differentiate(&mut self, text: &Tensor<u8, R1>) -> Slope {
         let starts: Tensor<i64, R1> = self.rng.integers(self.data.1, 0..(text.len() - CONTEXT) as i64);
         let [tokens, next] = [0, 1].map(|shift| comprehend!([b, t] = text[starts[b] + t + shift] for t in 0..CONTEXT));
         let loss = self.model.loss(&tokens, &next);
-        let mut gradients = loss.backward();
-        self.losses.push(loss.into_value().item());
+        Slope { gradients: loss.backward(), loss: loss.into_value() }
+    }
+
+    /// Clipping reads the gradients' norm on the host, so this is no part of a graph.
+    fn descend(&mut self, Slope { loss, gradients }: &mut Slope) {
+        self.losses.push(loss.item());
         gradients.clip_norm(1.0);
         let age = self.losses.len() as f64 / WARM_UP;
         self.adam.set_learning_rate(LEARNING_RATE * age.min(age.sqrt().recip()));
-        self.adam.step(&mut self.model, &gradients);
+        self.adam.step(&mut self.model, gradients);
     }
+}
+
+struct Slope {
+    loss: Tensor<f32, R0>,
+    gradients: Gradients,
 }
 
 /// A file's text as UTF-8, with plain line ends.
@@ -110,17 +121,27 @@ fn read_text(path: &Path) -> Result<Vec<u8>> {
 }
 
 fn train(options: &Options, text: &[u8]) -> Result<Run> {
-    let (mut run, text) = (Run::open(options, text)?, TensorView::from_slice([text.len()], text)?.to(options.device)?);
-    while run.losses.len() < options.steps {
-        let (start, first) = (Instant::now(), run.losses.len());
+    let (run, text) = (Run::open(options, text)?, TensorView::from_slice([text.len()], text)?.to(options.device)?);
+    // On a device, the launches of both passes are recorded, and are then queued as one.
+    let mut graph = Graph::new(options.device, (run, None), |(run, slope)| {
+        // The last gradients make room for the next.
+        *slope = None;
+        *slope = Some(run.differentiate(&text));
+    });
+    while graph.0.losses.len() < options.steps {
+        let (start, first) = (Instant::now(), graph.0.losses.len());
         let last = options.steps.min((first + 1).next_multiple_of(REPORT));
-        (first..last).for_each(|_| run.step(&text));
-        let loss = run.losses[first..].iter().sum::<f32>() / (last - first) as f32;
+        for _ in first..last {
+            graph.replay()?;
+            let (run, slope) = &mut *graph;
+            run.descend(slope.as_mut().expect("the step has made it"));
+        }
+        let loss = graph.0.losses[first..].iter().sum::<f32>() / (last - first) as f32;
         let rate = ((last - first) * options.batch * CONTEXT) as f64 / start.elapsed().as_secs_f64();
         println!("step {last:5}/{}  loss {loss:.4}  {rate:.0} bytes a second", options.steps);
-        options.checkpoint.iter().try_for_each(|path| save_params(path, &run))?;
+        options.checkpoint.iter().try_for_each(|path| save_params(path, &graph.0))?;
     }
-    Ok(run)
+    Ok(graph.into_state().0)
 }
 
 fn experiment(options: &Options) -> Result<()> {

@@ -32,3 +32,14 @@ fn a_text_reads_the_same_however_it_was_saved() {
     assert!(read(LINE.as_bytes()).unwrap_err().contains("needs over 128"));
     assert!(read(&[0x80; 200]).unwrap_err().contains("is not UTF-8"));
 }
+
+#[test]
+#[ignore = "it needs a card, or the stand-in for one"]
+fn a_card_replays_the_cpus_steps() {
+    let losses = [Device::Cpu, Device::Cuda(0)].map(|device| {
+        let options = Options { text: PathBuf::new(), steps: 5, batch: 1, checkpoint: None, device };
+        Tensor::from_iter(train(&options, LINE.repeat(5).as_bytes()).unwrap().losses)
+    });
+    assert_close!(losses[0], losses[1], atol = 1e-4);
+    assert_eq!(Device::Cuda(0).stats().replays, 3);
+}

@@ -92,11 +92,13 @@ impl<T: Float, R: Rank> Var<T, R> {
 
     /// Replaces the tensor, without the copy that [`value_mut`](Self::value_mut) might make.
     pub(crate) fn set_value(&mut self, value: Tensor<T, R>) {
+        self.value.residence().note_replaced();
         self.value = value.into();
     }
 
     /// Makes this stand for a result that was computed from it. Under `no_grad` a leaf stays one, as an update needs.
     pub(super) fn replace(&mut self, result: Self) {
+        self.value.residence().note_replaced();
         if !tracks_gradients() && self.leaf().is_some() {
             self.note_change(Version::after_change);
             self.value = result.value.into_whole();

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, Once, PoisonError};
 
-use super::{Driver, Runtime, Stats, faults, pool, warn};
+use super::{Driver, Runtime, Stats, capture, faults, pool, warn};
 use crate::base::{Device, Error};
 
 /// Devices stay open until the program ends.
@@ -75,8 +75,10 @@ impl Device {
 
     /// Waits for the kernels launched on this device, and reports the first fault, such as a bad gather, in
     /// those that this thread launched. The device stays usable. CPU kernels finish before they return.
+    #[track_caller]
     pub fn synchronize(self) -> Result<(), Error> {
         let Some(runtime) = self.runtime()? else { return Ok(()) };
+        capture::object(format_args!("waits for {self}"), "wait between replays, and run collectives there");
         runtime.driver.synchronize().and_then(|()| faults::check(runtime))
     }
 

@@ -84,7 +84,7 @@ pub(crate) fn log(runtime: &'static Runtime) -> Result<Arc<FaultLog>, Error> {
     if let Some(log) = existing(runtime) {
         return Ok(log);
     }
-    let log = Arc::new(FaultLog { record: runtime.allocate(size_of::<Record>())?, state: Mutex::default() });
+    let log = Arc::new(FaultLog { record: runtime.allocate_unrecorded(size_of::<Record>())?, state: Mutex::default() });
     log.clear()?;
     // A thread that is ending leaves the fault log to the tensors that it writes.
     _ = LOGS.try_with(|logs| logs.borrow_mut().push(log.clone()));
@@ -119,6 +119,13 @@ impl FaultLog {
         });
         state.pending = true;
         launch(self.record.handle, number)
+    }
+
+    /// Has `launch` queue kernels that have been watched before.
+    pub fn watch_again<V>(&self, launch: impl FnOnce() -> V) -> V {
+        let mut state = self.state();
+        state.pending = true;
+        launch()
     }
 
     /// Waits for the launch sites, if there are any.

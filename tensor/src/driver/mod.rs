@@ -1,5 +1,6 @@
 //! Talks to devices: memory, transfers, compilers and queues. It knows nothing of shapes or formulas.
 
+pub(crate) mod capture;
 #[cfg(feature = "cuda")]
 pub mod cuda;
 mod discovery;
@@ -9,10 +10,12 @@ mod opencl;
 mod pool;
 mod runtime;
 
+pub use capture::Graph;
 pub(crate) use pool::Memory;
 pub(crate) use runtime::Runtime;
 pub use runtime::Stats;
 
+use self::capture::{Command, Executable};
 use crate::base::{DType, Error};
 
 /// The threads of a group, in every kernel.
@@ -133,6 +136,12 @@ pub(crate) trait Driver: Send + Sync {
     unsafe fn gemm(&self, _: &Gemm) -> Result<bool, Error> {
         unreachable!("this driver has no BLAS")
     }
+
+    /// Makes some commands ready to be queued together, any number of times.
+    ///
+    /// # Safety
+    /// They are this driver's, and each stays inside its memory.
+    unsafe fn instantiate(&'static self, commands: Vec<Command>) -> Result<Box<dyn Executable>, Error>;
 
     fn synchronize(&self) -> Result<(), Error>;
 }

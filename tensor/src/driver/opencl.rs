@@ -3,12 +3,13 @@
 use std::cell::RefCell;
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cl3::error_codes::{self, ClError};
 use cl3::types::{CL_TRUE, cl_device_id, cl_event};
 use cl3::{command_queue as queue, context, device, event, kernel, memory, platform, program};
 
+use super::capture::{Command, Executable};
 use super::{Capabilities, Dialect, Driver, Handle, THREADS, pool};
 use crate::base::{Device, Error};
 
@@ -24,7 +25,8 @@ pub(super) struct OpenCl {
     largest_allocation: usize,
     capabilities: Capabilities,
     rounds_correctly: bool,
-    /// The launches since the queue was drained. A kernel's arguments are set under this lock.
+    /// The launches since the queue was drained. A kernel's arguments are set under this lock, and it keeps other
+    /// threads' work out of a list of commands.
     queued: Mutex<usize>,
 }
 
@@ -152,6 +154,47 @@ impl OpenCl {
         }
     }
 
+    fn lock(&self) -> MutexGuard<'_, usize> {
+        self.queued.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// # Safety
+    /// As for [`Driver::launch`], with the lock held.
+    unsafe fn enqueue(&self, code: Handle, groups: usize, buffers: &[Handle], words: &[u64]) -> Result<(), Error> {
+        let code = pointer(code);
+        // SAFETY: The kernel and the buffers are this driver's, and it stays inside them. Each argument is copied.
+        let launch = || unsafe {
+            for (n, &buffer) in (0..).zip(buffers) {
+                kernel::set_kernel_arg(code, n, size_of::<usize>(), ptr::from_ref(&pointer(buffer)).cast())?;
+            }
+            if !words.is_empty() {
+                kernel::set_kernel_arg(code, buffers.len() as u32, size_of_val(words), words.as_ptr().cast())?;
+            }
+            queue::enqueue_nd_range_kernel(
+                self.queue,
+                code,
+                1,
+                ptr::null(),
+                &(groups * THREADS),
+                &THREADS,
+                0,
+                ptr::null(),
+            )
+        };
+        self.with_room("a launch", launch)
+    }
+
+    /// Has the device start on `count` more commands.
+    fn submit(&self, queued: &mut usize, count: usize) -> Result<(), Error> {
+        _ = LAUNCHED.try_with(|launched| {
+            let Launched(queues) = &mut *launched.borrow_mut();
+            queues.extend((!queues.contains(&self.queue)).then_some(self.queue));
+        });
+        *queued = if *queued + count < QUEUE_DEPTH { *queued + count } else { 0 };
+        let submitted = if *queued == 0 { queue::finish(self.queue) } else { queue::flush(self.queue) };
+        submitted.map_err(|code| failure(self.name, "a launch", code))
+    }
+
     /// Lets go of the event of a command that has been queued.
     fn queued(&self, doing: &str, command: Result<cl_event, i32>) -> Result<(), Error> {
         // SAFETY: The event is new, and nothing else holds it.
@@ -196,6 +239,7 @@ impl Driver for OpenCl {
     }
 
     unsafe fn download(&self, buffer: Handle, offset: usize, target: *mut u8, bytes: usize) -> Result<(), Error> {
+        let _queued = self.lock();
         // SAFETY: The buffer has `bytes` from `offset` on, `target` has room for them, and the call blocks.
         self.queued("a download", unsafe {
             queue::enqueue_read_buffer(
@@ -234,37 +278,43 @@ impl Driver for OpenCl {
     }
 
     unsafe fn launch(&self, code: Handle, groups: usize, buffers: &[Handle], words: &[u64]) -> Result<(), Error> {
-        let (mut queued, code) = (self.queued.lock().unwrap_or_else(PoisonError::into_inner), pointer(code));
-        // SAFETY: The kernel and the buffers are this driver's, and it stays inside them. Each argument is copied.
-        let launch = || unsafe {
-            for (n, &buffer) in (0..).zip(buffers) {
-                kernel::set_kernel_arg(code, n, size_of::<usize>(), ptr::from_ref(&pointer(buffer)).cast())?;
-            }
-            if !words.is_empty() {
-                kernel::set_kernel_arg(code, buffers.len() as u32, size_of_val(words), words.as_ptr().cast())?;
-            }
-            queue::enqueue_nd_range_kernel(
-                self.queue,
-                code,
-                1,
-                ptr::null(),
-                &(groups * THREADS),
-                &THREADS,
-                0,
-                ptr::null(),
-            )
-        };
-        self.with_room("a launch", launch)?;
-        _ = LAUNCHED.try_with(|launched| {
-            let Launched(queues) = &mut *launched.borrow_mut();
-            queues.extend((!queues.contains(&self.queue)).then_some(self.queue));
-        });
-        *queued = (*queued + 1) % QUEUE_DEPTH;
-        let submitted = if *queued == 0 { queue::finish(self.queue) } else { queue::flush(self.queue) };
-        submitted.map_err(|code| failure(self.name, "a launch", code))
+        let mut queued = self.lock();
+        // SAFETY: The kernel and the buffers are this driver's, it stays inside them, and the lock is held.
+        unsafe { self.enqueue(code, groups, buffers, words) }?;
+        self.submit(&mut queued, 1)
+    }
+
+    unsafe fn instantiate(&'static self, commands: Vec<Command>) -> Result<Box<dyn Executable>, Error> {
+        Ok(Box::new(CommandList { driver: self, commands }))
     }
 
     fn synchronize(&self) -> Result<(), Error> {
         queue::finish(self.queue).map_err(|code| failure(self.name, "waiting for it", code))
+    }
+}
+
+/// OpenCL 1.2 has no graphs, so each command is queued in turn.
+struct CommandList {
+    driver: &'static OpenCl,
+    commands: Vec<Command>,
+}
+
+impl Executable for CommandList {
+    unsafe fn launch(&self) -> Result<(), Error> {
+        let (driver, mut queued) = (self.driver, self.driver.lock());
+        // SAFETY: The commands are this driver's, their memory is still allocated, and the lock is held.
+        self.commands.iter().try_for_each(|command| unsafe {
+            match *command {
+                Command::Launch { kernel, groups, ref buffers, ref words } => {
+                    driver.enqueue(kernel, groups, buffers, words)
+                }
+                Command::Copy { target, source, offset, bytes } => driver.with_room("a copy", || {
+                    let [source, target] = [source, target].map(pointer);
+                    queue::enqueue_copy_buffer(driver.queue, source, target, offset, 0, bytes, 0, ptr::null())
+                }),
+                Command::Gemm(_) => unreachable!("this driver has no BLAS"),
+            }
+        })?;
+        driver.submit(&mut queued, self.commands.len())
     }
 }

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{MutexGuard, PoisonError};
 
+use super::capture::{self, Birth, Dependents};
 use super::{Handle, Runtime};
 use crate::base::{Device, Error};
 
@@ -28,6 +29,20 @@ pub(crate) struct Memory {
     pub handle: Handle,
     /// At least as many as were asked for, and a multiple of 16.
     pub bytes: usize,
+    /// The recordings that use it.
+    pub dependents: Dependents,
+    pub(super) birth: Option<Birth>,
+}
+
+impl Memory {
+    fn new(runtime: &'static Runtime, handle: Handle, bytes: usize) -> Self {
+        Self { runtime, handle, bytes, dependents: Dependents::default(), birth: None }
+    }
+
+    /// The next owner of memory that is being dropped, and is not to go back to the pool.
+    pub(super) fn successor(&self) -> Self {
+        Self::new(self.runtime, self.handle, self.bytes)
+    }
 }
 
 impl Runtime {
@@ -35,19 +50,31 @@ impl Runtime {
         self.pool.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// If this thread is recording a step, the memory is that one's.
     pub fn allocate(&'static self, wanted: usize) -> Result<Memory, Error> {
-        let (mut pool, capacity) = (self.pool(), self.driver.capacity());
+        let reused = capture::reuse(self, self.rounded(wanted)?);
+        let mut memory = reused.map_or_else(|| self.allocate_unrecorded(wanted), Ok)?;
+        capture::adopt(&mut memory);
+        Ok(memory)
+    }
+
+    /// The size that a request gets.
+    fn rounded(&self, wanted: usize) -> Result<usize, Error> {
         let step = 1 << (wanted / CLASSES).max(SMALLEST).ilog2();
         let bytes = wanted.max(1).checked_next_multiple_of(step).unwrap_or(usize::MAX);
         let largest = self.driver.largest_allocation() / SMALLEST * SMALLEST;
-        if wanted > largest && wanted <= capacity {
+        if wanted > largest && wanted <= self.driver.capacity() {
             return Err(Error::device(format_args!(
                 "{}: out of memory: cannot allocate {wanted} bytes, as the device allows {largest} in one buffer; \
                 split the tensor",
                 self.device
             )));
         }
-        let bytes = if wanted <= largest { bytes.min(largest) } else { bytes };
+        Ok(if wanted <= largest { bytes.min(largest) } else { bytes })
+    }
+
+    pub(super) fn allocate_unrecorded(&'static self, wanted: usize) -> Result<Memory, Error> {
+        let (bytes, mut pool, capacity) = (self.rounded(wanted)?, self.pool(), self.driver.capacity());
         let mut handle = pool.idle.get_mut(&bytes).and_then(Vec::pop);
         if handle.is_some() {
             pool.idle_bytes -= bytes;
@@ -70,7 +97,7 @@ impl Runtime {
             ))
         })?;
         pool.used_bytes += bytes;
-        Ok(Memory { runtime: self, handle, bytes })
+        Ok(Memory::new(self, handle, bytes))
     }
 
     /// Frees the idle memory, and says whether there was any.
@@ -92,6 +119,10 @@ pub(super) fn release(device: Device) -> bool {
 
 impl Drop for Memory {
     fn drop(&mut self) {
+        if capture::take_back(self) {
+            return self.dependents.end_others(false);
+        }
+        self.dependents.end_all();
         let mut pool = self.runtime.pool();
         pool.idle.entry(self.bytes).or_default().push(self.handle);
         pool.idle_bytes += self.bytes;

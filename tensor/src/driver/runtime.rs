@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use super::pool::{Memory, Pool};
-use super::{Driver, Handle};
+use super::{Driver, Handle, capture};
 use crate::base::{Device, Error};
 
 /// What a device has been asked to do, from [`Device::stats`].
@@ -22,6 +22,8 @@ pub struct Stats {
     pub launches: u64,
     /// The products among those that cuBLAS took.
     pub blas_calls: u64,
+    /// Recordings queued by a [`Graph`](crate::Graph). What is in them is not counted again.
+    pub replays: u64,
     /// Kernels that were in no cache.
     pub compilations: u64,
 }
@@ -38,13 +40,27 @@ pub(crate) struct Runtime {
     pub(super) allocations: AtomicU64,
     pub launches: AtomicU64,
     pub blas_calls: AtomicU64,
+    pub(super) replays: AtomicU64,
     compilations: AtomicU64,
 }
 
 impl Runtime {
     pub(super) fn new(device: Device, driver: Box<dyn Driver>) -> Self {
-        let (pool, kernels, uploads, downloads, allocations, launches, blas_calls, compilations) = Default::default();
-        Self { device, driver, pool, kernels, uploads, downloads, allocations, launches, blas_calls, compilations }
+        let (pool, kernels, uploads, downloads, allocations, launches, blas_calls, replays, compilations) =
+            Default::default();
+        Self {
+            device,
+            driver,
+            pool,
+            kernels,
+            uploads,
+            downloads,
+            allocations,
+            launches,
+            blas_calls,
+            replays,
+            compilations,
+        }
     }
 
     pub(super) fn stats(&self) -> Stats {
@@ -54,6 +70,7 @@ impl Runtime {
             allocations: self.allocations.load(Relaxed),
             launches: self.launches.load(Relaxed),
             blas_calls: self.blas_calls.load(Relaxed),
+            replays: self.replays.load(Relaxed),
             compilations: self.compilations.load(Relaxed),
         }
     }
@@ -79,6 +96,7 @@ impl Memory {
             return Ok(());
         }
         self.runtime.uploads.fetch_add(1, Relaxed);
+        capture::note_upload(self, source);
         // SAFETY: The memory is that driver's, and has room.
         unsafe { self.runtime.driver.upload(self.handle, source) }
     }

@@ -4,6 +4,7 @@ use super::saving::{Named, params};
 use super::state::State;
 use super::step::{DECAY, RATE, Rule, Setting, Update, flush, least_moment, setting, step};
 use crate::base::Convert;
+use crate::driver::capture::Tracked;
 use crate::{Float, Gradients, Params, Tensor, TensorView, TensorViewMut, ufunc};
 
 const BETAS: [Setting; 2] = [Setting("the first beta", 1.0), Setting("the second beta", 1.0)];
@@ -54,7 +55,7 @@ ufunc! {
 /// A setting that is negative or not finite, or a beta that is not below 1, is refused where it is given.
 #[derive(Clone, Debug)]
 pub struct Adam {
-    settings: Settings,
+    settings: Tracked<Settings>,
     state: State,
 }
 
@@ -73,14 +74,17 @@ impl Adam {
     pub fn new(learning_rate: impl Into<f64>) -> Self {
         let rate = RATE.checked(learning_rate);
         let settings = Settings { rate, betas: [0.9, 0.999], epsilon: 1e-8, decay: 0.0, decoupled_decay: 0.0 };
-        Self { settings, state: State::new(&["mean", "mean_square"]) }
+        Self { settings: Tracked::new(settings), state: State::new(&["mean", "mean_square"]) }
     }
 
     /// Sets the shares that each step keeps of the running means of the gradient and of its square.
     #[must_use]
     #[track_caller]
     pub fn betas(mut self, first: impl Into<f64>, second: impl Into<f64>) -> Self {
-        self.settings.betas = [BETAS[0].checked(first), BETAS[1].checked(second)];
+        self.settings = Tracked::new(Settings {
+            betas: [BETAS[0].checked(first), BETAS[1].checked(second)],
+            ..self.settings.get()
+        });
         self
     }
 
@@ -88,7 +92,7 @@ impl Adam {
     #[must_use]
     #[track_caller]
     pub fn epsilon(mut self, epsilon: impl Into<f64>) -> Self {
-        self.settings.epsilon = EPSILON.checked(epsilon);
+        self.settings = Tracked::new(Settings { epsilon: EPSILON.checked(epsilon), ..self.settings.get() });
         self
     }
 
@@ -96,7 +100,7 @@ impl Adam {
     #[must_use]
     #[track_caller]
     pub fn weight_decay(mut self, decay: impl Into<f64>) -> Self {
-        self.settings.decay = DECAY.checked(decay);
+        self.settings = Tracked::new(Settings { decay: DECAY.checked(decay), ..self.settings.get() });
         self
     }
 
@@ -104,19 +108,20 @@ impl Adam {
     #[must_use]
     #[track_caller]
     pub fn decoupled_weight_decay(mut self, decay: impl Into<f64>) -> Self {
-        self.settings.decoupled_decay = DECAY.checked(decay);
+        self.settings = Tracked::new(Settings { decoupled_decay: DECAY.checked(decay), ..self.settings.get() });
         self
     }
 
     /// The learning rate.
     pub fn learning_rate(&self) -> f64 {
-        self.settings.rate
+        self.settings.get().rate
     }
 
     /// Changes the learning rate, and keeps the state.
     #[track_caller]
     pub fn set_learning_rate(&mut self, learning_rate: impl Into<f64>) {
-        self.settings.rate = RATE.checked(learning_rate);
+        let rate = RATE.checked(learning_rate);
+        self.settings.update(move |settings| settings.rate = rate);
     }
 
     /// Updates each leaf in `params` that has a gradient. Clones of one leaf take one step, and stay tied.
@@ -204,6 +209,10 @@ macro_rules! apply {
 impl Rule for Settings {
     fn moments(&self) -> usize {
         2
+    }
+
+    fn scalars<T: Float>(&self, steps: u64) -> Vec<T::Compute> {
+        self.scalars::<T>(steps).into()
     }
 
     fn in_place<T: Float>(&self, mut w: TensorViewMut<'_, T>, update: Update<'_, T, T::Compute>) {

@@ -31,9 +31,9 @@ pub(super) fn visit(name: &str, settings: &[Named<'_>], state: &State, visitor: 
     if let Some(saver) = visitor.as_saver() {
         settings.iter().for_each(|(label, _, value)| saver.slice(&child(name, label), &[], &[**value]));
     }
-    for (key, entry) in state.entries().iter().filter(|(_, entry)| entry.steps > 0) {
+    for (key, entry) in state.entries().iter().filter(|(_, entry)| entry.steps.get() > 0) {
         let name = entry_name(name, key);
-        show(&child(&name, STEPS), &Tensor::scalar(entry.steps as f64).into_dyn().constant(), visitor);
+        show(&child(&name, STEPS), &Tensor::scalar(entry.steps.get() as f64).into_dyn().constant(), visitor);
         for (moment, label) in entry.moments.iter().zip(state.moments) {
             match moment {
                 Moment::Single(var) => show(&child(&name, label), var, visitor),
@@ -100,18 +100,20 @@ macro_rules! params {
         #[diagnostic::do_not_recommend]
         impl $crate::Params for $optimiser {
             fn visit(&self, name: &str, visitor: &mut impl $crate::autograd::Visitor) {
-                super::saving::visit(name, &self.settings.clone().named(), &self.state, visitor);
+                super::saving::visit(name, &self.settings.get().named(), &self.state, visitor);
             }
 
             fn visit_mut(&mut self, name: &str, visitor: &mut impl $crate::autograd::VisitorMut) {
                 if let Some(loader) = visitor.as_loader() {
-                    super::saving::load(name, &mut self.settings.named(), &mut self.state, loader);
+                    let mut settings = self.settings.get();
+                    super::saving::load(name, &mut settings.named(), &mut self.state, loader);
+                    self.settings = $crate::driver::capture::Tracked::new(settings);
                 }
             }
 
             fn blank_for_loading(name: &str, loader: &dyn $crate::autograd::generated::Loader) -> Option<Box<Self>> {
-                let mut blank = Self::new(0.0);
-                super::saving::has(name, &blank.settings.named(), loader).then(|| blank.into())
+                let blank = Self::new(0.0);
+                super::saving::has(name, &blank.settings.get().named(), loader).then(|| blank.into())
             }
         }
     };

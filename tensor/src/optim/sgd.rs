@@ -3,6 +3,7 @@
 use super::saving::{Named, params};
 use super::state::State;
 use super::step::{DECAY, RATE, Rule, Setting, Update, flush, least_moment, setting, step};
+use crate::driver::capture::Tracked;
 use crate::{Float, Gradients, Params, Tensor, TensorView, TensorViewMut, ufunc};
 
 const MOMENTUM: Setting = Setting("the momentum", f64::INFINITY);
@@ -43,7 +44,7 @@ ufunc! {
 /// A setting that is negative or not finite is refused where it is given.
 #[derive(Clone, Debug)]
 pub struct Sgd {
-    settings: Settings,
+    settings: Tracked<Settings>,
     state: State,
 }
 
@@ -59,14 +60,14 @@ impl Sgd {
     #[track_caller]
     pub fn new(learning_rate: impl Into<f64>) -> Self {
         let rate = RATE.checked(learning_rate);
-        Self { settings: Settings { rate, momentum: 0.0, decay: 0.0 }, state: State::new(&["velocity"]) }
+        Self { settings: Tracked::new(Settings { rate, momentum: 0.0, decay: 0.0 }), state: State::new(&["velocity"]) }
     }
 
     /// Sets the share of the velocity that each step keeps.
     #[must_use]
     #[track_caller]
     pub fn momentum(mut self, momentum: impl Into<f64>) -> Self {
-        self.settings.momentum = MOMENTUM.checked(momentum);
+        self.settings = Tracked::new(Settings { momentum: MOMENTUM.checked(momentum), ..self.settings.get() });
         self
     }
 
@@ -74,19 +75,20 @@ impl Sgd {
     #[must_use]
     #[track_caller]
     pub fn weight_decay(mut self, decay: impl Into<f64>) -> Self {
-        self.settings.decay = DECAY.checked(decay);
+        self.settings = Tracked::new(Settings { decay: DECAY.checked(decay), ..self.settings.get() });
         self
     }
 
     /// The learning rate.
     pub fn learning_rate(&self) -> f64 {
-        self.settings.rate
+        self.settings.get().rate
     }
 
     /// Changes the learning rate, and keeps the state.
     #[track_caller]
     pub fn set_learning_rate(&mut self, learning_rate: impl Into<f64>) {
-        self.settings.rate = RATE.checked(learning_rate);
+        let rate = RATE.checked(learning_rate);
+        self.settings.update(move |settings| settings.rate = rate);
     }
 
     /// Updates each leaf in `params` that has a gradient. Clones of one leaf take one step, and stay tied.
@@ -134,6 +136,11 @@ impl Settings {
         let Self { rate, momentum, decay } = self;
         [("learning_rate", RATE, rate), ("momentum", MOMENTUM, momentum), ("weight_decay", DECAY, decay)]
     }
+
+    /// The kernel's scalars. Without momentum it takes the first two.
+    fn scalars<T: Float>(&self) -> [T::Compute; 4] {
+        [self.rate, self.decay, self.momentum, least_moment::<T>()].map(setting::<T>)
+    }
 }
 
 impl Rule for Settings {
@@ -141,13 +148,16 @@ impl Rule for Settings {
         usize::from(self.momentum != 0.0)
     }
 
+    fn scalars<T: Float>(&self, _: u64) -> Vec<T::Compute> {
+        self.scalars::<T>().into()
+    }
+
     fn in_place<T: Float>(
         &self,
         mut w: TensorViewMut<'_, T>,
         Update { gradient, mut moments, .. }: Update<'_, T, T::Compute>,
     ) {
-        let [rate, decay, momentum, least] =
-            [self.rate, self.decay, self.momentum, least_moment::<T>()].map(setting::<T>);
+        let [rate, decay, momentum, least] = self.scalars::<T>();
         match moments.pop() {
             Some(v) => {
                 roll_in_place::<T, T::Compute, _, _, _, _, _, _, _>(&mut w, gradient, v, rate, decay, momentum, least)
@@ -161,8 +171,7 @@ impl Rule for Settings {
         w: TensorView<'_, T>,
         Update { gradient, mut moments, .. }: Update<'_, T, T::Compute>,
     ) -> Tensor<T> {
-        let [rate, decay, momentum, least] =
-            [self.rate, self.decay, self.momentum, least_moment::<T>()].map(setting::<T>);
+        let [rate, decay, momentum, least] = self.scalars::<T>();
         match moments.pop() {
             Some(v) => roll::<T, T::Compute, _, _, _, _, _, _, _>(w, gradient, v, rate, decay, momentum, least),
             None => descend::<T, T::Compute, _, _, _, _>(w, gradient, rate, decay),

@@ -7,6 +7,7 @@ use std::ptr;
 use super::namesakes::Namesakes;
 use crate::autograd::retyped;
 use crate::base::OrPanic;
+use crate::driver::capture::Tracked;
 use crate::{DType, Device, Float, Rank, Tensor, Var};
 
 /// A running value for each element, in the parameter's compute type.
@@ -49,13 +50,13 @@ impl Moment {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Entry {
-    pub steps: u64,
+    pub steps: Tracked<u64>,
     pub moments: Vec<Moment>,
 }
 
 impl Entry {
     pub fn loaded(steps: u64, moments: Vec<Moment>) -> Self {
-        Self { steps, moments }
+        Self { steps: Tracked::new(steps), moments }
     }
 
     pub fn fits<T: Float, R: Rank>(&self, var: &Var<T, R>) -> bool {

@@ -8,6 +8,8 @@ use super::state::{Moment, State};
 use crate::autograd::VisitorMut;
 use crate::autograd::leaf::OUTDATED;
 use crate::base::{Convert, OrPanic};
+use crate::driver::capture::{self, Tracked};
+use crate::ir::formula::Value;
 use crate::{Float, Gradients, Params, Rank, Tensor, TensorView, TensorViewMut, Var, ufunc};
 
 /// One parameter's step. `C` is the compute type of `T`; rustdoc crashes on a field that names it so.
@@ -19,9 +21,11 @@ pub(super) struct Update<'a, T, C> {
 }
 
 /// A rule has two forms, so that a parameter which a graph still holds is not copied first.
-pub(super) trait Rule {
+pub(super) trait Rule: Clone + Send + 'static {
     /// How many of the state's moments it uses.
     fn moments(&self) -> usize;
+    /// The scalar arguments of either form, in order. Its kernel may take only the first few.
+    fn scalars<T: Float>(&self, steps: u64) -> Vec<T::Compute>;
     fn in_place<T: Float>(&self, w: TensorViewMut<'_, T>, update: Update<'_, T, T::Compute>);
     fn anew<T: Float>(&self, w: TensorView<'_, T>, update: Update<'_, T, T::Compute>) -> Tensor<T>;
 }
@@ -73,7 +77,7 @@ pub(super) fn least_moment<T: Float>() -> f64 {
 /// Steps the leaves whose names `choose` accepts.
 #[track_caller]
 pub(super) fn step(
-    rule: &impl Rule,
+    rule: &Tracked<impl Rule>,
     state: &mut State,
     params: &mut (impl Params + ?Sized),
     gradients: &Gradients,
@@ -192,7 +196,7 @@ impl VisitorMut for Survey<'_> {
 }
 
 struct Stepper<'a, U> {
-    rule: &'a U,
+    rule: &'a Tracked<U>,
     state: &'a mut State,
     gradients: &'a Gradients,
     tied: Tied,
@@ -214,16 +218,21 @@ impl<U: Rule> Stepper<'_, U> {
                 var.shape()
             ));
         }
-        while entry.moments.len() < self.rule.moments() {
+        let rule = self.rule.get();
+        while entry.moments.len() < rule.moments() {
             entry.moments.push(Moment::new(Tensor::<T::Compute>::zeros_on(shape, device).or_panic()));
         }
-        entry.steps += 1;
+        entry.steps.update(|steps| *steps += 1);
         let moments = entry.moments.iter_mut().map(|moment| moment.get(device)).collect();
-        let update = Update { gradient: gradient.view().into_dyn(), moments, steps: entry.steps };
-        match var.unshared() {
-            Some(w) => self.rule.in_place(w.view_mut().into_dyn(), update),
-            None => var.set_value(self.rule.anew(var.value().view().into_dyn(), update).into_rank().or_panic()),
-        }
+        let update = Update { gradient: gradient.view().into_dyn(), moments, steps: entry.steps.get() };
+        let scalars = || {
+            let (rule, steps) = (self.rule.reader(), entry.steps.reader());
+            move || rule().scalars::<T>(steps()).into_iter().map(|scalar| Value::of(scalar).words()).collect()
+        };
+        capture::varying(scalars, || match var.unshared() {
+            Some(w) => rule.in_place(w.view_mut().into_dyn(), update),
+            None => var.set_value(rule.anew(var.value().view().into_dyn(), update).into_rank().or_panic()),
+        });
         var.note_step();
         Ok(())
     }

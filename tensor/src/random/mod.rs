@@ -8,6 +8,7 @@ use std::ops::{Bound, Range, RangeBounds};
 
 use self::distributions::{bernoulli, integer, normal, uniform, wide_integer};
 use crate::base::{Convert, OrPanic};
+use crate::driver::capture::{self, Tracked};
 use crate::driver::faults;
 use crate::layout::{IntoShape, R1, Rank, checked_len};
 use crate::{Device, Element, Error, Float, Int, Tensor, try_comprehend};
@@ -30,14 +31,14 @@ use crate::{Device, Element, Error, Float, Int, Tensor, try_comprehend};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rng {
     pub(crate) seed: u64,
-    pub(crate) position: u64,
+    pub(crate) position: Tracked<u64>,
     pub(crate) device: Device,
 }
 
 impl Rng {
     /// The start of the stream for `seed`. Any two seeds give unrelated streams.
     pub fn seed(seed: u64) -> Self {
-        Self { seed, position: 0, device: Device::Cpu }
+        Self { seed, position: Tracked::new(0), device: Device::Cpu }
     }
 
     /// The same stream, making its tensors on `device`.
@@ -145,9 +146,20 @@ impl Rng {
         fill: impl FnOnce(Draw) -> Result<Tensor<T, R1>, Error>,
     ) -> Tensor<T, R> {
         let len = checked_len(operation, shape, size_of::<T>()).or_panic();
-        let fill = || fill(Draw { first: self.position, len, key: self.seed, device: self.device });
-        let flat = if self.device == Device::Cpu { fill() } else { faults::deferring(fill) }.or_panic();
-        self.position = self.position.wrapping_add(len as u64);
+        let fill = || fill(Draw { first: self.position.get(), len, key: self.seed, device: self.device });
+        let flat = if self.device == Device::Cpu {
+            capture::object("draws random numbers on the CPU", "move the `Rng` to the device with `on`");
+            fill()
+        } else {
+            // The kernel's first scalar is `first`.
+            let first = || {
+                let position = self.position.reader();
+                move || vec![[position(), 0]]
+            };
+            capture::varying(first, || faults::deferring(fill))
+        };
+        let flat = flat.or_panic();
+        self.position.update(move |position| *position = position.wrapping_add(len as u64));
         flat.into_rank_padded(shape)
     }
 }

@@ -167,9 +167,11 @@ impl RawBuffer {
 
     /// Does the part of a move that can fail: reserves the memory of a device, if there is one, and takes the
     /// elements off any other.
+    #[track_caller]
     pub(crate) fn prepare_move(&self, runtime: Option<&'static Runtime>, bytes: usize) -> Result<Move, Error> {
         let (memory, residence) = (runtime.map(|runtime| runtime.allocate(bytes)).transpose()?, self.residence());
         let Some(mirror) = residence.mirror() else { return Ok(Move { memory, on_host: true, copy: None }) };
+        mirror.note_read();
         let on_host = !memory.as_ref().map_or(Ok(false), |memory| mirror.fetch(memory))?;
         let copy = if memory.is_none() { mirror.copy_if_reserved()? } else { None };
         if on_host && copy.is_none() {

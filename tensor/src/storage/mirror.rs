@@ -13,7 +13,7 @@ use super::RawBuffer;
 use super::reservation::Reservation;
 use crate::base::{Device, Error, OrPanic};
 use crate::driver::faults::{self, FaultLog};
-use crate::driver::{Memory, Runtime};
+use crate::driver::{Memory, Runtime, capture};
 
 /// From this size on, an allocator would ask the system for each twin.
 const LARGE_TWIN: usize = 64 << 10;
@@ -92,6 +92,8 @@ impl Mirror {
     pub unsafe fn use_on_device(&self, writes: bool) -> Result<(), Error> {
         let mut state = self.state();
         if !state.on_device {
+            // A replay may hold a temporary in memory that has had no upload yet.
+            self.memory.dependents.end_others(false);
             // SAFETY: The host has the elements, as the device does not. Nothing writes them, and they have no padding.
             self.memory.upload(unsafe { std::slice::from_raw_parts(self.start(), self.bytes) })?;
             state.on_device = true;
@@ -100,6 +102,12 @@ impl Mirror {
             self.on_host.store(false, Ordering::Relaxed);
         }
         Ok(())
+    }
+
+    /// Tells a step that is being captured that it has taken the elements off the device.
+    #[track_caller]
+    pub(super) fn note_read(&self) {
+        capture::object("reads a tensor on the host", "leave it in the graph's state, and read it between replays");
     }
 
     /// Has whoever reads it check this fault log.
@@ -121,6 +129,8 @@ impl Mirror {
     fn download(&self) -> Result<(), Error> {
         let mut state = self.state();
         if !self.on_host.load(Ordering::Relaxed) {
+            // References may be made from now on, and a replay would leave the elements stale.
+            self.memory.dependents.end_writers();
             self.check(&state)?;
             if let Twin::Reserved(reservation) = &mut state.twin {
                 reservation.commit()?;
@@ -136,7 +146,9 @@ impl Mirror {
     ///
     /// # Safety
     /// Nothing is writing the host's elements, and `target` has room.
+    #[track_caller]
     pub unsafe fn copy_out(&self, range: Range<usize>, target: *mut u8) -> Result<(), Error> {
+        self.note_read();
         // SAFETY: Nothing is writing the host's elements, and `target` has room for the range.
         unsafe {
             self.use_on_device(false)?;
@@ -222,6 +234,18 @@ impl Residence {
         self.mirror().map_or(Device::Cpu, |mirror| mirror.runtime().device)
     }
 
+    /// Says that the elements have gained an owner, who expects them to stay as they are.
+    #[inline]
+    pub fn note_shared(self) {
+        self.mirror().inspect(|mirror| mirror.memory.dependents.end_others(true));
+    }
+
+    /// Says that an owner has put other elements in the place of these, which may live on.
+    #[inline]
+    pub fn note_replaced(self) {
+        self.mirror().inspect(|mirror| mirror.memory.dependents.end_others(false));
+    }
+
     /// Makes the host's elements valid. If they are `written`, the device's no longer are.
     #[inline]
     #[track_caller]
@@ -241,8 +265,10 @@ impl Residence {
             a kernel, `item` or `to_vec`",
             self.device()
         );
+        mirror.note_read();
         mirror.use_on_host().or_panic();
         if written {
+            mirror.memory.dependents.end_all();
             mirror.state().on_device = false;
         }
     }

@@ -31,6 +31,7 @@ impl<T, R: Rank> TensorRef<T, R> {
     }
 
     /// Like [`duplicate_with`](Self::duplicate_with), into a `Vec`.
+    #[track_caller]
     fn vec_with(&self, make: impl Fn(&T) -> T) -> Result<Vec<T>, Error> {
         let (mut elements, shape) = (reserve_vec::<T>(self.len())?, self.axes().0);
         let Some(source) = self.bits() else {
@@ -88,7 +89,10 @@ impl<T: Clone, R: Rank> TensorRef<T, R> {
     /// Copies of the elements, in logical row-major order.
     #[track_caller]
     pub fn to_vec(&self) -> Vec<T> {
-        self.fetched().map_or_else(|| self.vec_with(T::clone), Ok).or_panic()
+        match self.fetched() {
+            Some(elements) => elements,
+            None => self.vec_with(T::clone).or_panic(),
+        }
     }
 }
 

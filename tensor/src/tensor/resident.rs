@@ -46,7 +46,10 @@ impl<T, R: Rank> TensorRef<T, R> {
     pub(crate) fn fetched(&self) -> Option<Vec<T>> {
         let mirror = self.mirror()?;
         let is_small_part = !mirror.is_on_host() && self.len() * size_of::<T>() < mirror.bytes / 2;
-        (self.residence().is_parted() || is_small_part).then(|| self.fetch(mirror).or_panic())
+        if self.residence().is_parted() || is_small_part || mirror.memory.dependents.has_writer() {
+            return Some(self.fetch(mirror).or_panic());
+        }
+        None
     }
 }
 
@@ -79,6 +82,7 @@ impl<T: Element, R: Rank> Tensor<T, R> {
     /// assert_eq!(x.sqrt().to(Device::Cpu)?, tensor![1.0, 2.0]);
     /// # Ok::<(), tensor::Error>(())
     /// ```
+    #[track_caller]
     pub fn to(self, device: Device) -> Result<Self, Error> {
         if device == self.device() {
             return Ok(self);
@@ -86,7 +90,11 @@ impl<T: Element, R: Rank> Tensor<T, R> {
         let (shape, bytes) = (self.shape(), self.len() * size_of::<T>());
         let order = if self.is_contiguous() { Order::RowMajor } else { Order::ColumnMajor };
         let buffer = self.into_buffer();
-        let (buffer, outcome) = match device.runtime().and_then(|runtime| buffer.prepare_move(runtime, bytes)) {
+        let prepared = match device.runtime() {
+            Ok(runtime) => buffer.prepare_move(runtime, bytes),
+            Err(error) => Err(error),
+        };
+        let (buffer, outcome) = match prepared {
             // SAFETY: The buffer starts with the tensor's elements, and this is its own move.
             Ok(prepared) => (unsafe { buffer.moved(prepared, bytes) }, Ok(())),
             Err(error) => (buffer, Err(error)),

@@ -31,6 +31,7 @@ impl<T: Element, R: Rank> Shared<T, R> {
     /// # Safety
     /// `geometry` was made from this one's [`layout`](TensorRef::layout).
     pub(crate) unsafe fn select<S: Rank>(&self, geometry: Geometry<S>) -> Shared<T, S> {
+        self.residence().note_shared();
         let base: Arc<dyn Send + Sync> = match &self.0 {
             Form::Whole(tensor) => tensor.clone(),
             Form::View(view) => view.base.clone(),
@@ -64,6 +65,7 @@ impl<T: Element, R: Rank> Shared<T, R> {
     #[track_caller]
     pub(crate) fn make_mut(&mut self) -> &mut Tensor<T, R> {
         if self.get_mut().is_none() {
+            self.residence().note_replaced();
             *self = self.copied().into();
         }
         self.get_mut().expect("it has one owner")
@@ -109,6 +111,7 @@ impl<T, R: Rank> From<Tensor<T, R>> for Shared<T, R> {
 
 impl<T, R: Rank> Clone for Shared<T, R> {
     fn clone(&self) -> Self {
+        self.residence().note_shared();
         Self(match &self.0 {
             Form::Whole(tensor) => Form::Whole(tensor.clone()),
             Form::View(view) => Form::View(view.clone()),

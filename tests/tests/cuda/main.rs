@@ -4,6 +4,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod decoding;
 mod libraries;
 mod machine;
 mod memory;

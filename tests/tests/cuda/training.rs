@@ -3,7 +3,7 @@
 use tensor::optim::Adam;
 use tensor::prelude::*;
 
-use crate::machine::{CARD, Machine, counted};
+use crate::machine::{CARD, Counts, Machine, counted};
 
 #[derive(Params)]
 struct Model {
@@ -59,5 +59,25 @@ fn nothing_waits_for_a_gather_until_its_result_is_read() {
             (rows.softmax(1) + rows.log_softmax(0) + noise).matmul(&x).var_axis(1, 0).cumsum(0).sort(0)
         });
         assert_eq!([counts.waits, counts.downloads], [0, 0]);
+    });
+}
+
+#[test]
+fn a_captured_step_is_one_upload_and_one_replay() {
+    Machine::dry().run(|| {
+        let (mut rng, mut adam) = (Rng::seed(0).on(CARD).unwrap(), Adam::new(1e-3));
+        let mut model = Model::new(&mut rng);
+        let mut graph = CARD
+            .capture(|| {
+                let tokens = rng.integers([32, 1025], 0..50_000i64);
+                let x = comprehend!(#[grad] [b, t, d] = model.table[tokens[b, t], d] for t in 0..1024);
+                let scores = model.scores(&x, &mut rng);
+                let loss = comprehend!(#[grad] mean(-scores[b, t, tokens[b, t + 1]] for b, t));
+                adam.step(&mut model, &loss.backward());
+            })
+            .unwrap();
+        let mut steps = |count| counted(|| (0..count).for_each(|_| graph.replay().unwrap()));
+        steps(2);
+        assert_eq!(steps(10), Counts { uploads: 10, replays: 10, ..Counts::default() });
     });
 }

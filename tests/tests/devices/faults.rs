@@ -6,7 +6,7 @@ use tensor::prelude::*;
 use tensor_tests::devices;
 
 #[track_caller]
-fn assert_fails<T>(result: Result<T, tensor::Error>, parts: &[&str]) {
+pub fn assert_fails<T>(result: Result<T, tensor::Error>, parts: &[&str]) {
     let message = result.err().expect("it should have failed").to_string();
     assert!(parts.iter().all(|part| message.contains(part)), "{message}");
 }

@@ -22,6 +22,7 @@ macro_rules! agree {
 mod bodies;
 mod compiler;
 mod faults;
+mod graphs;
 mod operations;
 mod singles;
 mod transfers;

@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::checkpoint::{Loader, Request, Saver, Shape};
 use super::{Params, Visitor, VisitorMut, child};
+use crate::driver::capture::Tracked;
 use crate::{Complex, DType, Device, Rng, bf16, f16};
 
 /// Implements `Params` for types that hold no `Var`, given how each is saved and loaded.
@@ -80,7 +81,7 @@ impl Params for Rng {
     fn visit(&self, name: &str, visitor: &mut impl Visitor) {
         if visitor.as_saver().is_some() {
             self.seed.visit(&child(name, "seed"), visitor);
-            self.position.visit(&child(name, "position"), visitor);
+            self.position.get().visit(&child(name, "position"), visitor);
             self.device.visit(&child(name, "device"), visitor);
         }
     }
@@ -88,7 +89,9 @@ impl Params for Rng {
     fn visit_mut(&mut self, name: &str, visitor: &mut impl VisitorMut) {
         if visitor.as_loader().is_some() {
             self.seed.visit_mut(&child(name, "seed"), visitor);
-            self.position.visit_mut(&child(name, "position"), visitor);
+            let mut position = self.position.get();
+            position.visit_mut(&child(name, "position"), visitor);
+            self.position = Tracked::new(position);
             let mut device = self.device;
             device.visit_mut(&child(name, "device"), visitor);
             // The stream is the same on any device, so one that this machine lacks is no loss.

@@ -13,6 +13,7 @@ pub(super) const CAPABILITY_MAJOR: c_int = 75;
 pub(super) const CAPABILITY_MINOR: c_int = 76;
 pub(super) const STREAM_NON_BLOCKING: c_uint = 1;
 pub(super) const EVENT_DISABLE_TIMING: c_uint = 2;
+pub(super) const CAPTURE_THREAD_LOCAL: c_uint = 1;
 
 bindings! {
     Api in Names { unix: &["libcuda.so", "libcuda.so.1"], windows: &["nvcuda.dll"] };
@@ -36,7 +37,14 @@ bindings! {
     fn cuMemHostAlloc(address: *mut *mut u8, bytes: usize, flags: c_uint);
     fn cuMemcpyHtoDAsync_v2(target: u64, source: *const u8, bytes: usize, stream: Object);
     fn cuMemcpyDtoHAsync_v2(target: *mut u8, source: u64, bytes: usize, stream: Object);
+    fn cuMemcpyDtoDAsync_v2(target: u64, source: u64, bytes: usize, stream: Object);
     fn cuMemcpyPeerAsync(target: u64, its: Object, source: u64, theirs: Object, bytes: usize, stream: Object);
+    fn cuStreamBeginCapture_v2(stream: Object, mode: c_uint);
+    fn cuStreamEndCapture(stream: Object, graph: *mut Object);
+    fn cuGraphInstantiateWithFlags(executable: *mut Object, graph: Object, flags: u64);
+    fn cuGraphLaunch(executable: Object, stream: Object);
+    fn cuGraphDestroy(graph: Object);
+    fn cuGraphExecDestroy(executable: Object);
     fn cuModuleLoadData(module: *mut Object, image: *const u8);
     fn cuModuleGetFunction(function: *mut Object, module: Object, name: *const c_char);
     fn cuLaunchKernel(

@@ -11,7 +11,7 @@ use crate::driver::{Gemm, Matrices, warn};
 const NOT_INITIALIZED: c_int = 1;
 const ALLOCATION_FAILED: c_int = 3;
 const ARCHITECTURE_MISMATCH: c_int = 8;
-const NOT_SUPPORTED: c_int = 15;
+pub(super) const NOT_SUPPORTED: c_int = 15;
 
 const COMPUTE_32F: c_int = 68;
 const COMPUTE_64F: c_int = 70;

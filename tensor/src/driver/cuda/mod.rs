@@ -4,6 +4,7 @@ mod api;
 mod blas;
 mod cache;
 pub mod compiler;
+mod graph;
 mod library;
 #[cfg(feature = "mpi")]
 pub(crate) mod nccl;
@@ -15,7 +16,9 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use self::api::{Api, Failure, Object, check, output};
 use self::blas::Blas;
+use self::graph::CudaGraph;
 use self::staging::Staging;
+use super::capture::{Command, Executable};
 use super::{Capabilities, Dialect, Driver, Gemm, Handle, THREADS, pool};
 use crate::base::{Device, Error};
 
@@ -27,6 +30,8 @@ pub(crate) struct Cuda {
     name: Device,
     context: Object,
     stream: Object,
+    /// The stream that graphs are captured from. It runs nothing.
+    side: Object,
     capacity: usize,
     /// Such as `sm_90`.
     architecture: String,
@@ -104,6 +109,7 @@ impl Cuda {
                     name,
                     context,
                     stream: output(|stream| (api.cuStreamCreate)(stream, api::STREAM_NON_BLOCKING))?,
+                    side: output(|stream| (api.cuStreamCreate)(stream, api::STREAM_NON_BLOCKING))?,
                     capacity: output(|bytes| (api.cuDeviceTotalMem_v2)(bytes, card))?,
                     architecture: format!("sm_{capability}"),
                     staging: Mutex::new(Staging::new(api)?),
@@ -229,6 +235,11 @@ impl Driver for Cuda {
         self.with_room("starting cuBLAS", || unsafe { blas.start(self.api) })?;
         // SAFETY: The matrices lie in this card's memory, the result's overlap nothing, and the context is current.
         self.within("a product", || unsafe { blas.gemm(self.stream, gemm) })
+    }
+
+    unsafe fn instantiate(&'static self, commands: Vec<Command>) -> Result<Box<dyn Executable>, Error> {
+        // SAFETY: The commands are this card's.
+        Ok(Box::new(unsafe { CudaGraph::new(self, &commands) }?))
     }
 
     fn synchronize(&self) -> Result<(), Error> {

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::render::{Rendered, program, render};
 use crate::base::{DType, Device, Error};
+use crate::driver::capture::{self, Command};
 use crate::driver::faults::{self, FaultKind, LaunchSite};
 use crate::driver::{Capabilities, Dialect, Gemm, Handle, Matrices, Runtime};
 use crate::ir::fault::Fault;
@@ -89,6 +90,7 @@ impl Launcher<'_> {
             if let Some(mirror) = residence.mirror() {
                 // SAFETY: The operand is borrowed, and views that share a buffer with a writer have no references into it.
                 unsafe { mirror.use_on_device(written) }?;
+                capture::note_use(&mirror.memory, written, schedule.buffers[n].dtype, mirror.bytes);
                 places[n] = (mirror.memory.handle, first.addr().wrapping_sub(mirror.start().addr()));
                 continue;
             }
@@ -111,6 +113,9 @@ impl Launcher<'_> {
             if (waits && !faults::are_deferred()) || !returning.is_empty() {
                 log.check()?;
             }
+        }
+        if !returning.is_empty() {
+            capture::object_at(self.location, "writes a slice on the host", "write a tensor on the device");
         }
         // SAFETY: A written slice is borrowed exclusively, and kernels store only valid elements.
         returning.iter().try_for_each(|(memory, first, bytes)| unsafe { memory.download(0..*bytes, *first) })
@@ -148,8 +153,12 @@ impl Launcher<'_> {
                     let taken = self.runtime.driver.gemm(&gemm)?;
                     self.runtime.launches.fetch_add(taken.into(), Relaxed);
                     self.runtime.blas_calls.fetch_add(taken.into(), Relaxed);
-                    if taken { Ok(()) } else { self.steps(otherwise, places, time) }
+                    if !taken {
+                        return self.steps(otherwise, places, time);
+                    }
                 }
+                capture::note_command(self.runtime, self.location, || Command::Gemm(gemm));
+                Ok(())
             }
             Step::Run(Run { method: Method::NoCandidate, .. }) => Err(Fault::NoCandidate.into_error(self.operation)),
             _ => unreachable!("the step is the CPU's"),
@@ -209,26 +218,37 @@ impl Launcher<'_> {
             };
             words[word..word + 2].copy_from_slice(&value.words());
         }
+        // A graph's arguments are fixed, so scalars that vary between replays are read from memory.
+        let spilling = capture::is_varying().then(|| Recipe { spilled: true, ..recipe.clone() });
+        let recipe = spilling.as_ref().unwrap_or(recipe);
         let spill = recipe.spilled.then(|| self.runtime.allocate(8 * words.len())).transpose()?;
-        let (spill, (kernel, fault_kinds)) = (spill.as_ref().map(|memory| memory.handle), self.kernel(recipe)?);
+        let (kernel, fault_kinds) = self.kernel(recipe)?;
         let mut buffers: SmallVec<[Handle; 16]> =
-            buffers.iter().map(|&operand| places[operand].0).chain(spill).collect();
+            buffers.iter().map(|&operand| places[operand].0).chain(spill.as_ref().map(|own| own.handle)).collect();
         self.runtime.launches.fetch_add(1, Relaxed);
         let mut launch = |record: Option<Handle>, site: usize| {
             buffers.extend(record);
             words[0] = site as u64;
-            // SAFETY: The kernel was rendered from the recipe that lays out these arguments.
-            unsafe {
-                let Some(spill) = spill else { return driver.launch(kernel, groups, &buffers, &words) };
-                driver.upload(spill, &words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<u8>>())?;
-                driver.launch(kernel, groups, &buffers, &[])
+            if let Some(spill) = &spill {
+                let bytes = Vec::from_iter(words.drain(..).flat_map(u64::to_le_bytes));
+                let scalars = late.iter().filter(|own| matches!(own.1, Late::Scalar(..) | Late::Argument { .. }));
+                capture::feed(spill, &bytes, scalars.map(|own| own.0));
+                // SAFETY: The memory is this driver's, and was allocated for these words.
+                unsafe { driver.upload(spill.handle, &bytes) }?;
             }
+            // SAFETY: The kernel was rendered from the recipe that lays out these arguments.
+            unsafe { driver.launch(kernel, groups, &buffers, &words) }?;
+            let command = || Command::Launch { kernel, groups, buffers: buffers.to_vec(), words: words.to_vec() };
+            capture::note_command(self.runtime, self.location, command);
+            Ok(())
         };
         if fault_kinds.is_empty() {
             return launch(None, 0);
         }
         let site = LaunchSite { operation, location: self.location, fault_kinds };
-        faults::log(self.runtime)?.watch(site, |record, number| launch(Some(record), number))
+        let log = faults::log(self.runtime)?;
+        capture::note_log(&log);
+        log.watch(site, |record, number| launch(Some(record), number))
     }
 }
 
