@@ -38,6 +38,9 @@ impl Planner<'_> {
                 return true;
             }
             (Shortcut::ZeroFactor(factor), false) if self.target.device.is_none() => 1 - factor,
+            (Shortcut::ZeroFactor(factor), false) => {
+                return self.launch_masked(work, self.bind(binder, job), 1 - factor, dtype);
+            }
             _ => return false,
         };
         // Zero times an infinity or a NaN is not zero. A sum is finite only if its terms all are.

@@ -25,7 +25,7 @@ impl Machine {
         Self::default().with("STAND_IN_DRY", 1)
     }
 
-    pub fn with(mut self, variable: &'static str, value: usize) -> Self {
+    pub fn with(mut self, variable: &'static str, value: impl ToString) -> Self {
         self.settings.push((variable, value.to_string()));
         self
     }

@@ -125,6 +125,11 @@ impl Planner<'_> {
         }
     }
 
+    /// The words that a kernel has room for. One is kept for the fault log.
+    pub(super) fn argument_words(&self) -> usize {
+        self.target.device.expect("the plan is a device's").argument_words
+    }
+
     /// Adds a port's forms, and its buffers and words.
     fn port(&self, nest: &Nest, port: &Port, forms: &mut Vec<KernelForm>, all: &mut LaunchArguments) -> KernelPort {
         let operand = match port.source {
@@ -245,13 +250,13 @@ impl Planner<'_> {
         };
         // These gain nothing from knowing otherwise, so they have one kernel for every case.
         let assumes_so = matches!(drafts[0].step.scheme, Scheme::Dense(_) | Scheme::Scan(_));
-        let room = self.target.device.expect("the plan is a device's").argument_words;
         let recipe = Recipe {
             steps: drafts.iter().map(|own| own.step.clone()).collect(),
             stepping,
             long,
             aliased: buffers.iter().map(|own| assumes_so || is_shared(own)).collect(),
-            spilled: words.len() + buffers.len() + 1 > room,
+            spilled: words.len() + buffers.len() >= self.argument_words(),
+            condition: None,
         };
         let launch = KernelLaunch { recipe, groups, words, late, buffers: buffers.iter().map(|own| own.0).collect() };
         let (stage, uses, label, method) =

@@ -1,10 +1,14 @@
 //! Chooses the kernels that run each nest on CUDA or OpenCL.
 //!
-//! [`schemes`] and [`product`] choose how threads share a nest. [`draft`] splits it into a [`recipe`], which has
+//! [`schemes`] and [`product`] choose how threads share a nest, unless [`blas`] takes it as [`matrices`].
+//! [`draft`] splits it into a [`recipe`], which has
 //! everything that decides the source, and the words and buffers of a launch. [`rows`] fuses stages, and
 //! [`program`] cuts those with large temporaries into chunks. [`recurrence`] puts a loop around some.
 
+mod blas;
 pub(crate) mod draft;
+mod masked;
+mod matrices;
 mod product;
 mod program;
 pub(crate) mod recipe;

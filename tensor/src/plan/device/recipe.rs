@@ -29,6 +29,14 @@ pub(crate) struct Recipe {
     pub aliased: SmallVec<[bool; 16]>,
     /// Whether its words are too many to be an argument, and so are in a buffer.
     pub spilled: bool,
+    pub condition: Option<Condition>,
+}
+
+/// A kernel runs only if the element of one more buffer is finite, or only if it is not.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Condition {
+    pub dtype: DType,
+    pub is_finite: bool,
 }
 
 /// Who takes a lane of a recurrence. Each step has two more sides: the lanes, and the ordered indices.

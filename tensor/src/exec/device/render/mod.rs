@@ -12,12 +12,12 @@ mod total;
 mod types;
 mod values;
 
-use self::source::{Source, put};
+use self::source::{Source, Term, put};
 use self::step::Stepper;
 use crate::base::DType;
 use crate::driver::faults::FaultKind;
 use crate::driver::{Dialect, THREADS};
-use crate::plan::device::recipe::{KernelPort, Recipe, Scheme, Stepping};
+use crate::plan::device::recipe::{Condition, KernelPort, Recipe, Scheme, Stepping};
 
 pub(super) struct Rendered {
     /// The source without its dialect's definitions.
@@ -73,6 +73,10 @@ fn open_steps(first: &mut Stepper<'_>, stepping: Option<Stepping>) -> &'static [
 pub(super) fn render(recipe: &Recipe) -> Option<Rendered> {
     let (mut source, mut buffers, mut words) = (Source::default(), Vec::new(), 1);
     let (around, index) = (positions(recipe), if recipe.long { DType::I64 } else { DType::I32 });
+    if let Some(Condition { dtype, is_finite }) = recipe.condition {
+        let found = source.call("is_finite", &[&Term::new(dtype, "condition[0]")]);
+        put!(source, "if ({}{found}) return;", if is_finite { "!" } else { "" });
+    }
     let closing = open_steps(
         &mut Stepper { source: &mut source, step: &recipe.steps[0], words, buffers: 0, around, index },
         recipe.stepping,
@@ -111,6 +115,7 @@ pub(super) fn render(recipe: &Recipe) -> Option<Rendered> {
         format!("GLOBAL {}{} *{restrict}buffer{n}", if written { "" } else { "const " }, types::name(dtype))
     };
     let mut parameters: Vec<String> = buffers.into_iter().enumerate().map(parameter).collect();
+    parameters.extend(recipe.condition.map(|own| format!("GLOBAL const {} *condition", types::name(own.dtype))));
     parameters.extend(recipe.spilled.then(|| "GLOBAL const u64 *spilled".to_owned()));
     if !source.fault_kinds.is_empty() {
         parameters.push("GLOBAL i64 *record".to_owned());
