@@ -59,8 +59,10 @@ pub(crate) struct Matrices {
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 pub(crate) struct Gemm {
-    /// That of the factors. The result has its compute type.
+    /// That of the factors. Sums are taken in its compute type.
     pub dtype: DType,
+    /// One of those two.
+    pub result_dtype: DType,
     /// The rows, the columns, the depth and the batch.
     pub lens: [i32; 4],
     pub left: Matrices,

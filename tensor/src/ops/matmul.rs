@@ -1,6 +1,6 @@
 //! Matrix products.
 
-use super::over::{is_half, try_stored};
+use super::over::is_half;
 use super::product::MatrixProduct;
 use crate::base::{Convert, OrPanic};
 use crate::glue::operand::{Form, Scalar, ScalarFor, Shaped};
@@ -88,7 +88,7 @@ impl<T: Num, R: Rank> TensorRef<T, R> {
     where
         R: MatmulRank<S>,
     {
-        try_stored("matmul", MatrixProduct::new("matmul", self, right)?.compute()?)
+        MatrixProduct::new("matmul", self, right)?.stored()
     }
 
     /// Overwrites `result`, which has the product's shape and any strides, with [`matmul`](Self::matmul).
@@ -138,6 +138,6 @@ impl<T: Num, R: Rank> TensorRef<T, R> {
         let (a, b) = (self.axes().0, right.axes().0);
         assert!(a.len() < 2 || b.len() < 3, "dot: of shapes {a:?} and {b:?}, the second is a batch, so use `matmul`");
         let product = MatrixProduct::new("dot", self, right).or_panic();
-        R::Dot::try_make(|| product.scalar(), || try_stored("dot", product.compute()?)).or_panic()
+        R::Dot::try_make(|| product.scalar(), || product.stored()).or_panic()
     }
 }

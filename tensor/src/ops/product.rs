@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use smallvec::SmallVec;
 
+use super::over::{is_half, try_stored};
 use crate::base::{DType, Element, Error};
 use crate::exec::cpu::code::Code;
 use crate::exec::cpu::contract::products::Products;
@@ -72,6 +73,7 @@ impl Factors<'_> {
     ///
     /// # Safety
     /// The factors hold `T`, `shape` is the product's, and `result` holds its compute type. It is exclusive.
+    /// On a device, a new one may hold `T` instead.
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     unsafe fn run<T: Num>(&self, shape: &[usize], result: View<'_>, accumulates: bool) -> Result<Outcome, Error> {
@@ -147,6 +149,22 @@ impl<'a, T: Num> MatrixProduct<'a, T> {
             // SAFETY: These are the factors' types, and the launch fills the result.
             unsafe {
                 let outcome = self.0.run::<T>(shape, View::fresh(T::Compute::DTYPE), false)?;
+                Ok(Tensor::from_raw_buffer(outcome.into_buffer(), shape))
+            }
+        })
+    }
+
+    /// As a new tensor of `T`. A device rounds each sum as it stores it.
+    #[inline(always)]
+    pub fn stored<R: Rank>(&self) -> Result<Tensor<T, R>, Error> {
+        if !(const { is_half::<T>() } && self.0.left.residence.is_mirrored()) {
+            return try_stored(self.0.name, self.compute()?);
+        }
+        self.0.with_shape(|shape| {
+            self.0.bytes(shape, T::Compute::DTYPE)?;
+            // SAFETY: These are the factors' types, one is on a device, and the launch fills the result.
+            unsafe {
+                let outcome = self.0.run::<T>(shape, View::fresh(T::DTYPE), false)?;
                 Ok(Tensor::from_raw_buffer(outcome.into_buffer(), shape))
             }
         })

@@ -22,8 +22,10 @@ const COMPUTE_32F: c_int = 68;
 const COMPUTE_64F: c_int = 70;
 const COMPUTE_32F_FAST_TF32: c_int = 77;
 
-/// Each with its stream.
-static HANDLES: Table<(Context, Handle)> = Table::new("cuBLAS handle");
+const DISALLOW_REDUCED_PRECISION_REDUCTION: c_int = 16;
+
+/// Each with its stream and its mode.
+static HANDLES: Table<(Context, Handle, c_int)> = Table::new("cuBLAS handle");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Type {
@@ -149,7 +151,13 @@ extern "C" fn cublasCreate_v2(handle: &mut Handle) -> Status {
     if !memory::has_room(HANDLE_BYTES) {
         return ALLOCATION_FAILED;
     }
-    *handle = HANDLES.add((context::current(), 0));
+    *handle = HANDLES.add((context::current(), 0, 0));
+    SUCCESS
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cublasSetMathMode(handle: Handle, mode: c_int) -> Status {
+    HANDLES.with(handle, |own| own.2 = mode);
     SUCCESS
 }
 
@@ -194,7 +202,7 @@ unsafe extern "C" fn cublasGemmStridedBatchedEx(
     compute: c_int,
     _algorithm: c_int,
 ) -> Status {
-    let (context, stream) = HANDLES.with(handle, |own| *own);
+    let (context, stream, mode) = HANDLES.with(handle, |own| *own);
     context::expect_current(context, "cuBLAS handle");
     assert!(batch <= LARGEST_BATCH, "a batch has {batch} products");
     let all @ [left, right, result] = [
@@ -215,6 +223,8 @@ unsafe extern "C" fn cublasGemmStridedBatchedEx(
         alpha == Complex64::ONE && [Complex64::ZERO, Complex64::ONE].contains(&beta),
         "the stand-in does not scale"
     );
+    let rounds_once = mode == DISALLOW_REDUCED_PRECISION_REDUCTION && beta == Complex64::ZERO;
+    assert!(result.dtype.size() > 2 || rounds_once, "a sum may be rounded to a half before it is complete");
     all.iter().for_each(|own| own.expect_on(context));
     stream::enqueue(stream, Some("product"), move || {
         all.iter().for_each(|own| own.expect_on(context));

@@ -73,7 +73,34 @@ fn any_strides_gathers_halves_and_additions() {
             sums
         });
         let (a, b) = (a.cast::<bf16>(), b.cast::<bf16>());
-        check!([1, 2]; a, b => a.flip(0).matmul(&b));
+        check!([1, 1]; a, b => a.flip(0).matmul(&b));
+    });
+}
+
+#[test]
+fn halves_are_rounded_once_as_they_are_stored() {
+    Machine::default().run(|| {
+        let halves = |shape: [usize; 2], seed| (whole(shape, seed) + 4.0).cast::<bf16>();
+        let (a, b) = (halves([40, 300], 0), halves([300, 50], 1));
+        check!([1, 0]; a, b => a.matmul(&b));
+        check!([0, 1]; a, b => a.slice(s![..1, ..]).matmul(&b));
+        check!([1, 1]; a, b => {
+            let mut c = Tensor::<bf16, R2>::zeros_on([50, 40], a.device()).unwrap();
+            comprehend!(c[j, i] = sum(a[i, k] * b[k, j] for k) for i, j);
+            c
+        });
+        // Two calls add to each result, and cuBLAS has no product of one half that gives the other.
+        let (x, y) = (whole([2, 9, 130], 2).cast::<f16>(), whole([2, 10, 130], 3).cast::<f16>());
+        check!([2, 2]; x, y => {
+            let mut c = Tensor::<f16, R2>::zeros_on([9, 10], x.device()).unwrap();
+            comprehend!(c[i, j] = sum(x[n, i, k] * y[n, j, k] for n, k) for i, j);
+            c
+        });
+        check!([1, 2]; a, b => {
+            let mut c = Tensor::<f16, R2>::zeros_on([40, 50], a.device()).unwrap();
+            comprehend!(c[i, j] = sum(a[i, k] * b[k, j] for k) for i, j);
+            c
+        });
     });
 }
 

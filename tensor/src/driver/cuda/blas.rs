@@ -17,6 +17,8 @@ const COMPUTE_32F: c_int = 68;
 const COMPUTE_64F: c_int = 70;
 const COMPUTE_32F_FAST_TF32: c_int = 77;
 const DEFAULT_ALGORITHM: c_int = -1;
+/// Without this mode, the parts of a sum may be added in a half, if the result is one.
+const DISALLOW_REDUCED_PRECISION_REDUCTION: c_int = 16;
 
 /// Some releases put the batch on a dimension of the grid that ends at 65,535. A round number keeps each part aligned.
 const LARGEST_BATCH: i32 = 1 << 15;
@@ -29,6 +31,7 @@ bindings! {
         windows: &["cublas64_13.dll", "cublas64_12.dll"],
     };
     fn cublasCreate_v2(handle: *mut Object);
+    fn cublasSetMathMode(handle: Object, mode: c_int);
     fn cublasSetStream_v2(handle: Object, stream: Object);
     fn cublasSetWorkspace_v2(handle: Object, workspace: *mut c_void, bytes: usize);
     fn cublasGemmStridedBatchedEx(
@@ -108,8 +111,12 @@ impl Blas {
             self.workspace = output(|address| unsafe { (api.cuMemAlloc_v2)(address, WORKSPACE_BYTES) })?;
         }
         let mut handle = ptr::null_mut();
-        // SAFETY: The context is current.
-        match check(unsafe { (cublas.cublasCreate_v2)(&raw mut handle) }) {
+        // SAFETY: The context is current, and the handle is used only once it has been made.
+        let made = unsafe {
+            check((cublas.cublasCreate_v2)(&raw mut handle))
+                .and_then(|()| check((cublas.cublasSetMathMode)(handle, DISALLOW_REDUCED_PRECISION_REDUCTION)))
+        };
+        match made {
             Ok(()) => self.state = State::Started(cublas, handle),
             Err(Failure::OutOfMemory) => return Err(Failure::OutOfMemory),
             // A full card can give this status too.
@@ -139,7 +146,7 @@ impl Blas {
             }
             self.stream = stream;
         }
-        let Gemm { dtype, lens: [rows, columns, depth, batch], left, right, result, accumulate } = *gemm;
+        let Gemm { dtype, result_dtype, lens: [rows, columns, depth, batch], left, right, result, accumulate } = *gemm;
         let (singles, doubles) = ([0f32, 1.0].map(|re| Scalar([re, 0.0])), [0f64, 1.0].map(|re| Scalar([re, 0.0])));
         let is_double = matches!(dtype, DType::F64 | DType::Complex64);
         let scalar = |one: bool| -> *const c_void {
@@ -179,8 +186,8 @@ impl Blas {
                     right.leading,
                     right.batch_stride,
                     scalar(accumulate),
-                    first(result, dtype.compute()),
-                    type_of(dtype.compute()),
+                    first(result, result_dtype),
+                    type_of(result_dtype),
                     result.leading,
                     result.batch_stride,
                     LARGEST_BATCH.min(batch - done),

@@ -147,7 +147,7 @@ impl Launcher<'_> {
                     }
                 };
                 let (left, right) = (place(0, gemm.left, gemm.dtype), place(1, gemm.right, gemm.dtype));
-                let gemm = Gemm { left, right, result: place(2, gemm.result, gemm.dtype.compute()), ..*gemm };
+                let gemm = Gemm { left, right, result: place(2, gemm.result, gemm.result_dtype), ..*gemm };
                 // SAFETY: The matrices are the nest's own elements, and the other steps do the same work.
                 unsafe {
                     let taken = self.runtime.driver.gemm(&gemm)?;

@@ -7,7 +7,7 @@ use crate::ir::nest::{Axis, AxisKind, Edge, Flow, Nest, Port, Source, Steps, see
 use crate::ir::problem::WIDEST_ACCESS;
 use crate::plan::Planner;
 use crate::plan::buffer::Buffer;
-use crate::plan::roles::is_matrix_product;
+use crate::plan::roles::{Roles, Side, is_matrix_product};
 use crate::plan::schedule::{Epilogue, Label, Method};
 use crate::plan::work::Work;
 
@@ -42,12 +42,48 @@ fn copying(nest: &Nest, port: &Port, packed: &Port, is_back: bool) -> Nest {
 }
 
 impl Planner<'_> {
+    /// The destination holds `dtype`, or is overwritten with halves, each of which is then rounded once.
     pub(super) fn launch_product(&mut self, work: Work, dtype: DType) {
-        self.launch_part(work, dtype, &mut Scratch::default());
+        let (mut nest, stored) = (work.nest.clone(), self.buffers[work.nest.destination().operand()].dtype);
+        let needs_sums = |(factors, arrangement): (DType, Arrangement), nest: &Nest| {
+            factors != stored || arrangement.terms(nest) > 1 || self.is_too_large(arrangement.packed_bytes(nest))
+        };
+        if stored == dtype || !self.arranged(&mut nest, dtype).is_some_and(|own| needs_sums(own, &nest)) {
+            return self.launch_part(work, dtype, &mut Scratch::default());
+        }
+        let sums = self.dense_result(&mut nest, dtype);
+        let destination = std::mem::replace(&mut nest.ports[2], sums.clone());
+        let rounding = copying(&nest, &destination, &sums, true);
+        self.launch_product(work.over(nest), dtype);
+        self.convert(work.stage, rounding);
+    }
+
+    /// A port for the results of a product, in a temporary that is a batch of dense matrices.
+    pub(super) fn dense_result(&mut self, nest: &mut Nest, dtype: DType) -> Port {
+        let roles = Roles::assign(nest, 0b10);
+        let mut sides = [Side::Rows, Side::Lanes, Side::Batch];
+        sides[..2].sort_by_key(|&side| nest.pace(nest.destination(), &roles.axes(nest, side)[0]).unsigned_abs());
+        let (mut steps, mut len) = (vec![0; nest.axes.len()], 1);
+        for axis in sides.into_iter().flat_map(|side| roles.range(side)) {
+            steps[axis] = (len * dtype.size()) as isize;
+            len *= nest.axes[axis].len;
+        }
+        let (source, form) = (Source::Elements(self.temporary(dtype, len)), nest.push_form(0, |axis| steps[axis]));
+        Port { source, form, size: dtype.size(), flow: Flow::Write, ..nest.destination().clone() }
+    }
+
+    /// The type of a product's factors and its arrangement, for which it sorts the axes, if BLAS is to take it.
+    pub(super) fn arranged(&self, nest: &mut Nest, dtype: DType) -> Option<(DType, Arrangement)> {
+        Some((self.blas_type(nest, dtype)?, Arrangement::best(nest)?))
+    }
+
+    fn is_too_large(&self, packed_bytes: [usize; 3]) -> bool {
+        let most = if self.target.overrides.eager { EAGER_PACKED_BYTES } else { PACKED_BYTES };
+        packed_bytes.into_iter().fold(0, usize::saturating_add) > most
     }
 
     /// The type of a product's factors, if BLAS multiplies such.
-    pub(super) fn blas_type(&self, nest: &Nest, dtype: DType) -> Option<DType> {
+    fn blas_type(&self, nest: &Nest, dtype: DType) -> Option<DType> {
         let stored = |port: &Port| self.buffers[port.operand()].dtype;
         let is_plain = nest.sources().iter().all(|port| port.flow == Flow::Read && port.guard.is_none());
         let suits = self.target.device?.has_blas && is_plain && nest.destination().edges.is_empty();
@@ -57,13 +93,11 @@ impl Planner<'_> {
 
     fn launch_part(&mut self, mut work: Work, dtype: DType, scratch: &mut Scratch) {
         let mut nest = work.nest.clone();
-        let Some((factors, arrangement)) =
-            self.blas_type(&nest, dtype).and_then(|factors| Some((factors, Arrangement::best(&mut nest)?)))
-        else {
+        let Some((factors, arrangement)) = self.arranged(&mut nest, dtype) else {
             return self.launch_own_product(&mut work);
         };
-        let (bytes, eager) = (arrangement.packed_bytes(&nest), self.target.overrides.eager);
-        if bytes.into_iter().fold(0, usize::saturating_add) > if eager { EAGER_PACKED_BYTES } else { PACKED_BYTES } {
+        let bytes = arrangement.packed_bytes(&nest);
+        if self.is_too_large(bytes) {
             let largest = (0..3).max_by_key(|&port| bytes[port]).expect("there are three");
             return self.launch_halves(work.over(nest), largest, dtype, scratch);
         }
@@ -126,7 +160,7 @@ impl Planner<'_> {
         whole.ports = nest.ports.iter().enumerate().map(|(form, port)| Port { form, ..port.clone() }).collect();
         let looped = Vec::from_iter(arrangement.looped.iter().map(|&axis| whole.axes[axis].clone()));
         whole.axes = arrangement.joined(&whole).into();
-        let terms: usize = looped.iter().filter(|axis| axis.is_reduced()).map(|axis| axis.len).product();
+        let (terms, dtypes) = (arrangement.terms(nest), [factors, self.buffers[nest.destination().operand()].dtype]);
         for n in 0..looped.iter().map(|axis| axis.len).product() {
             let epilogue = if n % terms == 0 { work.epilogue } else { Epilogue::Accumulate };
             let mut one = Work { epilogue, ..work.over(whole.clone()) };
@@ -139,7 +173,7 @@ impl Planner<'_> {
                     &whole,
                     axes.expect("there are four").each_ref(),
                     places,
-                    factors,
+                    dtypes,
                     epilogue == Epilogue::Accumulate,
                 )
                 .expect("the arrangement suits BLAS")

@@ -3,24 +3,19 @@
 //! Zero times an infinity or a NaN is not zero, so the plain product is right only if the other factor is finite. To ask
 //! the host would be to wait. So both forms are queued, and each kernel that would write the destination looks first.
 
-use super::matrices::Arrangement;
 use super::recipe::Condition;
 use crate::base::DType;
 use crate::ir::formula::{Operator, Reducer, Value};
 use crate::ir::nest::{AxisKind, Flow, Nest, Port, Source};
 use crate::ir::problem::Task;
 use crate::plan::Planner;
-use crate::plan::roles::{Roles, Side};
 use crate::plan::schedule::{Epilogue, Method, Run, Step, Uses};
 use crate::plan::work::Work;
 
 impl Planner<'_> {
     /// Plans the `plain` product and the `filtered` one, unless BLAS would not take the first.
     pub(in crate::plan) fn launch_masked(&mut self, plain: Work, filtered: Work, partner: usize, dtype: DType) -> bool {
-        let is_pair = plain.nest.ports.len() == 3;
-        if !is_pair
-            || self.blas_type(&plain.nest, dtype).and_then(|_| Arrangement::best(&mut plain.nest.clone())).is_none()
-        {
+        if plain.nest.ports.len() != 3 || self.arranged(&mut plain.nest.clone(), dtype).is_none() {
             return false;
         }
         let sum = |nest: Nest, epilogue| {
@@ -47,20 +42,6 @@ impl Planner<'_> {
         self.launch_if(total, Condition { dtype, is_finite: true }, sum(nest, plain.epilogue));
         self.launch_if(total, Condition { dtype, is_finite: false }, filtered);
         true
-    }
-
-    /// A port for the results of a product, in a temporary that is a batch of dense matrices.
-    fn dense_result(&mut self, nest: &mut Nest, dtype: DType) -> Port {
-        let roles = Roles::assign(nest, 0b10);
-        let mut sides = [Side::Rows, Side::Lanes, Side::Batch];
-        sides[..2].sort_by_key(|&side| nest.pace(nest.destination(), &roles.axes(nest, side)[0]).unsigned_abs());
-        let (mut steps, mut len) = (vec![0; nest.axes.len()], 1);
-        for axis in sides.into_iter().flat_map(|side| roles.range(side)) {
-            steps[axis] = (len * dtype.size()) as isize;
-            len *= nest.axes[axis].len;
-        }
-        let (source, form) = (Source::Elements(self.temporary(dtype, len)), nest.push_form(0, |axis| steps[axis]));
-        Port { source, form, flow: Flow::Write, ..nest.destination().clone() }
     }
 
     /// Plans a work whose kernels do nothing unless the one element of `operand` meets a condition.

@@ -38,7 +38,7 @@ pub(super) fn blas_call(
     nest: &Nest,
     axes: [&Axis; 4],
     places: [(Handle, usize); 3],
-    dtype: DType,
+    [dtype, result_dtype]: [DType; 2],
     accumulate: bool,
 ) -> Option<Gemm> {
     let [rows, lanes, steps, batch] = axes;
@@ -54,6 +54,7 @@ pub(super) fn blas_call(
         let result = of(2, [down, across]).filter(|result| !result.transposed)?;
         Some(Gemm {
             dtype,
+            result_dtype,
             lens: [m?, n?, k?, count?],
             left: of(left, [down, steps])?,
             right: of(right, [steps, across])?,
@@ -145,6 +146,11 @@ impl Arrangement {
             .fold(launches * LAUNCH_BYTES, |cost, own| cost.saturating_add(own.saturating_mul(2)))
     }
 
+    /// The calls that add to each result.
+    pub fn terms(&self, nest: &Nest) -> usize {
+        self.looped.iter().map(|&axis| &nest.axes[axis]).filter(|axis| axis.is_reduced()).map(|axis| axis.len).product()
+    }
+
     /// The axes of a port's packed copy: the side along which the port is denser, the other, and the rest.
     pub fn packing_order(&self, nest: &Nest, port: usize) -> [Vec<usize>; 3] {
         let (own, [mut first, mut second]) = (&nest.ports[port], SIDES[port].map(|side| self.sides[side].clone()));
@@ -194,7 +200,9 @@ mod tests {
                 .iter()
                 .for_each(|steps| _ = nest.push_port(Flow::Read, Source::Elements(0), 4, |axis| 4 * steps[axis]));
             let axes = [0, 1, 2, 3].map(|axis| &nest.axes[axis]);
-            let Some(gemm) = blas_call(&nest, axes, [(0, 10), (1, 20), (2, 30)], DType::F32, false) else { continue };
+            let Some(gemm) = blas_call(&nest, axes, [(0, 10), (1, 20), (2, 30)], [DType::F32; 2], false) else {
+                continue;
+            };
             let (swapped, [m, n, k, count]) = (gemm.left.memory == 1, gemm.lens);
             assert_eq!(if swapped { [n, m, k, count] } else { [m, n, k, count] }, lens.map(|len| len as i32));
             for (own, rows, columns) in [(gemm.left, m, k), (gemm.right, k, n), (gemm.result, m, n)] {
