@@ -17,6 +17,16 @@ static void (*barrier)();
 template <class T> static T atomicCAS(T *at, T expected, T next) { T old = *at; if (old == expected) *at = next; return old; }
 template <class T> static T atomicAdd(T *at, T addend) { T old = *at; *at = old + addend; return old; }
 
+// It waits for the whole group, so every thread of that has to reach it.
+template <class T> static T __shfl_sync(unsigned, T value, int lane) {
+    static T offered[256];
+    offered[threadIdx.x] = value;
+    barrier();
+    T taken = offered[threadIdx.x / 32 * 32 + lane];
+    barrier();
+    return taken;
+}
+
 static inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 static inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
 static inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }

@@ -38,7 +38,7 @@ pub struct Kernel {
 
 /// The shared library for a source, which is built unless an earlier run has left it.
 fn compiled(source: &str) -> PathBuf {
-    // A line with inline PTX is a whole function, which `device.hpp` has in C++.
+    // A line with inline PTX is a whole function, which `device.hpp` has in C++, or is only for `__CUDA_ARCH__`.
     let portable = Vec::from_iter(source.lines().filter(|line| !line.contains("asm("))).join("\n");
     let text = [include_str!("device.hpp"), &portable, include_str!("exports.hpp")].join("\n");
     let folder = PathBuf::from(std::env::var_os("STAND_IN_KERNELS").expect("STAND_IN_KERNELS names a folder"));

@@ -23,6 +23,7 @@ mod bodies;
 mod compiler;
 mod faults;
 mod graphs;
+mod kernels;
 mod operations;
 mod singles;
 mod transfers;

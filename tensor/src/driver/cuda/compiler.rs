@@ -101,7 +101,9 @@ fn compile(source: &str, architecture: &str) -> Result<Vec<u8>, String> {
     let (text, target, nvrtc) = (terminated(source)?, terminated(&format!("-arch={architecture}"))?, nvrtc());
     // Not every platform has the type, so only a kernel that needs it asks.
     let wide = source.contains("__int128").then_some(c"--device-int128");
-    let options = Vec::from_iter(OPTIONS.into_iter().chain(wide).chain([&*target]).map(CStr::as_ptr));
+    // This leaves out declarations that no kernel uses.
+    let minimal = (version()? >= (12, 4)).then_some(c"--minimal");
+    let options = Vec::from_iter(OPTIONS.into_iter().chain(wide).chain(minimal).chain([&*target]).map(CStr::as_ptr));
     let mut program = ptr::null_mut();
     // SAFETY: The program is live until it is destroyed, and each buffer has the size that NVRTC asked for.
     unsafe {

@@ -1,10 +1,10 @@
 //! Splits an arranged nest into what decides its source, and the words and buffers of its launch.
 
-use super::recipe::{ElementPort, KernelEdge, KernelPort, KernelStep, Recipe, SETTINGS, Scheme, Setting, Stepping};
+use super::recipe::{ElementPort, KernelEdge, KernelPort, KernelStep, Recipe, SETTINGS, Scheme, Setting};
 use crate::base::{DType, Mode};
 use crate::ir::formula::{Formula, Value};
 use crate::ir::nest::{Axis, Edge, Flow, Nest, Port, Source};
-use crate::ir::problem::{Allocation, Loops, Task};
+use crate::ir::problem::{Allocation, Loops, Task, WIDEST_ACCESS};
 use crate::ir::view::Usage;
 use crate::plan::Planner;
 use crate::plan::buffer::Buffer;
@@ -13,6 +13,16 @@ use crate::plan::work::Work;
 
 /// Up to this, 32 bits have room for an offset and for what a kernel adds to one.
 const SHORT_OFFSET: usize = 1 << 30;
+
+/// Divides any number below 2^31 by `len`, as a product with its low half and a shift by its high half. It is Granlund
+/// and Montgomery's, rounded up. With an empty axis, every quotient is zero.
+fn reciprocal(len: usize) -> u64 {
+    if !(1..=SHORT_OFFSET).contains(&len) {
+        return 0;
+    }
+    let shift = 31 + len.next_power_of_two().ilog2();
+    u64::from(shift) << 32 | (1u64 << shift).div_ceil(len as u64)
+}
 
 /// What only a call can add to a word, and the next if it is a value.
 #[derive(Clone, Copy)]
@@ -125,6 +135,18 @@ impl Planner<'_> {
         }
     }
 
+    /// Whether a port is dense along a nest's first axis, with each run of `width` there aligned for one access, wherever
+    /// it is along the others and those `around` them.
+    pub(super) fn has_wide_accesses(&self, nest: &Nest, port: &Port, width: usize, around: &[Axis]) -> bool {
+        let (inner, bytes) = (&nest.axes[0], WIDEST_ACCESS.min(width * port.size));
+        let is_whole = |step: isize| step.unsigned_abs().is_multiple_of(bytes);
+        let others = nest.axes[1..].iter().chain(around).filter(|axis| axis.len > 1);
+        (inner.len == 1 || inner.steps[port.form] == port.size as isize)
+            && is_whole(nest.origin[port.form].wrapping_add_unsigned(self.allocation(port.operand()).misalignment))
+            && others.chain(&nest.outer).all(|axis| is_whole(axis.steps[port.form]))
+            && nest.edges_of(port).iter().all(|edge| inner.steps[edge.form] == 0 && is_whole(edge.stride))
+    }
+
     /// The words that a kernel has room for. One is kept for the fault log.
     pub(super) fn argument_words(&self) -> usize {
         self.target.device.expect("the plan is a device's").argument_words
@@ -197,14 +219,12 @@ impl Planner<'_> {
         }
         for side in sides {
             all.words.push(side.len() as u64);
-            for axis in side.axes {
-                all.words.push(axis.len as u64);
-                all.words.extend(forms.iter().map(|form| step(form, axis) as u64));
-            }
-            // A kernel divides by an axis's length, so a spare one has one position.
-            for _ in side.axes.len()..side.room {
-                all.words.push(1);
-                all.words.extend(forms.iter().map(|_| 0));
+            for n in 0..side.room {
+                // A kernel divides by an axis's length, so a spare one has one position.
+                let (axis, len) = (side.axes.get(n), side.axes.get(n).map_or(1, |axis| axis.len));
+                all.words.push(len as u64);
+                all.words.extend(forms.iter().map(|form| axis.map_or(0, |axis| step(form, axis)) as u64));
+                all.words.extend((n + 1 < side.room).then(|| reciprocal(len)));
             }
             all.long |= side.len() > SHORT_OFFSET;
         }
@@ -227,18 +247,11 @@ impl Planner<'_> {
 
     /// Adds a kernel of these steps, which `explain!` calls `name`.
     pub(super) fn launch(&mut self, work: &Work, name: &'static str, drafts: &[Draft], groups: usize) {
-        self.launch_in_steps(work, name, drafts, groups, None);
+        self.queue(work, name, self.assemble(drafts, groups));
     }
 
-    /// The same, with a recurrence's loops around them if it has a `stepping`.
-    pub(super) fn launch_in_steps(
-        &mut self,
-        work: &Work,
-        name: &'static str,
-        drafts: &[Draft],
-        groups: usize,
-        stepping: Option<Stepping>,
-    ) {
+    /// A kernel of these steps.
+    pub(super) fn assemble(&self, drafts: &[Draft], groups: usize) -> KernelLaunch {
         // The first word is the launch's number in the fault log.
         let mut all = LaunchArguments { words: vec![0], ..LaunchArguments::default() };
         drafts.iter().for_each(|draft| all.append(&draft.arguments));
@@ -249,18 +262,41 @@ impl Planner<'_> {
             same.clone().count() > 1 && same.any(|other| other.1)
         };
         // These gain nothing from knowing otherwise, so they have one kernel for every case.
-        let assumes_so = matches!(drafts[0].step.scheme, Scheme::Dense(_) | Scheme::Scan(_));
+        let assumes_so = matches!(drafts[0].step.scheme, Scheme::Dense(_) | Scheme::Runs { .. } | Scheme::Scan(..));
         let recipe = Recipe {
             steps: drafts.iter().map(|own| own.step.clone()).collect(),
-            stepping,
+            stepping: None,
             long,
             aliased: buffers.iter().map(|own| assumes_so || is_shared(own)).collect(),
             spilled: words.len() + buffers.len() >= self.argument_words(),
             condition: None,
+            registers: None,
         };
-        let launch = KernelLaunch { recipe, groups, words, late, buffers: buffers.iter().map(|own| own.0).collect() };
+        KernelLaunch { recipe, groups, words, late, buffers: buffers.iter().map(|own| own.0).collect() }
+    }
+
+    pub(super) fn queue(&mut self, work: &Work, name: &'static str, launch: KernelLaunch) {
         let (stage, uses, label, method) =
             (work.stage, Uses::Stage, Label::Kernel(name), Method::Launch(Box::new(launch)));
         self.steps.push(Step::Run(Run { stage, uses, nest: Nest::default(), label, method, threads: 1 }));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{SHORT_OFFSET, reciprocal};
+
+    #[test]
+    fn a_reciprocal_divides_exactly() {
+        let (mut rng, top) = (fastrand::Rng::with_seed(0), i32::MAX as usize);
+        let near_powers = (1..30).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]);
+        for len in
+            (1..2000).chain(near_powers).chain([SHORT_OFFSET]).chain((0..2000).map(|_| rng.usize(1..SHORT_OFFSET)))
+        {
+            let word = reciprocal(len);
+            for at in [0, len - 1, len, top / len * len - 1, top / len * len, top] {
+                assert_eq!((at as u64 * u64::from(word as u32)) >> (word >> 32), (at / len) as u64, "{at} / {len}");
+            }
+        }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! [`schemes`] and [`product`] choose how threads share a nest, unless [`blas`] takes it as [`matrices`].
 //! [`draft`] splits it into a [`recipe`], which has
-//! everything that decides the source, and the words and buffers of a launch. [`rows`] fuses stages, and
+//! everything that decides the source, and the words and buffers of a launch. [`rows`] fuses stages, in [`registers`] if it can.
 //! [`program`] cuts those with large temporaries into chunks. [`recurrence`] puts a loop around some.
 
 mod blas;
@@ -13,5 +13,6 @@ mod product;
 mod program;
 pub(crate) mod recipe;
 mod recurrence;
+mod registers;
 mod rows;
 mod schemes;

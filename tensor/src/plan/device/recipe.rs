@@ -10,8 +10,8 @@ pub(crate) const TILE: usize = 64;
 pub(crate) const TRANSPOSED_TILE: usize = 32;
 /// The elements that each thread of a strided map takes, and that one of a reduction takes at a time.
 pub(crate) const PER_THREAD: usize = 4;
-/// The elements that each thread of a scan takes.
-pub(crate) const SCAN_RUN: usize = 32;
+/// Neighbouring threads that read together, and that a shuffle reaches.
+pub(crate) const WARP: usize = 32;
 /// The local memory that a kernel may use. OpenCL promises this much.
 pub(crate) const LOCAL_BYTES: usize = 32 << 10;
 /// The numbers that a scheme has for itself.
@@ -30,6 +30,36 @@ pub(crate) struct Recipe {
     /// Whether its words are too many to be an argument, and so are in a buffer.
     pub spilled: bool,
     pub condition: Option<Condition>,
+    pub registers: Option<Registers>,
+}
+
+/// The variables in which a kernel's steps keep their rows.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Registers {
+    /// The elements of a row that a thread takes, and how many of those are neighbours. A row is whole runs of such.
+    pub per_thread: usize,
+    pub width: usize,
+    /// For each port of each step, unless it is loaded wherever it is used.
+    pub steps: Vec<Vec<Option<Holding>>>,
+}
+
+/// A port's variable, and whether the step moves that from memory before it runs, or to memory afterwards.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Holding {
+    pub variable: usize,
+    pub spread: Spread,
+    pub loads: bool,
+    pub stores: bool,
+}
+
+/// How a port's elements lie along a row.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Spread {
+    /// It has only one.
+    Uniform,
+    /// Each run is one access.
+    Wide,
+    Strided,
 }
 
 /// A kernel runs only if the element of one more buffer is finite, or only if it is not.
@@ -65,6 +95,12 @@ pub(crate) enum Scheme {
     Point,
     /// The one axis, which each thread takes this many elements of.
     Dense(usize),
+    /// A run of this many elements, which a thread takes, and the rest. The `uniform` ports have one element for a run,
+    /// and the others have one access.
+    Runs {
+        width: usize,
+        uniform: u64,
+    },
     /// The inner axis and the rest.
     Strided(Ending),
     /// The destination's dense axis, that of these ports, and the rest.
@@ -72,9 +108,17 @@ pub(crate) enum Scheme {
     /// The kept axes and the reduced ones.
     Reduce(Reducer),
     /// Rows, lanes, steps and the batch, with the ports that vary along the lanes.
-    Tile { reducer: Reducer, wide: u64, depth: usize },
-    /// The axes inside the scanned one, that, and those outside.
-    Scan(Reducer),
+    Tile {
+        reducer: Reducer,
+        wide: u64,
+        depth: usize,
+    },
+    /// The axes inside the scanned one, that, and those outside. Runs of a given length go through local memory.
+    Scan(Reducer, Option<usize>),
+    /// In a kernel with [`Registers`], the positions of a row, and the rows: for one position, for a map, and for a total.
+    RowPoint,
+    RowMap,
+    RowTotal(Reducer),
 }
 
 /// A number that a scheme takes at each launch, so that new sizes seldom need new source.
@@ -222,9 +266,14 @@ impl KernelStep {
 
     // A step's words are its settings, the origin of each form, its sides, its ports' words, and two for each
     // argument. A side is its number of positions, and for each axis, its length and a step for each form.
+    // Between one axis and the next is the reciprocal of the first one's length.
+
+    pub fn axis_start(&self, side: usize, axis: usize) -> usize {
+        self.side_start(side) + 1 + axis * (2 + self.forms())
+    }
 
     pub fn side_start(&self, side: usize) -> usize {
-        SETTINGS + self.forms() + self.sides[..side].iter().map(|axes| 1 + axes * (1 + self.forms())).sum::<usize>()
+        SETTINGS + self.forms() + self.sides[..side].iter().map(|axes| axes * (2 + self.forms())).sum::<usize>()
     }
 
     pub fn port_start(&self, port: usize) -> usize {
@@ -238,7 +287,7 @@ impl KernelStep {
     /// The types of the buffers that follow its ports': partial results with their positions or carries, or errors.
     pub fn partials(&self) -> SmallVec<[DType; 2]> {
         match self.scheme {
-            Scheme::Reduce(reducer) | Scheme::Scan(reducer) => {
+            Scheme::Reduce(reducer) | Scheme::Scan(reducer, _) => {
                 [reducer.identity.dtype].into_iter().chain(reducer.has_tally().then_some(DType::I64)).collect()
             }
             Scheme::Strided(Ending::Compensated(_))

@@ -97,7 +97,9 @@ impl Planner<'_> {
             }
         }));
         let groups = if stepping == Stepping::ByThread { count.div_ceil(THREADS) } else { count };
-        self.launch_in_steps(&points[0].work, "recurrence", &drafts, groups, Some(stepping));
+        let mut launch = self.assemble(&drafts, groups);
+        launch.recipe.stepping = Some(stepping);
+        self.queue(&points[0].work, "recurrence", launch);
         true
     }
 }

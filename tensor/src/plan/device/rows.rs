@@ -1,14 +1,17 @@
-//! Fuses stages that share rows into one kernel, in which each group of threads takes a row.
+//! Fuses stages that share rows into one kernel, in which some threads of a group take each row.
 
 use super::draft::AxisGroup;
 use super::recipe::Ending;
 use super::schemes::arrange_map;
 use crate::driver::THREADS;
 use crate::ir::problem::Task;
+use crate::ir::program::StageKind;
+use crate::ir::ranges::Ranges;
 use crate::plan::Planner;
 use crate::plan::bind::{Binder, axis_of, axis_order};
 use crate::plan::fusion::{Job, common_axes};
 use crate::plan::roles::is_matrix_product;
+use crate::plan::schedule::Epilogue;
 use crate::plan::work::Work;
 
 /// A fused row has at least this many positions, or most of its group would idle.
@@ -36,14 +39,34 @@ fn fusing_pays(steps: &[RowStep]) -> bool {
         && (rows >= FEW_ROWS || longest <= SHORT_ROW)
 }
 
+/// Whether anything but some jobs may use an operand.
+fn is_used_elsewhere(ranges: &Ranges<'_>, jobs: &[Job], operand: usize) -> bool {
+    let program = ranges.program;
+    let mut others = (0..program.stages.len()).filter(|&number| jobs.iter().all(|job| job.number != number));
+    // Such a stage has no job if the one before has taken its destination.
+    let is_taken = |job: &Job| jobs.iter().any(|own| std::ptr::eq(own.store, job.store));
+    // Another pass may run some of the same stages.
+    jobs[0].pass.is_some()
+        || !program.operands[operand].role.is_temporary()
+        || others.any(|number| {
+            let job = Job::spare(program, number);
+            !is_taken(&job) && job.uses(ranges, operand)
+        })
+}
+
 impl Planner<'_> {
     /// Plans some jobs, fused where that pays.
     pub(super) fn launch_all(&mut self, binder: &Binder<'_>, mut jobs: &[Job]) {
         while let [first, ..] = jobs {
             match self.longest_fusion(binder, jobs).filter(|steps| fusing_pays(steps)) {
                 Some(steps) => {
-                    jobs = &jobs[steps.len()..];
-                    self.launch_rows(steps);
+                    let fused;
+                    (fused, jobs) = jobs.split_at(steps.len());
+                    self.launch_rows(steps, &|operand| is_used_elsewhere(binder.ranges, fused, operand));
+                }
+                None if let Some(work) = self.rounded_product(binder, jobs) => {
+                    jobs = &jobs[2..];
+                    self.work(work);
                 }
                 None => {
                     jobs = &jobs[1..];
@@ -51,6 +74,18 @@ impl Planner<'_> {
                 }
             }
         }
+    }
+
+    /// The first two jobs as one, if they are a product and the rounding of its sums to halves.
+    fn rounded_product(&self, binder: &Binder<'_>, jobs: &[Job]) -> Option<Work> {
+        let [product, rounding, ..] = jobs else { return None };
+        let [sums, halves] = [product, rounding].map(|job| self.buffers[job.store.operand].dtype);
+        let is_plain = |job: &Job| job.epilogue == Epilogue::Store && job.pass.is_none() && job.stage.mask.is_none();
+        let is_rounding =
+            rounding.stage.kind == StageKind::Forward { add: false } && rounding.number == product.number + 1;
+        (is_rounding && halves.compute() == sums && is_plain(product) && is_plain(rounding))
+            .then(|| self.bind(binder, &Job { store: rounding.store, ..*product }))
+            .filter(|work| matches!(work.task, Task::Product(_)) && work.nest.ports.len() == 3)
     }
 
     /// The most of the first jobs that share rows, can be steps of one kernel, and would not be faster in tiles.
@@ -72,20 +107,24 @@ impl Planner<'_> {
         Some(works.into_iter().take(common[0].len()).enumerate().map(step).collect())
     }
 
-    fn launch_rows(&mut self, mut steps: Vec<RowStep>) {
-        let (mut drafts, mut rows) = (Vec::new(), 0);
-        for (work, along) in &mut steps {
-            let axes = Vec::from_iter(along.iter().rev().map(|&axis| work.nest.axes[axis].clone()));
+    fn launch_rows(&mut self, steps: Vec<RowStep>, is_used_elsewhere: &dyn Fn(usize) -> bool) {
+        let mut rows = Vec::from_iter(steps.into_iter().map(|(mut work, along)| {
+            let around = Vec::from_iter(along.iter().rev().map(|&axis| work.nest.axes[axis].clone()));
             along.iter().for_each(|&axis| work.nest.axes[axis].len = 1);
-            let row = AxisGroup::of(&axes);
-            rows = row.len();
-            drafts.push(if work.reducer().is_some() {
-                self.reduction(work, &[row]).0
-            } else {
-                arrange_map(&mut work.nest);
-                self.strided(work, Ending::Store, &[row]).0
-            });
+            (work, around)
+        }));
+        if self.launch_in_registers(rows.clone(), is_used_elsewhere) {
+            return;
         }
-        self.launch(&steps[steps.len() - 1].0, "rows", &drafts, rows)
+        // Each row has a group, and passes through memory.
+        let drafts = Vec::from_iter(rows.iter_mut().map(|(work, around)| {
+            if work.reducer().is_some() {
+                return self.reduction(work, &[AxisGroup::of(around)]).0;
+            }
+            arrange_map(&mut work.nest);
+            self.strided(work, Ending::Store, &[AxisGroup::of(around)]).0
+        }));
+        let (work, around) = &rows[rows.len() - 1];
+        self.launch(work, "rows", &drafts, AxisGroup::of(around).len())
     }
 }

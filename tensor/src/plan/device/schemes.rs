@@ -6,11 +6,11 @@ use std::slice::from_ref;
 
 use super::draft::{AxisGroup, Draft};
 use super::product::suits_tile;
-use super::recipe::{Ending, KernelPort, LOCAL_BYTES, PER_THREAD, SCAN_RUN, Scheme, Setting, TRANSPOSED_TILE};
+use super::recipe::{Ending, KernelPort, LOCAL_BYTES, PER_THREAD, Scheme, Setting, TRANSPOSED_TILE, WARP};
 use crate::base::DType;
 use crate::driver::THREADS;
 use crate::ir::formula::{Operator, Reducer};
-use crate::ir::nest::{Axis, AxisKind, Flow, Nest, Port, Source};
+use crate::ir::nest::{Axis, AxisKind, Flow, Nest, Source};
 use crate::ir::problem::{Broadcasting, Task, WIDEST_ACCESS};
 use crate::ir::view::View;
 use crate::plan::Planner;
@@ -19,8 +19,11 @@ use crate::plan::work::Work;
 
 /// This many groups keep a large card busy.
 const GROUPS: usize = 1024;
-/// Neighbouring threads that read together.
-const WARP: usize = 32;
+/// The elements that each thread of a scan takes, and the bytes that it takes through local memory.
+const SCAN_RUN: usize = 32;
+const STAGED_RUN_BYTES: usize = 64;
+/// With fewer positions, better accesses would save nothing beside the launch, and are not worth one more kernel.
+const FEW_POSITIONS: usize = 4096;
 
 fn is_stored(flow: Flow) -> bool {
     !matches!(flow, Flow::Fixed | Flow::Index)
@@ -83,18 +86,21 @@ impl Planner<'_> {
         arrange_map(&mut work.nest);
         let (nest, name) = (&work.nest, work.map_name());
         let stored = || nest.ports.iter().filter(|port| is_stored(port.flow));
+        let width = WIDEST_ACCESS / stored().map(|port| port.size).fold(2, usize::max);
         if let ([axis], []) = (&nest.axes[..], &nest.edges[..])
             && stored().all(|port| axis.len == 1 || axis.steps[port.form] == port.size as isize)
         {
-            let width = WIDEST_ACCESS / stored().map(|port| port.size).fold(2, usize::max);
-            let is_aligned = |port: &Port| {
-                let offset = self.allocation(port.operand()).misalignment.wrapping_add_signed(nest.origin[port.form]);
-                let mut paces = nest.outer.iter().map(|axis| axis.steps[port.form].unsigned_abs());
-                offset.is_multiple_of(width * port.size) && paces.all(|pace| pace.is_multiple_of(width * port.size))
-            };
             let mut draft = self.draft(work, Scheme::Dense(width), &[AxisGroup::one(axis)]);
-            draft.set(Setting::Aligned, stored().all(is_aligned));
+            draft.set(Setting::Aligned, stored().all(|port| self.has_wide_accesses(nest, port, width, &[])));
             return self.launch(work, name, &[draft], axis.len.div_ceil(width * THREADS));
+        }
+        if let Some(uniform) = self.uniform_ports(nest, width) {
+            let nest = &mut work.nest;
+            nest.split(0, width);
+            nest.bring(Some(nest.axes.len() - 1), 1, false);
+            let sides = [AxisGroup::one(&work.nest.axes[0]), AxisGroup::of(&work.nest.axes[1..])];
+            let draft = self.draft(work, Scheme::Runs { width, uniform }, &sides);
+            return self.launch(work, name, &[draft], sides[1].len().div_ceil(THREADS));
         }
         let Some((axis, staged)) = transposed(nest) else {
             let (draft, groups) = self.strided(work, Ending::Store, &[]);
@@ -105,6 +111,19 @@ impl Planner<'_> {
         let sides = [AxisGroup::one(&axes[0]), AxisGroup::one(&axes[1]), AxisGroup::of(&axes[2..])];
         let groups = axes[..2].iter().fold(sides[2].len(), |groups, axis| groups * axis.len.div_ceil(TRANSPOSED_TILE));
         self.launch(work, name, &[self.draft(work, Scheme::Transposed(staged), &sides)], groups)
+    }
+
+    /// The ports that have one element along an arranged map's inner axis, if all the others have wide accesses there.
+    fn uniform_ports(&self, nest: &Nest, width: usize) -> Option<u64> {
+        let suits = nest.volume() >= FEW_POSITIONS && nest.axes[0].len.is_multiple_of(width) && nest.ports.len() <= 64;
+        nest.ports.iter().enumerate().try_fold(suits.then_some(0)?, |uniform, (n, port)| {
+            if !port.flow.writes() && (port.flow == Flow::Fixed || !nest.varies(port, &nest.axes[0])) {
+                return Some(uniform | 1 << n);
+            }
+            let is_plain = port.guard.is_none() && (port.edges.is_empty() || !port.flow.writes());
+            (port.flow == Flow::Index || (is_plain && self.has_wide_accesses(nest, port, width, &[])))
+                .then_some(uniform)
+        })
     }
 
     /// A strided map of an arranged nest, and its number of groups. If one group takes it all, there are sides `around` it.
@@ -210,11 +229,15 @@ impl Planner<'_> {
     /// Finds the total of each run, scans those in the same way, and then scans each run.
     fn launch_scan(&mut self, work: &Work, reducer: Reducer) {
         let [inner, along, outer] = &work.nest.axes[..] else { unreachable!("a scan has three axes") };
-        let run = if reducer.is_ordered() { along.len } else { SCAN_RUN };
-        let (dtype, runs) = (reducer.identity.dtype, along.len.div_ceil(run));
+        let dtype = reducer.identity.dtype;
+        // With no axis inside the scanned one, neighbouring threads would read a run apart.
+        let is_staged = inner.len == 1 && along.len >= WARP && work.nest.volume() >= FEW_POSITIONS;
+        let staged = (is_staged && !reducer.is_ordered()).then(|| STAGED_RUN_BYTES / dtype.size().max(4));
+        let run = if reducer.is_ordered() { along.len } else { staged.unwrap_or(SCAN_RUN) };
+        let runs = along.len.div_ceil(run);
         let threads = inner.len * runs * outer.len;
         let totals = self.temporary(dtype, threads);
-        let mut draft = self.draft(work, Scheme::Scan(reducer), &[inner, along, outer].map(AxisGroup::one));
+        let mut draft = self.draft(work, Scheme::Scan(reducer, staged), &[inner, along, outer].map(AxisGroup::one));
         draft.set(Setting::RunLen, run).arguments.buffers.push((totals, true));
         if runs > 1 {
             self.launch(work, "scan", from_ref(draft.set(Setting::TotalsOnly, true)), threads.div_ceil(THREADS));

@@ -2,7 +2,6 @@
 
 use super::source::{Term, put};
 use super::step::{Forms, Stepper};
-use super::types::name;
 use super::values::Item;
 use crate::base::DType;
 use crate::driver::THREADS;
@@ -46,14 +45,8 @@ impl Stepper<'_> {
             (0..self.step.ports.len()).filter_map(|port| Some((port, self.element(port)?))).collect();
         let mut stores = Vec::new();
         for &(port, element) in &elements {
-            let (scalar, at) =
-                (name(element.stored), format!("({} + {})", self.buffer(port), self.form(&corner, port)));
-            let vector = format!("{scalar}x{width}");
-            if self.source.included.insert(vector.clone()) {
-                let bytes = width * element.stored.size();
-                self.source.functions +=
-                    &format!("typedef struct ALIGNED({bytes}) {{ {scalar} all[{width}]; }} {vector};\n");
-            }
+            let at = format!("({} + {})", self.buffer(port), self.form(&corner, port));
+            let vector = self.source.vector(element.stored, width);
             put!(self.source, "{vector} run{port};");
             if element.read {
                 put!(
@@ -68,19 +61,51 @@ impl Stepper<'_> {
             }
         }
         put!(self.source, "{each} {{");
-        let (forms, mut parameters) = (self.walk(&corner, 0, "n"), Vec::new());
+        self.map_in_runs(&corner, &[]);
+        put!(self.source, "}}");
+        stores.iter().for_each(|store| self.source.line(store));
+        put!(self.source, "}}");
+    }
+
+    /// Runs the body on the `n`th element of each port's run, or on what has been `loaded` for the port.
+    fn map_in_runs(&mut self, corner: &Forms, loaded: &[Option<Item>]) {
+        let (forms, mut parameters) = (self.walk(corner, 0, "n"), Vec::new());
         for port in 0..self.step.ports.len() {
-            match self.element(port) {
-                Some(element) if element.read => parameters.push(self.held(element, &format!("run{port}.all[n]"))),
-                Some(_) => {}
-                None => parameters.push(self.load(port, &forms)),
+            match (loaded.get(port).cloned().flatten(), self.element(port)) {
+                (Some(item), _) => parameters.push(item),
+                (_, Some(element)) if element.read => parameters.push(self.held(element, &format!("run{port}.all[n]"))),
+                (_, Some(_)) => {}
+                (_, None) => parameters.push(self.load(port, &forms)),
             }
         }
-        let values = self.results(parameters);
-        for ((port, element), value) in elements.iter().filter(|(_, element)| element.written).zip(&values) {
-            let stored = self.source.convert(value, element.stored);
+        for (port, value) in self.outputs().zip(self.results(parameters)) {
+            let stored = self.source.convert(&value, self.element(port).expect("an output is an element").stored);
             put!(self.source, "run{port}.all[n] = {stored};");
         }
+    }
+
+    /// Each thread takes `width` neighbours, which are one access, or one element of a `uniform` port.
+    pub(super) fn runs(&mut self, width: usize, uniform: u64) {
+        put!(self.source, "I own = GROUP * {THREADS} + THREAD;");
+        put!(self.source, "if (own < {}) {{", self.len(1));
+        let origin = self.origin();
+        let (corner, each) = (self.walk(&origin, 1, "own"), format!("UNROLL for (I n = 0; n < {width}; n++)"));
+        let (mut loaded, mut stores) = (Vec::new(), Vec::new());
+        for port in 0..self.step.ports.len() {
+            loaded.push((uniform >> port & 1 == 1).then(|| self.load(port, &corner)));
+            let Some(element) = self.element(port).filter(|_| loaded[port].is_none()) else { continue };
+            let (vector, address) = (self.source.vector(element.stored, width), self.locate(port, &corner));
+            let (at, inside) = (format!("({} + {})", self.buffer(port), address.offset), address.inside());
+            put!(self.source, "{vector} run{port};");
+            if element.read {
+                let fill = self.fill(port);
+                put!(self.source, "if ({inside}) run{port} = *(GLOBAL const {vector} *){at};");
+                put!(self.source, "else {{ {each} run{port}.all[n] = {fill}; }}");
+            }
+            stores.extend(element.written.then(|| format!("*(GLOBAL {vector} *){at} = run{port};")));
+        }
+        put!(self.source, "{each} {{");
+        self.map_in_runs(&corner, &loaded);
         put!(self.source, "}}");
         stores.iter().for_each(|store| self.source.line(store));
         put!(self.source, "}}");

@@ -5,6 +5,8 @@ mod body;
 mod library;
 mod maps;
 mod reductions;
+mod rows;
+mod scan;
 mod scatter;
 mod source;
 mod step;
@@ -12,6 +14,7 @@ mod total;
 mod types;
 mod values;
 
+use self::rows::RowStepper;
 use self::source::{Source, Term, put};
 use self::step::Stepper;
 use crate::base::DType;
@@ -39,6 +42,7 @@ pub(super) fn program(dialect: Dialect, has_f64: bool, text: &str) -> String {
 /// The position on each of the sides that are around a kernel's steps.
 fn positions(recipe: &Recipe) -> &'static [&'static str] {
     match recipe.stepping {
+        None if recipe.registers.is_some() => &["own_row"],
         None if recipe.steps.len() == 1 => &[],
         None => &["GROUP"],
         Some(Stepping::ByThread) => &["own_lane", "time"],
@@ -77,24 +81,27 @@ pub(super) fn render(recipe: &Recipe) -> Option<Rendered> {
         let found = source.call("is_finite", &[&Term::new(dtype, "condition[0]")]);
         put!(source, "if ({}{found}) return;", if is_finite { "!" } else { "" });
     }
-    let closing = open_steps(
-        &mut Stepper { source: &mut source, step: &recipe.steps[0], words, buffers: 0, around, index },
-        recipe.stepping,
-    );
-    for step in &recipe.steps {
+    let mut first = Stepper { source: &mut source, step: &recipe.steps[0], words, buffers: 0, around, index };
+    let closing = open_steps(&mut first, recipe.stepping);
+    recipe.registers.iter().for_each(|_| rows::open(&mut first));
+    for (n, step) in recipe.steps.iter().enumerate() {
         put!(source, "{{");
         let mut stepper = Stepper { source: &mut source, step, words, buffers: buffers.len(), around, index };
         match step.scheme {
             Scheme::Point => stepper.point(),
             Scheme::Dense(width) => stepper.dense(width),
+            Scheme::Runs { width, uniform } => stepper.runs(width, uniform),
             Scheme::Strided(ending) => stepper.strided(ending),
             Scheme::Transposed(staged) => stepper.transposed(staged),
             Scheme::Reduce(reducer) => stepper.reduce(&reducer),
             Scheme::Tile { reducer, wide, depth } => stepper.tile(&reducer, wide, depth),
-            Scheme::Scan(reducer) => stepper.scan(&reducer),
+            Scheme::Scan(reducer, staged) => stepper.scan(&reducer, staged),
+            Scheme::RowPoint => RowStepper::new(stepper, recipe, n).point(),
+            Scheme::RowMap => RowStepper::new(stepper, recipe, n).map(),
+            Scheme::RowTotal(reducer) => RowStepper::new(stepper, recipe, n).total(&reducer),
         }
         put!(source, "}}");
-        if !around.is_empty() && step.scheme != Scheme::Point {
+        if !around.is_empty() && step.scheme != Scheme::Point && recipe.registers.is_none() {
             put!(source, "BARRIER;");
         }
         for port in &step.ports {

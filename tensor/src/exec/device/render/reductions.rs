@@ -1,4 +1,4 @@
-//! Kernels that combine values along some axes: in a group, in tiles, and as running totals.
+//! Kernels that combine values along some axes: in a group, and in tiles.
 
 use super::source::{Term, put};
 use super::step::{Forms, Stepper};
@@ -16,12 +16,17 @@ const MEETING: usize = THREADS.isqrt();
 const BLOCK: usize = TILE / THREADS.isqrt();
 
 impl Stepper<'_> {
+    /// The result of a reduction that finds a position.
+    pub(super) fn position_found(&self, reducer: &Reducer, total: &Total) -> Option<Term> {
+        let at = total.tally.as_ref().filter(|_| reducer.finds)?;
+        Some(Term::new(DType::I64, format_args!("({} + {at})", self.long_setting(Setting::Start))))
+    }
+
     /// Stores a reduction's value, or if `adds`, combines it with what is there.
     fn finish(&mut self, reducer: &Reducer, forms: &Forms, total: &Total, adds: &str) {
         let port = self.outputs().start;
         let address = self.locate(port, forms);
-        if let Some(at) = total.tally.as_ref().filter(|_| reducer.finds) {
-            let found = Term::new(DType::I64, format_args!("({} + {at})", self.long_setting(Setting::Start)));
+        if let Some(found) = self.position_found(reducer, total) {
             return self.store(port, &address, &found);
         }
         put!(self.source, "if ({adds}) {{");
@@ -45,10 +50,6 @@ impl Stepper<'_> {
             Setting::Accumulates,
         ]
         .map(|own| self.setting(own));
-        let shared = [
-            self.source.per_thread("values", dtype),
-            if reducer.has_tally() { self.source.per_thread("tallies", DType::I64) } else { String::new() },
-        ];
         put!(self.source, "I lanes = 1 << {shift}, width = {THREADS} >> {shift}, apart = {neighbours} ? 1 : width;");
         put!(self.source, "I lane = {neighbours} ? THREAD & (lanes - 1) : THREAD / width;");
         put!(self.source, "I column = {neighbours} ? THREAD >> {shift} : THREAD & (width - 1);");
@@ -76,6 +77,7 @@ impl Stepper<'_> {
         run.inspect(|run| total.end_run(self.source, reducer, run));
         (0..2).for_each(|_| put!(self.source, "}}"));
 
+        let shared = total.per_thread(self.source);
         let own = Total::stored(reducer, &shared, "THREAD");
         own.set(self.source, &total);
         // Two rounds, and no loop of them: PoCL's time to compile grows exponentially with barriers that may be skipped.
@@ -171,42 +173,5 @@ impl Stepper<'_> {
         let forms = self.walk(&forms, 1, "first1 + own1 + n1");
         self.finish(reducer, &forms, &total, &self.setting(Setting::Accumulates));
         put!(self.source, "}}");
-    }
-
-    /// Each thread takes one run. It gives the run's total, or scans it and combines the scanned totals of those
-    /// before with each result. To start from those would round at their size with every value.
-    pub(super) fn scan(&mut self, reducer: &Reducer) {
-        let ([inner, len, outer], [totals_only, run]) =
-            ([0, 1, 2].map(|side| self.len(side)), [Setting::TotalsOnly, Setting::RunLen].map(|own| self.setting(own)));
-        put!(self.source, "I runs = ({len} - 1) / {run} + 1, own = GROUP * {THREADS} + THREAD;");
-        put!(self.source, "I number = own / {inner} % runs, row = own / {inner} / runs;");
-        put!(self.source, "if (row < {outer}) {{");
-        let origin = self.origin();
-        let corner = self.walk(&origin, 0, &format!("own % {inner}"));
-        let corner = self.walk(&corner, 2, "row");
-        let [before, total, result, pending] = [(); 4].map(|()| Total::empty(self.source, reducer));
-        put!(self.source, "if (number > 0 && !{totals_only}) {{");
-        before.set(self.source, &Total::stored(reducer, &self.partials(), &format!("own - {inner}")));
-        put!(self.source, "}}");
-        put!(self.source, "for (I n = number * {run}; n < (number + 1) * {run} && n < {len}; n++) {{");
-        let forms = self.walk(&corner, 1, "n");
-        let value = self.load(0, &forms);
-        let compensates = Total::has_runs(reducer) && reducer.operator.adds();
-        (if compensates { &pending } else { &total }).absorb(self.source, reducer, &[value.term().clone()], "n");
-        if compensates {
-            total.end_run(self.source, reducer, &pending);
-        }
-        put!(self.source, "if (!{totals_only}) {{");
-        result.set(self.source, &total);
-        put!(self.source, "if (number > 0) {{");
-        result.set(self.source, &before);
-        result.merge(self.source, reducer, &total);
-        put!(self.source, "}}");
-        let address = self.locate(1, &forms);
-        self.store(1, &address, &result.value);
-        (0..2).for_each(|_| put!(self.source, "}}"));
-        put!(self.source, "if ({totals_only}) {{");
-        Total::stored(reducer, &self.partials(), "own").set(self.source, &total);
-        (0..2).for_each(|_| put!(self.source, "}}"));
     }
 }

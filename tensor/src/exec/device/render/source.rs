@@ -8,6 +8,7 @@ use crate::base::DType;
 use crate::driver::THREADS;
 use crate::driver::faults::FaultKind;
 use crate::ir::formula::Value;
+use crate::ir::problem::WIDEST_ACCESS;
 
 /// Adds a line of C.
 macro_rules! put {
@@ -102,6 +103,16 @@ impl Source {
         let (own, zero) = (self.fresh("v"), self.constant(Value::zero(dtype)));
         self.declarations += &format!("  {} {own} = {zero};\n", name(dtype));
         Term::new(dtype, own)
+    }
+
+    /// The type of some neighbours in memory, which are aligned for the widest accesses.
+    pub fn vector(&mut self, stored: DType, width: usize) -> String {
+        let (scalar, bytes) = (name(stored), WIDEST_ACCESS.min(width * stored.size()));
+        let own = format!("{scalar}x{width}");
+        if self.included.insert(own.clone()) {
+            self.functions += &format!("typedef struct ALIGNED({bytes}) {{ {scalar} all[{width}]; }} {own};\n");
+        }
+        own
     }
 
     /// An array that a group shares.

@@ -102,11 +102,14 @@ impl<'a> Stepper<'a> {
         let (count, axes) = (self.step.forms(), self.step.sides[side]);
         put!(self.source, "I {rest} = {flat};");
         for axis in 0..axes {
-            let start = self.step.side_start(side) + 1 + axis * (1 + count);
-            let len = self.number(start);
+            let start = self.step.axis_start(side, axis);
+            let (len, reciprocal) = (self.number(start), self.word(start + 1 + count));
             // An empty side is walked to its corner, where nothing is read.
-            let split =
-                format!("if (at < {len} || !{len}) {rest} = 0; else {{ {rest} = at / {len}; at -= {rest} * {len}; }} ");
+            let quotient = match self.index {
+                DType::I32 => format!("(I)((u64)(u32)at * (u32){reciprocal} >> (u32)({reciprocal} >> 32))"),
+                _ => format!("at < {len} || !{len} ? 0 : at / {len}"),
+            };
+            let split = format!("{rest} = {quotient}; at -= {rest} * {len}; ");
             let moves: String =
                 (0..count).map(|n| format!("{}_{n} += at * {}; ", forms.0, self.number(start + 1 + n))).collect();
             let guard = if axis == 0 { String::new() } else { format!("if ({rest}) ") };
@@ -152,14 +155,19 @@ impl<'a> Stepper<'a> {
         address
     }
 
-    /// A port's element as it is stored, or its fill value.
-    fn stored_at(&mut self, port: usize, address: &Address) -> Term {
+    /// What a port has outside its operand, as it is stored.
+    pub fn fill(&mut self, port: usize) -> Term {
         let ElementPort { stored, edges, .. } = self.element(port).expect("only an element has an address");
-        let fill = match edges.len() {
+        match edges.len() {
             0 => self.source.constant(Value::zero(*stored)),
             count => self.unpack(*stored, self.step.port_start(port) + 3 * count),
-        };
-        address.load(self.source, &self.buffer(port), *stored, &fill)
+        }
+    }
+
+    /// A port's element as it is stored, or its fill value.
+    fn stored_at(&mut self, port: usize, address: &Address) -> Term {
+        let fill = self.fill(port);
+        address.load(self.source, &self.buffer(port), fill.dtype, &fill)
     }
 
     /// The same, as the body sees it.
@@ -234,6 +242,11 @@ impl<'a> Stepper<'a> {
         let missing = types.into_iter().skip(values.len());
         values.extend(missing.map(|dtype| self.source.constant(Value::zero(dtype))));
         values
+    }
+
+    pub fn store_at(&mut self, port: usize, forms: &Forms, value: &Term) {
+        let address = self.locate(port, forms);
+        self.store(port, &address, value);
     }
 
     pub fn store(&mut self, port: usize, address: &Address, value: &Term) {

@@ -34,6 +34,18 @@ impl Total {
         Self { value: Term::new(reducer.identity.dtype, format_args!("{values}[{at}]")), tally }
     }
 
+    /// Local arrays with room for one such for each thread.
+    pub fn per_thread(&self, source: &mut Source) -> [String; 2] {
+        let tallies = self.tally.as_ref().map(|own| source.per_thread("tallies", own.dtype));
+        [source.per_thread("values", self.value.dtype), tallies.unwrap_or_default()]
+    }
+
+    /// What another thread of the warp has. Only CUDA has this.
+    pub fn shuffled(&self, source: &mut Source, thread: &str) -> Self {
+        let mut shuffle = |own: &Term| source.bind(own.dtype, format_args!("SHUFFLE({own}, {thread})"));
+        Self { value: shuffle(&self.value), tally: self.tally.as_ref().map(shuffle) }
+    }
+
     /// Whether values are better combined a [`RUN`] at a time. The others are exact, or have to be in order.
     pub fn has_runs(reducer: &Reducer) -> bool {
         !reducer.identity.dtype.is_integer()
@@ -58,7 +70,12 @@ impl Total {
         } else if reducer.checked {
             check(source, reducer.operator, &self.value, &later.value);
         }
-        let combined = combine(source, reducer.operator, &self.value, &later.value);
+        // The order of a reduction is unspecified, and so is which zero or which NaN it keeps.
+        let combined = match (reducer.operator, self.value.dtype) {
+            (Operator::Min, DType::F32) => source.call("either_minimum", &[&self.value, &later.value]),
+            (Operator::Max, DType::F32) => source.call("either_maximum", &[&self.value, &later.value]),
+            (operator, _) => combine(source, operator, &self.value, &later.value),
+        };
         put!(source, "{} = {combined};", self.value);
     }
 

@@ -12,6 +12,7 @@ typedef unsigned long long u64;
 #define THREAD ((I)threadIdx.x)
 #define GROUP ((I)blockIdx.x)
 #define BARRIER __syncthreads()
+#define SHUFFLE(value, thread) __shfl_sync(0xffffffffu, value, (int)(thread) & 31)
 #define SWAP32 atomicCAS
 #define SWAP64 atomicCAS
 #define ONES __popcll

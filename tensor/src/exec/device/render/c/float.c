@@ -11,6 +11,15 @@ T $[wrapping_rem:fmod power:pow powf:pow atan2 hypot copysign](T x, T y) { retur
 
 T $[mul_add accumulate](T x, T y, T z) { return fma(x, y, z); }
 
+T $[either_minimum:min either_maximum:max](T x, T y) {
+#if defined(CUDA) && __CUDA_ARCH__ >= 800
+    asm("@.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+    return x;
+#else
+    return $@imum(x, y);
+#endif
+}
+
 T $log(T x, T base) { return log(x) / log(base); }
 
 T $norm_sqr(T x) { return x * x; }
