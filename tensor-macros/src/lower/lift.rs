@@ -27,7 +27,7 @@ pub struct Lowering<'a> {
 
 impl Expr {
     /// Whether it is an operation that gives one number.
-    pub(super) fn is_number(&self) -> bool {
+    pub fn is_number(&self) -> bool {
         match &self.op {
             Op::Method(method) => !matches!(method.result, Typed::Pair(..)),
             op => matches!(op, Op::Binary(_) | Op::Negate | Op::Cast(_) | Op::Library(..)),
