@@ -53,10 +53,11 @@ impl Machine {
         let (program, folder) = (env::current_exe().unwrap(), tempfile::tempdir().unwrap());
         for name in ["cuda", "nvrtc", "cublas"].into_iter().filter(|&name| Some(name) != self.missing) {
             let stand_in = program.with_file_name("libtensor_cuda_stand_in.so");
-            std::os::unix::fs::symlink(stand_in, folder.path().join(format!("lib{name}.so"))).unwrap();
+            let suffix = if name == "cuda" { ".1" } else { "" };
+            std::os::unix::fs::symlink(stand_in, folder.path().join(format!("lib{name}.so{suffix}"))).unwrap();
         }
         let output = Command::new(program)
-            .args(["--exact", "--nocapture", std::thread::current().name().unwrap()])
+            .args(["--exact", "--nocapture", "--include-ignored", std::thread::current().name().unwrap()])
             .envs([("LD_LIBRARY_PATH", folder.path()), ("OCL_ICD_VENDORS", &folder.path().join("none"))])
             .env("STAND_IN_KERNELS", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cuda-stand-in/kernels"))
             .envs([(INSIDE, "1"), ("TENSOR_CACHE_DIR", "")])
@@ -75,7 +76,7 @@ impl Machine {
 /// `F` is its type.
 pub unsafe fn function<F: Copy>(name: &str) -> F {
     // SAFETY: The library is the stand-in, which stays loaded, and has such a function.
-    unsafe { *Box::leak(Box::new(Library::new("libcuda.so").unwrap())).get::<F>(name).unwrap() }
+    unsafe { *Box::leak(Box::new(Library::new("libcuda.so.1").unwrap())).get::<F>(name).unwrap() }
 }
 
 /// What the driver has been asked for.

@@ -5,6 +5,7 @@
 #![cfg(target_os = "linux")]
 
 mod decoding;
+mod disassembly;
 mod libraries;
 mod machine;
 mod memory;

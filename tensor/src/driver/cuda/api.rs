@@ -16,7 +16,8 @@ pub(super) const EVENT_DISABLE_TIMING: c_uint = 2;
 pub(super) const CAPTURE_THREAD_LOCAL: c_uint = 1;
 
 bindings! {
-    Api in Names { unix: &["libcuda.so", "libcuda.so.1"], windows: &["nvcuda.dll"] };
+    // A toolkit has a `libcuda.so` that is only for linking.
+    Api in Names { unix: &["libcuda.so.1"], windows: &["nvcuda.dll"] };
     fn cuInit(flags: c_uint);
     fn cuGetErrorName(status: c_int, name: *mut *const c_char);
     fn cuDriverGetVersion(version: *mut c_int);
