@@ -1,4 +1,5 @@
-//! The kernels that only some sizes and layouts get: rows in registers, maps in wide runs, and staged scans.
+//! The kernels that only some sizes and layouts get: rows in registers, maps in wide runs, staged scans, and
+//! tiles that share a sum.
 
 use tensor::prelude::*;
 
@@ -125,4 +126,21 @@ fn maps_with_strides_of_zero_and_one_have_wide_accesses() {
 fn scans_along_the_dense_axis() {
     let (line, rows) = (whole([70_001]), whole([101, 45]));
     agree!(line, rows => (line.cumsum(0), rows.cumsum(1), rows.flip(1).cumsum(1), rows.cast::<i8>().cumsum(1)));
+}
+
+#[test]
+fn few_tiles_share_a_long_sum() {
+    for len in [1024, 1601] {
+        let (a, b) = (whole([9, len]), whole([len, 70]));
+        for device in tensor_tests::devices() {
+            let [a, b] = [&a, &b].map(|own| own.to(device).unwrap());
+            assert!(explain!([i, j] = min(a[i, k] + b[k, j] for k)).kernels().ends_with(&["tile", "reduce"]));
+        }
+        agree!(a, b => comprehend!([i, j] = min(a[i, k] + b[k, j] for k)));
+        agree!(a, b => {
+            let mut c = Tensor::<f32, R2>::ones_on([70, 9], a.device()).unwrap();
+            comprehend!(c[j, i] += sum((a[i, k] - b[k, j]).abs() for k) for i, j);
+            (c, a.matmul(&b))
+        });
+    }
 }

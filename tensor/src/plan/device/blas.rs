@@ -94,7 +94,7 @@ impl Planner<'_> {
     fn launch_part(&mut self, mut work: Work, dtype: DType, scratch: &mut Scratch) {
         let mut nest = work.nest.clone();
         let Some((factors, arrangement)) = self.arranged(&mut nest, dtype) else {
-            return self.launch_own_product(&mut work);
+            return self.launch_own_product(&mut work, false);
         };
         let bytes = arrangement.packed_bytes(&nest);
         if self.is_too_large(bytes) {
@@ -181,7 +181,7 @@ impl Planner<'_> {
             let moves = whole.outer.iter().take(self.serial.len()).map(|axis| call(&axis.steps));
             let moves = moves.map(|own| [own.left, own.right, own.result].map(|own| own.offset)).collect();
             let (gemm, first) = (call(&one.nest.origin), self.steps.len());
-            self.launch_own_product(&mut one);
+            self.launch_own_product(&mut one, true);
             let method = Method::Blas(gemm, moves, self.steps.split_off(first));
             self.emit(one, Label::Kernel("gemm"), method, 1);
         }

@@ -100,8 +100,9 @@ impl Planner<'_> {
                 }
                 let ((operand, _), was_loaded) = variables[variable];
                 let stores = port.flow.writes() && (was_loaded || is_used_elsewhere(operand));
-                // One thread would store what the others of its row may have yet to load.
-                if stores && was_loaded && spread == Spread::Uniform {
+                // One thread would store what the others of its row may have yet to load, or each would fill it.
+                let is_map = row.0.reducer().is_none() && !row.0.nest.axes.is_empty();
+                if port.flow.writes() && spread == Spread::Uniform && (was_loaded || is_map) {
                     return None;
                 }
                 holdings.push(Some(Holding { variable, spread, loads, stores }));

@@ -64,7 +64,7 @@ impl Planner<'_> {
             Task::Copy | Task::Map => self.launch_map(&mut work),
             Task::Scatter(operator, dtype) => self.launch_scatter(&mut work, operator, dtype),
             Task::Reduce { .. } if let Some(wide) = self.wide(&work).filter(|&wide| suits_tile(&work.nest, wide)) => {
-                self.launch_tile(&mut work, wide)
+                self.launch_tiles(&mut work, wide)
             }
             Task::Reduce { .. } => self.launch_reduction(&mut work),
             Task::Product(dtype) => self.launch_product(work, dtype),
