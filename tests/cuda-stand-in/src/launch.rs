@@ -71,7 +71,8 @@ unsafe extern "C" fn cuLaunchKernel(
         unsafe { std::slice::from_raw_parts(*arguments.add(n), parameter.bytes as usize / 8) }.to_vec()
     }));
     stream::enqueue(stream, Some("launch"), move || {
-        for (value, _) in values.iter().zip(&kernel.parameters).filter(|(_, parameter)| parameter.is_pointer) {
+        // A loop over nothing may be given null for what it would read. To follow that would crash here too.
+        for (value, _) in values.iter().zip(&kernel.parameters).filter(|(value, own)| own.is_pointer && value[0] != 0) {
             memory::expect_inside(value[0] as usize, 1, Owner::Card(context));
         }
         let addresses = Vec::from_iter(values.iter().map(|value| value.as_ptr().cast()));
