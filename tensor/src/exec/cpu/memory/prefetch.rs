@@ -15,6 +15,11 @@ pub(crate) fn prefetch_line(line: *const u8) {
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line.cast())
     };
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: A prefetch never faults, and changes nothing that a program can see.
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) line, options(nostack, readonly, preserves_flags))
+    };
     let _ = line;
 }
 

@@ -32,7 +32,7 @@ pub(crate) unsafe fn transpose<W: Copy, L: Simd>(transfer: Transfer) {
 
 /// # Safety
 /// As for [`transpose`], and the block is one of its squares.
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(not(any(target_arch = "x86_64", all(target_arch = "aarch64", target_feature = "neon"))))]
 #[inline(always)]
 unsafe fn square<W: Copy, L: Simd>(part: Transfer) {
     // SAFETY: Both grids hold the square's elements, of the size of `W`, and they do not overlap.
@@ -103,6 +103,42 @@ unsafe fn square<W: Copy, L: Simd>(part: Transfer) {
                     _mm256_storeu_si256(target.at(0, row + 1).cast(), _mm256_unpackhi_epi64(a, b));
                 }
             }
+            _ => part.plain::<W>(),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`transpose`], and the block is one of its squares.
+#[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
+#[inline(always)]
+unsafe fn square<W: Copy, L: Simd>(part: Transfer) {
+    use std::arch::aarch64::*;
+    use std::array::from_fn;
+
+    let Transfer { source, target, cols: side, .. } = part;
+    // Each round interleaves line `n` with line `n + half`; as many rounds as a line has bits in its length transpose.
+    macro_rules! in_squares_of {
+        ($len:literal, $load:ident, $low:ident, $high:ident, $store:ident) => {
+            for (col, row) in (0..(side / $len).pow(2)).map(|n| (n / (side / $len) * $len, n % (side / $len) * $len)) {
+                let mut lines: [_; $len] = from_fn(|n| $load(source.at(col + n, row).cast()));
+                for _ in 0..usize::ilog2($len) {
+                    lines = from_fn(|n| {
+                        let (first, second) = (lines[n / 2], lines[n / 2 + $len / 2]);
+                        if n % 2 == 0 { $low(first, second) } else { $high(first, second) }
+                    });
+                }
+                (0..$len).for_each(|n| $store(target.at(col, row + n).cast(), lines[n]));
+            }
+        };
+    }
+    // SAFETY: Both grids hold the square, in dense lines, and its side is a multiple of each smaller one's.
+    unsafe {
+        match size_of::<W>() {
+            1 => in_squares_of!(8, vld1_u8, vzip1_u8, vzip2_u8, vst1_u8),
+            2 => in_squares_of!(8, vld1q_u16, vzip1q_u16, vzip2q_u16, vst1q_u16),
+            4 => in_squares_of!(4, vld1q_u32, vzip1q_u32, vzip2q_u32, vst1q_u32),
+            8 => in_squares_of!(2, vld1q_u64, vzip1q_u64, vzip2q_u64, vst1q_u64),
             _ => part.plain::<W>(),
         }
     }
