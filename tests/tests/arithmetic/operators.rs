@@ -90,3 +90,10 @@ fn bits() {
     assert_eq!(x, tensor![6, 2]);
     assert_eq!(true ^ &flags, !flags);
 }
+
+/// Some processors convert eight at a time, and the length is no multiple of that.
+#[test]
+fn rows_of_halves_convert_as_single_ones_do() {
+    let all = Tensor::from_fn([0x7c01], |[n]| f16::from_bits(n as u16));
+    assert!(&all * -1.3f32 == all.map(|x| f16::from_f32(x.to_f32() * -1.3)));
+}

@@ -69,7 +69,8 @@ fn a_result_is_written_again_and_a_replaced_tensor_is_followed() {
 
 #[test]
 fn state_that_only_the_first_run_makes_is_not_made_again() {
-    let step = |([x, _], total): &mut ([Tensor<f32, R1>; 2], Option<Tensor<f32, R1>>)| {
+    type Vector = Tensor<f32, R1>;
+    let step = |([x, _], total): &mut ([Vector; 2], Option<Vector>)| {
         *total.get_or_insert_with(|| x.zeros_like()) += &*x;
     };
     check(2, |device| (pair(device), None), step, |(_, total), _| total.as_ref().unwrap().to_vec());
