@@ -34,7 +34,8 @@ impl Planner<'_> {
         let [rows, lanes, batch] = [Side::Rows, Side::Lanes, Side::Batch].map(|side| side_len(nest, wide, side));
         let tiles = rows.div_ceil(TILE) * lanes.div_ceil(TILE) * batch;
         let reduced = (0..nest.axes.len()).filter(|&axis| nest.axes[axis].is_reduced());
-        let axis = reduced.max_by_key(|&axis| nest.axes[axis].len).expect("a tile has steps");
+        // A sum of one term may have no axis.
+        let Some(axis) = reduced.max_by_key(|&axis| nest.axes[axis].len) else { return self.launch_tile(work, wide) };
         let len = nest.axes[axis].len;
         let parts = (BUSY_TILES / tiles).min(len / SHORTEST_PART);
         if parts < 2 || reducer.has_tally() {
