@@ -14,6 +14,7 @@ mod random;
 mod sampling;
 mod source;
 mod vocabulary;
+mod writer;
 
 pub use gpt2::{Config, Gpt2};
 pub use llama::Llama;
@@ -21,3 +22,4 @@ pub use matrix::Weights;
 pub use model::{Cache, Model, Outline, load};
 pub use sampling::Sampler;
 pub use source::{DISTILGPT2, SMOLLM2, Source};
+pub use writer::Writer;

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Error, Result, ensure};
-use tensor_gpt2::{Outline, Sampler, Source};
+use tensor_gpt2::{Outline, Sampler, Source, Writer};
 
 use options::Options;
 use speller::Speller;
@@ -49,14 +49,13 @@ fn run() -> Result<()> {
     let mut token = sampler.choose(&model.read(&tokens, &mut cache)?);
     let (reading, start) = (start.elapsed(), Instant::now());
 
-    let mut steps = 0;
+    let cached = cache.bytes();
+    let (mut writer, mut steps) = (Writer::new(&*model, cache, sampler, token)?, 0);
     while !ends.contains(&token) {
         show(&speller.step(token)?)?;
-        if steps + 1 == count.get() || cache.is_full() {
-            break;
-        }
-        token = sampler.choose(&model.read(&[token], &mut cache)?);
-        steps += 1;
+        let next = if steps + 1 < count.get() { writer.write()? } else { None };
+        let Some(next) = next else { break };
+        (token, steps) = (next, steps + 1);
     }
     let writing = start.elapsed();
     show("\n")?;
@@ -69,6 +68,6 @@ fn run() -> Result<()> {
     if steps > 0 {
         eprint!(", wrote {} at {:.1} tokens/s", steps + 1, steps as f64 / writing.as_secs_f64());
     }
-    eprintln!("; weights {:.1} MB, cache {:.1} MB", bytes as f64 / 1e6, cache.bytes() as f64 / 1e6);
+    eprintln!("; weights {:.1} MB, cache {:.1} MB", bytes as f64 / 1e6, cached as f64 / 1e6);
     Ok(())
 }

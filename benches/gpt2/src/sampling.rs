@@ -18,11 +18,18 @@ impl Sampler {
 
     /// The next token. Only its number leaves the device.
     pub fn choose(&mut self, logits: &TensorRef<f32, R1>) -> u32 {
-        if self.temperature == 0.0 {
-            return logits.argmax() as u32;
-        }
-        // The largest logit after adding Gumbel noise is distributed as the softmax.
-        let uniform = self.rng.uniform(logits.shape(), 0.0f32..1.0);
-        comprehend!(argmax(logits[v] - self.temperature * (-uniform[v].ln()).ln() for v)) as u32
+        self.draw(logits).to_vec()[0]
+    }
+
+    /// The same as a tensor of one element, which stays there.
+    pub(crate) fn draw(&mut self, logits: &TensorRef<f32, R1>) -> Tensor<u32, R1> {
+        let best = if self.temperature == 0.0 {
+            comprehend!([] = argmax(logits[v] for v) as u32)
+        } else {
+            // The largest logit after adding Gumbel noise is distributed as the softmax.
+            let uniform = self.rng.uniform(logits.shape(), 0.0f32..1.0);
+            comprehend!([] = argmax(logits[v] - self.temperature * (-uniform[v].ln()).ln() for v) as u32)
+        };
+        best.into_shape([1])
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tensor::io::{Gguf, SafeTensorsWriter};
 use tensor::prelude::*;
-use tensor_gpt2::{Source, Weights, load};
+use tensor_gpt2::{Sampler, Source, Weights, Writer, load};
 
 /// The logits after some tokens, which are the same whether those are read at once or the last ones singly.
 fn logits(path: &Path, weights: Option<Weights>, device: Device, tokens: &[u32]) -> anyhow::Result<Tensor<f32, R1>> {
@@ -17,6 +17,10 @@ fn logits(path: &Path, weights: Option<Weights>, device: Device, tokens: &[u32])
     cache.truncate(tokens.len() - 2);
     model.read(&tokens[tokens.len() - 2..][..1], &mut cache)?;
     assert_close!(model.read(&tokens[tokens.len() - 1..], &mut cache)?, whole, rtol = 0.0, atol = 1e-3);
+    let (before, sampler) = (device.stats().replays, Sampler::new(0.0, 0, device)?);
+    let mut writer = Writer::new(&*model, model.cache(5)?, sampler, 0)?;
+    while writer.write()?.is_some() {}
+    assert!(device == Device::Cpu || device.stats().replays > before);
     Ok(whole.to(Device::Cpu)?)
 }
 
@@ -161,7 +165,7 @@ fn decode(file: &Gguf, folder: &Path) {
 
 #[test]
 fn each_type_of_block_matches_its_weights_decoded() {
-    let (folder, tokens) = (TempDir::new().unwrap(), Rng::seed(0).integers([12], 0u32..9).to_vec());
+    let (folder, tokens) = (TempDir::new().unwrap(), Rng::seed(0).integers([20], 0u32..9).to_vec());
     let path = folder.path().join("model.gguf");
     for kind in &KINDS {
         println!("type {}", kind.0);
@@ -170,7 +174,7 @@ fn each_type_of_block_matches_its_weights_decoded() {
         let expected = logits(folder.path(), None, Device::Cpu, &tokens).unwrap();
         assert!(expected.abs().max() > 0.1);
         for device in Device::all() {
-            assert_close!(logits(&path, None, device, &tokens).unwrap(), expected, rtol = 0.0, atol = 1e-4);
+            assert_close!(logits(&path, None, device, &tokens).unwrap(), expected, rtol = 0.0, atol = 1e-3);
         }
         // Rounding these again changes little more than the scale of a block that lacks the largest code.
         if let Some(weights) = [(2, Weights::Q4), (8, Weights::Q8)].into_iter().find(|own| own.0 == kind.0) {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tensor::io::SafeTensorsWriter;
 use tensor::prelude::*;
-use tensor_gpt2::{Config, Gpt2, Model, Sampler, Source};
+use tensor_gpt2::{Config, Gpt2, Model, Sampler, Source, Writer};
 
 const CONTEXT: usize = 40;
 
@@ -76,6 +76,23 @@ fn logits_do_not_depend_on_how_the_text_is_cut() {
         cache.truncate(0);
         assert!(model.read(&[5], &mut cache).unwrap_err().to_string().contains("outside the vocabulary"));
         assert!(model.read(&[], &mut cache).is_err());
+    }
+}
+
+#[test]
+fn a_writer_gives_the_tokens_of_single_reads_and_replays_on_a_device() {
+    let folder = folder(|_| {});
+    for device in Device::all() {
+        let model = Gpt2::load(&Source::new(folder.path()).unwrap(), None, device).unwrap();
+        let start = || (model.cache(12).unwrap(), Sampler::new(3.0, 1, device).unwrap());
+        let ((mut cache, mut sampler), mut expected) = (start(), vec![2]);
+        while !cache.is_full() {
+            expected.push(sampler.choose(&model.read(&expected[expected.len() - 1..], &mut cache).unwrap()));
+        }
+        let ((cache, sampler), before) = (start(), device.stats().replays);
+        let mut writer = Writer::new(&model, cache, sampler, 2).unwrap();
+        assert_eq!(Vec::from_iter(std::iter::from_fn(|| writer.write().unwrap())), expected[1..]);
+        assert!(device == Device::Cpu || device.stats().replays >= before + 9, "{:?}", device.stats());
     }
 }
 

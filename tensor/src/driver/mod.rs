@@ -1,5 +1,6 @@
 //! Talks to devices: memory, transfers, compilers and queues. It knows nothing of shapes or formulas.
 
+pub(crate) mod capture;
 #[cfg(feature = "cuda")]
 pub mod cuda;
 mod discovery;
@@ -9,16 +10,16 @@ mod opencl;
 mod pool;
 mod runtime;
 
+pub use capture::Graph;
 pub(crate) use pool::Memory;
 pub(crate) use runtime::Runtime;
 pub use runtime::Stats;
 
+use self::capture::{Command, Executable};
 use crate::base::{DType, Error};
 
 /// The threads of a group, in every kernel.
 pub(crate) const THREADS: usize = 256;
-/// The most words that a kernel takes by value. OpenCL promises room for only 1,024 bytes of arguments.
-pub(crate) const MAX_ARGUMENT_WORDS: usize = 128;
 
 /// A driver's own name for some memory or a kernel.
 pub(crate) type Handle = u64;
@@ -29,6 +30,18 @@ pub(crate) type Handle = u64;
 pub(crate) enum Dialect {
     Cuda,
     OpenCl,
+}
+
+/// What the planner knows of a device.
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct Capabilities {
+    pub dialect: Dialect,
+    /// Whether [`Driver::gemm`] can be called.
+    pub has_blas: bool,
+    /// Without it, a kernel can only move an `f64`, negate it, and round it to a narrower float.
+    pub has_f64: bool,
+    /// The most words that a kernel takes as arguments, with one for each buffer.
+    pub argument_words: usize,
 }
 
 /// A batch of column-major matrices. Everything is counted in elements.
@@ -46,8 +59,10 @@ pub(crate) struct Matrices {
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 pub(crate) struct Gemm {
-    /// That of the factors. The result has its compute type.
+    /// That of the factors. Sums are taken in its compute type.
     pub dtype: DType,
+    /// One of those two.
+    pub result_dtype: DType,
     /// The rows, the columns, the depth and the batch.
     pub lens: [i32; 4],
     pub left: Matrices,
@@ -58,17 +73,22 @@ pub(crate) struct Gemm {
 
 /// One open device, with one queue that runs its work in order.
 pub(crate) trait Driver: Send + Sync {
-    fn dialect(&self) -> Dialect;
+    fn capabilities(&self) -> Capabilities;
 
     /// The size of its memory.
     fn capacity(&self) -> usize;
+
+    /// The most that one allocation can have.
+    fn largest_allocation(&self) -> usize {
+        self.capacity()
+    }
 
     /// Gives `None` if there is no room.
     fn allocate(&self, bytes: usize) -> Result<Option<Handle>, Error>;
 
     /// # Safety
     /// The memory is this driver's, and nothing that is queued later uses it.
-    unsafe fn free(&self, memory: Handle);
+    unsafe fn free(&self, memories: &[Handle]);
 
     /// Returns once `source` is no longer needed.
     ///
@@ -96,14 +116,8 @@ pub(crate) trait Driver: Send + Sync {
         None
     }
 
-    /// What [`fetch`](Self::fetch) needs to know of a peer.
+    /// The card, for a peer to [`fetch`](Self::fetch) from, and for NCCL to queue its work on.
     #[cfg(feature = "cuda")]
-    fn cuda_context(&self) -> Option<Handle> {
-        None
-    }
-
-    /// The card, for NCCL to queue its work on.
-    #[cfg(all(feature = "cuda", feature = "mpi"))]
     fn as_cuda(&self) -> Option<&cuda::Cuda> {
         None
     }
@@ -117,12 +131,7 @@ pub(crate) trait Driver: Send + Sync {
     /// The kernel and the buffers are this driver's, and it stays inside them.
     unsafe fn launch(&self, kernel: Handle, groups: usize, buffers: &[Handle], words: &[u64]) -> Result<(), Error>;
 
-    /// Whether [`gemm`](Self::gemm) can be called.
-    fn has_gemm(&self) -> bool {
-        false
-    }
-
-    /// Queues a product, or gives `false` if the library has none for this case.
+    /// Queues a product, or gives `false` if the library is missing or has none for this case.
     ///
     /// # Safety
     /// The matrices lie in this driver's memory, and the result's overlap nothing.
@@ -130,5 +139,17 @@ pub(crate) trait Driver: Send + Sync {
         unreachable!("this driver has no BLAS")
     }
 
+    /// Makes some commands ready to be queued together, any number of times.
+    ///
+    /// # Safety
+    /// They are this driver's, and each stays inside its memory.
+    unsafe fn instantiate(&'static self, commands: Vec<Command>) -> Result<Box<dyn Executable>, Error>;
+
     fn synchronize(&self) -> Result<(), Error>;
+}
+
+/// Says that the program goes on in a slower way than its user will have meant.
+fn warn(message: std::fmt::Arguments<'_>) {
+    use std::io::Write;
+    _ = writeln!(std::io::stderr(), "tensor: {message}");
 }

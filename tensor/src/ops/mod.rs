@@ -5,6 +5,7 @@ mod close;
 mod cumulative;
 mod difference;
 mod matmul;
+mod moments;
 mod movement;
 mod operators;
 pub mod over;

@@ -1,7 +1,9 @@
 //! What a narrow product stores.
 
-use tensor::__private::{Level, tally, unchecked};
+use tensor::__private::{tally, unchecked};
 use tensor::prelude::*;
+
+use crate::has_decoders;
 
 #[test]
 fn a_weight_is_never_stored_whole() {
@@ -14,11 +16,7 @@ fn a_weight_is_never_stored_whole() {
             let explain = || explain!([t, o] = sum(x[t, i] * scale[o, i / 32] * (code[o, i / 2] >> (i % 2 * 4) & 15) as f32 for i));
             let bytes = tally(explain).bytes;
             assert!(bytes <= rows * columns, "{bytes} bytes for {tokens} rows on {device}:\n{}", explain());
-            assert!(
-                device != Device::Cpu || Level::available().count() == 1 || explain().kernels() == ["decode"],
-                "{}",
-                explain()
-            );
+            assert!(device != Device::Cpu || !has_decoders() || explain().kernels() == ["decode"], "{}", explain());
         }
     }
 }
@@ -27,5 +25,5 @@ fn a_weight_is_never_stored_whole() {
 fn bytes_are_multiplied_narrow() {
     let (x, w) = (Tensor::<i8, R2>::zeros([128, 512]), Tensor::<i8, R2>::zeros([512, 512]));
     let plan = unchecked(|| explain!([t, o] = sum(x[t, i] as i32 * w[o, i] as i32 for i))).to_string();
-    assert!(plan.contains("-bit integers where they fit"), "{plan}");
+    assert!(plan.contains("-bit integers where they fit") || !has_decoders(), "{plan}");
 }

@@ -3,7 +3,7 @@
 use tensor::__private::finely;
 use tensor::prelude::*;
 
-use crate::{check, each_size, products};
+use crate::{Draw, check, each_size, products};
 
 /// Makes a test of a weight in row `o` and column `i`, given the columns and the operands.
 macro_rules! formats {
@@ -93,6 +93,32 @@ fn blocks_as_axes_batches_and_accumulation() {
 }
 
 #[test]
+fn part_of_a_named_weight_and_a_choice_of_experts() {
+    each_size(|draw, [tokens, rows]| {
+        let (x, code): (Tensor<f32, R2>, Tensor<u8, R3>) = (draw.floats([tokens, 70]), draw.codes([2, rows, 35]));
+        let all = comprehend!([e, o, i] = (code[e, o, i / 2] >> (i % 2 * 4) & 15) as f32 - 8.0 for i in 0..70);
+        let (stacked, [first, second]) =
+            (code.reshape([2 * rows, 35]), [0, 1].map(|e| products(&x, &all.index_axis(0, e))));
+        check! { draw, second.clone();
+            let w[o, i] = (stacked[o, i / 2] >> (i % 2 * 4) & 15) as f32 - 8.0 for i in 0..70;
+            [t, o] = sum(x[t, i] * w[rows + o, i] for i) for o in 0..rows
+        }
+        let outcome = finely(|| {
+            try_comprehend! {
+                let w[o, i] = (stacked[o, i / 2] >> (i % 2 * 4) & 15) as f32 - 8.0 for o in 0..rows, i in 0..70;
+                [t, o] = sum(x[t, i] * w[o + 1, i] for i) for o in 0..rows
+            }
+        });
+        assert!(outcome.unwrap_err().to_string().contains("w[o + 1, i]"));
+
+        let (pick, gate) = ([1u32, 0, 1], [0.5f32, 2.0, 1.0]);
+        check! { draw, 2.0 * first + 1.5 * second;
+            [t, o] = sum(gate[k] * sum(x[t, i] * ((code[pick[k], o, i / 2] >> (i % 2 * 4) & 15) as f32 - 8.0) for i) for k)
+        }
+    });
+}
+
+#[test]
 fn a_few_rows_read_halves_where_they_lie() {
     each_size(|draw, [tokens, rows]| {
         let (x, w): (Tensor<f32, R2>, Tensor<bf16, R2>) =
@@ -101,6 +127,15 @@ fn a_few_rows_read_halves_where_they_lie() {
         let w: Tensor<f16, R2> = draw.floats([70, rows + 9]);
         check!(draw, products(&x, &w.t()); [t, o] = sum(x[t, i] * w[i, o] for i));
     });
+}
+
+#[test]
+fn a_block_of_rows_has_its_halves_decoded_into_panels() {
+    let draw = &mut Draw(Rng::seed(0), Device::Cpu);
+    for tokens in [17, 70] {
+        let (x, w): (Tensor<bf16, R2>, Tensor<bf16, R2>) = (draw.floats([tokens, 270]), draw.floats([75, 270]));
+        check!(draw, products(&x, &w); [t, o] = sum(x[t, i] * w[o, i] for i));
+    }
 }
 
 #[test]

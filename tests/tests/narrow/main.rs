@@ -38,6 +38,11 @@ fn products<T: Element, U: Element>(x: &TensorRef<T, R2>, w: &TensorRef<U, R2>) 
     Tensor::from_fn([rows, results], |[t, o]| (0..steps).map(|i| x[t * steps + i] * w[o * steps + i]).sum())
 }
 
+/// The baseline of x86-64 has none.
+fn has_decoders() -> bool {
+    !cfg!(target_arch = "x86_64") || Level::available().next() != Some(Level::current())
+}
+
 /// One formula on some operands.
 struct Case<'a> {
     run: &'a (dyn Fn() -> Tensor<f64, R2> + Sync),
@@ -55,7 +60,7 @@ impl Case<'_> {
             return;
         }
         let plan = unchecked(|| finely(explain));
-        assert!(plan.kernels().contains(&"decode"), "{plan}");
+        assert!(plan.kernels().contains(&"decode") || !has_decoders(), "{plan}");
         for level in Level::available() {
             let run = || level.force(|| unchecked(|| finely(run)));
             assert_eq!(run(), expected, "with {}", level.name());

@@ -1,13 +1,13 @@
-//! Contractions: by the device's BLAS where it has one and the strides suit, and otherwise in tiles.
+//! Contractions in the library's own kernels: tiles, or reductions where a tile would be nearly empty.
 
 use super::draft::AxisGroup;
 use super::recipe::{LOCAL_BYTES, Scheme, Setting, TILE};
-use crate::base::DType;
-use crate::driver::{Gemm, Handle, Matrices};
-use crate::ir::nest::{Axis, Nest, Port};
+use crate::ir::formula::{Operator, Reducer};
+use crate::ir::nest::{Axis, AxisKind, Flow, Nest, Port, Source};
+use crate::ir::problem::Task;
 use crate::plan::Planner;
 use crate::plan::roles::{Roles, Side, is_matrix_product, side_len};
-use crate::plan::schedule::{Epilogue, Label, Method};
+use crate::plan::schedule::{Epilogue, Uses};
 use crate::plan::work::Work;
 
 /// A tile's sides are at least this long, or nearly all of its work would be wasted.
@@ -15,6 +15,9 @@ const SHORTEST_SIDE: usize = 4;
 /// With no more results than one tile has, a reduction as long as this is better cut into parts.
 const LONG_REDUCTION: usize = 4096;
 const DEPTH: usize = 16;
+/// A sum is cut until there are this many tiles, into parts of at least that many steps.
+const BUSY_TILES: usize = 256;
+const SHORTEST_PART: usize = 512;
 
 pub(super) fn suits_tile(nest: &Nest, wide: u64) -> bool {
     let [rows, lanes, steps, batch] =
@@ -24,51 +27,52 @@ pub(super) fn suits_tile(nest: &Nest, wide: u64) -> bool {
     rows.min(lanes) >= SHORTEST_SIDE && steps > 0 && !is_long && nest.ports.iter().all(|port| port.guard.is_none())
 }
 
-/// Matrices that BLAS can take, from the length and the step of their rows and their columns.
-fn matrices(memory: Handle, offset: usize, axes: [(usize, isize); 2], batch_stride: isize) -> Option<Matrices> {
-    [false, true].into_iter().find_map(|transposed| {
-        let ((len, step), (count, leap)) = (axes[usize::from(transposed)], axes[usize::from(!transposed)]);
-        let leading = i32::try_from(if count == 1 { len as isize } else { leap }).ok()?;
-        let fits = (len == 1 || step == 1)
-            && usize::try_from(leading).is_ok_and(|leading| leading >= len)
-            && batch_stride >= 0;
-        fits.then_some(Matrices { memory, offset, transposed, leading, batch_stride: batch_stride as i64 })
-    })
-}
-
-/// The call of BLAS for a product whose `axes` are its rows, lanes, steps and batch. `places` has the memory
-/// and the offset of each port.
-fn blas_call(
-    nest: &Nest,
-    axes: [&Axis; 4],
-    places: [(Handle, usize); 3],
-    dtype: DType,
-    accumulate: bool,
-) -> Option<Gemm> {
-    let [rows, lanes, steps, batch] = axes;
-    let of = |port: usize, axes: [&Axis; 2]| {
-        let step = |axis: &Axis| {
-            if axis.len > 1 { axis.steps[nest.ports[port].form] / nest.ports[port].size as isize } else { 0 }
-        };
-        matrices(places[port].0, places[port].1, axes.map(|axis| (axis.len, step(axis))), step(batch))
-    };
-    // BLAS cannot transpose its result, but it can swap the factors.
-    [(1, lanes, 0, rows), (0, rows, 1, lanes)].into_iter().find_map(|(left, down, right, across)| {
-        let [m, n, k, count] = [down, across, steps, batch].map(|axis| i32::try_from(axis.len).ok());
-        let result = of(2, [down, across]).filter(|result| !result.transposed)?;
-        Some(Gemm {
-            dtype,
-            lens: [m?, n?, k?, count?],
-            left: of(left, [down, steps])?,
-            right: of(right, [steps, across])?,
-            result,
-            accumulate,
-        })
-    })
-}
-
 impl Planner<'_> {
-    pub(super) fn launch_tile(&mut self, work: &mut Work, wide: u64) {
+    /// Tiles, whose sum is cut into parts if there would be too few of them. A reduction then combines the parts.
+    pub(super) fn launch_tiles(&mut self, work: &mut Work, wide: u64) {
+        let (reducer, nest) = (self.reducer(work), &work.nest);
+        let [rows, lanes, batch] = [Side::Rows, Side::Lanes, Side::Batch].map(|side| side_len(nest, wide, side));
+        let tiles = rows.div_ceil(TILE) * lanes.div_ceil(TILE) * batch;
+        let reduced = (0..nest.axes.len()).filter(|&axis| nest.axes[axis].is_reduced());
+        // A sum of one term may have no axis.
+        let Some(axis) = reduced.max_by_key(|&axis| nest.axes[axis].len) else { return self.launch_tile(work, wide) };
+        let len = nest.axes[axis].len;
+        let parts = (BUSY_TILES / tiles).min(len / SHORTEST_PART);
+        if parts < 2 || reducer.has_tally() {
+            return self.launch_tile(work, wide);
+        }
+        let (dtype, mut nest, mut results) = (reducer.identity.dtype, nest.clone(), 1);
+        let mut steps = vec![0; nest.axes.len()];
+        let mut kept = Vec::from_iter((0..nest.axes.len()).filter(|&axis| !nest.axes[axis].is_reduced()));
+        kept.sort_by_key(|&axis| nest.pace(nest.destination(), &nest.axes[axis]).unsigned_abs());
+        for axis in kept {
+            steps[axis] = (results * dtype.size()) as isize;
+            results *= nest.axes[axis].len;
+        }
+        // What is left over is one more part.
+        let (whole, count, pitch) = (len / parts * parts, len.div_ceil(len / parts), (results * dtype.size()) as isize);
+        let (source, form) =
+            (Source::Elements(self.temporary(dtype, count * results)), nest.push_form(0, |n| steps[n]));
+        let totals = Port { source, form, size: dtype.size(), edges: 0..0, fill: None, ..nest.destination().clone() };
+        let destination = std::mem::replace(nest.ports.last_mut().expect("it has a destination"), totals.clone());
+        for (range, first) in [(0..whole, 0), (whole..len, parts)].into_iter().filter(|own| !own.0.is_empty()) {
+            let (mut part, part_len) = (nest.clone(), range.len().min(len / parts));
+            part.restrict(axis, range);
+            part.split(axis, part_len);
+            let last = part.axes.last_mut().expect("one has been added");
+            (last.kind, last.steps[form], part.origin[form]) = (AxisKind::Parallel, pitch, first as isize * pitch);
+            self.launch_tile(&mut Work { epilogue: Epilogue::Store, ..work.over(part) }, wide);
+        }
+        nest.axes.retain(|axis| !axis.is_reduced());
+        nest.push_axis(count, AxisKind::Reduce);
+        nest.axes.last_mut().expect("one has been added").steps[form] = pitch;
+        nest.ports = vec![Port { flow: Flow::Read, ..totals }, destination];
+        let operator = if reducer.operator.adds() { Operator::Sum } else { reducer.operator };
+        let task = Task::Reduce { reducer: Reducer { operator, ..reducer }, has_body: false, wide: None };
+        self.launch_reduction(&mut Work { uses: Uses::Conversion(dtype, dtype), task, ..work.over(nest) });
+    }
+
+    fn launch_tile(&mut self, work: &mut Work, wide: u64) {
         let (reducer, roles) = (self.reducer(work), Roles::assign(&mut work.nest, wide));
         let (nest, sources) = (&work.nest, work.nest.sources());
         let sides = [Side::Rows, Side::Lanes, Side::Steps, Side::Batch].map(|side| roles.axes(nest, side));
@@ -93,90 +97,21 @@ impl Planner<'_> {
         )
     }
 
-    /// The call of BLAS, with each matrix's operand in place of its memory, and its offset from that one's start. With
-    /// that come the moves of those offsets along each ordered index.
-    fn by_blas(&self, work: &Work, dtype: DType) -> Option<(Gemm, Vec<[usize; 3]>)> {
-        let [first, second] = [0, 1].map(|port| self.buffers[work.nest.ports[port].operand()].dtype);
-        let suits = !dtype.is_integer() && (second, dtype) == (first, first.compute()) && work.nest.edges.is_empty();
-        let mut nest = (suits && self.target.device?.has_blas).then(|| work.nest.clone())?;
-        let roles = Roles::assign(&mut nest, 0b10);
-        let [[rows], [lanes], [steps], [batch]] =
-            [Side::Rows, Side::Lanes, Side::Steps, Side::Batch].map(|side| roles.axes(&nest, side))
-        else {
-            return None;
-        };
-        let call = |forms: &[isize]| {
-            let place = |port: &Port| (port.operand() as Handle, (forms[port.form] / port.size as isize) as usize);
-            let places = [0, 1, 2].map(|port| place(&nest.ports[port]));
-            blas_call(&nest, [rows, lanes, steps, batch], places, first, work.epilogue == Epilogue::Accumulate)
-        };
-        let moves = |axis: &Axis| call(&axis.steps).map(|own| [own.left, own.right, own.result].map(|own| own.offset));
-        Some((call(&nest.origin)?, nest.outer.iter().take(self.serial.len()).map(moves).collect::<Option<_>>()?))
-    }
-
-    pub(super) fn launch_product(&mut self, mut work: Work, dtype: DType) {
-        if work.nest.volume() == 0 || !is_matrix_product(&work.nest) {
-            return self.launch_reduction(&mut work);
-        }
-        let (gemm, first) = (self.by_blas(&work, dtype), self.steps.len());
-        // The lanes are where the destination is dense.
+    /// A product of two factors, without BLAS. One that only stands by for that takes no memory for the parts of tiles.
+    pub(super) fn launch_own_product(&mut self, work: &mut Work, stands_by: bool) {
         let nest = &mut work.nest;
+        if nest.volume() == 0 || !is_matrix_product(nest) {
+            return self.launch_reduction(work);
+        }
+        // The lanes are where the destination is dense.
         nest.sort_axes();
         if nest.axes.iter().find(|axis| !axis.is_reduced()).is_some_and(|axis| !nest.varies(&nest.ports[1], axis)) {
             nest.ports.swap(0, 1);
         }
-        if suits_tile(nest, 0b10) {
-            self.launch_tile(&mut work, 0b10)
-        } else {
-            self.launch_reduction(&mut work)
+        match (suits_tile(nest, 0b10), stands_by) {
+            (true, true) => self.launch_tile(work, 0b10),
+            (true, false) => self.launch_tiles(work, 0b10),
+            (false, _) => self.launch_reduction(work),
         }
-        if let Some((gemm, moves)) = gemm {
-            let method = Method::Blas(gemm, moves, self.steps.split_off(first));
-            self.emit(work, Label::Kernel("gemm"), method, 1);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::ir::nest::{AxisKind, Flow, Source};
-
-    /// Every element that the call reaches, by BLAS's rules, is the one that the nest has there.
-    #[test]
-    fn blas_is_given_the_nests_own_elements() {
-        let (mut calls, lens) = (0, [3, 4, 5, 2]);
-        // Each port's steps along its two axes, in either order, padded, broadcast or reversed.
-        let layouts = [[1, 7], [7, 1], [1, 5], [2, 11], [0, 1], [1, 0], [-1, 7], [1, 2]];
-        for choice in 0..layouts.len().pow(3) {
-            let [[ar, ak], [bl, bk], [cr, cl]] = [1, 8, 64].map(|place| layouts[choice / place % 8]);
-            let steps = [[ar, 0, ak, 50], [0, bl, bk, 0], [cr, cl, 0, 60]];
-            let mut nest = Nest::default();
-            lens.iter().for_each(|&len| nest.push_axis(len, AxisKind::Parallel));
-            steps
-                .iter()
-                .for_each(|steps| _ = nest.push_port(Flow::Read, Source::Elements(0), 4, |axis| 4 * steps[axis]));
-            let axes = [0, 1, 2, 3].map(|axis| &nest.axes[axis]);
-            let Some(gemm) = blas_call(&nest, axes, [(0, 10), (1, 20), (2, 30)], DType::F32, false) else { continue };
-            let (swapped, [m, n, k, count]) = (gemm.left.memory == 1, gemm.lens);
-            assert_eq!(if swapped { [n, m, k, count] } else { [m, n, k, count] }, lens.map(|len| len as i32));
-            for (own, rows, columns) in [(gemm.left, m, k), (gemm.right, k, n), (gemm.result, m, n)] {
-                assert!(own.leading >= if own.transposed { columns } else { rows });
-            }
-            for (i, j, l, b) in [(0, 0, 0, 0), (1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, 0), (2, 2, 4, 1)] {
-                let position = if swapped { [j, i, l, b] } else { [i, j, l, b] };
-                for (own, row, column) in [(gemm.left, i, l), (gemm.right, l, j), (gemm.result, i, j)] {
-                    let (row, column) = if own.transposed { (column, row) } else { (row, column) };
-                    let reached =
-                        own.offset as isize + row + column * own.leading as isize + b * own.batch_stride as isize;
-                    let expected: isize =
-                        steps[own.memory as usize].iter().zip(position).map(|(step, at)| step * at).sum();
-                    assert_eq!(reached, 10 * (own.memory as isize + 1) + expected);
-                }
-            }
-            assert!(!gemm.result.transposed);
-            calls += 1;
-        }
-        assert_eq!(calls, 27, "three layouts of each port suit BLAS");
     }
 }

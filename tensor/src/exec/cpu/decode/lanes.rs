@@ -3,7 +3,9 @@
 //! Nothing here checks a subscript that is arithmetic on indices. The planner has shown that those are on their axes,
 //! and that every axis starts at zero and is not empty.
 
-use std::mem::{MaybeUninit, transmute_copy};
+use std::mem::MaybeUninit;
+#[cfg(target_arch = "x86_64")]
+use std::mem::transmute_copy;
 
 use crate::base::{Convert, DType, Element};
 use crate::exec::cpu::body::context::Context;

@@ -5,6 +5,8 @@ mod body;
 mod library;
 mod maps;
 mod reductions;
+mod rows;
+mod scan;
 mod scatter;
 mod source;
 mod step;
@@ -12,12 +14,13 @@ mod total;
 mod types;
 mod values;
 
-use self::source::{Source, put};
+use self::rows::RowStepper;
+use self::source::{Source, Term, put};
 use self::step::Stepper;
 use crate::base::DType;
 use crate::driver::faults::FaultKind;
 use crate::driver::{Dialect, THREADS};
-use crate::plan::device::recipe::{KernelPort, Recipe, Scheme, Stepping};
+use crate::plan::device::recipe::{Condition, KernelPort, Recipe, Scheme, Stepping};
 
 pub(super) struct Rendered {
     /// The source without its dialect's definitions.
@@ -27,14 +30,19 @@ pub(super) struct Rendered {
 }
 
 /// A whole program, from [`Rendered::text`].
-pub(super) fn program(dialect: Dialect, text: &str) -> String {
+pub(super) fn program(dialect: Dialect, has_f64: bool, text: &str) -> String {
     let definitions = if dialect == Dialect::Cuda { include_str!("c/cuda.c") } else { include_str!("c/opencl.c") };
-    [definitions, include_str!("c/prelude.c"), text].concat()
+    let doubles = if has_f64 { include_str!("c/f64.c") } else { include_str!("c/no_f64.c") };
+    // Not every compiler has these, so only a kernel that needs them names them.
+    let is_wide = text.contains("i128") || text.contains("u128");
+    let wide = if is_wide { "typedef __int128 i128;\ntypedef unsigned __int128 u128;\n" } else { "" };
+    [definitions, include_str!("c/prelude.c"), doubles, wide, text].concat()
 }
 
 /// The position on each of the sides that are around a kernel's steps.
 fn positions(recipe: &Recipe) -> &'static [&'static str] {
     match recipe.stepping {
+        None if recipe.registers.is_some() => &["own_row"],
         None if recipe.steps.len() == 1 => &[],
         None => &["GROUP"],
         Some(Stepping::ByThread) => &["own_lane", "time"],
@@ -69,24 +77,31 @@ fn open_steps(first: &mut Stepper<'_>, stepping: Option<Stepping>) -> &'static [
 pub(super) fn render(recipe: &Recipe) -> Option<Rendered> {
     let (mut source, mut buffers, mut words) = (Source::default(), Vec::new(), 1);
     let (around, index) = (positions(recipe), if recipe.long { DType::I64 } else { DType::I32 });
-    let closing = open_steps(
-        &mut Stepper { source: &mut source, step: &recipe.steps[0], words, buffers: 0, around, index },
-        recipe.stepping,
-    );
-    for step in &recipe.steps {
+    if let Some(Condition { dtype, is_finite }) = recipe.condition {
+        let found = source.call("is_finite", &[&Term::new(dtype, "condition[0]")]);
+        put!(source, "if ({}{found}) return;", if is_finite { "!" } else { "" });
+    }
+    let mut first = Stepper { source: &mut source, step: &recipe.steps[0], words, buffers: 0, around, index };
+    let closing = open_steps(&mut first, recipe.stepping);
+    recipe.registers.iter().for_each(|_| rows::open(&mut first));
+    for (n, step) in recipe.steps.iter().enumerate() {
         put!(source, "{{");
         let mut stepper = Stepper { source: &mut source, step, words, buffers: buffers.len(), around, index };
         match step.scheme {
             Scheme::Point => stepper.point(),
             Scheme::Dense(width) => stepper.dense(width),
+            Scheme::Runs { width, uniform } => stepper.runs(width, uniform),
             Scheme::Strided(ending) => stepper.strided(ending),
             Scheme::Transposed(staged) => stepper.transposed(staged),
             Scheme::Reduce(reducer) => stepper.reduce(&reducer),
             Scheme::Tile { reducer, wide, depth } => stepper.tile(&reducer, wide, depth),
-            Scheme::Scan(reducer) => stepper.scan(&reducer),
+            Scheme::Scan(reducer, staged) => stepper.scan(&reducer, staged),
+            Scheme::RowPoint => RowStepper::new(stepper, recipe, n).point(),
+            Scheme::RowMap => RowStepper::new(stepper, recipe, n).map(),
+            Scheme::RowTotal(reducer) => RowStepper::new(stepper, recipe, n).total(&reducer),
         }
         put!(source, "}}");
-        if !around.is_empty() && step.scheme != Scheme::Point {
+        if !around.is_empty() && step.scheme != Scheme::Point && recipe.registers.is_none() {
             put!(source, "BARRIER;");
         }
         for port in &step.ports {
@@ -107,6 +122,7 @@ pub(super) fn render(recipe: &Recipe) -> Option<Rendered> {
         format!("GLOBAL {}{} *{restrict}buffer{n}", if written { "" } else { "const " }, types::name(dtype))
     };
     let mut parameters: Vec<String> = buffers.into_iter().enumerate().map(parameter).collect();
+    parameters.extend(recipe.condition.map(|own| format!("GLOBAL const {} *condition", types::name(own.dtype))));
     parameters.extend(recipe.spilled.then(|| "GLOBAL const u64 *spilled".to_owned()));
     if !source.fault_kinds.is_empty() {
         parameters.push("GLOBAL i64 *record".to_owned());

@@ -8,6 +8,7 @@ use crate::base::DType;
 use crate::driver::THREADS;
 use crate::driver::faults::FaultKind;
 use crate::ir::formula::Value;
+use crate::ir::problem::WIDEST_ACCESS;
 
 /// Adds a line of C.
 macro_rules! put {
@@ -104,6 +105,16 @@ impl Source {
         Term::new(dtype, own)
     }
 
+    /// The type of some neighbours in memory, which are aligned for the widest accesses.
+    pub fn vector(&mut self, stored: DType, width: usize) -> String {
+        let (scalar, bytes) = (name(stored), WIDEST_ACCESS.min(width * stored.size()));
+        let own = format!("{scalar}x{width}");
+        if self.included.insert(own.clone()) {
+            self.functions += &format!("typedef struct ALIGNED({bytes}) {{ {scalar} all[{width}]; }} {own};\n");
+        }
+        own
+    }
+
     /// An array that a group shares.
     pub fn local(&mut self, dtype: DType, lens: impl Display) -> String {
         let own = self.fresh("shared");
@@ -157,7 +168,13 @@ impl Source {
 
     /// Calls a method of the library, for the type of the first argument.
     pub fn call(&mut self, method: &str, arguments: &[&Term]) -> Term {
-        self.call_as(method, arguments[0].dtype, arguments)
+        match arguments {
+            // A negative literal is a negation, which has to work without `f64` too.
+            [value] if method == "wrapping_neg" && value.dtype == DType::F64 => {
+                self.bind(DType::F64, format_args!("negate_f64({value})"))
+            }
+            _ => self.call_as(method, arguments[0].dtype, arguments),
+        }
     }
 
     pub fn call_as(&mut self, method: &str, dtype: DType, arguments: &[&Term]) -> Term {
@@ -228,6 +245,7 @@ impl Source {
                 let ends = format_args!("{value} <= ({from}){low} ? {low} : {value} >= ({from}){high} ? {high}");
                 self.bind(to, format_args!("{value} != {value} ? ({own})0 : {ends} : ({own}){value}"))
             }
+            (Class::Float, Class::Float) if to == DType::F32 => self.bind(to, format_args!("nearest_f32({value})")),
             _ => self.bind(to, format_args!("({}){value}", name(to))),
         }
     }

@@ -11,6 +11,15 @@ T $[wrapping_rem:fmod power:pow powf:pow atan2 hypot copysign](T x, T y) { retur
 
 T $[mul_add accumulate](T x, T y, T z) { return fma(x, y, z); }
 
+T $[either_minimum:min either_maximum:max](T x, T y) {
+#if defined(CUDA) && __CUDA_ARCH__ >= 800
+    asm("@.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+    return x;
+#else
+    return $@imum(x, y);
+#endif
+}
+
 T $log(T x, T base) { return log(x) / log(base); }
 
 T $norm_sqr(T x) { return x * x; }
@@ -55,10 +64,7 @@ T $mean(T total, i64 count) { return total / (T)count; }
 
 T $shift(T largest) { return $is_finite(largest) ? largest : 0; }
 
-f32 $round_to_odd(T x) {
-    f32 nearest = (f32)x;
-    return f32_from_bits((f32_to_bits(nearest) - (fabs((T)nearest) > fabs(x))) | ((T)nearest != x));
-}
+f32 $round_to_odd(T x) { return odd_f32(x); }
 
 T $detached(T x) { return x; }
 
