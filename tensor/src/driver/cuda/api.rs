@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::fmt::{self, Display};
 use std::ptr;
 
-use super::library::{Names, bindings};
+use super::library::bindings;
 
 /// A context, a stream, an event, a module, a function or a graph.
 pub(super) type Object = *mut c_void;
@@ -16,8 +16,7 @@ pub(super) const EVENT_DISABLE_TIMING: c_uint = 2;
 pub(super) const CAPTURE_THREAD_LOCAL: c_uint = 1;
 
 bindings! {
-    // A toolkit has a `libcuda.so` that is only for linking.
-    Api in Names { unix: &["libcuda.so.1"], windows: &["nvcuda.dll"] };
+    Api = driver in ["cuda", "nvcuda"];
     fn cuInit(flags: c_uint);
     fn cuGetErrorName(status: c_int, name: *mut *const c_char);
     fn cuDriverGetVersion(version: *mut c_int);

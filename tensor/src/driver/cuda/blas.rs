@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 
 use super::api::{Api, Failure, Object, output};
-use super::library::{Names, bindings};
+use super::library::bindings;
 use crate::base::{DType, Device};
 use crate::driver::{Gemm, Matrices, warn};
 
@@ -26,10 +26,7 @@ const LARGEST_BATCH: i32 = 1 << 15;
 const WORKSPACE_BYTES: usize = 32 << 20;
 
 bindings! {
-    Cublas in Names {
-        unix: &["libcublas.so", "libcublas.so.13", "libcublas.so.12"],
-        windows: &["cublas64_13.dll", "cublas64_12.dll"],
-    };
+    Cublas = cublas in ["cublas"];
     fn cublasCreate_v2(handle: *mut Object);
     fn cublasSetMathMode(handle: Object, mode: c_int);
     fn cublasSetStream_v2(handle: Object, stream: Object);

@@ -7,17 +7,14 @@ use std::sync::OnceLock;
 
 use super::api::Object;
 use super::cache;
-use super::library::{Names, bindings};
+use super::library::bindings;
 use crate::base::Error;
 
 /// Rust never fuses a multiplication with an addition unless it is asked to.
 const OPTIONS: [&CStr; 2] = [c"--fmad=false", c"--disable-warnings"];
 
 bindings! {
-    Nvrtc in Names {
-        unix: &["libnvrtc.so", "libnvrtc.so.13", "libnvrtc.so.12"],
-        windows: &["nvrtc64_130_0.dll", "nvrtc64_120_0.dll"],
-    };
+    Nvrtc = nvrtc in ["nvrtc"];
     fn nvrtcVersion(major: *mut c_int, minor: *mut c_int);
     fn nvrtcGetNumSupportedArchs(count: *mut c_int);
     fn nvrtcGetSupportedArchs(architectures: *mut c_int);
@@ -108,8 +105,7 @@ fn compile(source: &str, architecture: &str) -> Result<Vec<u8>, String> {
     // SAFETY: The program is live until it is destroyed, and each buffer has the size that NVRTC asked for.
     unsafe {
         check((nvrtc.nvrtcCreateProgram)(&raw mut program, text.as_ptr(), ptr::null(), 0, ptr::null(), ptr::null()))?;
-        let read = |size: unsafe extern "system" fn(Object, *mut usize) -> c_int,
-                    contents: unsafe extern "system" fn(Object, *mut u8) -> c_int| {
+        let read = |size: unsafe fn(Object, *mut usize) -> c_int, contents: unsafe fn(Object, *mut u8) -> c_int| {
             let mut len = 0;
             check(size(program, &raw mut len))?;
             let mut bytes = vec![0; len];

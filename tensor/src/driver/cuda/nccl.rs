@@ -6,7 +6,7 @@ use std::ptr;
 
 use super::Cuda;
 use super::api::Object;
-use super::library::{Names, bindings};
+use super::library::bindings;
 use crate::base::{Device, Error};
 use crate::driver::{Driver, Handle};
 
@@ -24,7 +24,7 @@ pub(super) struct Id(UniqueId);
 const BYTES: c_int = 1;
 
 bindings! {
-    Library in Names { unix: &["libnccl.so", "libnccl.so.2"], windows: &[] };
+    Library = nccl in ["nccl"];
     fn ncclGetVersion(version: *mut c_int);
     fn ncclGetUniqueId(id: *mut UniqueId);
     fn ncclCommInitRank(communicator: *mut Object, size: c_int, id: Id, rank: c_int);
