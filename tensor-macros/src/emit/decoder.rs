@@ -147,7 +147,7 @@ impl Writer<'_> {
         let (rt, [lanes, lane], mut entry) = (self.emitter.rt(), ["lanes", "lane"].map(private), expr.clone());
         let masked = self.code_of(&mut entry, true)?;
         let (code, name) = (self.per_lane(&masked.args[0]).0, self.name());
-        masked.args[0] = Expr::leaf(Op::Local(Local { id: 0, name: name.clone() }), expr.span);
+        masked.args[0] = Expr::leaf(Op::Local(Local { id: usize::MAX, name: name.clone() }), expr.span);
         let entry = finish(self.per_lane(&entry).0);
         Some(
             quote!(#rt::decode::tabulated(#lanes, #[inline(always)] |#lane| #code, #[inline(always)] |#lane, #name| #entry)),
