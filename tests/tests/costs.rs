@@ -1,6 +1,6 @@
 //! The order of a formula's cost, by the operations and the bytes that are planned or allocated for it.
 
-use tensor::__private::{Tally, eagerly, tally};
+use tensor::__private::{Strategy, Tally, eagerly, finely, tally};
 use tensor::optim::Adam;
 use tensor::prelude::*;
 use tensor_tests::devices;
@@ -152,4 +152,25 @@ fn a_few_rows_of_halves_leave_the_rest_alone() {
     assert_within(planned, 1000.0, 0);
     assert!(allocated.bytes_max < 50_000, "{allocated:?}");
     assert_eq!(table[[70, 63]], bf16::ONE);
+}
+
+#[test]
+fn a_block_may_end_in_a_temporary_that_nothing_reads() {
+    let y = Tensor::<f64, R0>::zeros([]).require_grad();
+    for (rows, len) in [(0, 5), (3, 0), (1, 1), (3, 5), (40, 12)] {
+        let (x, start) =
+            (Tensor::<f64, R3>::ones([len; 3]).require_grad(), Tensor::<f64, R2>::ones([rows, len]).require_grad());
+        let result = || {
+            comprehend! { #[grad]
+                let unused[i, j, j] = start[i, j];
+                unused[i, k, j] += prod(x[k, m, l] for m) for i, j, k, l;
+                y[].exp() / (1.0 + y[].exp())
+            }
+        };
+        for strategy in [Strategy::Staged, Strategy::Direct] {
+            for result in [result(), strategy.force(result), strategy.force(|| finely(result))] {
+                assert_eq!(result.backward().get(&y).unwrap().item(), 0.25);
+            }
+        }
+    }
 }

@@ -24,7 +24,8 @@ impl Planner<'_> {
     pub(super) fn summed_group(&self, ranges: &Ranges<'_>, jobs: &[Job], start: usize, scale: usize) -> Option<Group> {
         let is_inner = |job: &&Job| !job.is_direct && ranges.program.operands[job.store.operand].role == Role::Inlined;
         let is_used = |made: &Job, users: &[Job]| users.iter().any(|user| user.uses(ranges, made.store.operand));
-        let makers = jobs[start..].iter().take_while(is_inner).count();
+        // The last job of all makes nothing for another, though it may make a temporary that nothing reads.
+        let makers = jobs[start..jobs.len() - 1].iter().take_while(is_inner).count();
         let end = (start + 1..=start + makers)
             .find(|&end| !jobs[start..end].iter().any(|job| is_used(job, &jobs[end + 1..])))?;
         let (makers, last) = (&jobs[start..end], &jobs[end]);
