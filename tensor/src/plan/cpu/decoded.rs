@@ -164,7 +164,8 @@ struct Outline {
     axes: [Option<usize>; 3],
 }
 
-fn volume(axes: &[Axis]) -> usize {
+/// The positions of some axes.
+pub(crate) fn volume(axes: &[Axis]) -> usize {
     axes.iter().map(|axis| axis.len).product()
 }
 

@@ -14,8 +14,8 @@ use crate::exec::cpu::parallel::share;
 use crate::exec::cpu::stage::bound::Bound;
 use crate::ir::decoding::{LANES, Scaling};
 use crate::ir::fault::Fault;
-use crate::ir::nest::{Axis, Forms, seek};
-use crate::plan::cpu::decoded::{Decoded, Form, Segment};
+use crate::ir::nest::{Forms, seek};
+use crate::plan::cpu::decoded::{Decoded, Form, Segment, volume};
 use crate::plan::cpu::tile_shapes::MAX_ROWS;
 use crate::plan::schedule::Epilogue;
 use crate::plan::target::Level;
@@ -39,10 +39,6 @@ pub(super) struct Place<'a> {
     pub segment: &'a Segment,
     pub steps: usize,
     blocks: usize,
-}
-
-fn volume(axes: &[Axis]) -> usize {
-    axes.iter().map(|axis| axis.len).product()
 }
 
 /// # Safety
