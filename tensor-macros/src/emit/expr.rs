@@ -454,13 +454,27 @@ impl Emitter<'_> {
                 )
             }
         };
-        let loops = reduction.indices.iter().zip(args[2..].chunks(2)).rev().fold(
-            quote!(if #filter { #step; }),
-            |inner, (&index, bounds)| {
-                let (index, start, end) = (self.index(index), &bounds[0], &bounds[1]);
-                quote!(for #index in #start..#end { if !#cx.sound() { break; } #inner })
-            },
-        );
+        let [next, end, stop] = ["next", "end", "stop"].map(private);
+        let run = match reduction.reducer.gives_position() {
+            true => quote!(#end.min(#next.saturating_add(64))),
+            false => quote_spanned!(span=> #rt::in_body::run::<#monoid, _>(#next, #end, &mut #total)),
+        };
+        let ranges = reduction.indices.iter().zip(args[2..].chunks(2)).rev().enumerate();
+        let loops = ranges.fold(quote!(if #filter { #step; }), |inner, (depth, (&index, bounds))| {
+            let (index, [first, last]) = (self.index(index), [&bounds[0], &bounds[1]]);
+            if depth > 0 {
+                return quote!(for #index in #first..#last { if !#cx.sound() { break; } #inner });
+            }
+            // The innermost loop goes a run at a time, and looks for a fault only between those.
+            quote!({
+                let (mut #next, #end): (::core::primitive::i64, ::core::primitive::i64) = (#first, #last);
+                while #next < #end && #cx.sound() {
+                    let #stop = #run;
+                    for #index in #next..#stop { #inner }
+                    #next = #stop;
+                }
+            })
+        });
         let check = self.check_reducer(&reduction.reducer, &quote!(#rt::capture::type_of(&#total)), at);
         quote_spanned!(span=> ({ let mut #total = #start; #loops let #total = #finish; #check #total }))
     }

@@ -379,18 +379,19 @@ impl Adjoint<'_> {
         let Op::Access(access) = &mut target.op else { unreachable!("an element is an access") };
         target.args.truncate(access.modes.len());
         let mut image = None;
-        for (subscript, mode) in target.args.iter_mut().zip(&mut access.modes) {
-            if self.graph.model.affine(subscript, !guard.is_truth()).is_none()
-                && !(share.is_wide && subscript.is_apart_from(guard))
-            {
+        for (axis, (subscript, mode)) in target.args.iter_mut().zip(&mut access.modes).enumerate() {
+            let is_affine = self.graph.model.affine(subscript, !guard.is_truth()).is_some();
+            if !(is_affine || share.is_wide && subscript.is_apart_from(guard)) {
                 *subscript = branch(guard.clone(), subscript.clone(), Expr::integer(0, span));
             }
-            if *mode == Mode::Checked && (share.conditional || !guard.is_truth()) {
+            let is_whole =
+                bare(subscript).is_some_and(|own| self.graph.lens[own].key() == self.graph.len(gradient, axis).key());
+            if *mode == Mode::Checked && !is_whole && (share.conditional || !guard.is_truth()) {
                 *mode = Mode::Pad;
             }
             // A window's indices were declared after the image's, and go outside all those to keep rows dense.
             let mut own = Vec::from_iter(subscript.indices().into_iter().filter(|own| !over.contains(own)));
-            if own.len() > 1 {
+            if own.len() > 1 && is_affine {
                 let at = *image.get_or_insert(over.len());
                 image = Some(at + own.len() - 1);
                 over.splice(at..at, own.split_off(1));
@@ -487,7 +488,8 @@ fn is_contraction(factors: &[Factor]) -> bool {
 }
 
 /// The order in which to store the gradient of a convolution's weights, or of a strided one's image. Their own ends
-/// in the window or its phase, which is too short for vectors, so this one ends in the indices that only the gradient has.
+/// in the window or its phase, which is too short for vectors, so this one ends in the indices that only the gradient has,
+/// or in the channels if they come last in that.
 fn window_order(factors: &[Factor], summed: &[usize]) -> Option<Vec<usize>> {
     let [Factor::Ready(gradient), image] = factors else { return None };
     let kept = |expr: &Expr| Vec::from_iter(expr.indices().into_iter().filter(|own| !summed.contains(own)));
@@ -496,6 +498,7 @@ fn window_order(factors: &[Factor], summed: &[usize]) -> Option<Vec<usize>> {
     let (shared, own): (Vec<_>, Vec<_>) = kept(image).into_iter().partition(|own| outer.contains(own));
     let (window, own): (Vec<_>, Vec<_>) = own.into_iter().partition(|own| window.contains(own));
     let lanes = Vec::from_iter(outer.into_iter().filter(|own| !shared.contains(own)));
+    let ends_in_channels = gradient.args.last().and_then(bare).is_some_and(|last| shared.contains(&last));
     (gradient.operand().is_some() && !window.is_empty() && !lanes.is_empty())
-        .then(|| [shared, window, own, lanes].concat())
+        .then(|| if ends_in_channels { [lanes, window, own, shared] } else { [shared, window, own, lanes] }.concat())
 }

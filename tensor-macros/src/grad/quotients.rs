@@ -50,6 +50,17 @@ pub fn alternatives(graph: &mut Graph, mut share: Share) -> Vec<Share> {
         split.substitute(*own, &exact(exact(divisor.clone(), "*", index(parts[0], span)), "+", index(parts[1], span)));
         split.domain.over.extend(parts);
     }
+    // A gather would be left with rows as short as a divisor.
+    let parts = Vec::from_iter(split.domain.over.iter().copied().filter(|own| !share.domain.over.contains(own)));
+    let is_gathered =
+        |own: &Expr| graph.model.affine(own, true).is_none() && parts.iter().all(|part| own.indices().contains(part));
+    if split
+        .factors
+        .iter()
+        .any(|own| own.expr().any(|part| part.operand().is_some() && part.args.last().is_some_and(is_gathered)))
+    {
+        return vec![share];
+    }
     let len = branch(Expr::new(Op::Not, [is_even], span), graph.lens[switch].clone(), number(0));
     share.replace(switch, graph.index(graph.model.indices[switch].name.clone(), len));
     vec![split, share]

@@ -18,7 +18,6 @@ const PARTIALS: &[(&str, &[&str])] = &[
     ("wrapping_add", &["", ""]),
     ("wrapping_sub", &["", "-1.0"]),
     ("wrapping_neg", &["-1.0"]),
-    ("wrapping_mul", &["y", "x"]),
     ("wrapping_div", &["/ y", "r; -1.0; / y"]),
     ("wrapping_rem rem_euclid", &["", "((r - x) / y).round()"]),
     ("mul_add", &["y", "x", ""]),
@@ -109,6 +108,10 @@ impl Calculus {
                 times(first, self.factors("y; x.powf(y - 1.0)", expr))
             }
             "wrapping_mul" if is_same(&expr.args[0], &expr.args[1]) => times(first, self.factors("x; 2.0", expr)),
+            "wrapping_mul" => {
+                let terms = tangents.into_iter().enumerate().map(|(side, own)| Some(multiplied(own?, expr, side)));
+                self.sum(terms, span)
+            }
             _ => {
                 let (_, partials) =
                     PARTIALS.iter().find(|(names, _)| names.split(' ').any(|own| own == name)).ok_or(())?;
@@ -192,6 +195,19 @@ impl Calculus {
             _ => unreachable!("the table has nothing else"),
         }
     }
+}
+
+/// The derivative of a product, from that of one side. The derivative of a quotient by its divisor has the quotient as a
+/// factor, and the product takes the place of that, which leaves one factor fewer to keep in range.
+fn multiplied(mut factors: Vec<Factor>, product: &Expr, side: usize) -> Vec<Factor> {
+    let divides = factors.iter().any(|own| matches!(own, Factor::Divisor(_)));
+    let is_side =
+        |own: &&mut Factor| divides && matches!(own, Factor::Primal(own) if is_same(own, &product.args[side]));
+    match factors.iter_mut().find(is_side) {
+        Some(own) => *own = Factor::Primal(product.clone()),
+        None => factors.push(Factor::Primal(product.args[1 - side].clone())),
+    }
+    factors
 }
 
 fn variable(name: &str, of: &Expr) -> Option<Expr> {

@@ -194,12 +194,32 @@ impl Carrier<'_> {
             }
             Op::Tuple => calculus.carried(Expr::new(Op::Tuple, self.values(&expr.args)?, span)),
             Op::Member(_) => calculus.carried(Expr::new(expr.op.clone(), self.values(&expr.args)?, span)),
+            // The factors of its value stay apart, each after the variables that it needs.
+            Op::Block(true) if self.declares_constants(expr) => {
+                let (value, statements) = expr.args.split_last()?;
+                let mut factors = self.tangent(value)?;
+                for own in factors.iter_mut().map(Factor::expr_mut).filter(|own| own.has_free_local()) {
+                    *own = block(statements.to_vec(), own.clone()).pruned();
+                }
+                Some(factors)
+            }
             Op::Block(_) | Op::If | Op::Match(_) | Op::Returning => {
                 let (code, varies) = self.control(expr, Want::Tangent);
                 calculus.carried(varies.then(|| code.pruned())?)
             }
             _ => None,
         }
+    }
+
+    /// Whether a block only declares variables that nothing varies or assigns, before its value.
+    fn declares_constants(&self, block: &Expr) -> bool {
+        let varies = |part: &Expr| match &part.op {
+            Op::Local(local) => self.tangents.contains_key(&local.id) || (self.seeds.of)(part).is_some(),
+            op => matches!(op, Op::Capture(_) | Op::Access(_)) && (self.seeds.of)(part).is_some(),
+        };
+        let mut statements = block.args[..block.args.len() - 1].iter();
+        !block.any(|part| matches!(part.op, Op::Assign(_) | Op::Lend | Op::Return))
+            && statements.all(|own| matches!(own.op, Op::Let(..) | Op::Tuple) && !own.any(varies))
     }
 
     /// The derivative that an access has from its fill value.

@@ -76,9 +76,13 @@ impl Lowering<'_> {
         }
         let own = self.free(expr);
         let is_smaller = !own.is_empty() && own.len() < indices.len() && own.is_subset(indices);
-        if expr.is_number()
+        // An index has twice the bytes of most values, and so halves the lanes of a loop that computes with it.
+        let counts = own.len() + 2 <= indices.len() && !expr.any(|part| matches!(part.op, Op::Access(_)));
+        let is_factor = matches!(&expr.op, Op::Call(path) if path.is_ident("__grad_like"));
+        let is_counted = counts && is_factor && !matches!(expr.args[0].op, Op::Index(_));
+        if (expr.is_number() || is_counted)
             && is_smaller
-            && expr.cost() >= COSTLY
+            && expr.cost() >= if counts { COSTLY / 2 } else { COSTLY }
             && !self.model.is_local(expr)
             && !expr.jumps()
             && !expr.any(|part| matches!(part.op, Op::Old))

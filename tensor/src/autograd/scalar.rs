@@ -30,28 +30,37 @@ ufunc! {
     /// Whether its square underflows. A norm of such numbers is zero, so the derivative of its root is infinite.
     fn is_negligible<G: Float>(a: G) -> bool { a.abs() < G::MIN_POSITIVE.sqrt() }
 
+    /// A product, or zero if it has both a negligible factor and an infinite or NaN one. Both are told from the factors,
+    /// so that no test waits for a multiplication.
+    fn unless_void<G: Float>(product: G, has_negligible: bool, has_infinite: bool) -> G {
+        if !has_negligible | !has_infinite { product } else { 0.0 }
+    }
+
+    /// Whether its reciprocal is infinite or NaN, in any range.
+    fn is_pole<G: Float>(a: G) -> bool { !(a.abs() > 0.0) }
+
     /// `a * b`, except that zero or a negligible number, times infinity or NaN, is zero.
     pub fn chain<G: Float>(a: G, b: G) -> G {
-        let product = a * b;
-        if (is_negligible(a) | is_negligible(b)) & !product.is_finite() { 0.0 } else { product }
+        unless_void(a * b, is_negligible(a) | is_negligible(b), !a.is_finite() | !b.is_finite())
     }
 
     /// The [`chain()`] of `a` and `1 / b`, even where that is out of range.
     pub fn quotient<G: Float>(a: G, b: G) -> G {
-        let ratio = a / b;
-        if (is_negligible(a) | b.is_infinite()) & !ratio.is_finite() { 0.0 } else { ratio }
+        unless_void(a / b, is_negligible(a) | b.is_infinite(), !a.is_finite() | is_pole(b))
     }
 
     /// `a * b * c`, in an order that keeps the first product in range.
     pub fn chain3<G: Float>(a: G, b: G, c: G) -> G {
         let (first, last) = if (a.abs() < b.abs()) == (c.abs() < 1.0) { (b, a) } else { (a, b) };
-        chain(chain(first, c), last)
+        let has_negligible = is_negligible(a) | is_negligible(b) | is_negligible(c);
+        unless_void(first * c * last, has_negligible, !a.is_finite() | !b.is_finite() | !c.is_finite())
     }
 
     /// `a * b / c`, in an order that keeps the quotient in range.
     pub fn chain_over<G: Float>(a: G, b: G, c: G) -> G {
         let (first, last) = if (a.abs() < b.abs()) == (c.abs() < 1.0) { (a, b) } else { (b, a) };
-        chain(quotient(first, c), last)
+        let has_negligible = is_negligible(a) | is_negligible(b) | c.is_infinite();
+        unless_void(first / c * last, has_negligible, !a.is_finite() | !b.is_finite() | is_pole(c))
     }
 
     /// The product of two extended-range numbers.

@@ -21,10 +21,15 @@ pub fn total<M: Monoid<C>, C: Element>() -> Totals<C, M, 1> {
     unsafe { totals::totals(1) }
 }
 
-/// Adds a value to a total. If the caller `checks`, it is a fault for integers to overflow.
+/// Makes room in a total for the values at some positions from `next` on, which is below `end`. Gives the end of those.
+#[inline(always)]
+pub fn run<M: Monoid<C>, C: Element>(next: i64, end: i64, total: &mut Totals<C, M, 1>) -> i64 {
+    next.wrapping_add_unsigned(totals::reserve(total, end.abs_diff(next)))
+}
+
+/// Adds a value to a total that has room for it. If the caller `checks`, it is a fault for integers to overflow.
 #[inline(always)]
 pub fn absorb<M: Monoid<C>, C: Element>(context: &Context, checks: bool, value: C, total: &mut Totals<C, M, 1>) {
-    totals::advance(total);
     // SAFETY: All totals have a first lane.
     unsafe { totals::absorb(context, checks, (total, 0), value) }
 }

@@ -16,4 +16,5 @@ pub mod program;
 pub(crate) mod pruning;
 pub(crate) mod ranges;
 pub(crate) mod run;
+pub(crate) mod shuffle;
 pub(crate) mod view;

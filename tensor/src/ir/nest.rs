@@ -6,16 +6,21 @@
 //! what the forms mean. A nest holds no address, so it serves every call with the same layouts.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::fault::Miss;
+use super::shuffle::Shuffles;
 use crate::base::{DType, Mode};
 
 /// The value of each form at some position. Executors keep these on the stack.
 pub(crate) type Forms = SmallVec<[isize; 32]>;
 /// One number for each form, as a plan keeps them.
 pub(crate) type Steps = SmallVec<[isize; 8]>;
+
+/// How far apart gathered elements count as.
+pub(crate) const GATHERED: isize = isize::MAX / 2;
 
 /// How the positions along an axis depend on each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,6 +104,8 @@ pub(crate) struct Port {
     pub guard: Option<u32>,
     /// A conversion to apply as it is read.
     pub widen: Option<(DType, DType)>,
+    /// If the plan has listed its offsets along the first axis, how rows of them are read, or are added to.
+    pub shuffles: Option<Arc<Shuffles>>,
 }
 
 impl Port {
@@ -176,7 +183,17 @@ impl Nest {
         step: impl FnMut(usize) -> isize,
     ) -> &mut Port {
         let form = self.push_form(0, step);
-        self.ports.push_mut(Port { flow, source, size, form, edges: 0..0, fill: None, guard: None, widen: None })
+        self.ports.push_mut(Port {
+            flow,
+            source,
+            size,
+            form,
+            edges: 0..0,
+            fill: None,
+            guard: None,
+            widen: None,
+            shuffles: None,
+        })
     }
 
     /// Every port but the last.
@@ -202,12 +219,11 @@ impl Nest {
     }
 
     /// How many bytes apart a port's elements lie along `axis`, away from any boundary.
-    /// Gathered ones count as very far apart.
     #[inline]
     pub fn pace(&self, port: &Port, axis: &Axis) -> isize {
         self.edges_of(port).iter().fold(axis.steps[port.form], |pace, edge| match axis.steps[edge.form] {
             0 => pace,
-            _ if edge.table.is_some() => isize::MAX / 2,
+            _ if edge.table.is_some() => GATHERED,
             step => pace.saturating_add(step.saturating_mul(edge.stride)),
         })
     }

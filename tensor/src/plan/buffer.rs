@@ -1,6 +1,7 @@
 //! The layout of an operand.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
@@ -14,6 +15,8 @@ pub(crate) struct Buffer {
     pub axes: SmallVec<[Extent; 4]>,
     /// The axes along which it holds only the current chunk of a loop, as bits.
     pub chunked: u64,
+    /// Its elements, if the planner has made them.
+    pub list: Option<Arc<[i64]>>,
 }
 
 /// The axis that has this place in memory, where all are in order but one, which comes first.
@@ -26,7 +29,7 @@ impl Buffer {
     /// That many dense elements.
     pub fn flat(operand: usize, dtype: DType, len: usize) -> Self {
         let extent = Extent { span: Span { start: 0, len }, stride: dtype.size() as isize };
-        Self { operand, dtype, axes: smallvec![extent], chunked: 0 }
+        Self { operand, dtype, axes: smallvec![extent], chunked: 0, list: None }
     }
 
     /// An operand of a program: one with these strides, in elements, or else a dense one.
@@ -34,7 +37,7 @@ impl Buffer {
         let stride = |axis: usize| strides.map_or(0, |strides| strides[axis].wrapping_mul(dtype.size() as isize));
         let axes =
             (0..ranges.rank(operand)).map(|axis| Extent { span: ranges.axis(operand, axis), stride: stride(axis) });
-        let mut buffer = Self { operand, dtype, axes: axes.collect(), chunked: 0 };
+        let mut buffer = Self { operand, dtype, axes: axes.collect(), chunked: 0, list: None };
         if strides.is_none() {
             buffer.pack_around(ranges.program.operands[operand].outermost);
         }

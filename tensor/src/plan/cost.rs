@@ -15,7 +15,7 @@ use crate::ir::problem::Broadcasting;
 use crate::ir::program::{Access, Index, IndexRange, Number, Part, Position, Program, Role, Stage, StageKind};
 use crate::ir::ranges::{Ranges, Span};
 use crate::ir::view::View;
-use crate::plan::cpu::blocking::is_staged;
+use crate::plan::cpu::blocking::{is_shuffled, is_staged};
 
 /// Up to this many, looking for a plan and setting up its blocks takes longer than the direct form.
 pub(crate) const SMALL: usize = 2048;
@@ -180,7 +180,7 @@ fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage)
         Method::Tree(tree) => (tree.staging.blocking, if nest.axes[0].is_reduced() { ROW } else { ROW / 4.0 }),
         Method::Scatter(scatter) => {
             let (blocking, port) = (scatter.staging.blocking, nest.destination());
-            let is_dense = nest.pace(port, &nest.axes[0]) == port.size as isize;
+            let is_dense = scatter.sums.is_some() || nest.pace(port, &nest.axes[0]) == port.size as isize;
             (blocking, if is_dense { ROW } else { ROW + SCATTERED * blocking.cols as f64 })
         }
         Method::Tiled(tiling) => {
@@ -191,7 +191,7 @@ fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage)
         Method::Strips(strips) => return matrices(&strips.roles, BLOCK),
         _ => return volume * body / 2.0,
     };
-    let width = blocking.cols as f64;
+    let (width, adds_rows) = (blocking.cols as f64, matches!(method, Method::Scatter(own) if own.sums.is_some()));
     let staging = |port: &Port| {
         let moves = |axis: usize, gathered: bool| {
             nest.edges_of(port)
@@ -206,6 +206,13 @@ fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage)
         };
         match () {
             () if port.flow == Flow::Fixed => 0.0,
+            () if (port.flow == Flow::Read || adds_rows) && is_shuffled(nest, port) => {
+                if port.size < 4 {
+                    3.0
+                } else {
+                    0.7
+                }
+            }
             () if moves(0, true) => 20.0,
             () if let Some(period) = nest.edges_of(port).iter().filter_map(period).reduce(f64::min) => {
                 1.0 + PIECE / period.min(width)

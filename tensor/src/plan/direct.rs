@@ -26,13 +26,20 @@ const HELD_ELEMENT: usize = 32;
 const TOLERANCE: f64 = 64.0;
 /// Every value is, where the elements get this many on average. A test that goes either way would cost more.
 const CROWD: usize = 32;
-/// If such elements span no more than this many bytes, each has a total of its own instead.
+/// Elements that get this many, and span no more than that many bytes, each have a total of their own instead.
+const TOTALLED: usize = 6;
 const TOTALLED_BYTES: usize = 1 << 20;
 /// Clearing this many bytes takes about one scalar instruction. Beyond what a thread keeps, a new page takes that many.
 const CLEARED: f64 = 8.0;
 const NEW_PAGE: f64 = 5000.0;
 /// Finding a row that is held takes this many.
 const HELD_ROW: f64 = 150.0;
+
+/// The size of the spare of a crowded row with that many bytes: its sums, its errors and its address.
+#[inline(always)]
+pub(crate) fn spare_bytes(row: usize) -> usize {
+    (2 * row + size_of::<usize>()).next_multiple_of(64)
+}
 
 /// Which of the loop nests that a macro wrote is run.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,8 +60,10 @@ pub(crate) struct Accuracy {
     /// The bytes of its rows' counters or its elements' errors or totals, and in a run, the byte offset that the first is for.
     pub bytes: usize,
     pub lowest: isize,
-    /// For rows: the shift from an offset to its counter's number, and the bytes of the errors of all that can be crowded.
+    /// For rows: the shift from an offset to its counter's number, their length, and the bytes of the spares of all that
+    /// can be crowded.
     pub shift: u32,
+    pub row: usize,
     pub pool: usize,
     /// For elements: a value is compensated if it is less than the element over this.
     pub tolerance: f64,
@@ -64,8 +73,7 @@ pub(crate) struct Accuracy {
 
 impl Accuracy {
     /// Where no element gets many values.
-    pub const PLAIN: Self =
-        Self { bytes: 0, lowest: 0, shift: 0, pool: 0, tolerance: f64::INFINITY, has_totals: false };
+    pub const PLAIN: Self = Self { bytes: 0, lowest: 0, shift: 0, row: 0, pool: 0, tolerance: 0.0, has_totals: false };
 }
 
 pub(crate) struct DirectLoop {
@@ -149,10 +157,10 @@ impl Planner<'_> {
             let axes = buffer.axes[..buffer.axes.len() - 1].iter().filter(|axis| axis.span.len > 1);
             let shift = axes.map(|axis| axis.stride.unsigned_abs()).min().map_or(isize::BITS - 1, usize::ilog2);
             let (counters, crowded) = ((span >> shift) + 1, rows / RUN as usize);
-            let pool =
-                usize::try_from(i32::try_from(crowded.min(counters)).ok()?).ok()?.checked_mul(len * dtype.size())?;
-            Accuracy { bytes: counters * size_of::<u32>(), shift, pool, ..Accuracy::PLAIN }
-        } else if writes / CROWD >= span / dtype.size() && span <= TOTALLED_BYTES {
+            let spares = Some(crowded.min(counters)).filter(|&own| own < (u32::MAX / RUN - 1) as usize)?;
+            let pool = spares.checked_mul(spare_bytes(len * dtype.size()))?;
+            Accuracy { bytes: counters * size_of::<u32>(), shift, row: len, pool, ..Accuracy::PLAIN }
+        } else if writes / TOTALLED >= span / dtype.size() && span <= TOTALLED_BYTES {
             Accuracy { bytes: 2 * (span + dtype.size()), has_totals: true, ..Accuracy::PLAIN }
         } else {
             let tolerance = if writes / CROWD >= elements { 0.0 } else { TOLERANCE };

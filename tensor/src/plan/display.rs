@@ -237,6 +237,7 @@ fn detail(method: &Method, nest: &Nest) -> String {
         }
         Method::Strips(_) => "by register tiles over the matrices where they lie".to_owned(),
         Method::Convolve(..) | Method::Correlate(..) => "over shifted copies of the window".to_owned(),
+        Method::Depthwise(own) => format!("with vectors across {} channels", own.lanes),
         Method::Decoded(own) => {
             let how = match own.form {
                 Form::Fused => "in registers",

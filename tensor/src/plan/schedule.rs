@@ -12,6 +12,7 @@ use crate::driver::Gemm;
 use crate::ir::nest::{AxisKind, Nest};
 use crate::plan::cpu::blocking::Blocks;
 use crate::plan::cpu::decoded::Decoded;
+use crate::plan::cpu::depthwise::Depthwise;
 use crate::plan::cpu::map::{Scanning, StagedMap};
 use crate::plan::cpu::product::{Bands, Strips};
 use crate::plan::cpu::reduce::TreeReduction;
@@ -242,8 +243,10 @@ pub(crate) enum Method {
     Strips(Strips),
     /// A register tile over shifted copies of a window.
     Convolve(Window, Epilogue),
-    /// Dot products with such copies, which fill a list of totals for each of that many parts.
+    /// Sums over the positions of such copies, which fill a list of totals for each of that many parts.
     Correlate(Window, usize),
+    /// Vectors across the channels of a window, which each have their own weights.
+    Depthwise(Box<Depthwise>),
     /// Weights that are decoded in registers, or into panels for tiles.
     Decoded(Box<Decoded>),
     /// The gemm crate.

@@ -31,12 +31,25 @@ impl Binder<'_> {
     /// Rewrites the gathers of a stage's nest that are quotients, where `may_split` allows that of their indices.
     pub fn split(&self, nest: &mut Nest, stage: &Stage, may_split: impl Fn(usize) -> bool) {
         let (order, mut splits, mut edges) = (axis_order(stage), Vec::<(usize, usize)>::new(), Vec::new());
+        // A gather along the innermost index has long rows only while that is one axis.
+        let is_gathered = |nest: &Nest, index: usize| {
+            let stays = |table: usize| self.ranges.program.operands[table].quotient.is_none();
+            stage.kept.last() == Some(&index)
+                && nest
+                    .edges
+                    .iter()
+                    .any(|own| own.table.is_some_and(stays) && nest.axes[axis_of(&order, index)].steps[own.form] != 0)
+        };
         for n in 0..nest.edges.len() {
             let edge = nest.edges[n];
             let Some(quotient) = edge.table.and_then(|own| self.ranges.program.operands[own].quotient.as_ref()) else {
                 continue;
             };
-            let Some(divisor) = self.divisor(quotient).filter(|_| may_split(quotient.index)) else { continue };
+            let Some(divisor) =
+                self.divisor(quotient).filter(|_| may_split(quotient.index) && !is_gathered(nest, quotient.index))
+            else {
+                continue;
+            };
             let split = match splits.iter().position(|own| own.0 == quotient.index) {
                 Some(split) if splits[split].1 == divisor => split,
                 None if order.len() + splits.len() < MOST_AXES => {

@@ -27,6 +27,10 @@ pub(super) struct Place {
 }
 
 impl Place {
+    pub fn may_miss(&self) -> bool {
+        !self.landings.is_empty()
+    }
+
     /// `inside`, which may use the offset, if every subscript lands.
     pub fn choose(&self, inside: TokenStream, outside: TokenStream) -> TokenStream {
         let landings = &self.landings;
@@ -98,7 +102,7 @@ impl Nest<'_> {
     }
 
     /// Adds to the code that finds the lanes of an interior loop, and says whether this is one.
-    fn narrow_interior(&mut self, code: TokenStream) -> bool {
+    pub fn narrow_interior(&mut self, code: TokenStream) -> bool {
         self.scopes.last_mut().and_then(|scope| scope.interior.as_mut()).map(|own| own.extend(code)).is_some()
     }
 
@@ -182,6 +186,12 @@ impl Nest<'_> {
     /// An element's value, and what to do if the body turns out to use it.
     pub fn load(&mut self, element: &Element) -> Option<(TokenStream, TokenStream)> {
         if let Some(&n) = self.statement.inlined.get(&element.operand) {
+            // A few terms are better added where their total is used, which then stays in a register.
+            let innermost = self.scopes.len() - 1;
+            if self.scopes[innermost].is_lane && self.is_written_out_here(n) {
+                let value = self.declare(innermost, Some(format!("stage {n}")), |nest| nest.written_out(n))?;
+                return Some((quote!(#value), TokenStream::new()));
+            }
             let (depth, lane) = (self.depth(&element.indices, false).max(self.step.floor), private("lane"));
             let value = self.declare(depth, Some(format!("stage {n}")), |nest| nest.inlined(n))?;
             let value = if self.varies(&element.indices) { quote!(#value.get(#lane)) } else { quote!(#value) };

@@ -110,7 +110,8 @@ impl Nest<'_> {
     fn array(&mut self, local: Option<Local>) -> (Ident, Local) {
         let (array, name, rt) = (self.name(), self.name(), self.statement.emitter.rt());
         let local = local.unwrap_or_else(|| self.local(name));
-        self.push(quote!(let mut #array = #rt::direct::lanes::<_, { #rt::direct::STRIP }>();));
+        let room = self.room();
+        self.push(quote!(let mut #array = #rt::direct::lanes::<_, #room>();));
         self.arrays.insert(local.id, array.clone());
         (array, local)
     }
@@ -310,8 +311,8 @@ impl Nest<'_> {
         }
         let (span, rt, monoid) =
             (generated(expr.span), emitter.runtime(expr.span), emitter.monoid(&reduction.reducer, expr.span));
-        let (total, (array, local)) = (self.name(), self.array(None));
-        let of = quote_spanned!(span=> ::<#monoid, _, { #rt::direct::STRIP }>);
+        let (total, (array, local), room) = (self.name(), self.array(None), self.room());
+        let of = quote_spanned!(span=> ::<#monoid, _, #room>);
         self.push(quote_spanned!(span=> let mut #total = #rt::direct::totals #of(#count);));
         self.ranges(stage, &reduction.indices, &expr.args[2..], &mut |nest| {
             let identity = Expr::leaf(Op::Identity(reduction.reducer.clone()), expr.span);

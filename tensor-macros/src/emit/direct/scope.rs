@@ -53,13 +53,28 @@ pub(super) struct Nest<'a> {
     /// The indices of loops that are being written out, with their current values.
     pub fixed: BTreeMap<usize, i64>,
     pub names: usize,
+    /// Whether anything has a value for each lane, which limits the length of a strip.
+    has_arrays: bool,
 }
 
 impl<'a> Nest<'a> {
     pub fn new(statement: &'a Statement<'a>, shape: Shape, slots: &'a mut Slots) -> Self {
         let (scopes, (parts, arrays, uniform, uniform_indices, fixed, names, step)) =
             (vec![Scope::default()], Default::default());
-        Self { statement, shape, step, slots, scopes, parts, arrays, uniform, uniform_indices, fixed, names }
+        Self {
+            statement,
+            shape,
+            step,
+            slots,
+            scopes,
+            parts,
+            arrays,
+            uniform,
+            uniform_indices,
+            fixed,
+            names,
+            has_arrays: false,
+        }
     }
 
     pub fn push(&mut self, code: TokenStream) {
@@ -69,6 +84,13 @@ impl<'a> Nest<'a> {
     pub fn name(&mut self) -> Ident {
         self.names += 1;
         numbered("v", self.names)
+    }
+
+    /// The length of an array that has a value for each lane.
+    pub fn room(&mut self) -> TokenStream {
+        let rt = self.statement.emitter.rt();
+        self.has_arrays = true;
+        quote!({ #rt::direct::STRIP })
     }
 
     /// A number that is known before the kernel runs.
@@ -109,7 +131,11 @@ impl<'a> Nest<'a> {
         let (counter, count, rt) = (numbered("i", index), private("count"), self.statement.emitter.rt());
         let (start, step) = match self.shape.lane == Some(index) {
             true => {
-                (quote!(let #count = #rt::direct::strip(#counter, #range.1);), quote!(#count as ::core::primitive::i64))
+                let is_limited = self.has_arrays;
+                (
+                    quote!(let #count = #rt::direct::strip(#counter, #range.1, #is_limited);),
+                    quote!(#count as ::core::primitive::i64),
+                )
             }
             false => (TokenStream::new(), quote!(1)),
         };

@@ -160,15 +160,26 @@ impl<'a> Nest<'a> {
                 let (Place { table, offset, .. }, last) = (&place, rank - 1);
                 let range = self.variable(&BTreeSet::new(), quote!(#frame.range(#index)))?;
                 let start = quote!(#range.0);
+                let is_padded = place.may_miss();
                 let row = place
                     .choose(quote!(#some(#scatterer.row(#table.offset(#last, #start).wrapping_add(#offset)))), none);
                 let row =
                     self.declare(self.depth(&[index].into(), false) - 1, Some("row".to_owned()), |_| Some(row))?;
+                // Left to test it in each lane, the compiler would mask the stores, which is slow where no memory is.
+                let interior = private("interior");
+                if is_padded && self.narrow_interior(quote!(if #row.is_none() { #interior.1 = 0; })) {
+                    self.push(quote!(::core::hint::assert_unchecked(#row.is_some());));
+                }
                 quote!(if let #some(__row) = #row { #apply(#cx, #checks, (__row, #counter.wrapping_sub(#start)), #value); })
             }
             None => {
                 let place = self.place(&stage.store, rank)?;
                 let Place { table, offset, .. } = &place;
+                // A loop that might keep errors would be given masked loads of them, which are slow where there are none.
+                let interior = private("interior");
+                if apply.is_some() && self.narrow_interior(quote!(if #scatterer.takes_care() { #interior.1 = 0; })) {
+                    self.push(quote!(::core::hint::assert_unchecked(!#scatterer.takes_care());));
+                }
                 let latest = self.step.carried.get(&stage.store.operand).map(|own| &own.1).into_iter();
                 let write = match apply {
                     Some(apply) => quote!(#apply(#cx, #checks, (&mut #scatterer, #offset), #value)),
@@ -187,17 +198,35 @@ impl<'a> Nest<'a> {
     pub fn inlined(&mut self, n: usize) -> Option<TokenStream> {
         let (name, lane, rt) = (self.name(), private("lane"), self.statement.emitter.rt());
         let varies = self.varies(&self.statement.stages[n].store.indices);
-        self.push(if varies {
-            quote!(let mut #name = #rt::direct::lanes::<_, { #rt::direct::STRIP }>();)
-        } else {
-            TokenStream::new()
-        });
+        if varies {
+            let room = self.room();
+            self.push(quote!(let mut #name = #rt::direct::lanes::<_, #room>();));
+        }
         self.compute(n, &mut |nest, value| {
             nest.push(if varies { quote!(#name.set(#lane, #value);) } else { quote!(let #name = #value;) });
             Some(())
         })?;
         // An array that was moved would be copied whole.
         Some(if varies { quote!(&#name) } else { quote!(#name) })
+    }
+
+    /// Whether an inlined stage is a reduction of a few terms, and the nest is in a lane that is the only one to use it.
+    pub fn is_written_out_here(&self, n: usize) -> bool {
+        let (statement, stage) = (self.statement, &self.statement.stages[n]);
+        let mut users = statement.stages.iter().filter(|own| own.reads(stage.store.operand) && !own.is_spare);
+        let is_alike =
+            |own: &Stage| own.reduced.is_empty() && own.kept.len() == stage.kept.len() && !own.body.has_loop();
+        matches!(&stage.work, Work::Reduce(own) if !own.gives_position())
+            && self.points(stage).is_some()
+            && users.next().is_some_and(is_alike)
+            && users.next().is_none()
+    }
+
+    /// Its value there.
+    pub fn written_out(&mut self, n: usize) -> Option<TokenStream> {
+        let mut total = None;
+        self.compute(n, &mut |_, value| total.replace(value).is_none().then_some(()))?;
+        total
     }
 
     /// Runs `inside` once, or in each lane if a stage's values differ between them.
@@ -219,7 +248,7 @@ impl<'a> Nest<'a> {
         let (store, position) = (numbered("t", stage.store.operand), numbered("i", stage.reduced[0]));
         let points = self.points(stage).filter(|_| !reducer.gives_position());
         let (room, lane, count) = match self.varies(&stage.store.indices) && points.is_none() {
-            true => (quote!({ #rt::direct::STRIP }), quote!(#lane), quote!(#count)),
+            true => (self.room(), quote!(#lane), quote!(#count)),
             false => (quote!(1), quote!(0), quote!(1)),
         };
         let (of, own) = (quote_spanned!(span=> ::<#monoid, _, #room>), quote!((&mut #total, #lane)));
@@ -257,11 +286,16 @@ impl<'a> Nest<'a> {
         }
         let Some(points) = points else {
             self.push(start);
+            if matches!(stage.work, Work::Product(_)) && stage.loads.len() == 2 {
+                let (short, is_short) =
+                    (private("short"), stage.reduced.iter().all(|own| self.shape.short.contains(own)));
+                self.push(quote_spanned!(span=> #rt::direct::alternate(&mut #total, !#is_short || #short == 0);));
+            }
             self.loops(stage, &stage.reduced, &mut |nest| nest.terms(n, &advance, &mut absorb))?;
             return self.at_each_value(stage, &mut |nest| sink(nest, result.clone()));
         };
         // They are too few to end a run.
-        self.each_lane(&mut |nest| {
+        let mut in_lane = |nest: &mut Self| {
             nest.push(start.clone());
             for point in &points {
                 nest.fixed.extend(stage.reduced.iter().copied().zip(point.iter().copied()));
@@ -269,7 +303,13 @@ impl<'a> Nest<'a> {
             }
             nest.fixed.retain(|index, _| !stage.reduced.contains(index));
             sink(nest, result.clone())
-        })?;
+        };
+        match self.scopes.last() {
+            // The lanes that are not interior repeat the code of those that are.
+            Some(scope) if scope.is_lane && scope.interior.is_none() => return in_lane(self),
+            Some(scope) if scope.is_lane => in_lane(self)?,
+            _ => self.each_lane(&mut in_lane)?,
+        }
         self.add_part(n, points.len() * (stage.cost() + stage.loads.len()))
     }
 
@@ -278,7 +318,8 @@ impl<'a> Nest<'a> {
         let (stage, terms, [cx, checks, lane, count]) =
             (&self.statement.stages[n], self.name(), ["cx", "checks", "lane", "count"].map(private));
         let (span, rt) = (generated(stage.span), self.statement.emitter.runtime(stage.span));
-        self.push(quote!(let mut #terms = #rt::direct::lanes::<_, { #rt::direct::STRIP }>();));
+        let room = self.room();
+        self.push(quote!(let mut #terms = #rt::direct::lanes::<_, #room>();));
         self.each_lane(&mut |nest| {
             let mut term = nest.term(n)?;
             if let Work::Product(_) = stage.work {
@@ -370,8 +411,12 @@ impl<'a> Nest<'a> {
         };
         let subscripts =
             stage.elements().flat_map(|element| (0..element.subscripts.len()).map(move |axis| (element, axis)));
-        let combines = matches!(stage.work, Work::Reduce(_) | Work::Product(_) | Work::Scatter(_));
-        stage.cost() + stage.loads.len() + 3 * subscripts.filter(lands).count() + 2 * usize::from(combines)
+        let combining = match stage.work {
+            Work::Reduce(_) | Work::Product(_) => 2,
+            Work::Scatter(_) => 4,
+            _ => 0,
+        };
+        stage.cost() + stage.loads.len() + 3 * subscripts.filter(lands).count() + combining
     }
 
     /// Notes that a stage runs in the current loops.
@@ -380,6 +425,9 @@ impl<'a> Nest<'a> {
         let (varies, mut loops) =
             (self.is_in_lanes(stage), Vec::from_iter(self.scopes.iter().filter_map(|own| own.index)));
         loops.retain(|&index| stage.ordered.iter().all(|own| own.index != index));
+        if self.scopes.last().is_some_and(|own| own.is_lane) {
+            loops.pop();
+        }
         loops.sort_by_key(|&index| varies && self.shape.lane == Some(index));
         // One bound leaves a triangle, and two that face each other a band.
         let bounds = Vec::from_iter(self.bounds(stage));
@@ -391,13 +439,15 @@ impl<'a> Nest<'a> {
         (self.parts.len() <= MAX_PARTS).then_some(())
     }
 
-    /// Whether a stage's accesses move from lane to lane only along their last axes, by constant steps.
+    /// Whether a stage's accesses move from lane to lane only along their last axes, by constant steps. Its
+    /// stores leave no gaps.
     fn is_dense(&self, stage: &Stage) -> bool {
         let mut stored = stage.elements().filter(|own| !self.statement.inlined.contains_key(&own.operand));
         stored.all(|element| {
+            let is_near = |step: i64| step.unsigned_abs() <= 1 || !std::ptr::eq(element, &stage.store);
             element.subscripts.iter().rev().enumerate().all(|(back, (position, _))| {
                 !self.varies(&self.statement.indices_of(position))
-                    || (back == 0 && self.lane_step(position).and_then(|own| own.constant()).is_some())
+                    || (back == 0 && self.lane_step(position).and_then(|own| own.constant()).is_some_and(is_near))
             })
         })
     }

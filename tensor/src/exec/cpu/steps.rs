@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::code::Code;
-use super::contract::{convolve, correlate, gemm, strips, tiled};
+use super::contract::{convolve, correlate, depthwise, gemm, strips, tiled};
 use super::decode::{matrix, tasks};
 use super::direct::any_rank;
 use super::parallel::share;
@@ -195,6 +195,9 @@ impl Executor<'_> {
         let mut cursor =
             Cursor { buffers: &schedule.buffers, addresses: Addresses::from_slice(addresses), chunks, spans };
         cursor.addresses.resize(schedule.buffers.len(), std::ptr::null_mut());
+        for Buffer { operand, list, .. } in &schedule.buffers {
+            list.as_ref().inspect(|list| cursor.addresses[*operand] = list.as_ptr().cast_mut().cast());
+        }
         cursor.spans.extend_from_slice(self.whole());
         // SAFETY: Every operand that the steps use outside their loops now has its memory.
         with_temporaries(
@@ -416,6 +419,7 @@ impl Executor<'_> {
                 Method::Correlate(window, parts) => {
                     correlate::run(level, nest, window, *parts, threads, code.products())
                 }
+                Method::Depthwise(plan) => depthwise::run(level, nest, plan, threads),
                 Method::Decoded(plan) if let Code::Decode(_, decoder) = code => {
                     tasks::run(level, nest, plan, threads, decoder)
                 }

@@ -6,16 +6,21 @@ use crate::plan::target::Caches;
 
 /// Rows shorter than this are run end to end, as one long row.
 pub(crate) const SHORT: usize = 48;
-/// A body runs this many positions at a time where one value stands for a whole row, so that few copies of it serve.
-pub(crate) const PIECE: usize = 256;
+/// Where one value stands for a whole row, a body takes the row in pieces, so that few copies of the value serve. A piece
+/// of the narrowest port has this many bytes, which is a turn of an unrolled loop.
+const PIECE: usize = 256;
 /// The most such copies that are held for one port.
-const REPEATS: usize = 4 * PIECE;
+const REPEATS: usize = 1024;
 /// The most positions in a block: enough to hide the cost of starting one.
 pub(crate) const BLOCK: usize = 1 << 14;
 /// The scratch memory of a block with transposed operands. Their long runs from main memory matter more than the cache.
 const TRANSPOSING: usize = STACK - (32 << 10);
 /// How many times that may be taken from the heap.
 const WIDENING: usize = 10;
+
+/// The longest row whose gather is turned into shuffles, and the rows that are shuffled together.
+pub(crate) const MOST_SHUFFLED: usize = 4096;
+pub(crate) const SHUFFLED_ROWS: usize = 4;
 
 /// How a nest's first two axes are cut into blocks.
 #[derive(Clone, Copy, Debug)]
@@ -26,8 +31,8 @@ pub(crate) struct Blocking {
     pub flat: bool,
     /// Whether some operand is denser down the block than along it.
     pub transposing: bool,
-    /// Whether rows may be run in pieces.
-    pub in_pieces: bool,
+    /// The positions in a piece, if rows may be run in those.
+    pub piece: Option<usize>,
 }
 
 /// Whether a port is denser along axis `down` than along the first, where it is not dense.
@@ -50,6 +55,18 @@ pub(crate) fn is_repeated(nest: &Nest, port: &Port) -> bool {
     port.flow == Flow::Read && port.edges.is_empty() && port.widen.is_none() && nest.axes[0].steps[port.form] == 0
 }
 
+/// Whether a port gathers along the first axis, by the same subscripts in each of enough rows to repay turning them into
+/// shuffles.
+pub(crate) fn is_shuffled(nest: &Nest, port: &Port) -> bool {
+    let (along, others) = nest.axes.split_first().expect("a block has two axes");
+    let mut edges = nest.edges_of(port).iter().filter(|edge| along.steps[edge.form] != 0);
+    edges.clone().any(|edge| edge.table.is_some())
+        && edges.all(|edge| others.iter().all(|axis| axis.steps[edge.form] == 0))
+        && (8..=MOST_SHUFFLED).contains(&along.len)
+        && nest.volume() / along.len >= 4 * SHUFFLED_ROWS
+        && (port.widen.is_none() && port.guard.is_none() && port.size <= 8)
+}
+
 pub(crate) fn is_lendable(port: &Port) -> bool {
     port.widen.is_none() && port.flow != Flow::Index
 }
@@ -60,13 +77,18 @@ impl Blocking {
     /// A block has at most `limit` positions.
     pub fn new(caches: Caches, nest: &Nest, ports: &[Port], sink: usize, flat_below: usize, limit: usize) -> Self {
         let (width, height) = (nest.axes[0].len, nest.axes[1].len);
+        let shuffles = ports.iter().any(|port| is_shuffled(nest, port));
+        let flat_below = if shuffles { flat_below.saturating_mul(2) } else { flat_below };
         let (flat, mut bytes, mut transposing) = (width < flat_below, sink, false);
-        let in_pieces = flat_below > 0 && !flat && width >= 2 * PIECE && ports.iter().all(|port| port.guard.is_none());
+        let sizes = ports.iter().map(Port::value_size).chain([sink]).filter(|&size| size > 0);
+        let piece = PIECE / sizes.fold(4, usize::min);
+        let in_pieces = flat_below > 0 && !flat && width >= 2 * piece && ports.iter().all(|port| port.guard.is_none());
+        let piece = in_pieces.then_some(piece);
         let mut padding = 0;
         for port in ports.iter().filter(|port| is_staged(nest, port, flat) && !(in_pieces && is_repeated(nest, port))) {
             bytes += port.value_size();
             padding += 128;
-            transposing |= height > 1 && crosses(nest, port, 1);
+            transposing |= height > 1 && crosses(nest, port, 1) && !is_shuffled(nest, port);
         }
         let square = transposing && !flat && height > 8;
         // The copies leave three eighths of the first-level cache to what passes through it.
@@ -75,12 +97,13 @@ impl Blocking {
         // Each staged row is padded by up to two cache lines, and the block still has to fit the stack.
         let tallest = |cols: usize| if square { (STACK / (cols * bytes + padding)).max(1) } else { height };
         if width.saturating_mul(height) <= area && height <= tallest(width) {
-            return Self { cols: width, rows: height, flat, transposing, in_pieces };
+            return Self { cols: width, rows: height, flat, transposing, piece };
         }
         let most = match (square, transposing) {
             _ if flat => width,
             (true, _) => (2 * area.isqrt()).max(area / height) / 16 * 16,
             (_, true) => (area / height).max(64) / 16 * 16,
+            _ if shuffles => (area / SHUFFLED_ROWS).max(16) / 16 * 16,
             _ => area / 16 * 16,
         };
         let cols = if most < width { width.div_ceil(width.div_ceil(most)).next_multiple_of(16) } else { width };
@@ -89,7 +112,7 @@ impl Blocking {
             rows if rows > 16 && rows < height => rows / 16 * 16,
             rows => rows,
         };
-        Self { cols, rows, flat, transposing, in_pieces }
+        Self { cols, rows, flat, transposing, piece }
     }
 
     /// Widens square blocks beyond what the stack holds, to at most `limit` positions. The operands that are not
@@ -104,9 +127,10 @@ impl Blocking {
         Self { cols: even(width, limit.min(WIDENING * area) / rows, 16).min(width), rows, ..self }
     }
 
-    /// How many rows of a repeated port are held at once. A few can stay, and may serve the next block too.
-    pub fn repeats(self) -> usize {
-        if self.rows * PIECE <= REPEATS { self.rows } else { 1 }
+    /// The rows and the columns of a repeated port that are held at once. If those are all the rows, they may serve the
+    /// next block too.
+    pub fn repeats(self) -> (usize, usize) {
+        self.piece.map_or((0, 0), |piece| (self.rows.min(REPEATS / piece), piece))
     }
 
     /// The distance between staged rows. Transposing writes down a column, which must not stay in one cache set.
@@ -161,6 +185,7 @@ pub(crate) struct StagedPort {
     pub offset: usize,
     /// Whether it holds a piece's copies of the one value that a row has.
     pub repeated: bool,
+    pub shuffled: bool,
 }
 
 /// How the first ports of a nest are presented to a loop as dense rows.
@@ -179,14 +204,18 @@ impl Staging {
     pub fn new(nest: &Nest, ports: &[Port], blocking: Blocking, scaled: bool, carver: &mut Carver) -> Self {
         let Blocking { cols, rows, flat, .. } = blocking;
         let place = |(n, port): (usize, &Port)| {
-            let repeated = blocking.in_pieces && is_repeated(nest, port);
+            let repeated = blocking.piece.is_some() && is_repeated(nest, port);
             let bytes = match port.value_size() {
                 size if scaled && n + 1 == ports.len() => size * rows,
-                size if repeated => size * PIECE * blocking.repeats(),
+                size if repeated => size * blocking.repeats().0 * blocking.repeats().1,
                 size if is_staged(nest, port, flat) => blocking.pitch(cols, size) * rows,
                 _ => 0,
             };
-            StagedPort { offset: carver.take(bytes), repeated }
+            StagedPort {
+                offset: carver.take(bytes),
+                repeated,
+                shuffled: port.flow == Flow::Read && is_shuffled(nest, port),
+            }
         };
         let places = ports.iter().enumerate().map(place).collect();
         let misses = ports.iter().any(|port| port.guard.is_some()).then(|| carver.take(cols * rows * size_of::<u32>()));

@@ -1,6 +1,6 @@
 //! Plans nests in which each position has its own results: maps, copies and scans.
 
-use super::blocking::{BLOCK, Blocking, Blocks, SHORT, Staging, crosses};
+use super::blocking::{BLOCK, Blocking, Blocks, SHORT, Staging, crosses, is_shuffled};
 use crate::ir::nest::Nest;
 use crate::plan::Planner;
 use crate::plan::arena::Carver;
@@ -40,7 +40,7 @@ fn arrange(nest: &mut Nest) {
         nest.bring(None, 0, false);
     }
     let (width, others) = (nest.axes[0].len, 1..nest.axes.len());
-    let crossing = nest.ports.iter().find_map(|port| {
+    let crossing = nest.ports.iter().filter(|port| !is_shuffled(nest, port)).find_map(|port| {
         let denser = others.clone().filter(|&axis| crosses(nest, port, axis));
         denser.min_by_key(|&axis| nest.pace(port, &nest.axes[axis]).unsigned_abs())
     });
@@ -63,10 +63,21 @@ impl Planner<'_> {
         }
         let name = work.map_name();
         work.nest.sort_axes();
+        if self.flattens(&mut work.nest) {
+            return self.staged(work, Label::Kernel(name));
+        }
         for border in peel(&mut work.nest) {
             self.staged(work.over(border), Label::Part("border"));
         }
         self.staged(work, Label::Kernel(name));
+    }
+
+    /// Flattens the first axes of a sorted nest, and says whether it did.
+    fn flattens(&mut self, nest: &mut Nest) -> bool {
+        let mut flat = nest.clone();
+        flat.face_forwards();
+        flat.merge_axes();
+        self.flatten(&mut flat, false).map(|_| *nest = flat).is_some()
     }
 
     fn staged(&mut self, mut work: Work, label: Label) {
@@ -89,6 +100,10 @@ impl Planner<'_> {
 
     pub(super) fn copy(&mut self, mut work: Work) {
         arrange(&mut work.nest);
+        if is_shuffled(&work.nest, &work.nest.ports[0]) {
+            let label = Label::Kernel(work.map_name());
+            return self.staged(work, label);
+        }
         let (nest, caches, label) = (&work.nest, self.target.caches, Label::Kernel(work.map_name()));
         let (port, threads) = (nest.destination(), self.threads(map_work(nest, 0)));
         // The system's `memcpy` suits its method to the length. A gather lands in its destination, and stages nothing.

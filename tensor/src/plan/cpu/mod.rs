@@ -2,6 +2,8 @@
 
 pub(crate) mod blocking;
 pub(crate) mod decoded;
+pub(crate) mod depthwise;
+mod flatten;
 pub(crate) mod map;
 pub(crate) mod product;
 pub(crate) mod reduce;

@@ -114,9 +114,12 @@ impl Planner<'_> {
     }
 
     pub(super) fn product(&mut self, work: Work, dtype: DType) {
-        let Some(mut work) = self.unless_few_rows(work, dtype) else { return };
+        let Some(work) = self.unless_few_rows(work, dtype) else { return };
+        let Some(mut work) = self.unless_depthwise(work, dtype) else { return };
         let (nest, Target { level, caches, .. }) = (&mut work.nest, self.target);
-        if let Some(window) = matches!(dtype, DType::F32 | DType::F64).then(|| Window::find(caches, nest)).flatten() {
+        if let Some(window) =
+            matches!(dtype, DType::F32 | DType::F64).then(|| Window::find(self.target, nest)).flatten()
+        {
             return self.window(work, window);
         }
         let [first, second, steps] = extents(nest);
@@ -220,7 +223,7 @@ impl Planner<'_> {
 
     /// Blocks of steps are added to the totals in order. So a long sum of floats is planned here, as a loop over
     /// short ones whose totals are added pairwise. Any other work is given back.
-    fn unless_long(&mut self, work: Work, roles: &Roles) -> Option<Work> {
+    pub(super) fn unless_long(&mut self, work: Work, roles: &Roles) -> Option<Work> {
         let (reducer, mut steps) = (work.reducer().expect("a contraction reduces"), roles.len(&work.nest, Side::Steps));
         let (dtype, nest) = (reducer.identity.dtype, &work.nest);
         if steps <= LONG_SUM || !reducer.operator.drifts(dtype) {
@@ -266,9 +269,8 @@ impl Planner<'_> {
         // A part's slabs are added in order, so many slabs need more parts to keep their accuracy.
         let [groups, slabs] = window.len(nest);
         let parts = TASKS.div_ceil(groups).clamp(slabs.isqrt(), slabs);
-        let kept = Vec::from_iter(
-            [Side::Lanes, Side::Rows, Side::Batch].into_iter().flat_map(|side| window.roles.range(side)),
-        );
+        let order = if window.has_tiles { [Side::Rows, Side::Lanes] } else { [Side::Lanes, Side::Rows] };
+        let kept = Vec::from_iter(order.into_iter().chain([Side::Batch]).flat_map(|side| window.roles.range(side)));
         self.scoped(|planner| {
             let (partial, kept, _) = planner.totals(&work, Some(kept), None);
             planner.emit(work.over(partial.clone()), label, Method::Correlate(window, parts), threads);

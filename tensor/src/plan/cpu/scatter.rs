@@ -3,11 +3,11 @@
 //! Threads either keep to their own part of the destination, or fill private copies of it. The copies depend on the
 //! sizes alone, and are merged in order, so the result does not depend on the threads.
 
-use super::blocking::{BLOCK, Blocking, Blocks, SHORT, Staging};
+use super::blocking::{BLOCK, Blocking, Blocks, SHORT, SHUFFLED_ROWS, Staging, is_shuffled};
 use crate::base::DType;
-use crate::ir::collisions::is_along_row;
+use crate::ir::collisions::{FEW_WRITES, is_along_row};
 use crate::ir::formula::Operator;
-use crate::ir::nest::Nest;
+use crate::ir::nest::{Axis, Flow, GATHERED, Nest};
 use crate::ir::problem::Task;
 use crate::plan::Planner;
 use crate::plan::arena::{Carver, KEPT};
@@ -40,6 +40,8 @@ pub(crate) struct Scattering {
     pub compensated: Option<Reach>,
     /// The number of counters, if the writes are first counted to find the elements that get so many.
     pub counters: Option<usize>,
+    /// Where in one thread's scratch memory the values that meet along a row are added first, if it is shuffled.
+    pub sums: Option<usize>,
     /// Where a block's values are in one thread's scratch memory, and the size of that.
     pub values: usize,
     pub bytes: usize,
@@ -81,27 +83,66 @@ fn counters(nest: &Nest, reach: &Reach) -> Option<usize> {
 }
 
 impl Planner<'_> {
+    /// Arranges a sum along rows that are irregular, if they can be shuffled into place: the sources', or else the destination's.
+    /// Gives the most values of a row that may meet in an element.
+    fn in_shuffles(&mut self, nest: &mut Nest) -> Option<usize> {
+        let mut own = nest.clone();
+        own.sort_by(|nest, axis| {
+            let paces = nest.sources().iter().filter(|port| port.flow == Flow::Read).map(|port| nest.pace(port, axis));
+            paces.map(isize::unsigned_abs).filter(|&pace| pace < GATHERED as usize).max()
+        });
+        own.merge_axes();
+        let most = match self.flatten(&mut own, true) {
+            Some(most) => most,
+            None if !own.axes.is_empty() && is_shuffled(&own, own.destination()) => own.axes[0].len,
+            None => {
+                own.sort_axes();
+                own.merge_axes();
+                self.flatten(&mut own, true)?
+            }
+        };
+        // Rows that no subscript picks are added in one go.
+        let is_plain = |axis: &Axis| own.edges_of(own.destination()).iter().all(|edge| axis.steps[edge.form] == 0);
+        let down =
+            (1..own.axes.len()).find(|&axis| own.axes[axis].len >= 2 * SHUFFLED_ROWS && is_plain(&own.axes[axis]));
+        own.bring(down.or(Some(1)), 1, true);
+        *nest = own;
+        Some(most)
+    }
+
     pub(super) fn scatter(&mut self, mut work: Work, operator: Operator, dtype: DType, name: &'static str) {
         let (nest, in_order) = (&mut work.nest, operator.keeps_order(dtype, self.problem.checks));
-        if in_order {
-            arrange_in_order(nest)
-        } else {
-            arrange_freely(nest)
+        let is_sum = operator.adds() && matches!(dtype, DType::F32 | DType::F64);
+        match is_sum.then(|| self.in_shuffles(nest)).flatten() {
+            // No other axis brings more values to an element.
+            Some(most) if most <= FEW_WRITES && !nest.axes[1..].iter().any(Axis::is_reduced) => {
+                work.crowding.reach = None
+            }
+            Some(_) => {}
+            None if in_order => arrange_in_order(nest),
+            None => arrange_freely(nest),
         }
         let (size, mut carver) = (dtype.size(), Carver::default());
-        let is_dense = nest.pace(nest.destination(), &nest.axes[0]) == size as isize;
+        let gathers = is_sum && is_shuffled(nest, nest.destination());
+        let is_dense = gathers || nest.pace(nest.destination(), &nest.axes[0]) == size as isize;
         let threads = self.threads(map_work(nest, work.cost + if is_dense { 4 } else { 48 }));
         let compensated = work.crowding.reach.take().filter(|_| operator.drifts(dtype));
         let (sink, flat_below) =
             if matches!(work.task, Task::Reduce { has_body: false, .. }) { (0, 0) } else { (size, SHORT) };
         let mut blocking = Blocking::new(self.target.caches, nest, nest.sources(), sink, flat_below, BLOCK);
+        if gathers && (blocking.cols < nest.axes[0].len || blocking.rows < SHUFFLED_ROWS) {
+            (blocking.cols, blocking.rows) = (nest.axes[0].len, SHUFFLED_ROWS.min(nest.axes[1].len));
+        }
 
         let copies = work.crowding.dense.filter(|_| !in_order && operator != Operator::Divide).map_or(0, |len| {
             let bytes = len * size * (1 + usize::from(compensated.is_some()));
             (nest.volume() / (16 * len).max(4 * BLOCK)).min(COPY_BYTES / bytes).min(COPIES)
         });
-        let separates =
-            |&axis: &usize| !nest.axes[axis].is_reduced() && nest.axes[axis].len >= if axis == 0 { 256 } else { 2 };
+        let separates = |&axis: &usize| {
+            !nest.axes[axis].is_reduced()
+                && nest.axes[axis].len >= if axis == 0 { 256 } else { 2 }
+                && !(gathers && axis == 0)
+        };
         let shared = (0..nest.axes.len()).rfind(separates).filter(|_| copies <= 1 && threads > 1);
         // Cutting blocks along such an axis leaves each element its values in the same order.
         let parts = match shared {
@@ -124,8 +165,9 @@ impl Planner<'_> {
             len,
             run,
             copies: work.crowding.dense.filter(|_| copies > 1),
-            counters: compensated.as_ref().filter(|_| copies <= 1).and_then(|reach| counters(nest, reach)),
+            counters: compensated.as_ref().filter(|_| copies <= 1 && !gathers).and_then(|reach| counters(nest, reach)),
             compensated,
+            sums: gathers.then(|| carver.take(blocking.cols * blocking.rows * size)),
             values: carver.take(blocking.cols * blocking.rows * sink),
             bytes: carver.bytes,
         };

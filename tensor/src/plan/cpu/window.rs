@@ -15,7 +15,7 @@ use crate::ir::nest::{Axis, Nest, Port};
 use crate::plan::arena::odd_lines;
 use crate::plan::interior::SHORTEST;
 use crate::plan::roles::{Roles, Side};
-use crate::plan::target::Caches;
+use crate::plan::target::{Caches, Target};
 
 /// The fewest positions in a slab, which fill a vector, and the most that are worth having.
 const AREAS: Range<usize> = 16..8192;
@@ -25,7 +25,7 @@ const TILE: usize = 64;
 const MOST_TAPS: usize = 4096;
 /// With more rows than this, copying the whole window for them costs little, and ordinary tiles do better.
 const MOST_ROWS: usize = 128;
-/// The same for a sum over positions, whose loops are slower than tiles.
+/// The same for dot products over positions, which are slower than tiles.
 const MOST_CORRELATED: usize = 32;
 /// The most results that it has for a group. Each of its tasks keeps a copy of them.
 const MOST_TOTALS: usize = 1 << 16;
@@ -64,6 +64,16 @@ impl Slide {
     }
 }
 
+/// Whether a port's elements repeat along a kept axis and a reduced one.
+pub(super) fn slides_along(nest: &Nest, port: &Port, kept: &Axis) -> bool {
+    !kept.is_reduced()
+        && nest.axes.iter().any(|own| own.is_reduced() && Slide::between(nest, port, kept, own).is_some())
+}
+
+pub(super) fn slides(nest: &Nest, port: &Port) -> bool {
+    nest.axes.iter().any(|axis| slides_along(nest, port, axis))
+}
+
 /// How a nest whose second port is the windowed factor is cut into slabs.
 #[derive(Clone, Debug)]
 pub(crate) struct Window {
@@ -83,24 +93,27 @@ pub(crate) struct Window {
     /// The number of planes in one, and the size of each.
     pub(crate) planes: usize,
     pub(crate) pitch: usize,
+    /// Whether a sum over positions has register tiles, whose lanes are the other factor's rows. That needs whole
+    /// vectors of those, and an even number of planes for each tap that shares them. Otherwise it takes dot products.
+    pub(crate) has_tiles: bool,
 }
 
 impl Window {
     /// Arranges a product of two factors around its window, if it has one that is worth it.
     /// Otherwise the nest means the same, but its factors and axes may have changed places.
-    pub(crate) fn find(caches: Caches, nest: &mut Nest) -> Option<Self> {
-        let axes = |reduced: bool| nest.axes.iter().filter(move |axis| axis.is_reduced() == reduced);
-        let slides = |port: &Port| {
-            axes(false).any(|kept| axes(true).any(|summed| Slide::between(nest, port, kept, summed).is_some()))
-        };
-        let port = nest.ports[..2].iter().position(slides)?;
+    pub(crate) fn find(Target { level, caches, .. }: Target, nest: &mut Nest) -> Option<Self> {
+        let port = nest.ports[..2].iter().position(|port| slides(nest, port))?;
         if nest.ports.iter().any(|port| port.guard.is_some()) {
             return None;
         }
         nest.ports.swap(port, 1);
         let roles = Roles::assign(nest, 0b10);
         [(Side::Lanes, Side::Steps), (Side::Steps, Side::Lanes)].into_iter().find_map(|(positions, taps)| {
-            Self::arrange(caches, nest, &roles, positions, taps).filter(|window| window.pays(nest))
+            let mut window = Self::arrange(caches, nest, &roles, positions, taps)?;
+            window.has_tiles = positions == Side::Steps
+                && (roles.len(nest, Side::Rows) * nest.destination().size).is_multiple_of(level.registers().0)
+                && (window.planes / window.slide.period).is_multiple_of(2);
+            window.pays(nest).then_some(window)
         })
     }
 
@@ -118,6 +131,7 @@ impl Window {
             Side::Lanes => rows <= MOST_ROWS,
             _ if rows.saturating_mul(taps) > MOST_TOTALS => false,
             _ if rows == 1 => self.rank == 2,
+            _ if self.has_tiles => rows <= MOST_ROWS,
             _ => rows.min(taps / 2) <= MOST_CORRELATED && (self.area >= 3 * TILE || rows <= 4),
         }
     }
@@ -163,6 +177,7 @@ impl Window {
             area: tallest * cols,
             planes,
             pitch,
+            has_tiles: false,
         })
     }
 

@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use std::slice;
 
 use half::f16;
+use smallvec::SmallVec;
 
 use super::context::{Context, Report};
 use super::dispatch::{Compiled, Exclusive, Simd};
@@ -26,6 +27,39 @@ pub trait Rows: Sync {
     /// `ports` holds the address of each argument, then each result, with the types of the body's
     /// streams and `len` elements each. No result overlaps anything else.
     unsafe fn row(&self, level: Level, ports: *const *mut u8, len: usize, report: &mut Report);
+
+    /// The same, where the ports move on by their steps after each piece of the positions.
+    ///
+    /// # Safety
+    /// As for [`row`](Self::row), with a step for each port. An argument whose step is zero needs only a piece's
+    /// elements. Any other's step is the size of that many.
+    unsafe fn pieces(&self, level: Level, ports: *const *mut u8, pieces: &Pieces<'_>, report: &mut Report) {
+        // SAFETY: The ports are the body's, with these pieces.
+        unsafe { pieces.one_by_one(self, level, ports, report) }
+    }
+}
+
+/// Some positions, how many of them make a piece, and the bytes that each port moves between pieces.
+#[derive(Clone, Copy)]
+pub struct Pieces<'a> {
+    pub(crate) len: usize,
+    pub(crate) piece: usize,
+    pub(crate) steps: &'a [isize],
+}
+
+impl Pieces<'_> {
+    /// # Safety
+    /// As for [`Rows::pieces`].
+    unsafe fn one_by_one<B: Rows + ?Sized>(self, body: &B, level: Level, ports: *const *mut u8, report: &mut Report) {
+        // SAFETY: There is a port for each step, and each has a piece's elements wherever it has moved to.
+        unsafe {
+            let mut ports = SmallVec::<[*mut u8; 24]>::from_slice(slice::from_raw_parts(ports, self.steps.len()));
+            for start in (0..self.len).step_by(self.piece) {
+                body.row(level, ports.as_ptr(), self.piece.min(self.len - start), report);
+                ports.iter_mut().zip(self.steps).for_each(|(port, &step)| *port = port.wrapping_offset(step));
+            }
+        }
+    }
 }
 
 /// A body with the types of its streams.
@@ -62,7 +96,7 @@ impl<I, O, F: Copy> Copy for Body<I, O, F> {}
 struct Row<'a, B> {
     body: &'a B,
     ports: *const *mut u8,
-    len: usize,
+    pieces: &'a Pieces<'a>,
     report: *mut Report,
 }
 
@@ -79,13 +113,17 @@ where
             {
                 self.widened::<L>(&context, exclusive);
             } else {
-                self.part::<L, false>(
-                    &context,
-                    self.ports,
-                    O::open(self.ports.add(I::COUNT), exclusive, 4),
-                    0,
-                    self.len,
-                );
+                let Pieces { len: mut left, piece, steps } = *self.pieces;
+                let (mut inputs, mut outputs) = (I::open(self.ports), O::open(self.ports.add(I::COUNT), exclusive, 4));
+                loop {
+                    self.part::<L, false>(&context, inputs, outputs, 0, if left < piece { left } else { piece });
+                    if left <= piece {
+                        break;
+                    }
+                    let steps = slice::from_raw_parts(steps.as_ptr(), I::COUNT + O::COUNT);
+                    (inputs, outputs) = (I::moved(inputs, steps), O::moved(outputs, &steps[I::COUNT..]));
+                    left -= piece;
+                }
             }
             context.close(&mut *self.report);
         }
@@ -97,19 +135,19 @@ where
     F: Fn(&Context, I::Values, O::Olds) -> O::Values + Copy,
 {
     /// # Safety
-    /// `ports` starts with the arguments. They and `outputs` have elements `n..end`, as [`Inputs::get`] reads them.
+    /// The arguments and the results have elements `n..end`, as [`Inputs::get`] reads them.
     #[inline(always)]
     unsafe fn part<L: Simd, const WIDENED: bool>(
         &self,
         context: &Context,
-        ports: *const *mut u8,
+        inputs: I::Cursors,
         outputs: O::Cursors,
         mut n: usize,
         end: usize,
     ) {
         // SAFETY: Each port has its stream's type, and an element at every position from `n` to `end`.
         unsafe {
-            let (function, inputs) = (self.body.function, I::open(ports));
+            let function = self.body.function;
             let barrier = if const { O::READ != 0 } { StoreBarrier::new::<L>() } else { StoreBarrier::NONE };
             while n < end {
                 let values = function(context, I::get::<WIDENED>(inputs, n), O::olds::<WIDENED>(outputs, n));
@@ -136,8 +174,8 @@ where
             let own =
                 |port: usize| exclusive.get(port.wrapping_sub(I::COUNT)).copied().unwrap_or(*self.ports.add(port));
             let (mut ports, mut start) = ([std::ptr::null_mut(); WIDENED_PORTS], 0);
-            while start < self.len {
-                let len = PIECE.min(self.len - start);
+            while start < self.pieces.len {
+                let len = PIECE.min(self.pieces.len - start);
                 for (port, address) in ports[..count].iter_mut().enumerate() {
                     let copy = copies.add(port * PIECE);
                     *address = if is_half(port) { copy.wrapping_sub(start).cast() } else { own(port) };
@@ -146,7 +184,7 @@ where
                     }
                 }
                 let outputs = O::open(ports.as_ptr().add(I::COUNT), exclusive, 0);
-                self.part::<L, true>(context, ports.as_ptr(), outputs, start, start + len);
+                self.part::<L, true>(context, I::open(ports.as_ptr()), outputs, start, start + len);
                 for port in I::COUNT..count {
                     if is_half(port) {
                         halves::narrow::<L>(copies.add(port * PIECE), own(port).cast::<f16>().add(start), len);
@@ -164,10 +202,34 @@ where
 {
     #[inline]
     unsafe fn row(&self, level: Level, ports: *const *mut u8, len: usize, report: &mut Report) {
-        // SAFETY: `ports` lists the arguments and then the results, with `len` elements each. No result overlaps.
+        // SAFETY: The one piece has every position.
+        unsafe { self.run(level, ports, &Pieces { len, piece: len, steps: &[] }, report) }
+    }
+
+    unsafe fn pieces(&self, level: Level, ports: *const *mut u8, pieces: &Pieces<'_>, report: &mut Report) {
+        // SAFETY: The ports are the body's, with these pieces.
         unsafe {
-            let output = |n: usize| exclusive(ports.add(I::COUNT), n, O::COUNT, len * O::SIZES[n]);
-            level.run_into(&Row { body: self, ports, len, report }, [output(0), output(1), output(2), output(3)]);
+            if const { I::HALVES | O::HALVES == 0 } {
+                self.run(level, ports, pieces, report)
+            } else {
+                pieces.one_by_one(self, level, ports, report)
+            }
+        }
+    }
+}
+
+impl<I: Inputs, O: Outputs, F> Body<I, O, F>
+where
+    F: Fn(&Context, I::Values, O::Olds) -> O::Values + Copy + Sync,
+{
+    /// # Safety
+    /// As for [`Rows::pieces`], except that a single piece needs no steps. There is only one if any port is of `f16`.
+    #[inline(always)]
+    unsafe fn run(&self, level: Level, ports: *const *mut u8, pieces: &Pieces<'_>, report: &mut Report) {
+        // SAFETY: `ports` lists the arguments and then the results, which are dense. No result overlaps.
+        unsafe {
+            let output = |n: usize| exclusive(ports.add(I::COUNT), n, O::COUNT, pieces.len * O::SIZES[n]);
+            level.run_into(&Row { body: self, ports, pieces, report }, [output(0), output(1), output(2), output(3)]);
         }
     }
 }

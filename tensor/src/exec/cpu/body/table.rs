@@ -167,6 +167,7 @@ impl<S: Element, C: Element, const N: usize> Table<S, C, N> {
             // SAFETY: Every subscript has landed on its axis, and a body gets tables only of what has been written.
             return unsafe { self.load(offset) };
         }
+        std::hint::cold_path();
         each_axis::<N>(
             #[inline(always)]
             |axis| {

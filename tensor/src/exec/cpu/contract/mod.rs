@@ -2,6 +2,7 @@
 
 pub(crate) mod convolve;
 pub(crate) mod correlate;
+pub(crate) mod depthwise;
 pub(crate) mod dots;
 pub(crate) mod gemm;
 pub(crate) mod macro_kernel;

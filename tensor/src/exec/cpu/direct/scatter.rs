@@ -4,7 +4,7 @@
 //!
 //! - A single element gets that for a value that is small beside it. Any other errs by a few dozen of its own ulps.
 //! - Where few elements share many values, each has a [`Total`] instead, since Kahan's steps wait for each other.
-//! - A longer row gets it once it has had [`RUN`] values.
+//! - A longer row that has had [`RUN`] values gets the rest in a spare row. Each run of those is then added that way.
 //! - Halves always do, in `f32` copies of the rows that are written. Each rounds once, at the end.
 
 use std::collections::HashMap;
@@ -20,14 +20,14 @@ use crate::ir::formula::Operator;
 use crate::math::Isa;
 use crate::math::methods::Arithmetic;
 use crate::math::monoid::{Monoid, Sum};
-use crate::math::summation::Total;
-use crate::plan::direct::{Accuracy, RUN};
+use crate::math::summation::{Total, kahan};
+use crate::plan::direct::{Accuracy, RUN, spare_bytes};
 
 /// The memory that a scatter's plan asks for.
 pub(crate) struct Ledger {
     pub accuracy: Accuracy,
-    /// The errors or the totals of single elements, or else the counters of rows. They start as zeros. A counter beyond [`RUN`]
-    /// numbers a row of errors in `pool`.
+    /// The errors or the totals of single elements, or else the counters of rows. They start as zeros. A counter's
+    /// quotient by [`RUN`] is zero, or one more than the number of the row's [`Spare`] in `pool`.
     pub zeros: *mut u8,
     pub pool: *mut u8,
     pub taken: AtomicU32,
@@ -60,15 +60,18 @@ impl<C: Element, O: Assigner<C>> Monoid<C> for Change<O> {
 }
 
 impl Ledger {
-    /// Adds any totals to their elements.
+    /// Adds any totals and spare rows to their elements.
     ///
     /// # Safety
     /// The destination starts at `first`, has this type, and has had all the ledger's values.
     pub unsafe fn settle(&self, first: *mut u8, dtype: DType) {
         unsafe fn add<C: Arithmetic>(ledger: &Ledger, first: *mut u8) {
+            // SAFETY: These have been taken, for rows of the destination.
+            (0..ledger.taken.load(Relaxed)).for_each(|n| unsafe { ledger.spare::<C>(n).flush() });
             let (elements, totals) =
                 (first.wrapping_offset(ledger.accuracy.lowest), ledger.zeros.cast::<Total<C, Sum>>());
-            for n in 0..ledger.accuracy.bytes / size_of::<Total<C, Sum>>() {
+            for n in 0..if ledger.accuracy.has_totals { ledger.accuracy.bytes / size_of::<Total<C, Sum>>() } else { 0 }
+            {
                 // SAFETY: There is a total at each offset. One that is not zero is that of an element of this scatter's.
                 unsafe {
                     let (total, element) = (*totals.add(n), elements.cast::<C>().wrapping_add(n));
@@ -81,7 +84,7 @@ impl Ledger {
         // SAFETY: The totals have the destination's type.
         unsafe {
             match dtype {
-                _ if !self.accuracy.has_totals => {}
+                _ if !self.accuracy.has_totals && self.accuracy.pool == 0 => {}
                 DType::F32 => add::<f32>(self, first),
                 DType::F64 => add::<f64>(self, first),
                 DType::Complex32 => add::<Complex<f32>>(self, first),
@@ -91,16 +94,63 @@ impl Ledger {
         }
     }
 
-    /// Clears the errors of one more row, and gives the counter that leads to them.
+    fn spare<C>(&self, n: u32) -> Spare<C> {
+        let len = self.accuracy.row;
+        Spare { values: self.pool.wrapping_add(n as usize * spare_bytes(len * size_of::<C>())).cast(), len }
+    }
+
+    /// Ends a run of a row that has this counter, and gives the counter for the next.
     ///
     /// # Safety
-    /// The pool has room for another row of that many bytes.
+    /// The row has floats of this type, and no other thread uses it. The pool has room for any spare that it lacks.
     #[inline(never)]
-    unsafe fn take(&self, bytes: usize) -> u32 {
-        let n = self.taken.fetch_add(1, Relaxed);
-        // SAFETY: This row of the pool is no other's.
-        unsafe { self.pool.add(n as usize * bytes).write_bytes(0, bytes) };
-        RUN + 1 + n
+    unsafe fn end_run<C: Element>(&self, row: *mut C, counter: u32) -> u32 {
+        let n = (counter / RUN).checked_sub(1).unwrap_or_else(|| self.taken.fetch_add(1, Relaxed));
+        let spare = self.spare::<C>(n);
+        // SAFETY: This part of the pool is the row's alone.
+        unsafe {
+            match C::DTYPE {
+                _ if counter < RUN => {
+                    spare.values.write_bytes(0, 2 * spare.len);
+                    spare.row().write_unaligned(row);
+                }
+                DType::F32 => self.spare::<f32>(n).flush(),
+                DType::F64 => self.spare::<f64>(n).flush(),
+                DType::Complex32 => self.spare::<Complex<f32>>(n).flush(),
+                _ => self.spare::<Complex<f64>>(n).flush(),
+            }
+        }
+        (n + 1) * RUN
+    }
+}
+
+/// The sums of a crowded row's latest run. The row's rounding errors follow them, and then its address.
+struct Spare<C> {
+    values: *mut C,
+    len: usize,
+}
+
+impl<C> Spare<C> {
+    fn row(&self) -> *mut *mut C {
+        self.values.wrapping_add(2 * self.len).cast()
+    }
+
+    /// Adds the run to the row, and starts another.
+    ///
+    /// # Safety
+    /// It has been started, and no other thread uses it or its row.
+    unsafe fn flush(&self)
+    where
+        C: Arithmetic,
+    {
+        // SAFETY: The row and its spare are apart, and have these lengths.
+        let (row, (values, errors)) = unsafe {
+            let row = std::slice::from_raw_parts_mut(self.row().read_unaligned(), self.len);
+            (row, std::slice::from_raw_parts_mut(self.values, 2 * self.len).split_at_mut(self.len))
+        };
+        for ((element, value), error) in row.iter_mut().zip(values).zip(errors) {
+            (*element, *error) = kahan(Isa::BASELINE, *element, *error, std::mem::replace(value, C::ZERO));
+        }
     }
 }
 
@@ -154,6 +204,8 @@ pub struct Scatterer<'a, O, S: Element, C> {
     /// Copies of the ledger's, which can stay in registers.
     accuracy: Accuracy,
     zeros: *mut u8,
+    pool: *mut u8,
+    takes_care: bool,
     widened: Option<Box<Widened<S>>>,
     operator: PhantomData<fn(O, C)>,
 }
@@ -177,7 +229,8 @@ impl<'a, O, S: Element, C> Scatterer<'a, O, S, C> {
         } else {
             None
         };
-        Self { first, len, ledger, accuracy: ledger.accuracy, zeros: ledger.zeros, widened, operator: PhantomData }
+        let (&Ledger { accuracy, zeros, pool, .. }, operator) = (ledger, PhantomData);
+        Self { first, len, ledger, accuracy, zeros, pool, takes_care: accuracy.bytes > 0, widened, operator }
     }
 
     /// The row at an offset, which is to get one more value.
@@ -187,28 +240,36 @@ impl<'a, O, S: Element, C> Scatterer<'a, O, S, C> {
     /// ledger is as a plan for such rows asks.
     #[inline(always)]
     pub unsafe fn row(&mut self, offset: isize) -> Row<O, C> {
-        let (Accuracy { lowest, shift, bytes, .. }, mut errors) = (self.accuracy, None);
+        let Accuracy { lowest, shift, bytes, .. } = self.accuracy;
         if const { is_half::<S>() } {
             // SAFETY: Halves have copies, and the destination has this row.
             let row = unsafe { self.widened.as_mut().unwrap_unchecked().row(offset) }.cast::<C>();
             return Row(row, Some(row.wrapping_add(self.len)), PhantomData);
         }
+        let mut row = self.first.wrapping_byte_offset(offset).cast::<C>();
         if const { !S::DTYPE.is_integer() } && bytes > 0 {
             // SAFETY: Each row has a counter of its own, and the pool has room for all that can pass `RUN`.
-            unsafe {
-                let count = &mut *self.zeros.cast::<u32>().offset(offset.wrapping_sub(lowest) >> shift);
-                if *count < RUN {
-                    *count = count.wrapping_add(1);
+            let counter = unsafe {
+                let counter = &mut *self.zeros.cast::<u32>().offset(offset.wrapping_sub(lowest) >> shift);
+                if *counter % RUN == RUN - 1 {
+                    std::hint::cold_path();
+                    *counter = self.ledger.end_run(row.cast::<S>(), *counter);
                 } else {
-                    if *count == RUN {
-                        std::hint::cold_path();
-                        *count = self.ledger.take(self.len * size_of::<C>());
-                    }
-                    errors = Some(self.ledger.pool.cast::<C>().add(count.wrapping_sub(RUN + 1) as usize * self.len));
+                    *counter = counter.wrapping_add(1);
                 }
-            }
+                *counter
+            };
+            let spare = (counter / RUN).wrapping_sub(1) as usize;
+            let spare = self.pool.wrapping_add(spare.wrapping_mul(spare_bytes(self.len * size_of::<C>())));
+            row = if counter < RUN { row } else { spare.cast() };
         }
-        Row(self.first.wrapping_byte_offset(offset).cast(), errors, PhantomData)
+        Row(row, None, PhantomData)
+    }
+
+    /// Whether single elements may need more than their operator.
+    #[inline(always)]
+    pub fn takes_care(&self) -> bool {
+        self.takes_care
     }
 }
 
@@ -248,12 +309,11 @@ pub unsafe fn apply_one<O: Assigner<C>, C: Element, S: Element>(
 ) {
     let Accuracy { lowest, tolerance, has_totals, .. } = scatterer.accuracy;
     let mut row = Row(scatterer.first.wrapping_byte_offset(offset).cast::<C>(), None, PhantomData);
-    // SAFETY: The destination has this element. It has a total if any has. Otherwise it has an error unless the tolerance
-    // is infinite, and nothing is small by that.
+    // SAFETY: The destination has this element. It has a total if any has. Otherwise it has an error if care is taken.
     unsafe {
         if const { is_half::<S>() } {
             row = scatterer.row(offset);
-        } else if const { O::KIND.drifts(C::DTYPE) } {
+        } else if const { O::KIND.drifts(C::DTYPE) } && scatterer.takes_care {
             if has_totals {
                 let total = scatterer.zeros.offset(2 * offset.wrapping_sub(lowest)).cast::<Total<C, Change<O>>>();
                 *total = (*total).with(context.isa, O::apply(context.isa, C::ZERO, value));

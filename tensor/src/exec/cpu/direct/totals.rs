@@ -5,7 +5,7 @@
 
 use std::mem::MaybeUninit;
 
-use crate::base::Element;
+use crate::base::{DType, Element};
 use crate::exec::cpu::body::context::Context;
 use crate::exec::cpu::body::stream::Types;
 use crate::math::Isa;
@@ -58,6 +58,8 @@ impl<T: Copy, const N: usize> Lanes<T, N> {
 /// of such runs go to a `Total`.
 pub struct Totals<C, M, const N: usize> {
     recent: Lanes<C, N>,
+    /// Every other product of a single run is added here, since each multiply-add waits for the last.
+    other: Option<C>,
     earlier: Lanes<Total<C, M>, N>,
     count: usize,
     /// How many more values the run has room for, and whether one has ended.
@@ -67,7 +69,7 @@ pub struct Totals<C, M, const N: usize> {
 
 /// The values in a run. Ending one costs a strip more, as its totals are in memory.
 const fn run(lanes: usize) -> usize {
-    if lanes == STRIP { 96 } else { 32 }
+    if lanes == STRIP { 96 } else { 64 }
 }
 
 /// The results of nothing, in `count` lanes.
@@ -76,10 +78,30 @@ const fn run(lanes: usize) -> usize {
 /// `count` is from 1 to `N`.
 #[inline(always)]
 pub unsafe fn totals<M: Monoid<C>, C: Element, const N: usize>(count: usize) -> Totals<C, M, N> {
-    let mut totals = Totals { recent: lanes(), earlier: lanes(), count, left: const { run(N) }, has_earlier: false };
+    let mut totals =
+        Totals { recent: lanes(), other: None, earlier: lanes(), count, left: const { run(N) }, has_earlier: false };
     // SAFETY: There are that many lanes.
     unsafe { totals.recent.fill(count, M::identity()) };
     totals
+}
+
+/// Has a single total of floats take its products by turns with another, if its loop may be `long`.
+#[inline(always)]
+pub fn alternate<C: Element, const N: usize>(totals: &mut Totals<C, Sum, N>, long: bool) {
+    if const { N == 1 && matches!(C::DTYPE, DType::F32 | DType::F64) } && long {
+        totals.other = Some(C::ZERO);
+    }
+}
+
+impl<C: Element, M: Monoid<C>, const N: usize> Totals<C, M, N> {
+    /// # Safety
+    /// It has this lane.
+    #[inline(always)]
+    unsafe fn run(&self, lane: usize) -> C {
+        // SAFETY: The lane has a run.
+        let recent = unsafe { self.recent.get(lane) };
+        if let Some(other) = self.other { M::combine(Isa::BASELINE, recent, other) } else { recent }
+    }
 }
 
 /// Makes their type the compute type of an operand.
@@ -104,7 +126,8 @@ pub fn advance<M: Monoid<C>, C: Element, const N: usize>(totals: &mut Totals<C, 
         unsafe {
             if const { N == 1 } {
                 let earlier = if totals.has_earlier { Some(totals.earlier.get(0)) } else { None };
-                totals.earlier.set(0, with_run(earlier, totals.recent.get(0)));
+                totals.earlier.set(0, with_run(earlier, totals.run(0)));
+                totals.other = totals.other.and(Some(M::identity()));
             } else {
                 if !totals.has_earlier {
                     totals.earlier.fill(totals.count, Total::empty());
@@ -118,6 +141,17 @@ pub fn advance<M: Monoid<C>, C: Element, const N: usize>(totals: &mut Totals<C, 
         (totals.left, totals.has_earlier) = (const { run(N) }, true);
     }
     totals.left = totals.left.wrapping_sub(1);
+}
+
+/// Makes room for up to `wanted` more values, and at least one. Gives how many.
+#[inline(always)]
+pub(crate) fn reserve<M: Monoid<C>, C: Element>(totals: &mut Totals<C, M, 1>, wanted: u64) -> u64 {
+    advance(totals);
+    let more = (totals.left as u64).min(wanted.wrapping_sub(1));
+    if const { M::OPERATOR.drifts(C::DTYPE) } {
+        totals.left = totals.left.wrapping_sub(more as usize);
+    }
+    more.wrapping_add(1)
 }
 
 /// Takes one more value. If the caller `checks`, it is a fault for integers to overflow.
@@ -210,7 +244,8 @@ pub unsafe fn add_factors<C: Arithmetic, const N: usize, const FACTORS: usize>(
             let wraps = C::add_overflows(isa, recent, C::wrapping_mul(isa, product, last));
             context.total_overflows(checks & (wraps | C::mul_overflows(isa, product, last)));
         }
-        totals.recent.set(lane, C::accumulate(isa, product, last, recent));
+        let sum = C::accumulate(isa, product, last, recent);
+        totals.recent.set(lane, if let Some(other) = &mut totals.other { std::mem::replace(other, sum) } else { sum });
     }
 }
 
@@ -226,7 +261,7 @@ pub unsafe fn result<M: Monoid<C>, C: Element, const N: usize>(totals: &Totals<C
     }
     // SAFETY: The lane has a run, and an earlier total if one has ended.
     unsafe {
-        let recent = totals.recent.get(lane);
+        let recent = totals.run(lane);
         if const { !M::OPERATOR.drifts(C::DTYPE) } || !totals.has_earlier {
             recent
         } else if const { N == 1 } {

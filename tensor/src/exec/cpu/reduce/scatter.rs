@@ -3,6 +3,7 @@
 //! Floats that are written many times get Kahan's summation, with their errors in memory of the same layout.
 
 use std::ops::RangeInclusive;
+use std::ptr;
 
 use smallvec::SmallVec;
 
@@ -13,10 +14,12 @@ use crate::exec::cpu::memory::scratch::{with_scratch, with_small_scratch};
 use crate::exec::cpu::parallel::{Partitioned, share};
 use crate::exec::cpu::stage::bound::Bound;
 use crate::exec::cpu::stage::gather::{Block, Piece, Place};
+use crate::exec::cpu::stage::shuffle::Shuffling;
 use crate::exec::cpu::stage::stager::Stager;
 use crate::ir::fault::Fault;
 use crate::ir::nest::Forms;
 use crate::ir::ranges::Span;
+use crate::ir::shuffle::Shuffles;
 use crate::plan::arena::KEPT;
 use crate::plan::cpu::blocking::part;
 use crate::plan::cpu::scatter::Scattering;
@@ -73,7 +76,13 @@ impl Scatter<'_> {
         let starts = (0..plan.blocks.count).step_by(plan.len * plan.run);
         let mut blocks = starts.flat_map(|start| start + own.start * plan.run..start + own.end * plan.run);
         with_scratch(plan.bytes, &mut |scratch| {
-            let mut stager = Stager::new(level, nest, &plan.staging, scratch);
+            // SAFETY: The nest is valid.
+            let (mut stager, shuffles) = unsafe {
+                (
+                    Stager::new(level, nest, &plan.staging, scratch),
+                    plan.sums.and_then(|_| nest.shuffles(level, destination)),
+                )
+            };
             blocks.try_for_each(|n| {
                 let (block, mut overflowed) = (Block::nth(nest, &plan.blocks, n, &mut at).0, false);
                 let sink =
@@ -84,6 +93,9 @@ impl Scatter<'_> {
                         Some(body) => stager.run(body, &block, Some(sink)).map(|()| sink),
                         None => stager.stage(&block).map(|()| stager.grids[0]),
                     }?;
+                    if let Some((sums, shuffles)) = plan.sums.zip(shuffles.as_deref()) {
+                        return self.add_rows(&block, values, (shuffles, scratch.add(sums)), care);
+                    }
                     block.pieces(level, destination, &mut |Piece { col, row, cols, rows, place }| {
                         overflowed |= match place {
                             Place::Regular(own) => {
@@ -97,6 +109,35 @@ impl Scatter<'_> {
                 if overflowed { Err(Fault::TotalOverflow) } else { Ok(()) }
             })
         })
+    }
+
+    /// Adds up the values that meet along each row, and gives the destination those dense rows of sums.
+    ///
+    /// # Safety
+    /// The block has all the nest's columns, and `values` has its floats in dense rows. The shuffles are the
+    /// destination's, there is room for the sums, and no other thread uses the block's elements.
+    unsafe fn add_rows(
+        &self,
+        block: &Block<'_>,
+        values: Grid,
+        (shuffles, sums): (&Shuffles, *mut u8),
+        care: Care,
+    ) -> Result<(), Fault> {
+        let (port, &Shuffles { first, len, .. }) = (block.nest.destination(), shuffles);
+        let (size, sums, together) = (port.size, Grid::rows(sums, port.size, len * port.size), block.even_rows(port));
+        let fill =
+            if size == size_of::<f32>() { ptr::from_ref(&-0.0f32).cast() } else { ptr::from_ref(&-0.0f64).cast() };
+        let rows = SmallVec::<[_; 64]>::from_iter((0..block.rows).map(|row| [values.at(0, row), sums.at(0, row)]));
+        // SAFETY: Each of a row's sums is for an element that the row reaches.
+        unsafe {
+            Shuffling { shuffles: &shuffles.all, rows: &rows, size, fill }.run(self.level);
+            for row in (0..block.rows).step_by(together) {
+                let Some(start) = block.row_start(port, 0, row)? else { continue };
+                let target = Grid { first: start.wrapping_offset(first), row: block.row_steps[port.form], ..sums };
+                self.combine.block(self.level, target, sums.from(0, row), [len, together], care);
+            }
+        }
+        Ok(())
     }
 
     /// # Safety

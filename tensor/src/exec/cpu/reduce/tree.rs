@@ -226,7 +226,8 @@ impl Reduction<'_> {
         let kept = Partitioned(branches.as_ref().map_or(std::ptr::null_mut(), Scratch::as_ptr));
         share(threads, outputs * parts, &|tasks| {
             with_scratch(scratch_bytes, &mut |scratch| {
-                let mut stager = Stager::new(self.level, self.nest, staging, scratch);
+                // SAFETY: The nest is valid.
+                let mut stager = unsafe { Stager::new(self.level, self.nest, staging, scratch) };
                 tasks.try_for_each(|task| {
                     let (output, first) = (task / parts, task % parts * branch);
                     // SAFETY: Each task has its own results, or its own list in `kept`.

@@ -42,6 +42,13 @@ impl Bound<'_> {
         self.base(port).wrapping_offset(at[port.form])
     }
 
+    /// What `pad` reads of a port.
+    #[inline]
+    pub fn fill(&self, port: &Port) -> *mut u8 {
+        static ZERO: u128 = 0;
+        port.fill.map_or((&raw const ZERO).cast(), |fill| self.fills[fill]).cast_mut()
+    }
+
     /// An edge's subscript, counted from its axis's first position, where its form is `value`.
     ///
     /// # Safety

@@ -11,6 +11,7 @@ use crate::base::{DType, Element};
 use crate::exec::cpu::body::dispatch::{Compiled, Simd};
 use crate::exec::cpu::body::halves;
 use crate::exec::cpu::memory::grid::Grid;
+use crate::ir::nest::Port;
 use crate::plan::target::Level;
 
 /// Going down rows that are this many bytes apart waits for memory at each one.
@@ -69,6 +70,21 @@ impl Transfer {
         let transfer = if turn { &self.transposed() } else { self };
         // SAFETY: Both grids hold the block, either way round, in elements of the word's size. They do not overlap.
         unsafe { by_size!(size, Word => level.run(&Typed::<Word>(transfer, []))) }
+    }
+
+    /// Copies a port's elements, in the type that it gives them.
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run), and the target has dense rows.
+    #[inline]
+    pub unsafe fn read(self, level: Level, port: &Port) {
+        // SAFETY: The source has the port's elements, and the target has room for them as they are given.
+        unsafe {
+            match port.widen {
+                Some((from, to)) => self.widen(level, from, to),
+                None => self.run(level, port.size),
+            }
+        }
     }
 
     /// Copies from elements of type `from` to dense rows of type `to`.
@@ -240,6 +256,24 @@ impl<W: Copy> Compiled for Typed<'_, W> {
                 _ if source.row == size && rows > 1 => transpose::<W, L>(transfer),
                 _ => transfer.plain::<W>(),
             }
+        }
+    }
+}
+
+/// Copies rows of 16 bytes or more, each from the first of two addresses to the second.
+pub(super) struct ListedRows<'a> {
+    pub rows: &'a [[*mut u8; 2]],
+    pub bytes: usize,
+}
+
+impl Compiled for ListedRows<'_> {
+    #[inline(always)]
+    unsafe fn run<L: Simd>(&self, _: [*mut u8; 4]) {
+        for row in self.rows {
+            let [source, target] = row.map(|first| Grid::rows(first, 1, 0));
+            let own = Transfer { source, target, cols: self.bytes, rows: 1 };
+            // SAFETY: Both rows have that many bytes, and they do not overlap.
+            unsafe { if own.cols >= 64 { own.stepwise::<u8, 64>() } else { own.stepwise::<u8, 16>() } }
         }
     }
 }

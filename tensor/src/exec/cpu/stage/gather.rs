@@ -2,29 +2,30 @@
 
 use std::mem::MaybeUninit;
 
+use arrayvec::ArrayVec;
+
 use super::bound::Bound;
-use super::copy::{Transfer, by_size};
+use super::copy::{ListedRows, Transfer, by_size};
 use crate::base::Mode;
 use crate::exec::cpu::body::dispatch::{Compiled, Simd};
 use crate::exec::cpu::memory::grid::Grid;
 use crate::exec::cpu::memory::prefetch::prefetch_line;
 use crate::ir::fault::{Fault, Miss};
 use crate::ir::nest::{Edge, Flow, Port, advance, seek};
+use crate::ir::shuffle::PADDED;
 use crate::plan::cpu::blocking::Blocks;
 use crate::plan::target::Level;
 
 /// How many gathered elements are located at a time.
 pub(crate) const BATCH: usize = 256;
-/// The offsets of a gathered element that `pad` leaves outside, and of one that is an error.
-pub(crate) const PADDED: isize = isize::MIN + 1;
+/// The offset of a gathered element that is an error.
 const OUTSIDE: isize = isize::MIN;
 
 /// Gathered rows are prefetched this many ahead, up to that many bytes of each. The processor follows a longer one.
 const ROWS_AHEAD: usize = 8;
 const PREFETCHED: usize = 256;
-
-/// What `pad` reads unless told otherwise.
-static ZERO: u128 = 0;
+/// Finding a row costs little beside copying one of more bytes than this.
+const PICKED: usize = 1024;
 
 /// A rectangle of a nest's positions.
 #[derive(Clone, Copy)]
@@ -198,6 +199,65 @@ impl<'a> Block<'a> {
         Ok(())
     }
 
+    /// Where a port's row starts, by the edges that do not move along it, unless it is all padding. The block starts
+    /// at the column `first`.
+    ///
+    /// # Safety
+    /// As for [`piece`](Self::piece), and the row is in the block.
+    #[inline(always)]
+    pub unsafe fn row_start(&self, port: &Port, first: usize, row: usize) -> Result<Option<*mut u8>, Fault> {
+        let mut start = Some(self.grid(port).at(first.wrapping_neg(), row));
+        for edge in self.nest.edges_of(port).iter().filter(|edge| self.col_steps[edge.form] == 0) {
+            // SAFETY: The position is in the nest, whose tables are initialised.
+            let position = unsafe { self.nest.position(edge, self.form(edge.form, 0, row)) };
+            start = match edge.mode.land(position, edge.len) {
+                Some(landed) => start.map(|own| own.wrapping_offset((landed as isize).wrapping_mul(edge.stride))),
+                None if edge.mode == Mode::Pad => None,
+                None => return Err(Fault::Outside(edge.miss(position))),
+            };
+        }
+        Ok(start)
+    }
+
+    /// How many rows at a time have starts that are evenly spaced: all, unless a subscript picks them.
+    pub fn even_rows(&self, port: &Port) -> usize {
+        if self.nest.edges_of(port).iter().all(|edge| self.row_steps[edge.form] == 0) { self.rows } else { 1 }
+    }
+
+    /// Whether a port has short dense rows that tables pick, and that need no care.
+    pub fn picks_rows(&self, port: &Port) -> bool {
+        let edges = self.nest.edges_of(port);
+        edges.iter().any(|edge| edge.table.is_some() && self.row_steps[edge.form] != 0)
+            && edges.iter().all(|edge| self.col_steps[edge.form] == 0)
+            && (port.widen.is_none() && port.guard.is_none() && self.col_steps[port.form] == port.size as isize)
+            && (16..=PICKED).contains(&(self.cols * port.size))
+    }
+
+    /// [`fetch`](Self::fetch), for such a port. A batch of rows is found and prefetched before any is copied.
+    ///
+    /// # Safety
+    /// As for that.
+    pub unsafe fn pick_rows(&self, level: Level, port: &Port, target: Grid) -> Result<(), Fault> {
+        let (bytes, mut rows) = (self.cols * port.size, ArrayVec::<_, 16>::new());
+        for row in 0..self.rows {
+            // SAFETY: The row is in the block, and the target has room for it.
+            unsafe {
+                if let Some(start) = self.row_start(port, 0, row)? {
+                    (0..PREFETCHED.min(bytes)).step_by(64).for_each(|n| prefetch_line(start.wrapping_add(n)));
+                    rows.push([start, target.at(0, row)]);
+                } else {
+                    let (source, target) = (Grid::rows(self.nest.fill(port), 0, 0), target.from(0, row));
+                    Transfer { source, target, cols: self.cols, rows: 1 }.run(level, port.size);
+                }
+                if rows.is_full() || row + 1 == self.rows {
+                    level.run(&ListedRows { rows: &rows, bytes });
+                    rows.clear();
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Prefetches the start of a row that an edge picks.
     ///
     /// # Safety
@@ -253,19 +313,14 @@ impl<'a> Block<'a> {
             return Ok(());
         }
         // SAFETY: The source is the port's elements or its fill value, and `target` has room for each piece.
-        let copy = |transfer: Transfer| unsafe {
-            match port.widen {
-                Some((from, to)) => transfer.widen(level, from, to),
-                None => transfer.run(level, port.size),
-            }
-        };
+        let copy = |transfer: Transfer| unsafe { transfer.read(level, port) };
         if port.edges.is_empty() {
             let (source, Self { cols, rows, .. }) = (self.grid(port), *self);
             seen(&Piece { col: 0, row: 0, cols, rows, place: Place::Regular(source) }, target);
             copy(Transfer { source, target, cols, rows });
             return Ok(());
         }
-        let fill = port.fill.map_or((&raw const ZERO).cast(), |fill| self.nest.fills[fill]).cast_mut();
+        let fill = self.nest.fill(port);
         let mut visit = |piece: Piece<'_>| {
             let Piece { cols, rows, .. } = piece;
             let target = target.from(piece.col, piece.row);

@@ -37,8 +37,9 @@ pub(crate) unsafe fn run(
 ) -> Result<(), Fault> {
     share(threads, plan.blocks.count, &|tasks| {
         with_scratch(plan.bytes, &mut |scratch| {
+            // SAFETY: The nest is valid.
             let (mut stager, mut at) =
-                (Stager::new(level, nest, &plan.staging, scratch), Forms::from_slice(nest.origin));
+                (unsafe { Stager::new(level, nest, &plan.staging, scratch) }, Forms::from_slice(nest.origin));
             tasks.try_for_each(|n| {
                 let (block, layers) = Block::nth(nest, &plan.blocks, n, &mut at);
                 // SAFETY: The block is in the nest and within the plan's blocking, and is this task's alone.
@@ -59,8 +60,14 @@ pub(crate) unsafe fn copy(level: Level, nest: &Bound<'_>, blocks: &Blocks, threa
             let (block, layers) = Block::nth(nest, blocks, n, &mut at);
             let (mut source, mut target) = (block.grid(from), block.grid(to));
             if !from.edges.is_empty() {
+                let target = Grid { col: to.size as isize, ..target };
                 // SAFETY: The block is in the nest, and its part of the destination is dense rows.
-                return unsafe { block.fetch(level, from, Grid { col: to.size as isize, ..target }, &mut |_, _| {}) };
+                return unsafe {
+                    match block.picks_rows(from) {
+                        true => block.pick_rows(level, from, target),
+                        false => block.fetch(level, from, target, &mut |_, _| {}),
+                    }
+                };
             }
             for _ in 0..layers {
                 // SAFETY: Both grids are a block of the nest, which is this task's alone.

@@ -6,5 +6,6 @@ mod channels;
 pub(crate) mod copy;
 pub(crate) mod gather;
 pub(crate) mod map;
+pub(crate) mod shuffle;
 pub(crate) mod stager;
 pub(crate) mod transpose;

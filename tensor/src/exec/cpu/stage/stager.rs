@@ -1,19 +1,25 @@
 //! Presents each port of a block to a body as dense rows, through scratch memory where it is not.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
+use super::bound::Bound;
 use super::copy::Transfer;
 use super::gather::{Block, Piece, Place};
 use crate::exec::cpu::body::context::Report;
-use crate::exec::cpu::body::row::Rows;
+use crate::exec::cpu::body::row::{Pieces, Rows};
 use crate::exec::cpu::memory::grid::Grid;
 use crate::exec::cpu::memory::prefetch::Prefetcher;
 use crate::ir::fault::Fault;
-use crate::ir::nest::{Flow, Forms, Nest, Port, advance};
-use crate::plan::cpu::blocking::{Blocking, PIECE, StagedPort, Staging, is_lendable, is_repeated};
+use crate::ir::nest::{Flow, Forms, Port, advance};
+use crate::ir::shuffle::Shuffles;
+use crate::plan::cpu::blocking::{Blocking, StagedPort, Staging, is_lendable, is_repeated};
 use crate::plan::target::Level;
 
-#[derive(Clone, Copy)]
+/// The positions that are run between two rounds of prefetches.
+const STRETCH: usize = 256;
+
 struct Held {
     /// The port's scratch memory.
     memory: *mut u8,
@@ -21,6 +27,7 @@ struct Held {
     holds: Option<(isize, usize, usize)>,
     staged: bool,
     repeated: bool,
+    shuffles: Option<Arc<Shuffles>>,
 }
 
 impl Held {
@@ -30,14 +37,12 @@ impl Held {
     /// # Safety
     /// The rows are in a block of a valid nest, and the plan has room for as many.
     #[inline(always)]
-    unsafe fn repeat(&mut self, level: Level, port: &Port, block: &Block<'_>, row: usize, rows: usize) {
-        let wanted = Some((block.form(port.form, 0, row), PIECE, rows));
+    unsafe fn repeat(&mut self, level: Level, port: &Port, block: &Block<'_>, row: usize, [cols, rows]: [usize; 2]) {
+        let wanted = Some((block.form(port.form, 0, row), cols, rows));
         if std::mem::replace(&mut self.holds, wanted) != wanted {
-            let target = Grid::rows(self.memory, port.size, PIECE * port.size);
+            let target = Grid::rows(self.memory, port.size, cols * port.size);
             // SAFETY: The source has one element for each row, and the plan set aside a piece for each.
-            unsafe {
-                Transfer { source: block.grid(port).from(0, row), target, cols: PIECE, rows }.run(level, port.size)
-            };
+            unsafe { Transfer { source: block.grid(port).from(0, row), target, cols, rows }.run(level, port.size) };
         }
     }
 }
@@ -61,13 +66,16 @@ pub(crate) struct Stager<'a> {
 
 impl<'a> Stager<'a> {
     /// `scratch` is the memory that the staging was laid out in.
+    ///
+    /// # Safety
+    /// The nest is valid.
     #[inline(always)]
-    pub fn new(level: Level, nest: &'a Nest, staging: &Staging, scratch: *mut u8) -> Self {
+    pub unsafe fn new(level: Level, nest: &Bound<'a>, staging: &Staging, scratch: *mut u8) -> Self {
         let &Staging { blocking, ref ports, misses, scaled, prefetches } = staging;
         let (slots, grids, addresses) = Default::default();
         let mut own = Self {
             level,
-            ports: &nest.ports[..ports.len()],
+            ports: &nest.nest.ports[..ports.len()],
             blocking,
             slots,
             grids,
@@ -78,21 +86,29 @@ impl<'a> Stager<'a> {
             scratch,
             scaled,
         };
-        for &StagedPort { offset, repeated } in ports {
-            own.slots.push(Held { memory: scratch.wrapping_add(offset), holds: None, staged: false, repeated });
+        for (&StagedPort { offset, repeated, shuffled }, port) in ports.iter().zip(&nest.nest.ports) {
+            // SAFETY: The nest is valid.
+            let shuffles = if shuffled { unsafe { nest.shuffles(level, port) } } else { None };
+            own.slots.push(Held {
+                memory: scratch.wrapping_add(offset),
+                holds: None,
+                staged: false,
+                repeated,
+                shuffles,
+            });
         }
         own.addresses.resize(ports.len() + 1, std::ptr::null_mut());
         own
     }
 
-    /// Prefetchers for the block after this one, each with the cache lines that a piece stands for.
+    /// Prefetchers for the block after this one, each with the cache lines that a stretch stands for.
     fn ahead(&self, block: &Block<'_>) -> SmallVec<[(Prefetcher, usize); 4]> {
         let (Block { nest, cols, rows, .. }, ports) = (*block, if self.prefetches { self.ports } else { &[] });
         let prefetcher = |port: &Port| {
             let (grid, layer) = (block.grid(port), nest.axes.get(2).filter(|_| cols == nest.axes[0].len));
             let first = layer.map_or(grid.at(cols, 0), |axis| grid.first.wrapping_offset(axis.steps[port.form]));
             let own = Prefetcher::new(Grid { first, ..grid }, [cols, rows], port.size, cols * rows * port.size / 64)?;
-            Some((own, PIECE * port.size / 64))
+            Some((own, STRETCH * port.size / 64))
         };
         ports.iter().filter(|port| is_lendable(port) && !is_repeated(nest, port)).filter_map(prefetcher).collect()
     }
@@ -125,10 +141,8 @@ impl<'a> Stager<'a> {
             };
             let lent = match port.flow {
                 Flow::Fixed => Some(Grid::rows(block.nest.base(port), 0, 0)),
-                _ if slot.repeated => {
-                    Some(Grid::rows(slot.memory, 0, if self.blocking.repeats() > 1 { PIECE * size } else { 0 }))
-                }
-                _ if is_lendable(port) => {
+                _ if slot.repeated => Some(Grid::rows(slot.memory, 0, self.blocking.repeats().1 * size)),
+                _ if is_lendable(port) && slot.shuffles.is_none() => {
                     // SAFETY: The block is in the nest, which is valid.
                     unsafe { block.regular(port) }.filter(dense).map(|grid| Grid { col: size as isize, ..grid })
                 }
@@ -158,6 +172,16 @@ impl<'a> Stager<'a> {
             }
             slot.holds = Some((form, cols, block.rows))
                 .filter(|_| port.edges.is_empty() && matches!(port.flow, Flow::Read | Flow::Index));
+            if let Some(shuffles) = &slot.shuffles {
+                // SAFETY: The block is in the nest, and its columns start at a multiple of sixteen.
+                unsafe { block.shuffle(self.level, port, shuffles, grid) }?;
+                continue;
+            }
+            if block.picks_rows(port) {
+                // SAFETY: The block is in the nest, and the plan set aside room for the port.
+                unsafe { block.pick_rows(self.level, port, grid) }?;
+                continue;
+            }
             let mut note = |piece: &Piece<'_>, _| {
                 let (Some(offset), Some(guard), Place::Outside(_)) = (self.misses, port.guard, &piece.place) else {
                     return;
@@ -270,20 +294,27 @@ impl<'a> Stager<'a> {
     /// As for [`run_staged`](Self::run_staged).
     unsafe fn run_in_pieces(&mut self, body: &dyn Rows, block: &Block<'_>) -> Result<(), Fault> {
         let (grids, mut report, mut ahead) = (&self.grids[..], Report::default(), self.ahead(block));
-        let addresses = &mut self.addresses[..grids.len()];
-        for row in 0..block.rows {
-            let rows = self.blocking.repeats().min(block.rows);
-            if row == 0 || rows == 1 {
-                for (port, slot) in self.ports.iter().zip(&mut self.slots).filter(|(_, slot)| slot.repeated) {
-                    // SAFETY: The rows are in the block that was staged.
-                    unsafe { slot.repeat(self.level, port, block, row, rows) };
-                }
+        let (addresses, (together, piece)) = (&mut self.addresses[..grids.len()], self.blocking.repeats());
+        let steps = SmallVec::<[isize; 21]>::from_iter(grids.iter().map(|grid| grid.col * piece as isize));
+        let stretch = if ahead.is_empty() { block.cols } else { STRETCH };
+        for first in (0..block.rows).step_by(together) {
+            let rows = together.min(block.rows - first);
+            for (port, slot) in self.ports.iter().zip(&mut self.slots).filter(|(_, slot)| slot.repeated) {
+                // SAFETY: The rows are in the block that was staged.
+                unsafe { slot.repeat(self.level, port, block, first, [piece, rows]) };
             }
-            for col in (0..block.cols).step_by(PIECE) {
-                addresses.iter_mut().zip(grids).for_each(|(address, grid)| *address = grid.at(col, row));
-                ahead.iter_mut().for_each(|(ahead, lines)| ahead.leap(*lines));
-                // SAFETY: Each address leads to that many of the block's elements, or to copies of a row's one.
-                unsafe { body.row(self.level, addresses.as_ptr(), PIECE.min(block.cols - col), &mut report) };
+            for row in 0..rows {
+                let mut col = 0;
+                while col < block.cols {
+                    for (address, grid) in addresses.iter_mut().zip(grids) {
+                        *address = grid.at(col, if grid.col == 0 { row } else { first + row });
+                    }
+                    ahead.iter_mut().for_each(|(ahead, lines)| ahead.leap(*lines));
+                    let pieces = Pieces { len: stretch.min(block.cols - col), piece, steps: &steps };
+                    // SAFETY: Each address leads to that many of the block's elements, or to copies of a row's one.
+                    unsafe { body.pieces(self.level, addresses.as_ptr(), &pieces, &mut report) };
+                    col += stretch;
+                }
             }
         }
         report.check()
