@@ -14,10 +14,10 @@ const RATE: f64 = 0.2;
 fn main() -> Result<(), tensor::Error> {
     #[cfg(feature = "mpi")]
     let world = tensor::distributed::World::init()?;
-    let (rank, ranks) = cfg_select! {
-        feature = "mpi" => (world.rank(), world.size()),
-        _ => (0, 1),
-    };
+    #[cfg(feature = "mpi")]
+    let (rank, ranks) = (world.rank(), world.size());
+    #[cfg(not(feature = "mpi"))]
+    let (rank, ranks) = (0, 1);
 
     let dx = 1.0 / CELLS as f64;
     let start = comprehend!([i, j] = (PI * dx * i as f64).sin() * (PI * dx * j as f64).sin()

@@ -68,7 +68,9 @@ fn measure(wanted: &[String]) -> ExitCode {
         let trial = Trial::new(case);
         match (case.run)(&trial) {
             Outcome::Timed([ours, plain]) => {
-                eprintln!("{}", rows.push_mut(Row { case, lengths: trial.lengths, ours, plain }).summary());
+                let row = Row { case, lengths: trial.lengths, ours, plain };
+                eprintln!("{}", row.summary());
+                rows.push(row);
             }
             Outcome::Refused(error) => eprintln!("case {} is left out: {error}", case.seed),
             Outcome::Differs => {

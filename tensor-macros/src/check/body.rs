@@ -116,6 +116,14 @@ impl Resolver {
     pub fn expr(&mut self, expr: &syn::Expr) -> Expr {
         use syn::Expr as E;
         let span = expr.span();
+        let may_be_outside = match expr {
+            E::MethodCall(call) => !Method::is_of_numbers(&call.method.to_string(), call.args.len()),
+            E::Index(index) => matches!(peel(&index.expr), E::MethodCall(_)),
+            _ => false,
+        };
+        if may_be_outside && let Some(outside) = self.outside(expr) {
+            return outside;
+        }
         match expr {
             E::Paren(paren) if unmark(&paren.expr, OVER).is_some() => {
                 self.fail(paren, "say how to combine these values: `sum(... for ...)`, `max(... for ...)`")
@@ -166,12 +174,6 @@ impl Resolver {
             E::Cast(cast) => Expr::new(Op::Cast(cast.ty.clone()), [self.expr(&cast.expr)], cast.as_token.span),
             E::Tuple(tuple) => Expr::new(Op::Tuple, self.exprs(&tuple.elems), span),
             E::MethodCall(call)
-                if !Method::is_of_numbers(&call.method.to_string(), call.args.len())
-                    && let Some(outside) = self.outside(expr) =>
-            {
-                outside
-            }
-            E::MethodCall(call)
                 if ["len", "shape"].iter().any(|own| call.method == own)
                     && root(&call.receiver).and_then(|own| self.model.temporary(own.path.get_ident()?)).is_some() =>
             {
@@ -182,12 +184,6 @@ impl Resolver {
                 self.method(&call.method, args)
             }
             E::Call(call) => self.call(call),
-            E::Index(index)
-                if matches!(peel(&index.expr), E::MethodCall(_))
-                    && let Some(outside) = self.outside(expr) =>
-            {
-                outside
-            }
             E::Index(_) if self.context == Context::Comprehension => self.access(expr),
             E::Index(index) => self.fail(
                 index,

@@ -46,11 +46,13 @@ impl Resolver {
             let is_plain = matches!(statement.left, Left::None) && item.ordered.is_empty();
             let named = is_plain.then(|| syn::parse2(mark(&statement.right)).ok()).flatten();
             let unused = item.statements.iter().find(|own| !is_value && matches!(own.left, Left::None | Left::New(_)));
-            match (&statement.left, named.and_then(|expr| self.temporaries(&expr))) {
-                _ if let Some(unused) = unused => {
-                    let message = "this value is never used: name it with `let`, or make it the last item, with no `;`";
-                    self.report(Error::new(unused.span, message));
-                }
+            let temporaries = named.and_then(|expr| self.temporaries(&expr));
+            if let Some(unused) = unused {
+                let message = "this value is never used: name it with `let`, or make it the last item, with no `;`";
+                self.report(Error::new(unused.span, message));
+                continue;
+            }
+            match (&statement.left, temporaries) {
                 (Left::Let(name, ..), _) if is_value => {
                     _ = self.fail(name, format!("a block ends in its value: add `; {name}`"))
                 }

@@ -87,9 +87,10 @@ impl<F: Fn(usize) -> Ident> VisitMut for Finder<F> {
                 }
                 self.visit_expr_mut(&mut field.base);
             }
-            Expr::Path(_) | Expr::Field(_) if let Some(element) = self.capture(expr) => {
-                *expr = Expr::Verbatim(quote_spanned!(generated(expr.span())=> (*#element)));
-            }
+            Expr::Path(_) | Expr::Field(_) => match self.capture(expr) {
+                Some(element) => *expr = Expr::Verbatim(quote_spanned!(generated(expr.span())=> (*#element))),
+                None => visit_mut::visit_expr_mut(self, expr),
+            },
             Expr::Call(call) if matches!(*call.func, Expr::Path(_)) => {
                 call.args.iter_mut().for_each(|argument| self.visit_expr_mut(argument));
             }

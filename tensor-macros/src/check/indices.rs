@@ -206,12 +206,14 @@ impl Resolver {
                 Error::new(bound.span, format!("declare `{name}` after the indices that its range depends on"))
             }
             _ if interval.end.is_none() => return self.open(own, interval, span),
-            _ if let Some(filter) = self.hull(own, &interval, span) => return filter,
-            _ => Error::new(
-                bound.span,
-                "the ends of a write's range are sums of multiples of earlier indices, or a `min` or `max` of those: for any \
-                other, give it a fixed range and a filter, or compute the position from an index that counts",
-            ),
+            _ => match self.hull(own, &interval, span) {
+                Some(filter) => return filter,
+                None => Error::new(
+                    bound.span,
+                    "the ends of a write's range are sums of multiples of earlier indices, or a `min` or `max` of those: for \
+                    any other, give it a fixed range and a filter, or compute the position from an index that counts",
+                ),
+            },
         };
         self.report(problem);
         Expr::truth(span)

@@ -204,10 +204,10 @@ impl Resolver {
             _ if name.is_some_and(|name| matches!(self.lookup(name), Some(Binding::Local(_)))) => {
                 return self.fail(place, "this is a scalar of the kernel's own, and has no subscripts");
             }
-            (_, Some(temporary)) if let Some(message) = self.misuse(temporary, subscripts.len(), &runs) => {
-                return self.fail(expr, message);
-            }
-            (_, Some(temporary)) => temporary,
+            (_, Some(temporary)) => match self.misuse(temporary, subscripts.len(), &runs) {
+                Some(message) => return self.fail(expr, message),
+                None => temporary,
+            },
             _ => self.model.borrow(place.to_token_stream(), place.span(), runs.clone()),
         };
         self.values.extend(name.cloned());

@@ -143,16 +143,18 @@ impl Reads<'_> {
                 self.errors.push(Error::new(read.span, message));
             }
             _ if self.host => {}
-            Verdict::Behind(back)
-                if !conditional
-                    && let Some(distance) = self
-                        .model
-                        .affine(&exact(back.clone(), "+", Expr::integer(current.into(), back.span)), false)
-                    && along.iter().all(|own| !distance.terms.contains_key(&own.0.index)) =>
-            {
-                self.conditions.push(Condition::Earlier { read: read.clone(), distance });
+            verdict => {
+                if let Verdict::Behind(back) = verdict
+                    && !conditional
+                    && let Some(distance) =
+                        self.model.affine(&exact(back.clone(), "+", Expr::integer(current.into(), back.span)), false)
+                    && along.iter().all(|own| !distance.terms.contains_key(&own.0.index))
+                {
+                    self.conditions.push(Condition::Earlier { read: read.clone(), distance });
+                } else {
+                    return Some(Expr::new(Op::Finished(access.text), [self.is_finished(&along, current)], read.span));
+                }
             }
-            _ => return Some(Expr::new(Op::Finished(access.text), [self.is_finished(&along, current)], read.span)),
         }
         // A read that only a base case keeps inside is as good as padded, and so can be made where that does not hold.
         for (own, position, mode) in along.into_iter().filter(|_| conditional && !self.host) {

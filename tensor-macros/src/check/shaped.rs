@@ -73,8 +73,8 @@ impl Declared {
         let extent = |entry: syn::Expr| match &entry {
             syn::Expr::Infer(_) => Extent::Any,
             syn::Expr::Path(own) if own.path.is_ident(RUN) => Extent::Run,
-            syn::Expr::Path(own) if let Some(name) = own.path.get_ident().filter(|own| is_capital(own)) => {
-                Extent::Size(super::model::intern(sizes, name, Ident::eq))
+            syn::Expr::Path(own) if own.path.get_ident().is_some_and(is_capital) => {
+                Extent::Size(super::model::intern(sizes, &own.path.segments[0].ident, Ident::eq))
             }
             _ => Extent::Expression(Box::new(entry)),
         };
@@ -123,16 +123,19 @@ pub fn check<'a>(library: &'a TokenTree, syntax: &'a syntax::Ufunc) -> Result<Sh
     if let Some(identity) = &attributes.identity {
         return refuse(identity, "a `#[reduce]` ufunc takes two numbers, not shapes");
     }
-    let mut parameter = |input: &FnArg| match input {
-        FnArg::Typed(own) if let Pat::Ident(syn::PatIdent { ident: name, .. }) = &*own.pat => {
+    let mut parameter = |input: &FnArg| {
+        if let FnArg::Typed(own) = input
+            && let Pat::Ident(syn::PatIdent { ident: name, .. }) = &*own.pat
+        {
             let (ty, is_mutable) = referent(&own.ty);
             if is_mutable && attributes.grad.is_some() {
                 return refuse(name, "a `#[grad]` ufunc has no `&mut` parameters: return the new value");
             }
             let ty = Declared::of(ty, format!("`{name}: {}`", spelled(ty)), &mut sizes)?;
             Ok(Parameter { name: name.clone(), is_mutable, ty })
+        } else {
+            refuse(input, "expected a name and its type, such as `x: [T; ..., D]`")
         }
-        _ => refuse(input, "expected a name and its type, such as `x: [T; ..., D]`"),
     };
     let parameters: Vec<_> = syntax.signature.inputs.iter().map(&mut parameter).collect::<Result<_>>()?;
     let (given, (results, tupled)) = (sizes.len(), results(syntax));

@@ -73,8 +73,10 @@ pub fn refuse<T>(at: impl quote::ToTokens, message: impl std::fmt::Display) -> R
 pub fn results(syntax: &syntax::Ufunc) -> (Vec<&Type>, bool) {
     match &syntax.signature.output {
         ReturnType::Default => (Vec::new(), true),
-        ReturnType::Type(_, ty) if let Type::Tuple(tuple) = peel(ty) => (tuple.elems.iter().collect(), true),
-        ReturnType::Type(_, ty) => (vec![peel(ty)], false),
+        ReturnType::Type(_, ty) => match peel(ty) {
+            Type::Tuple(tuple) => (tuple.elems.iter().collect(), true),
+            single => (vec![single], false),
+        },
     }
 }
 
@@ -122,8 +124,11 @@ pub fn header(syntax: &syntax::Ufunc) -> Result<(Attributes, Vec<Ident>)> {
         .inputs
         .iter()
         .filter_map(|input| match input {
-            FnArg::Typed(typed) if let Pat::Ident(name) = &*typed.pat => Some(&name.ident),
-            _ => None,
+            FnArg::Typed(typed) => match &*typed.pat {
+                Pat::Ident(name) => Some(&name.ident),
+                _ => None,
+            },
+            FnArg::Receiver(_) => None,
         })
         .collect();
     if let Some(n) = (0..spelled.len()).find(|&n| spelled[..n].iter().any(|earlier| same_name(earlier, spelled[n]))) {

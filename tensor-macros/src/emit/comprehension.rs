@@ -211,9 +211,9 @@ impl Emitter<'_> {
                 quote_spanned!(span=> Product(#rt::stage::products(#store)))
             }
             // Only a device runs the body, which is here for the types in its formula.
-            Work::Reduce(reducer)
-                if let Some((decoding, Decoder { weights, scales, .. })) = stage.decoding.as_ref().zip(decoder) =>
-            {
+            Work::Reduce(reducer) if decoder.is_some() => {
+                let (decoding, Decoder { weights, scales, .. }) =
+                    stage.decoding.as_ref().zip(decoder).expect("only a decoding has a decoder");
                 let (interleave, is_across) =
                     (decoding.lanes.interleave as usize, stage.kept.contains(&decoding.lanes.index));
                 let is_blocked = decoding.outer.is_some();

@@ -29,7 +29,9 @@ impl Samples<'_> {
         };
         match &expr.op {
             Op::Access(access) if self.open.contains(&access.operand) => self.of(expr.args.get(access.modes.len())?),
-            Op::Access(access) if let Some(sample) = self.operands.get(&access.operand) => Some(sample.clone()),
+            Op::Access(access) if self.operands.contains_key(&access.operand) => {
+                self.operands.get(&access.operand).cloned()
+            }
             Op::Access(access) => {
                 let name = format_ident!("{}", numbered("t", access.operand), span = generated(span));
                 Some(Expr::new(Op::Library(quote!(stage::sample), false), [Local { id: 0, name }.read()], span))

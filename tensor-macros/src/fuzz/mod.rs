@@ -41,7 +41,11 @@ fn first_error(expansion: TokenStream) -> Option<String> {
     while let Some(token) = tokens.next() {
         match token {
             TokenTree::Ident(name) if name == "compile_error" => return tokens.nth(1).map(|text| text.to_string()),
-            TokenTree::Group(group) if let Some(message) = first_error(group.stream()) => return Some(message),
+            TokenTree::Group(group) => {
+                if let Some(message) = first_error(group.stream()) {
+                    return Some(message);
+                }
+            }
             _ => {}
         }
     }

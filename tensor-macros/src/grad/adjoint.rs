@@ -433,10 +433,10 @@ impl Adjoint<'_> {
         };
         let sum =
             reduce(Reducer::Total, over, term.expect("a contraction has factors"), guard, "the sum of a gradient");
-        let sum = match order {
-            Some(order) => self.store("window", &order, sum, span),
-            None if let Some((axes, support)) = within => self.store_wide(sum, axes, support),
-            None => sum,
+        let sum = match (order, within) {
+            (Some(order), _) => self.store("window", &order, sum, span),
+            (None, Some((axes, support))) => self.store_wide(sum, axes, support),
+            (None, None) => sum,
         };
         calculus.product([Factor::Ready(sum)].into_iter().chain(outside).collect(), span)
     }

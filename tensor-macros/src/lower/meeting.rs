@@ -33,14 +33,16 @@ impl Meeting {
             };
             match shifted.as_ref().map(|(shift, terms)| (*shift, &terms[..])) {
                 Some((shift, [])) => (shift == 0).then_some(())?,
-                Some((shift, &[(&index, coefficient)]))
+                Some((shift, &[(&index, coefficient)])) => {
                     if let Some(own) = ordered.iter().find(|own| own.index == index)
-                        && let Some(pace) =
-                            coefficient.constant().and_then(|pace| pace.checked_mul(own.direction()))
-                        && let Some(distance) = shift.checked_div(pace) =>
-                {
-                    (distance * pace == shift && *meeting.distances.entry(index).or_insert(distance) == distance)
-                        .then_some(())?
+                        && let Some(pace) = coefficient.constant().and_then(|pace| pace.checked_mul(own.direction()))
+                        && let Some(distance) = shift.checked_div(pace)
+                    {
+                        (distance * pace == shift && *meeting.distances.entry(index).or_insert(distance) == distance)
+                            .then_some(())?
+                    } else {
+                        meeting.is_sure = false
+                    }
                 }
                 _ => meeting.is_sure = false,
             }

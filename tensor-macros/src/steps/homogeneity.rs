@@ -79,10 +79,10 @@ impl Study<'_> {
         let name = if let Op::Method(method) = expr.op { method.name } else { "" };
         match (&expr.op, name) {
             _ if expr.is_zero() => Effect::Zero,
-            (Op::Access(own), _) if let Some(effect) = self.tensors.get(&own.operand) => {
+            (Op::Access(own), _) if self.tensors.contains_key(&own.operand) => {
                 let rows =
                     |axes: &[usize]| axes.iter().map(|&axis| self.steps.graph.along(expr, axis)).collect::<Option<_>>();
-                match effect {
+                match &self.tensors[&own.operand] {
                     _ if !is_steady(&expr.args) || own.modes.iter().any(|&mode| mode != Mode::Checked) => {
                         Effect::Unknown
                     }
@@ -107,10 +107,10 @@ impl Study<'_> {
             // These tell whether the maximum is of nothing.
             (Op::Binary(BinOp::And(_)), _)
                 if !self.is_running
-                    && let (Some([a]), Some([b])) =
-                        (expr.args[0].call_of("is_infinite"), expr.args[1].call_of("is_sign_negative"))
-                    && a.is_same(b)
-                    && matches!(self.of(a), Effect::Shifts(..)) =>
+                    && matches!(
+                        (expr.args[0].call_of("is_infinite"), expr.args[1].call_of("is_sign_negative")),
+                        (Some([a]), Some([b])) if a.is_same(b) && matches!(self.of(a), Effect::Shifts(..))
+                    ) =>
             {
                 Effect::None
             }

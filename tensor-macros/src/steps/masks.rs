@@ -62,10 +62,10 @@ impl Steps {
 
     /// Conditions outside which a score is negative infinity.
     pub(super) fn unmasked_where(&self, score: &Expr) -> Conjuncts {
+        if let Some((mask, inside)) = self.masked(score, is_negative_infinity) {
+            return mask.and(self.unmasked_where(inside));
+        }
         match (&score.peeled().op, &score.peeled().args[..]) {
-            _ if let Some((mask, inside)) = self.masked(score, is_negative_infinity) => {
-                mask.and(self.unmasked_where(inside))
-            }
             (Op::Binary(BinOp::Add(_)), [left, right]) => self.unmasked_where(left).and(self.unmasked_where(right)),
             (Op::Binary(BinOp::Sub(_)), [left, _]) => self.unmasked_where(left),
             (Op::Binary(BinOp::Mul(_) | BinOp::Div(_)), [left, right])

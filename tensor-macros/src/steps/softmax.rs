@@ -133,12 +133,10 @@ impl Steps {
     fn addends(&self, expr: &Expr, depth: usize) -> Vec<Expr> {
         match (&expr.peeled().op, &expr.peeled().args[..]) {
             (Op::Binary(BinOp::Add(_)), sides) => sides.iter().flat_map(|own| self.addends(own, depth)).collect(),
-            _ if let Some(formula) =
-                self.definition(expr).filter(|own| depth > 0 && !matches!(own.op, Op::Reduce(_))) =>
-            {
-                self.addends(&formula, depth - 1)
-            }
-            _ => vec![expr.peeled().clone()],
+            _ => match self.definition(expr).filter(|own| depth > 0 && !matches!(own.op, Op::Reduce(_))) {
+                Some(formula) => self.addends(&formula, depth - 1),
+                None => vec![expr.peeled().clone()],
+            },
         }
     }
 
@@ -175,6 +173,10 @@ impl Steps {
 
     /// Adds the factors of an expression to a term.
     fn factorise(&self, expr: &Expr, along: usize, may_weigh: bool, term: &mut Term) {
+        if let Some((mask, inside)) = self.masked(expr, Expr::is_zero) {
+            term.filter = std::mem::take(&mut term.filter).and(mask);
+            return self.factorise(inside, along, may_weigh, term);
+        }
         let is_free = may_weigh && term.weight.is_none();
         match (&expr.peeled().op, &expr.peeled().args[..]) {
             (Op::Binary(BinOp::Mul(_)), sides) => {
@@ -189,16 +191,11 @@ impl Steps {
                     false => term.factors.push((expr.clone(), false)),
                 }
             }
-            _ if let Some((mask, inside)) = self.masked(expr, Expr::is_zero) => {
-                term.filter = std::mem::take(&mut term.filter).and(mask);
-                self.factorise(inside, along, may_weigh, term);
-            }
             _ if is_free && expr.call_of("exp").and_then(|own| self.exponential(&own[0], along, term)).is_some() => {}
-            (Op::Access(own), _)
-                if self.graph.is_wide(own.operand)
-                    && term.unfolded.len() < MOST_UNFOLDED
-                    && let Some(formula) = self.definition(expr).filter(|own| !matches!(own.op, Op::Reduce(_))) =>
-            {
+            (Op::Access(own), _) if self.graph.is_wide(own.operand) && term.unfolded.len() < MOST_UNFOLDED => {
+                let Some(formula) = self.definition(expr).filter(|own| !matches!(own.op, Op::Reduce(_))) else {
+                    return term.factors.push((expr.clone(), false));
+                };
                 let mut inner = Term { unfolded: [&term.unfolded[..], &[own.operand]].concat(), ..term.clone() };
                 self.factorise(&formula, along, may_weigh, &mut inner);
                 match inner.weight.is_some() != term.weight.is_some() || inner.filter.0.len() > term.filter.0.len() {

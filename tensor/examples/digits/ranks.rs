@@ -24,10 +24,10 @@ impl Ranks {
     };
 
     pub fn start() -> Result<Self, Error> {
-        cfg_select! {
-            feature = "mpi" => World::init().map(|world| Self { own: world.rank(), count: world.size(), world: Some(world) }),
-            _ => Ok(Self::ALONE),
-        }
+        #[cfg(feature = "mpi")]
+        return World::init().map(|world| Self { own: world.rank(), count: world.size(), world: Some(world) });
+        #[cfg(not(feature = "mpi"))]
+        Ok(Self::ALONE)
     }
 
     /// This process's part of a batch.

@@ -5,6 +5,7 @@ mod device;
 mod dtype;
 mod element;
 mod error;
+pub(crate) mod hint;
 mod mode;
 pub(crate) mod recording;
 pub(crate) mod scoped;

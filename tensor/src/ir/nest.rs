@@ -176,7 +176,8 @@ impl Nest {
         step: impl FnMut(usize) -> isize,
     ) -> &mut Port {
         let form = self.push_form(0, step);
-        self.ports.push_mut(Port { flow, source, size, form, edges: 0..0, fill: None, guard: None, widen: None })
+        self.ports.push(Port { flow, source, size, form, edges: 0..0, fill: None, guard: None, widen: None });
+        self.ports.last_mut().expect("it was just pushed")
     }
 
     /// Every port but the last.

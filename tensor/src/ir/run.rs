@@ -187,12 +187,15 @@ impl Expansion {
     }
 
     fn access(&self, access: &Access) -> Access {
-        let subscripts = access.subscripts.iter().flat_map(|&subscript| match subscript.position {
-            Position::Affine(affine) if let Some(parts) = affine.bare().map(|own| self.parts(own)) => {
+        let subscripts = access.subscripts.iter().flat_map(|&subscript| {
+            if let Position::Affine(affine) = subscript.position
+                && let Some(parts) = affine.bare().map(|own| self.parts(own))
+            {
                 let bare = |index| Position::Affine(Affine { terms: leak([(index, Number::Constant(1))]), ..affine });
                 Vec::from_iter(parts.map(|index| Subscript { position: bare(index), ..subscript }))
+            } else {
+                vec![subscript]
             }
-            _ => vec![subscript],
         });
         Access { subscripts: leak(subscripts), ..*access }
     }

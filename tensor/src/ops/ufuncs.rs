@@ -162,7 +162,8 @@ methods! {
             // By 171!, every float is infinite and every integer has wrapped to zero.
             // `h` is zero. It gives the product its derivative, as `(n + h)! = h! (1 + h) … (n + h)`.
             let h = n.min(171.0f64).fract();
-            let mut product = (1.0f64 - std::f64::consts::EULER_GAMMA * h) as T;
+            // The factor of `h` is Euler's constant.
+            let mut product = (1.0f64 - 0.577_215_664_901_532_9f64 * h) as T;
             for k in 1u32..=n.min(171.0f64) as u32 {
                 product = product.wrapping_mul((k as T).wrapping_add(h as T));
             }

@@ -148,11 +148,11 @@ impl Binder<'_> {
         let (buffer, first_edge, mut may_miss) = (&buffers[access.operand], nest.edges.len(), false);
         let form = nest.push_port(flow, Source::Elements(buffer.operand), buffer.dtype.size(), |_| 0).form;
         for (axis, (subscript, &Extent { span, stride })) in access.subscripts.iter().zip(&buffer.axes).enumerate() {
+            if let Some(index) = subscript.bare().filter(|_| buffer.is_chunked(axis)) {
+                self.bare(nest, form, place_of(order, index), index, buffer, axis);
+                continue;
+            }
             let (edge_form, table) = match &subscript.position {
-                _ if let Some(index) = subscript.bare().filter(|_| buffer.is_chunked(axis)) => {
-                    self.bare(nest, form, place_of(order, index), index, buffer, axis);
-                    continue;
-                }
                 Position::Affine(affine) => {
                     let (low, high) = self.ranges.extremes(affine, &self.hulls, None);
                     if low >= span.start as i128 && high < span.end() as i128 {

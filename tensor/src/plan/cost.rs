@@ -204,17 +204,15 @@ fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage)
             (matches!(edge.mode, Mode::Wrap | Mode::Reflect) && 2.0 * period < nest.axes[0].len as f64)
                 .then_some(period.max(1.0))
         };
-        match () {
-            () if port.flow == Flow::Fixed => 0.0,
-            () if moves(0, true) => 20.0,
-            () if let Some(period) = nest.edges_of(port).iter().filter_map(period).reduce(f64::min) => {
-                1.0 + PIECE / period.min(width)
-            }
-            () if moves(1, true) || (moves(0, false) && moves(1, false)) => 1.0 + PIECE / width,
-            () if moves(0, false) => 1.0 + 30.0 / width,
+        match nest.edges_of(port).iter().filter_map(period).reduce(f64::min) {
+            _ if port.flow == Flow::Fixed => 0.0,
+            _ if moves(0, true) => 20.0,
+            Some(period) => 1.0 + PIECE / period.min(width),
+            _ if moves(1, true) || (moves(0, false) && moves(1, false)) => 1.0 + PIECE / width,
+            _ if moves(0, false) => 1.0 + 30.0 / width,
             // A block in which no edge moves is used where it lies.
-            () if is_staged(nest, &Port { edges: 0..0, ..port.clone() }, blocking.flat) => 1.5 + 10.0 / width,
-            () => 0.3,
+            _ if is_staged(nest, &Port { edges: 0..0, ..port.clone() }, blocking.flat) => 1.5 + 10.0 / width,
+            _ => 0.3,
         }
     };
     let calls = if blocking.flat || stage.kind == StageKind::Product { rows } else { rows + ROW };

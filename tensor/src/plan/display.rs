@@ -97,8 +97,8 @@ impl Printer<'_> {
     fn temporaries(&mut self, arena: &Arena, lifetime: &str) {
         for &Temporary { operand, bytes, .. } in &arena.0 {
             let name = match self.problem.loops {
-                Loops::Program(ranges, types) if let Some(own) = ranges.program.operands.get(operand) => {
-                    format!("{}, {} {:?}", own.name, types[operand], ranges.shape(operand))
+                Loops::Program(ranges, types) if operand < ranges.program.operands.len() => {
+                    format!("{}, {} {:?}", ranges.program.operands[operand].name, types[operand], ranges.shape(operand))
                 }
                 _ => "partial results".to_owned(),
             };

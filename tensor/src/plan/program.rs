@@ -122,13 +122,13 @@ impl Planner<'_> {
             (groups, left) = left.split_at(left.iter().take_while(|own| around(own) == (recurrence, pass)).count());
             let each = |planner: &mut Self| groups.iter().for_each(|group| planner.group(ranges, &jobs, group));
             let own = groups[0].jobs.start..groups[groups.len() - 1].jobs.end;
-            match recurrence {
-                Some(recurrence) if let Some(variant) = fused[recurrence] => {
-                    left = &left[self.as_one(ranges, &jobs, own, left, variant)..]
-                }
-                Some(recurrence) => self.step_by_step(ranges, recurrence, each),
-                None if let Some(pass) = pass => self.traverse(ranges, &jobs[own], &routes[pass]),
-                None => each(self),
+            match (recurrence, pass) {
+                (Some(recurrence), _) => match fused[recurrence] {
+                    Some(variant) => left = &left[self.as_one(ranges, &jobs, own, left, variant)..],
+                    None => self.step_by_step(ranges, recurrence, each),
+                },
+                (None, Some(pass)) => self.traverse(ranges, &jobs[own], &routes[pass]),
+                (None, None) => each(self),
             }
         }
         Ok(())

@@ -64,7 +64,7 @@ fn of_steps(loops: Loops<'_>, arena: &Arena, steps: &[Step], chunks: f64) -> Tal
             (Step::Choice(own), _) => {
                 all.operations += of_steps(loops, &Arena::default(), &own.finite, chunks).operations
             }
-            (Step::Run(run), Loops::Program(ranges, _)) if let Method::Direct(own) = &run.method => {
+            (Step::Run(run @ Run { method: Method::Direct(own), .. }), Loops::Program(ranges, _)) => {
                 let parts = own.variant.parts(&ranges.program.stages[run.stage]);
                 let units = ranges.program.units.iter().filter(|unit| unit.stages.contains(&run.stage));
                 all.operations += of_parts(ranges, parts, units.filter_map(|unit| unit.recurrence).next());

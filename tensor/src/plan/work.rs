@@ -72,10 +72,11 @@ impl Planner<'_> {
             }
             // With no terms, the factors beyond a pair do not matter.
             Task::Product(_) if work.nest.volume() == 0 => _ = work.nest.ports.drain(2..work.nest.ports.len() - 1),
-            Task::Product(dtype) if let Some(lone) = self.lone_factor(&work.nest, dtype) => {
-                return self.scoped(|own| own.sum_alone(work, lone));
-            }
-            Task::Product(dtype) if work.nest.ports.len() > 3 => return self.scoped(|own| own.chain(work, dtype)),
+            Task::Product(dtype) => match self.lone_factor(&work.nest, dtype) {
+                Some(lone) => return self.scoped(|own| own.sum_alone(work, lone)),
+                None if work.nest.ports.len() > 3 => return self.scoped(|own| own.chain(work, dtype)),
+                None => {}
+            },
             _ => {}
         }
         if self.target.device.is_some() { self.on_device(work) } else { self.on_cpu(work) }

@@ -110,6 +110,15 @@ fn write_table(shape: &[usize], cell: &dyn Fn(&[usize]) -> String, f: &mut Forma
     Table { shape, elide, width: widest.max(f.width().unwrap_or(0)), cells: cells.into_iter() }.write(0, f)
 }
 
+/// A value, and what prints it.
+struct Printed<'a, T>(&'a T, fn(&T, &mut Formatter<'_>) -> fmt::Result);
+
+impl<T> fmt::Display for Printed<'_, T> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.1(self.0, f)
+    }
+}
+
 /// Prints each element with `print`, passing on the precision and the `+` flag.
 fn write_elements<T, R: Rank>(
     tensor: &TensorRef<T, R>,
@@ -118,7 +127,7 @@ fn write_elements<T, R: Rank>(
 ) -> fmt::Result {
     let options = (f.precision(), f.sign_plus());
     let cell = |position: &[usize]| {
-        let element = fmt::from_fn(|f| print(&tensor[position], f));
+        let element = Printed(&tensor[position], print);
         match options {
             (None, false) => format!("{element}"),
             (None, true) => format!("{element:+}"),

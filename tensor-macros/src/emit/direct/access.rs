@@ -80,15 +80,15 @@ impl Nest<'_> {
     /// The value of a subscript.
     fn position(&mut self, position: &Position) -> Option<TokenStream> {
         let model = self.statement.emitter.model;
-        match position {
-            Position::Affine(affine) => Some(self.affine(affine)),
-            _ if let Some(Shift { affine, by, is_negated }) = self.statement.shift(position) => {
+        match (position, self.statement.shift(position)) {
+            (Position::Affine(affine), _) => Some(self.affine(affine)),
+            (_, Some(Shift { affine, by, is_negated })) => {
                 let (affine, by, rt) = (self.affine(affine), self.load(by)?.0, self.statement.emitter.rt());
                 let method = if *is_negated { quote!(wrapping_sub) } else { quote!(wrapping_add) };
                 Some(quote!(#affine.#method(#rt::direct::saturated(#by))))
             }
-            &Position::Gathered(table) => Some(self.load(&Element::of(model, &model.whole(table), false))?.0),
-            Position::Computed => unreachable!("a body looks such an element up"),
+            (&Position::Gathered(table), None) => Some(self.load(&Element::of(model, &model.whole(table), false))?.0),
+            (Position::Computed, None) => unreachable!("a body looks such an element up"),
         }
     }
 

@@ -37,7 +37,10 @@ fn assigned(expr: &Expr) -> BTreeSet<usize> {
 /// The same without `mut`, and what it binds.
 fn immutable(pattern: &Pattern, locals: &mut Vec<Local>) -> Pattern {
     match pattern {
-        Pattern::Bind(local, _) => Pattern::Bind(locals.push_mut(local.clone()).clone(), None),
+        Pattern::Bind(local, _) => {
+            locals.push(local.clone());
+            Pattern::Bind(local.clone(), None)
+        }
         Pattern::Ignore => Pattern::Ignore,
         Pattern::Tuple(members) => Pattern::Tuple(members.iter().map(|own| immutable(own, locals)).collect()),
     }

@@ -37,7 +37,9 @@ impl Guess<'_> {
     fn filled(&self, tokens: TokenStream, args: &[Expr]) -> TokenStream {
         let fill = |token: TokenTree| match &token {
             TokenTree::Group(group) => regroup(group, self.filled(group.stream(), args)).into_token_stream(),
-            TokenTree::Ident(name) if let Some(arg) = hole(name, args) => self.emitter.expr(arg),
+            TokenTree::Ident(name) => {
+                hole(name, args).map_or_else(|| token.to_token_stream(), |arg| self.emitter.expr(arg))
+            }
             _ => token.into_token_stream(),
         };
         tokens.into_iter().map(fill).collect()

@@ -405,7 +405,10 @@ impl Executor<'_> {
                     self.checks,
                     &cursor.spans,
                 ),
-                Method::Scan(plan) if let Code::Scan(own) = code => scan::run(level, nest, plan, threads, own),
+                Method::Scan(plan) => {
+                    let Code::Scan(own) = code else { unreachable!("a scan has a scan's code") };
+                    scan::run(level, nest, plan, threads, own)
+                }
                 Method::Tiled(tiling) => {
                     tiled::run(&MacroKernel { level, nest, tiles: code.tiles(), fold: code.fold(), tiling }, threads)
                 }
@@ -416,12 +419,12 @@ impl Executor<'_> {
                 Method::Correlate(window, parts) => {
                     correlate::run(level, nest, window, *parts, threads, code.products())
                 }
-                Method::Decoded(plan) if let Code::Decode(_, decoder) = code => {
-                    tasks::run(level, nest, plan, threads, decoder)
-                }
-                Method::Decoded(plan) => matrix::run(level, nest, plan, threads),
+                Method::Decoded(plan) => match code {
+                    Code::Decode(_, decoder) => tasks::run(level, nest, plan, threads, decoder),
+                    _ => matrix::run(level, nest, plan, threads),
+                },
                 Method::Library(plan) => gemm::run(nest, plan, threads, code.products().dtype),
-                Method::Direct(_) | Method::Recurrence(..) | Method::Scan(_) | Method::Launch(_) | Method::Blas(..) => {
+                Method::Direct(_) | Method::Recurrence(..) | Method::Launch(_) | Method::Blas(..) => {
                     unreachable!("the nest has another executor")
                 }
             }

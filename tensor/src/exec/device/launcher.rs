@@ -102,7 +102,9 @@ impl Launcher<'_> {
             if written { returning.push((memory, first, bytes)) } else { owned.push(memory) }
         }
         for &Temporary { operand, bytes, .. } in &schedule.arena.0 {
-            places[operand].0 = owned.push_mut(self.runtime.allocate(bytes)?).handle;
+            let memory = self.runtime.allocate(bytes)?;
+            places[operand].0 = memory.handle;
+            owned.push(memory);
         }
         // SAFETY: Every operand is in its place, which lasts until the kernels are queued.
         unsafe { self.steps(&schedule.steps, &places, &[]) }?;

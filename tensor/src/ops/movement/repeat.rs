@@ -32,8 +32,8 @@ impl<L: TensorLike<Element: Int>> Repeats for L {
     fn counts(&self, _: Seal) -> Result<Vec<usize>, Error> {
         let counts = view_of(self);
         if counts.rank() > 1 {
-            let detail = format_args!("the counts have shape {:?}, and need one axis", counts.shape());
-            return Err(Error::shape("repeat", detail));
+            let shape = counts.shape();
+            return Err(Error::shape("repeat", format_args!("the counts have shape {shape:?}, and need one axis")));
         }
         let count = |count: L::Element| match count < Element::ZERO {
             true => Err(Error::argument("repeat", format_args!("count {count} is negative"))),

@@ -178,7 +178,9 @@ fn segments(outer: usize, runs: [Range<usize>; 2], [depth, align, unit]: [usize;
             let padded = run.len().next_multiple_of(unit);
             let count = even(outer, (depth / padded).max(1), 1);
             for outer in (0..outer).step_by(count).map(|start| start..outer.min(start + count)) {
-                offset += all.push_mut(Segment { outer, run: run.clone(), padded, offset }).steps();
+                let segment = Segment { outer, run: run.clone(), padded, offset };
+                offset += segment.steps();
+                all.push(segment);
             }
         }
     }

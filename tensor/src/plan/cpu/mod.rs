@@ -20,9 +20,13 @@ impl Planner<'_> {
     /// The nest is empty only along reduced axes, if at all.
     pub(super) fn on_cpu(&mut self, mut work: Work) {
         let checks = self.problem.checks;
+        if work.nest.volume() == 0 {
+            return self.identity(work, Label::Kernel("reduce"));
+        }
+        if let Some((program, own)) = self.decoding_of(&work) {
+            return self.decoding(work, program, own);
+        }
         match work.task {
-            _ if work.nest.volume() == 0 => self.identity(work, Label::Kernel("reduce")),
-            _ if let Some((program, own)) = self.decoding_of(&work) => self.decoding(work, program, own),
             Task::Copy => self.copy(work),
             Task::Map => self.map(work),
             Task::Scan(_) => self.scan(work),

@@ -1,5 +1,7 @@
 //! Products by a device's BLAS: the calls, and the copies that give it matrices where the operands are none.
 
+use std::array::from_fn;
+
 use super::matrices::{Arrangement, blas_call};
 use crate::base::DType;
 use crate::driver::Handle;
@@ -168,15 +170,9 @@ impl Planner<'_> {
             // A call has each matrix's operand in place of its memory, and its offset from that one's start.
             let call = |forms: &[isize]| {
                 let place = |port: &Port| (port.operand() as Handle, (forms[port.form] / port.size as isize) as usize);
-                let (places, axes) = (std::array::from_fn(|port| place(&whole.ports[port])), whole.axes.as_array());
-                blas_call(
-                    &whole,
-                    axes.expect("there are four").each_ref(),
-                    places,
-                    dtypes,
-                    epilogue == Epilogue::Accumulate,
-                )
-                .expect("the arrangement suits BLAS")
+                let (places, axes) = (from_fn(|port| place(&whole.ports[port])), from_fn(|side| &whole.axes[side]));
+                blas_call(&whole, axes, places, dtypes, epilogue == Epilogue::Accumulate)
+                    .expect("the arrangement suits BLAS")
             };
             let moves = whole.outer.iter().take(self.serial.len()).map(|axis| call(&axis.steps));
             let moves = moves.map(|own| [own.left, own.right, own.result].map(|own| own.offset)).collect();

@@ -64,11 +64,11 @@ impl Planner<'_> {
                 planner.launch_all(&whole, &jobs[next..part.end]);
             };
             let is_whole = cut.iter().all(|group| !part.contains(&group.jobs.start));
-            match own[0].recurrence {
-                Some(_) if is_whole && self.launch_steps(ranges, own) => {}
-                Some(recurrence) => self.step_by_step(ranges, recurrence, each),
-                None if let Some(pass) = own[0].pass => self.traverse(ranges, own, &routes[pass]),
-                None => each(self),
+            match (own[0].recurrence, own[0].pass) {
+                (Some(_), _) if is_whole && self.launch_steps(ranges, own) => {}
+                (Some(recurrence), _) => self.step_by_step(ranges, recurrence, each),
+                (None, Some(pass)) => self.traverse(ranges, own, &routes[pass]),
+                (None, None) => each(self),
             }
             first = part.end;
         }

@@ -286,13 +286,11 @@ impl KernelStep {
 
     /// The types of the buffers that follow its ports': partial results with their positions or carries, or errors.
     pub fn partials(&self) -> SmallVec<[DType; 2]> {
-        match self.scheme {
-            Scheme::Reduce(reducer) | Scheme::Scan(reducer, _) => {
+        match (&self.scheme, self.ports.last()) {
+            (Scheme::Reduce(reducer) | Scheme::Scan(reducer, _), _) => {
                 [reducer.identity.dtype].into_iter().chain(reducer.has_tally().then_some(DType::I64)).collect()
             }
-            Scheme::Strided(Ending::Compensated(_))
-                if let Some(KernelPort::Element(destination)) = self.ports.last() =>
-            {
+            (Scheme::Strided(Ending::Compensated(_)), Some(KernelPort::Element(destination))) => {
                 [destination.stored].into_iter().collect()
             }
             _ => SmallVec::new(),

@@ -64,14 +64,16 @@ impl Planner<'_> {
                     (fused, jobs) = jobs.split_at(steps.len());
                     self.launch_rows(steps, &|operand| is_used_elsewhere(binder.ranges, fused, operand));
                 }
-                None if let Some(work) = self.rounded_product(binder, jobs) => {
-                    jobs = &jobs[2..];
-                    self.work(work);
-                }
-                None => {
-                    jobs = &jobs[1..];
-                    self.job(binder, first);
-                }
+                None => match self.rounded_product(binder, jobs) {
+                    Some(work) => {
+                        jobs = &jobs[2..];
+                        self.work(work);
+                    }
+                    None => {
+                        jobs = &jobs[1..];
+                        self.job(binder, first);
+                    }
+                },
             }
         }
     }

@@ -60,13 +60,16 @@ fn transposed(nest: &Nest) -> Option<(usize, u64)> {
 impl Planner<'_> {
     pub(in crate::plan) fn on_device(&mut self, mut work: Work) {
         match work.task {
-            Task::Map if let Some(text) = work.distinct => self.launch_checked(&mut work, text),
-            Task::Copy | Task::Map => self.launch_map(&mut work),
+            Task::Map => match work.distinct {
+                Some(text) => self.launch_checked(&mut work, text),
+                None => self.launch_map(&mut work),
+            },
+            Task::Copy => self.launch_map(&mut work),
             Task::Scatter(operator, dtype) => self.launch_scatter(&mut work, operator, dtype),
-            Task::Reduce { .. } if let Some(wide) = self.wide(&work).filter(|&wide| suits_tile(&work.nest, wide)) => {
-                self.launch_tiles(&mut work, wide)
-            }
-            Task::Reduce { .. } => self.launch_reduction(&mut work),
+            Task::Reduce { .. } => match self.wide(&work).filter(|&wide| suits_tile(&work.nest, wide)) {
+                Some(wide) => self.launch_tiles(&mut work, wide),
+                None => self.launch_reduction(&mut work),
+            },
             Task::Product(dtype) => self.launch_product(work, dtype),
             Task::Scan(reducer) => self.launch_scan(&work, reducer),
         }

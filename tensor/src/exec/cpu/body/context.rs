@@ -154,7 +154,7 @@ impl Context {
     #[inline(always)]
     pub fn finished(&self, text: &'static str, holds: bool) {
         if !holds {
-            std::hint::cold_path();
+            crate::base::hint::cold_path();
             self.missed(Miss { text, axis: UNFINISHED, ..Miss::default() });
         }
     }

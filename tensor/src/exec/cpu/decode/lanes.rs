@@ -376,7 +376,7 @@ impl<S: Element, C: Element, const N: usize> Table<S, C, N> {
                 return values;
             }
             if !are_below(codes, len) {
-                std::hint::cold_path();
+                crate::base::hint::cold_path();
                 // A copy, so that the table itself can stay in registers.
                 return { *self }.pick_checked(context, text, axis, offset, each(position));
             }

@@ -44,7 +44,7 @@ impl Lines {
             *own = step(operand);
         }
         // SAFETY: The first `len` lines have been written.
-        match unsafe { earlier.assume_init_mut() }.last_mut() {
+        match earlier.last_mut().map(|own| unsafe { own.assume_init_mut() }) {
             Some(inner)
                 if (0..operands.len()).all(|n| inner.steps[n].wrapping_mul(inner.len as isize) == line.steps[n]) =>
             {
@@ -57,7 +57,7 @@ impl Lines {
     #[inline(always)]
     fn as_slice(&self) -> &[Line] {
         // SAFETY: The first `len` lines have been written.
-        unsafe { self.all[..self.len].assume_init_ref() }
+        unsafe { std::slice::from_raw_parts(self.all.as_ptr().cast(), self.len) }
     }
 }
 

@@ -201,7 +201,7 @@ impl<'a, O, S: Element, C> Scatterer<'a, O, S, C> {
                     *count = count.wrapping_add(1);
                 } else {
                     if *count == RUN {
-                        std::hint::cold_path();
+                        crate::base::hint::cold_path();
                         *count = self.ledger.take(self.len * size_of::<C>());
                     }
                     errors = Some(self.ledger.pool.cast::<C>().add(count.wrapping_sub(RUN + 1) as usize * self.len));

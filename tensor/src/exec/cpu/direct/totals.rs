@@ -99,7 +99,7 @@ pub fn advance<M: Monoid<C>, C: Element, const N: usize>(totals: &mut Totals<C, 
         return;
     }
     if totals.left == 0 {
-        std::hint::cold_path();
+        crate::base::hint::cold_path();
         // SAFETY: Each of the lanes has a run, and an earlier total if one has ended.
         unsafe {
             if const { N == 1 } {

@@ -81,7 +81,7 @@ impl Prefetcher {
         prefetch_line(self.next);
         self.next = self.next.wrapping_add(self.pace);
         if self.next >= self.end {
-            std::hint::cold_path();
+            crate::base::hint::cold_path();
             self.end = self.end.wrapping_offset(self.pitch);
             self.next = self.end.wrapping_sub(self.run);
         }
