@@ -27,6 +27,7 @@ mod csv;
 mod file;
 mod format;
 mod gguf;
+mod literal;
 mod npy;
 mod npy_header;
 mod npz;

@@ -1,59 +1,60 @@
-//! The header of a `.npy` file. `npyz` parses and prints it.
+//! The header of a `.npy` file.
 
 use std::ffi::c_long;
+use std::fmt::Display;
 use std::io::{self, Read};
 
-use npyz::{Endianness, NpyHeader, TypeChar, WriteOptions, WriterBuilder};
-
 use super::file::invalid;
+use super::literal::{self, Literal, Refusal};
 use super::stored::Stored;
-use crate::{DType, Order};
+use crate::{DType, Dims, Order};
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit. Without a structured type, no header needs a fifth of it.
 const MAX_HEADER: usize = 10_000;
+/// The data starts at a multiple of this.
+const ALIGNMENT: usize = 64;
 
 /// With its size, this letter is NumPy's name for a type.
-const KINDS: [(TypeChar, &[DType]); 5] = [
-    (TypeChar::Bool, &[DType::Bool]),
-    (TypeChar::Int, &[DType::I8, DType::I16, DType::I32, DType::I64]),
-    (TypeChar::Uint, &[DType::U8, DType::U16, DType::U32, DType::U64]),
-    (TypeChar::Float, &[DType::F16, DType::F32, DType::F64]),
-    (TypeChar::Complex, &[DType::Complex32, DType::Complex64]),
+const KINDS: [(&str, &[DType]); 5] = [
+    ("b", &[DType::Bool]),
+    ("i", &[DType::I8, DType::I16, DType::I32, DType::I64]),
+    ("u", &[DType::U8, DType::U16, DType::U32, DType::U64]),
+    ("f", &[DType::F16, DType::F32, DType::F64]),
+    ("c", &[DType::Complex32, DType::Complex64]),
 ];
 
 /// What the header claims, and its own size.
 pub(super) fn read(input: &mut dyn Read) -> io::Result<(Stored, u64)> {
     let (text, size) = read_text(input)?;
-    let text = respelt(&text);
-    screen(&text)?;
-    let bytes = [MAGIC, &[3, 0], &(text.len() as u32).to_le_bytes(), text.as_bytes()].concat();
-    let header = NpyHeader::from_reader(&bytes[..]).map_err(|error| {
-        // A syntax error goes on to draw the whole header, over several lines.
-        let error = error.to_string();
-        invalid(format_args!("has a damaged header: {}", error.split(": syntax error").next().unwrap_or_default()))
+    let pairs = match literal::parse(&text) {
+        Ok(Literal::Dictionary(pairs)) => pairs,
+        Ok(_) => return Err(damaged("it is not a dictionary")),
+        Err(Refusal::TooDeep) => return Err(structured()),
+        Err(Refusal::Syntax(at)) => return Err(damaged(format_args!("its dictionary cannot be parsed at byte {at}"))),
+    };
+    let value = |key: &str| {
+        let pair = pairs.iter().rfind(|(own, _)| matches!(own, Literal::Text(own) if own == key));
+        pair.map(|own| &own.1).ok_or_else(|| damaged(format_args!("it lacks '{key}'")))
+    };
+    let (dtype, big_endian) = match value("descr")? {
+        Literal::Text(name) => element_type(name)?,
+        Literal::Word(_) => return Err(damaged("'descr' is not a type")),
+        _ => return Err(structured()),
+    };
+    let order = match value("fortran_order")? {
+        Literal::Word("True") => Order::ColumnMajor,
+        Literal::Word("False") => Order::RowMajor,
+        _ => return Err(damaged("'fortran_order' is neither True nor False")),
+    };
+    let shape = lengths(value("shape")?).ok_or_else(|| {
+        let text = text.trim().replace(char::is_control, " ");
+        invalid(format_args!("has a shape that is invalid or too large: {text:.200}"))
     })?;
-    let npyz::DType::Plain(name) = header.dtype() else { return Err(structured()) };
-    let same_kind = KINDS.iter().filter(|(kind, _)| *kind == name.type_char()).flat_map(|(_, dtypes)| *dtypes);
-    let Some(dtype) = same_kind.copied().find(|dtype| dtype.size() as u64 == name.size_field()) else {
-        let what = match name.type_char() {
-            TypeChar::Object => "pickled Python objects",
-            TypeChar::ByteStr | TypeChar::UnicodeStr => "strings",
-            TypeChar::DateTime | TypeChar::TimeDelta => "dates or durations",
-            _ => "elements",
-        };
-        return Err(invalid(format_args!("holds {what} of type '{name}', which cannot be read")));
-    };
-    let stored = Stored {
-        dtype,
-        shape: header.shape().iter().map(|&len| usize::try_from(len).unwrap_or(usize::MAX)).collect(),
-        order: if header.order() == npyz::Order::Fortran { Order::ColumnMajor } else { Order::RowMajor },
-        big_endian: name.endianness() == Endianness::Big,
-    };
-    Ok((stored, size))
+    Ok((Stored { dtype, shape, order, big_endian }, size))
 }
 
-/// The dictionary, and the size of the whole header. `npyz` would allocate whatever length the file claims.
+/// The dictionary, and the size of the whole header.
 fn read_text(input: &mut dyn Read) -> io::Result<(String, u64)> {
     let mut bytes = Vec::new();
     let mut extend = |bytes: &mut Vec<u8>, count: usize| match input.take(count as u64).read_to_end(bytes)? {
@@ -79,33 +80,44 @@ fn read_text(input: &mut dyn Read) -> io::Result<(String, u64)> {
     Ok((String::from_utf8_lossy(&bytes[start..]).into_owned(), bytes.len() as u64))
 }
 
-/// The dictionary as NumPy writes it today, which is all that `npyz` reads. NumPy itself reads any Python.
-fn respelt(text: &str) -> String {
-    let mut result = String::new();
-    // Outside strings and inside them, by turns.
-    for (n, piece) in text.split_inclusive(['\'', '"']).enumerate() {
-        let (body, quote) = piece.split_at(piece.strip_suffix(['\'', '"']).unwrap_or(piece).len());
-        if n % 2 == 1 {
-            result += type_string(body).as_deref().unwrap_or(body);
-        } else {
-            // Python 2 wrote lengths as `3L`, and some strings as `u'descr'`.
-            for next in body.strip_suffix(['u', 'U']).unwrap_or(body).chars() {
-                let is_long = next == 'L' && result.ends_with(|last: char| last.is_ascii_digit());
-                result.push(if is_long || next.is_ascii_whitespace() { ' ' } else { next });
-            }
-        }
-        result += quote;
-    }
-    result
+/// The lengths of a shape, if those that are not zero have a product that can be counted.
+fn lengths(shape: &Literal<'_>) -> Option<Dims> {
+    let Literal::Sequence(members) = shape else { return None };
+    let mut product = 1u64;
+    let length = |member: &Literal<'_>| {
+        let Literal::Word(word) = member else { return None };
+        // Python 2 wrote `3L`.
+        let len: u64 = word.strip_suffix('L').unwrap_or(word).parse().ok()?;
+        product = product.checked_mul(len.max(1))?;
+        Some(usize::try_from(len).unwrap_or(usize::MAX))
+    };
+    members.iter().map(length).collect()
 }
 
-/// The byte order, kind and size of a type that `numpy.dtype` knows by this name.
-fn type_string(name: &str) -> Option<String> {
-    let native = if cfg!(target_endian = "big") { '>' } else { '<' };
-    let order = name.chars().next().filter(|first| "<>".contains(*first)).unwrap_or(native);
-    let name = name.strip_prefix(['<', '>', '=', '|']).unwrap_or(name);
+/// The type that `numpy.dtype` knows by this name, and whether it is big-endian.
+fn element_type(name: &str) -> io::Result<(DType, bool)> {
+    let is_big = name.starts_with('>') || (cfg!(target_endian = "big") && !name.starts_with('<'));
+    let bare = name.strip_prefix(['<', '>', '=', '|']).unwrap_or(name);
+    let known = kind_and_size(bare)
+        .and_then(|(kind, size)| KINDS.iter().find(|own| own.0 == kind)?.1.iter().find(|dtype| dtype.size() == size));
+    if let Some(&dtype) = known {
+        return Ok((dtype, is_big));
+    }
+    let is_name = bare.bytes().all(|own| own.is_ascii_alphanumeric() || b"[]_".contains(&own));
+    let what = match bare.bytes().next().filter(|_| is_name) {
+        None => return Err(damaged(format_args!("'{:.40}' is not a type", name.escape_debug().to_string()))),
+        Some(b'O') => "pickled Python objects",
+        Some(b'S' | b'a' | b'U') => "strings",
+        Some(b'M' | b'm') => "dates or durations",
+        Some(_) => "elements",
+    };
+    Err(invalid(format_args!("holds {what} of type '{name:.40}', which cannot be read")))
+}
+
+/// Those of a type of numbers, from its name without a byte order.
+fn kind_and_size(name: &str) -> Option<(&'static str, usize)> {
     let sized = |prefix: &str| name.strip_prefix(prefix)?.parse::<usize>().ok();
-    let (kind, size) = match name {
+    Some(match name {
         "?" | "bool" | "bool_" => ("b", 1),
         "b" | "byte" => ("i", 1),
         "B" | "ubyte" => ("u", 1),
@@ -125,32 +137,16 @@ fn type_string(name: &str) -> Option<String> {
         "F" | "csingle" => ("c", 8),
         "D" | "cdouble" | "complex" => ("c", 16),
         _ => {
-            let in_bytes = ["b", "i", "u", "f", "c", "U"].into_iter().find_map(|kind| Some((kind, sized(kind)?)));
+            let in_bytes = ["b", "i", "u", "f", "c"].into_iter().find_map(|kind| Some((kind, sized(kind)?)));
             let in_bits =
                 |word: &'static str| sized(word).filter(|bits| bits % 8 == 0).map(|bits| (&word[..1], bits / 8));
             in_bytes.or_else(|| ["int", "uint", "float", "complex"].into_iter().find_map(in_bits))?
         }
-    };
-    Some(format!("{order}{kind}{size}"))
+    })
 }
 
-/// Refuses what `npyz` cannot survive: its time is exponential in the depth of brackets, and it
-/// multiplies the lengths unchecked.
-fn screen(text: &str) -> io::Result<()> {
-    // Only a structured type has brackets besides those of the dictionary, the shape and a date's unit.
-    if text.matches(['{', '[', '(']).count() > 3 {
-        return Err(structured());
-    }
-    // The only words that start with a digit are the lengths.
-    let words = text.split(|c: char| !(c.is_ascii_alphanumeric() || "_+-".contains(c)));
-    let mut numbers =
-        words.filter(|word| word.trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit()));
-    let product = numbers.try_fold(1u64, |product, number| product.checked_mul(number.parse::<u64>().ok()?.max(1)));
-    if product.is_none() {
-        let text = text.trim().replace(char::is_control, " ");
-        return Err(invalid(format_args!("has a shape that is invalid or too large: {text:.200}")));
-    }
-    Ok(())
+fn damaged(why: impl Display) -> io::Error {
+    invalid(format_args!("has a damaged header: {why}"))
 }
 
 fn structured() -> io::Error {
@@ -163,7 +159,11 @@ pub(super) fn encode(dtype: DType, shape: &[usize]) -> io::Result<Vec<u8>> {
         return Err(invalid(format_args!("NumPy has no type for {dtype}; cast the tensor first")));
     };
     let name = format!("{}{kind}{}", if dtype.size() == 1 { '|' } else { '<' }, dtype.size());
-    let shape: Vec<_> = shape.iter().map(|&len| len as u64).collect();
-    let options = WriteOptions::new_header_only().dtype(npyz::DType::Plain(name.parse().map_err(invalid)?));
-    options.shape(&shape).writer(Vec::new()).write_header_only()
+    let lengths: String = shape.iter().map(|len| format!("{len}, ")).collect();
+    let text = format!("{{'descr': '{name}', 'fortran_order': False, 'shape': ({lengths}), }}");
+    // The version and the length come before it, and a line feed after its padding.
+    let start = MAGIC.len() + 4;
+    let width = (start + text.len() + 1).next_multiple_of(ALIGNMENT) - start - 1;
+    let len = u16::try_from(width + 1).map_err(|_| invalid("the tensor has too many axes for a .npy file"))?;
+    Ok([MAGIC, &[1, 0], &len.to_le_bytes(), format!("{text:width$}\n").as_bytes()].concat())
 }
