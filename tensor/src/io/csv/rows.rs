@@ -45,7 +45,8 @@ impl<'a> Text<'a> {
         let is_header_alone = self.rows(b',').nth(1).is_none();
         let mut below = self;
         (0..4).for_each(|_| _ = below.skip_line());
-        let end = self.rest.floor_char_boundary(self.rest.len() - below.rest.len() + SAMPLE_BYTES);
+        let most = self.rest.len().min(self.rest.len() - below.rest.len() + SAMPLE_BYTES);
+        let end = (0..=most).rfind(|&end| self.rest.is_char_boundary(end)).unwrap_or(0);
         let sample = Self { rest: &self.rest[..end], ..self };
         let score = |delimiter: u8| {
             // A quote is left in a cell when the row was cut in the wrong places.
