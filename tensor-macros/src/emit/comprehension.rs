@@ -21,6 +21,8 @@ use crate::syntax::tokens::generated;
 pub enum Form {
     Run,
     Try,
+    /// A kernel inside `Run`. It gives a `Result`, but does not wait for a device's faults.
+    Queue,
     /// The block of a ufunc. It gives a `Result`, and a variable says whether it waits for faults.
     Member,
     Explain,
@@ -29,7 +31,7 @@ pub enum Form {
 impl Form {
     /// The macro's value, given the `Result` of its call.
     pub fn finish(self, rt: &TokenStream, result: &syn::Ident) -> TokenStream {
-        if matches!(self, Self::Try | Self::Member) {
+        if matches!(self, Self::Try | Self::Queue | Self::Member) {
             quote!(#result)
         } else {
             value_of_kernel(rt, &quote!(#rt::ufunc::or_panic(#result)))

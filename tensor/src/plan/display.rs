@@ -165,6 +165,12 @@ impl Printer<'_> {
         };
         self.plan.kernels.push(kernel);
         self.plan.line(format_args!("  kernel: {kernel}{detail}{checked}"));
+        if let (Method::Launch(launch), Some(ranges)) = (&run.method, ranges) {
+            launch
+                .fused
+                .iter()
+                .for_each(|&n| self.plan.line(format_args!("  with: {}", ranges.program.stages[n].text)));
+        }
         if matches!(run.method, Method::Launch(_) | Method::Blas(..)) {
             return Ok(());
         }

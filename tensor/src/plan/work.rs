@@ -1,8 +1,11 @@
 //! A nest that is yet to be given a method, and the rewrites that every target needs first.
 
+use std::rc::Rc;
+
 use super::Planner;
 use super::bind::Crowding;
 use super::buffer::Buffer;
+use super::device::pointwise::Fused;
 use super::pairing;
 use super::pairing::{AxisSet, members};
 use super::schedule::{Epilogue, Label, Method, Uses};
@@ -26,17 +29,19 @@ pub(super) struct Work {
     /// The destination as the user wrote it, if only its data can show that no element is written twice.
     pub distinct: Option<&'static str>,
     pub crowding: Crowding,
+    /// The elementwise stages that a device runs on each of its values.
+    pub fused: Option<Rc<Fused>>,
 }
 
 impl Work {
     pub fn new(stage: usize, task: Task, nest: Nest, cost: usize) -> Self {
         let (uses, epilogue, crowding) = (Uses::Stage, Epilogue::Store, Crowding::default());
-        Self { stage, uses, task, nest, cost, epilogue, start: 0, distinct: None, crowding }
+        Self { stage, uses, task, nest, cost, epilogue, start: 0, distinct: None, crowding, fused: None }
     }
 
-    /// The same, on another nest.
+    /// The same, on another nest, and so with nothing fused.
     pub fn over(&self, nest: Nest) -> Self {
-        Self { nest, crowding: self.crowding.clone(), ..*self }
+        Self { nest, crowding: self.crowding.clone(), fused: None, ..*self }
     }
 
     /// Its reduction, if it has one.
@@ -152,7 +157,8 @@ impl Planner<'_> {
             let kind = |axis: usize| AxisKind::reduced_if(pair.kept >> axis & 1 == 0);
             let axes = members(pair.axes).map(|axis| Axis { kind: kind(axis), ..nest.axes[axis].clone() }).collect();
             let nest = Nest { axes, ports, ..nest.clone() };
-            self.work(Work { epilogue, ..work.over(nest) });
+            let fused = work.fused.clone().filter(|_| n + 1 == pairs.len());
+            self.work(Work { epilogue, fused, ..work.over(nest) });
         }
     }
 }

@@ -11,7 +11,7 @@ pub fn count(event: &'static str) {
 }
 
 /// How often there has been an `allocation`, `free`, `wait`, `upload`, `download`, `launch`, `product` or `replay`.
-/// Launches and products that a graph records or replays are not counted.
+/// Launches and products that a graph records or replays are not counted. A `compiler` is a thread that has compiled.
 ///
 /// # Safety
 /// `event` is a C string.

@@ -1,13 +1,19 @@
 //! NVRTC. Its cubin is the source as a C string, which is compiled when it is loaded.
 
+use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 
+use crate::counts::count as note;
 use crate::table::{Handle, Table};
 use crate::{SUCCESS, Status};
 
 const ARCHITECTURES: [c_int; 2] = [80, 90];
 
 static PROGRAMS: Table<CString> = Table::new("program");
+
+thread_local! {
+    static HAS_COMPILED: Cell<bool> = const { Cell::new(false) };
+}
 
 #[unsafe(no_mangle)]
 extern "C" fn nvrtcVersion(major: &mut c_int, minor: &mut c_int) -> Status {
@@ -53,6 +59,9 @@ unsafe extern "C" fn nvrtcCompileProgram(program: Handle, count: c_int, options:
     let needs_int128 = PROGRAMS.with(program, |source| source.to_string_lossy().contains("__int128"));
     assert!(has(c"-arch=sm_90"), "the cubin would not be for this card");
     assert!(has(c"--device-int128") || !needs_int128, "`__int128` needs its option");
+    if !HAS_COMPILED.replace(true) {
+        note("compiler");
+    }
     SUCCESS
 }
 

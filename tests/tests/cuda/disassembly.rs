@@ -16,6 +16,7 @@ type Matrix = Tensor<f32, R2>;
 type Workload = (&'static str, &'static [&'static str], fn(&mut Matrix, &Matrix));
 
 const WIDE: &[&str] = &["LDG.E.128", "STG.E.128"];
+const LOADS: &[&str] = &["LDG.E.128"];
 const ROWS: &[&str] = &["LDG.E.128", "STG.E.128", "SHFL"];
 
 ufunc! {
@@ -46,10 +47,13 @@ const WORKLOADS: &[Workload] = &[
         comprehend!([i, j] = 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1]) for i in 1..8191, j in 1..8191);
     }),
     ("add-transposed", &[], |_, x| _ = x + x.t()),
-    ("sums", &[], |_, x| _ = (x.sum_axis(0), x.sum_axis(1))),
+    ("matrix-vector", LOADS, |y, x| _ = (x.matmul(&y.slice(s![0, ..])), y.slice(s![0, ..]).matmul(x))),
+    ("linear-vector", LOADS, |y, x| _ = comprehend!([j] = (sum(y[0, k] * x[k, j] for k) + y[1, j]).tanh())),
+    ("sums", LOADS, |_, x| _ = (x.sum_axis(0), x.sum_axis(1))),
     ("cumsum", &[], |_, x| _ = x.cumsum(1)),
     ("min-plus", &["FMNMX.NAN"], |b, a| _ = comprehend!([i, j] = min(a[i, k] + b[k, j] for k))),
     ("l1", &[], |b, a| _ = comprehend!([i, j] = sum((a[i, k] - b[j, k]).abs() for k))),
+    ("distances", &[], |b, a| _ = comprehend!([i, j] = (sum((a[i, k] - b[j, k]).powi(2) for k) * -0.5).exp())),
     ("matmul-i32", &[], |b, a| _ = a.cast::<i32>().matmul(&b.cast())),
     ("decode", &[], |_, _| Graph::new(CARD, Decoder::new(CARD), Decoder::step).replay().unwrap()),
 ];

@@ -67,3 +67,20 @@ fn a_thread_keeps_its_own_context() {
         }
     });
 }
+
+#[test]
+fn the_kernels_of_one_call_are_compiled_in_parallel() {
+    Machine::dry().run(|| {
+        let x = Tensor::<f32, R2>::ones_on([9, 9], CARD).unwrap();
+        let (before, cores) = (CARD.stats().compilations, std::thread::available_parallelism().unwrap().get());
+        let centre = || {
+            comprehend! {
+                let top[j] = max(x[i, j] for i);
+                [i, j] = x[i, j] - top[i] - top[j]
+            }
+        };
+        let counts = counted(centre);
+        assert_eq!((counts.launches, counts.compilers), (2, cores.min(2) as u64));
+        assert_eq!((counted(centre).compilers, CARD.stats().compilations - before), (0, 2));
+    });
+}

@@ -90,21 +90,23 @@ pub struct Counts {
     pub launches: u64,
     pub products: u64,
     pub replays: u64,
+    /// The threads that have compiled for the first time.
+    pub compilers: u64,
 }
 
 /// What `work` asks for.
 pub fn counted<V>(work: impl FnOnce() -> V) -> Counts {
-    const EVENTS: [&CStr; 8] =
-        [c"allocation", c"free", c"wait", c"upload", c"download", c"launch", c"product", c"replay"];
+    const EVENTS: [&CStr; 9] =
+        [c"allocation", c"free", c"wait", c"upload", c"download", c"launch", c"product", c"replay", c"compiler"];
     // SAFETY: That is the function's type, and it is given C strings.
     let read = || unsafe {
         let count = function::<unsafe extern "C" fn(*const c_char) -> u64>("stand_in_count");
         EVENTS.map(|event| count(event.as_ptr()))
     };
     let (before, _result, after) = (read(), work(), read());
-    let [allocations, frees, waits, uploads, downloads, launches, products, replays] =
+    let [allocations, frees, waits, uploads, downloads, launches, products, replays, compilers] =
         std::array::from_fn(|n| after[n] - before[n]);
-    Counts { allocations, frees, waits, uploads, downloads, launches, products, replays }
+    Counts { allocations, frees, waits, uploads, downloads, launches, products, replays, compilers }
 }
 
 #[track_caller]

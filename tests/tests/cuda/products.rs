@@ -78,6 +78,23 @@ fn any_strides_gathers_halves_and_additions() {
 }
 
 #[test]
+fn all_that_follows_cublas_is_one_pass() {
+    Machine::default().run(|| {
+        let (x, w, bias) = (whole([40, 90], 0), whole([90, 50], 1), whole([50], 2));
+        check!([1, 1]; x, w, bias => comprehend! {
+            let biased[i, j] = sum(x[i, k] * w[k, j] for k) + bias[j];
+            let active[i, j] = biased[i, j].max(0.0);
+            [i, j] = (active[i, j] * biased[i, j]) as bf16
+        });
+        check!([2, 1]; x, w => comprehend!([i, u] = sum(x[i, k] * w[k, j] * w[u, j] for k, j).max(x[i, u])));
+        // These results are not matrices, and that pass is the one that puts them in place.
+        let (x, y) = (whole([9, 10, 8], 3), whole([9, 8, 50], 4));
+        check!([1, 1]; x, y => comprehend!([i, j, b] = sum(x[b, i, k] * y[b, k, j] for k)));
+        check!([1, 1]; x, y, bias => comprehend!([i, j, b] = (sum(x[b, i, k] * y[b, k, j] for k) + bias[j]).max(0.0)));
+    });
+}
+
+#[test]
 fn halves_are_rounded_once_as_they_are_stored() {
     Machine::default().run(|| {
         let halves = |shape: [usize; 2], seed| (whole(shape, seed) + 4.0).cast::<bf16>();

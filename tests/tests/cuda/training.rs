@@ -28,6 +28,13 @@ impl Model {
         .matmul(&self.table.t())
         .log_softmax(-1)
     }
+
+    /// Both of its gathers can fault.
+    fn loss(&self, tokens: &Tensor<i64, R2>, rng: &mut Rng) -> Var<f32, R0> {
+        let x = comprehend!(#[grad] [b, t, d] = self.table[tokens[b, t], d] for t in 0..1024);
+        let scores = self.scores(&x, rng);
+        comprehend!(#[grad] mean(-scores[b, t, tokens[b, t + 1]] for b, t))
+    }
 }
 
 #[test]
@@ -37,10 +44,9 @@ fn a_steady_step_makes_no_allocation_and_no_wait() {
         let (mut model, mut adam) = (Model::new(&mut rng), Adam::new(1e-3));
         let mut step = || {
             // Each batch comes from the host.
-            let tokens = Tensor::<i64, R2>::zeros([32, 1024]).to(CARD).unwrap();
-            let x = comprehend!([b, t, d] = (tokens[b, t] as f32 * d as f32).sin() for d in 0..768).constant();
-            let scores = model.scores(&x, &mut rng);
-            adam.step(&mut model, &scores.mean().backward());
+            let tokens = Tensor::<i64, R2>::zeros([32, 1025]).to(CARD).unwrap();
+            let gradients = model.loss(&tokens, &mut rng).backward();
+            adam.step(&mut model, &gradients);
         };
         assert!(counted(|| (0..2).for_each(|_| step())).allocations > 0);
         let counts = counted(|| (0..10).for_each(|_| step()));
@@ -70,9 +76,7 @@ fn a_captured_step_is_one_upload_and_one_replay() {
         let mut graph = CARD
             .capture(|| {
                 let tokens = rng.integers([32, 1025], 0..50_000i64);
-                let x = comprehend!(#[grad] [b, t, d] = model.table[tokens[b, t], d] for t in 0..1024);
-                let scores = model.scores(&x, &mut rng);
-                let loss = comprehend!(#[grad] mean(-scores[b, t, tokens[b, t + 1]] for b, t));
+                let loss = model.loss(&tokens, &mut rng);
                 adam.step(&mut model, &loss.backward());
             })
             .unwrap();

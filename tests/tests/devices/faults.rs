@@ -49,6 +49,22 @@ fn a_fault_surfaces_once_and_names_its_line() {
         assert_fails(device.synchronize(), &["`table[ids[i]]` is out of bounds", "reaches 7", "length 2", &place]);
         device.synchronize().unwrap();
 
+        let weights = table.cast::<f32>().require_grad();
+        comprehend!(
+            #[grad]
+            [i] = weights[ids[i]]
+        )
+        .sum()
+        .backward();
+        assert_fails(device.synchronize(), &["`weights[ids[i]]` is out of bounds"]);
+        assert_fails(
+            try_comprehend!(
+                #[grad]
+                [i] = weights[ids[i]]
+            ),
+            &["out of bounds"],
+        );
+
         let quotients = ratio(5, &ids);
         assert!(panic_message(|| quotients[[0]]).contains("ratio: integer division by zero"));
         assert_fails(ratio::try_call(5, &ids), &["division by zero"]);

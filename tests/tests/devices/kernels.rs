@@ -1,15 +1,9 @@
-//! The kernels that only some sizes and layouts get: rows in registers, maps in wide runs, staged scans, and
+//! The kernels that only some sizes and layouts get: rows in registers, maps and reductions in wide runs, staged scans, and
 //! tiles that share a sum.
 
 use tensor::prelude::*;
 
-/// Small whole numbers, whose sums are exact in any order.
-fn whole<const N: usize, R: Rank>(shape: [usize; N]) -> Tensor<f32, R>
-where
-    [usize; N]: tensor::IntoShape<R>,
-{
-    Rng::seed(shape.iter().sum::<usize>() as u64).integers(shape, -9..10).cast()
-}
+use crate::whole;
 
 /// Asserts whether the source of a comprehension of these tensors has some text, and that it agrees with the CPU.
 macro_rules! check {
@@ -143,4 +137,23 @@ fn few_tiles_share_a_long_sum() {
             (c, a.matmul(&b))
         });
     }
+}
+
+#[test]
+fn matrices_times_vectors_have_wide_loads() {
+    let (w, along, down) = (whole([1100, 72]), whole([72]), whole([1100]));
+    check!("f32x4" == true; w, along => [i] = sum(w[i, k] * along[k] for k));
+    check!("f32x4" == true; w, down => [j] = sum(down[k] * w[k, j] for k));
+    // The vector is reversed, and the rows are gathered or missing.
+    let (halves, rows) = (w.cast::<bf16>(), Rng::seed(0).integers([90], -9..1109i64));
+    check!("u16x8" == true; halves, along, rows => [i] = sum(halves[pad(rows[i]), k] * along[71 - k] for k in 0..72));
+    check!("f32x4" == true; w => [i] = argmax(w[i, k] for k in 4..72));
+    check!("f32x4" == true; w => [j] = argmin(w[k, j] for k));
+    check!("f32x4" == false; w => [i] = max(w[i, k] for k in 1..69));
+    let bytes = w.cast::<i8>();
+    agree!(w, bytes => {
+        let mut sums = w.slice(s![0, ..]).to_owned();
+        comprehend!(sums[j] += sum(w[k, j] for k) for j);
+        (sums, comprehend!([j] = sum(bytes[k, j] as i32 for k)), w.reshape([2, 39_600]).sum_axis(1))
+    });
 }

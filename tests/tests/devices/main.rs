@@ -21,12 +21,21 @@ macro_rules! agree {
 
 mod bodies;
 mod compiler;
+mod epilogues;
 mod faults;
 mod graphs;
 mod kernels;
 mod operations;
 mod singles;
 mod transfers;
+
+/// Small whole numbers, whose sums are exact in any order.
+fn whole<const N: usize, R: Rank>(shape: [usize; N]) -> Tensor<f32, R>
+where
+    [usize; N]: tensor::IntoShape<R>,
+{
+    Rng::seed(shape.iter().sum::<usize>() as u64).integers(shape, -9..10).cast()
+}
 
 /// Runs the calling test again in a process of its own, with these variables, where it calls `body`.
 fn alone(variables: &[(&str, &str)], body: impl FnOnce()) {

@@ -84,8 +84,9 @@ pub fn comprehension(
     let again = recomputation(&mut graph, &calculus, &forward, &backward);
 
     let (saved, cached) = Default::default();
+    let inner = if form == Form::Run { Form::Queue } else { form };
     let mut expansion =
-        Expansion { library, graph: &graph, calculus: &calculus, backward: &backward, bounds, saved, cached };
+        Expansion { library, inner, graph: &graph, calculus: &calculus, backward: &backward, bounds, saved, cached };
     let kernels = expansion.backward(again.as_ref())?;
     let is_made = |operand: &usize| !graph.model.operands[*operand].is_borrowed();
     let values = slices.values().flatten().filter_map(|own| own.value.operand());
@@ -135,6 +136,8 @@ pub fn comprehension(
 
 pub(super) struct Expansion<'a> {
     library: &'a TokenTree,
+    /// That of the forward kernels.
+    inner: Form,
     pub graph: &'a Graph,
     calculus: &'a Calculus,
     pub backward: &'a Backward,
@@ -161,7 +164,7 @@ impl Expansion<'_> {
         let outcome = Outcome::Tuple(results.iter().map(|result| Outcome::Tensor(numbers[result])).collect());
         results.iter().for_each(|result| model.operands[numbers[result]].is_result = true);
         numbers.iter().for_each(|(&operand, &own)| policy(operand, &mut model.operands[own].policy));
-        let (stages, form) = (lower(&mut model), if attributes.is_some() { Form::Try } else { Form::Run });
+        let (stages, form) = (lower(&mut model), if attributes.is_some() { self.inner } else { Form::Run });
         Ok(plain::comprehension(
             self.library,
             attributes.unwrap_or(&Attributes::default()),

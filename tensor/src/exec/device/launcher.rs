@@ -1,17 +1,16 @@
 //! Brings one call's operands to a device, and queues its kernels.
 
-use std::collections::HashMap;
+use std::cell::Cell;
 use std::panic::Location;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{LazyLock, PoisonError, RwLock};
 
 use smallvec::SmallVec;
 
-use super::render::{Rendered, program, render};
-use crate::base::{DType, Device, Error};
+use super::kernels::kernel;
+use crate::base::{DType, Error};
 use crate::driver::capture::{self, Command};
-use crate::driver::faults::{self, FaultKind, LaunchSite};
-use crate::driver::{Capabilities, Dialect, Gemm, Handle, Matrices, Runtime};
+use crate::driver::faults::{self, LaunchSite};
+use crate::driver::{Gemm, Handle, Matrices, Runtime};
 use crate::ir::fault::Fault;
 use crate::ir::formula::Value;
 use crate::ir::problem::{Allocation, Problem, WIDEST_ACCESS};
@@ -21,8 +20,6 @@ use crate::plan::device::draft::{KernelLaunch, Late};
 use crate::plan::device::recipe::Recipe;
 use crate::plan::schedule::{Method, Run, Schedule, Step};
 use crate::storage::Residence;
-
-type Kernel = (Handle, &'static [FaultKind]);
 
 /// Where each operand lies on a device. One that travels there has a copy of its own.
 pub(crate) fn allocations(operands: &[View<'_>]) -> Vec<Allocation> {
@@ -41,25 +38,6 @@ pub(crate) fn allocations(operands: &[View<'_>]) -> Vec<Allocation> {
     operands.iter().enumerate().map(allocation).collect()
 }
 
-fn rendered(operation: &str, runtime: &Runtime, recipe: &Recipe) -> Result<Rendered, Error> {
-    render(recipe).ok_or_else(|| {
-        Error::device(format_args!(
-            "{operation}: a ufunc that calls itself cannot run on {}; use a loop",
-            runtime.device
-        ))
-    })
-}
-
-/// The program that a device builds for a recipe.
-pub(crate) fn source_of(operation: &str, runtime: &Runtime, recipe: &Recipe) -> Result<String, Error> {
-    Ok(program_for(runtime, &rendered(operation, runtime, recipe)?.text))
-}
-
-fn program_for(runtime: &Runtime, text: &str) -> String {
-    let Capabilities { dialect, has_f64, .. } = runtime.driver.capabilities();
-    program(dialect, has_f64, text)
-}
-
 pub(crate) struct Launcher<'a> {
     pub runtime: &'static Runtime,
     pub operation: &'static str,
@@ -71,8 +49,13 @@ pub(crate) struct Launcher<'a> {
 /// An operand, where it lives, its first element, and whether it is written.
 pub(crate) type Located = (usize, Residence, *mut u8, bool);
 
-/// Each operand's memory, and the byte offset of its first element there.
-type Places = [(Handle, usize)];
+/// What all the steps of one call share.
+struct Call<'a> {
+    /// Each operand's memory, and the byte offset of its first element there.
+    places: &'a [(Handle, usize)],
+    /// The schedule's steps, until a kernel is found to be new.
+    unbuilt: Cell<&'a [Step]>,
+}
 
 impl Launcher<'_> {
     /// Queues a schedule's kernels, and brings written slices back. If it `waits`, or has to for those, it reports
@@ -106,8 +89,9 @@ impl Launcher<'_> {
             places[operand].0 = memory.handle;
             owned.push(memory);
         }
+        let call = Call { places: &places, unbuilt: Cell::new(&schedule.steps) };
         // SAFETY: Every operand is in its place, which lasts until the kernels are queued.
-        unsafe { self.steps(&schedule.steps, &places, &[]) }?;
+        unsafe { self.steps(&schedule.steps, &call, &[]) }?;
         if let Some(log) = faults::existing(self.runtime) {
             for (_, residence, ..) in operands.filter(|operand| operand.3) {
                 residence.mirror().inspect(|mirror| mirror.check_on_read(&log));
@@ -124,9 +108,9 @@ impl Launcher<'_> {
     }
 
     /// # Safety
-    /// The steps are the schedule's, and its operands are in these places. `time` has the number of the current step along
+    /// The steps are the schedule's, and its operands are in the call's places. `time` has the number of the current step along
     /// each ordered index around them.
-    unsafe fn steps(&self, steps: &[Step], places: &Places, time: &[usize]) -> Result<(), Error> {
+    unsafe fn steps(&self, steps: &[Step], call: &Call<'_>, time: &[usize]) -> Result<(), Error> {
         steps.iter().try_for_each(|step| match step {
             Step::Loop(own) => (0..own.chunks()).try_for_each(|mut n| {
                 let mut time = SmallVec::<[usize; 4]>::from_elem(0, own.axes.len());
@@ -134,13 +118,13 @@ impl Launcher<'_> {
                     (*number, n) = (axis.take(n % axis.chunks()).0, n / axis.chunks());
                 }
                 // SAFETY: The body was planned for each of these steps.
-                unsafe { self.steps(&own.bodies[0], places, &time) }
+                unsafe { self.steps(&own.bodies[0], call, &time) }
             }),
             // SAFETY: The launch was planned for operands of these layouts, in buffers of these sizes.
-            Step::Run(Run { method: Method::Launch(launch), .. }) => unsafe { self.launch(launch, places, time) },
+            Step::Run(Run { method: Method::Launch(launch), .. }) => unsafe { self.launch(launch, call, time) },
             Step::Run(Run { method: Method::Blas(gemm, moves, otherwise), .. }) => {
                 let place = |n: usize, own: Matrices, dtype: DType| {
-                    let (memory, offset) = places[own.memory as usize];
+                    let (memory, offset) = call.places[own.memory as usize];
                     let moves = moves.iter().zip(time).map(|(pace, &number)| pace[n].wrapping_mul(number));
                     Matrices {
                         memory,
@@ -156,7 +140,7 @@ impl Launcher<'_> {
                     self.runtime.launches.fetch_add(taken.into(), Relaxed);
                     self.runtime.blas_calls.fetch_add(taken.into(), Relaxed);
                     if !taken {
-                        return self.steps(otherwise, places, time);
+                        return self.steps(otherwise, call, time);
                     }
                 }
                 capture::note_command(self.runtime, self.location, || Command::Gemm(gemm));
@@ -167,31 +151,12 @@ impl Launcher<'_> {
         })
     }
 
-    fn kernel(&self, recipe: &Recipe) -> Result<Kernel, Error> {
-        static KERNELS: LazyLock<RwLock<HashMap<Device, HashMap<Recipe, Kernel>>>> = LazyLock::new(RwLock::default);
-        let (device, known) = (self.runtime.device, KERNELS.read().unwrap_or_else(PoisonError::into_inner));
-        if let Some(&kernel) = known.get(&device).and_then(|kernels| kernels.get(recipe)) {
-            return Ok(kernel);
-        }
-        drop(known);
-        let Rendered { text, fault_kinds } = rendered(self.operation, self.runtime, recipe)?;
-        dump(&text);
-        let kernel = (self.runtime.build(&program_for(self.runtime, &text))?, &*fault_kinds.leak());
-        KERNELS
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(device)
-            .or_default()
-            .insert(recipe.clone(), kernel);
-        Ok(kernel)
-    }
-
     /// # Safety
-    /// The launch is one of the schedule's, whose operands are in these places.
+    /// The launch is one of the schedule's, whose operands are in the call's places.
     unsafe fn launch(
         &self,
-        KernelLaunch { recipe, groups, words, late, buffers }: &KernelLaunch,
-        places: &Places,
+        KernelLaunch { recipe, groups, words, late, buffers, .. }: &KernelLaunch,
+        Call { places, unbuilt }: &Call<'_>,
         time: &[usize],
     ) -> Result<(), Error> {
         let (operation, driver, groups) = (self.operation, &*self.runtime.driver, *groups);
@@ -224,7 +189,7 @@ impl Launcher<'_> {
         let spilling = capture::is_varying().then(|| Recipe { spilled: true, ..recipe.clone() });
         let recipe = spilling.as_ref().unwrap_or(recipe);
         let spill = recipe.spilled.then(|| self.runtime.allocate(8 * words.len())).transpose()?;
-        let (kernel, fault_kinds) = self.kernel(recipe)?;
+        let (kernel, fault_kinds) = kernel(operation, self.runtime, recipe, unbuilt)?;
         let mut buffers: SmallVec<[Handle; 16]> =
             buffers.iter().map(|&operand| places[operand].0).chain(spill.as_ref().map(|own| own.handle)).collect();
         self.runtime.launches.fetch_add(1, Relaxed);
@@ -251,16 +216,5 @@ impl Launcher<'_> {
         let log = faults::log(self.runtime)?;
         capture::note_log(&log);
         log.watch(site, |record, number| launch(Some(record), number))
-    }
-}
-
-/// Writes a new kernel's CUDA source to the folder `TENSOR_DUMP_DIR`, whichever device it is for.
-fn dump(text: &str) {
-    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-    if let Some(folder) = std::env::var_os("TENSOR_DUMP_DIR").map(std::path::PathBuf::from) {
-        let name = format!("{:016x}.cu", BuildHasherDefault::<DefaultHasher>::default().hash_one(text));
-        let written = std::fs::create_dir_all(&folder)
-            .and_then(|()| std::fs::write(folder.join(name), program(Dialect::Cuda, true, text)));
-        written.unwrap_or_else(|error| eprintln!("tensor: cannot write to {}: {error}", folder.display()));
     }
 }

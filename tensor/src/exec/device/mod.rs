@@ -1,5 +1,7 @@
-//! Runs schedules on CUDA and OpenCL: [`render`] turns a new recipe into source, and the [`launcher`] queues kernels.
+//! Runs schedules on CUDA and OpenCL: [`render`] turns a new recipe into source, [`kernels`] builds that, and the
+//! [`launcher`] queues it.
 
+pub(crate) mod kernels;
 pub(crate) mod launcher;
 mod render;
 

@@ -6,11 +6,11 @@ use super::matrices::{Arrangement, blas_call};
 use crate::base::DType;
 use crate::driver::Handle;
 use crate::ir::nest::{Axis, AxisKind, Edge, Flow, Nest, Port, Source, Steps, seek};
-use crate::ir::problem::WIDEST_ACCESS;
+use crate::ir::problem::{Task, WIDEST_ACCESS};
 use crate::plan::Planner;
 use crate::plan::buffer::Buffer;
 use crate::plan::roles::{Roles, Side, is_matrix_product};
-use crate::plan::schedule::{Epilogue, Label, Method};
+use crate::plan::schedule::{Epilogue, Label, Method, Uses};
 use crate::plan::work::Work;
 
 /// A product whose packed copies would take more than this runs in parts.
@@ -47,6 +47,9 @@ impl Planner<'_> {
     /// The destination holds `dtype`, or is overwritten with halves, each of which is then rounded once.
     pub(super) fn launch_product(&mut self, work: Work, dtype: DType) {
         let (mut nest, stored) = (work.nest.clone(), self.buffers[work.nest.destination().operand()].dtype);
+        if work.fused.is_some() && self.arranged(&mut nest, dtype).is_some() {
+            return self.launch_after_blas(work, dtype);
+        }
         let needs_sums = |(factors, arrangement): (DType, Arrangement), nest: &Nest| {
             factors != stored || arrangement.terms(nest) > 1 || self.is_too_large(arrangement.packed_bytes(nest))
         };
@@ -58,6 +61,18 @@ impl Planner<'_> {
         let rounding = copying(&nest, &destination, &sums, true);
         self.launch_product(work.over(nest), dtype);
         self.convert(work.stage, rounding);
+    }
+
+    /// Has BLAS leave a product's results in the order that suits it, and runs the elementwise stages on those.
+    fn launch_after_blas(&mut self, work: Work, dtype: DType) {
+        let mut nest = work.nest.clone();
+        let sums = self.dense_result(&mut nest, dtype);
+        nest.ports[2] = sums.clone();
+        self.launch_product(work.over(nest.clone()), dtype);
+        nest.axes.retain(|axis| !axis.is_reduced());
+        nest.ports = vec![Port { flow: Flow::Read, ..sums }];
+        nest.ports.extend(work.fused.iter().flat_map(|own| own.ports.iter().cloned()));
+        self.on_device(Work { task: Task::Map, uses: Uses::Conversion(dtype, dtype), nest, ..work });
     }
 
     /// A port for the results of a product, in a temporary that is a batch of dense matrices.

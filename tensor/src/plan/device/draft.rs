@@ -48,6 +48,8 @@ pub(crate) struct KernelLaunch {
     pub late: Vec<(usize, Late)>,
     /// The operands whose buffers it takes.
     pub buffers: Vec<usize>,
+    /// The elementwise stages that it runs after its own.
+    pub fused: Vec<usize>,
 }
 
 /// One step of a launch.
@@ -64,6 +66,7 @@ pub(super) struct LaunchArguments {
     /// Each operand, with whether it is written.
     pub buffers: Vec<(usize, bool)>,
     long: bool,
+    fused: Vec<usize>,
 }
 
 impl Draft {
@@ -123,6 +126,7 @@ impl LaunchArguments {
         self.words.extend(&other.words);
         self.buffers.extend(&other.buffers);
         self.long |= other.long;
+        self.fused.extend(&other.fused);
     }
 }
 
@@ -196,10 +200,26 @@ impl Planner<'_> {
         KernelPort::Element(ElementPort { stored, value, read: port.flow != Flow::Write, written, guarded, edges })
     }
 
+    /// What a kernel computes at each of a work's positions.
+    pub(super) fn formula(&self, work: &Work) -> Formula {
+        match (work.uses, work.task) {
+            (Uses::Zeros, _) => {
+                Formula::constant(Value::zero(self.buffers[work.nest.ports[0].operand()].dtype.compute()))
+            }
+            (Uses::Conversion(..), _) | (_, Task::Copy | Task::Scan(_)) => Formula::copy(),
+            (_, Task::Product(_)) => Formula::pair(),
+            _ => self.problem.formulas[work.stage].clone(),
+        }
+    }
+
     /// Lays out the words as [`KernelStep`] says. The caller adds the settings, and the buffers of any partial results.
     pub(super) fn draft(&self, work: &Work, scheme: Scheme, sides: &[AxisGroup<'_>]) -> Draft {
         let (nest, mut forms, mut of_ports) = (&work.nest, Vec::new(), LaunchArguments::default());
-        let ports = nest.ports.iter().map(|port| self.port(nest, port, &mut forms, &mut of_ports)).collect();
+        let ports = match (&work.fused, work.reducer()) {
+            (Some(fused), Some(_)) => nest.sources().iter().chain(&fused.ports),
+            _ => nest.ports.iter().chain(&[]),
+        };
+        let ports = ports.map(|port| self.port(nest, port, &mut forms, &mut of_ports)).collect();
         let mut all = LaunchArguments { words: vec![0; SETTINGS], ..LaunchArguments::default() };
         let step = |form: &KernelForm, axis: &Axis| if axis.len > 1 { axis.steps[form.number] / form.size } else { 0 };
         for form in &forms {
@@ -231,16 +251,17 @@ impl Planner<'_> {
         all.append(&of_ports);
         let elements = |operand: usize| self.allocation(operand).bytes / self.buffers[operand].dtype.size();
         all.long |= all.buffers.iter().any(|&(operand, _)| elements(operand) >= SHORT_OFFSET);
-        let formula = match (work.uses, work.task) {
-            (Uses::Zeros, _) => Formula::constant(Value::zero(self.buffers[nest.ports[0].operand()].dtype.compute())),
-            (Uses::Conversion(..), _) | (_, Task::Copy | Task::Scan(_)) => Formula::copy(),
-            (_, Task::Product(_)) => Formula::pair(),
-            _ => self.problem.formulas[work.stage].clone(),
-        };
+        let formula = self.formula(work);
         for n in 0..formula.arguments.len() {
             all.value((work.uses == Uses::Stage).then_some(Late::Argument { stage: work.stage, n }));
         }
-        let step = KernelStep { scheme, formula, ports, sides: sides.iter().map(|side| side.room).collect() };
+        for (own, &stage) in work.fused.iter().flat_map(|own| own.pointwise.stages.iter().zip(&own.stages)) {
+            (0..own.formula.arguments.len()).for_each(|n| all.value(Some(Late::Argument { stage, n })));
+            all.fused.push(stage);
+        }
+        let pointwise = work.fused.as_ref().map(|own| own.pointwise.clone());
+        let step =
+            KernelStep { scheme, formula, ports, sides: sides.iter().map(|side| side.room).collect(), pointwise };
         debug_assert_eq!(all.words.len(), step.words());
         Draft { step, arguments: all }
     }
@@ -255,7 +276,7 @@ impl Planner<'_> {
         // The first word is the launch's number in the fault log.
         let mut all = LaunchArguments { words: vec![0], ..LaunchArguments::default() };
         drafts.iter().for_each(|draft| all.append(&draft.arguments));
-        let LaunchArguments { words, late, buffers, long } = all;
+        let LaunchArguments { words, late, buffers, long, fused } = all;
         let is_shared = |&(operand, _): &(usize, bool)| {
             let mut same =
                 buffers.iter().filter(|other| self.allocation(other.0).owner == self.allocation(operand).owner);
@@ -272,7 +293,7 @@ impl Planner<'_> {
             condition: None,
             registers: None,
         };
-        KernelLaunch { recipe, groups, words, late, buffers: buffers.iter().map(|own| own.0).collect() }
+        KernelLaunch { recipe, groups, words, late, buffers: buffers.iter().map(|own| own.0).collect(), fused }
     }
 
     pub(super) fn queue(&mut self, work: &Work, name: &'static str, launch: KernelLaunch) {

@@ -69,7 +69,7 @@ impl Planner<'_> {
         nest.ports = vec![Port { flow: Flow::Read, ..totals }, destination];
         let operator = if reducer.operator.adds() { Operator::Sum } else { reducer.operator };
         let task = Task::Reduce { reducer: Reducer { operator, ..reducer }, has_body: false, wide: None };
-        self.launch_reduction(&mut Work { uses: Uses::Conversion(dtype, dtype), task, ..work.over(nest) });
+        self.launch_reduction(&mut Work { uses: Uses::Conversion(dtype, dtype), task, nest, ..work.clone() });
     }
 
     fn launch_tile(&mut self, work: &mut Work, wide: u64) {

@@ -9,7 +9,7 @@ use crate::ir::view::View;
 use crate::plan::Planner;
 use crate::plan::buffer::Buffer;
 use crate::plan::fusion::{Group, Job, groups};
-use crate::plan::schedule::{Epilogue, LoopAxis, Uses};
+use crate::plan::schedule::{Epilogue, LoopAxis, Method, Run, Step, Uses};
 use crate::plan::summed::CHUNK_BYTES;
 use crate::plan::traversal::Route;
 use crate::plan::work::Work;
@@ -20,6 +20,23 @@ const SCALE: usize = 256;
 const DECODED_SCALE: usize = 16;
 /// A plan lists the launches of at most this many chunks of a group.
 const MOST_CHUNKS: usize = 1 << 14;
+
+/// Marks the operands whose memory some steps take.
+fn mark_operands(steps: &[Step], used: &mut [bool]) {
+    for step in steps {
+        match step {
+            Step::Loop(own) => own.bodies.iter().for_each(|body| mark_operands(body, used)),
+            Step::Run(Run { method: Method::Launch(launch), .. }) => {
+                launch.buffers.iter().for_each(|&own| used[own] = true)
+            }
+            Step::Run(Run { method: Method::Blas(gemm, _, otherwise), .. }) => {
+                [gemm.left, gemm.right, gemm.result].iter().for_each(|own| used[own.memory as usize] = true);
+                mark_operands(otherwise, used);
+            }
+            _ => {}
+        }
+    }
+}
 
 impl Planner<'_> {
     pub(in crate::plan) fn launch_program(&mut self, ranges: &Ranges<'_>, jobs: &[Job]) {
@@ -72,6 +89,10 @@ impl Planner<'_> {
             }
             first = part.end;
         }
+        // A value that is passed on in registers needs no memory.
+        let mut used = vec![false; self.buffers.len()];
+        mark_operands(&self.steps, &mut used);
+        self.arena.0.retain(|own| used[own.operand]);
     }
 
     fn launch_chunks(&mut self, ranges: &Ranges<'_>, mut jobs: Vec<Job>, Group { axes, chunked, .. }: &Group) {

@@ -86,6 +86,43 @@ pub(crate) struct KernelStep {
     pub ports: SmallVec<[KernelPort; 6]>,
     /// How many axes each of the scheme's sides has room for. In a fused kernel the row is one more side.
     pub sides: SmallVec<[usize; 5]>,
+    pub pointwise: Option<Pointwise>,
+}
+
+/// Elementwise stages that go on from each value of a step. Their inputs and their outputs are its last ports.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Pointwise {
+    /// The type that the step's own value is rounded to, as if it were stored.
+    pub stored: DType,
+    pub inputs: usize,
+    pub stages: Vec<PointwiseStage>,
+    /// The value that each output gets.
+    pub outputs: Vec<usize>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct PointwiseStage {
+    pub formula: Formula,
+    pub parameters: Vec<Wire>,
+    pub stored: DType,
+}
+
+/// Where such a stage gets a parameter.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Wire {
+    Input(usize),
+    /// The step's own is the first, and each stage adds one.
+    Value(usize),
+}
+
+/// Neighbours that a thread of a reduction takes together: results, or terms of one result.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Vectors {
+    pub width: usize,
+    pub is_kept: bool,
+    /// The ports that have one access for them, and those that have one element. Any other is loaded for each.
+    pub wide: u64,
+    pub uniform: u64,
 }
 
 /// How threads share a nest. Each variant lists its sides.
@@ -105,8 +142,8 @@ pub(crate) enum Scheme {
     Strided(Ending),
     /// The destination's dense axis, that of these ports, and the rest.
     Transposed(u64),
-    /// The kept axes and the reduced ones.
-    Reduce(Reducer),
+    /// The kept axes, the reduced ones, and perhaps a vector.
+    Reduce(Reducer, Option<Vectors>),
     /// Rows, lanes, steps and the batch, with the ports that vary along the lanes.
     Tile {
         reducer: Reducer,
@@ -280,14 +317,24 @@ impl KernelStep {
         self.side_start(self.sides.len()) + self.before(port).words
     }
 
+    /// Its own, and then that of each pointwise stage.
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        [&self.formula].into_iter().chain(self.pointwise.iter().flat_map(|own| &own.stages).map(|own| &own.formula))
+    }
+
+    /// Where the arguments of the `n`th of those start.
+    pub fn argument_start(&self, n: usize) -> usize {
+        self.port_start(self.ports.len()) + 2 * self.formulas().take(n).map(|own| own.arguments.len()).sum::<usize>()
+    }
+
     pub fn words(&self) -> usize {
-        self.port_start(self.ports.len()) + 2 * self.formula.arguments.len()
+        self.argument_start(usize::MAX)
     }
 
     /// The types of the buffers that follow its ports': partial results with their positions or carries, or errors.
     pub fn partials(&self) -> SmallVec<[DType; 2]> {
         match (&self.scheme, self.ports.last()) {
-            (Scheme::Reduce(reducer) | Scheme::Scan(reducer, _), _) => {
+            (Scheme::Reduce(reducer, _) | Scheme::Scan(reducer, _), _) => {
                 [reducer.identity.dtype].into_iter().chain(reducer.has_tally().then_some(DType::I64)).collect()
             }
             (Scheme::Strided(Ending::Compensated(_)), Some(KernelPort::Element(destination))) => {

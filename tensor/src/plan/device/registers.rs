@@ -34,7 +34,7 @@ fn elements((Work { nest, .. }, around): &Row, port: &Port) -> Option<Elements> 
 }
 
 /// The operands whose memory a port reaches.
-fn reached<'a>(nest: &'a Nest, port: &'a Port) -> impl Iterator<Item = usize> + 'a {
+pub(super) fn reached<'a>(nest: &'a Nest, port: &'a Port) -> impl Iterator<Item = usize> + 'a {
     let own = match port.source {
         Source::Elements(operand) | Source::Table(operand) => Some(operand),
         _ => None,

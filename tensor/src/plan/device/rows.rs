@@ -40,7 +40,7 @@ fn fusing_pays(steps: &[RowStep]) -> bool {
 }
 
 /// Whether anything but some jobs may use an operand.
-fn is_used_elsewhere(ranges: &Ranges<'_>, jobs: &[Job], operand: usize) -> bool {
+pub(super) fn is_used_elsewhere(ranges: &Ranges<'_>, jobs: &[Job], operand: usize) -> bool {
     let program = ranges.program;
     let mut others = (0..program.stages.len()).filter(|&number| jobs.iter().all(|job| job.number != number));
     // Such a stage has no job if the one before has taken its destination.
@@ -57,25 +57,27 @@ fn is_used_elsewhere(ranges: &Ranges<'_>, jobs: &[Job], operand: usize) -> bool 
 impl Planner<'_> {
     /// Plans some jobs, fused where that pays.
     pub(super) fn launch_all(&mut self, binder: &Binder<'_>, mut jobs: &[Job]) {
-        while let [first, ..] = jobs {
-            match self.longest_fusion(binder, jobs).filter(|steps| fusing_pays(steps)) {
-                Some(steps) => {
-                    let fused;
-                    (fused, jobs) = jobs.split_at(steps.len());
-                    self.launch_rows(steps, &|operand| is_used_elsewhere(binder.ranges, fused, operand));
-                }
-                None => match self.rounded_product(binder, jobs) {
-                    Some(work) => {
-                        jobs = &jobs[2..];
-                        self.work(work);
-                    }
-                    None => {
-                        jobs = &jobs[1..];
-                        self.job(binder, first);
-                    }
-                },
-            }
+        while !jobs.is_empty() {
+            jobs = &jobs[self.launch_first(binder, jobs)..];
         }
+    }
+
+    /// Plans the first job, with those that can share its kernel. Gives how many it has taken.
+    fn launch_first(&mut self, binder: &Binder<'_>, jobs: &[Job]) -> usize {
+        if let Some(steps) = self.longest_fusion(binder, jobs).filter(|steps| fusing_pays(steps)) {
+            let count = steps.len();
+            self.launch_rows(steps, &|operand| is_used_elsewhere(binder.ranges, &jobs[..count], operand));
+            return count;
+        }
+        if let Some(count) = self.launch_pointwise(binder, jobs) {
+            return count;
+        }
+        if let Some(work) = self.rounded_product(binder, jobs) {
+            self.work(work);
+            return 2;
+        }
+        self.job(binder, &jobs[0]);
+        1
     }
 
     /// The first two jobs as one, if they are a product and the rounding of its sums to halves.

@@ -6,11 +6,11 @@ use std::slice::from_ref;
 
 use super::draft::{AxisGroup, Draft};
 use super::product::suits_tile;
-use super::recipe::{Ending, KernelPort, LOCAL_BYTES, PER_THREAD, Scheme, Setting, TRANSPOSED_TILE, WARP};
+use super::recipe::{Ending, KernelPort, LOCAL_BYTES, PER_THREAD, Scheme, Setting, TRANSPOSED_TILE, Vectors, WARP};
 use crate::base::DType;
 use crate::driver::THREADS;
 use crate::ir::formula::{Operator, Reducer};
-use crate::ir::nest::{Axis, AxisKind, Flow, Nest, Source};
+use crate::ir::nest::{Axis, AxisKind, Flow, Nest, Port, Source};
 use crate::ir::problem::{Broadcasting, Task, WIDEST_ACCESS};
 use crate::ir::view::View;
 use crate::plan::Planner;
@@ -181,6 +181,28 @@ impl Planner<'_> {
         self.launch(work, "scatter", &[draft], groups)
     }
 
+    /// The vectors along an axis of a reduction, if its largest source can be loaded in those.
+    fn vectors(&self, nest: &Nest, axis: usize, reducer: Reducer) -> Option<Vectors> {
+        let (is_kept, mut nest) = (!nest.axes.get(axis)?.is_reduced(), nest.clone());
+        nest.bring(Some(axis), 0, false);
+        let bytes = |port: &Port| {
+            let axes = nest.axes.iter().filter(|axis| nest.varies(port, axis));
+            axes.fold(port.size, |bytes, axis| bytes.saturating_mul(axis.len))
+        };
+        let sources = || nest.sources().iter().enumerate().take(64).filter(|(_, port)| port.flow == Flow::Read);
+        let (largest, port) = sources().max_by_key(|(_, port)| bytes(port))?;
+        let width = WIDEST_ACCESS / port.size.max(2);
+        let set = |test: &dyn Fn(&Port) -> bool| {
+            sources().filter(|(_, port)| port.guard.is_none() && test(port)).fold(0u64, |set, (n, _)| set | 1 << n)
+        };
+        let wide = set(&|port| self.has_wide_accesses(&nest, port, width, &[]));
+        let uniform = set(&|port| !nest.varies(port, &nest.axes[0]));
+        // The threads' totals meet in local memory, perhaps each with a tally.
+        let fits = !is_kept || width * THREADS * (reducer.identity.dtype.size() + size_of::<i64>()) <= LOCAL_BYTES;
+        let suits = width > 1 && nest.axes[0].len.is_multiple_of(width) && nest.volume() >= FEW_POSITIONS;
+        (suits && fits && wide >> largest & 1 == 1).then_some(Vectors { width, is_kept, wide, uniform })
+    }
+
     /// A reduction, its number of groups, and the number of parts that each result is cut into.
     pub(super) fn reduction(&mut self, work: &mut Work, around: &[AxisGroup<'_>]) -> (Draft, usize, usize) {
         let reducer = self.reducer(work);
@@ -190,10 +212,22 @@ impl Planner<'_> {
             work.nest.sort_by_sources()
         }
         work.nest.merge_axes();
-        let nest = &work.nest;
-        let (kept, reduced) = nest.axes.split_at(nest.axes.partition_point(|axis| !axis.is_reduced()));
+        let nest = &mut work.nest;
+        let first_reduced = nest.axes.partition_point(|axis| !axis.is_reduced());
+        let (kept, reduced) = nest.axes.split_at(first_reduced);
         let spread = |axes: &[Axis]| axes.first().map_or(usize::MAX, |axis| nest.spread(axis));
-        let (neighbours, sides) = (spread(reduced) <= spread(kept), [AxisGroup::of(kept), AxisGroup::tight(reduced)]);
+        let neighbours = spread(reduced) <= spread(kept);
+        let densest = if neighbours { first_reduced } else { 0 };
+        let vectors = self.vectors(nest, densest, reducer).filter(|_| around.is_empty() && !reducer.is_ordered());
+        // The vector becomes the last axis.
+        if let Some(Vectors { width, .. }) = vectors {
+            nest.split(densest, width);
+            let last = nest.axes.len() - 1;
+            nest.axes.swap(densest, last);
+        }
+        let (axes, vector) = work.nest.axes.split_at(work.nest.axes.len() - usize::from(vectors.is_some()));
+        let sides = [AxisGroup::of(&axes[..first_reduced]), AxisGroup::tight(&axes[first_reduced..])];
+        let width = vectors.map_or(1, |own| own.width);
         let [results, count] = sides.map(|side| side.len());
         let lanes = match neighbours {
             _ if reducer.is_ordered() => 1,
@@ -206,13 +240,14 @@ impl Planner<'_> {
         let parts = if !around.is_empty() || reducer.is_ordered() {
             1
         } else {
-            (GROUPS / tiles).min(count / (lanes * WARP)).max(1)
+            (GROUPS / tiles).min(count * width / (lanes * WARP)).max(1)
         };
-        let mut draft =
-            self.draft(work, Scheme::Reduce(reducer), &Vec::from_iter(sides.into_iter().chain(around.iter().copied())));
+        let sides = sides.into_iter().chain(vector.iter().map(AxisGroup::one)).chain(around.iter().copied());
+        let mut draft = self.draft(work, Scheme::Reduce(reducer, vectors), &Vec::from_iter(sides));
         draft.set(Setting::LogThreads, lanes.ilog2()).set(Setting::Neighbours, neighbours);
         draft.set(Setting::Parts, parts).set(Setting::PartLen, count.div_ceil(parts));
         draft.set(Setting::Accumulates, work.epilogue == Epilogue::Accumulate).set(Setting::Start, work.start as u64);
+        let results = if neighbours { results } else { results * width };
         for dtype in draft.step.partials() {
             draft.arguments.buffers.push((self.temporary(dtype, if parts > 1 { parts * results } else { 0 }), true));
         }

@@ -9,7 +9,12 @@ use crate::driver::faults::FaultKind;
 use crate::plan::device::recipe::{Ending, PER_THREAD, Setting, TRANSPOSED_TILE};
 
 impl Stepper<'_> {
-    pub(super) fn results(&mut self, parameters: Vec<Item>) -> Vec<Term> {
+    pub(super) fn results(&mut self, mut parameters: Vec<Item>) -> Vec<Term> {
+        if let Some(pointwise) = &self.step.pointwise {
+            let inputs = parameters.split_off(parameters.len() - pointwise.inputs);
+            let values = self.evaluate(parameters, [pointwise.stored.compute()]);
+            return self.pointwise(pointwise, &values[0], &inputs);
+        }
         let types: Vec<_> = self.outputs().filter_map(|port| self.element(port)).map(|element| element.value).collect();
         self.evaluate(parameters, types)
     }
@@ -95,12 +100,10 @@ impl Stepper<'_> {
             loaded.push((uniform >> port & 1 == 1).then(|| self.load(port, &corner)));
             let Some(element) = self.element(port).filter(|_| loaded[port].is_none()) else { continue };
             let (vector, address) = (self.source.vector(element.stored, width), self.locate(port, &corner));
-            let (at, inside) = (format!("({} + {})", self.buffer(port), address.offset), address.inside());
+            let at = format!("({} + {})", self.buffer(port), address.offset);
             put!(self.source, "{vector} run{port};");
             if element.read {
-                let fill = self.fill(port);
-                put!(self.source, "if ({inside}) run{port} = *(GLOBAL const {vector} *){at};");
-                put!(self.source, "else {{ {each} run{port}.all[n] = {fill}; }}");
+                self.load_vector(port, &address, width, &format!("run{port}"));
             }
             stores.extend(element.written.then(|| format!("*(GLOBAL {vector} *){at} = run{port};")));
         }
@@ -141,8 +144,13 @@ impl Stepper<'_> {
                 put!(self.source, "I first = (tile % pieces * {PER_THREAD} << shift) + (THREAD & ((1 << shift) - 1));")
             }
         }
-        let (forms, parameters) =
-            self.open_batch(&corner, 0, ["first", if in_order { "1" } else { "(1 << shift)" }, &inner]);
+        let (forms, parameters) = self.open_batch(
+            &corner,
+            0,
+            ["first", if in_order { "1" } else { "(1 << shift)" }, &inner],
+            self.outputs().start,
+            None,
+        );
         let port = self.outputs().start;
         match ending {
             Ending::Store | Ending::StoreIfSound(_) => self.map(parameters, &forms),

@@ -93,7 +93,7 @@ pub(super) fn render(recipe: &Recipe) -> Option<Rendered> {
             Scheme::Runs { width, uniform } => stepper.runs(width, uniform),
             Scheme::Strided(ending) => stepper.strided(ending),
             Scheme::Transposed(staged) => stepper.transposed(staged),
-            Scheme::Reduce(reducer) => stepper.reduce(&reducer),
+            Scheme::Reduce(reducer, vectors) => stepper.reduce(&reducer, vectors),
             Scheme::Tile { reducer, wide, depth } => stepper.tile(&reducer, wide, depth),
             Scheme::Scan(reducer, staged) => stepper.scan(&reducer, staged),
             Scheme::RowPoint => RowStepper::new(stepper, recipe, n).point(),

@@ -3,12 +3,11 @@
 use super::source::{Term, put};
 use super::step::{Forms, Stepper};
 use super::total::{RUN, Total};
-use super::types::name;
 use super::values::Item;
 use crate::base::DType;
 use crate::driver::THREADS;
 use crate::ir::formula::Reducer;
-use crate::plan::device::recipe::{PER_THREAD, Setting, TILE};
+use crate::plan::device::recipe::{PER_THREAD, Setting, TILE, Vectors};
 
 /// The threads that share a result meet this many at a time.
 const MEETING: usize = THREADS.isqrt();
@@ -22,8 +21,20 @@ impl Stepper<'_> {
         Some(Term::new(DType::I64, format_args!("({} + {at})", self.long_setting(Setting::Start))))
     }
 
-    /// Stores a reduction's value, or if `adds`, combines it with what is there.
+    /// How many of its ports the body reads.
+    fn sources(&self) -> usize {
+        self.outputs().start - self.step.pointwise.as_ref().map_or(0, |own| own.inputs)
+    }
+
+    /// Stores a reduction's value or what its epilogue makes of that, or if `adds`, combines it with what is there.
     fn finish(&mut self, reducer: &Reducer, forms: &Forms, total: &Total, adds: &str) {
+        if let Some(pointwise) = &self.step.pointwise {
+            total.check(self.source, reducer);
+            let value = self.position_found(reducer, total).unwrap_or_else(|| total.value.clone());
+            let inputs = Vec::from_iter((self.sources()..self.outputs().start).map(|port| self.load(port, forms)));
+            let values = self.pointwise(pointwise, &value, &inputs);
+            return self.outputs().zip(&values).for_each(|(port, value)| self.store_at(port, forms, value));
+        }
         let port = self.outputs().start;
         let address = self.locate(port, forms);
         if let Some(found) = self.position_found(reducer, total) {
@@ -37,9 +48,9 @@ impl Stepper<'_> {
         self.store(port, &address, &total.value);
     }
 
-    /// A few threads share each result, and meet in local memory. A long reduction is cut into parts, and a
-    /// second launch of the same kernel combines those.
-    pub(super) fn reduce(&mut self, reducer: &Reducer) {
+    /// A few threads share each result, or each vector of results, and meet in local memory. A long reduction is cut
+    /// into parts, and a second launch of the same kernel combines those.
+    pub(super) fn reduce(&mut self, reducer: &Reducer, vectors: Option<Vectors>) {
         let (results, count, dtype) = (self.len(0), self.len(1), reducer.identity.dtype);
         let [shift, neighbours, parts, part_len, waiting, adds] = [
             Setting::LogThreads,
@@ -50,52 +61,80 @@ impl Stepper<'_> {
             Setting::Accumulates,
         ]
         .map(|own| self.setting(own));
+        // A thread's results, and the terms that each gets from a position.
+        let [members, terms] =
+            [true, false].map(|is_kept| vectors.filter(|own| own.is_kept == is_kept).map_or(1, |own| own.width));
+        let each = format!("UNROLL for (I member = 0; member < {members}; member++)");
+        let (open_each, member) = if members > 1 { (format!("{each} {{"), "member") } else { ("{".to_owned(), "0") };
+        let partials = self.partials();
+        let partial = |part: &str| {
+            Total::stored(reducer, &partials, &format!("({part} * {results} + result) * {members} + {member}"))
+        };
         put!(self.source, "I lanes = 1 << {shift}, width = {THREADS} >> {shift}, apart = {neighbours} ? 1 : width;");
         put!(self.source, "I lane = {neighbours} ? THREAD & (lanes - 1) : THREAD / width;");
         put!(self.source, "I column = {neighbours} ? THREAD >> {shift} : THREAD & (width - 1);");
         put!(self.source, "I tile = {};", if self.around.is_empty() { "GROUP" } else { "0" });
         put!(self.source, "I part = tile % {parts}, result = tile / {parts} * width + column;");
-        let (origin, total) = (self.origin(), Total::empty(self.source, reducer));
+        let origin = self.origin();
+        let mut empty = |stem: &str| match members {
+            1 => Total::empty(self.source, reducer),
+            _ => Total::array(self.source, reducer, stem, members, &each, member),
+        };
+        let (total, run) = (empty("sums"), Total::has_runs(reducer).then(|| empty("runs")));
         put!(self.source, "if (result < {results}) {{");
-        put!(self.source, "for (I n = lane; n < {waiting}; n += lanes) {{");
-        total.merge(
-            self.source,
-            reducer,
-            &Total::stored(reducer, &self.partials(), &format!("n * {results} + result")),
-        );
+        put!(self.source, "for (I n = lane; n < {waiting}; n += lanes) {open_each}");
+        total.merge(self.source, reducer, &partial("n"));
         put!(self.source, "}}");
-        let corner = self.walk(&origin, 0, "result");
+        let (corner, len) = (self.walk(&origin, 0, "result"), RUN / terms);
         put!(self.source, "I end = {count} - part * {part_len} < {part_len} ? {count} : (part + 1) * {part_len};");
-        let run = Total::has_runs(reducer).then(|| Total::empty(self.source, reducer));
-        put!(self.source, "for (I first = part * {part_len} + lane; first < end; first += lanes * {RUN}) {{");
-        put!(self.source, "I stop = end - first < lanes * {RUN} ? end : first + lanes * {RUN};");
+        put!(self.source, "for (I first = part * {part_len} + lane; first < end; first += lanes * {len}) {{");
+        put!(self.source, "I stop = end - first < lanes * {len} ? end : first + lanes * {len};");
         put!(self.source, "for (I batch = first; batch < stop; batch += lanes * {PER_THREAD}) {{");
-        let (_, parameters) = self.open_batch(&corner, 1, ["batch", "lanes", "stop"]);
+        let (_, parameters) = self.open_batch(&corner, 1, ["batch", "lanes", "stop"], self.sources(), vectors);
         let values = self.evaluate(parameters, [dtype]);
-        run.as_ref().unwrap_or(&total).absorb(self.source, reducer, &values, "position");
-        (0..2).for_each(|_| put!(self.source, "}}"));
-        run.inspect(|run| total.end_run(self.source, reducer, run));
+        let position = if terms > 1 { format!("(position * {terms} + member)") } else { "position".to_owned() };
+        run.as_ref().unwrap_or(&total).absorb(self.source, reducer, &values, &position);
+        (0..2 + usize::from(vectors.is_some())).for_each(|_| put!(self.source, "}}"));
+        if let Some(run) = &run {
+            self.source.line(&open_each);
+            total.end_run(self.source, reducer, run);
+            put!(self.source, "}}");
+        }
         (0..2).for_each(|_| put!(self.source, "}}"));
 
-        let shared = total.per_thread(self.source);
-        let own = Total::stored(reducer, &shared, "THREAD");
-        own.set(self.source, &total);
+        let shared = total.per_thread(self.source, members);
+        let of = |thread: &str| Total::stored(reducer, &shared, &format!("{member} * {THREADS} + {thread}"));
+        self.source.line(&open_each);
+        of("THREAD").set(self.source, &total);
+        put!(self.source, "}}");
         // Two rounds, and no loop of them: PoCL's time to compile grows exponentially with barriers that may be skipped.
         for (gap, end) in [(MEETING, "lanes".to_owned()), (1, format!("lanes && n < {MEETING}"))] {
             put!(self.source, "BARRIER;");
-            put!(self.source, "if (lane < {gap}) {{");
-            put!(self.source, "UNROLL_BY_4 for (I n = {gap}; n < {end}; n += {gap}) {{");
-            total.merge(self.source, reducer, &Total::stored(reducer, &shared, "THREAD + n * apart"));
+            put!(self.source, "if (lane < {gap}) {open_each}");
+            put!(
+                self.source,
+                "{}for (I n = {gap}; n < {end}; n += {gap}) {{",
+                if members > 1 { "ROLLED " } else { "UNROLL_BY_4 " }
+            );
+            total.merge(self.source, reducer, &of("THREAD + n * apart"));
             put!(self.source, "}}");
-            own.set(self.source, &total);
+            of("THREAD").set(self.source, &total);
             put!(self.source, "}}");
         }
-        put!(self.source, "if (lane == 0 && result < {results} && {parts} > 1) {{");
-        Total::stored(reducer, &self.partials(), &format!("part * {results} + result")).set(self.source, &own);
-        put!(self.source, "}} else if (lane == 0 && result < {results}) {{");
-        let corner = self.walk(&origin, 0, "result");
-        self.finish(reducer, &corner, &total, &adds);
-        put!(self.source, "}}");
+        put!(
+            self.source,
+            "if (lane == 0 && result < {results}) ROLLED for (I member = 0; member < {members}; member++) {{"
+        );
+        let total = of("THREAD").copy(self.source);
+        put!(self.source, "if ({parts} > 1) {{");
+        partial("part").set(self.source, &total);
+        put!(self.source, "}} else {{");
+        let mut forms = self.walk(&origin, 0, "result");
+        if members > 1 {
+            forms = self.walk(&forms, 2, "member");
+        }
+        self.finish(reducer, &forms, &total, &adds);
+        (0..2).for_each(|_| put!(self.source, "}}"));
     }
 
     /// A group takes a square of results. It brings `depth` steps of each operand into local memory at a time.
@@ -110,18 +149,12 @@ impl Stepper<'_> {
         let origin = self.origin();
         let corner = self.walk(&origin, 3, "GROUP / across / down");
         let each = format!("UNROLL for (I n0 = 0; n0 < {BLOCK}; n0++) UNROLL for (I n1 = 0; n1 < {BLOCK}; n1++)");
-        let mut square = |stem: &str| {
-            let (arrays, empty) = ([stem.to_owned(), format!("{stem}_tallies")], Total::empty(self.source, reducer));
-            for (array, term) in arrays.iter().zip([&empty.value].into_iter().chain(&empty.tally)) {
-                put!(self.source, "{} {array}[{BLOCK} * {BLOCK}];", name(term.dtype));
-                put!(self.source, "{each} {array}[n0 * {BLOCK} + n1] = {term};");
-            }
-            Total::stored(reducer, &arrays, &format!("n0 * {BLOCK} + n1"))
-        };
+        let mut square =
+            |stem: &str| Total::array(self.source, reducer, stem, BLOCK * BLOCK, &each, &format!("n0 * {BLOCK} + n1"));
         let (total, run) = (square("totals"), Total::has_runs(reducer).then(|| square("runs")));
 
         // Each operand's side, type and panel.
-        let panels: Vec<_> = (0..self.outputs().start)
+        let panels: Vec<_> = (0..self.sources())
             .map(|port| {
                 let value = self.element(port).map_or(DType::I64, |element| element.value);
                 (

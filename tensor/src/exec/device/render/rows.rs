@@ -181,7 +181,7 @@ impl<'a> RowStepper<'a> {
     /// Merges the totals of a row's threads, and leaves the same bits in each of them.
     fn share(&mut self, reducer: &Reducer, total: &Total) {
         let source = &mut *self.stepper.source;
-        let shared = total.per_thread(source);
+        let shared = total.per_thread(source, 1);
         let at = |thread: &str| Total::stored(reducer, &shared, thread);
         put!(source, "#ifdef CUDA");
         put!(source, "for (I gap = 1; gap < lanes && gap < {WARP}; gap *= 2) {{");

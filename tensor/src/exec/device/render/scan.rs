@@ -34,7 +34,7 @@ impl Stepper<'_> {
         // One more column keeps the threads' runs in different banks.
         let (dtype, index) = (reducer.identity.dtype, self.index);
         let values = self.source.local(dtype, format_args!("[{THREADS}][{run} + 1]"));
-        let [rows, starts] = ["rows", "starts"].map(|stem| self.source.per_thread(stem, index));
+        let [rows, starts] = ["rows", "starts"].map(|stem| self.source.per_thread(stem, index, 1));
         put!(self.source, "{rows}[THREAD] = row; {starts}[THREAD] = number * {run};");
         put!(self.source, "BARRIER;");
         let staging = Staging { run, values, rows, starts };

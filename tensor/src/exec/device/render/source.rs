@@ -122,12 +122,12 @@ impl Source {
         own
     }
 
-    /// An array with an element for each thread. The steps of a kernel take turns with it, or a long row of them
+    /// An array with `count` elements for each thread. The steps of a kernel take turns with it, or a long row of them
     /// would run out of local memory.
-    pub fn per_thread(&mut self, stem: &str, dtype: DType) -> String {
-        let own = format!("{stem}_{}", name(dtype));
+    pub fn per_thread(&mut self, stem: &str, dtype: DType, count: usize) -> String {
+        let own = format!("{stem}_{count}_{}", name(dtype));
         if self.included.insert(own.clone()) {
-            self.declare_local(dtype, &own, format_args!("[{THREADS}]"));
+            self.declare_local(dtype, &own, format_args!("[{}]", count * THREADS));
         }
         own
     }

@@ -8,7 +8,9 @@ use super::values::{Item, Table};
 use crate::base::DType;
 use crate::driver::faults::FaultKind;
 use crate::ir::formula::Value;
-use crate::plan::device::recipe::{ElementPort, KernelPort, KernelStep, PER_THREAD, SETTINGS, Setting};
+use crate::plan::device::recipe::{
+    ElementPort, KernelPort, KernelStep, PER_THREAD, Pointwise, SETTINGS, Setting, Vectors, Wire,
+};
 
 /// The variables that hold each form's value at some position.
 pub(super) struct Forms(String);
@@ -197,34 +199,69 @@ impl<'a> Stepper<'a> {
         }
     }
 
-    /// Opens a loop in which `position` is each of a few on a side, from `first`, `apart` and before `end`. Gives
-    /// the forms there, and the body's arguments.
+    /// Opens a loop in which `position` is each of a few on a side, from `first`, `apart` and before `end`. With vectors,
+    /// which are the third side, a loop over the `member`s of one is inside that. Gives the forms there, and the first
+    /// `count` ports as arguments of the body.
     ///
     /// A card stalls where a load is first used, so the elements of all those positions are asked for beforehand.
-    pub fn open_batch(&mut self, corner: &Forms, side: usize, [first, apart, end]: [&str; 3]) -> (Forms, Vec<Item>) {
+    pub fn open_batch(
+        &mut self,
+        corner: &Forms,
+        side: usize,
+        [first, apart, end]: [&str; 3],
+        count: usize,
+        vectors: Option<Vectors>,
+    ) -> (Forms, Vec<Item>) {
         let open = |this: &mut Self| {
             put!(this.source, "UNROLL for (I n = 0; n < {PER_THREAD}; n++) if ({first} + n * {apart} < {end}) {{");
             put!(this.source, "I position = {first} + n * {apart};");
             this.walk(corner, side, "position")
         };
-        let early: Vec<_> =
-            (0..self.outputs().start).map(|port| self.element(port).filter(|element| !element.guarded)).collect();
-        let arrays = || early.iter().enumerate().filter_map(|(port, element)| Some((port, element.as_ref()?.stored)));
-        arrays().for_each(|(port, stored)| put!(self.source, "{} early{port}[{PER_THREAD}];", name(stored)));
+        // Each port that is loaded early, with its width if it is loaded as a vector.
+        let early = Vec::from_iter((0..count).map(|port| {
+            let (element, has) = (self.element(port)?, |set: u64| set.unbounded_shr(port as u32) & 1 == 1);
+            match vectors {
+                Some(own) if has(own.wide) => Some((element, Some(own.width))),
+                _ => (!element.guarded && vectors.is_none_or(|own| has(own.uniform))).then_some((element, None)),
+            }
+        }));
+        let arrays = || early.iter().enumerate().filter_map(|(port, own)| Some((port, (*own)?)));
+        for (port, (element, width)) in arrays() {
+            let own =
+                width.map_or_else(|| name(element.stored).to_owned(), |own| self.source.vector(element.stored, own));
+            put!(self.source, "{own} early{port}[{PER_THREAD}];");
+        }
         let forms = open(self);
-        for (port, _) in arrays() {
+        for (port, (_, width)) in arrays() {
             let address = self.locate(port, &forms);
-            let stored = self.stored_at(port, &address);
-            put!(self.source, "early{port}[n] = {stored};");
+            if let Some(width) = width {
+                self.load_vector(port, &address, width, &format!("early{port}[n]"));
+            } else {
+                let stored = self.stored_at(port, &address);
+                put!(self.source, "early{port}[n] = {stored};");
+            }
         }
         put!(self.source, "}}");
-        let forms = open(self);
-        let arguments = early.iter().enumerate().map(|(port, element)| match element {
-            Some(element) => self.held(element, &format!("early{port}[n]")),
+        let mut forms = open(self);
+        if let Some(Vectors { width, .. }) = vectors {
+            put!(self.source, "UNROLL for (I member = 0; member < {width}; member++) {{");
+            forms = self.walk(&forms, 2, "member");
+        }
+        let arguments = early.iter().enumerate().map(|(port, own)| match own {
+            Some((element, Some(_))) => self.held(element, &format!("early{port}[n].all[member]")),
+            Some((element, None)) => self.held(element, &format!("early{port}[n]")),
             None => self.load(port, &forms),
         });
         let arguments = arguments.collect();
         (forms, arguments)
+    }
+
+    /// Sets a variable to some neighbours of a port, which are one access, or to its fill value.
+    pub fn load_vector(&mut self, port: usize, address: &Address, width: usize, variable: &str) {
+        let (fill, at) = (self.fill(port), format!("({} + {})", self.buffer(port), address.offset));
+        let vector = self.source.vector(fill.dtype, width);
+        put!(self.source, "if ({}) {variable} = *(GLOBAL const {vector} *){at};", address.inside());
+        put!(self.source, "else {{ UNROLL for (I m = 0; m < {width}; m++) {variable}.all[m] = {fill}; }}");
     }
 
     /// An argument of the body, from a variable that has the element as it is stored.
@@ -235,13 +272,33 @@ impl<'a> Stepper<'a> {
 
     /// Runs the body, and gives `count` values. One that never returns, or faults, gives zeros.
     pub fn evaluate(&mut self, parameters: Vec<Item>, types: impl IntoIterator<Item = DType>) -> Vec<Term> {
-        let (formula, start) = (&self.step.formula, self.step.port_start(self.step.ports.len()));
+        self.evaluate_nth(0, parameters, types)
+    }
+
+    /// The same for any of the step's formulas.
+    fn evaluate_nth(&mut self, n: usize, parameters: Vec<Item>, types: impl IntoIterator<Item = DType>) -> Vec<Term> {
+        let (formula, start) = (self.step.formulas().nth(n).expect("it has so many"), self.step.argument_start(n));
         let arguments: Vec<_> =
             (0..).zip(&formula.arguments).map(|(n, own)| self.unpack(own.dtype, start + 2 * n)).collect();
         let mut values = apply(self.source, formula, parameters, &arguments);
         let missing = types.into_iter().skip(values.len());
         values.extend(missing.map(|dtype| self.source.constant(Value::zero(dtype))));
         values
+    }
+
+    /// Runs the stages that go on from a value of the step, and gives what each output gets.
+    pub fn pointwise(&mut self, pointwise: &Pointwise, value: &Term, inputs: &[Item]) -> Vec<Term> {
+        let mut values = vec![self.source.convert(value, pointwise.stored)];
+        for (n, stage) in pointwise.stages.iter().enumerate() {
+            let parameters = stage.parameters.iter().map(|wire| match *wire {
+                Wire::Input(n) => inputs[n].clone(),
+                Wire::Value(n) => Item::Scalar(self.source.convert(&values[n], values[n].dtype.compute())),
+            });
+            let parameters = parameters.collect();
+            let results = self.evaluate_nth(n + 1, parameters, [stage.stored.compute()]);
+            values.push(self.source.convert(&results[0], stage.stored));
+        }
+        pointwise.outputs.iter().map(|&n| values[n].clone()).collect()
     }
 
     pub fn store_at(&mut self, port: usize, forms: &Forms, value: &Term) {

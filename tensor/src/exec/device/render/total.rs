@@ -2,6 +2,7 @@
 
 use super::body::apply;
 use super::source::{Source, Term, put};
+use super::types::name;
 use super::values::Item;
 use crate::base::DType;
 use crate::driver::faults::FaultKind;
@@ -28,16 +29,32 @@ impl Total {
         }
     }
 
+    /// The element `at` of new arrays of such, whose `len` elements the loop `each` goes through.
+    pub fn array(source: &mut Source, reducer: &Reducer, stem: &str, len: usize, each: &str, at: &str) -> Self {
+        let (arrays, empty) = ([stem.to_owned(), format!("{stem}_tallies")], Self::empty(source, reducer));
+        for (array, term) in arrays.iter().zip([&empty.value].into_iter().chain(&empty.tally)) {
+            put!(source, "{} {array}[{len}];", name(term.dtype));
+            put!(source, "{each} {array}[{at}] = {term};");
+        }
+        Self::stored(reducer, &arrays, at)
+    }
+
+    /// New variables that hold the same.
+    pub fn copy(&self, source: &mut Source) -> Self {
+        let mut copy = |own: &Term| source.bind(own.dtype, own);
+        Self { value: copy(&self.value), tally: self.tally.as_ref().map(copy) }
+    }
+
     /// The elements at `at` of an array for values and one for tallies.
     pub fn stored(reducer: &Reducer, [values, tallies]: &[String; 2], at: &str) -> Self {
         let tally = reducer.has_tally().then(|| Term::new(DType::I64, format_args!("{tallies}[{at}]")));
         Self { value: Term::new(reducer.identity.dtype, format_args!("{values}[{at}]")), tally }
     }
 
-    /// Local arrays with room for one such for each thread.
-    pub fn per_thread(&self, source: &mut Source) -> [String; 2] {
-        let tallies = self.tally.as_ref().map(|own| source.per_thread("tallies", own.dtype));
-        [source.per_thread("values", self.value.dtype), tallies.unwrap_or_default()]
+    /// Local arrays with room for `count` such for each thread.
+    pub fn per_thread(&self, source: &mut Source, count: usize) -> [String; 2] {
+        let tallies = self.tally.as_ref().map(|own| source.per_thread("tallies", own.dtype, count));
+        [source.per_thread("values", self.value.dtype, count), tallies.unwrap_or_default()]
     }
 
     /// What another thread of the warp has. Only CUDA has this.

@@ -9,6 +9,7 @@ typedef unsigned long long u64;
 #define ALIGNED(n) __align__(n)
 #define UNROLL _Pragma("unroll")
 #define UNROLL_BY_4 _Pragma("unroll 4")
+#define ROLLED _Pragma("unroll 1")
 #define THREAD ((I)threadIdx.x)
 #define GROUP ((I)blockIdx.x)
 #define BARRIER __syncthreads()

@@ -15,6 +15,7 @@ typedef ulong u64;
 #define ALIGNED(n) __attribute__((aligned(n)))
 #define UNROLL
 #define UNROLL_BY_4
+#define ROLLED
 #define THREAD ((I)get_local_id(0))
 #define GROUP ((I)get_group_id(0))
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
