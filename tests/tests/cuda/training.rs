@@ -62,7 +62,7 @@ fn nothing_waits_for_a_gather_until_its_result_is_read() {
         let counts = counted(|| {
             let rows = x.take(0, &ids);
             let noise = Rng::seed(0).on(CARD).unwrap().normal([2, 9], 0.0f32, 1.0);
-            (rows.softmax(1) + rows.log_softmax(0) + noise).matmul(&x).var_axis(1, 0).cumsum(0).sort(0)
+            (rows.softmax(1) + rows.log_softmax(0) + noise).matmul(&x).var_axis(1, 0).cumsum(0).median_axis(0)
         });
         assert_eq!([counts.waits, counts.downloads], [0, 0]);
     });

@@ -144,7 +144,8 @@ fn check_counts() {
             device.stats()
         };
         let (first, second) = (round(), round());
-        assert_eq!((first.compilations - before.compilations, second.allocations), (2, first.allocations));
+        // The longest has a kernel with wide loads.
+        assert_eq!((first.compilations - before.compilations, second.allocations), (3, first.allocations));
 
         let empty = Tensor::<f32, R2>::zeros_on([0, 3], device).unwrap().exp();
         assert_eq!((empty.to_vec().len(), device.stats().launches), (0, second.launches));

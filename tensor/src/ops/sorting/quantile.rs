@@ -96,7 +96,7 @@ impl<T: Ordered + Summable, R: Rank> TensorRef<T, R> {
         check(operation, lens, lens[axis], q)?;
         let kept: Dims = lens[..axis].iter().chain(&lens[axis + 1..]).copied().collect();
         let rows = self.move_axis(axis, -1).try_to_owned()?.into_rank_padded(&[self.len() / lens[axis], lens[axis]]);
-        Ok(quantiles(rows, q)?.into_rank_padded(&kept))
+        Ok(crate::driver::faults::deferring(|| quantiles(rows, q))?.into_rank_padded(&kept))
     }
 }
 
