@@ -183,7 +183,7 @@ impl Nest {
         step: impl FnMut(usize) -> isize,
     ) -> &mut Port {
         let form = self.push_form(0, step);
-        self.ports.push_mut(Port {
+        self.ports.push(Port {
             flow,
             source,
             size,
@@ -193,7 +193,8 @@ impl Nest {
             guard: None,
             widen: None,
             shuffles: None,
-        })
+        });
+        self.ports.last_mut().expect("it was just pushed")
     }
 
     /// Every port but the last.

@@ -153,6 +153,7 @@ impl Planner<'_> {
             return Some((plain, 0.0));
         };
         let span = reach.span();
+        let crowd = binder.volume(&Vec::from_iter(root.indices())) / (span / dtype.size() + 1);
         let accuracy = if along.is_some() {
             let axes = buffer.axes[..buffer.axes.len() - 1].iter().filter(|axis| axis.span.len > 1);
             let shift = axes.map(|axis| axis.stride.unsigned_abs()).min().map_or(isize::BITS - 1, usize::ilog2);
@@ -160,10 +161,10 @@ impl Planner<'_> {
             let spares = Some(crowded.min(counters)).filter(|&own| own < (u32::MAX / RUN - 1) as usize)?;
             let pool = spares.checked_mul(spare_bytes(len * dtype.size()))?;
             Accuracy { bytes: counters * size_of::<u32>(), shift, row: len, pool, ..Accuracy::PLAIN }
-        } else if writes / TOTALLED >= span / dtype.size() && span <= TOTALLED_BYTES {
+        } else if crowd >= TOTALLED && span <= TOTALLED_BYTES {
             Accuracy { bytes: 2 * (span + dtype.size()), has_totals: true, ..Accuracy::PLAIN }
         } else {
-            let tolerance = if writes / CROWD >= elements { 0.0 } else { TOLERANCE };
+            let tolerance = if crowd >= CROWD { 0.0 } else { TOLERANCE };
             Accuracy { bytes: span + dtype.size(), tolerance, ..Accuracy::PLAIN }
         };
         // Writes that are not by rows are taken one at a time, and so do not vectorise.

@@ -97,8 +97,8 @@ impl Printer<'_> {
     fn temporaries(&mut self, arena: &Arena, lifetime: &str) {
         for &Temporary { operand, bytes, .. } in &arena.0 {
             let name = match self.problem.loops {
-                Loops::Program(ranges, types) if let Some(own) = ranges.program.operands.get(operand) => {
-                    format!("{}, {} {:?}", own.name, types[operand], ranges.shape(operand))
+                Loops::Program(ranges, types) if operand < ranges.program.operands.len() => {
+                    format!("{}, {} {:?}", ranges.program.operands[operand].name, types[operand], ranges.shape(operand))
                 }
                 _ => "partial results".to_owned(),
             };
@@ -165,6 +165,12 @@ impl Printer<'_> {
         };
         self.plan.kernels.push(kernel);
         self.plan.line(format_args!("  kernel: {kernel}{detail}{checked}"));
+        if let (Method::Launch(launch), Some(ranges)) = (&run.method, ranges) {
+            launch
+                .fused
+                .iter()
+                .for_each(|&n| self.plan.line(format_args!("  with: {}", ranges.program.stages[n].text)));
+        }
         if matches!(run.method, Method::Launch(_) | Method::Blas(..)) {
             return Ok(());
         }

@@ -128,3 +128,16 @@ fn the_gradient_of_grouped_weights() {
         },
     );
 }
+
+#[test]
+fn many_filters_are_correlated_by_tiles() {
+    every_layout(&[[2, 9, 12], [6, 40, 30]], |t, [inner, rows, cols]| {
+        let outer = 16 * t.rng().i64(1..=if inner * rows * cols < 1000 { 5 } else { 1 });
+        inputs!(t, f32: x[2, inner, rows, cols], g[2, outer, rows, cols]);
+        check!(t, "window",
+        { [f, c, p, q] = sum(x[n, c, pad(h + p - 1), pad(w + q)] * g[n, f, h, w] for n, h, w) for p in 0..3, q in 0..2 },
+        table([outer, inner, 3, 2], |[f, c, p, q]| sum([2, rows, cols], |[n, h, w]| {
+            x.inside([n, c, h + p - 1, w + q]).unwrap_or(0.0) * g.at([n, f, h, w])
+        })));
+    });
+}

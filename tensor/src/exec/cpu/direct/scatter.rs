@@ -252,7 +252,7 @@ impl<'a, O, S: Element, C> Scatterer<'a, O, S, C> {
             let counter = unsafe {
                 let counter = &mut *self.zeros.cast::<u32>().offset(offset.wrapping_sub(lowest) >> shift);
                 if *counter % RUN == RUN - 1 {
-                    std::hint::cold_path();
+                    crate::base::hint::cold_path();
                     *counter = self.ledger.end_run(row.cast::<S>(), *counter);
                 } else {
                     *counter = counter.wrapping_add(1);
