@@ -2,5 +2,5 @@
 
 /// Marks the branch that calls it as rare, as `std::hint::cold_path` does from Rust 1.95 on.
 #[cold]
-#[inline(always)]
+#[inline]
 pub(crate) fn cold_path() {}

@@ -34,6 +34,7 @@ pub(crate) enum AxisKind {
 }
 
 impl AxisKind {
+    #[inline]
     pub fn reduced_if(reduced: bool) -> Self {
         if reduced { Self::Reduce } else { Self::Parallel }
     }

@@ -194,6 +194,7 @@ impl<T: Element> Tensor<T, R2> {
 }
 
 /// Checks that `given` elements fill `shape` exactly.
+#[inline]
 pub(super) fn check_fills(
     operation: &'static str,
     shape: &[usize],

@@ -21,7 +21,7 @@ fn vectors_run_across_the_channels() {
 #[test]
 fn any_stride_dilation_and_boundary() {
     every_layout(&[[6, 7, 37, 3], [50, 61, 9, 3], [1, 2600, 16, 2]], |t, [rows, cols, channels, side]| {
-        let (stride, dilation) = (t.rng().i64(-2..=2), t.rng().i64(-2..=2));
+        let [stride, dilation] = [(); 2].map(|()| t.rng().i64(-2..=2));
         let (side, origin) = (side.min(7), if stride < 0 { 2 * rows } else { 0 });
         inputs!(t, f32: x[2, 2 * rows + 1, cols, channels], k[side, 3, channels]);
         let expected = table([2, rows, cols, channels], |[n, h, w, c]| {

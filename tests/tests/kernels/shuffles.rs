@@ -6,7 +6,8 @@ use tensor_tests::{Trial, every_layout};
 
 /// Subscripts that wander along an axis, with a jump now and then, and reach `beyond` its ends.
 fn wandering(t: &Trial, len: i64, axis: i64, beyond: i64) -> Tensor<i64, R1> {
-    let (pace, mut rng) = (t.rng().f64() * 3.0, t.rng());
+    let mut rng = t.rng();
+    let pace = rng.f64() * 3.0;
     let near = |n: i64| if rng.u8(..40) == 0 { rng.i64(0..1000) } else { (n as f64 * pace) as i64 + rng.i64(0..2) };
     let subscripts = (0..len).map(near).map(|own| own % (axis + 2 * beyond).max(1) - beyond);
     Tensor::from(Vec::from_iter(subscripts)).to(t.device()).unwrap()

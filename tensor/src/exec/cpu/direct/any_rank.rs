@@ -124,6 +124,7 @@ pub(crate) unsafe fn run(
         if kind == AxisKind::Parallel { &mut kept } else { &mut combined }.push(len, operands, step);
         dense *= if kind == AxisKind::Reduce { 1 } else { len };
     }
+    #[inline(always)]
     fn split(lines: &[Line]) -> (&Line, &[Line]) {
         lines.split_first().unwrap_or((&POINT, &[]))
     }
