@@ -84,6 +84,15 @@ fn small_tables() {
         ("1,,\nNA,-inf,3\n", tensor![[1.0, nan, nan], [nan, f64::NEG_INFINITY, 3.0]]),
         ("a,b\nTRUE,\nfalse,\n", tensor![[1.0, nan], [0.0, nan]]),
         ("#,Na,inf\n1,2,3\n", tensor![[1.0, 2.0, 3.0]]),
+        ("x\n\"\"\n1\n\"\"\n2\n\" \"\n\n", tensor![[nan], [1.0], [nan], [2.0], [nan]]),
+        ("\"\"\r\n1\r\n", tensor![[nan], [1.0]]),
+        ("\"\"\nx\n\"\"\n", tensor![[nan]]),
+        ("x\r\r\n1\r\r\n2\r\r\n3\r\r\n", tensor![[1.0], [2.0], [3.0]]),
+        ("a,b\n1,2\n\"\"\n3,4\n", tensor![[1.0, 2.0], [3.0, 4.0]]),
+        ("a;b\n1 234,5;2 000\n", tensor![[1234.5, 2000.0]]),
+        ("1 234\n5 678\n", tensor![[1.0, 234.0], [5.0, 678.0]]),
+        ("1,,3,\n4,,6,\n", tensor![[1.0, nan, 3.0], [4.0, nan, 6.0]]),
+        ("a,,b\n1,,3\n", tensor![[1.0, 3.0]]),
         ("a;b;c\n", Tensor::zeros([0, 3])),
     ] {
         assert_close!(read::<f64>(text).unwrap_or_else(|error| panic!("{text:?}: {error}")).values, expected);
@@ -97,6 +106,10 @@ fn long_and_wide_tables() {
     // The decimal mark shows only in the last row.
     let long = read::<f64>("1,250;2\n".repeat(3000) + "0,5;2\n").unwrap().values;
     assert_eq!((long.shape(), long[[0, 0]]), ([3001, 2], 1.25));
+    // A margin takes no room in the rows that lack it.
+    let margin = format!("1{}\n{}", ",".repeat(20_000), "2\n".repeat(2000));
+    let bytes = allocation_counter::measure(|| assert_eq!(read::<f64>(&margin).unwrap().values.shape(), [2001, 1]));
+    assert!(bytes.bytes_max < 10 << 20, "{bytes:?}");
 }
 
 #[test]
@@ -159,6 +172,10 @@ fn options_settle_what_is_ambiguous() {
         (new().header_rows(0), ",0\n0,5\n", tensor![[f64::NAN, 0.0], [0.0, 5.0]]),
         (new().skip_lines(2), "\"2024\r\n7,7\r\n1,2\n", tensor![[1.0, 2.0]]),
         (new().columns(["B", "a"]), "a,city,b\n1,\"Ur, 5\",2\n3,New York,4\n", tensor![[2.0, 1.0], [4.0, 3.0]]),
+        (new().skip_blank_lines(true), "x\n1\n2\n\n\"\"\n", tensor![[1.0], [2.0], [f64::NAN]]),
+        (new().skip_blank_lines(false), "x\n\n1\n \n2\n\n", tensor![[f64::NAN], [1.0], [f64::NAN], [2.0]]),
+        (new().skip_blank_lines(false), "\n1\n", tensor![[f64::NAN], [1.0]]),
+        (new().columns_at([1]), "a,b,c\nx,1,\ny,NA,NA\nz,2,3\n", tensor![[1.0], [f64::NAN], [2.0]]),
         (new().columns_at([1]), "x,1\ny,2\n", tensor![[1.0], [2.0]]),
     ] {
         assert_close!(
@@ -192,6 +209,7 @@ fn integers_are_exact_or_refused() {
     assert!(read::<i64>("9223372036854775808").is_err() && read::<bool>("2").is_err());
     let message = "line 1, column 2: \"\" is no value, and u8 has no NaN; read it as floats";
     assert_eq!(read::<u8>("1,\n2,3\n").unwrap_err(), message);
+    assert!(read::<u8>("1\n\"\"\n").unwrap_err().starts_with("line 2, column 1: \"\" is no value"));
 }
 
 #[test]

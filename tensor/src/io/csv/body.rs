@@ -1,6 +1,6 @@
 //! The rows below the header, as numbers.
 
-use std::io;
+use std::{io, mem};
 
 use super::head::{Head, is_comment};
 use super::number::{Mark, is_missing, is_number, parse};
@@ -13,8 +13,8 @@ use crate::io::file::invalid;
 pub(super) struct Body<'a> {
     text: Text<'a>,
     delimiter: u8,
-    /// The rows above it.
-    start: usize,
+    /// The line of the last row above it, or 0.
+    above: usize,
     /// One for each of the file's columns, or none.
     pub names: Vec<String>,
     /// The line of the header, or else of the first row, which gives the width.
@@ -24,6 +24,8 @@ pub(super) struct Body<'a> {
     is_named: Vec<bool>,
     /// Without these, it reads every column that has a name or a value.
     chosen: Option<Vec<usize>>,
+    /// Whether the blank lines of a single column are its empty cells.
+    pub keeps_blank_lines: bool,
     mark: Mark,
     /// The line that showed the mark.
     mark_line: Option<usize>,
@@ -39,8 +41,21 @@ impl<'a> Body<'a> {
         let name = |column| unescape(model.raw(column)).unwrap_or(model.cell(column)).to_owned();
         let names = (0..model.len()).filter(|_| head.header.is_some()).map(name).collect();
         let is_named = model.cells().map(|cell| head.header.is_some() && !cell.is_empty()).collect();
-        let (start, model_line, width, mark) = (head.body, model.line, model.len(), Mark::Point);
-        Self { text, delimiter, start, names, model_line, width, is_named, chosen: None, mark, mark_line: None }
+        let above = rows[..head.body.min(rows.len())].last().map_or(0, |row| row.line);
+        let (model_line, width, mark) = (model.line, model.len(), Mark::Point);
+        Self {
+            text,
+            delimiter,
+            above,
+            names,
+            model_line,
+            width,
+            is_named,
+            chosen: None,
+            keeps_blank_lines: false,
+            mark,
+            mark_line: None,
+        }
     }
 
     pub fn choose(&mut self, columns: Vec<usize>) -> io::Result<()> {
@@ -52,13 +67,33 @@ impl<'a> Body<'a> {
         Ok(())
     }
 
-    fn columns(&self) -> Vec<usize> {
-        self.chosen.clone().unwrap_or_else(|| (0..self.width).collect())
+    /// The chosen columns, or else all but margins and spacers, which have neither a name nor a value.
+    fn columns(&self) -> io::Result<Vec<usize>> {
+        if let Some(chosen) = &self.chosen {
+            return Ok(chosen.clone());
+        }
+        let (mut is_used, mut rows) = (self.is_named.clone(), self.rows());
+        let mut unused = is_used.iter().filter(|is_used| !**is_used).count();
+        while unused > 0
+            && let Some(row) = rows.next()
+        {
+            for (is_used, cell) in is_used.iter_mut().zip(row?.cells()) {
+                unused -= usize::from(!cell.is_empty() && !mem::replace(is_used, true));
+            }
+        }
+        let used = Vec::from_iter((0..self.width).filter(|&column| is_used[column]));
+        match used[..] {
+            // With no names, a column is known by its position, which an empty one before it must not shift.
+            [first, .., last] if self.names.is_empty() => Ok((first..=last).collect()),
+            _ => Ok(used),
+        }
     }
 
     fn rows(&self) -> impl Iterator<Item = io::Result<Row>> {
         let is_remark = |row: &Row| is_comment(row) && !row.cells().skip(1).any(is_number);
-        self.text.rows(self.delimiter).skip(self.start).filter(move |row| !row.as_ref().is_ok_and(is_remark))
+        let is_left_out = move |row: &Row| row.line <= self.above || is_remark(row);
+        let rows = self.text.rows(self.delimiter).with_empty_cells(self.width == 1);
+        rows.filter(move |row| !row.as_ref().is_ok_and(is_left_out))
     }
 
     /// Takes the `given` decimal mark, or that of the first number which can have only one.
@@ -71,9 +106,11 @@ impl<'a> Body<'a> {
     }
 
     fn find_mark(&self) -> io::Result<(Mark, Option<usize>)> {
-        let (columns, mut doubt) = (self.columns(), None);
+        let (columns, mut doubt) = (self.columns()?, None);
+        let needed = self.needed(&columns);
         for row in self.rows() {
             let row = row?;
+            self.check_width(&row, needed)?;
             for &column in columns.iter().filter(|&&column| row.raw(column).contains(['.', ','])) {
                 let cell = row.cell(column);
                 match [Mark::Point, Mark::Comma].map(|mark| mark.read(cell).is_some()) {
@@ -93,50 +130,47 @@ impl<'a> Body<'a> {
 
     /// The names, the shape and the elements.
     pub fn read<T: Element>(self) -> io::Result<(Vec<String>, [usize; 2], Vec<T>)> {
-        let (columns, mut values, mut height) = (self.columns(), Vec::new(), 0);
-        let mut used = Vec::from_iter(self.is_named.iter().map(|&is_named| is_named || self.chosen.is_some()));
-        // A gap is no fault in a column that turns out to be a margin, so each column's first waits until then.
-        let mut gaps = Vec::from_iter((0..self.width).map(|_| None));
+        let (columns, mut values, mut height) = (self.columns()?, Vec::new(), 0);
+        let needed = self.needed(&columns);
+        let keeps_blank_lines = self.width == 1 && self.keeps_blank_lines;
         for row in self.rows() {
             let row = row?;
-            if row.cells().skip(self.width).any(|cell| !cell.is_empty()) {
-                return Err(self.ragged(&row));
-            }
-            if row.len() < self.width {
-                (row.len()..self.width).for_each(|column| _ = gaps[column].get_or_insert_with(|| self.ragged(&row)));
-            }
-            values.try_reserve(columns.len())?;
-            for &column in &columns {
-                let cell = row.cell(column);
-                used[column] |= !cell.is_empty();
-                values.push(if is_missing(cell) {
-                    parse("NaN").unwrap_or_else(|| {
-                        let cause = || format!("is no value, and {} has no NaN; read it as floats", T::DTYPE.name());
-                        gaps[column].get_or_insert_with(|| self.refuse(&row, column, &cause()));
-                        T::ZERO
-                    })
-                } else {
-                    let number = self.mark.read(cell).ok_or_else(|| self.no_number(&row, column, height == 0))?;
-                    let misfit = || self.refuse(&row, column, &format!("does not fit {}", T::DTYPE.name()));
-                    parse(&number).ok_or_else(misfit)?
-                });
-            }
-            height += 1;
-            if let Some(gap) = (0..self.width).find_map(|column| gaps[column].take_if(|_| used[column])) {
-                return Err(gap);
+            self.check_width(&row, needed)?;
+            let blank_lines = row.line - if keeps_blank_lines { row.gap } else { 0 }..row.line;
+            for row in blank_lines.map(Row::empty).chain([row]) {
+                values.try_reserve(columns.len())?;
+                for &column in &columns {
+                    values.push(self.value(&row, column, height == 0)?);
+                }
+                height += 1;
             }
         }
-        let mut is_kept = columns.iter().map(|&column| used[column]).cycle();
-        values.retain(|_| is_kept.next() == Some(true));
-        let kept = columns.iter().filter(|&&column| used[column]);
-        let names = kept.clone().filter_map(|&column| self.names.get(column).cloned()).collect();
-        Ok((names, [height, kept.count()], values))
+        let names = columns.iter().filter_map(|&column| self.names.get(column).cloned()).collect();
+        Ok((names, [height, columns.len()], values))
     }
 
-    fn ragged(&self, row: &Row) -> io::Error {
+    fn value<T: Element>(&self, row: &Row, column: usize, is_first: bool) -> io::Result<T> {
+        let (cell, name) = (row.cell(column), T::DTYPE.name());
+        if is_missing(cell) {
+            let cause = || format!("is no value, and {name} has no NaN; read it as floats");
+            return parse("NaN").ok_or_else(|| self.refuse(row, column, &cause()));
+        }
+        let number = self.mark.read(cell).ok_or_else(|| self.no_number(row, column, is_first))?;
+        parse(&number).ok_or_else(|| self.refuse(row, column, &format!("does not fit {name}")))
+    }
+
+    /// The cells that each row has to have. It may lack a margin.
+    fn needed(&self, columns: &[usize]) -> usize {
+        if self.chosen.is_some() { self.width } else { columns.last().map_or(0, |last| last + 1) }
+    }
+
+    fn check_width(&self, row: &Row, needed: usize) -> io::Result<()> {
+        if row.len() >= needed && (self.width..row.len()).all(|column| row.cell(column).is_empty()) {
+            return Ok(());
+        }
         let (own, line, width) = (row.len(), self.model_line, self.width);
         let cells = if own == 1 { "cell" } else { "cells" };
-        at_line(row.line, format_args!("the row has {own} {cells}, but line {line} has {width}"))
+        Err(at_line(row.line, format_args!("the row has {own} {cells}, but line {line} has {width}")))
     }
 
     fn no_number(&self, row: &Row, column: usize, is_first: bool) -> io::Error {

@@ -47,10 +47,14 @@ pub(super) fn find(rows: &[Row], comma_is_unsure: bool) -> io::Result<Head> {
     };
     // Rows with numbers are notes if a header follows that is wider, or is set apart and has only numbers below it.
     let starts_table = |&at: &usize| {
-        let is_apart = kinds[at] == Kind::Numbers && rows[first + 1..at].iter().any(|row| row.follows_gap);
+        let is_apart = kinds[at] == Kind::Numbers && rows[first + 1..at].iter().any(|row| row.gap > 0);
+        // Under a row that could itself be the header, they are data with gaps.
+        let is_narrower = |row: &Row| row.len() != rows[at].len() || row.filled() < rows[at - 1].filled();
         let is_note = |n: usize| match kinds[n] {
             Kind::Text => true,
-            Kind::Mixed => is_apart || rows[n].filled() < rows[at - 1].filled(),
+            Kind::Mixed => {
+                is_apart || rows[n].filled() < rows[at - 1].filled() && rows[..first].last().is_none_or(is_narrower)
+            }
             Kind::Numbers => false,
         };
         kinds[at] != Kind::Text && kinds[at - 1] == Kind::Text && (first..at).all(is_note)
@@ -76,7 +80,7 @@ fn header(above: &[Row], body: &[Row], comma_is_unsure: bool) -> io::Result<Opti
         let fits = last.len() == first.len() || last.uncommented().len() == first.len();
         return Ok(fits.then_some(earlier.len()));
     }
-    let rival = earlier.last().filter(|row| !last.follows_gap && !is_comment(row) && !is_title(row));
+    let rival = earlier.last().filter(|row| last.gap == 0 && !is_comment(row) && !is_title(row));
     if let Some(rival) = rival.filter(|row| row.len() == first.len() && row.filled() >= last.filled()) {
         let detail = format_args!(
             "this row has no numbers, and either it or line {} may be the header; pass over a title with \
@@ -91,6 +95,6 @@ fn header(above: &[Row], body: &[Row], comma_is_unsure: bool) -> io::Result<Opti
             with `CsvReader::decimal_comma`";
         return Err(at_line(first.line, detail));
     }
-    let is_apart = first.follows_gap && last.len() != first.len();
+    let is_apart = first.gap > 0 && last.len() != first.len();
     Ok((!is_title(last) && !is_apart).then_some(earlier.len()))
 }

@@ -7,7 +7,7 @@ use crate::{DType, Element};
 /// What stands for no value.
 const MISSING: [&str; 8] = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "<NA>"];
 /// These part thousands, whatever the decimal mark is.
-const GROUPING: [char; 5] = ['\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
+const GROUPING: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Mark {

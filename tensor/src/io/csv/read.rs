@@ -77,6 +77,7 @@ pub struct CsvReader {
     mark: Option<Mark>,
     skipped_lines: usize,
     header_rows: Option<usize>,
+    keeps_blank_lines: bool,
     encoding: Option<String>,
 }
 
@@ -120,6 +121,13 @@ impl CsvReader {
     #[must_use]
     pub fn header_rows(self, count: usize) -> Self {
         Self { header_rows: Some(count), ..self }
+    }
+
+    /// Whether a blank line in a file of one column is passed over, as in NumPy and by default, or is an empty cell.
+    /// Those after the last number are always passed over, and a line of `""` is always an empty cell.
+    #[must_use]
+    pub fn skip_blank_lines(self, skip: bool) -> Self {
+        Self { keeps_blank_lines: !skip, ..self }
     }
 
     /// The encoding of a file with no byte-order mark, such as `"windows-1252"`, if it is not UTF-8.
@@ -185,6 +193,7 @@ impl CsvReader {
                 body.choose(positions.map_err(invalid)?)?;
             }
         }
+        body.keeps_blank_lines = self.keeps_blank_lines;
         body.settle_mark(self.mark)?;
         Ok(body)
     }

@@ -72,7 +72,7 @@ impl<'a> Text<'a> {
     pub fn rows(self, delimiter: u8) -> Rows<'a> {
         let bytes = self.rest.as_bytes();
         let reader = ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(bytes);
-        Rows { reader, bytes, counted: 0, line: self.line, is_spaced: delimiter == b' ' }
+        Rows { reader, bytes, counted: 0, line: self.line, is_spaced: delimiter == b' ', keeps_empty: false }
     }
 }
 
@@ -80,11 +80,16 @@ pub(super) struct Row {
     record: StringRecord,
     /// The line that it starts on.
     pub line: usize,
-    /// Whether blank lines come before it.
-    pub follows_gap: bool,
+    /// The number of blank lines right above it.
+    pub gap: usize,
 }
 
 impl Row {
+    /// What a blank line of a single column may stand for.
+    pub fn empty(line: usize) -> Self {
+        Self { record: StringRecord::from(vec![""]), line, gap: 0 }
+    }
+
     pub fn len(&self) -> usize {
         self.record.len()
     }
@@ -124,9 +129,15 @@ pub(super) struct Rows<'a> {
     counted: usize,
     line: usize,
     is_spaced: bool,
+    keeps_empty: bool,
 }
 
 impl Rows<'_> {
+    /// With the rows that are just `""`, which is how writers tell the empty cell of a single column from a blank line.
+    pub fn with_empty_cells(self, keeps_empty: bool) -> Self {
+        Self { keeps_empty, ..self }
+    }
+
     fn count_lines_to(&mut self, end: usize) {
         let ends_line =
             |&at: &usize| self.bytes[at] == b'\n' || self.bytes[at] == b'\r' && self.bytes.get(at + 1) != Some(&b'\n');
@@ -139,7 +150,7 @@ impl Iterator for Rows<'_> {
     type Item = io::Result<Row>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (mut record, previous) = (StringRecord::new(), self.line);
+        let (mut record, previous) = (StringRecord::new(), self.line + usize::from(self.counted > 0));
         let is_text = |byte: &u8| !matches!(byte, b'\r' | b'\n');
         loop {
             match self.reader.read_record(&mut record) {
@@ -156,11 +167,13 @@ impl Iterator for Rows<'_> {
             if self.line > line && self.bytes[start..end].iter().filter(|&&byte| byte == b'"').count() % 2 == 1 {
                 return Some(Err(at_line(line, "a quote is opened and not closed")));
             }
-            if record.iter().any(|cell| !cell.trim().is_empty()) {
-                if self.is_spaced {
+            if self.keeps_empty && record.len() == 1 && self.bytes[start..end].starts_with(b"\"")
+                || record.iter().any(|cell| !cell.trim().is_empty())
+            {
+                if self.is_spaced && record.len() > 1 {
                     record = record.iter().filter(|cell| !cell.is_empty()).collect();
                 }
-                return Some(Ok(Row { record, line, follows_gap: line > previous + 1 }));
+                return Some(Ok(Row { record, line, gap: line.saturating_sub(previous) }));
             }
         }
     }
