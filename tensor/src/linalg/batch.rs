@@ -1,6 +1,6 @@
 //! Tensors as batches of faer's matrices, and back.
 
-use faer::{Mat, MatRef};
+use faer::{ColRef, Mat, MatRef};
 
 use super::{Field, narrow, wide};
 use crate::exec::cpu::parallel::for_each;
@@ -43,11 +43,13 @@ impl<'a, T: Field> Batch<'a, T> {
         Ok(batch)
     }
 
-    /// The `x` of each `a x = b`, where `solve` finds it. A `b` of rank 1 is one column.
-    pub fn solutions<R: Rank, S: Rank, Out: Rank>(
-        mut self,
+    /// The `x` of each `a x = b`, where `solve` finds it from the factors of `a`, which right sides share. A `b` of
+    /// rank 1 is one column.
+    pub fn solutions<R: Rank, S: Rank, Out: Rank, Factors: Send + Sync>(
+        self,
         (a, b): (&TensorRef<T, R>, &TensorRef<T, S>),
-        solve: impl Fn(MatRef<'_, T>, MatRef<'_, T>) -> Result<Mat<T>, Flaw> + Sync,
+        factorise: impl Fn(MatRef<'_, T>) -> Result<Factors, Flaw> + Sync,
+        solve: impl Fn(&Factors, MatRef<'_, T>) -> Mat<T> + Sync,
     ) -> Result<Tensor<T, Out>, Error> {
         common_device(self.operation, [a.residence(), b.residence()].into_iter(), None)?;
         let (is_vector, sides) = (b.rank() == 1, b.view().into_dyn());
@@ -58,10 +60,15 @@ impl<'a, T: Field> Batch<'a, T> {
         }
         let mut sides = Batch::of(self.operation, &sides)?;
         sides.lens = common_shape(self.operation, &self.lens, &sides.lens)?;
-        self.lens = sides.lens.clone();
-        let solved = self.run(|n| solve(finite(self.matrix(n))?, sides.matrix(n)))?;
+        sides.device = self.device;
+        let factors = self.each(factorise)?;
+        let solved = sides.run(|n| {
+            let position = sides.position(n);
+            let own = self.lens.iter().zip(&position[position.len() - self.lens.len()..]);
+            Ok(solve(&factors[own.fold(0, |at, (len, index)| at * len + index % len)], sides.matrix(n)))
+        })?;
         let shape = [self.columns, sides.columns];
-        self.tensor(&shape[..if is_vector { 1 } else { 2 }], solved.iter().flat_map(|x| row_major(x.as_ref())))
+        sides.tensor(&shape[..if is_vector { 1 } else { 2 }], solved.iter().flat_map(|x| row_major(x.as_ref())))
     }
 
     /// The matrix at a row-major position of the leading axes.
@@ -82,6 +89,15 @@ impl<'a, T: Field> Batch<'a, T> {
     /// `work` of each matrix, which has to be finite.
     pub fn each<V: Send>(&self, work: impl Fn(MatRef<'_, T>) -> Result<V, Flaw> + Sync) -> Result<Vec<V>, Error> {
         self.run(|n| work(finite(self.matrix(n))?))
+    }
+
+    /// The same with zeros above the diagonal, whatever was there.
+    pub fn each_lower<V: Send>(&self, work: impl Fn(MatRef<'_, T>) -> Result<V, Flaw> + Sync) -> Result<Vec<V>, Error> {
+        self.run(|n| {
+            let whole = self.matrix(n);
+            let lower = Mat::from_fn(self.rows, self.columns, |i, j| if j <= i { whole[(i, j)] } else { T::ZERO });
+            work(finite(lower.as_ref())?)
+        })
     }
 
     /// `work` of each position, or the first flaw.
@@ -131,9 +147,22 @@ pub(super) fn finite<T: Field>(matrix: MatRef<'_, T>) -> Result<MatRef<'_, T>, F
     row_major(matrix).all(|element| wide(element).is_finite()).then_some(matrix).ok_or("holds NaN or infinity")
 }
 
-/// The matrix over a power of two near its largest part, and that power. faer's iterations square their elements.
-pub(super) fn scaled<T: Field>(matrix: MatRef<'_, T>) -> (Mat<T>, f64) {
+/// A power of two near the largest part.
+fn magnitude<T: Field>(matrix: MatRef<'_, T>) -> f64 {
     let largest = row_major(matrix).map(wide).fold(0.0, |largest, z| z.re.abs().max(z.im.abs()).max(largest));
-    let scale = f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits()).max(f64::MIN_POSITIVE);
+    f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits()).max(f64::MIN_POSITIVE)
+}
+
+/// The matrix over its [`magnitude`], and that. faer's iterations square their elements.
+pub(super) fn scaled<T: Field>(matrix: MatRef<'_, T>) -> (Mat<T>, f64) {
+    let scale = magnitude(matrix);
     (Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| narrow(wide(matrix[(i, j)]).unscale(scale))), scale)
+}
+
+/// The matrix with each column of tiny elements over its [`magnitude`], and those divisors. LU and QR round as they
+/// did, but faer takes the reciprocal of a pivot, and that of a subnormal number overflows.
+pub(super) fn lifted_columns<T: Field>(matrix: MatRef<'_, T>) -> (Mat<T>, Vec<f64>) {
+    let divisor = |column: ColRef<'_, T>| Some(magnitude(column.as_mat())).filter(|&size| size < T::ROUNDING);
+    let scales = Vec::from_iter(matrix.col_iter().map(|column| divisor(column).unwrap_or(1.0)));
+    (Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| narrow(wide(matrix[(i, j)]).unscale(scales[j]))), scales)
 }

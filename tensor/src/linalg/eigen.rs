@@ -2,6 +2,7 @@
 
 use faer::{Mat, Side};
 
+use super::balance::balanced;
 use super::batch::{Batch, Flaw, scaled};
 use super::{Field, Real, Vectors, wide};
 use crate::{Complex, Element, Error, Rank, Tensor, TensorRef};
@@ -12,7 +13,7 @@ const UNSETTLED: Flaw = "has eigenvalues that did not converge";
 /// Only the lower triangle is used.
 pub fn eigh<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<(Vectors<Real<T>, R>, Tensor<T, R>), Error> {
     let batch = Batch::of_squares("eigh", a)?;
-    let pairs = each_scaled(&batch, |a, scale| {
+    let pairs = each_hermitian(&batch, |a, scale| {
         let eigen = a.self_adjoint_eigen(Side::Lower).or(Err(UNSETTLED))?;
         Ok((rescaled(eigen.S().column_vector().iter(), scale), eigen.U().to_owned()))
     })?;
@@ -23,7 +24,7 @@ pub fn eigh<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<(Vectors<Real<T>, 
 /// The eigenvalues of [`eigh`] alone.
 pub fn eigvalsh<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Vectors<Real<T>, R>, Error> {
     let batch = Batch::of_squares("eigvalsh", a)?;
-    let values = each_scaled(&batch, |a, scale| {
+    let values = each_hermitian(&batch, |a, scale| {
         Ok(rescaled(a.self_adjoint_eigenvalues(Side::Lower).or(Err(UNSETTLED))?.iter(), scale))
     })?;
     batch.tensor(&[batch.rows], values.into_iter().flatten())
@@ -33,14 +34,12 @@ pub fn eigvalsh<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Vectors<Real<T
 /// complex, even for a real matrix.
 pub fn eig<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<(Vectors<T::Complex, R>, Tensor<T::Complex, R>), Error> {
     let batch = Batch::of_squares("eig", a)?;
-    let pairs = each_scaled(&batch, |a, scale| {
+    let pairs = each_balanced(&batch, |a, scale, units| {
         let (eigen, n) = (a.eigen().or(Err(UNSETTLED))?, a.nrows());
-        let vectors = Mat::from_fn(n, n, |i, j| joined(&eigen.U()[(i, j)]));
-        let lengths =
-            Vec::from_iter(vectors.col_iter().map(|vector| vector.iter().fold(0.0, |sum, z| z.norm().hypot(sum))));
         let values = Vec::from_iter(eigen.S().column_vector().iter().map(joined));
-        let mut vectors = Mat::from_fn(n, n, |i, j| vectors[(i, j)].unscale(lengths[j]));
+        let mut vectors = normalised(Mat::from_fn(n, n, |i, j| joined(&eigen.U()[(i, j)])));
         replace_wrong_vectors(&a, &values, &mut vectors)?;
+        let vectors = normalised(Mat::from_fn(n, n, |i, j| vectors[(i, j)] * units[i]));
         Ok((Vec::from_iter(values.iter().map(|value| value * scale)), vectors))
     })?;
     let values = batch.tensor(&[batch.rows], pairs.iter().flat_map(|pair| &pair.0).copied())?;
@@ -83,24 +82,48 @@ fn replace_wrong_vectors<T: Field>(
 /// The eigenvalues of [`eig`] alone.
 pub fn eigvals<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Vectors<T::Complex, R>, Error> {
     let batch = Batch::of_squares("eigvals", a)?;
-    let values = each_scaled(&batch, |a, scale| {
+    let values = each_balanced(&batch, |a, scale, _| {
         Ok(Vec::from_iter(a.eigenvalues().or(Err(UNSETTLED))?.iter().map(|value| joined(value) * scale)))
     })?;
     batch.tensor(&[batch.rows], values.into_iter().flatten())
 }
 
-/// `work` of each matrix and its scale. An empty one has nothing to give, and faer does not take it.
-fn each_scaled<T: Field, V: Send>(
+/// `work` of each lower triangle, [`scaled`], and its scale. An empty one has nothing to give, and faer does not take it.
+fn each_hermitian<T: Field, V: Send>(
     batch: &Batch<'_, T>,
     work: impl Fn(Mat<T>, f64) -> Result<V, Flaw> + Sync,
 ) -> Result<Vec<V>, Error> {
     if batch.rows == 0 {
         return Ok(Vec::new());
     }
-    batch.each(|a| {
+    batch.each_lower(|a| {
         let (a, scale) = scaled(a);
         work(a, scale)
     })
+}
+
+/// The same of each whole matrix, which is first [`balanced`]. `work` also gets the units of its rows.
+fn each_balanced<T: Field, V: Send>(
+    batch: &Batch<'_, T>,
+    work: impl Fn(Mat<T>, f64, &[f64]) -> Result<V, Flaw> + Sync,
+) -> Result<Vec<V>, Error> {
+    if batch.rows == 0 {
+        return Ok(Vec::new());
+    }
+    batch.each(|a| {
+        let (a, units) = balanced(a);
+        let (a, scale) = scaled(a.as_ref());
+        work(a, scale, &units)
+    })
+}
+
+/// With columns of length 1.
+fn normalised(mut vectors: Mat<Complex<f64>>) -> Mat<Complex<f64>> {
+    for mut vector in vectors.col_iter_mut() {
+        let length = vector.as_ref().iter().fold(0.0, |sum, z| z.norm().hypot(sum));
+        vector.as_mut().iter_mut().for_each(|z| *z = z.unscale(length));
+    }
+    vectors
 }
 
 fn joined<P: Element>(z: &Complex<P>) -> Complex<f64> {

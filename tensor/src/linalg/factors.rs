@@ -1,17 +1,18 @@
 //! Triangular factors.
 
-use faer::Side;
 use faer::linalg::solvers::{Llt, Qr};
+use faer::{Mat, Side};
 
-use super::Field;
-use super::batch::Batch;
+use super::batch::{Batch, lifted_columns};
+use super::{Field, narrow, wide};
 use crate::{Error, Rank, Tensor, TensorRef};
 
 /// The lower triangular `l` for which `a` is `l lᴴ`. Only the lower triangle of `a` is used, and it is an error unless
 /// that makes it positive definite.
 pub fn cholesky<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Tensor<T, R>, Error> {
     let batch = Batch::of_squares("cholesky", a)?;
-    let factors = batch.each(|a| Ok(Llt::new(a, Side::Lower).or(Err("is not positive definite"))?.L().to_owned()))?;
+    let factors =
+        batch.each_lower(|a| Ok(Llt::new(a, Side::Lower).or(Err("is not positive definite"))?.L().to_owned()))?;
     batch.matrices([batch.rows; 2], factors.iter())
 }
 
@@ -29,9 +30,11 @@ pub fn qr_full<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<(Tensor<T, R>, 
 fn householder<T: Field, R: Rank>(batch: Batch<'_, T>, is_full: bool) -> Result<(Tensor<T, R>, Tensor<T, R>), Error> {
     let inner = if is_full { batch.rows } else { batch.rows.min(batch.columns) };
     let pairs = batch.each(|a| {
-        let qr = Qr::new(a);
-        let mut r = qr.thin_R().to_owned();
-        r.resize_with(inner, a.ncols(), |_, _| T::ZERO);
+        let (a, scales) = lifted_columns(a);
+        let qr = Qr::new(a.as_ref());
+        let r = Mat::from_fn(inner, a.ncols(), |i, j| {
+            if i <= j { narrow(wide(qr.thin_R()[(i, j)]) * scales[j]) } else { T::ZERO }
+        });
         Ok((if is_full { qr.compute_Q() } else { qr.compute_thin_Q() }, r))
     })?;
     let q = batch.matrices([batch.rows, inner], pairs.iter().map(|pair| &pair.0))?;

@@ -3,7 +3,7 @@
 use faer::linalg::solvers::{DenseSolveCore, PartialPivLu, Solve};
 use faer::{Mat, MatRef};
 
-use super::batch::{Batch, finite};
+use super::batch::{Batch, finite, lifted_columns};
 use super::condition::regular;
 use super::{Field, Real, Scalars, wide};
 use crate::{Complex, Error, MatmulRank, Rank, Tensor, TensorRef};
@@ -16,7 +16,7 @@ pub fn solve<T: Field, R: MatmulRank<S>, S: Rank>(
     a: &TensorRef<T, R>,
     b: &TensorRef<T, S>,
 ) -> Result<Tensor<T, R::Product>, Error> {
-    Batch::of_squares("solve", a)?.solutions((a, b), |a, b| Ok(regular(a)?.solve(b)))
+    Batch::of_squares("solve", a)?.solutions((a, b), regular, |lu, b| lu.solve(b))
 }
 
 /// The inverse. A singular matrix is an error, as in [`solve`].
@@ -63,12 +63,13 @@ pub fn slogdet<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<(Scalars<T, R>,
     Ok((batch.tensor(&[], pairs.iter().map(|pair| pair.0))?, batch.tensor(&[], pairs.iter().map(|pair| pair.1))?))
 }
 
-/// The pivots, each negated if its row was exchanged.
+/// The pivots, each negated if its row was exchanged, and the scales of their columns.
 fn determinant_factors<T: Field>(a: MatRef<'_, T>) -> Vec<Complex<f64>> {
     if finite(a).is_err() {
         return vec![Complex::new(f64::NAN, f64::NAN)];
     }
-    let lu = PartialPivLu::new(a);
+    let (a, scales) = lifted_columns(a);
+    let lu = PartialPivLu::new(a.as_ref());
     let mut pivots = Vec::from_iter((0..a.nrows()).map(|i| wide(lu.U()[(i, i)])));
     // What faer leaves after a pivot of zero means nothing.
     if pivots.contains(&Complex::ZERO) {
@@ -82,6 +83,7 @@ fn determinant_factors<T: Field>(a: MatRef<'_, T>) -> Vec<Complex<f64>> {
             *pivot = -*pivot;
         }
     }
+    pivots.extend(scales.into_iter().filter(|&scale| scale != 1.0).map(Complex::from));
     pivots
 }
 

@@ -16,6 +16,7 @@
 
 #![expect(clippy::type_complexity, reason = "a tuple of results shows what it holds")]
 
+mod balance;
 mod batch;
 mod condition;
 mod eigen;

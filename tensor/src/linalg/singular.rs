@@ -41,16 +41,13 @@ pub fn lstsq<T: Field, R: MatmulRank<S>, S: Rank>(
     a: &TensorRef<T, R>,
     b: &TensorRef<T, S>,
 ) -> Result<Tensor<T, R::Product>, Error> {
-    Batch::of("lstsq", a)?.solutions((a, b), |a, b| {
-        let (left, right) = inverse_factors(a)?;
-        Ok(&left * (&right * b))
-    })
+    Batch::of("lstsq", a)?.solutions((a, b), Pseudoinverse::of, |inverse, b| inverse.finish(&inverse.uh * b))
 }
 
 /// The Moore-Penrose pseudoinverse, with the cutoff of [`lstsq`].
 pub fn pinv<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Tensor<T, R>, Error> {
     let batch = Batch::of("pinv", a)?;
-    let inverses = batch.each(|a| inverse_factors(a).map(|(left, right)| &left * &right))?;
+    let inverses = batch.each(|a| Pseudoinverse::of(a).map(|inverse| inverse.finish(inverse.uh.clone())))?;
     batch.matrices([batch.columns, batch.rows], inverses.iter())
 }
 
@@ -90,10 +87,26 @@ fn rank<T: Field>(a: MatRef<'_, T>, s: &[f64]) -> usize {
     s.iter().take_while(|&&value| value > T::ROUNDING * a.nrows().max(a.ncols()) as f64 * s[0]).count()
 }
 
-/// Two matrices whose product is the pseudoinverse.
-fn inverse_factors<T: Field>(a: MatRef<'_, T>) -> Result<(Mat<T>, Mat<T>), Flaw> {
-    let Factors { u, s, vh } = factors(a, false)?;
-    let rank = rank(a, &s);
-    let left = Mat::from_fn(a.ncols(), rank, |i, k| narrow(wide(vh[(k, i)]).conj().unscale(s[k])));
-    Ok((left, Mat::from_fn(rank, a.nrows(), |k, j| narrow(wide(u[(j, k)]).conj()))))
+/// `v diag(1 / s) uh`, with the singular values that count.
+struct Pseudoinverse<T> {
+    v: Mat<T>,
+    s: Vec<f64>,
+    uh: Mat<T>,
+}
+
+impl<T: Field> Pseudoinverse<T> {
+    fn of(a: MatRef<'_, T>) -> Result<Self, Flaw> {
+        let Factors { u, s, vh } = factors(a, false)?;
+        let rank = rank(a, &s);
+        let v = Mat::from_fn(a.ncols(), rank, |i, k| narrow(wide(vh[(k, i)]).conj()));
+        Ok(Self { v, s, uh: Mat::from_fn(rank, a.nrows(), |k, j| narrow(wide(u[(j, k)]).conj())) })
+    }
+
+    /// Its product with `b`, given that of `uh`. It divides, since `1 / s` may overflow where the result does not.
+    fn finish(&self, mut projected: Mat<T>) -> Mat<T> {
+        for (row, &value) in projected.row_iter_mut().zip(&self.s) {
+            row.iter_mut().for_each(|element| *element = narrow(wide(*element).unscale(value)));
+        }
+        &self.v * &projected
+    }
 }

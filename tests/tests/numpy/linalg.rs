@@ -157,6 +157,59 @@ fn huge_and_tiny_matrices_scale_their_results() {
 }
 
 #[test]
+fn subnormal_matrices_keep_their_digits() {
+    let (a, scale) = (tensor![[2.0f64, 1.0], [1.0, 3.0]], 1e-310);
+    let tiny = &a * scale;
+    assert_close!(qr(&tiny).unwrap().1.map(|r| r / scale), qr(&a).unwrap().1);
+    assert_close!(slogdet(&tiny).unwrap().1.item(), 5f64.ln() + 2.0 * scale.ln());
+    assert_close!(lstsq(&tiny, &tiny).unwrap(), Tensor::eye(2));
+}
+
+#[test]
+fn eigenvalues_do_not_depend_on_units() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    for n in 2..12 {
+        let half = random(&mut rng, [n, n]);
+        let (symmetric, units) = (&half + &half.t(), Vec::from_iter((0..n).map(|_| 10f64.powi(rng.i32(-30..30)))));
+        let a = Tensor::from_fn([n, n], |[i, j]| symmetric[[i, j]] * units[i] / units[j]);
+        let (expected, (values, vectors)) = (eigvalsh(&symmetric).unwrap(), eig(&a).unwrap());
+        for values in [&values, &eigvals(&a).unwrap()] {
+            assert_close!(values.map(|z| z.re).sort(0), expected, rtol = 0.0, atol = 1e-11);
+        }
+        for (value, vector) in values.iter().zip(vectors.axis_iter(1)) {
+            let own = Tensor::from_fn([n], |[i]| vector[i].re / units[i]);
+            let own = &own / own.abs().max();
+            assert_close!(symmetric.matmul(&own), &own * value.re, rtol = 0.0, atol = 1e-9);
+        }
+    }
+}
+
+#[test]
+fn the_upper_triangle_may_hold_anything() {
+    let a = tensor![[2e-20f64, 1e-20], [1e-20, 3e-20]];
+    for rubbish in [f64::NAN, 1e300] {
+        let mut lower = a.clone();
+        lower[[0, 1]] = rubbish;
+        assert_eq!(eigh(&lower).unwrap(), eigh(&a).unwrap());
+        assert_eq!(eigvalsh(&lower).unwrap(), eigvalsh(&a).unwrap());
+        assert_eq!(cholesky(&lower).unwrap(), cholesky(&a).unwrap());
+    }
+}
+
+#[test]
+fn right_sides_share_their_matrixs_factors() {
+    let mut rng = fastrand::Rng::with_seed(4);
+    let (a, b) = (random(&mut rng, [6, 3]).into_shape([2, 1, 3, 3]), random(&mut rng, [12, 2]).into_shape([4, 3, 2]));
+    for x in [solve(&a, &b), lstsq(&a, &b)] {
+        assert_close!(a.matmul(&x.unwrap()), b.broadcast_to([2, 4, 3, 2]));
+    }
+    let (a, b) = (random(&mut rng, [40, 40]), random(&mut rng, [50, 40]).into_shape([50, 40, 1]));
+    let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    let bytes = alone.install(|| allocation_counter::measure(|| drop(solve(&a, &b).unwrap())).bytes_total);
+    assert!(bytes < 25 * size_of::<[[f64; 40]; 40]>() as u64, "{bytes}");
+}
+
+#[test]
 fn repeated_eigenvalues_have_true_eigenvectors() {
     fn vectors_of(a: Tensor<f64, R2>) -> Array {
         let (values, vectors) = eig(&a).map(|(values, vectors)| (array(&values), array(&vectors))).unwrap();
