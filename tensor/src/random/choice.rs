@@ -57,8 +57,8 @@ impl Rng {
         pick(&items, &indices.into_rank_padded::<S>(points.axes().0))
     }
 
-    /// Like [`choice`](Self::choice), but no item is drawn twice: NumPy's `replace=False`. It shuffles all the items'
-    /// indices, and takes a position of the stream for each.
+    /// Like [`choice`](Self::choice), but no item is drawn twice: NumPy's `replace=False`. It takes a position of the
+    /// stream for each of the items, and time in proportion to them.
     ///
     /// # Panics
     /// If there are too few items.
@@ -75,8 +75,7 @@ impl Rng {
             let detail = format_args!("cannot draw {wanted} of {count} items without repeating one");
             return Err(Error::argument("choice_distinct", detail)).or_panic();
         }
-        let order = self.permutation(count);
-        pick(&items, &order.slice_axis(0, ..wanted).reshape(shape))
+        pick(&items, &self.first_of_permutation("choice_distinct", count, wanted).into_shape(shape))
     }
 }
 

@@ -135,8 +135,14 @@ impl Rng {
     /// The numbers `0..n` in a random order.
     #[track_caller]
     pub fn permutation(&mut self, n: usize) -> Tensor<i64, R1> {
-        checked_len("permutation", &[n], size_of::<u64>()).or_panic();
-        self.integers::<u64, R1>(n, ..).argsort(0)
+        self.first_of_permutation("permutation", n, n)
+    }
+
+    /// The first `count` of a permutation of `0..n`, whose others are never put in order.
+    #[track_caller]
+    fn first_of_permutation(&mut self, operation: &'static str, n: usize, count: usize) -> Tensor<i64, R1> {
+        checked_len(operation, &[n], size_of::<u64>()).or_panic();
+        self.integers::<u64, R1>(n, ..).least_indices(0, count, 0).or_panic()
     }
 
     /// A tensor of `shape` from the next positions of the stream.

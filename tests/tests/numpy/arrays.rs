@@ -171,3 +171,10 @@ fn bad_input_names_its_cause() {
     assert_panics(|| y.masked_assign([true, false], [0.0; 3]), message);
     assert_eq!(y, x);
 }
+
+#[test]
+fn a_histogram_holds_no_bin_for_each_element() {
+    let pixels = Tensor::full([1_500_001], 7u8);
+    let bytes = allocation_counter::measure(|| assert_eq!(pixels.histogram([0, 9]), tensor![1_500_001])).bytes_max;
+    assert!(bytes < 4 * pixels.len() as u64, "{bytes}");
+}

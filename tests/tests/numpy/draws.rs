@@ -70,6 +70,14 @@ fn two_calls_give_what_one_would() {
 }
 
 #[test]
+fn distinct_items_are_the_start_of_a_permutation() {
+    let (items, order) = (Tensor::arange(0i64, 500, 1), Rng::seed(3).permutation(500));
+    for count in [0, 1, 7, 499, 500] {
+        assert_eq!(Rng::seed(3).choice_distinct([count], &items), order.slice_axis(0, ..count));
+    }
+}
+
+#[test]
 fn rows_are_chosen_whole() {
     let (mut rng, rows) = (Rng::seed(2), tensor![[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]].into_dyn());
     assert_eq!(rng.choice([4, 5], &rows).shape(), [4, 5, 2]);

@@ -78,7 +78,7 @@ impl<T: Ordered, R: Rank> TensorRef<T, R> {
     }
 
     /// The bits of `flip` are flipped in each key: all of them reverse the order.
-    fn least_indices(&self, axis: usize, count: usize, flip: u128) -> Result<Tensor<i64, R>, Error> {
+    pub(crate) fn least_indices(&self, axis: usize, count: usize, flip: u128) -> Result<Tensor<i64, R>, Error> {
         fn index(entry: impl Entry) -> i64 {
             entry.index() as i64
         }
