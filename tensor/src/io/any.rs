@@ -8,6 +8,14 @@ use crate::layout::{PerAxis, fill_dense_strides};
 use crate::storage::RawBuffer;
 use crate::{Complex, DType, Dims, Dyn, Element, Error, Order, Rank, Tensor, TensorView, bf16, f16};
 
+/// Converts from whichever of these types a tensor holds.
+macro_rules! convert {
+    ($any:ident; $($ty:ty),*) => {
+        $(if $any.dtype == <$ty>::DTYPE { $any.convert::<$ty, _>().or_panic() } else)*
+        { unreachable!("it cannot hold {}", $any.dtype) }
+    };
+}
+
 /// A tensor from a file, of whatever type and rank the file holds.
 ///
 /// ```
@@ -54,13 +62,12 @@ impl AnyTensor {
     /// A row-major copy, with each element converted as `as` does in a kernel.
     #[track_caller]
     pub fn cast<T: Element>(&self) -> Tensor<T, Dyn> {
-        macro_rules! from {
-            ($($ty:ty),*) => {
-                $(if self.dtype == <$ty>::DTYPE { self.convert::<$ty, T>() } else)*
-                { unreachable!("no format holds {}", self.dtype) }
-            };
-        }
-        from!(bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, Complex<f32>, Complex<f64>).or_panic()
+        convert!(self; bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64, Complex<f32>, Complex<f64>)
+    }
+
+    /// Like [`cast`](Self::cast), of real floats only, so that no other conversion is compiled.
+    pub(super) fn cast_floats<T: Element>(&self) -> Tensor<T, Dyn> {
+        convert!(self; f16, bf16, f32, f64)
     }
 
     fn convert<S: Element, T: Element>(&self) -> Result<Tensor<T>, Error> {
@@ -71,7 +78,10 @@ impl AnyTensor {
         let view = unsafe {
             TensorView::<S>::from_raw_parts(self.buffer.as_ptr().cast(), self.buffer.residence(), &self.shape, &strides)
         };
-        view.contiguous().try_map("cast", |&element| S::convert(element))
+        let dense = view.contiguous();
+        // A loop over a slice is far less code than `map`, and there is one for each pair of types.
+        let elements = dense.as_slice().expect("it is contiguous").iter().map(|&element| S::convert(element));
+        Tensor::collect("cast", &self.shape, elements)
     }
 
     /// The tensor itself, without a copy. It fails unless it has this element type and rank.

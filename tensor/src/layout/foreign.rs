@@ -2,6 +2,7 @@
 
 use super::{Dims, Geometry, Rank, Strided, checked_len};
 use crate::Error;
+use crate::base::Few;
 
 /// Places a view in a slice of `available` elements, so that its lowest address is the slice's start.
 /// If `exclusive`, no two positions may lead to one element.
@@ -23,7 +24,7 @@ pub(crate) fn place_in_slice<R: Rank>(
     }
 
     let mut taken: Dims<_> = given.axes().filter(|&(len, _)| len > 1).collect();
-    taken.sort_unstable_by_key(|(_, stride)| stride.unsigned_abs());
+    taken.sort_few_by_key(|(_, stride)| stride.unsigned_abs());
     let (mut reach, mut behind) = (1u128, 0u128);
     for &(len, stride) in &taken {
         let step = stride.unsigned_abs() as u128;

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::base::DType;
+use crate::base::{DType, Few};
 use crate::ir::ranges::{Extent, Ranges, Span};
 
 #[derive(Clone, Debug)]
@@ -83,7 +83,7 @@ impl Buffer {
     /// The position of the element at a byte offset. No two positions may share one.
     pub fn position(&self, offset: isize) -> Vec<usize> {
         let mut order: Vec<usize> = (0..self.axes.len()).filter(|&axis| self.axes[axis].span.len > 1).collect();
-        order.sort_by_key(|&axis| std::cmp::Reverse(self.axes[axis].stride.unsigned_abs()));
+        order.sort_few_by_key(|&axis| std::cmp::Reverse(self.axes[axis].stride.unsigned_abs()));
         let (mut position, mut rest) = (vec![0; self.axes.len()], (offset - self.reach().start()) as usize);
         for axis in order {
             let Extent { span, stride } = self.axes[axis];

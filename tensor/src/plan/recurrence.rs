@@ -11,7 +11,7 @@ use super::schedule::{Label, Loop, LoopAxis, Method, Step};
 use super::target::Target;
 use super::work::Work;
 use super::{Planner, cost};
-use crate::base::DType;
+use crate::base::{DType, Few};
 use crate::ir::nest::{AxisKind, Nest};
 use crate::ir::program::{Access, Position, Recurrence, StageKind};
 use crate::ir::ranges::Ranges;
@@ -164,7 +164,7 @@ impl Planner<'_> {
             Lane { axis: LoopAxis::new(AxisKind::Parallel, len, len, indices), pace, step }
         }));
         lanes.retain(|own| own.axis.len > 1);
-        lanes.sort_by_key(|own| Reverse(own.pace));
+        lanes.sort_few_by_key(|own| Reverse(own.pace));
         lanes
     }
 

@@ -6,7 +6,7 @@ use super::fusion::{Group, Job};
 use super::pairing::NEGLIGIBLE;
 use super::schedule::{Epilogue, Loop, LoopAxis, Step, Totals, Uses};
 use super::work::Work;
-use crate::base::DType;
+use crate::base::{DType, Few};
 use crate::ir::formula::{Operator, Reducer};
 use crate::ir::nest::{AxisKind, Flow, Nest, Port, Source};
 use crate::ir::problem::Task;
@@ -105,7 +105,7 @@ impl Planner<'_> {
         let (mut nest, dtype) = (work.nest.clone(), work.reducer().expect("it reduces").identity.dtype);
         let axes = order.unwrap_or_else(|| {
             let mut kept = Vec::from_iter((0..nest.axes.len()).filter(|&axis| !nest.axes[axis].is_reduced()));
-            kept.sort_by_key(|&axis| nest.pace(nest.destination(), &nest.axes[axis]).unsigned_abs());
+            kept.sort_few_by_key(|&axis| nest.pace(nest.destination(), &nest.axes[axis]).unsigned_abs());
             kept
         });
         let mut steps = vec![0; nest.axes.len()];

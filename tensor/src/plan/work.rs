@@ -6,7 +6,7 @@ use super::buffer::Buffer;
 use super::pairing;
 use super::pairing::{AxisSet, members};
 use super::schedule::{Epilogue, Label, Method, Uses};
-use crate::base::DType;
+use crate::base::{DType, Few};
 use crate::ir::formula::Reducer;
 use crate::ir::nest::{Axis, AxisKind, Flow, Nest, Port, Source};
 use crate::ir::problem::Task;
@@ -132,7 +132,7 @@ impl Planner<'_> {
                 // The result follows the larger factor's memory order, with the other's axes outside.
                 let larger = pair.factors.into_iter().max_by_key(|&own| volume(factors[own])).expect("a pair has two");
                 let (mut order, mut steps) = (Vec::from_iter(members(pair.kept)), vec![0; lens.len()]);
-                order.sort_by_key(|&axis| {
+                order.sort_few_by_key(|&axis| {
                     nest.pace(&nest.ports[larger], &nest.axes[axis]).unsigned_abs().wrapping_sub(1)
                 });
                 let bytes = order.iter().fold(size, |step, &axis| {

@@ -155,10 +155,10 @@ impl Staged {
     fn new(any: AnyTensor, dtype: DType) -> Result<Self, String> {
         match dtype {
             _ if dtype == any.dtype() => {}
-            DType::F16 => return Ok(Self::holding(any.cast::<f16>())),
-            DType::Bf16 => return Ok(Self::holding(any.cast::<bf16>())),
-            DType::F32 => return Ok(Self::holding(any.cast::<f32>())),
-            DType::F64 => return Ok(Self::holding(any.cast::<f64>())),
+            DType::F16 => return Ok(Self::holding(any.cast_floats::<f16>())),
+            DType::Bf16 => return Ok(Self::holding(any.cast_floats::<bf16>())),
+            DType::F32 => return Ok(Self::holding(any.cast_floats::<f32>())),
+            DType::F64 => return Ok(Self::holding(any.cast_floats::<f64>())),
             _ => {}
         }
         macro_rules! each {

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::blocking::even;
 use super::tile_shapes::{MAX_ROWS, TileKind};
-use crate::base::DType;
+use crate::base::{DType, Few};
 use crate::ir::decoding::{Decoding, LANES, Scaling};
 use crate::ir::nest::{Axis, Flow, Nest};
 use crate::ir::program::{Load, Program};
@@ -414,7 +414,7 @@ fn arrange(nest: &mut Nest, outline: &Outline) -> ([Range<usize>; 3], usize) {
     };
     let others = (0..nest.axes.len()).filter(|&axis| nest.axes[axis].len > 1 && !outline.axes.contains(&Some(axis)));
     let mut others = Vec::from_iter(others.map(|axis| (group(&nest.axes[axis]), nest.axes[axis].clone())));
-    others.sort_by_key(|(group, axis)| (*group, nest.pace(nest.destination(), axis).unsigned_abs()));
+    others.sort_few_by_key(|(group, axis)| (*group, nest.pace(nest.destination(), axis).unsigned_abs()));
     let count = |group: usize| others.iter().filter(|own| own.0 == group).count();
     let (reduced, rows) = (3 + count(0), count(1));
     let sharing = others.iter().filter(|own| own.0 == 2).map(|own| own.1.len).product();

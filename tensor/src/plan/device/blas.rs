@@ -1,7 +1,7 @@
 //! Products by a device's BLAS: the calls, and the copies that give it matrices where the operands are none.
 
 use super::matrices::{Arrangement, blas_call};
-use crate::base::DType;
+use crate::base::{DType, Few};
 use crate::driver::Handle;
 use crate::ir::nest::{Axis, AxisKind, Edge, Flow, Nest, Port, Source, Steps, seek};
 use crate::ir::problem::WIDEST_ACCESS;
@@ -62,7 +62,7 @@ impl Planner<'_> {
     pub(super) fn dense_result(&mut self, nest: &mut Nest, dtype: DType) -> Port {
         let roles = Roles::assign(nest, 0b10);
         let mut sides = [Side::Rows, Side::Lanes, Side::Batch];
-        sides[..2].sort_by_key(|&side| nest.pace(nest.destination(), &roles.axes(nest, side)[0]).unsigned_abs());
+        sides[..2].sort_few_by_key(|&side| nest.pace(nest.destination(), &roles.axes(nest, side)[0]).unsigned_abs());
         let (mut steps, mut len) = (vec![0; nest.axes.len()], 1);
         for axis in sides.into_iter().flat_map(|side| roles.range(side)) {
             steps[axis] = (len * dtype.size()) as isize;

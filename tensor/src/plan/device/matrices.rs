@@ -1,6 +1,6 @@
 //! Sees a product's operands as the batches of matrices that BLAS takes, and chooses which to pack so that they are.
 
-use crate::base::DType;
+use crate::base::{DType, Few};
 use crate::driver::{Gemm, Handle, Matrices};
 use crate::ir::nest::{Axis, AxisKind, Nest, Steps};
 use crate::plan::roles::{Roles, Side};
@@ -91,7 +91,7 @@ impl Arrangement {
         let [rows, lanes, steps, batch] = [Side::Rows, Side::Lanes, Side::Steps, Side::Batch]
             .map(|side| Vec::from_iter(roles.range(side).filter(|&axis| nest.axes[axis].len > 1)));
         let in_order_of = |port: usize, mut axes: Vec<usize>| {
-            axes.sort_by_key(|&axis| nest.pace(&nest.ports[port], &nest.axes[axis]).unsigned_abs());
+            axes.sort_few_by_key(|&axis| nest.pace(&nest.ports[port], &nest.axes[axis]).unsigned_abs());
             axes
         };
         let is_small = [&rows, &lanes, &steps].iter().any(|axes| volume(nest, axes) < SHORTEST_PACKED);

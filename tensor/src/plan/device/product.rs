@@ -2,6 +2,7 @@
 
 use super::draft::AxisGroup;
 use super::recipe::{LOCAL_BYTES, Scheme, Setting, TILE};
+use crate::base::Few;
 use crate::ir::formula::{Operator, Reducer};
 use crate::ir::nest::{Axis, AxisKind, Flow, Nest, Port, Source};
 use crate::ir::problem::Task;
@@ -44,7 +45,7 @@ impl Planner<'_> {
         let (dtype, mut nest, mut results) = (reducer.identity.dtype, nest.clone(), 1);
         let mut steps = vec![0; nest.axes.len()];
         let mut kept = Vec::from_iter((0..nest.axes.len()).filter(|&axis| !nest.axes[axis].is_reduced()));
-        kept.sort_by_key(|&axis| nest.pace(nest.destination(), &nest.axes[axis]).unsigned_abs());
+        kept.sort_few_by_key(|&axis| nest.pace(nest.destination(), &nest.axes[axis]).unsigned_abs());
         for axis in kept {
             steps[axis] = (results * dtype.size()) as isize;
             results *= nest.axes[axis].len;

@@ -14,6 +14,7 @@ pub(super) use self::route::{Route, half_space};
 use super::Planner;
 use super::buffer::Buffer;
 use super::fusion::{Group, Job, Touch};
+use crate::base::Few;
 use crate::ir::problem::Task;
 use crate::ir::ranges::Ranges;
 
@@ -117,7 +118,7 @@ impl Planner<'_> {
         if seeds.is_empty() || !ranges.program.recurrences.is_empty() {
             return Ok(None);
         }
-        seeds.sort_by_key(|&own| std::cmp::Reverse(self.buffers[own].bytes()));
+        seeds.sort_few_by_key(|&own| std::cmp::Reverse(self.buffers[own].bytes()));
         let mut items = Vec::from_iter(jobs.iter().map(|&job| Item::new(ranges, vec![job], None)));
         for seed in seeds {
             match survey.region(&items, seed) {

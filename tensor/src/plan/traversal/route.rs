@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::Survey;
 use super::itinerary::{Chunk, Cover, HalfSpace, Itinerary};
 use super::region::Region;
+use crate::base::Few;
 use crate::ir::nest::AxisKind;
 use crate::ir::program::Inequality;
 use crate::ir::ranges::Ranges;
@@ -95,7 +96,7 @@ impl Route {
             })
         };
         let mut axes = Vec::from_iter(0..self.axes.len());
-        axes.sort_by_key(|axis| Reverse((is_reused(axis), self.axes[*axis].len)));
+        axes.sort_few_by_key(|axis| Reverse((is_reused(axis), self.axes[*axis].len)));
         axes.truncate(2);
         axes.sort_unstable();
         axes
