@@ -2,8 +2,8 @@
 //! and `#[grad]` derives their gradients.
 //!
 //! ```text
-//! cargo run --release --example convolution
-//! cargo run --release --example convolution -- cuda:0
+//! cargo run --release -p tensor-dsl --example convolution
+//! cargo run --release -p tensor-dsl --example convolution -- cuda:0
 //! ```
 
 use tensor::Error;

@@ -1,5 +1,9 @@
 //! Writes the cases that `tests/batch.rs` includes.
 
+#[path = "../pocl.rs"]
+mod pocl;
+
 fn main() {
+    pocl::configure();
     tensor_random_generator::write_tests();
 }

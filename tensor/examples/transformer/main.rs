@@ -2,8 +2,8 @@
 //! started again takes the very steps that it would have taken.
 //!
 //! ```text
-//! cargo run --release --example transformer -- README.md
-//! cargo run --release --example transformer -- book.txt --steps 5000 --checkpoint run.safetensors --device cuda:0
+//! cargo run --release -p tensor-dsl --example transformer -- README.md
+//! cargo run --release -p tensor-dsl --example transformer -- book.txt --steps 5000 --checkpoint run.safetensors --device cuda:0
 //! ```
 
 mod model;

@@ -1,3 +1,7 @@
+// The tests give PoCL a shorter header than its own.
+#ifdef TENSOR_BUILTINS
+#include TENSOR_BUILTINS
+#endif
 #pragma OPENCL FP_CONTRACT OFF
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable

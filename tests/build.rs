@@ -1,0 +1,8 @@
+//! Sets the tests' environment.
+
+mod pocl;
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    pocl::configure();
+}
