@@ -6,6 +6,7 @@ mod dtype;
 mod element;
 mod error;
 mod few;
+pub(crate) mod hint;
 mod mode;
 pub(crate) mod recording;
 pub(crate) mod scoped;

@@ -1,8 +1,11 @@
 //! A nest that is yet to be given a method, and the rewrites that every target needs first.
 
+use std::rc::Rc;
+
 use super::Planner;
 use super::bind::Crowding;
 use super::buffer::Buffer;
+use super::device::pointwise::Fused;
 use super::pairing;
 use super::pairing::{AxisSet, members};
 use super::schedule::{Epilogue, Label, Method, Uses};
@@ -26,17 +29,19 @@ pub(super) struct Work {
     /// The destination as the user wrote it, if only its data can show that no element is written twice.
     pub distinct: Option<&'static str>,
     pub crowding: Crowding,
+    /// The elementwise stages that a device runs on each of its values.
+    pub fused: Option<Rc<Fused>>,
 }
 
 impl Work {
     pub fn new(stage: usize, task: Task, nest: Nest, cost: usize) -> Self {
         let (uses, epilogue, crowding) = (Uses::Stage, Epilogue::Store, Crowding::default());
-        Self { stage, uses, task, nest, cost, epilogue, start: 0, distinct: None, crowding }
+        Self { stage, uses, task, nest, cost, epilogue, start: 0, distinct: None, crowding, fused: None }
     }
 
-    /// The same, on another nest.
+    /// The same, on another nest, and so with nothing fused.
     pub fn over(&self, nest: Nest) -> Self {
-        Self { nest, crowding: self.crowding.clone(), ..*self }
+        Self { nest, crowding: self.crowding.clone(), fused: None, ..*self }
     }
 
     /// Its reduction, if it has one.
@@ -72,10 +77,11 @@ impl Planner<'_> {
             }
             // With no terms, the factors beyond a pair do not matter.
             Task::Product(_) if work.nest.volume() == 0 => _ = work.nest.ports.drain(2..work.nest.ports.len() - 1),
-            Task::Product(dtype) if let Some(lone) = self.lone_factor(&work.nest, dtype) => {
-                return self.scoped(|own| own.sum_alone(work, lone));
-            }
-            Task::Product(dtype) if work.nest.ports.len() > 3 => return self.scoped(|own| own.chain(work, dtype)),
+            Task::Product(dtype) => match self.lone_factor(&work.nest, dtype) {
+                Some(lone) => return self.scoped(|own| own.sum_alone(work, lone)),
+                None if work.nest.ports.len() > 3 => return self.scoped(|own| own.chain(work, dtype)),
+                None => {}
+            },
             _ => {}
         }
         if self.target.device.is_some() { self.on_device(work) } else { self.on_cpu(work) }
@@ -151,7 +157,8 @@ impl Planner<'_> {
             let kind = |axis: usize| AxisKind::reduced_if(pair.kept >> axis & 1 == 0);
             let axes = members(pair.axes).map(|axis| Axis { kind: kind(axis), ..nest.axes[axis].clone() }).collect();
             let nest = Nest { axes, ports, ..nest.clone() };
-            self.work(Work { epilogue, ..work.over(nest) });
+            let fused = work.fused.clone().filter(|_| n + 1 == pairs.len());
+            self.work(Work { epilogue, fused, ..work.over(nest) });
         }
     }
 }

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::code::Code;
-use super::contract::{convolve, correlate, gemm, strips, tiled};
+use super::contract::{convolve, correlate, depthwise, gemm, strips, tiled};
 use super::decode::{matrix, tasks};
 use super::direct::any_rank;
 use super::parallel::share;
@@ -195,6 +195,9 @@ impl Executor<'_> {
         let mut cursor =
             Cursor { buffers: &schedule.buffers, addresses: Addresses::from_slice(addresses), chunks, spans };
         cursor.addresses.resize(schedule.buffers.len(), std::ptr::null_mut());
+        for Buffer { operand, list, .. } in &schedule.buffers {
+            list.as_ref().inspect(|list| cursor.addresses[*operand] = list.as_ptr().cast_mut().cast());
+        }
         cursor.spans.extend_from_slice(self.whole());
         // SAFETY: Every operand that the steps use outside their loops now has its memory.
         with_temporaries(
@@ -405,7 +408,10 @@ impl Executor<'_> {
                     self.checks,
                     &cursor.spans,
                 ),
-                Method::Scan(plan) if let Code::Scan(own) = code => scan::run(level, nest, plan, threads, own),
+                Method::Scan(plan) => {
+                    let Code::Scan(own) = code else { unreachable!("a scan has a scan's code") };
+                    scan::run(level, nest, plan, threads, own)
+                }
                 Method::Tiled(tiling) => {
                     tiled::run(&MacroKernel { level, nest, tiles: code.tiles(), fold: code.fold(), tiling }, threads)
                 }
@@ -416,12 +422,13 @@ impl Executor<'_> {
                 Method::Correlate(window, parts) => {
                     correlate::run(level, nest, window, *parts, threads, code.products())
                 }
-                Method::Decoded(plan) if let Code::Decode(_, decoder) = code => {
-                    tasks::run(level, nest, plan, threads, decoder)
-                }
-                Method::Decoded(plan) => matrix::run(level, nest, plan, threads),
+                Method::Depthwise(plan) => depthwise::run(level, nest, plan, threads),
+                Method::Decoded(plan) => match code {
+                    Code::Decode(_, decoder) => tasks::run(level, nest, plan, threads, decoder),
+                    _ => matrix::run(level, nest, plan, threads),
+                },
                 Method::Library(plan) => gemm::run(nest, plan, threads, code.products().dtype),
-                Method::Direct(_) | Method::Recurrence(..) | Method::Scan(_) | Method::Launch(_) | Method::Blas(..) => {
+                Method::Direct(_) | Method::Recurrence(..) | Method::Launch(_) | Method::Blas(..) => {
                     unreachable!("the nest has another executor")
                 }
             }

@@ -1,14 +1,16 @@
 //! Products by a device's BLAS: the calls, and the copies that give it matrices where the operands are none.
 
+use std::array::from_fn;
+
 use super::matrices::{Arrangement, blas_call};
 use crate::base::{DType, Few};
 use crate::driver::Handle;
 use crate::ir::nest::{Axis, AxisKind, Edge, Flow, Nest, Port, Source, Steps, seek};
-use crate::ir::problem::WIDEST_ACCESS;
+use crate::ir::problem::{Task, WIDEST_ACCESS};
 use crate::plan::Planner;
 use crate::plan::buffer::Buffer;
 use crate::plan::roles::{Roles, Side, is_matrix_product};
-use crate::plan::schedule::{Epilogue, Label, Method};
+use crate::plan::schedule::{Epilogue, Label, Method, Uses};
 use crate::plan::work::Work;
 
 /// A product whose packed copies would take more than this runs in parts.
@@ -45,6 +47,9 @@ impl Planner<'_> {
     /// The destination holds `dtype`, or is overwritten with halves, each of which is then rounded once.
     pub(super) fn launch_product(&mut self, work: Work, dtype: DType) {
         let (mut nest, stored) = (work.nest.clone(), self.buffers[work.nest.destination().operand()].dtype);
+        if work.fused.is_some() && self.arranged(&mut nest, dtype).is_some() {
+            return self.launch_after_blas(work, dtype);
+        }
         let needs_sums = |(factors, arrangement): (DType, Arrangement), nest: &Nest| {
             factors != stored || arrangement.terms(nest) > 1 || self.is_too_large(arrangement.packed_bytes(nest))
         };
@@ -56,6 +61,18 @@ impl Planner<'_> {
         let rounding = copying(&nest, &destination, &sums, true);
         self.launch_product(work.over(nest), dtype);
         self.convert(work.stage, rounding);
+    }
+
+    /// Has BLAS leave a product's results in the order that suits it, and runs the elementwise stages on those.
+    fn launch_after_blas(&mut self, work: Work, dtype: DType) {
+        let mut nest = work.nest.clone();
+        let sums = self.dense_result(&mut nest, dtype);
+        nest.ports[2] = sums.clone();
+        self.launch_product(work.over(nest.clone()), dtype);
+        nest.axes.retain(|axis| !axis.is_reduced());
+        nest.ports = vec![Port { flow: Flow::Read, ..sums }];
+        nest.ports.extend(work.fused.iter().flat_map(|own| own.ports.iter().cloned()));
+        self.on_device(Work { task: Task::Map, uses: Uses::Conversion(dtype, dtype), nest, ..work });
     }
 
     /// A port for the results of a product, in a temporary that is a batch of dense matrices.
@@ -168,15 +185,9 @@ impl Planner<'_> {
             // A call has each matrix's operand in place of its memory, and its offset from that one's start.
             let call = |forms: &[isize]| {
                 let place = |port: &Port| (port.operand() as Handle, (forms[port.form] / port.size as isize) as usize);
-                let (places, axes) = (std::array::from_fn(|port| place(&whole.ports[port])), whole.axes.as_array());
-                blas_call(
-                    &whole,
-                    axes.expect("there are four").each_ref(),
-                    places,
-                    dtypes,
-                    epilogue == Epilogue::Accumulate,
-                )
-                .expect("the arrangement suits BLAS")
+                let (places, axes) = (from_fn(|port| place(&whole.ports[port])), from_fn(|side| &whole.axes[side]));
+                blas_call(&whole, axes, places, dtypes, epilogue == Epilogue::Accumulate)
+                    .expect("the arrangement suits BLAS")
             };
             let moves = whole.outer.iter().take(self.serial.len()).map(|axis| call(&axis.steps));
             let moves = moves.map(|own| [own.left, own.right, own.result].map(|own| own.offset)).collect();

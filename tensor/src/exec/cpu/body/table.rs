@@ -105,7 +105,7 @@ impl<S, C, const N: usize> Table<S, C, N> {
     /// Reports that a subscript of the access `text` lands nowhere.
     #[inline(always)]
     pub fn miss(&self, context: &Context, text: &'static str, axis: usize, position: i64) {
-        std::hint::cold_path();
+        crate::base::hint::cold_path();
         context.missed(Miss { text, operand: self.operand, axis, position });
     }
 
@@ -167,6 +167,7 @@ impl<S: Element, C: Element, const N: usize> Table<S, C, N> {
             // SAFETY: Every subscript has landed on its axis, and a body gets tables only of what has been written.
             return unsafe { self.load(offset) };
         }
+        crate::base::hint::cold_path();
         each_axis::<N>(
             #[inline(always)]
             |axis| {
