@@ -174,7 +174,7 @@ fn bad_input_names_its_cause() {
 
 #[test]
 fn a_histogram_holds_no_bin_for_each_element() {
-    let pixels = Tensor::full([1_500_001], 7u8);
-    let bytes = allocation_counter::measure(|| assert_eq!(pixels.histogram([0, 9]), tensor![1_500_001])).bytes_max;
+    let pixels = Tensor::full([3_000_001], 7u8);
+    let bytes = allocation_counter::measure(|| assert_eq!(pixels.histogram([0, 9]), tensor![3_000_001])).bytes_max;
     assert!(bytes < 4 * pixels.len() as u64, "{bytes}");
 }
