@@ -29,6 +29,12 @@ impl Expr {
             Op::Cast(ty) => format!("{} as {}", arg(0), text(&quote::quote!(#ty))),
             Op::Method(method) => format!("{}.{}({})", arg(0), method.name, list(1)),
             Op::Negate => format!("-{}", arg(0)),
+            Op::Not => format!("!{}", arg(0)),
+            Op::If if self.args.len() == 3 => {
+                let [test, yes, no] = [0, 1, 2].map(|n| self.args[n].sketch(model));
+                format!("if {test} {{ {yes} }} else {{ {no} }}")
+            }
+            Op::Reduce(reduction) => reduction.text.clone(),
             Op::Widen => list(0),
             Op::Block(true) if self.args.len() == 1 => format!("({})", list(0)),
             Op::Library(function, _) => format!("{}({})", text(function).trim_start_matches("in_body::"), list(0)),

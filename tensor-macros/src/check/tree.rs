@@ -359,6 +359,10 @@ impl Expr {
         !used.is_empty() && !used.is_subset(&self.declared())
     }
 
+    pub fn has_loop(&self) -> bool {
+        self.any(|part| matches!(part.op, Op::For(_) | Op::While(_) | Op::Reduce(_)))
+    }
+
     /// Whether a `return` may leave it.
     pub fn returns(&self) -> bool {
         matches!(self.op, Op::Return) || (!matches!(self.op, Op::Returning) && self.args.iter().any(Self::returns))
@@ -414,6 +418,7 @@ impl Expr {
             Op::Method(method) if method.name == "__with_slope" => self.args[1].cost(),
             Op::Method(method) => inside + method.cost,
             Op::Binary(BinOp::Div(_) | BinOp::Rem(_)) | Op::Library(..) => inside + 8,
+            Op::Exact(_) if self.divides() && !self.is_fixed() => inside + 8,
             Op::Call(_) | Op::Lookup(..) => inside + 24,
             // Loops do not vectorise, and run some unknown number of times.
             Op::For(_) | Op::While(_) | Op::Reduce(_) => inside.saturating_add(8).saturating_mul(64).min(1 << 20),

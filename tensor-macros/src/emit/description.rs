@@ -17,7 +17,7 @@ use crate::lower::bounds::Bound;
 use crate::lower::decoding::Decoding;
 use crate::lower::limits::{Check, Limits};
 use crate::lower::mask::Mask;
-use crate::lower::quotient::Quotient;
+use crate::lower::quotient::{Division, Quotient};
 use crate::lower::running::Upkeep;
 use crate::lower::stage::{Element, Load, Position, Stage, Work};
 use crate::lower::term::Term;
@@ -264,9 +264,13 @@ impl<'a> Describer<'a> {
     fn operand(&mut self, n: usize, stages: &[Stage], outcome: &Outcome) -> TokenStream {
         let (types, model) = (self.types.clone(), self.emitter.model);
         let quotient = stages.iter().filter(|stage| stage.store.operand == n).find_map(|stage| stage.quotient.as_ref());
-        let quotient = quotient.map_or(quote!(None), |Quotient { index, shift, divisor, floors, scale, rest }| {
-            let ([shift, divisor, scale], rest) = ([shift, divisor, scale].map(|own| self.value(own)), self.affine(rest));
-            quote!(Some(#types::Quotient { index: #index, shift: #shift, divisor: #divisor, floors: #floors, scale: #scale, rest: #rest }))
+        let quotient = quotient.map_or(quote!(None), |Quotient { divisions, rest }| {
+            let divisions = Vec::from_iter(divisions.iter().map(|Division { index, shift, divisor, floors, scale }| {
+                let [shift, divisor, scale] = [shift, divisor, scale].map(|own| self.value(own));
+                quote!(#types::Division { index: #index, shift: #shift, divisor: #divisor, floors: #floors, scale: #scale })
+            }));
+            let rest = self.affine(rest);
+            quote!(Some(#types::Quotient { divisions: &[#(#divisions),*], rest: #rest }))
         });
         let role = match outcome.member(n) {
             _ if model.operands[n].is_borrowed() => quote!(Borrowed),

@@ -7,7 +7,7 @@ use syn::{BinOp, Lifetime, Lit, Path, Type};
 use super::overflow::overflow_checks;
 use crate::check::body::PRIMITIVES;
 use crate::check::model::Model;
-use crate::check::tree::{Access, Expr, Local, Loop, Mode, Op, Pattern, Reducer, Reduction};
+use crate::check::tree::{Access, Expr, Local, Loop, Mode, Op, Pattern, Reducer};
 use crate::syntax::comprehension::Assignment;
 use crate::syntax::tokens::{generated, text};
 
@@ -250,7 +250,7 @@ impl Emitter<'_> {
             Op::Constant(path) if text(path).starts_with("Complex::") => path.clone(),
             Op::Constant(path) => quote_spanned!(span=> #rt::Element::to_compute(#path)),
             Op::Lookup(n, access) => self.lookup(*n, access, &args, span),
-            Op::Reduce(reduction) => self.reduce_in_place(reduction, &args, expr.span),
+            Op::Reduce(_) => self.reduce_in_place(expr, &args),
             Op::Finished(text) => quote_spanned!(span=> #cx.finished(#text, #first)),
             Op::Zero => quote_spanned!(span=> #rt::in_body::zero()),
             Op::Identity(reducer) => {
@@ -435,7 +435,8 @@ impl Emitter<'_> {
     }
 
     /// A reduction as a loop in the body.
-    fn reduce_in_place(&self, reduction: &Reduction, args: &[TokenStream], at: Span) -> TokenStream {
+    fn reduce_in_place(&self, expr: &Expr, args: &[TokenStream]) -> TokenStream {
+        let (reduction, at) = (expr.reduction(), expr.span);
         let (span, rt, cx, total) = (generated(at), self.runtime(at), private("cx"), private("total"));
         let (body, filter, monoid, first) =
             (&args[0], &args[1], self.monoid(&reduction.reducer, at), self.index(reduction.indices[0]));
@@ -459,7 +460,20 @@ impl Emitter<'_> {
             true => quote!(#end.min(#next.saturating_add(64))),
             false => quote_spanned!(span=> #rt::in_body::run::<#monoid, _>(#next, #end, &mut #total)),
         };
-        let ranges = reduction.indices.iter().zip(args[2..].chunks(2)).rev().enumerate();
+        // An inner range that is costly, and the same each time, is worked out only when it is first reached.
+        let (mut known, mut ends) = (Vec::new(), Vec::from_iter(args[2..].iter().cloned()));
+        for (n, (end, own)) in ends.iter_mut().zip(&expr.args[2..]).enumerate().skip(2) {
+            let moves = own.has_free_local() || own.indices().iter().any(|own| reduction.indices.contains(own));
+            if own.any(Expr::divides) && !moves && !own.jumps() {
+                let name = numbered("end", n);
+                *end = quote!((match #name {
+                    ::core::option::Option::Some(__end) => __end,
+                    ::core::option::Option::None => *#name.insert(#end),
+                }));
+                known.push(quote!(let mut #name = ::core::option::Option::<::core::primitive::i64>::None;));
+            }
+        }
+        let ranges = reduction.indices.iter().zip(ends.chunks(2)).rev().enumerate();
         let loops = ranges.fold(quote!(if #filter { #step; }), |inner, (depth, (&index, bounds))| {
             let (index, [first, last]) = (self.index(index), [&bounds[0], &bounds[1]]);
             if depth > 0 {
@@ -476,6 +490,6 @@ impl Emitter<'_> {
             })
         });
         let check = self.check_reducer(&reduction.reducer, &quote!(#rt::capture::type_of(&#total)), at);
-        quote_spanned!(span=> ({ let mut #total = #start; #loops let #total = #finish; #check #total }))
+        quote_spanned!(span=> ({ let mut #total = #start; #(#known)* #loops let #total = #finish; #check #total }))
     }
 }

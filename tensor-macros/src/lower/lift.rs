@@ -71,16 +71,18 @@ impl Lowering<'_> {
 
     /// Lifts the costly parts of a stage's body that mention only some of its indices.
     pub fn lift_invariants(&mut self, expr: &mut Expr, indices: &BTreeSet<usize>) {
-        if matches!(expr.op, Op::Access(_) | Op::Reduce(_)) {
+        if matches!(expr.op, Op::Access(_)) {
             return;
         }
-        let own = self.free(expr);
-        let is_smaller = !own.is_empty() && own.len() < indices.len() && own.is_subset(indices);
+        // The compiler takes arithmetic on scalars out of a loop, but not another loop.
+        let (own, is_reduction) = (self.free(expr), matches!(expr.op, Op::Reduce(_)));
+        let is_smaller = (!own.is_empty() || expr.has_loop()) && own.len() < indices.len() && own.is_subset(indices);
         // An index has twice the bytes of most values, and so halves the lanes of a loop that computes with it.
         let counts = own.len() + 2 <= indices.len() && !expr.any(|part| matches!(part.op, Op::Access(_)));
         let is_factor = matches!(&expr.op, Op::Call(path) if path.is_ident("__grad_like"));
         let is_counted = counts && is_factor && !matches!(expr.args[0].op, Op::Index(_));
-        if (expr.is_number() || is_counted)
+        let is_quotient = matches!(expr.op, Op::Exact(_)) && expr.any(Expr::divides);
+        if (expr.is_number() || is_counted || is_quotient || is_reduction)
             && is_smaller
             && expr.cost() >= if counts { COSTLY / 2 } else { COSTLY }
             && !self.model.is_local(expr)
@@ -90,7 +92,9 @@ impl Lowering<'_> {
             *expr = self.lift(expr.clone());
             return;
         }
-        for n in (0..expr.args.len()).filter(|&n| !expr.is_conditional(n)).collect::<Vec<_>>() {
+        // Of a reduction, only the first varying range is sure to be evaluated.
+        let is_reached = |&n: &usize| if is_reduction { matches!(n, 2 | 3) } else { !expr.is_conditional(n) };
+        for n in Vec::from_iter((0..expr.args.len()).filter(is_reached)) {
             self.lift_invariants(&mut expr.args[n], indices);
         }
     }

@@ -208,8 +208,8 @@ impl Hoist for Lowering<'_> {
                 let is_apart = has_masks && subscript.is_apart_from(&condition);
                 let condition = if is_apart { Expr::truth(subscript.span) } else { condition };
                 let (free, known) = (self.free(subscript), self.stages.len());
-                let quotient =
-                    Quotient::of(self.model, subscript).filter(|own| condition.is_truth() && free.contains(&own.index));
+                let quotient = Quotient::of(self.model, subscript)
+                    .filter(|own| condition.is_truth() && own.divisions.iter().all(|own| free.contains(&own.index)));
                 let shift = Shift::of(self.model, subscript);
                 *subscript = self.lift(branch(condition, subscript.clone(), Expr::integer(0, subscript.span)));
                 if let Some(table) = self.stages[known..].last_mut() {

@@ -113,9 +113,18 @@ pub struct Inequality {
     pub slack: i64,
 }
 
-/// `rest + scale * ((index + shift) / divisor)`.
+/// A sum of divisions, and of other terms.
 #[derive(Clone, Copy, Debug)]
 pub struct Quotient {
+    /// The divisions.
+    pub divisions: &'static [Division],
+    /// The other terms.
+    pub rest: Affine,
+}
+
+/// `scale * ((index + shift) / divisor)`.
+#[derive(Clone, Copy, Debug)]
+pub struct Division {
     /// The index that is divided.
     pub index: usize,
     /// What is added to it first.
@@ -126,8 +135,6 @@ pub struct Quotient {
     pub floors: bool,
     /// The coefficient of the quotient.
     pub scale: Number,
-    /// The other terms.
-    pub rest: Affine,
 }
 
 /// Who owns an operand.

@@ -272,7 +272,8 @@ impl<'a> Growth<'a> {
             let least = (elements / largest.div_ceil(len)).max(self.shortest(buffers, common));
             if least.saturating_mul(2) <= len {
                 // An index that a subscript divides is split within each chunk.
-                let quotients = ranges.program.operands.iter().filter_map(|own| own.quotient.as_ref());
+                let quotients =
+                    ranges.program.operands.iter().flat_map(|own| own.quotient).flat_map(|own| own.divisions);
                 let divisors = quotients.filter(|own| common.contains(&own.index)).map(|own| ranges.value(own.divisor));
                 let unit = divisors.filter(|&own| own > 0 && own as usize <= len / 2).max().unwrap_or(1) as usize;
                 let chunk = len.div_ceil(len / least).next_multiple_of(unit).min(len);

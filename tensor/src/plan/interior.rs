@@ -52,7 +52,9 @@ pub(super) fn peel(nest: &mut Nest) -> Vec<Nest> {
     let mut borders = Vec::new();
     for axis in (0..nest.axes.len()).rev() {
         let len = nest.axes[axis].len;
-        if nest.axes[axis].is_reduced() || len < SHORTEST[usize::from(axis > 0)] {
+        // A block in which a conditional load misses is run in many small pieces.
+        let is_guarded = nest.ports.iter().any(|port| port.guard.is_some());
+        if nest.axes[axis].is_reduced() || len < SHORTEST[usize::from(axis > 0 || is_guarded)] {
             continue;
         }
         let edges = nest.ports.iter().flat_map(|port| nest.edges_of(port));

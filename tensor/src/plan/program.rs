@@ -163,7 +163,7 @@ impl Planner<'_> {
         // Threads must not change which form runs, so the stages are weighed without them.
         let (known, parallel) = (self.buffers.len(), replace(&mut self.parallel, false));
         let own = unit_jobs(ranges, types, unit, false);
-        let (steps, _) = self.apart(|planner| own.iter().for_each(|job| planner.job(&binder, job)));
+        let (steps, _) = self.apart(|planner| planner.jobs(&binder, &own));
         self.parallel = parallel;
         self.buffers.truncate(known);
         let starts = if unit.recurrence.is_some() { steps.len() as f64 * cost::BLOCK } else { 0.0 };
@@ -206,7 +206,7 @@ impl Planner<'_> {
     fn group(&mut self, ranges: &Ranges<'_>, jobs: &[Job], group @ Group { jobs: members, axes, chunked }: &Group) {
         let jobs = &jobs[members.clone()];
         if axes.is_empty() {
-            return jobs.iter().for_each(|job| self.job(&self.whole(ranges), job));
+            return self.jobs(&self.whole(ranges), jobs);
         }
         if axes[0].kind == AxisKind::Reduce {
             return self.summed(ranges, jobs, group);
@@ -221,7 +221,7 @@ impl Planner<'_> {
         for covered in Loop::coverage(axes) {
             let binder = self.chunk(ranges, axes, &covered);
             self.hold_chunks(&binder, chunked, &mut own.arena);
-            own.bodies.push(self.apart(|planner| jobs.iter().for_each(|job| planner.job(&binder, job))).0);
+            own.bodies.push(self.apart(|planner| planner.jobs(&binder, jobs)).0);
         }
         self.parallel = true;
         self.steps.push(Step::Loop(own));
@@ -257,6 +257,14 @@ impl Planner<'_> {
             binder.split(&mut work.nest, stage, |index| !is_ordered || is_apart(index));
         }
         work
+    }
+
+    fn jobs(&mut self, binder: &Binder<'_>, jobs: &[Job]) {
+        for (n, job) in jobs.iter().enumerate() {
+            if !self.is_split_away(binder, job.store.operand, &jobs[n + 1..]) {
+                self.job(binder, job);
+            }
+        }
     }
 
     pub(super) fn job(&mut self, binder: &Binder<'_>, job: &Job) {

@@ -1,9 +1,11 @@
 //! Splits an index that a subscript divides into a quotient and a remainder, so that the subscript is affine in those.
 
+use super::Planner;
 use super::bind::{Binder, axis_of, axis_order};
+use super::fusion::Job;
 use super::interior::drop_idle_edges;
 use crate::ir::nest::Nest;
-use crate::ir::program::{Quotient, Stage};
+use crate::ir::program::{Affine, Division, Quotient, Role, Stage, StageKind};
 
 /// The most axes of a nest. Sets of them are words.
 const MOST_AXES: usize = 62;
@@ -11,9 +13,9 @@ const MOST_AXES: usize = 62;
 const LARGEST: u64 = 1 << 28;
 
 impl Binder<'_> {
-    /// A quotient's divisor, if that divides each chunk of its index, and the quotient then moves evenly.
-    fn divisor(&self, quotient: &Quotient) -> Option<usize> {
-        let (ranges, &Quotient { index, shift, divisor, floors, scale, ref rest }) = (self.ranges, quotient);
+    /// A division's divisor, if that divides each chunk of its index, and the quotient then moves evenly.
+    fn divisor(&self, division: &Division, rest: &Affine) -> Option<usize> {
+        let (ranges, &Division { index, shift, divisor, floors, scale }) = (self.ranges, division);
         let numbers = [shift, divisor, scale, rest.offset].into_iter().chain(rest.terms.iter().map(|term| term.1));
         let ends = rest
             .terms
@@ -42,30 +44,31 @@ impl Binder<'_> {
         };
         for n in 0..nest.edges.len() {
             let edge = nest.edges[n];
-            let Some(quotient) = edge.table.and_then(|own| self.ranges.program.operands[own].quotient.as_ref()) else {
-                continue;
-            };
-            let Some(divisor) =
-                self.divisor(quotient).filter(|_| may_split(quotient.index) && !is_gathered(nest, quotient.index))
+            let Some(Quotient { divisions, rest }) =
+                edge.table.and_then(|own| self.ranges.program.operands[own].quotient.as_ref())
             else {
                 continue;
             };
-            let split = match splits.iter().position(|own| own.0 == quotient.index) {
-                Some(split) if splits[split].1 == divisor => split,
-                None if order.len() + splits.len() < MOST_AXES => {
-                    splits.push((quotient.index, divisor));
-                    splits.len() - 1
-                }
-                _ => continue,
+            let mut wanted = splits.clone();
+            let mut place = |own: &Division| {
+                let divisor =
+                    self.divisor(own, rest).filter(|_| may_split(own.index) && !is_gathered(nest, own.index))?;
+                let split = wanted.iter().position(|known| known.0 == own.index).unwrap_or_else(|| {
+                    wanted.push((own.index, divisor));
+                    wanted.len() - 1
+                });
+                (wanted[split].1 == divisor && order.len() + split < MOST_AXES).then_some(split)
             };
+            let Some(places) = divisions.iter().map(&mut place).collect::<Option<Vec<_>>>() else { continue };
+            splits = wanted;
             let form = nest.push_form(0, |_| 0);
-            self.affine(nest, &order, form, &quotient.rest, edge.site.position, 1);
+            self.affine(nest, &order, form, rest, edge.site.position, 1);
             (nest.edges[n].form, nest.edges[n].table) = (form, None);
             nest.axes.iter_mut().chain(&mut nest.outer).for_each(|axis| axis.steps[edge.form] = 0);
-            edges.push((form, quotient, split));
+            edges.extend(divisions.iter().zip(places).map(|(division, split)| (form, division, split)));
         }
         splits.iter().for_each(|&(index, divisor)| nest.split(axis_of(&order, index), divisor));
-        for (form, &Quotient { index, shift, scale, .. }, split) in edges {
+        for (form, &Division { index, shift, scale, .. }, split) in edges {
             let (divisor, scale) = (splits[split].1 as isize, self.ranges.value(scale) as isize);
             let first = (self.spans[index].start + self.ranges.value(shift)) as isize;
             nest.origin[form] += scale * first.div_euclid(divisor);
@@ -77,5 +80,27 @@ impl Binder<'_> {
         if !splits.is_empty() {
             drop_idle_edges(nest);
         }
+    }
+}
+
+impl Planner<'_> {
+    /// Whether an operand is a table of subscripts that nothing reads: its users are all among the `later` jobs, and
+    /// split their indices instead.
+    pub(super) fn is_split_away(&self, binder: &Binder<'_>, table: usize, later: &[Job]) -> bool {
+        let program = binder.ranges.program;
+        let loads = |stage: &Stage| stage.reads().any(|own| own.operand == table);
+        let gathers =
+            |stage: &'static Stage| stage.reads().chain([&stage.store]).any(|own| own.tables().any(|own| own == table));
+        let splits = |job: &Job| {
+            job.stage.kind == StageKind::Map
+                && job.stage.mask.is_none()
+                && !job.is_direct
+                && self.bind(binder, job).nest.edges.iter().all(|edge| edge.table != Some(table))
+        };
+        program.operands[table].quotient.is_some()
+            && program.operands[table].role == Role::Inlined
+            && program.stages.iter().enumerate().all(|(n, stage)| {
+                !loads(stage) && (!gathers(stage) || later.iter().any(|job| job.number == n && splits(job)))
+            })
     }
 }

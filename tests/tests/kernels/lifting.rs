@@ -42,6 +42,28 @@ fn conditions_guard_what_is_lifted() {
 }
 
 #[test]
+fn loops_and_quotients_with_fewer_indices_are_lifted() {
+    let (x, a, _) = operands();
+    let (zero, two) = (0i64, 2i64);
+    agree! {
+        { [i, j] = a[i, j] * sum(x[k] for k in 0..x[i]) }
+        { [i, j] = a[i, j] + sum(a[k, l] for k in 0..x[0], l in k..x[3]) }
+        { [i, j] = if x[i] != 0 { a[i, j] + sum(x[k] for k in 0..4 / x[i]) } else { 0 } }
+        { [i, j] = sum(a[p, q] for p in i / two..(i + 3) / two, q in j / two..(j + 5) / two) for i in 0..5, j in 0..5 }
+        { [i, j] = sum(a[p, q] + a[i, j] for p in 0..x[i] * zero, q in 0..x[j] / zero) }
+        { [i, j] = sum(a[j, k] for k if (i - k) % two == 0) + x[i] }
+        { [i, j] = if zero != 0 { a[i, i % zero + j % two] } else { a[i, j] } }
+    }
+}
+
+#[test]
+fn a_loop_is_not_repeated_for_indices_that_it_lacks() {
+    let (x, ends) = (Tensor::<f32, R2>::ones([300, 200]), Tensor::<i64, R1>::full([300], 100));
+    let plan = explain!([i, j] = x[i, j] / sum(x[i, k] for k in 0..ends[i])).to_string();
+    assert!(plan.contains("t0[i] = "), "{plan}");
+}
+
+#[test]
 fn nothing_is_evaluated_for_an_empty_range() {
     let (x, a, ids) = operands();
     let zero = 0i64;

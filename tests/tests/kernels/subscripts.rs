@@ -64,6 +64,22 @@ fn upsampling_and_tiling_are_not_affine() {
 }
 
 #[test]
+fn a_subscript_may_divide_several_indices() {
+    // The last is cut into chunks. Where `extra` is not zero, the divisor does not divide the ranges.
+    every_layout(&[[5, 7, 3, 0], [4, 6, 2, 1], [90, 110, 3, 0]], |t, [m, n, r, extra]| {
+        let (r, extra) = (r.max(1), extra.min(1));
+        inputs!(t, f32: x[m + 1, n + 1, 2 * r * r]);
+        let (rows, cols) = (m * r + extra, n * r + extra);
+        let pixels = comprehend!([y, u, c] = x[y / r, u / r, c * r * r + y % r * r + u % r] for y in 0..rows, u in 0..cols, c in 0..2);
+        let expected = Tensor::from_fn(pixels.shape(), |place| {
+            let [y, u, c] = place.map(|own| own as i64);
+            x.at([y / r, u / r, c * r * r + y % r * r + u % r]) as f32
+        });
+        assert_eq!(pixels.to_vec(), expected.to_vec());
+    });
+}
+
+#[test]
 fn conditions_keep_accesses_inside() {
     every_layout(&[[11, 52]], |t, [m, n]| {
         inputs!(t, i32: x[m, n]);

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Lanewise, Statement, Unrolled};
-use crate::check::tree::{Expr, Mode, Op};
+use crate::check::tree::{Expr, Mode};
 use crate::lower::shift::Shift;
 use crate::lower::stage::{Element, Load, Position, Stage, Work};
 
@@ -38,12 +38,6 @@ impl Shape {
 
     pub fn lanewise(own: &Lanewise) -> Self {
         Self { packed: own.packed.clone(), lane: Some(own.index), by_rows: own.by_rows, ..Self::default() }
-    }
-}
-
-impl Expr {
-    pub(super) fn has_loop(&self) -> bool {
-        self.any(|part| matches!(part.op, Op::For(_) | Op::While(_) | Op::Reduce(_)))
     }
 }
 

@@ -9,6 +9,7 @@ use crate::driver::faults::FaultLog;
 use crate::driver::{Gemm, Handle, Memory, Runtime};
 
 /// One piece of a device's work.
+#[cfg_attr(not(any(feature = "cuda", feature = "opencl")), allow(dead_code))]
 pub(crate) enum Command {
     /// As for [`Driver::launch`](crate::driver::Driver::launch).
     Launch { kernel: Handle, groups: usize, buffers: Vec<Handle>, words: Vec<u64> },
