@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_uint;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
 use crate::context::{self, Context};
+use crate::settings::SETTINGS;
 use crate::stream::{self, Work};
 use crate::table::{Handle, Table};
 use crate::{SUCCESS, Status};
 
 const MODE_THREAD_LOCAL: c_uint = 1;
+const CAPTURE_INVALIDATED: Status = 901;
 
 /// For each stream that is being captured, the thread that began that, and the work so far.
 static CAPTURES: Mutex<BTreeMap<Handle, (ThreadId, Vec<Work>)>> = Mutex::new(BTreeMap::new());
@@ -44,6 +47,10 @@ extern "C" fn cuStreamBeginCapture_v2(stream: Handle, mode: c_uint) -> Status {
 extern "C" fn cuStreamEndCapture(stream: Handle, graph: &mut Handle) -> Status {
     let (owner, recorded) = CAPTURES.lock().unwrap().remove(&stream).expect("the stream is not being captured");
     assert_eq!(owner, thread::current().id(), "another thread began the capture");
+    static ENDED: AtomicUsize = AtomicUsize::new(0);
+    if ENDED.fetch_add(1, Relaxed) < SETTINGS.spoilt_captures {
+        return CAPTURE_INVALIDATED;
+    }
     *graph = GRAPHS.add(recorded.into());
     SUCCESS
 }

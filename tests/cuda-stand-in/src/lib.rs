@@ -14,6 +14,7 @@
 //! | `STAND_IN_KERNELS` | the folder for compiled kernels; it has to be set |
 //! | `STAND_IN_CARDS`, `STAND_IN_MIB` | the number of cards, and the memory of each: 1 and 81,920 by default |
 //! | `STAND_IN_DRIVER` | the driver's version of CUDA: 13000 by default |
+//! | `STAND_IN_SPOILT` | how many captures fail at first, as if another library had waited for the card: none by default |
 //! | `STAND_IN_DRY=1` | checks and counts calls, but runs no kernel or product, so sizes may be a real card's |
 
 #![cfg(target_os = "linux")]

@@ -8,6 +8,7 @@ pub struct Settings {
     pub capacity: usize,
     pub driver: usize,
     pub is_dry: bool,
+    pub spoilt_captures: usize,
 }
 
 pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
@@ -15,6 +16,7 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
     capacity: number("STAND_IN_MIB", 80 << 10) << 20,
     driver: number("STAND_IN_DRIVER", 13000),
     is_dry: number("STAND_IN_DRY", 0) == 1,
+    spoilt_captures: number("STAND_IN_SPOILT", 0),
 });
 
 fn number(name: &str, default: usize) -> usize {

@@ -84,3 +84,15 @@ fn the_kernels_of_one_call_are_compiled_in_parallel() {
         assert_eq!((counted(centre).compilers, CARD.stats().compilations - before), (0, 2));
     });
 }
+
+#[test]
+fn a_capture_that_another_library_spoils_is_made_again() {
+    Machine::default().with("STAND_IN_SPOILT", 20).run(|| {
+        let mut x = tensor![1, 2].to(CARD).unwrap();
+        assert_says(CARD.capture(|| x *= 10).unwrap_err(), &["making a graph", "901"]);
+        let mut graph = CARD.capture(|| x *= 10).unwrap();
+        assert_eq!(counted(|| graph.replay().unwrap()).replays, 1);
+        drop(graph);
+        assert_eq!(x, tensor![1000, 2000]);
+    });
+}

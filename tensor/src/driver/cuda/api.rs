@@ -14,6 +14,7 @@ pub(super) const CAPABILITY_MINOR: c_int = 76;
 pub(super) const STREAM_NON_BLOCKING: c_uint = 1;
 pub(super) const EVENT_DISABLE_TIMING: c_uint = 2;
 pub(super) const CAPTURE_THREAD_LOCAL: c_uint = 1;
+pub(super) const CAPTURE_INVALIDATED: c_int = 901;
 
 bindings! {
     Api = driver in ["cuda", "nvcuda"];

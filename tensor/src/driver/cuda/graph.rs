@@ -5,10 +5,15 @@
 use std::sync::PoisonError;
 
 use super::Cuda;
-use super::api::{CAPTURE_THREAD_LOCAL, Failure, Object, check, output};
+use super::api::{CAPTURE_INVALIDATED, CAPTURE_THREAD_LOCAL, Failure, Object, check, output};
 use super::blas::NOT_SUPPORTED;
 use crate::base::Error;
 use crate::driver::capture::{Command, Executable};
+
+/// Any thread that waits for the whole card spoils a capture, as other libraries may. A capture runs nothing, so it can
+/// be made again, this many times in all.
+const MOST_CAPTURES: usize = 16;
+const SPOILT: Failure = Failure::Driver(CAPTURE_INVALIDATED);
 
 pub(super) struct CudaGraph {
     card: &'static Cuda,
@@ -35,14 +40,19 @@ impl CudaGraph {
         };
         // SAFETY: The context is current. The capture is ended even after a failure, and the executable graph needs
         // nothing of the one that it was made from.
-        let executable = card.with_room("making a graph", || unsafe {
+        let mut capture = || unsafe {
             check((api.cuStreamBeginCapture_v2)(stream, CAPTURE_THREAD_LOCAL))?;
             let recorded = commands.iter().try_for_each(&mut record);
             let graph = output(|graph| (api.cuStreamEndCapture)(stream, graph));
+            // Once it is spoilt, each later command fails in its own way.
+            let recorded = if graph == Err(SPOILT) { Err(SPOILT) } else { recorded };
             let executable =
                 recorded.and(graph).and_then(|graph| output(|own| (api.cuGraphInstantiateWithFlags)(own, graph, 0)));
             _ = graph.map(|graph| (api.cuGraphDestroy)(graph));
             executable
+        };
+        let executable = card.with_room("making a graph", || {
+            (0..MOST_CAPTURES).map(|_| capture()).find(|&own| own != Err(SPOILT)).unwrap_or(Err(SPOILT))
         })?;
         Ok(Self { card, executable })
     }
