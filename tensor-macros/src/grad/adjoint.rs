@@ -379,18 +379,19 @@ impl Adjoint<'_> {
         let Op::Access(access) = &mut target.op else { unreachable!("an element is an access") };
         target.args.truncate(access.modes.len());
         let mut image = None;
-        for (subscript, mode) in target.args.iter_mut().zip(&mut access.modes) {
-            if self.graph.model.affine(subscript, !guard.is_truth()).is_none()
-                && !(share.is_wide && subscript.is_apart_from(guard))
-            {
+        for (axis, (subscript, mode)) in target.args.iter_mut().zip(&mut access.modes).enumerate() {
+            let is_affine = self.graph.model.affine(subscript, !guard.is_truth()).is_some();
+            if !(is_affine || share.is_wide && subscript.is_apart_from(guard)) {
                 *subscript = branch(guard.clone(), subscript.clone(), Expr::integer(0, span));
             }
-            if *mode == Mode::Checked && (share.conditional || !guard.is_truth()) {
+            let is_whole =
+                bare(subscript).is_some_and(|own| self.graph.lens[own].key() == self.graph.len(gradient, axis).key());
+            if *mode == Mode::Checked && !is_whole && (share.conditional || !guard.is_truth()) {
                 *mode = Mode::Pad;
             }
             // A window's indices were declared after the image's, and go outside all those to keep rows dense.
             let mut own = Vec::from_iter(subscript.indices().into_iter().filter(|own| !over.contains(own)));
-            if own.len() > 1 {
+            if own.len() > 1 && is_affine {
                 let at = *image.get_or_insert(over.len());
                 image = Some(at + own.len() - 1);
                 over.splice(at..at, own.split_off(1));
@@ -488,6 +489,7 @@ fn is_contraction(factors: &[Factor]) -> bool {
 
 /// The order in which to store the gradient of a convolution's weights, or of a strided one's image. Their own ends
 /// in the window or its phase, which is too short for vectors, so this one ends in the indices that only the gradient has.
+/// Where each channel has its own weights, it is the gradient's order, with the window before the positions.
 fn window_order(factors: &[Factor], summed: &[usize]) -> Option<Vec<usize>> {
     let [Factor::Ready(gradient), image] = factors else { return None };
     let kept = |expr: &Expr| Vec::from_iter(expr.indices().into_iter().filter(|own| !summed.contains(own)));
@@ -496,6 +498,14 @@ fn window_order(factors: &[Factor], summed: &[usize]) -> Option<Vec<usize>> {
     let (shared, own): (Vec<_>, Vec<_>) = kept(image).into_iter().partition(|own| outer.contains(own));
     let (window, own): (Vec<_>, Vec<_>) = own.into_iter().partition(|own| window.contains(own));
     let lanes = Vec::from_iter(outer.into_iter().filter(|own| !shared.contains(own)));
-    (gradient.operand().is_some() && !window.is_empty() && !lanes.is_empty())
-        .then(|| [shared, window, own, lanes].concat())
+    (gradient.operand().is_some() && !window.is_empty() && !lanes.is_empty()).then_some(())?;
+    if !own.is_empty() || shared.is_empty() {
+        return Some([shared, window, own, lanes].concat());
+    }
+    let (mut order, mut window) = (Vec::new(), Some(window));
+    for subscript in &gradient.args {
+        order.extend(window.take_if(|_| subscript.indices().len() > 1).into_iter().flatten());
+        order.extend(Vec::from_iter(kept(subscript).into_iter().filter(|own| !order.contains(own))));
+    }
+    window.is_none().then_some(order)
 }

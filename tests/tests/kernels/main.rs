@@ -26,6 +26,7 @@ macro_rules! check {
 mod blocks;
 mod channels;
 mod checker;
+mod depthwise;
 mod direct;
 mod elementwise;
 mod extremes;
@@ -40,6 +41,7 @@ mod reductions;
 mod runs;
 mod scatters;
 mod sharing;
+mod shuffles;
 mod slabs;
 mod small_products;
 mod streaming;
