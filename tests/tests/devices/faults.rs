@@ -50,7 +50,7 @@ fn a_fault_surfaces_once_and_names_its_line() {
         device.synchronize().unwrap();
 
         let weights = table.cast::<f32>().require_grad();
-        comprehend!(
+        _ = comprehend!(
             #[grad]
             [i] = weights[ids[i]]
         )
