@@ -205,7 +205,9 @@ fn right_sides_share_their_matrixs_factors() {
     }
     let (a, b) = (random(&mut rng, [40, 40]), random(&mut rng, [50, 40]).into_shape([50, 40, 1]));
     let alone = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
-    let bytes = alone.install(|| allocation_counter::measure(|| drop(solve(&a, &b).unwrap())).bytes_total);
+    // The first call allocates the thread's buffer for products.
+    let [_, bytes] =
+        [(); 2].map(|()| alone.install(|| allocation_counter::measure(|| drop(solve(&a, &b).unwrap())).bytes_total));
     assert!(bytes < 25 * size_of::<[[f64; 40]; 40]>() as u64, "{bytes}");
 }
 
