@@ -9,11 +9,11 @@ use crate::driver::faults::FaultLog;
 use crate::driver::{Gemm, Handle, Memory, Runtime};
 
 /// One piece of a device's work.
+#[cfg_attr(not(feature = "cuda"), allow(dead_code, reason = "only drivers read it"))]
 pub(crate) enum Command {
     /// As for [`Driver::launch`](crate::driver::Driver::launch).
     Launch { kernel: Handle, groups: usize, buffers: Vec<Handle>, words: Vec<u64> },
     /// One that the device's BLAS has taken before.
-    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
     Gemm(Gemm),
     /// From `offset` on in `source`, to the start of `target`.
     Copy { target: Handle, source: Handle, offset: usize, bytes: usize },
