@@ -37,7 +37,7 @@ fn a_tile_adds_the_bias_and_activates() {
 }
 
 #[test]
-fn a_sum_in_parts_is_finished_by_its_last_launch() {
+fn a_long_sum_is_finished_by_its_last_launch() {
     let (a, b, x) = (whole([9, 1100]), whole([1100, 72]), whole([1100]));
     check!(["tile", "reduce"]; a, b => [i, j] = 2.0 * max(a[i, k] - b[k, j] for k) + a[i, j] for i in 0..9, j in 0..72);
     check!(["dot", "dot"]; b, x => [j] = (sum(x[k] * b[k, j] for k) + b[0, j]).max(0.0));
