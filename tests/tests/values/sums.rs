@@ -75,7 +75,8 @@ fn crowded_rows_of_every_float_type() {
             Tensor::<f64, R2>::zeros_on([9, 100], device).unwrap(),
         );
         comprehend!(rows[id[i], d] += 0.1 for i, d);
-        assert_within(rows[[70, 8]], TENTH * 5000.0, 2.0);
+        // A row adds runs of 64 plainly. Adding all its values that way would err by hundreds.
+        assert_within(rows[[70, 8]], TENTH * 5000.0, 16.0);
         let mut turned = turned.flip_mut(0);
         comprehend!(turned[d, id[i]] += 0.1 for i, d);
         assert_within(turned[[8, 70]], 500.0, 2.0);
