@@ -51,7 +51,7 @@ pub fn version() -> Result<(i32, i32), &'static str> {
     version.filter(|&(major, _)| major >= 12).ok_or(
         "NVRTC 12 or later (libnvrtc) was not found, or an older one comes first; install the CUDA toolkit or PyPI's \
         `nvidia-cuda-nvrtc`, and put it on the library path. For CUDA 12 on Windows, also build with \
-        `CUDARC_CUDA_VERSION` set to that version, as in 12080",
+        `default-features = false, features = [\"cuda\", \"io\"]`",
     )
 }
 
