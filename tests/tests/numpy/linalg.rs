@@ -170,7 +170,7 @@ fn eigenvalues_do_not_depend_on_units() {
     let mut rng = fastrand::Rng::with_seed(3);
     for n in 2..12 {
         let half = random(&mut rng, [n, n]);
-        let (symmetric, units) = (&half + &half.t(), Vec::from_iter((0..n).map(|_| 10f64.powi(rng.i32(-30..30)))));
+        let (symmetric, units) = (&half + half.t(), Vec::from_iter((0..n).map(|_| 10f64.powi(rng.i32(-30..30)))));
         let a = Tensor::from_fn([n, n], |[i, j]| symmetric[[i, j]] * units[i] / units[j]);
         let (expected, (values, vectors)) = (eigvalsh(&symmetric).unwrap(), eig(&a).unwrap());
         for values in [&values, &eigvals(&a).unwrap()] {
