@@ -47,7 +47,7 @@ fn with_changed_words(rng: &mut Rng, header: &str) -> String {
             2 => format!("{}{}", word.repeat(pick(rng, &[3, 70, 2000])), words[at]),
             3 => words[at..words.len().min(at + rng.usize(1..5))].concat().repeat(pick(rng, &[2, 70, 1500])),
             4 if words[at].len() < 50 => {
-                let middle = words[at].floor_char_boundary(rng.usize(..=words[at].len()));
+                let middle = (0..=rng.usize(..=words[at].len())).rfind(|&n| words[at].is_char_boundary(n)).unwrap();
                 [&words[at][..middle], word, &words[at][middle..]].concat()
             }
             _ => word.to_owned(),
