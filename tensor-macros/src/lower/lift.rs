@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use proc_macro2::Span;
 
+use super::bounds::bounds;
 use super::stage::{Stage, Work};
 use crate::check::methods::Typed;
 use crate::check::model::{Model, Ordered, Origin};
@@ -77,6 +78,10 @@ impl Lowering<'_> {
         // The compiler takes arithmetic on scalars out of a loop, but not another loop.
         let (own, is_reduction) = (self.free(expr), matches!(expr.op, Op::Reduce(_)));
         let is_smaller = (!own.is_empty() || expr.has_loop()) && own.len() < indices.len() && own.is_subset(indices);
+        // A filter on indices may narrow the loops, or let whole chunks of a wide tensor be skipped.
+        let has_masks = self.model.operands.iter().any(|own| own.policy.is_wide);
+        let narrows = (has_masks || expr.cost() < COSTLY)
+            && !bounds(self.model, expr, &Vec::from_iter(own.iter().copied())).is_empty();
         // An index has twice the bytes of most values, and so halves the lanes of a loop that computes with it.
         let counts = own.len() + 2 <= indices.len() && !expr.any(|part| matches!(part.op, Op::Access(_)));
         let is_factor = matches!(&expr.op, Op::Call(path) if path.is_ident("__grad_like"));
@@ -84,6 +89,7 @@ impl Lowering<'_> {
         let is_quotient = matches!(expr.op, Op::Exact(_)) && expr.any(Expr::divides);
         if (expr.is_number() || is_counted || is_quotient || is_reduction)
             && is_smaller
+            && !narrows
             && expr.cost() >= if counts { COSTLY / 2 } else { COSTLY }
             && !self.model.is_local(expr)
             && !expr.jumps()

@@ -47,6 +47,13 @@ fn every_spelling_of_a_mask_skips_chunks() {
         let total[t] = logsumexp(s[t, u] for u in (t - window).max(0)..=t);
         [t, d] = sum((s[t, u] - total[t]).exp() * v[u, d] for u if u <= t && t - u <= window)
     }
+    // With heads, the filter has few enough of the indices to be worth a temporary, which would hide it.
+    let [q, k, v] = [(); 3].map(|()| Tensor::<f32, R3>::zeros([2, tokens, depth]));
+    costs! { 0.08,
+        let s[h, t, u] = sum(q[h, t, d] * k[h, u, d] for d);
+        let total[h, t] = logsumexp(s[h, t, u] for u if u <= t && t - u <= window);
+        [h, t, d] = sum((s[h, t, u] - total[h, t]).exp() * v[h, u, d] for u if u <= t && t - u <= window)
+    }
 }
 
 fn causal(q: &Var<f32, R2>, k: &Var<f32, R2>, v: &Var<f32, R2>) -> Var<f32, R2> {

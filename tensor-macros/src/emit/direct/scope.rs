@@ -131,7 +131,8 @@ impl<'a> Nest<'a> {
         let (counter, count, rt) = (numbered("i", index), private("count"), self.statement.emitter.rt());
         let (start, step) = match self.shape.lane == Some(index) {
             true => {
-                let is_limited = self.has_arrays;
+                // Around an unlimited strip, the compiler would test once whether any step overlaps any other.
+                let is_limited = self.has_arrays || self.statement.stages.iter().any(|own| !own.ordered.is_empty());
                 (
                     quote!(let #count = #rt::direct::strip(#counter, #range.1, #is_limited);),
                     quote!(#count as ::core::primitive::i64),

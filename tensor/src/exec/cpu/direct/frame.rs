@@ -247,11 +247,11 @@ pub fn unrolled(range: (i64, i64), len: usize) -> (i64, i64) {
     if len == 0 { range } else { (0, len as i64) }
 }
 
-/// The number of lanes in the strip from `start` on. It has them all, unless arrays hold them.
+/// The number of lanes in the strip from `start` on. It has them all, unless it `is_limited`.
 #[inline(always)]
-pub fn strip(start: i64, end: i64, has_arrays: bool) -> usize {
+pub fn strip(start: i64, end: i64, is_limited: bool) -> usize {
     let left = end.wrapping_sub(start) as usize;
-    if left < STRIP || !has_arrays { left } else { STRIP }
+    if left < STRIP || !is_limited { left } else { STRIP }
 }
 
 /// The part of a range where `sign * index < limit`. It may be empty.

@@ -100,7 +100,10 @@ impl<C: Element, M: Monoid<C>, const N: usize> Totals<C, M, N> {
     unsafe fn run(&self, lane: usize) -> C {
         // SAFETY: The lane has a run.
         let recent = unsafe { self.recent.get(lane) };
-        if let Some(other) = self.other { M::combine(Isa::BASELINE, recent, other) } else { recent }
+        match self.other {
+            Some(other) if const { N == 1 } => M::combine(Isa::BASELINE, recent, other),
+            _ => recent,
+        }
     }
 }
 
@@ -245,7 +248,12 @@ pub unsafe fn add_factors<C: Arithmetic, const N: usize, const FACTORS: usize>(
             context.total_overflows(checks & (wraps | C::mul_overflows(isa, product, last)));
         }
         let sum = C::accumulate(isa, product, last, recent);
-        totals.recent.set(lane, if let Some(other) = &mut totals.other { std::mem::replace(other, sum) } else { sum });
+        // The totals of a strip are in memory, where the compiler cannot see that they have no other.
+        let sum = match &mut totals.other {
+            Some(other) if const { N == 1 } => std::mem::replace(other, sum),
+            _ => sum,
+        };
+        totals.recent.set(lane, sum);
     }
 }
 
