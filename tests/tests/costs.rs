@@ -174,3 +174,20 @@ fn a_block_may_end_in_a_temporary_that_nothing_reads() {
         }
     }
 }
+
+#[test]
+fn an_activation_keeps_its_result_alone() {
+    let mut rng = Rng::seed(3);
+    let (x, w) = (rng.uniform([4096, 4], 0.5f32..1.0), rng.uniform([64, 4], 0.5f32..1.0).require_grad());
+    let bias = Tensor::<f32, R1>::ones([64]).require_grad();
+    let layer = || comprehend!(#[grad] [n, j] = (sum(x[n, k] * w[j, k] for k) + bias[j]).max(0.0));
+    let (mut kept, mut passes) = (None, allocation_counter::AllocationInfo::default());
+    measured(|| {
+        // The first call leaves its plans and its scratch memory.
+        drop(layer().sum().backward());
+        let forward = allocation_counter::measure(|| kept = Some(layer().sum()));
+        assert!((forward.bytes_current as usize) < MB + MB / 8, "{forward:?}");
+        passes = allocation_counter::measure(|| drop(kept.as_ref().map(Var::backward)));
+    });
+    assert!((passes.bytes_max as usize) < MB + MB / 2, "{passes:?}");
+}

@@ -329,6 +329,11 @@ impl Model {
         indices.into_iter().map(|index| text(&self.indices[index].name)).collect::<Vec<_>>().join(", ")
     }
 
+    /// Whether any tensor is wide, so that a filter on indices may be a mask.
+    pub fn has_wide(&self) -> bool {
+        self.operands.iter().any(|own| own.policy.is_wide)
+    }
+
     pub fn is_lifted(&self, operand: usize) -> bool {
         matches!(self.operands[operand].origin, Origin::Lifted)
     }

@@ -126,8 +126,14 @@ impl Calculus {
         let compare =
             |left: usize, op: &str, right: usize| binary(expr.args[left].clone(), op, expr.args[right].clone());
         let is_first = || self.like(binary(expr.clone(), "==", expr.args[0].clone()));
+        // Beside a constant, the result tells which argument it is, but for a tie.
+        let beats = |op: &str| match expr.args[1].number() {
+            Some(_) => self.like(binary(expr.clone(), op, expr.args[1].clone())),
+            None => is_first(),
+        };
         let first = match name {
-            "min" | "max" | "minimum" | "maximum" => branch(compare(0, "==", 1), self.tie(expr), is_first()),
+            "min" | "minimum" => branch(compare(0, "==", 1), self.tie(expr), beats("<")),
+            "max" | "maximum" => branch(compare(0, "==", 1), self.tie(expr), beats(">")),
             "__minimum" | "__maximum" => is_first(),
             "clamp" => {
                 let each = [

@@ -70,34 +70,42 @@ impl Lowering<'_> {
         access
     }
 
+    /// Whether a part of a body that runs over these indices is better computed in a stage of its own.
+    fn is_worth_lifting(&self, expr: &Expr, indices: &BTreeSet<usize>) -> bool {
+        // The compiler takes arithmetic on scalars out of a loop, but not another loop.
+        let own = self.free(expr);
+        let is_smaller = (!own.is_empty() || expr.has_loop()) && own.len() < indices.len() && own.is_subset(indices);
+        // An index has twice the bytes of most values, and so halves the lanes of a loop that computes with it.
+        let counts = own.len() + 2 <= indices.len() && !expr.any(|part| matches!(part.op, Op::Access(_)));
+        let is_value = match &expr.op {
+            Op::Call(path) => counts && path.is_ident("__grad_like") && !matches!(expr.args[0].op, Op::Index(_)),
+            Op::Exact(_) => expr.any(Expr::divides),
+            op => matches!(op, Op::Reduce(_)) || expr.is_number(),
+        };
+        // A filter on indices may narrow the loops, or let whole chunks of a wide tensor be skipped.
+        let narrows = || {
+            (self.model.has_wide() || expr.cost() < COSTLY)
+                && !bounds(self.model, expr, &Vec::from_iter(own.iter().copied())).is_empty()
+        };
+        is_value
+            && is_smaller
+            && expr.cost() >= if counts { COSTLY / 2 } else { COSTLY }
+            && !self.model.is_local(expr)
+            && !expr.jumps()
+            && !expr.any(|part| matches!(part.op, Op::Old))
+            && !narrows()
+    }
+
     /// Lifts the costly parts of a stage's body that mention only some of its indices.
     pub fn lift_invariants(&mut self, expr: &mut Expr, indices: &BTreeSet<usize>) {
         if matches!(expr.op, Op::Access(_)) {
             return;
         }
-        // The compiler takes arithmetic on scalars out of a loop, but not another loop.
-        let (own, is_reduction) = (self.free(expr), matches!(expr.op, Op::Reduce(_)));
-        let is_smaller = (!own.is_empty() || expr.has_loop()) && own.len() < indices.len() && own.is_subset(indices);
-        // A filter on indices may narrow the loops, or let whole chunks of a wide tensor be skipped.
-        let has_masks = self.model.operands.iter().any(|own| own.policy.is_wide);
-        let narrows = (has_masks || expr.cost() < COSTLY)
-            && !bounds(self.model, expr, &Vec::from_iter(own.iter().copied())).is_empty();
-        // An index has twice the bytes of most values, and so halves the lanes of a loop that computes with it.
-        let counts = own.len() + 2 <= indices.len() && !expr.any(|part| matches!(part.op, Op::Access(_)));
-        let is_factor = matches!(&expr.op, Op::Call(path) if path.is_ident("__grad_like"));
-        let is_counted = counts && is_factor && !matches!(expr.args[0].op, Op::Index(_));
-        let is_quotient = matches!(expr.op, Op::Exact(_)) && expr.any(Expr::divides);
-        if (expr.is_number() || is_counted || is_quotient || is_reduction)
-            && is_smaller
-            && !narrows
-            && expr.cost() >= if counts { COSTLY / 2 } else { COSTLY }
-            && !self.model.is_local(expr)
-            && !expr.jumps()
-            && !expr.any(|part| matches!(part.op, Op::Old))
-        {
+        if self.is_worth_lifting(expr, indices) {
             *expr = self.lift(expr.clone());
             return;
         }
+        let is_reduction = matches!(expr.op, Op::Reduce(_));
         // Of a reduction, only the first varying range is sure to be evaluated.
         let is_reached = |&n: &usize| if is_reduction { matches!(n, 2 | 3) } else { !expr.is_conditional(n) };
         for n in Vec::from_iter((0..expr.args.len()).filter(is_reached)) {

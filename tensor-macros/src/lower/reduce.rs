@@ -204,8 +204,7 @@ impl Hoist for Lowering<'_> {
                 && let Some(condition) = guard.condition(self.model, subscript, false)
             {
                 // A mask is not to make a table of its own indices.
-                let has_masks = self.model.operands.iter().any(|own| own.policy.is_wide);
-                let is_apart = has_masks && subscript.is_apart_from(&condition);
+                let is_apart = self.model.has_wide() && subscript.is_apart_from(&condition);
                 let condition = if is_apart { Expr::truth(subscript.span) } else { condition };
                 let (free, known) = (self.free(subscript), self.stages.len());
                 let quotient = Quotient::of(self.model, subscript)

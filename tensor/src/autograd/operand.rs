@@ -16,7 +16,10 @@ use crate::ir::program::Program;
 use crate::ir::ranges::with_solved;
 use crate::plan::target::Overrides;
 use crate::tensor::Shared;
-use crate::{Dims, Element, Error, Float, Rank, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
+use crate::{Device, Dims, Element, Error, Float, Rank, Tensor, TensorCow, TensorRef, TensorView, TensorViewMut};
+
+/// A smaller mask is not worth a look.
+const LARGE_MASK: usize = 16 << 10;
 
 /// A `Var`, or a constant operand.
 #[diagnostic::on_unimplemented(
@@ -281,6 +284,19 @@ impl<T: Element, R: Rank> Saved<Shared<T, R>> {
     pub fn converted<C: Float>(&self, _unit: C) -> TensorCow<'_, C, R> {
         let _ = super::scalar::Real::<T>::CHECKED;
         viewed_as::<T, C, R>(self.get())
+    }
+}
+
+impl<R: Rank> Saved<Shared<bool, R>> {
+    /// A mask that the forward kernel has made, if it was wanted. One of ties is nearly always false throughout, and is
+    /// then kept as one element. A device would have to be waited for.
+    pub fn mask(mask: Option<Tensor<bool, R>>) -> Self {
+        Self(mask.map(|mask| {
+            if mask.len() < LARGE_MASK || mask.device() != Device::Cpu || mask.any() {
+                return mask.into();
+            }
+            repeated(slice_at(&mask, &Vec::from_iter((0..mask.rank()).map(|axis| (axis, 0)))), &mask)
+        }))
     }
 }
 

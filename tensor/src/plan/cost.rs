@@ -33,6 +33,8 @@ const LOOPS: usize = 512;
 const CHAINED: usize = 8;
 /// A staged write that is not part of a dense row.
 const SCATTERED: f64 = 6.0;
+/// The operands of a nest with this many positions are not in the second cache.
+const UNCACHED: f64 = 262_144.0;
 /// Starting a loop, one over lanes, a call of a vector loop, a piece of a boundary or a gather, and a block.
 const LOOP: f64 = 6.0;
 const LANES: f64 = 25.0;
@@ -192,6 +194,7 @@ fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage)
         _ => return volume * body / 2.0,
     };
     let (width, adds_rows) = (blocking.cols as f64, matches!(method, Method::Scatter(own) if own.sums.is_some()));
+    let is_long = matches!(method, Method::Tree(_)) && volume >= UNCACHED;
     let staging = |port: &Port| {
         let moves = |axis: usize, gathered: bool| {
             nest.edges_of(port)
@@ -213,6 +216,8 @@ fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage)
             Some(period) => 1.0 + PIECE / period.min(width),
             _ if moves(1, true) || (moves(0, false) && moves(1, false)) => 1.0 + PIECE / width,
             _ if moves(0, false) => 1.0 + 30.0 / width,
+            // A long reduction waits for the lines of a transposed operand, as its direct form would.
+            _ if is_long && nest.pace(port, &nest.axes[0]).unsigned_abs() > 4 * port.size => 4.0 + 10.0 / width,
             // A block in which no edge moves is used where it lies.
             _ if is_staged(nest, &Port { edges: 0..0, ..port.clone() }, blocking.flat) => 1.5 + 10.0 / width,
             _ => 0.3,

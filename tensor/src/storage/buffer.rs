@@ -16,8 +16,10 @@ const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 /// From this size on, up to two spare pages are a fair price to [`stagger`] a buffer.
 const MEDIUM: usize = 4 * PAGE;
-/// From this size on, saved page faults outweigh the address space spent on alignment.
+/// From this size on, a buffer has a whole huge page wherever it starts.
 const LARGE: usize = 2 * HUGE_PAGE;
+/// From this size on, a spare huge page is a fair price to start at one.
+const HUGE: usize = 8 * HUGE_PAGE;
 
 const LOG_ALIGN: u64 = 0x3f;
 const ADOPTED: u64 = 0x40;
@@ -71,8 +73,8 @@ impl RawBuffer {
         let bytes = len.saturating_mul(element.size());
         let (align, offset) = match bytes {
             ..MEDIUM => (CACHE_LINE, 0),
-            MEDIUM..LARGE => (PAGE, stagger()),
-            LARGE.. => (HUGE_PAGE, stagger()),
+            MEDIUM..HUGE => (PAGE, stagger()),
+            HUGE.. => (HUGE_PAGE, stagger()),
         };
         let (align, offset) = (align.max(element.align()), offset & !(element.align() - 1));
         if bytes == 0 {
@@ -232,9 +234,9 @@ impl Drop for RawBuffer {
     }
 }
 
-/// The room for that many bytes. A large buffer that would fill half of its last huge page takes all of it.
+/// The room for that many bytes. A huge buffer that would fill half of its last huge page takes all of it.
 fn page_span(bytes: usize) -> usize {
-    if bytes >= LARGE && bytes % HUGE_PAGE >= HUGE_PAGE / 2 {
+    if bytes >= HUGE && bytes % HUGE_PAGE >= HUGE_PAGE / 2 {
         bytes.checked_next_multiple_of(HUGE_PAGE).unwrap_or(bytes)
     } else {
         bytes
@@ -297,12 +299,12 @@ mod tests {
 
     #[test]
     fn elements_fit_with_bounded_waste() {
-        for bytes in [1, MEDIUM - 1, MEDIUM, LARGE - 1, LARGE, LARGE + HUGE_PAGE / 2, LARGE + HUGE_PAGE - 1] {
+        for bytes in [1, MEDIUM - 1, MEDIUM, LARGE, HUGE - 1, HUGE, HUGE + HUGE_PAGE / 2, HUGE + HUGE_PAGE - 1] {
             // Every stagger comes up in turn.
             for _ in 0..16 {
                 let buffer = RawBuffer::new(bytes, Layout::new::<u8>()).unwrap();
                 assert!(buffer.as_ptr().addr() + bytes <= buffer.base.addr().get() + buffer.size());
-                assert!(buffer.size() < bytes + buffer.align() + PAGE + if bytes < LARGE { 0 } else { HUGE_PAGE / 2 });
+                assert!(buffer.size() < bytes + buffer.align() + PAGE + if bytes < HUGE { 0 } else { HUGE_PAGE / 2 });
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Gradients, against finite differences on every device; and training.
 
+mod activations;
 mod bodies;
 mod built_in;
 mod comprehensions;

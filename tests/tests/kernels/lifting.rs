@@ -42,6 +42,19 @@ fn conditions_guard_what_is_lifted() {
 }
 
 #[test]
+fn a_side_that_is_not_taken_loads_nothing() {
+    let (x, a, ids) = operands();
+    agree! {
+        { [i] = sum(a[ids[k], wrap(k + i)] * a[k, ids[k]] for k if ids[k] >= 0 && ids[k] < 5) + x[i] }
+        { [i] = sum(a[k, wrap(l - i)] / x[k] for k, l in 0..5 if x[k] != 0 && l != i) + x[i] }
+        { [i] = min(a[ids[i], l] + a[l, k] for k, l if ids[i] >= 0 && ids[i] < 5 && x[k] > 0) }
+        { [i] = sum(x[k] for k if ids[k] < 0 || ids[k] > 4 || a[ids[k], wrap(i - k)] > 0) + x[i] }
+        { [i, j] = 1 + if ids[j] == j { a[j, ids[j]] } else { a[wrap(ids[j]), clamp(i - j)] } * a[i, j] }
+        { [i] = sum(a[l, k] for k, l in k..i if x[i] != 0 && 6 / x[i] > k) }
+    }
+}
+
+#[test]
 fn loops_and_quotients_with_fewer_indices_are_lifted() {
     let (x, a, _) = operands();
     let (zero, two) = (0i64, 2i64);

@@ -46,6 +46,18 @@ fn immutable(pattern: &Pattern, locals: &mut Vec<Local>) -> Pattern {
     }
 }
 
+/// Whether a `while` takes as many steps in one lane as in another, as it only counts.
+fn only_counts(condition: &Expr, body: &Expr) -> bool {
+    let counters = &condition.variables() & &assigned(body);
+    let is_step = |statement: &Expr| {
+        matches!(statement.op, Op::Assign(_))
+            && statement.variables().is_subset(&counters)
+            && !statement.any(|part| matches!(part.op, Op::Load(..) | Op::Lookup(..)))
+    };
+    !condition.any(|part| matches!(part.op, Op::Lookup(..)))
+        && body.args.iter().all(|statement| is_step(statement) || assigned(statement).is_disjoint(&counters))
+}
+
 /// The assignments that a branch consists of, if each is cheap, and can be evaluated where the branch is not taken.
 fn light_assignments(branch: &Expr) -> Option<Vec<&Expr>> {
     let is_heavy = |part: &Expr| {
@@ -104,7 +116,7 @@ impl Nest<'_> {
     }
 
     /// A variable of our own.
-    fn local(&mut self, name: Ident) -> Local {
+    pub fn local(&mut self, name: Ident) -> Local {
         self.names += 1;
         Local { id: usize::MAX - self.names, name }
     }
@@ -124,6 +136,13 @@ impl Nest<'_> {
         let (mut expr, lane, value) = (expr.clone(), private("lane"), self.name());
         if self.scopes.last().is_some_and(|scope| scope.is_lane) && !expr.jumps() {
             self.hoist_lookups(stage, &mut expr)?;
+        }
+        // A lookup does not vectorise. It gains from lanes only where each waits for the last, as in a search.
+        if self.counted_loops > 0
+            && self.scopes.last().is_some_and(|scope| scope.is_lane)
+            && expr.any(|part| matches!(part.op, Op::Lookup(..)))
+        {
+            return None;
         }
         let mentions = |n: usize| expr.any(|part| matches!(part.op, Op::Load(own, _) | Op::Lookup(own, _) if own == n));
         let (arguments, reached) = self.arguments(stage, &mentions)?;
@@ -208,6 +227,14 @@ impl Nest<'_> {
         if self.is_uniform(stage, expr) { self.evaluate(stage, expr) } else { None }
     }
 
+    /// The code of a loop's body. The loop is `counted` if it takes the same steps in every lane.
+    fn repeated(&mut self, counted: bool, inside: &mut dyn FnMut(&mut Self) -> Option<()>) -> Option<TokenStream> {
+        self.counted_loops += usize::from(counted);
+        let code = self.block(inside)?;
+        self.counted_loops -= usize::from(counted);
+        Some(code)
+    }
+
     /// Runs the loops of an expression, and gives what is left for each lane to compute.
     pub fn spread(&mut self, stage: &Stage, expr: &Expr) -> Option<Expr> {
         if !expr.has_loop() {
@@ -274,7 +301,7 @@ impl Nest<'_> {
                 let [start, end] = [self.uniformly(stage, start)?, self.uniformly(stage, end)?].map(|own| quote!(#own));
                 self.uniform.extend(repeat.variable.ids());
                 let (code, variable) =
-                    (self.block(&mut |nest| nest.statement(stage, body))?, Emitter::pattern(&repeat.variable));
+                    (self.repeated(true, &mut |nest| nest.statement(stage, body))?, Emitter::pattern(&repeat.variable));
                 let range = Emitter::range(repeat, &start, &end, generated(expr.span));
                 self.push(quote!(for #variable in #range { if !#cx.sound() { return; } #code }));
                 Some(())
@@ -286,7 +313,7 @@ impl Nest<'_> {
                 let test = self.local(test);
                 let step =
                     block([test.bind(condition.clone()), when(test.read(), self.without_branches(body))], test.read());
-                let code = self.block(&mut |nest| {
+                let code = self.repeated(only_counts(condition, body), &mut |nest| {
                     nest.in_each_lane(stage, &step, &|went| quote!(#active += #went as ::core::primitive::usize;))
                 })?;
                 self.push(quote!(loop {
@@ -346,7 +373,7 @@ impl Nest<'_> {
         let (start, end, cx) = (self.uniformly(stage, &ends[0])?, self.uniformly(stage, &ends[1])?, private("cx"));
         self.uniform_indices.insert(index);
         let (code, counter) =
-            (self.block(&mut |nest| nest.ranges(stage, rest, &ends[2..], inside))?, numbered("i", index));
+            (self.repeated(true, &mut |nest| nest.ranges(stage, rest, &ends[2..], inside))?, numbered("i", index));
         self.push(quote!(for #counter in #start..#end { if !#cx.sound() { return; } #code }));
         Some(())
     }

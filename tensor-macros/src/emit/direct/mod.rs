@@ -7,6 +7,7 @@
 //! loops unrolled, and one whose innermost loops all run over the *lanes* of a strip, and so vectorise.
 
 mod access;
+mod branches;
 mod lanes;
 mod recurrence;
 mod scope;

@@ -24,6 +24,8 @@ pub(super) struct Scope {
     pub index: Option<usize>,
     /// Whether it is one lane of a strip.
     pub is_lane: bool,
+    /// Whether it is one side of a branch. It then declares what the scope around it would.
+    pub is_branch: bool,
     /// If it is run only for the lanes whose subscripts are inside their axes, the code that finds those.
     pub interior: Option<TokenStream>,
     pub code: TokenStream,
@@ -53,6 +55,8 @@ pub(super) struct Nest<'a> {
     /// The indices of loops that are being written out, with their current values.
     pub fixed: BTreeMap<usize, i64>,
     pub names: usize,
+    /// The loops of a body that are around the lanes here, and take the same steps in each.
+    pub counted_loops: usize,
     /// Whether anything has a value for each lane, which limits the length of a strip.
     has_arrays: bool,
 }
@@ -73,6 +77,7 @@ impl<'a> Nest<'a> {
             uniform_indices,
             fixed,
             names,
+            counted_loops: 0,
             has_arrays: false,
         }
     }
@@ -115,7 +120,7 @@ impl<'a> Nest<'a> {
     /// A scope, once `inside` has filled it.
     pub fn within(&mut self, scope: Scope, inside: Inside<'_, 'a>) -> Option<Scope> {
         self.scopes.push(scope);
-        (self.scopes.len() <= MAX_DEPTH).then_some(())?;
+        (self.scopes.iter().filter(|own| !own.is_branch).count() <= MAX_DEPTH).then_some(())?;
         inside(self)?;
         self.scopes.pop()
     }
@@ -123,6 +128,11 @@ impl<'a> Nest<'a> {
     /// The code that `inside` writes, in a scope that gives no index a value.
     pub fn block(&mut self, inside: Inside<'_, 'a>) -> Option<TokenStream> {
         self.within(Scope::default(), inside).map(|scope| scope.code)
+    }
+
+    /// The same, for one side of a branch.
+    pub fn side(&mut self, inside: Inside<'_, 'a>) -> Option<TokenStream> {
+        self.within(Scope { is_branch: true, ..Scope::default() }, inside).map(|scope| scope.code)
     }
 
     /// Loops over an index. `range` holds its start and its end, and is not empty unless it is `narrowed`.
@@ -203,7 +213,9 @@ impl<'a> Nest<'a> {
         key: Option<String>,
         value: impl FnOnce(&mut Self) -> Option<TokenStream>,
     ) -> Option<Ident> {
-        if let Some(known) = key.as_ref().and_then(|key| self.scopes[depth].known.get(key)) {
+        let (outermost, depth) =
+            (depth, depth + self.scopes[depth + 1..].iter().take_while(|own| own.is_branch).count());
+        if let Some(known) = self.scopes[outermost..=depth].iter().find_map(|own| own.known.get(key.as_ref()?)) {
             return Some(known.clone());
         }
         let inner = self.scopes.split_off(depth + 1);

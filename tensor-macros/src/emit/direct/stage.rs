@@ -130,7 +130,9 @@ impl<'a> Nest<'a> {
             self.push(quote!(let #name = #rt::direct::below(#range, #sign, #limit);));
             range = name;
         }
-        self.run_over(index, &range, !bounds.is_empty(), &mut |nest| nest.loops(stage, rest, inside))
+        self.unless_filtered(stage, indices, &mut |nest| {
+            nest.run_over(index, &range, !bounds.is_empty(), &mut |nest| nest.loops(stage, rest, inside))
+        })
     }
 
     /// Those of a stage that narrow its loops here.
@@ -378,6 +380,9 @@ impl<'a> Nest<'a> {
         let (stage, cx) = (&self.statement.stages[n], private("cx"));
         let (span, rt, store) =
             (generated(stage.span), self.statement.emitter.runtime(stage.span), numbered("t", stage.store.operand));
+        if self.is_lazy(stage) {
+            return self.lazily(stage, &stage.body);
+        }
         let ((arguments, reached), value) = (self.arguments(stage, &|_| true)?, self.name());
         let arguments = arguments.into_iter().map(|own| own.1);
         let code = match stage.work {
@@ -416,7 +421,8 @@ impl<'a> Nest<'a> {
             Work::Scatter(_) => 4,
             _ => 0,
         };
-        stage.cost() + stage.loads.len() + 3 * subscripts.filter(lands).count() + combining
+        let cost = stage.cost() + stage.loads.len() + 3 * subscripts.filter(lands).count() + combining;
+        if self.is_lazy(stage) { cost * 3 / 4 } else { cost }
     }
 
     /// Notes that a stage runs in the current loops.
@@ -429,10 +435,11 @@ impl<'a> Nest<'a> {
             loops.pop();
         }
         loops.sort_by_key(|&index| varies && self.shape.lane == Some(index));
-        // One bound leaves a triangle, and two that face each other a band.
+        // One bound leaves a triangle, and two that face each other a band. A branch is taken half of the time.
         let bounds = Vec::from_iter(self.bounds(stage));
         let faces = |own: &&Bound| bounds.iter().any(|other| own.faces(other));
-        let thinning = if bounds.iter().any(faces) { BAND } else { 1 + bounds.len().min(1) };
+        let is_halved = !bounds.is_empty() || self.scopes.iter().any(|own| own.is_branch);
+        let thinning = if bounds.iter().any(faces) { BAND } else { 1 + usize::from(is_halved) };
         // A bound that moves from lane to lane is tested in each, on indices that fill twice the room of most values.
         let cost = if bounds.len() < stage.bounds.len() { 2 * cost } else { cost };
         self.parts.push(Part { stage: n, loops, cost, thinning, vectorises: varies && self.is_dense(stage) });

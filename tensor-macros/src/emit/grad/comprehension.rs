@@ -81,6 +81,10 @@ pub fn comprehension(
     let mut forward: Vec<Write> = steps.iter().flat_map(|step| step.writes(&mut graph)).collect();
     let slices = take_slices(&graph, &mut forward);
     let backward = backward(&mut graph, &calculus, &steps, &results)?;
+    for (reader, mask) in &backward.masks {
+        let place = forward.iter().position(|own| own.operand() == *reader).expect("each step has a statement");
+        forward.insert(place, mask.clone());
+    }
     let again = recomputation(&mut graph, &calculus, &forward, &backward);
 
     let (saved, cached) = Default::default();
@@ -322,7 +326,7 @@ impl Expansion<'_> {
             let (writes, made) = (group(demand), numbered("made", n));
             let defined = BTreeSet::from_iter(writes.iter().map(|write| write.operand()));
             let later = BTreeSet::from_iter(demands[n + 1..].iter().flat_map(|demand| inputs(group(demand))));
-            let (shared, mut given) = (&defined & &later, TokenStream::new());
+            let (shared, mut given) = (&(&defined & &later) - &backward.overwritten, TokenStream::new());
             let mut results = Vec::from_iter(shared.iter().copied());
             let is_made = |own: &usize| defined.contains(own) && !backward.incoming.contains(own);
             for (slot, &gradient) in backward.outgoing.values().enumerate().filter(|own| is_made(own.1)) {
@@ -381,21 +385,27 @@ impl Expansion<'_> {
                     quote!(let #saved = #rt::grad::Saved::made(::core::option::Option::Some(#variable));)
                 }
                 () if self.cached.contains_key(&operand) => quote!(let #cached = #variable;),
+                () if self.backward.masks.iter().any(|own| own.1.operand() == operand) => {
+                    quote!(let #saved = #rt::grad::Saved::mask(#variable);)
+                }
                 () => quote!(let #saved = #rt::grad::Saved::made(#variable);),
             });
         }
         for (n, (&result, &gradient)) in results.iter().zip(&self.backward.incoming).enumerate() {
             let (saved, [output, shape]) =
                 (numbered("saved", result), ["output", "shape"].map(|name| numbered(name, n)));
+            let is_owned = graph.in_place.contains_key(&result) || self.backward.overwritten.contains(&gradient);
             let (gradient, output) = (graph.variable(gradient), Ident::new(&output.to_string(), at(result)));
+            incoming.extend(match is_owned {
+                true => quote!(let mut #gradient = #pass.take(#n, &#shape, #unit);),
+                false => quote!(let #gradient = #pass.read(#n, &#shape, #unit);),
+            });
             if let Some(&operand) = graph.in_place.get(&result) {
                 let tensor = graph.variable(operand);
                 code.extend(quote!(let #shape = #rt::grad::shape(&#tensor);));
-                incoming.extend(quote!(let mut #gradient = #pass.take(#n, &#shape, #unit);));
                 continue;
             }
             code.extend(quote!(let (#output, #shape) = (#saved.share(), #rt::grad::shape(#saved.get()));));
-            incoming.extend(quote!(let #gradient = #pass.read(#n, &#shape, #unit);));
             outputs.extend(quote_spanned!(at(result)=> let #output = __runtime::grad::output(#output, &#node, #n);));
         }
         let (edges, unlinted) = (self.backward.outgoing.keys().map(|&operand| input(operand)), unlinted());

@@ -1,0 +1,150 @@
+//! Takes the branches of a body in the nest itself, so that a side that is not taken loads nothing.
+//!
+//! A body gets all its arguments at once. That suits a vector loop, and a scalar one whose loads are cheap. But where a
+//! filter guards gathers, boundaries or an inner reduction, a plain loop would skip those.
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::BinOp;
+
+use super::scope::{Inside, Nest};
+use crate::check::condition::signed_conjuncts;
+use crate::check::tree::{Expr, Op};
+use crate::lower::stage::{Element, Load, Position, Stage, Work};
+
+/// A branch that skips fewer instructions than this is not worth being mispredicted.
+const WORTH_SKIPPING: usize = 6;
+
+/// Whether an expression evaluates its first argument, and then perhaps one of the others.
+fn is_branch(expr: &Expr) -> bool {
+    matches!((&expr.op, expr.args.len()), (Op::If, 3) | (Op::Binary(BinOp::And(_) | BinOp::Or(_)), 2))
+}
+
+/// Whether an expression evaluates all its arguments, and declares nothing for them.
+fn is_strict(expr: &Expr) -> bool {
+    !is_branch(expr) && (expr.is_number() || matches!((&expr.op, expr.args.len()), (Op::Block(true) | Op::Not, 1)))
+}
+
+fn loads(expr: &Expr, n: usize) -> bool {
+    expr.any(|part| matches!(part.op, Op::Load(own, _) if own == n))
+}
+
+/// The conditions that a reduction's filter starts with, as far as none depends on these indices.
+fn settled<'s>(stage: &'s Stage, open: &[usize]) -> Vec<(&'s Expr, bool)> {
+    let (Work::Reduce(reducer), Op::If, [filter, _, Expr { op: Op::Identity(own), .. }]) =
+        (&stage.work, &stage.body.op, &stage.body.args[..])
+    else {
+        return Vec::new();
+    };
+    let moves = |part: &Expr| match part.op {
+        Op::Load(n, _) => match &stage.loads[n] {
+            Load::Element(element) => open.iter().any(|own| element.indices.contains(own)),
+            Load::Index(index) => open.contains(index),
+            Load::Bounds(_) | Load::Table(..) => false,
+        },
+        _ => false,
+    };
+    let skips = reducer.is_same(own) && !reducer.gives_position() && stage.ordered.is_empty();
+    signed_conjuncts(filter, true).into_iter().take_while(|own| skips && !own.0.any(moves) && !own.0.jumps()).collect()
+}
+
+impl<'a> Nest<'a> {
+    /// The conditions of a stage's filter that are settled before its loops over these indices, which are its last.
+    fn settled<'s>(&self, stage: &'s Stage, loops: &[usize]) -> Vec<(&'s Expr, bool)> {
+        settled(stage, &Vec::from_iter(loops.iter().copied().chain(self.shape.lane)))
+    }
+
+    /// Runs the loops over the last of a stage's reduced indices, unless its filter has already failed.
+    pub fn unless_filtered(&mut self, stage: &Stage, loops: &[usize], inside: Inside<'_, 'a>) -> Option<()> {
+        let Some(first) = stage.reduced.len().checked_sub(loops.len()).filter(|&n| stage.reduced[n..] == *loops) else {
+            return inside(self);
+        };
+        let tested = first.checked_sub(1).map_or(0, |outer| self.settled(stage, &stage.reduced[outer..]).len());
+        let signed = |&(own, holds): &(&Expr, bool)| {
+            if holds { own.clone() } else { Expr::new(Op::Not, [own.clone()], own.span) }
+        };
+        let Some(filter) = self.settled(stage, loops)[tested..].iter().map(signed).reduce(Expr::and) else {
+            return inside(self);
+        };
+        let (test, code) = (self.lazily(stage, &filter)?, self.side(inside)?);
+        self.push(quote!(if #test { #code }));
+        Some(())
+    }
+
+    /// A rough count of the instructions that an element takes in each step of the innermost loop.
+    fn load_cost(&self, element: &Element) -> usize {
+        let (statement, inner) = (self.statement, self.scopes.iter().rev().find_map(|own| own.index));
+        if !inner.is_some_and(|inner| element.indices.contains(&inner)) {
+            return 0;
+        }
+        let inlined = |operand: &usize| {
+            statement
+                .inlined
+                .get(operand)
+                .map(|&n| &statement.stages[n])
+                .map(|own| if own.reduced.is_empty() { own.cost() + own.loads.len() } else { 4 * WORTH_SKIPPING })
+        };
+        let subscript = |(axis, (position, _)): (usize, &(Position, _))| match position {
+            _ if !inner.is_some_and(|inner| statement.indices_of(position).contains(&inner)) => 0,
+            Position::Gathered(table) => 3 + inlined(table).unwrap_or(1),
+            _ if statement.limits.is_inside(statement.emitter.model, element.operand, axis, position) => 0,
+            _ => 3,
+        };
+        // One that moves along another axis than its last may take a cache line at each step.
+        let is_along = |last: &(Position, _)| inner.is_some_and(|inner| statement.indices_of(&last.0).contains(&inner));
+        let load = if element.subscripts.last().is_some_and(is_along) { 1 } else { 3 };
+        inlined(&element.operand)
+            .unwrap_or_else(|| load + element.subscripts.iter().enumerate().map(subscript).sum::<usize>())
+    }
+
+    /// What the loads that only the sides of a branch need would take.
+    fn skipped(&self, stage: &Stage, branch: &Expr) -> usize {
+        let cost = |(n, load): (usize, &Load)| match load {
+            Load::Element(element) if loads(branch, n) && !loads(&branch.args[0], n) => self.load_cost(element),
+            _ => 0,
+        };
+        stage.loads.iter().enumerate().map(cost).sum()
+    }
+
+    fn has_costly_side(&self, stage: &Stage, expr: &Expr) -> bool {
+        match () {
+            () if is_branch(expr) && self.skipped(stage, expr) >= WORTH_SKIPPING => true,
+            () if is_branch(expr) => self.has_costly_side(stage, &expr.args[0]),
+            () => is_strict(expr) && expr.args.iter().any(|arg| self.has_costly_side(stage, arg)),
+        }
+    }
+
+    /// Whether a stage's body is better computed [`lazily`](Self::lazily) here.
+    pub fn is_lazy(&self, stage: &Stage) -> bool {
+        self.shape.lane.is_none()
+            && stage.ordered.is_empty()
+            && !stage.body.jumps()
+            && self.has_costly_side(stage, &stage.body)
+    }
+
+    /// Computes part of a body, with the loads of each costly side inside that.
+    pub fn lazily(&mut self, stage: &Stage, expr: &Expr) -> Option<TokenStream> {
+        let rest = self.after_branches(stage, expr)?;
+        self.evaluate(stage, &rest).map(|value| quote!(#value))
+    }
+
+    /// Takes the branches of an expression that have costly sides, and gives what is left to compute.
+    fn after_branches(&mut self, stage: &Stage, expr: &Expr) -> Option<Expr> {
+        if !self.has_costly_side(stage, expr) {
+            return Some(expr.clone());
+        }
+        if !is_branch(expr) {
+            let args = expr.args.iter().map(|arg| self.after_branches(stage, arg)).collect::<Option<Vec<_>>>()?;
+            return Some(Expr::new(expr.op.clone(), args, expr.span));
+        }
+        let (test, value) = (self.lazily(stage, &expr.args[0])?, self.name());
+        let mut side = |side: &Expr| self.side(&mut |nest| nest.lazily(stage, side).map(|value| nest.push(value)));
+        let sides = expr.args[1..].iter().map(&mut side).collect::<Option<Vec<_>>>()?;
+        self.push(match (&expr.op, &sides[..]) {
+            (Op::Binary(op), [right]) => quote!(let #value = #test #op { #right };),
+            (_, [then, otherwise]) => quote!(let #value = if #test { #then } else { #otherwise };),
+            _ => unreachable!("a branch has one side or two"),
+        });
+        Some(self.local(value).read())
+    }
+}
