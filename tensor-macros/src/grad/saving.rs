@@ -115,6 +115,8 @@ impl Adjoint<'_> {
         let varies = |factor: &Factor| !factor.expr().indices().is_empty();
         let Site { derivative, .. } =
             sites.iter().find(|own| covers(self.graph, step, &own.access) && own.derivative.iter().any(varies))?;
+        // A quotient may be out of range until it meets the factors of an earlier step.
+        derivative.iter().all(|factor| !matches!(factor, Factor::Divisor(_))).then_some(())?;
         let users = sites.iter().filter(|own| are_same(&own.derivative, derivative)).count();
         let (element, span) = (weights[0].expr(), step.value.span);
         let gradient = element.operand()?;
