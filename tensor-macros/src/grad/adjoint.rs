@@ -345,7 +345,7 @@ impl Adjoint<'_> {
     }
 
     /// Adds up an operand's shares, and gives the tensor that holds the total. Unless it has to be `new`, that may be one
-    /// that holds another gradient too.
+    /// that holds another gradient too. A borrowed operand may also [be given](Self::can_give) a result's.
     pub(super) fn gather(&mut self, operand: usize, new: bool) -> Option<usize> {
         let (shares, span) = (self.shares.remove(&operand)?, self.graph.model.operands[operand].span);
         let (mut axes, mut whole, mut scattered) = (self.graph.fresh_axes(operand), Vec::<Share>::new(), Vec::new());
@@ -368,10 +368,11 @@ impl Adjoint<'_> {
         let support = if is_wide && scattered.is_empty() { take_support(&mut whole) } else { Conjuncts::default() };
         let within = is_wide.then_some((&axes[..], &support));
         let terms = Vec::from_iter(whole.into_iter().map(|share| self.total(share, span, within)));
-        if let ([only], [], false) = (&terms[..], &scattered[..], new)
+        if let ([only], []) = (&terms[..], &scattered[..])
             && let Some(same) = only.operand().filter(|&other| only.key() == self.graph.at(other, &axes).key())
             && axes.iter().enumerate().all(|(n, &axis)| self.graph.len(same, n).key() == self.graph.lens[axis].key())
             && self.graph.support(only).implies_all(&support)
+            && (!new || self.can_give(same, operand))
         {
             return Some(same);
         }

@@ -101,6 +101,16 @@ pub fn spare_tensors(graph: &mut Graph, step: &Step, analysis: &mut Analysis, re
 }
 
 impl Adjoint<'_> {
+    /// Whether a gradient is a result's, which can become an operand's when the pass is done with it, as that of a
+    /// residual connection does.
+    pub(super) fn can_give(&self, gradient: usize, operand: usize) -> bool {
+        self.graph.model.operands[operand].is_borrowed()
+            && self.backward.incoming.contains(&gradient)
+            && self.backward.outgoing.values().all(|&own| own != gradient)
+            && self.graph.in_place.is_empty()
+            && !self.graph.model.has_wide()
+    }
+
     /// Stores the gradient of a tensor that a step reads whole, if other sites have the same derivative, or if it can
     /// overwrite the step's own gradient, which is the first of the `weights`. It gives that derivative, and the factor
     /// that stands for its product with them.

@@ -23,6 +23,17 @@ fn functions_of_a_product() {
 }
 
 #[test]
+fn a_gradient_that_several_operands_get() {
+    for mut inputs in Inputs::on_each_device() {
+        let (x, y, w) = (inputs.leaf([3, 3]), inputs.leaf([3, 3]), inputs.leaf([3, 3]));
+        check!(x, y, w => comprehend!(#[grad] [n, j] = x[n, j] + y[n, j] + sum(y[n, k] * w[j, k] for k)));
+        check!(x, y, w => comprehend!(#[grad] [n, j] = x[j, n] + y[n, j] + w[n, j]));
+        check!(x, y, w => comprehend!(#[grad] [n, j] = (x[n, j] + sum(y[n, k] * w[j, k] for k)).max(0.0)));
+        check!(x, y => comprehend!(#[grad] [..., j] = x[..., j] + y[..., j]));
+    }
+}
+
+#[test]
 fn a_lone_tie_among_many_gets_half() {
     for tie in [None, Some(12_345)] {
         let values = Tensor::from_fn([20_000, 1], |[n, _]| if Some(n) == tie { 1.0f32 } else { (n % 2 * 2) as f32 });

@@ -80,3 +80,14 @@ fn a_whole_index_that_collides_is_reduced() {
             points([m, n]).for_each(|[i, j]| y[[step * i]] -= x.at([i, j])));
     });
 }
+
+#[test]
+fn a_costly_formula() {
+    every_layout(&[[300], [5000]], |t, [n]| {
+        let (x, bin) = (t.input_with::<f64, _>([n], |rng| rng.f64()), t.input_with([n], |rng| rng.u8(..9)));
+        check!(t, "scatter", f64: y[7], { y[pad(bin[i])] += x[i].exp() * x[clamp(i + 1)].cos() for i },
+        for i in (0..n).filter(|&i| bin.whole([i]) < 7) {
+            y[[bin.whole([i])]] += x.at([i]).exp() * x.at([(i + 1).min(n - 1)]).cos();
+        });
+    });
+}

@@ -22,6 +22,9 @@ const MAX_PARTS: usize = 32;
 /// The most terms of a reduction that are written out in each lane.
 const MAX_TERMS: usize = 27;
 
+/// A body that costs this much has a function in it, whose steps wait for each other unless they are vectors.
+const HEAVY: usize = 24;
+
 /// A band is taken to be its range over this.
 const BAND: usize = 16;
 
@@ -74,10 +77,29 @@ impl<'a> Nest<'a> {
             .filter(|own| self.shape.short.contains(own.0) && !is_gathered && !matches!(stage.work, Work::Scatter(_)))
         {
             Some((&last, outer)) => self.loops(stage, outer, &mut |nest| nest.short_row(n, last, &scatterer)),
+            None if self.stores_apart(stage) => self.loops(stage, &loops, &mut |nest| nest.strip_apart(n, &scatterer)),
             None => self.loops(stage, &loops, &mut |nest| {
                 nest.compute(n, &mut |nest, value| nest.store(stage, &scatterer, value))
             }),
         }
+    }
+
+    /// Whether a scatter computes a strip of values before it applies any, so that those vectorise.
+    fn stores_apart(&self, stage: &Stage) -> bool {
+        matches!(stage.work, Work::Scatter(_))
+            && self.shape.lane.is_some()
+            && !self.shape.by_rows
+            && stage.ordered.is_empty()
+            && stage.cost() >= HEAVY
+    }
+
+    fn strip_apart(&mut self, n: usize, scatterer: &Ident) -> Option<()> {
+        let (stage, values, lane) = (&self.statement.stages[n], self.inlined(n)?, private("lane"));
+        // The root's part stays the last, after any that its subscripts add.
+        let own = self.parts.pop()?;
+        self.each_lane(&mut |nest| nest.store(stage, scatterer, quote!((#values).get(#lane))))?;
+        self.parts.push(own);
+        Some(())
     }
 
     /// Runs the innermost loop of a root. Once it is unrolled, its values are stored after all have been computed, as the
@@ -421,7 +443,9 @@ impl<'a> Nest<'a> {
             Work::Scatter(_) => 4,
             _ => 0,
         };
-        let cost = stage.cost() + stage.loads.len() + 3 * subscripts.filter(lands).count() + combining;
+        let waits =
+            if lane.is_none() && !stage.body.has_loop() && stage.cost() >= HEAVY { stage.cost() / 2 } else { 0 };
+        let cost = stage.cost() + waits + stage.loads.len() + 3 * subscripts.filter(lands).count() + combining;
         if self.is_lazy(stage) { cost * 3 / 4 } else { cost }
     }
 
@@ -451,6 +475,9 @@ impl<'a> Nest<'a> {
     fn is_dense(&self, stage: &Stage) -> bool {
         let mut stored = stage.elements().filter(|own| !self.statement.inlined.contains_key(&own.operand));
         stored.all(|element| {
+            if std::ptr::eq(element, &stage.store) && self.stores_apart(stage) {
+                return true;
+            }
             let is_near = |step: i64| step.unsigned_abs() <= 1 || !std::ptr::eq(element, &stage.store);
             element.subscripts.iter().rev().enumerate().all(|(back, (position, _))| {
                 !self.varies(&self.statement.indices_of(position))

@@ -394,7 +394,8 @@ impl Expansion<'_> {
         for (n, (&result, &gradient)) in results.iter().zip(&self.backward.incoming).enumerate() {
             let (saved, [output, shape]) =
                 (numbered("saved", result), ["output", "shape"].map(|name| numbered(name, n)));
-            let is_owned = graph.in_place.contains_key(&result) || self.backward.overwritten.contains(&gradient);
+            let is_owned =
+                self.backward.outgoing.values().chain(&self.backward.overwritten).any(|&own| own == gradient);
             let (gradient, output) = (graph.variable(gradient), Ident::new(&output.to_string(), at(result)));
             incoming.extend(match is_owned {
                 true => quote!(let mut #gradient = #pass.take(#n, &#shape, #unit);),
