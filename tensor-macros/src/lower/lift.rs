@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use proc_macro2::Span;
 
 use super::bounds::bounds;
+use super::reduce::is_floating;
 use super::stage::{Stage, Work};
 use crate::check::methods::Typed;
 use crate::check::model::{Model, Ordered, Origin};
@@ -110,6 +111,18 @@ impl Lowering<'_> {
         let is_reached = |&n: &usize| if is_reduction { matches!(n, 2 | 3) } else { !expr.is_conditional(n) };
         for n in Vec::from_iter((0..expr.args.len()).filter(is_reached)) {
             self.lift_invariants(&mut expr.args[n], indices);
+        }
+        if matches!(expr.op, Op::If) && !self.model.has_wide() {
+            expr.args[1..].iter_mut().for_each(|side| self.lift_harmless(side, indices));
+        }
+    }
+
+    /// The same on one side of a branch, for the parts that can do no harm where it is not taken.
+    fn lift_harmless(&mut self, expr: &mut Expr, indices: &BTreeSet<usize>) {
+        if is_floating(expr) && self.model.is_harmless(expr) && self.is_worth_lifting(expr, indices) {
+            *expr = self.lift(expr.clone());
+        } else if expr.is_number() || matches!(expr.op, Op::If | Op::Block(true)) {
+            expr.args.iter_mut().for_each(|arg| self.lift_harmless(arg, indices));
         }
     }
 }

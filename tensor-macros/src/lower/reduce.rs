@@ -52,7 +52,7 @@ fn varying_factors(expr: &Expr) -> Vec<Expr> {
 }
 
 /// Whether the text shows that all its arithmetic is on floats: some is, and nothing changes type.
-fn is_floating(expr: &Expr) -> bool {
+pub(super) fn is_floating(expr: &Expr) -> bool {
     let keeps_type = match &expr.op {
         Op::Access(_) => return false,
         Op::Block(true) if expr.args.len() == 1 => true,

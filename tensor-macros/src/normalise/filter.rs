@@ -67,14 +67,35 @@ pub fn unfiltered(model: &mut Model, mut statement: Statement) -> Statement {
     statement
 }
 
+/// An access with the subscripts of some axes left out of account: each is a padded zero.
+fn without_axes(access: &Expr, is_left_out: impl Fn(usize) -> bool) -> Expr {
+    let mut rest = access.clone();
+    let Expr { op: Op::Access(own), args, span } = &mut rest else { unreachable!("a destination is an access") };
+    for axis in (0..own.modes.len()).filter(|&axis| is_left_out(axis)) {
+        (args[axis], own.modes[axis], own.is_whole) = (Expr::integer(0, *span), Mode::Pad, false);
+    }
+    rest
+}
+
 /// Pads a destination, and sends it outside where a condition fails. Elsewhere it is still checked, by reading it.
+/// An axis that its index covers stays as it is, so that rows stay whole.
 fn drop_writes(model: &Model, destination: &mut Expr, condition: &Expr) {
-    let (check, span) = (bind(Pattern::Ignore, destination.clone()), destination.span);
-    let Expr { op: Op::Access(access), args, .. } = destination else { unreachable!("a destination is an access") };
+    let Expr { op: Op::Access(access), args, span } = destination.clone() else {
+        unreachable!("a destination is an access")
+    };
     let is_affine = Vec::from_iter(args.iter().map(|own| model.affine(own, true).is_some()));
     let droppers = (0..args.len()).filter(|&axis| matches!(access.modes[axis], Mode::Checked | Mode::Pad));
     let dropper = droppers.min_by_key(|&axis| is_affine[axis]);
-    for (axis, (subscript, mode)) in args.iter_mut().zip(&mut access.modes).enumerate() {
+    let is_covered = Vec::from_iter((0..args.len()).map(|axis| {
+        Some(axis) != dropper
+            && matches!(args[axis].op, Op::Index(index) if !model.is_run(index))
+            && access.modes[axis] == Mode::Checked
+            && model.is_harmless(&without_axes(destination, |other| other != axis))
+    }));
+    let check = bind(Pattern::Ignore, without_axes(destination, |axis| is_covered[axis]));
+    let Expr { op: Op::Access(access), args, .. } = destination else { unreachable!("it is still an access") };
+    for (axis, (subscript, mode)) in args.iter_mut().zip(&mut access.modes).enumerate().filter(|own| !is_covered[own.0])
+    {
         if Some(axis) == dropper {
             let outside = Expr::integer(i64::MIN, span);
             *subscript = branch(condition.clone(), block([check.clone()], subscript.clone()), outside);

@@ -55,6 +55,23 @@ fn a_side_that_is_not_taken_loads_nothing() {
 }
 
 #[test]
+fn a_filtered_scatter_skips_its_rows() {
+    let (x, a, ids) = operands();
+    let (w, h) = (x.cast::<f64>(), a.cast::<f64>());
+    agree! {
+        { let y[i, d] = a[i, d]; y[ids[k], d] += a[k, d] / x[k] for k, d if x[k] != 0 && ids[k] < 5 && ids[k] >= 0; y }
+        { let y[i, d] = a[i, d]; y[wrap(ids[k] + l), d] min= a[ids[l], d] for k, l in 0..5, d if k > 1 && ids[l] == 4 - 2 * l; y }
+        { let y[i, d] = h[i, d]; y[wrap(ids[k]), d] -= h[k, d] * (w[k] * w[k]).sqrt() for k, d if w[k] < 3.5; y }
+    }
+    let mut y = a.clone();
+    let outside = try_comprehend!(y[ids[k], d] += a[k, d] for k, d if ids[k] >= 0).unwrap_err().to_string();
+    assert!(outside.contains("9"), "{outside}");
+    let (w, h) = (Tensor::<f32, R1>::ones([4096]), Tensor::<f32, R2>::ones([4096, 16]));
+    let plan = explain!([k, d] = if w[k] < 2.0 { h[k, d] * w[k].exp() } else { 0.0 }).to_string();
+    assert!(plan.contains("t0[k] = w[k].exp()"), "{plan}");
+}
+
+#[test]
 fn loops_and_quotients_with_fewer_indices_are_lifted() {
     let (x, a, _) = operands();
     let (zero, two) = (0i64, 2i64);

@@ -29,11 +29,9 @@ fn loads(expr: &Expr, n: usize) -> bool {
     expr.any(|part| matches!(part.op, Op::Load(own, _) if own == n))
 }
 
-/// The conditions that a reduction's filter starts with, as far as none depends on these indices.
+/// The conditions that the filter of a reduction or a scatter starts with, as far as none depends on these indices.
 fn settled<'s>(stage: &'s Stage, open: &[usize]) -> Vec<(&'s Expr, bool)> {
-    let (Work::Reduce(reducer), Op::If, [filter, _, Expr { op: Op::Identity(own), .. }]) =
-        (&stage.work, &stage.body.op, &stage.body.args[..])
-    else {
+    let (Op::If, [filter, _, Expr { op: Op::Identity(own), .. }]) = (&stage.body.op, &stage.body.args[..]) else {
         return Vec::new();
     };
     let moves = |part: &Expr| match part.op {
@@ -44,7 +42,12 @@ fn settled<'s>(stage: &'s Stage, open: &[usize]) -> Vec<(&'s Expr, bool)> {
         },
         _ => false,
     };
-    let skips = reducer.is_same(own) && !reducer.gives_position() && stage.ordered.is_empty();
+    let is_neutral = match &stage.work {
+        Work::Reduce(reducer) => reducer.is_same(own) && !reducer.gives_position(),
+        Work::Scatter(assignment) => assignment.reducer().is_some_and(|reducer| reducer.is_same(own)),
+        _ => false,
+    };
+    let skips = is_neutral && stage.ordered.is_empty();
     signed_conjuncts(filter, true).into_iter().take_while(|own| skips && !own.0.any(moves) && !own.0.jumps()).collect()
 }
 
@@ -54,12 +57,14 @@ impl<'a> Nest<'a> {
         settled(stage, &Vec::from_iter(loops.iter().copied().chain(self.shape.lane)))
     }
 
-    /// Runs the loops over the last of a stage's reduced indices, unless its filter has already failed.
+    /// Runs the last of the loops that a stage's filter is in, unless that has already failed.
     pub fn unless_filtered(&mut self, stage: &Stage, loops: &[usize], inside: Inside<'_, 'a>) -> Option<()> {
-        let Some(first) = stage.reduced.len().checked_sub(loops.len()).filter(|&n| stage.reduced[n..] == *loops) else {
+        let filtered = if stage.reduced.is_empty() { &stage.kept } else { &stage.reduced };
+        if !filtered.contains(&loops[0]) {
             return inside(self);
-        };
-        let tested = first.checked_sub(1).map_or(0, |outer| self.settled(stage, &stage.reduced[outer..]).len());
+        }
+        let around = self.scopes.iter().rev().find_map(|own| own.index).filter(|_| loops.len() < filtered.len());
+        let tested = around.map_or(0, |around| self.settled(stage, &[&[around], loops].concat()).len());
         let signed = |&(own, holds): &(&Expr, bool)| {
             if holds { own.clone() } else { Expr::new(Op::Not, [own.clone()], own.span) }
         };
