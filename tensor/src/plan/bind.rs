@@ -300,7 +300,8 @@ impl Binder<'_> {
             }
         }
         let free = stage.indices().filter(|index| !settled.contains(index));
-        free.fold(writes, |writes, index| writes.saturating_mul(spans[index].len)) <= FEW_WRITES
+        // Other chunks of such an index write the same elements.
+        free.fold(writes, |writes, index| writes.saturating_mul(ranges.spans[index].len)) <= FEW_WRITES
     }
 }
 

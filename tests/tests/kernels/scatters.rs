@@ -1,5 +1,6 @@
 //! Writes that collide, with every operator.
 
+use tensor::__private::{Strategy, finely};
 use tensor::prelude::*;
 use tensor_tests::every_layout;
 use tensor_tests::oracle::*;
@@ -90,4 +91,13 @@ fn a_costly_formula() {
             y[[bin.whole([i])]] += x.at([i]).exp() * x.at([(i + 1).min(n - 1)]).cos();
         });
     });
+}
+
+#[test]
+fn many_chunks_do_not_add_up_their_roundings() {
+    for len in [4000, 16_411] {
+        let (x, mut y, one) = (Tensor::<f64, R3>::full([len, 1, 1], 0.3), tensor![17_000.0], 1);
+        finely(|| Strategy::Staged.force(|| comprehend!(y[i % one] += logsumexp(x[i, j, k] for k) for i, j)));
+        assert_close!(y[0], 17_000.0 + len as f64 * 0.3, rtol = 32.0 * f64::EPSILON, atol = 0.0);
+    }
 }
