@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::ffi::{c_int, c_uint};
 
+use arrayvec::ArrayVec;
+
 use crate::settings::SETTINGS;
 use crate::{SUCCESS, Status};
 
@@ -14,8 +16,8 @@ const CAPABILITY_MINOR: c_int = 76;
 
 thread_local! {
     /// It has no destructor, as the destructors of other thread-local values call the driver.
-    static STACK: std::mem::ManuallyDrop<RefCell<Vec<Context>>> =
-        const { std::mem::ManuallyDrop::new(RefCell::new(Vec::new())) };
+    static STACK: std::mem::ManuallyDrop<RefCell<ArrayVec<Context, 16>>> =
+        const { std::mem::ManuallyDrop::new(RefCell::new(ArrayVec::new_const())) };
 }
 
 pub fn current() -> Context {

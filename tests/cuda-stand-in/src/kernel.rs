@@ -2,6 +2,7 @@
 
 use std::ffi::{c_uint, c_void};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -65,7 +66,7 @@ impl Kernel {
 
         // SAFETY: The library runs nothing as it loads, and is never unloaded. `exports.hpp` has these signatures.
         unsafe {
-            let (library, mut parameters) = (Box::leak(Box::new(Library::new(compiled(source)).unwrap())), Vec::new());
+            let (library, mut parameters) = (ManuallyDrop::new(Library::new(compiled(source)).unwrap()), Vec::new());
             let describe = library.get::<extern "C" fn(extern "C" fn(&mut List, Parameter), &mut List)>("describe");
             describe.unwrap()(push, &mut parameters);
             Self {

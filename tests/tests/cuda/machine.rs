@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::{CStr, c_char};
+use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::process::Command;
 
@@ -76,7 +77,7 @@ impl Machine {
 /// `F` is its type.
 pub unsafe fn function<F: Copy>(name: &str) -> F {
     // SAFETY: The library is the stand-in, which stays loaded, and has such a function.
-    unsafe { *Box::leak(Box::new(Library::new("libcuda.so.1").unwrap())).get::<F>(name).unwrap() }
+    unsafe { *ManuallyDrop::new(Library::new("libcuda.so.1").unwrap()).get::<F>(name).unwrap() }
 }
 
 /// What the driver has been asked for.
