@@ -22,6 +22,12 @@ except Exception:  # A CuPy that does not suit the machine raises more than Impo
 
 Function = Callable[..., Any]
 
+CHECKED_STEP = 6
+
+# Both sides multiply `f32` in full, and cuDNN may try its kernels.
+torch.backends.cudnn.allow_tf32 = False
+torch.backends.cudnn.benchmark = True
+
 
 def adam(g: Any, w: Any, m: Any, v: Any) -> Any:
     m *= 0.9
@@ -40,6 +46,19 @@ def stencil(u: Any) -> Any:
     return 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
 
 
+def convolution(x: torch.Tensor, k: torch.Tensor) -> torch.Tensor:
+    return F.conv2d(x.permute(0, 3, 1, 2), k.permute(0, 3, 1, 2), padding=1).permute(0, 2, 3, 1)
+
+
+def state_space(*operands: torch.Tensor) -> torch.Tensor:
+    a, x, dt, into, out_of = leaves = [operand.requires_grad_() for operand in operands]
+    h, ys = 0, []
+    for x_now, dt_now, into_now, out_now in zip(x.unbind(), dt.unbind(), into.unbind(), out_of.unbind()):
+        h = (dt_now[..., None] * a).exp() * h + (dt_now * x_now)[..., None] * into_now[:, None]
+        ys.append(h @ out_now[..., None])
+    return torch.autograd.grad(torch.stack(ys).square().sum(), leaves)[0]
+
+
 def everywhere(function: Function) -> dict[str, Function]:
     return {"PyTorch": function, "torch.compile": function, "CuPy": function}
 
@@ -53,14 +72,18 @@ WORKLOADS: dict[str, dict[str, Function]] = {
     "copy": {"PyTorch": torch.clone},
     "adam": everywhere(adam),
     "gelu": pytorch(gelu),
+    "bias": pytorch(lambda x: x + x[0]),
     "stencil": everywhere(stencil),
     "add-transposed": everywhere(lambda a: a + a.T),
     "sum-axis0": everywhere(lambda a: a.sum(0)),
     "sum-axis1": everywhere(lambda a: a.sum(1)),
     "softmax": pytorch(lambda x: x.softmax(1)),
     "layer-norm": pytorch(lambda x, gain, bias: F.layer_norm(x, gain.shape, gain, bias, 1e-5)),
-    "matmul-f32": {"PyTorch": torch.matmul},
-    "matmul-bf16": {"PyTorch": torch.matmul},
+    "matmul": {"PyTorch": torch.matmul},
+    "heads": {"PyTorch": lambda q, k: torch.einsum("bthd,buhd->bhtu", q, k)},
+    "convolution": {"PyTorch": convolution},
+    "attention": {"PyTorch": partial(F.scaled_dot_product_attention, is_causal=True)},
+    "state-space": {"PyTorch": state_space},
     "min-plus": {"torch.compile": lambda a, b: (a[:, :, None] + b).amin(1)},
     "l1": {"PyTorch": lambda a, b: torch.cdist(a, b, p=1), "torch.compile": lambda a, b: (a[:, None] - b).abs().sum(2)},
     "matmul-i32": {"torch.compile": lambda a, b: (a[:, :, None] * b).sum(1, dtype=torch.int32), "CuPy": lambda a, b: a @ b},
@@ -108,11 +131,13 @@ class Worker:
         tolerance = 0 if not ours.is_floating_point() else 2e-2 if is_half else 1e-4
         if workload == "gpt2-decode":
             peers = {"PyTorch": partial(self.load_gpt2, inputs)}
+        elif workload == "training-step":
+            peers = {"PyTorch": partial(self.load_training, inputs)}
         else:
             peers = {
                 name: partial(self.load_function, name, function, inputs, is_half)
-                for name, function in WORKLOADS[workload].items()
-                if name != "CuPy" or (cupy and self.on_card)
+                for name, function in WORKLOADS[workload.partition("/")[0]].items()
+                if name != "CuPy" or (cupy and self.on_card and not is_half)
             }
         problems = []
         for name, load in peers.items():
@@ -137,6 +162,20 @@ class Worker:
         arguments = [torch.from_numpy(own).to(self.device, torch.bfloat16 if is_half else None) for own in arrays]
         function = torch.compile(function, dynamic=False) if name == "torch.compile" else function
         return function, arguments, function(*arguments)
+
+    def load_training(self, inputs: list[str]) -> Ready:
+        x, labels, *params = (torch.from_numpy(np.load(path)).to(self.device) for path in inputs)
+        optimiser = torch.optim.Adam([param.requires_grad_() for param in params], lr=1e-4, fused=True)
+
+        def step() -> torch.Tensor:
+            hidden = F.linear(F.linear(x, *params[:2]).tanh(), *params[2:4]).tanh()
+            loss = F.cross_entropy(F.linear(hidden, *params[4:]), labels)
+            loss.backward()
+            optimiser.step()
+            optimiser.zero_grad()
+            return loss.detach()
+
+        return step, [], [step() for _ in range(CHECKED_STEP)][-1]
 
     def load_gpt2(self, inputs: list[str]) -> Ready:
         with torch.device(self.device):

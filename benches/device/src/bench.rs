@@ -1,6 +1,7 @@
 //! The worker: checks each workload against its peers, times the sides in turn, and reports a row.
 
 use std::mem;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -9,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tensor::IntoShape;
 use tensor::io::write_npy;
 use tensor::prelude::*;
 
@@ -101,10 +103,15 @@ impl Bench {
         (full / self.shrink).max(4)
     }
 
+    /// An argument of floats in a range.
+    pub fn uniform<R: Rank>(&mut self, shape: impl IntoShape<R>, range: Range<f32>) -> Result<Tensor<f32, R>> {
+        self.input(|rng| rng.uniform(shape, range))
+    }
+
     /// A square argument of floats in `0.1..1`.
     pub fn square(&mut self, side: usize) -> Result<Tensor<f32, R2>> {
         let side = self.side(side);
-        self.input(|rng| rng.uniform([side, side], 0.1..1.0))
+        self.uniform([side, side], 0.1..1.0)
     }
 
     /// Loads the workload's peers, and notes in the row those whose first result is not this one.

@@ -126,7 +126,7 @@ fn a_run_that_has_not_used_the_device_fails() {
     let run = Run::new("./absent", "--device=cuda:999 kernel softmax");
     run.has("cuda:999", "FAILED", "cuda:999");
     run.has("suite/kernel", "NOT RUN", "");
-    run.has("softmax", "NOT RUN", "");
+    run.has("softmax/128", "NOT RUN", "");
     assert_eq!(run.status, Some(1));
 
     let run = Run::new("./peers", "tests host");
@@ -142,11 +142,11 @@ fn a_run_that_is_cut_short_is_summed_up() {
     let run = Run::new("./peers", "kernel signal softmax --jobs=1");
     run.has("suite/kernel", "passed", "");
     run.has("suite/z_signal", "STOPPED", "");
-    run.has("softmax", "NOT RUN", "");
+    run.has("softmax/128", "NOT RUN", "");
     assert!(run.status == Some(1) && run.file("summary.txt").contains("\nFAILED in"));
 
     let run = Run::new("./peers", "hang kernel softmax --jobs=1 --stop-after=12");
     run.has("suite/a_hang", "STOPPED", "");
     run.has("suite/kernel", "NOT RUN", "");
-    run.has("softmax", "passed", "");
+    run.has("softmax/128", "passed", "");
 }

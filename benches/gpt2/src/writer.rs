@@ -35,6 +35,14 @@ impl<'a> Writer<'a> {
         Ok(Self(Graph::new(device, State { cache, sampler, token, position }, step)))
     }
 
+    /// Forgets all but the first `len` tokens, and goes on from `token`. The recording is kept.
+    pub fn rewind(&mut self, len: usize, token: u32) {
+        let State { cache, token: last, position, .. } = &mut *self.0;
+        cache.truncate(len);
+        last.fill(token);
+        position.fill(cache.len as i64);
+    }
+
     /// The next token, unless the cache is full.
     pub fn write(&mut self) -> Result<Option<u32>> {
         if self.0.cache.is_full() {
