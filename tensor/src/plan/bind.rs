@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::Planner;
 use super::buffer::Buffer;
+use super::lasting::Lasting;
 use super::schedule::LoopAxis;
 use crate::base::{DType, Mode};
 use crate::ir::collisions::FEW_WRITES;
@@ -21,6 +22,8 @@ pub(super) struct Crowding {
     pub dense: Option<usize>,
     /// Those that a chunk may write, unless each is known to get few writes.
     pub reach: Option<Reach>,
+    /// Their rounding errors, if those outlast the chunk.
+    pub lasting: Option<Lasting>,
 }
 
 /// The byte offsets of the part of a destination that a chunk may write.
@@ -259,7 +262,7 @@ impl Binder<'_> {
         let is_shared =
             subscripts.any(|(axis, own)| own.bare().is_some_and(|own| self.is_cut(own)) && !buffer.is_chunked(axis));
         let reach = (!self.has_few_writes(stage, buffer)).then(|| self.reach(&stage.store, buffer));
-        Crowding { dense: buffer.dense_len().filter(|_| !is_shared), reach }
+        Crowding { dense: buffer.dense_len().filter(|_| !is_shared), reach, lasting: None }
     }
 
     fn reach(&self, store: &Access, buffer: &Buffer) -> Reach {

@@ -9,7 +9,7 @@
 //!    them as one direct form, and [`sliding`] keeps only the last steps of what they make.
 //! 3. [`fusion`] finds the stages that can share a loop, so that only a chunk of each temporary exists.
 //!    [`summed`] does that along reduced indices, and [`traversal`] along all the axes of a large temporary.
-//!    [`masked`] leaves out a filter that changes nothing.
+//!    [`lasting`] keeps a scatter's rounding errors across them. [`masked`] leaves out a filter that changes nothing.
 //! 4. [`bind`] turns each stage into a nest, and [`split`] makes two axes of an index that a subscript divides.
 //! 5. [`work`] rewrites the nests that every target takes in several steps, with [`pairing`] for many factors.
 //! 6. [`cpu`] or [`device`] chooses each nest's method, and sizes its blocks.
@@ -31,6 +31,7 @@ pub(crate) mod direct;
 pub(crate) mod display;
 mod fusion;
 mod interior;
+pub(crate) mod lasting;
 mod masked;
 mod pairing;
 mod program;
@@ -51,6 +52,7 @@ use std::mem::{replace, take};
 use self::arena::Arena;
 use self::buffer::Buffer;
 use self::direct::DirectLoop;
+use self::lasting::Lasting;
 use self::schedule::{Epilogue, Label, Loop, LoopAxis, Method, Run, Schedule, Step, Uses};
 use self::target::Target;
 use self::work::Work;
@@ -72,6 +74,8 @@ struct Planner<'a> {
     uncountable: Option<usize>,
     /// The ordered indices, while it plans a step of a recurrence.
     serial: Vec<LoopAxis>,
+    /// The errors of the scatters whose chunks it is planning.
+    lasting: Vec<Lasting>,
     buffers: Vec<Buffer>,
     /// Those of the innermost loop so far.
     steps: Vec<Step>,
@@ -80,9 +84,20 @@ struct Planner<'a> {
 
 /// Plans a call, or says why it cannot run.
 pub(crate) fn plan(problem: &Problem<'_>, target: Target, pool: &dyn Fn() -> usize) -> Result<Schedule, Error> {
-    let (may_allocate, uncountable, serial, buffers, steps, arena) = Default::default();
-    let mut planner =
-        Planner { problem, target, pool, parallel: true, may_allocate, uncountable, serial, buffers, steps, arena };
+    let (may_allocate, uncountable, serial, lasting, buffers, steps, arena) = Default::default();
+    let mut planner = Planner {
+        problem,
+        target,
+        pool,
+        parallel: true,
+        may_allocate,
+        uncountable,
+        serial,
+        lasting,
+        buffers,
+        steps,
+        arena,
+    };
     match problem.loops {
         Loops::Program(ranges, types) => planner.program(ranges, types)?,
         Loops::Broadcast(stage) => planner.broadcast(stage),
@@ -121,6 +136,14 @@ impl Planner<'_> {
         let operand = self.buffers.len();
         self.buffers.push(Buffer::flat(operand, dtype, len));
         self.arena.add(operand, len.saturating_mul(dtype.size()), false);
+        operand
+    }
+
+    /// The same, for one that the CPU starts as zeros.
+    fn zeros(&mut self, dtype: DType, len: usize) -> usize {
+        let operand = self.buffers.len();
+        self.buffers.push(Buffer::flat(operand, dtype, len));
+        self.arena.add(operand, len.saturating_mul(dtype.size()), true);
         operand
     }
 

@@ -245,6 +245,7 @@ impl Planner<'_> {
         work.distinct = (stage.kind == StageKind::CheckedMap && varies).then_some(job.store.text);
         if stage.kind == StageKind::Scatter {
             work.crowding = binder.crowding(stage, &self.buffers[job.store.operand]);
+            work.crowding.lasting = self.lasting_errors(job.store.operand);
         }
         // A position, and values that are taken in order, need an index to be one axis.
         let is_ordered = match (work.task, work.reducer()) {

@@ -2,8 +2,8 @@
 
 use tensor::__private::{Strategy, finely};
 use tensor::prelude::*;
-use tensor_tests::every_layout;
 use tensor_tests::oracle::*;
+use tensor_tests::{every_layout, everywhere};
 
 macro_rules! operators {
     ($($name:ident: $ty:ty, [$($operator:tt)*], $make:expr, $apply:expr $(, $large:expr)*;)*) => {$(
@@ -95,9 +95,30 @@ fn a_costly_formula() {
 
 #[test]
 fn many_chunks_do_not_add_up_their_roundings() {
-    for len in [4000, 16_411] {
-        let (x, mut y, one) = (Tensor::<f64, R3>::full([len, 1, 1], 0.3), tensor![17_000.0], 1);
+    for (device, len) in everywhere().into_iter().flat_map(|device| [(device, 4000), (device, 16_411)]) {
+        let x = Tensor::<f64, R3>::full([len, 1, 1], 0.3).to(device).unwrap();
+        let (mut y, one) = (tensor![17_000.0].to(device).unwrap(), 1);
         finely(|| Strategy::Staged.force(|| comprehend!(y[i % one] += logsumexp(x[i, j, k] for k) for i, j)));
         assert_close!(y[0], 17_000.0 + len as f64 * 0.3, rtol = 32.0 * f64::EPSILON, atol = 0.0);
+    }
+}
+
+#[test]
+fn nor_do_chunks_that_meet_along_two_axes() {
+    for device in everywhere() {
+        let points = comprehend!([i, d] = (i % 2) as f32 for i in 0..120, d in 0..2).to(device).unwrap();
+        let mut whole = Tensor::<f32, R1>::full([6], 17_000.0).to(device).unwrap();
+        let mut bins = whole.slice_mut(s![..;-2]);
+        finely(|| {
+            Strategy::Staged.force(|| {
+                comprehend! {
+                    let distance[i, j] = sum((points[i, d] - points[j, d]).powi(2) for d);
+                    bins[distance[i, j] as i64] += 0.3 for i, j;
+                }
+            })
+        });
+        let full = (17_000.0 + 7200.0 * f64::from(0.3f32)) as f32;
+        let expected = tensor![17_000.0, full, 17_000.0, 17_000.0, 17_000.0, full];
+        assert_close!(whole.to(Device::Cpu).unwrap(), expected, rtol = 4.0 * f32::EPSILON, atol = 0.0);
     }
 }

@@ -43,9 +43,9 @@ pub fn training_step(bench: &mut Bench) -> Result<()> {
     let state = ([layer(0)?, layer(1)?, layer(2)?], Adam::new(1e-4), Tensor::<f32, R0>::zeros_on([], bench.device)?);
     let mut graph = Graph::new(bench.device, state, |(layers, adam, last_loss)| {
         let [hidden @ .., (w, b)] = &*layers;
-        let x = hidden.iter().fold(x.clone(), |x, (w, b)| {
-            comprehend!(#[grad] [n, j] = (sum(x[n, i] * w[j, i] for i) + b[j]).tanh())
-        });
+        let x = hidden
+            .iter()
+            .fold(x.clone(), |x, (w, b)| comprehend!(#[grad] [n, j] = (sum(x[n, i] * w[j, i] for i) + b[j]).tanh()));
         let loss = comprehend! { #[grad]
             let score[n, c] = sum(x[n, i] * w[c, i] for i) + b[c];
             mean(logsumexp(score[n, c] for c) - score[n, labels[n]] for n)

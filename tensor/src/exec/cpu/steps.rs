@@ -407,6 +407,7 @@ impl Executor<'_> {
                     threads,
                     self.checks,
                     &cursor.spans,
+                    &cursor.addresses,
                 ),
                 Method::Scan(plan) => {
                     let Code::Scan(own) = code else { unreachable!("a scan has a scan's code") };

@@ -13,6 +13,7 @@ use crate::plan::Planner;
 use crate::plan::arena::{Carver, KEPT};
 use crate::plan::bind::Reach;
 use crate::plan::cost::map_work;
+use crate::plan::lasting::Lasting;
 use crate::plan::schedule::{Label, Method};
 use crate::plan::work::Work;
 
@@ -38,6 +39,8 @@ pub(crate) struct Scattering {
     /// The byte offsets of the destination's elements, if they are floats that may get too many writes to be added
     /// plainly. Their rounding errors are then kept.
     pub compensated: Option<Reach>,
+    /// Where they are kept, if that is for longer than this run.
+    pub lasting: Option<Lasting>,
     /// The number of counters, if the writes are first counted to find the elements that get so many.
     pub counters: Option<usize>,
     /// Where in one thread's scratch memory the values that meet along a row are added first, if it is shuffled.
@@ -158,6 +161,7 @@ impl Planner<'_> {
         let blocks = Blocks::new(nest, blocking, 0);
         let along = |axis: usize| blocks.counts.get(axis).copied().unwrap_or_else(|| nest.axes[axis].len);
         let (len, run) = shared.map_or((blocks.count, 1), |axis| (along(axis), (0..axis).map(along).product()));
+        let may_count = copies <= 1 && !gathers && work.crowding.lasting.is_none();
         let scattering = Scattering {
             blocks,
             staging: Staging::new(nest, nest.sources(), blocking, false, &mut carver),
@@ -165,8 +169,9 @@ impl Planner<'_> {
             len,
             run,
             copies: work.crowding.dense.filter(|_| copies > 1),
-            counters: compensated.as_ref().filter(|_| copies <= 1 && !gathers).and_then(|reach| counters(nest, reach)),
+            counters: compensated.as_ref().filter(|_| may_count).and_then(|reach| counters(nest, reach)),
             compensated,
+            lasting: work.crowding.lasting.take(),
             sums: gathers.then(|| carver.take(blocking.cols * blocking.rows * size)),
             values: carver.take(blocking.cols * blocking.rows * sink),
             bytes: carver.bytes,

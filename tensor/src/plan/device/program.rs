@@ -75,7 +75,11 @@ impl Planner<'_> {
                 let (whole, mut next) = (planner.whole(ranges), part.start);
                 for group in cut.iter().filter(|group| part.contains(&group.jobs.start)) {
                     planner.launch_all(&whole, &jobs[next..group.jobs.start]);
-                    planner.launch_chunks(ranges, jobs[group.jobs.clone()].to_vec(), group);
+                    let summed = group.axes.iter().filter(|axis| axis.kind == AxisKind::Reduce);
+                    let last = (&jobs[group.jobs.end - 1], summed.map(LoopAxis::chunks).product());
+                    planner.with_lasting_errors(ranges, [last], |own| {
+                        own.launch_chunks(ranges, jobs[group.jobs.clone()].to_vec(), group)
+                    });
                     next = group.jobs.end;
                 }
                 planner.launch_all(&whole, &jobs[next..part.end]);

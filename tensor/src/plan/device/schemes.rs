@@ -6,10 +6,9 @@ use std::slice::from_ref;
 
 use super::draft::{AxisGroup, Draft};
 use super::product::suits_tile;
-use super::recipe::{Ending, KernelPort, LOCAL_BYTES, PER_THREAD, Scheme, Setting, TRANSPOSED_TILE, Vectors, WARP};
-use crate::base::DType;
+use super::recipe::{Ending, LOCAL_BYTES, PER_THREAD, Scheme, Setting, TRANSPOSED_TILE, Vectors, WARP};
 use crate::driver::THREADS;
-use crate::ir::formula::{Operator, Reducer};
+use crate::ir::formula::Reducer;
 use crate::ir::nest::{Axis, AxisKind, Flow, Nest, Port, Source};
 use crate::ir::problem::{Broadcasting, Task, WIDEST_ACCESS};
 use crate::ir::view::View;
@@ -138,47 +137,6 @@ impl Planner<'_> {
         let mut draft = self.draft(work, Scheme::Strided(ending), &sides);
         draft.set(Setting::LogThreads, across.ilog2()).set(Setting::Pieces, pieces);
         (draft, pieces.saturating_mul(outer.len().div_ceil(THREADS / across)))
-    }
-
-    /// A temporary with an element of this type for each one in the buffer of a work's destination.
-    fn shadow(&mut self, work: &Work, dtype: DType) -> usize {
-        let port = work.nest.destination();
-        self.temporary(dtype, self.allocation(port.operand()).bytes / port.size)
-    }
-
-    /// Combines atomically, unless the order matters or no atomic operation is wide enough.
-    fn launch_scatter(&mut self, work: &mut Work, operator: Operator, dtype: DType) {
-        let checked = self.problem.checks && operator.may_overflow(dtype);
-        let is_ordered = operator.is_ordered(dtype) || (checked && operator == Operator::Prod);
-        if is_ordered || (dtype.size() > 8 && !operator.drifts(dtype)) {
-            work.nest.sort_keeping_order();
-            work.nest.merge_axes();
-            let (rows, colliding) = work.nest.axes.split_at(work.nest.axes.partition_point(|axis| !axis.is_reduced()));
-            let sides = [colliding, rows].map(AxisGroup::of);
-            let draft = self.draft(work, Scheme::Strided(Ending::ScatterInOrder { operator, checked }), &sides);
-            return self.launch(work, "scatter", &[draft], sides[1].len().div_ceil(THREADS));
-        }
-        arrange_map(&mut work.nest);
-        if !(operator.drifts(dtype) && work.crowding.reach.is_some()) {
-            let (draft, groups) = self.strided(work, Ending::Scatter { operator, checked }, &[]);
-            return self.launch(work, "scatter", &[draft], groups);
-        }
-        let (mut draft, groups) = self.strided(work, Ending::Compensated(operator), &[]);
-        draft.arguments.buffers.push((self.shadow(work, dtype), true));
-        (0..3).for_each(|phase| self.launch(work, "scatter", from_ref(draft.set(Setting::Phase, phase)), groups));
-    }
-
-    /// Every position signs its element in a buffer of marks, and then looks whether its mark has stayed.
-    fn launch_checked(&mut self, work: &mut Work, text: &'static str) {
-        arrange_map(&mut work.nest);
-        let claim = work.over(Nest { ports: vec![work.nest.destination().clone()], ..work.nest.clone() });
-        let (mut draft, groups) = self.strided(&claim, Ending::Claim(text), &[]);
-        draft.arguments.buffers[0] = (self.shadow(work, DType::I64), true);
-        let KernelPort::Element(marks) = &mut draft.step.ports[0] else { unreachable!("a destination is an element") };
-        marks.stored = DType::I64;
-        (0..2).for_each(|phase| self.launch(work, "scatter", from_ref(draft.set(Setting::Phase, phase)), groups));
-        let (draft, groups) = self.strided(work, Ending::StoreIfSound(text), &[]);
-        self.launch(work, "scatter", &[draft], groups)
     }
 
     /// The vectors along an axis of a reduction, if its largest source can be loaded in those.

@@ -7,7 +7,6 @@ use super::itinerary::{Chunk, Cover, HalfSpace, Itinerary};
 use super::region::Region;
 use crate::base::Few;
 use crate::ir::nest::AxisKind;
-use crate::ir::problem::Task;
 use crate::ir::program::Inequality;
 use crate::ir::ranges::Ranges;
 use crate::plan::cpu::blocking::even;
@@ -25,8 +24,6 @@ const FINE: usize = 12;
 const UNIT: usize = 16;
 /// Results take their chunks in order, so there are at most this many along an axis that one lacks.
 const MOST_IN_ORDER: usize = 1024;
-/// A scatter of floats has a tighter bound on its error. That costs only linear memory if its writes meet along one axis.
-const MOST_SCATTERED: usize = 32;
 /// With fewer tasks than this, a pair of axes is cut into as many bands.
 const TASKS: usize = 16;
 /// The most rows and columns of chunks that are looked at to compare sides.
@@ -116,15 +113,11 @@ impl Route {
         let is_masked = self.itinerary.reaches.iter().all(|own| !own.is_empty());
         let sides = &SIDES[usize::from(!is_deep)..if is_masked { SIDES.len() } else { 2 - usize::from(is_deep) }];
         let area = |side: usize| if survey.is_fine { FINE } else { (side * side * survey.scale / each).max(1) };
-        let drifts =
-            |job: &Job| matches!(survey.tasks[job.number], Task::Scatter(operator, dtype) if operator.drifts(dtype));
-        let in_order = self.axes.iter().filter(|axis| axis.kind == AxisKind::Reduce).count();
-        let chunks = if in_order == 1 && jobs.iter().any(drifts) { MOST_SCATTERED } else { MOST_IN_ORDER };
         let side = sides.iter().copied().min_by_key(|&side| {
-            self.cut(&matrix, area(side), chunks);
+            self.cut(&matrix, area(side));
             self.effort(&matrix)
         });
-        self.cut(&matrix, area(side.expect("there is a side")), chunks);
+        self.cut(&matrix, area(side.expect("there is a side")));
         // What is left of a whole chunk goes to the other axes.
         let mut room = area(sides[0]) / self.axes.iter().map(|axis| axis.chunk).product::<usize>();
         for (_, axis) in self.axes.iter_mut().enumerate().rev().filter(|own| !matrix.contains(&own.0)) {
@@ -133,10 +126,9 @@ impl Route {
         }
     }
 
-    /// Gives the matrix's axes chunks of about that area, and the others the least that they can have. None that is taken in
-    /// order gets more than that many `chunks`.
-    fn cut(&mut self, matrix: &[usize], area: usize, chunks: usize) {
-        let least = |axis: &LoopAxis| if axis.kind == AxisKind::Reduce { axis.len.div_ceil(chunks) } else { 1 };
+    /// Gives the matrix's axes chunks of about that area, and the others the least that they can have.
+    fn cut(&mut self, matrix: &[usize], area: usize) {
+        let least = |axis: &LoopAxis| if axis.kind == AxisKind::Reduce { axis.len.div_ceil(MOST_IN_ORDER) } else { 1 };
         self.axes.iter_mut().for_each(|axis| axis.chunk = least(axis));
         let rows = if let [rows, _] = *matrix { self.axes[rows].len.min(area.isqrt()) } else { 1 };
         let mut most = area / rows;

@@ -23,9 +23,17 @@ impl Planner<'_> {
                 self.work(work);
             }
         }
-        if self.target.device.is_some() {
-            return self.launch_traversal(ranges, jobs, route);
-        }
+        let meeting = |n: usize| {
+            let lacked = route.axes.iter().zip(&route.indices[n]).filter(|(_, index)| !jobs[n].keeps(**index));
+            (&jobs[n], lacked.map(|(axis, _)| axis.chunks()).fold(1, usize::saturating_mul))
+        };
+        self.with_lasting_errors(ranges, route.sinks.iter().copied().map(meeting), |own| match own.target.device {
+            Some(_) => own.launch_traversal(ranges, jobs, route),
+            None => own.loop_over_chunks(ranges, jobs, route),
+        });
+    }
+
+    fn loop_over_chunks(&mut self, ranges: &Ranges<'_>, jobs: &[Job], route: &Route) {
         let (mut masked, itinerary) = (Loop::over(route.axes.clone()), route.itinerary.clone());
         let work = jobs.iter().map(|job| job.work(ranges)).fold(0, usize::saturating_add);
         // With too few tasks for the threads, they share each stage instead.

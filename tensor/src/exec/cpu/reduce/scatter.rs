@@ -39,19 +39,6 @@ pub(crate) fn with_zeros(bytes: usize, user: &mut dyn FnMut(*mut u8) -> Result<(
     })
 }
 
-/// Lends `user` room for the errors of the elements of this size at some byte offsets from `base`, if there are any.
-fn with_errors(
-    base: *mut u8,
-    size: usize,
-    offsets: Option<&RangeInclusive<isize>>,
-    user: &mut dyn FnMut(Errors) -> Result<(), Fault>,
-) -> Result<(), Fault> {
-    let Some(offsets) = offsets else { return user(Errors::NONE) };
-    let (first, bytes) =
-        (base.wrapping_offset(*offsets.start()).addr(), offsets.end().abs_diff(*offsets.start()) + size);
-    with_zeros(bytes, &mut |memory| user(Errors { first, bytes, memory }))
-}
-
 /// A scatter that is ready to run.
 pub(crate) struct Scatter<'a> {
     pub level: Level,
@@ -142,7 +129,7 @@ impl Scatter<'_> {
 
     /// # Safety
     /// As for [`run`](Self::run), and the destination is `len` dense elements.
-    unsafe fn with_copies(&self, threads: usize, len: usize) -> Result<(), Fault> {
+    unsafe fn with_copies(&self, threads: usize, len: usize, lasting: Option<Errors>) -> Result<(), Fault> {
         let (merger, copies) = (self.combine.merger().expect("copies are planned only for a merger"), self.plan.parts);
         let (base, size) = (self.nest.base(self.nest.destination()), self.nest.destination().size);
         let (bytes, together) = ((len * size).next_multiple_of(128), if threads > 1 { copies } else { 1 });
@@ -156,7 +143,9 @@ impl Scatter<'_> {
         with_small_scratch(together * (bytes + kept) + kept, &mut |memory| {
             let memory = Partitioned(memory);
             let copy = |task: usize| memory.at(task * (bytes + kept));
-            let (merging, dense) = (cleared(base, copy(together)), |at| Grid::rows(at, size, 0));
+            let merging =
+                lasting.map_or_else(|| cleared(base, copy(together)), |errors| Care { checks: false, errors });
+            let dense = |at| Grid::rows(at, size, 0);
             (0..copies).step_by(together).try_for_each(|first| {
                 // SAFETY: A copy has the destination's layout, and is one task's until all have ended.
                 unsafe {
@@ -177,25 +166,35 @@ impl Scatter<'_> {
 
     /// # Safety
     /// The nest is valid, has the types of the body and the operator, and the plan is its own. `spans` are the ranges
-    /// of the chunk that it is bound to.
-    pub unsafe fn run(&self, threads: usize, checks: bool, spans: &[Span]) -> Result<(), Fault> {
-        let (nest, mut compensated) = (self.nest, self.plan.compensated.as_ref().map(|reach| reach.at(spans)));
+    /// of the chunk that it is bound to, and `addresses` has the memory of any errors that outlast it.
+    pub unsafe fn run(&self, threads: usize, checks: bool, spans: &[Span], addresses: &[*mut u8]) -> Result<(), Fault> {
+        let (nest, port) = (self.nest, self.nest.destination());
+        let errors = |offsets: &RangeInclusive<isize>, memory| Errors {
+            first: nest.base(port).wrapping_offset(*offsets.start()).addr(),
+            bytes: offsets.end().abs_diff(*offsets.start()) + port.size,
+            memory,
+        };
+        let lasting = self.plan.lasting.as_ref().map(|own| errors(&own.offsets, addresses[own.operand]));
         if let Some(len) = self.plan.copies {
             // SAFETY: Copies are planned only for a dense destination.
-            return unsafe { self.with_copies(threads, len) };
+            return unsafe { self.with_copies(threads, len, lasting) };
         }
+        let mut compensated = self.plan.compensated.as_ref().map(|reach| reach.at(spans));
         if let Some(counters) = self.plan.counters {
             // SAFETY: The counters are zeros, and the nest is valid.
             with_zeros(counters, &mut |memory| unsafe {
                 nest.writes().crowded(std::slice::from_raw_parts_mut(memory, counters)).map(|own| compensated = own)
             })?;
         }
-        let port = nest.destination();
-        with_errors(nest.base(port), port.size, compensated.as_ref(), &mut |errors| {
+        let run = |errors: Errors| {
             // SAFETY: Parts differ along an axis whose positions have their own elements.
             share(threads, self.plan.parts, &|tasks| unsafe {
                 tasks.try_for_each(|n| self.part(n, nest.base(port), Care { checks, errors }))
             })
-        })
+        };
+        match (lasting, compensated.map(|offsets| errors(&offsets, ptr::null_mut()))) {
+            (None, Some(own)) => with_zeros(own.bytes, &mut |memory| run(Errors { memory, ..own })),
+            _ => run(lasting.unwrap_or(Errors::NONE)),
+        }
     }
 }
