@@ -72,7 +72,12 @@ impl Expr {
         self.matches(other, &mut |ours, theirs| ours == theirs)
     }
 
-    /// The same, where `pair` says which of our indices stand for which of the other's.
+    /// Whether the text of another expression could show that.
+    pub fn is_comparable(&self) -> bool {
+        self.is_same(self)
+    }
+
+    /// As [`is_same`](Self::is_same), where `pair` says which of our indices stand for which of the other's.
     pub fn matches(&self, other: &Self, pair: &mut dyn FnMut(usize, usize) -> bool) -> bool {
         let (ours, theirs) = (self.peeled(), other.peeled());
         let head = |expr: &Self| Self::leaf(expr.op.clone(), expr.span).key();

@@ -19,14 +19,18 @@ use crate::syntax::tokens::text;
 /// More would take as much memory as a tensor of halves.
 const MAX_MASKS: usize = 2;
 
+/// Whether a block changes no tensor in place, and makes none again in its backward pass.
+fn keeps_its_tensors(graph: &Graph) -> bool {
+    graph.in_place.is_empty() && !graph.model.has_wide()
+}
+
 /// Whether a step makes a tensor whole, an element at a time, in a block that keeps its tensors.
 fn is_elementwise(graph: &Graph, step: &Step, domain: &Domain) -> bool {
     matches!(step.kind, StepKind::Map)
         && step.recurrence.is_none()
         && domain.guard.is_truth()
         && step.target.args.len() == step.over.len()
-        && graph.in_place.is_empty()
-        && !graph.model.has_wide()
+        && keeps_its_tensors(graph)
 }
 
 /// Whether an access reads every element of a tensor that the block makes, and has every index of the step.
@@ -54,7 +58,7 @@ fn is_comparison(expr: &Expr) -> bool {
 /// Adds the comparisons that pass a test, are sure to be evaluated, and could be in the forward pass.
 fn comparisons(expr: &Expr, test: &impl Fn(&Expr) -> bool, found: &mut Vec<Expr>) {
     let is_backward = |part: &Expr| matches!(&part.op, Op::Call(path) if text(path).starts_with("__grad_"));
-    if is_comparison(expr) && test(expr) && !expr.has_free_local() && !expr.any(is_backward) && expr.is_same(expr) {
+    if is_comparison(expr) && test(expr) && !expr.has_free_local() && !expr.any(is_backward) && expr.is_comparable() {
         return found.extend((!found.iter().any(|own| own.is_same(expr))).then(|| expr.clone()));
     }
     let reached = expr.args.iter().enumerate().filter(|own| !expr.is_conditional(own.0));
@@ -107,8 +111,7 @@ impl Adjoint<'_> {
         self.graph.model.operands[operand].is_borrowed()
             && self.backward.incoming.contains(&gradient)
             && self.backward.outgoing.values().all(|&own| own != gradient)
-            && self.graph.in_place.is_empty()
-            && !self.graph.model.has_wide()
+            && keeps_its_tensors(self.graph)
     }
 
     /// Stores the gradient of a tensor that a step reads whole, if other sites have the same derivative, or if it can

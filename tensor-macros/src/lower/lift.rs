@@ -35,6 +35,11 @@ impl Expr {
             op => matches!(op, Op::Binary(_) | Op::Negate | Op::Cast(_) | Op::Library(..)),
         }
     }
+
+    /// Whether a part of a stage's body needs the stage's `n`th load.
+    pub fn uses_load(&self, n: usize) -> bool {
+        self.any(|part| matches!(part.op, Op::Load(own, _) | Op::Lookup(own, _) if own == n))
+    }
 }
 
 impl Lowering<'_> {

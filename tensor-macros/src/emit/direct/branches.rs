@@ -10,7 +10,7 @@ use syn::BinOp;
 use super::scope::{Inside, Nest};
 use crate::check::condition::signed_conjuncts;
 use crate::check::tree::{Expr, Op};
-use crate::lower::stage::{Element, Load, Position, Stage, Work};
+use crate::lower::stage::{Load, Stage, Work};
 
 /// A branch that skips fewer instructions than this is not worth being mispredicted.
 const WORTH_SKIPPING: usize = 6;
@@ -23,10 +23,6 @@ fn is_branch(expr: &Expr) -> bool {
 /// Whether an expression evaluates all its arguments, and declares nothing for them.
 fn is_strict(expr: &Expr) -> bool {
     !is_branch(expr) && (expr.is_number() || matches!((&expr.op, expr.args.len()), (Op::Block(true) | Op::Not, 1)))
-}
-
-fn loads(expr: &Expr, n: usize) -> bool {
-    expr.any(|part| matches!(part.op, Op::Load(own, _) if own == n))
 }
 
 /// The conditions that the filter of a reduction or a scatter starts with, as far as none depends on these indices.
@@ -63,7 +59,7 @@ impl<'a> Nest<'a> {
         if !filtered.contains(&loops[0]) {
             return inside(self);
         }
-        let around = self.scopes.iter().rev().find_map(|own| own.index).filter(|_| loops.len() < filtered.len());
+        let around = self.innermost().filter(|_| loops.len() < filtered.len());
         let tested = around.map_or(0, |around| self.settled(stage, &[&[around], loops].concat()).len());
         let signed = |&(own, holds): &(&Expr, bool)| {
             if holds { own.clone() } else { Expr::new(Op::Not, [own.clone()], own.span) }
@@ -76,36 +72,10 @@ impl<'a> Nest<'a> {
         Some(())
     }
 
-    /// A rough count of the instructions that an element takes in each step of the innermost loop.
-    fn load_cost(&self, element: &Element) -> usize {
-        let (statement, inner) = (self.statement, self.scopes.iter().rev().find_map(|own| own.index));
-        if !inner.is_some_and(|inner| element.indices.contains(&inner)) {
-            return 0;
-        }
-        let inlined = |operand: &usize| {
-            statement
-                .inlined
-                .get(operand)
-                .map(|&n| &statement.stages[n])
-                .map(|own| if own.reduced.is_empty() { own.cost() + own.loads.len() } else { 4 * WORTH_SKIPPING })
-        };
-        let subscript = |(axis, (position, _)): (usize, &(Position, _))| match position {
-            _ if !inner.is_some_and(|inner| statement.indices_of(position).contains(&inner)) => 0,
-            Position::Gathered(table) => 3 + inlined(table).unwrap_or(1),
-            _ if statement.limits.is_inside(statement.emitter.model, element.operand, axis, position) => 0,
-            _ => 3,
-        };
-        // One that moves along another axis than its last may take a cache line at each step.
-        let is_along = |last: &(Position, _)| inner.is_some_and(|inner| statement.indices_of(&last.0).contains(&inner));
-        let load = if element.subscripts.last().is_some_and(is_along) { 1 } else { 3 };
-        inlined(&element.operand)
-            .unwrap_or_else(|| load + element.subscripts.iter().enumerate().map(subscript).sum::<usize>())
-    }
-
     /// What the loads that only the sides of a branch need would take.
     fn skipped(&self, stage: &Stage, branch: &Expr) -> usize {
         let cost = |(n, load): (usize, &Load)| match load {
-            Load::Element(element) if loads(branch, n) && !loads(&branch.args[0], n) => self.load_cost(element),
+            Load::Element(element) if branch.uses_load(n) && !branch.args[0].uses_load(n) => self.load_cost(element),
             _ => 0,
         };
         stage.loads.iter().enumerate().map(cost).sum()

@@ -144,8 +144,7 @@ impl Nest<'_> {
         {
             return None;
         }
-        let mentions = |n: usize| expr.any(|part| matches!(part.op, Op::Load(own, _) | Op::Lookup(own, _) if own == n));
-        let (arguments, reached) = self.arguments(stage, &mentions)?;
+        let (arguments, reached) = self.arguments(stage, &|n| expr.uses_load(n))?;
         let (mut names, mut arguments): (Vec<_>, Vec<_>) =
             arguments.into_iter().map(|(n, own)| (numbered("l", n), own)).unzip();
         if expr.any(|part| matches!(part.op, Op::Old)) {

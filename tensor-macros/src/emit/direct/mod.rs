@@ -8,6 +8,7 @@
 
 mod access;
 mod branches;
+mod cost;
 mod lanes;
 mod recurrence;
 mod scope;

@@ -86,6 +86,11 @@ impl<'a> Nest<'a> {
         self.scopes.last_mut().expect("the closure is a scope").code.extend(code);
     }
 
+    /// The index of the innermost loop so far.
+    pub fn innermost(&self) -> Option<usize> {
+        self.scopes.iter().rev().find_map(|own| own.index)
+    }
+
     pub fn name(&mut self) -> Ident {
         self.names += 1;
         numbered("v", self.names)

@@ -7,26 +7,18 @@ use quote::{ToTokens, quote, quote_spanned};
 
 use super::Part;
 use super::access::Place;
+use super::cost::HEAVY;
 use super::scope::{Inside, Nest};
 use super::variants::SHORT;
 use crate::check::tree::Reducer;
 use crate::emit::expr::{list, numbered, private};
 use crate::emit::overflow::overflow_checks;
 use crate::lower::bounds::Bound;
-use crate::lower::stage::{Element, Load, Position, Stage, Work};
+use crate::lower::stage::{Load, Position, Stage, Work};
 use crate::syntax::tokens::generated;
-
-/// A form with more stages than this would cost more to compile than it could save.
-const MAX_PARTS: usize = 32;
 
 /// The most terms of a reduction that are written out in each lane.
 const MAX_TERMS: usize = 27;
-
-/// A body that costs this much has a function in it, whose steps wait for each other unless they are vectors.
-const HEAVY: usize = 24;
-
-/// A band is taken to be its range over this.
-const BAND: usize = 16;
 
 /// Writes what becomes of a value.
 type Sink<'s, 'a> = &'s mut dyn FnMut(&mut Nest<'a>, TokenStream) -> Option<()>;
@@ -85,7 +77,7 @@ impl<'a> Nest<'a> {
     }
 
     /// Whether a scatter computes a strip of values before it applies any, so that those vectorise.
-    fn stores_apart(&self, stage: &Stage) -> bool {
+    pub fn stores_apart(&self, stage: &Stage) -> bool {
         matches!(stage.work, Work::Scatter(_))
             && self.shape.lane.is_some()
             && !self.shape.by_rows
@@ -158,7 +150,7 @@ impl<'a> Nest<'a> {
     }
 
     /// Those of a stage that narrow its loops here.
-    fn bounds<'s>(&self, stage: &'s Stage) -> impl Iterator<Item = &'s Bound> + use<'s> {
+    pub fn bounds<'s>(&self, stage: &'s Stage) -> impl Iterator<Item = &'s Bound> + use<'s> {
         let lane = self.shape.lane;
         stage.bounds.iter().filter(move |own| lane.is_none_or(|lane| !own.terms.contains_key(&lane)))
     }
@@ -356,12 +348,6 @@ impl<'a> Nest<'a> {
         self.add_part(n, self.scalar_cost(stage) + 2)
     }
 
-    /// Whether a stage's body runs in each lane.
-    fn is_in_lanes(&self, stage: &Stage) -> bool {
-        self.varies(&stage.store.indices)
-            || (self.shape.folds && self.shape.lane == stage.reduced.last().copied() && self.shape.lane.is_some())
-    }
-
     /// Each combination of a reduction's indices, if those are few and constant, so that a lane can keep its total in a
     /// register.
     fn points(&self, stage: &Stage) -> Option<Vec<Vec<i64>>> {
@@ -423,67 +409,6 @@ impl<'a> Nest<'a> {
         };
         self.push(quote!(let #value = #code; #reached));
         Some(quote!(#value))
-    }
-
-    /// A rough count of the scalar instructions for each of a stage's values, in the current loops.
-    fn scalar_cost(&self, stage: &Stage) -> usize {
-        let (statement, lane) = (self.statement, self.shape.lane.filter(|_| self.is_in_lanes(stage)));
-        let inner = lane.or(self.scopes.iter().rev().find_map(|own| own.index));
-        // Other subscripts land further out, and a strip's affine ones once for all its lanes.
-        let lands = |&(element, axis): &(&Element, usize)| {
-            let position = &element.subscripts[axis].0;
-            inner.is_some_and(|inner| statement.indices_of(position).contains(&inner))
-                && self.lane_step(position).is_none()
-                && !statement.limits.is_inside(statement.emitter.model, element.operand, axis, position)
-        };
-        let subscripts =
-            stage.elements().flat_map(|element| (0..element.subscripts.len()).map(move |axis| (element, axis)));
-        let combining = match stage.work {
-            Work::Reduce(_) | Work::Product(_) => 2,
-            Work::Scatter(_) => 4,
-            _ => 0,
-        };
-        let waits =
-            if lane.is_none() && !stage.body.has_loop() && stage.cost() >= HEAVY { stage.cost() / 2 } else { 0 };
-        let cost = stage.cost() + waits + stage.loads.len() + 3 * subscripts.filter(lands).count() + combining;
-        if self.is_lazy(stage) { cost * 3 / 4 } else { cost }
-    }
-
-    /// Notes that a stage runs in the current loops.
-    fn add_part(&mut self, n: usize, cost: usize) -> Option<()> {
-        let stage = &self.statement.stages[n];
-        let (varies, mut loops) =
-            (self.is_in_lanes(stage), Vec::from_iter(self.scopes.iter().filter_map(|own| own.index)));
-        loops.retain(|&index| stage.ordered.iter().all(|own| own.index != index));
-        if self.scopes.last().is_some_and(|own| own.is_lane) {
-            loops.pop();
-        }
-        loops.sort_by_key(|&index| varies && self.shape.lane == Some(index));
-        // One bound leaves a triangle, and two that face each other a band. A branch is taken half of the time.
-        let bounds = Vec::from_iter(self.bounds(stage));
-        let faces = |own: &&Bound| bounds.iter().any(|other| own.faces(other));
-        let is_halved = !bounds.is_empty() || self.scopes.iter().any(|own| own.is_branch);
-        let thinning = if bounds.iter().any(faces) { BAND } else { 1 + usize::from(is_halved) };
-        // A bound that moves from lane to lane is tested in each, on indices that fill twice the room of most values.
-        let cost = if bounds.len() < stage.bounds.len() { 2 * cost } else { cost };
-        self.parts.push(Part { stage: n, loops, cost, thinning, vectorises: varies && self.is_dense(stage) });
-        (self.parts.len() <= MAX_PARTS).then_some(())
-    }
-
-    /// Whether a stage's accesses move from lane to lane only along their last axes, by constant steps. Its
-    /// stores leave no gaps.
-    fn is_dense(&self, stage: &Stage) -> bool {
-        let mut stored = stage.elements().filter(|own| !self.statement.inlined.contains_key(&own.operand));
-        stored.all(|element| {
-            if std::ptr::eq(element, &stage.store) && self.stores_apart(stage) {
-                return true;
-            }
-            let is_near = |step: i64| step.unsigned_abs() <= 1 || !std::ptr::eq(element, &stage.store);
-            element.subscripts.iter().rev().enumerate().all(|(back, (position, _))| {
-                !self.varies(&self.statement.indices_of(position))
-                    || (back == 0 && self.lane_step(position).and_then(|own| own.constant()).is_some_and(is_near))
-            })
-        })
     }
 
     /// The element that a stage replaces, if its body gets that.
