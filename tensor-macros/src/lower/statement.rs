@@ -13,6 +13,7 @@ use crate::check::writes::is_injective;
 use crate::normalise::filter::unfiltered;
 use crate::normalise::{Guard, Hoist};
 use crate::syntax::comprehension::Assignment;
+use crate::syntax::tokens::text;
 
 pub fn lower(model: &mut Model) -> Vec<Stage> {
     let (statements, mut stages) = (model.statements.clone(), Vec::<Stage>::new());
@@ -82,14 +83,17 @@ impl Lowering<'_> {
         let (injective, is_uniform) = (is_injective(&store, kept.iter().copied()), self.free(&value).is_empty());
         let exact =
             element.subscripts.iter().all(|subscript| matches!(subscript, (Position::Affine(_), Mode::Checked)));
+        // A new tensor has the type of a final cast, so storing a value there is that cast.
+        let stored = self.model.operands[element.operand].stored.as_ref().filter(|_| defines);
+        let is_cast = matches!((&value.op, stored), (Op::Cast(own), Some(stored)) if text(own) == text(stored));
         let feeds = |stage: &&mut Stage| {
-            matches!(&value.op, Op::Access(access) if access.operand == stage.store.operand)
+            matches!(&if is_cast { &value.args[0] } else { &value }.op, Op::Access(access) if access.operand == stage.store.operand)
                 && stage.store.indices == indices
                 && !stage.reads(element.operand)
         };
         let feeder = self.stages[first..].last_mut().filter(feeds).filter(|_| injective && exact);
         let work = match (feeder, assignment) {
-            (Some(feeder), _) if defines => {
+            (Some(feeder), _) if defines && !is_cast => {
                 // The temporary was made last, and nothing else has seen it.
                 self.model.operands.pop();
                 (feeder.store, feeder.kept, feeder.text) = (element, kept, statement.text.clone());

@@ -14,6 +14,10 @@ use crate::plan::work::Work;
 /// Up to this, 32 bits have room for an offset and for what a kernel adds to one.
 const SHORT_OFFSET: usize = 1 << 30;
 
+/// With this many positions, a kernel gains from knowing which of its steps are 0 and 1: its neighbouring accesses then
+/// share their arithmetic. Smaller launches of all layouts share one kernel.
+const LARGE: usize = 1 << 19;
+
 /// Divides any number below 2^31 by `len`, as a product with its low half and a shift by its high half. It is Granlund
 /// and Montgomery's, rounded up. With an empty axis, every quotient is zero.
 fn reciprocal(len: usize) -> u64 {
@@ -57,6 +61,8 @@ pub(crate) struct KernelLaunch {
 pub(super) struct Draft {
     pub step: KernelStep,
     pub arguments: LaunchArguments,
+    /// Whether it is worth a kernel that has its layout in its source.
+    is_large: bool,
 }
 
 #[derive(Clone, Default)]
@@ -71,7 +77,12 @@ pub(super) struct LaunchArguments {
 
 impl Draft {
     pub fn set(&mut self, setting: Setting, value: impl TryInto<u64>) -> &mut Self {
-        self.arguments.words[setting.word()] = value.try_into().ok().expect("a setting fits a word");
+        let (word, value) = (setting.word(), value.try_into().ok().expect("a setting fits a word"));
+        self.arguments.words[word] = value;
+        if self.is_large && setting.is_layout() {
+            self.step.constants.push((word as u16, value as u8));
+            self.step.constants.sort_unstable();
+        }
         self
     }
 }
@@ -260,10 +271,15 @@ impl Planner<'_> {
             all.fused.push(stage);
         }
         let pointwise = work.fused.as_ref().map(|own| own.pointwise.clone());
-        let step =
-            KernelStep { scheme, formula, ports, sides: sides.iter().map(|side| side.room).collect(), pointwise };
+        let (rooms, constants) = (sides.iter().map(|side| side.room).collect(), Vec::new());
+        let mut step = KernelStep { scheme, formula, ports, sides: rooms, pointwise, constants };
         debug_assert_eq!(all.words.len(), step.words());
-        Draft { step, arguments: all }
+        let positions = sides.iter().map(AxisGroup::len).fold(1, usize::saturating_mul);
+        let least = if self.target.overrides.eager { 1 } else { LARGE };
+        let is_large = positions >= least && !matches!(scheme, Scheme::Dense(_));
+        let words = step.layout_words().filter(|&word| is_large && all.words[word] <= 1);
+        step.constants = words.filter_map(|word| Some((word.try_into().ok()?, all.words[word] as u8))).collect();
+        Draft { step, arguments: all, is_large }
     }
 
     /// Adds a kernel of these steps, which `explain!` calls `name`.

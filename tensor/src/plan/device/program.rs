@@ -59,6 +59,7 @@ impl Planner<'_> {
             bytes > 2 * CHUNK_BYTES * scale
                 && axes.iter().map(LoopAxis::chunks).fold(1, usize::saturating_mul) <= MOST_CHUNKS
         });
+        cut.retain(|group| self.stores_any(ranges, &jobs[group.jobs.clone()], &group.chunked));
         self.reserve(ranges, jobs, &cut, &routes);
         // A device's new memory is never zeroed.
         for (n, operand) in ranges.program.operands.iter().enumerate().filter(|(_, own)| own.zeroed) {
@@ -97,6 +98,20 @@ impl Planner<'_> {
         let mut used = vec![false; self.buffers.len()];
         mark_operands(&self.steps, &mut used);
         self.arena.0.retain(|own| used[own.operand]);
+    }
+
+    /// Whether some jobs would store any of these temporaries if they ran whole. Their kernels may pass them on in registers.
+    fn stores_any(&mut self, ranges: &Ranges<'_>, jobs: &[Job], temporaries: &[usize]) -> bool {
+        let (whole, known) = (self.whole(ranges), self.buffers.len());
+        if jobs.iter().any(|job| job.recurrence.is_some() || matches!(self.problem.tasks[job.number], Task::Product(_)))
+        {
+            return true;
+        }
+        let steps = self.apart(|own| own.launch_all(&whole, jobs)).0;
+        let mut used = vec![false; self.buffers.len()];
+        mark_operands(&steps, &mut used);
+        self.buffers.truncate(known);
+        temporaries.iter().any(|&own| used[own])
     }
 
     fn launch_chunks(&mut self, ranges: &Ranges<'_>, mut jobs: Vec<Job>, Group { axes, chunked, .. }: &Group) {

@@ -5,9 +5,8 @@ use smallvec::SmallVec;
 use crate::base::{DType, Mode};
 use crate::ir::formula::{Formula, Operator, Reducer};
 
-/// Elements along each side of a contraction's tile, and of a transposed one.
+/// Elements along each side of a contraction's tile.
 pub(crate) const TILE: usize = 64;
-pub(crate) const TRANSPOSED_TILE: usize = 32;
 /// The elements that each thread of a strided map takes, and that one of a reduction takes at a time.
 pub(crate) const PER_THREAD: usize = 4;
 /// Neighbouring threads that read together, and that a shuffle reaches.
@@ -87,6 +86,8 @@ pub(crate) struct KernelStep {
     /// How many axes each of the scheme's sides has room for. In a fused kernel the row is one more side.
     pub sides: SmallVec<[usize; 5]>,
     pub pointwise: Option<Pointwise>,
+    /// The words that are in its source, each with its value, in order.
+    pub constants: Vec<(u16, u8)>,
 }
 
 /// Elementwise stages that go on from each value of a step. Their inputs and their outputs are its last ports.
@@ -140,8 +141,11 @@ pub(crate) enum Scheme {
     },
     /// The inner axis and the rest.
     Strided(Ending),
-    /// The destination's dense axis, that of these ports, and the rest.
-    Transposed(u64),
+    /// The destination's dense axis, that of the `staged` ports, and the rest. A group takes a square with this side.
+    Transposed {
+        staged: u64,
+        side: usize,
+    },
     /// The kept axes, the reduced ones, and perhaps a vector.
     Reduce(Reducer, Option<Vectors>),
     /// Rows, lanes, steps and the batch, with the ports that vary along the lanes.
@@ -189,6 +193,14 @@ pub(crate) enum Setting {
 }
 
 impl Setting {
+    /// Whether it is one of a few values, and the same in all the launches that a call makes of one kernel.
+    pub fn is_layout(self) -> bool {
+        matches!(
+            self,
+            Self::Aligned | Self::LogThreads | Self::Neighbours | Self::NarrowAlongSteps | Self::WideAlongSteps
+        )
+    }
+
     /// Its place among the [`SETTINGS`]. Those of different schemes share one.
     pub fn word(self) -> usize {
         match self {
@@ -311,6 +323,22 @@ impl KernelStep {
 
     pub fn side_start(&self, side: usize) -> usize {
         SETTINGS + self.forms() + self.sides[..side].iter().map(|axes| axes * (2 + self.forms())).sum::<usize>()
+    }
+
+    /// The words that follow from how its operands are laid out, and seldom change with their sizes.
+    pub fn layout_words(&self) -> impl Iterator<Item = usize> {
+        let axes = (0..self.sides.len()).flat_map(|side| (0..self.sides[side]).map(move |axis| (side, axis)));
+        let of_axes =
+            axes.flat_map(|(side, axis)| self.axis_start(side, axis)..=self.axis_start(side, axis) + self.forms());
+        let of_ports = self.ports.iter().enumerate().flat_map(|(n, port)| {
+            let (first, axes) = match port {
+                KernelPort::Element(own) => (self.port_start(n), own.edges.len()),
+                KernelPort::Table { rank, .. } => (self.port_start(n) + 1, *rank),
+                _ => (0, 0),
+            };
+            (0..axes).flat_map(move |axis| [first + 3 * axis, first + 3 * axis + 2])
+        });
+        of_axes.chain(of_ports)
     }
 
     pub fn port_start(&self, port: usize) -> usize {

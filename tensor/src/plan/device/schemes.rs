@@ -6,7 +6,7 @@ use std::slice::from_ref;
 
 use super::draft::{AxisGroup, Draft};
 use super::product::suits_tile;
-use super::recipe::{Ending, LOCAL_BYTES, PER_THREAD, Scheme, Setting, TRANSPOSED_TILE, Vectors, WARP};
+use super::recipe::{Ending, LOCAL_BYTES, PER_THREAD, Scheme, Setting, Vectors, WARP};
 use crate::driver::THREADS;
 use crate::ir::formula::Reducer;
 use crate::ir::nest::{Axis, AxisKind, Flow, Nest, Port, Source};
@@ -21,6 +21,9 @@ const GROUPS: usize = 1024;
 /// The elements that each thread of a scan takes, and the bytes that it takes through local memory.
 const SCAN_RUN: usize = 32;
 const STAGED_RUN_BYTES: usize = 64;
+/// The side of a square that is turned in local memory, and that of one whose elements are at most two bytes.
+const SQUARE: usize = 32;
+const NARROW_SQUARE: usize = 64;
 /// With fewer positions, better accesses would save nothing beside the launch, and are not worth one more kernel.
 const FEW_POSITIONS: usize = 4096;
 
@@ -41,19 +44,22 @@ pub(super) fn arrange_map(nest: &mut Nest) {
     nest.bring(nest.axes.first().map(|_| 0), 0, false);
 }
 
-/// An axis along which some sources are dense, and those sources, if they are not along the first.
-fn transposed(nest: &Nest) -> Option<(usize, u64)> {
+/// An axis along which some sources are dense, if they are not along the first; those sources; and a square's side.
+fn transposed(nest: &Nest) -> Option<(usize, u64, usize)> {
+    let is_narrow = nest.ports.iter().all(|port| port.size <= 2 || !is_stored(port.flow));
     let staged = |axis: usize| {
-        let mut room = LOCAL_BYTES / (TRANSPOSED_TILE * (TRANSPOSED_TILE + 1));
+        let shortest = nest.axes[0].len.min(nest.axes[axis].len);
+        let side = if is_narrow && shortest >= NARROW_SQUARE { NARROW_SQUARE } else { SQUARE };
+        let mut room = LOCAL_BYTES / (side * (side + 4));
         let sources = nest.ports.iter().take(64).enumerate().filter(|(_, port)| {
             let [inner, own] = [0, axis].map(|axis| nest.axes[axis].steps[port.form].unsigned_abs());
             let is_turned = port.flow == Flow::Read && port.edges.is_empty() && own == port.size && inner > own;
-            is_turned && room.checked_sub(port.size.max(4)).inspect(|left| room = *left).is_some()
+            is_turned && room.checked_sub(port.size).inspect(|left| room = *left).is_some()
         });
-        sources.fold(0, |set, (n, _)| set | 1 << n)
+        let ports = sources.fold(0, |set, (n, _)| set | 1 << n);
+        (ports != 0 && shortest >= SQUARE / 2).then_some((axis, ports, side))
     };
-    let is_long = |axis: &usize| nest.axes[0].len.min(nest.axes[*axis].len) >= TRANSPOSED_TILE / 2;
-    (1..nest.axes.len()).filter(is_long).map(|axis| (axis, staged(axis))).find(|(_, ports)| *ports != 0)
+    (1..nest.axes.len()).find_map(staged)
 }
 
 impl Planner<'_> {
@@ -104,15 +110,15 @@ impl Planner<'_> {
             let draft = self.draft(work, Scheme::Runs { width, uniform }, &sides);
             return self.launch(work, name, &[draft], sides[1].len().div_ceil(THREADS));
         }
-        let Some((axis, staged)) = transposed(nest) else {
+        let Some((axis, staged, side)) = transposed(nest) else {
             let (draft, groups) = self.strided(work, Ending::Store, &[]);
             return self.launch(work, name, &[draft], groups);
         };
         work.nest.bring(Some(axis), 1, false);
         let axes = &work.nest.axes;
         let sides = [AxisGroup::one(&axes[0]), AxisGroup::one(&axes[1]), AxisGroup::of(&axes[2..])];
-        let groups = axes[..2].iter().fold(sides[2].len(), |groups, axis| groups * axis.len.div_ceil(TRANSPOSED_TILE));
-        self.launch(work, name, &[self.draft(work, Scheme::Transposed(staged), &sides)], groups)
+        let groups = axes[..2].iter().fold(sides[2].len(), |groups, axis| groups * axis.len.div_ceil(side));
+        self.launch(work, name, &[self.draft(work, Scheme::Transposed { staged, side }, &sides)], groups)
     }
 
     /// The ports that have one element along an arranged map's inner axis, if all the others have wide accesses there.

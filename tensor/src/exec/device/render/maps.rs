@@ -2,11 +2,11 @@
 
 use super::source::{Term, put};
 use super::step::{Forms, Stepper};
+use super::types::name;
 use super::values::Item;
-use crate::base::DType;
 use crate::driver::THREADS;
 use crate::driver::faults::FaultKind;
-use crate::plan::device::recipe::{Ending, PER_THREAD, Setting, TRANSPOSED_TILE};
+use crate::plan::device::recipe::{Ending, PER_THREAD, Setting};
 
 impl Stepper<'_> {
     pub(super) fn results(&mut self, mut parameters: Vec<Item>) -> Vec<Term> {
@@ -172,49 +172,58 @@ impl Stepper<'_> {
         (0..3 + usize::from(in_order)).for_each(|_| put!(self.source, "}}"));
     }
 
-    /// A group takes a square. The `staged` ports are read along its other side, and turned in local memory.
-    pub(super) fn transposed(&mut self, staged: u64) {
-        const SIDE: usize = TRANSPOSED_TILE;
-        let (width, height) = (self.len(0), self.len(1));
-        put!(self.source, "I across = ({width} + {SIDE} - 1) / {SIDE}, down = ({height} + {SIDE} - 1) / {SIDE};");
+    /// A group takes a square. The `staged` ports are read along its other side, and turned in local memory. The others
+    /// are asked for before the group waits for those.
+    pub(super) fn transposed(&mut self, staged: u64, side: usize) {
+        let (width, height, count) = (self.len(0), self.len(1), side * side / THREADS);
+        put!(self.source, "I across = ({width} + {side} - 1) / {side}, down = ({height} + {side} - 1) / {side};");
         put!(
             self.source,
-            "I left = GROUP % across * {SIDE}, top = GROUP / across % down * {SIDE}, x = THREAD % {SIDE};"
+            "I left = GROUP % across * {side}, top = GROUP / across % down * {side}, x = THREAD % {side};"
         );
         let origin = self.origin();
         let corner = self.walk(&origin, 2, "GROUP / across / down");
-        // One more column keeps a row and a column in different banks.
-        let square =
-            |port: usize| Some(self.element(port).filter(|_| staged.unbounded_shr(port as u32) & 1 == 1)?.value);
-        let squares: Vec<Option<DType>> = (0..self.outputs().start).map(square).collect();
-        let squares: Vec<_> = squares
-            .into_iter()
-            .map(|own| own.map(|dtype| (dtype, self.source.local(dtype, format_args!("[{SIDE}][{SIDE} + 1]")))))
-            .collect();
-        for (column, row) in [("y", "x"), ("x", "y")] {
-            put!(self.source, "UNROLL for (I n = 0; n < {SIDE}; n += {THREADS} / {SIDE}) {{");
-            put!(self.source, "I y = n + THREAD / {SIDE};");
-            put!(self.source, "if (left + {column} < {width} && top + {row} < {height}) {{");
-            let forms = self.walk(&corner, 0, &format!("left + {column}"));
-            let (forms, mut parameters) = (self.walk(&forms, 1, &format!("top + {row}")), Vec::new());
-            for (port, square) in squares.iter().enumerate() {
-                match (square, column) {
-                    (Some((_, square)), "y") => {
-                        let value = self.load(port, &forms);
-                        put!(self.source, "{square}[y][x] = {};", value.term());
-                    }
-                    (None, "y") => {}
-                    (Some((dtype, square)), _) => {
-                        parameters.push(Item::Scalar(self.source.bind(*dtype, format_args!("{square}[x][y]"))))
-                    }
-                    (None, _) => parameters.push(self.load(port, &forms)),
-                }
+        // Each port that is loaded early, with its square if it has one. One more word keeps a column in different banks.
+        let early = Vec::from_iter((0..self.outputs().start).map(|port| {
+            let is_staged = staged.unbounded_shr(port as u32) & 1 == 1;
+            let element = self.element(port).filter(|own| is_staged || !own.guarded)?;
+            let pitch = side + 4usize.div_ceil(element.stored.size());
+            put!(self.source, "{} early{port}[{count}];", name(element.stored));
+            Some((element, is_staged.then(|| self.source.local(element.stored, format_args!("[{side}][{pitch}]")))))
+        }));
+        let open = |this: &mut Self, is_turned: bool| {
+            let (column, row) = if is_turned { ("y", "x") } else { ("x", "y") };
+            put!(this.source, "UNROLL for (I n = 0; n < {count}; n++) {{");
+            put!(this.source, "I y = n * {} + THREAD / {side};", THREADS / side);
+            put!(this.source, "if (left + {column} < {width} && top + {row} < {height}) {{");
+            let forms = this.walk(&corner, 0, &format!("left + {column}"));
+            this.walk(&forms, 1, &format!("top + {row}"))
+        };
+        let close = |this: &mut Self| (0..2).for_each(|_| put!(this.source, "}}"));
+        let squares = || early.iter().enumerate().filter_map(|(port, own)| Some((port, own.as_ref()?.1.as_ref())));
+        for is_turned in [true, false] {
+            let forms = open(self, is_turned);
+            for (port, _) in squares().filter(|own| own.1.is_some() == is_turned) {
+                let address = self.locate(port, &forms);
+                let stored = self.stored_at(port, &address);
+                put!(self.source, "early{port}[n] = {stored};");
             }
-            if column == "x" {
-                self.map(parameters, &forms);
-            }
-            (0..2).for_each(|_| put!(self.source, "}}"));
-            put!(self.source, "{}", if column == "y" { "BARRIER;" } else { "" });
+            close(self);
         }
+        open(self, true);
+        for (port, square) in squares() {
+            square.inspect(|square| put!(self.source, "{square}[y][x] = early{port}[n];"));
+        }
+        close(self);
+        put!(self.source, "BARRIER;");
+        let forms = open(self, false);
+        let parameters = early.iter().enumerate().map(|(port, own)| match own {
+            Some((element, Some(square))) => self.held(element, &format!("{square}[x][y]")),
+            Some((element, None)) => self.held(element, &format!("early{port}[n]")),
+            None => self.load(port, &forms),
+        });
+        let parameters = parameters.collect();
+        self.map(parameters, &forms);
+        close(self);
     }
 }

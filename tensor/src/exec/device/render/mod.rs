@@ -92,7 +92,7 @@ pub(super) fn render(recipe: &Recipe) -> Option<Rendered> {
             Scheme::Dense(width) => stepper.dense(width),
             Scheme::Runs { width, uniform } => stepper.runs(width, uniform),
             Scheme::Strided(ending) => stepper.strided(ending),
-            Scheme::Transposed(staged) => stepper.transposed(staged),
+            Scheme::Transposed { staged, side } => stepper.transposed(staged, side),
             Scheme::Reduce(reducer, vectors) => stepper.reduce(&reducer, vectors),
             Scheme::Tile { reducer, wide, depth } => stepper.tile(&reducer, wide, depth),
             Scheme::Scan(reducer, staged) => stepper.scan(&reducer, staged),

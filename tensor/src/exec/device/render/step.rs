@@ -30,7 +30,10 @@ pub(super) struct Stepper<'a> {
 
 impl<'a> Stepper<'a> {
     fn word(&self, n: usize) -> String {
-        format!("WORDS[{}]", self.words + n)
+        match self.step.constants.binary_search_by_key(&n, |own| own.0.into()) {
+            Ok(found) => self.step.constants[found].1.to_string(),
+            Err(_) => format!("WORDS[{}]", self.words + n),
+        }
     }
 
     fn number(&self, n: usize) -> String {
@@ -167,7 +170,7 @@ impl<'a> Stepper<'a> {
     }
 
     /// A port's element as it is stored, or its fill value.
-    fn stored_at(&mut self, port: usize, address: &Address) -> Term {
+    pub fn stored_at(&mut self, port: usize, address: &Address) -> Term {
         let fill = self.fill(port);
         address.load(self.source, &self.buffer(port), fill.dtype, &fill)
     }
