@@ -10,6 +10,7 @@ pub mod condition;
 mod control;
 mod host;
 pub mod host_fuse;
+pub mod hulls;
 pub mod indices;
 mod laziness;
 pub mod linear;

@@ -7,11 +7,9 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{BinOp, Lit, Path, Token};
 
-use super::affine::Affine;
 use super::body::root;
 use super::build::{exact, method};
 use super::methods::{Method, Typed};
-use super::model::Range;
 use super::resolver::{Binding, Context, Resolver};
 use super::tree::{Access, Expr, Mode, Op, Reducer, Reduction};
 use crate::syntax::clause::split_clause;
@@ -362,41 +360,5 @@ impl Resolver {
             );
             self.report(syn::Error::new(body.span, message));
         }
-    }
-
-    /// Turns affine varying ranges into fixed ones and a filter, so that the reduction vectorises.
-    fn boxed(&mut self, mut reduction: Reduction, mut args: Vec<Expr>, span: Span) -> Expr {
-        let own = |expr: &Expr, this: &Self| {
-            expr.indices().iter().all(|index| {
-                reduction.varying.contains(index) || !matches!(this.model.indices[*index].range, Range::Varying)
-            })
-        };
-        if self.host
-            || !self.errors.is_empty()
-            || reduction.reducer.gives_position()
-            || !args[2..].iter().all(|bound| Affine::of(bound).is_some() && own(bound, self))
-        {
-            return Expr::new(Op::Reduce(reduction), args, span);
-        }
-        let mut inside = Expr::truth(span);
-        for index in std::mem::take(&mut reduction.varying) {
-            let (start, end, counter) = (args.remove(2), args.remove(2), Expr::leaf(Op::Index(index), span));
-            let len = exact(end, "-", start.clone()).at(span);
-            let value = exact(start, "+", counter.clone()).at(span);
-            args.iter_mut().for_each(|arg| arg.substitute(index, &value));
-            // The ranges of reductions inside this one are in terms of the index too.
-            for later in self.model.indices[index + 1..].iter_mut() {
-                if let Range::Hull(len) = &mut later.range {
-                    len.substitute(index, &value);
-                }
-            }
-            let affine = Affine::of(&len).expect("a difference of affine functions is one");
-            if !affine.terms.is_empty() {
-                inside = inside.and(Expr::binary(BinOp::Lt(Default::default()), counter, affine.to_expr(span)));
-            }
-            self.model.indices[index].range = Range::Hull(len);
-        }
-        args[1] = inside.and(args[1].clone());
-        Expr::new(Op::Reduce(reduction), args, span)
     }
 }

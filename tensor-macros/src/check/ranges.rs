@@ -26,9 +26,12 @@ impl Written<'_> {
 impl Model {
     /// The start and the end of a range that is written with literals.
     pub fn constant_range(&self, index: usize) -> Option<[i64; 2]> {
-        let Range::Given(start, end) = &self.indices[index].range else { return None };
-        let [start, end] = [start, end].map(|own| Affine::of(own)?.offset.constant());
-        Some([start?, end?])
+        let constant = |bound| Affine::of(bound).filter(|own| own.terms.is_empty())?.offset.constant();
+        match &self.indices[index].range {
+            Range::Given(start, end) => Some([constant(start)?, constant(end)?]),
+            Range::Hull(len) => Some([0, constant(len).filter(|&len| len > 0)?]),
+            _ => None,
+        }
     }
 
     /// Whether a function has only the ordered indices around a statement.

@@ -418,7 +418,12 @@ impl Expr {
             Op::Method(method) if method.name == "__with_slope" => self.args[1].cost(),
             Op::Method(method) => inside + method.cost,
             Op::Binary(BinOp::Div(_) | BinOp::Rem(_)) | Op::Library(..) => inside + 8,
-            Op::Exact(_) if self.divides() && !self.is_fixed() => inside + 8,
+            // No vector divides integers, unless that is a shift.
+            Op::Exact(BinOp::Div(_) | BinOp::Rem(_))
+                if !self.is_fixed() && self.args[1].constant().is_none_or(|own| own.count_ones() != 1) =>
+            {
+                inside + 8
+            }
             Op::Call(_) | Op::Lookup(..) => inside + 24,
             // Loops do not vectorise, and run some unknown number of times.
             Op::For(_) | Op::While(_) | Op::Reduce(_) => inside.saturating_add(8).saturating_mul(64).min(1 << 20),

@@ -37,24 +37,30 @@ pub fn compared(model: &Model, (comparison, holds): (&Expr, bool), reduced: &[us
         (Op::Binary(op @ (BinOp::Eq(_) | BinOp::Ne(_))), [left, right]) => match matches!(op, BinOp::Eq(_)) == holds {
             true => vec![(left, right, 1), (right, left, 1)],
             // It narrows nothing, but cannot fault either.
-            false => bound(model, (left, right.clone(), 0), reduced).map(|_| Vec::new())?,
+            false => bound(model, (left, right, 0), reduced).map(|_| Vec::new())?,
         },
         _ => return None,
     };
-    sides.into_iter().map(|(low, high, slack)| bound(model, (low, high.clone(), slack), reduced)).collect()
+    sides.into_iter().map(|sides| bound(model, sides, reduced)).collect()
 }
 
 /// The bound `low < high + slack`.
-fn bound(model: &Model, (low, mut high, slack): (&Expr, Expr, i64), reduced: &[usize]) -> Option<Bound> {
-    // The length of a varying range is written with wrapping arithmetic, as it is known not to overflow.
-    if matches!(low.op, Op::Index(index) if matches!(model.indices[index].range, Range::Hull(_))) {
-        high.rewrite(&mut |part| match (&part.op, &part.args[..]) {
+fn bound(model: &Model, (low, high, slack): (&Expr, &Expr, i64), reduced: &[usize]) -> Option<Bound> {
+    // What limits the count along a hull is written with wrapping arithmetic, as it is known not to overflow.
+    let is_counter =
+        |own: &Expr| matches!(own.op, Op::Index(index) if matches!(model.indices[index].range, Range::Hull(_)));
+    let counts = |side: &Expr| side.any(|part| part.call_of("wrapping_mul").is_some_and(|args| is_counter(&args[1])));
+    let [low, high] = [(low, counts(low)), (high, counts(high) || is_counter(low))].map(|(side, is_ours)| {
+        let mut side = side.clone();
+        side.rewrite(&mut |part| match (&part.op, &part.args[..]) {
+            _ if !is_ours => {}
             (Op::Method(method), [a, b]) if method.name == "wrapping_add" => *part = exact(a.clone(), "+", b.clone()),
             (Op::Method(method), [a, b]) if method.name == "wrapping_mul" => *part = exact(a.clone(), "*", b.clone()),
             _ => {}
         });
-    }
-    let ([low, high], mut terms) = ([model.affine(low, true)?, model.affine(&high, true)?], BTreeMap::new());
+        side
+    });
+    let ([low, high], mut terms) = ([model.affine(&low, true)?, model.affine(&high, true)?], BTreeMap::new());
     for (side, sign) in [(&low, 1), (&high, -1)] {
         for (&index, coefficient) in &side.terms {
             *terms.entry(index).or_default() += sign * i64::from(i32::try_from(coefficient.constant()?).ok()?);

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use proc_macro2::Span;
+use syn::BinOp;
 
 use super::bounds::bounds;
-use super::reduce::is_floating;
+use super::harmless::{is_harmless_float, is_harmless_test};
 use super::stage::{Stage, Work};
 use crate::check::methods::Typed;
-use crate::check::model::{Model, Ordered, Origin};
+use crate::check::model::{Model, Ordered, Origin, Range};
 use crate::check::tree::{Expr, Op, Shortcut};
 
 /// A part that costs this much is worth a temporary if it mentions fewer indices than its stage.
@@ -71,18 +72,24 @@ impl Lowering<'_> {
         let indices = self.free(&expr);
         self.lift_invariants(&mut expr, &indices);
         let (text, span) = (expr.sketch(self.model), expr.span);
-        let access = self.stage(&text, [indices.into_iter().collect(), Vec::new()], Work::Map, expr, span);
+        // The taps of a band come first, so that each has its values side by side.
+        let (mut axes, model) = (Vec::from_iter(indices), &*self.model);
+        axes.sort_by_key(|&own| {
+            !matches!(model.indices[own].range, Range::Hull(_)) || model.constant_range(own).is_none()
+        });
+        let access = self.stage(&text, [axes, Vec::new()], Work::Map, expr, span);
         self.lifted.extend(key.map(|key| (key, access.clone())));
         access
     }
 
     /// Whether a part of a body that runs over these indices is better computed in a stage of its own.
     fn is_worth_lifting(&self, expr: &Expr, indices: &BTreeSet<usize>) -> bool {
-        // The compiler takes arithmetic on scalars out of a loop, but not another loop.
-        let own = self.free(expr);
-        let is_smaller = (!own.is_empty() || expr.has_loop()) && own.len() < indices.len() && own.is_subset(indices);
+        // The compiler takes arithmetic on scalars out of a loop, but not another loop, or what a stage loads.
+        let (own, loads) = (self.free(expr), expr.any(|part| matches!(part.op, Op::Access(_))));
+        let is_smaller =
+            (!own.is_empty() || expr.has_loop() || loads) && own.len() < indices.len() && own.is_subset(indices);
         // An index has twice the bytes of most values, and so halves the lanes of a loop that computes with it.
-        let counts = own.len() + 2 <= indices.len() && !expr.any(|part| matches!(part.op, Op::Access(_)));
+        let counts = own.len() + 2 <= indices.len() && !loads;
         let is_value = match &expr.op {
             Op::Call(path) => counts && path.is_ident("__grad_like") && !matches!(expr.args[0].op, Op::Index(_)),
             Op::Exact(_) => expr.any(Expr::divides),
@@ -117,14 +124,15 @@ impl Lowering<'_> {
         for n in Vec::from_iter((0..expr.args.len()).filter(is_reached)) {
             self.lift_invariants(&mut expr.args[n], indices);
         }
-        if matches!(expr.op, Op::If) && !self.model.has_wide() {
+        if matches!(expr.op, Op::If | Op::Binary(BinOp::And(_) | BinOp::Or(_))) && !self.model.has_wide() {
             expr.args[1..].iter_mut().for_each(|side| self.lift_harmless(side, indices));
         }
     }
 
     /// The same on one side of a branch, for the parts that can do no harm where it is not taken.
     fn lift_harmless(&mut self, expr: &mut Expr, indices: &BTreeSet<usize>) {
-        if is_floating(expr) && self.model.is_harmless(expr) && self.is_worth_lifting(expr, indices) {
+        let is_harmless = is_harmless_float(self.model, expr) || is_harmless_test(self.model, expr);
+        if is_harmless && self.is_worth_lifting(expr, indices) {
             *expr = self.lift(expr.clone());
         } else if expr.is_number() || matches!(expr.op, Op::If | Op::Block(true)) {
             expr.args.iter_mut().for_each(|arg| self.lift_harmless(arg, indices));

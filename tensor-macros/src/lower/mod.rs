@@ -7,7 +7,8 @@
 
 pub mod bounds;
 pub mod decoding;
-mod lift;
+mod harmless;
+pub mod lift;
 pub mod limits;
 pub mod mask;
 pub mod meeting;

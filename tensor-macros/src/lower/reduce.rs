@@ -4,19 +4,18 @@
 use std::collections::BTreeSet;
 
 use proc_macro2::Span;
-use syn::{BinOp, Lit};
+use syn::BinOp;
 
+use super::harmless::{is_float, is_floating};
 use super::lift::Lowering;
 use super::quotient::Quotient;
 use super::shift::Shift;
 use super::stage::{Element, Work};
 use crate::check::build::{binary, branch, index, method, reduce};
-use crate::check::methods::Typed;
 use crate::check::model::Model;
 use crate::check::tree::{Expr, Op, Reducer, Reduction};
 use crate::normalise::compound::Purpose;
 use crate::normalise::{Guard, Hoist};
-use crate::syntax::tokens::text;
 
 /// The factors of a product, from left to right. What is in brackets is one.
 pub(super) fn factors(expr: &Expr) -> Vec<Expr> {
@@ -49,33 +48,6 @@ fn varying_factors(expr: &Expr) -> Vec<Expr> {
         all.push(previous.map_or_else(|| factor.clone(), |previous| times(previous, factor.clone())));
         all
     })
-}
-
-/// Whether the text shows that all its arithmetic is on floats: some is, and nothing changes type.
-pub(super) fn is_floating(expr: &Expr) -> bool {
-    let keeps_type = match &expr.op {
-        Op::Access(_) => return false,
-        Op::Block(true) if expr.args.len() == 1 => true,
-        Op::Method(method) => method.result == Typed::Same,
-        op => matches!(
-            op,
-            Op::Binary(BinOp::Add(_) | BinOp::Sub(_) | BinOp::Mul(_))
-                | Op::Negate
-                | Op::Literal(_)
-                | Op::Generic(..)
-                | Op::Capture(_)
-        ),
-    };
-    let shows = matches!(&expr.op, Op::Literal(Lit::Float(_)) | Op::Generic(Lit::Float(_), _))
-        || matches!(&expr.op, Op::Method(method) if ["Analytic", "Floating"].contains(&method.home));
-    keeps_type
-        && (shows || expr.args.iter().any(is_floating))
-        && !expr.any(|part| matches!(part.op, Op::Cast(_) | Op::If | Op::Let(..)))
-}
-
-/// Whether the text shows that a value is a float.
-fn is_float(expr: &Expr) -> bool {
-    is_floating(expr) || expr.stored_type().is_some_and(|ty| ["f32", "f64"].contains(&text(ty).as_str()))
 }
 
 /// Whether each of several factors lacks some index. One with every index is as large as the whole loop, so nothing is

@@ -9,6 +9,7 @@ use super::{StepKind, Steps, bare};
 use crate::check::affine::Affine;
 use crate::check::build::{binary, branch, exact, index, method};
 use crate::check::condition::Conjuncts;
+use crate::check::hulls::{NARROW, parts};
 use crate::check::indices::candidates;
 use crate::check::linear::Linear;
 use crate::check::model::Range;
@@ -16,23 +17,12 @@ use crate::check::tree::{Expr, Op, Reducer};
 use crate::normalise::Guard;
 use crate::syntax::tokens::text;
 
-/// A band that is written to be narrower than this is quicker as a loop than in chunks.
-const NARROW: i64 = 16;
-
 fn is_negative_infinity(expr: &Expr) -> bool {
     let is_named = |expr: &Expr, name: &str| matches!(&expr.op, Op::Constant(path) if text(path).ends_with(name));
     match (&expr.peeled().op, &expr.peeled().args[..]) {
         (Op::Identity(Reducer::Max), _) => true,
         (Op::Negate, [inner]) => is_named(inner.peeled(), "::INFINITY"),
         _ => is_named(expr.peeled(), "::NEG_INFINITY"),
-    }
-}
-
-/// The affine functions that a bound is the `extreme` of, or else itself.
-fn parts<'a>(bound: &'a Expr, extreme: &str) -> Vec<&'a Expr> {
-    match bound.call_of(extreme).filter(|_| !bound.is_fixed()) {
-        Some(args) => args.iter().flat_map(|own| parts(own, extreme)).collect(),
-        None => vec![bound],
     }
 }
 
@@ -149,6 +139,9 @@ impl Steps {
         };
         let [(own, len)] = Vec::from_iter(reduction.indices.iter().filter_map(hull))[..] else { return None };
         let is_counter = |part: &Expr| matches!(part.op, Op::Index(index) if index == own);
+        // A band that is cut short has its counter in a comparison of its own.
+        let cuts = |part: &Expr| part.call_of("wrapping_mul").is_some_and(|args| is_counter(&args[1]));
+        (!filter.any(cuts)).then_some(())?;
         let is_value = |part: &Expr| matches!(part.op, Op::Exact(BinOp::Add(_))) && is_counter(&part.args[1]);
         let mut start = None;
         body.visit(&mut |part| start = start.take().or_else(|| is_value(part).then(|| part.args[0].clone())));

@@ -35,6 +35,9 @@ const CHAINED: usize = 8;
 const SCATTERED: f64 = 6.0;
 /// The operands of a nest with this many positions are not in the second cache.
 const UNCACHED: f64 = 262_144.0;
+/// Lines that are a multiple of this many bytes apart share a set of the first cache, which holds about that many.
+const SET_BYTES: usize = 4096;
+const WAYS: usize = 16;
 /// Starting a loop, one over lanes, a call of a vector loop, a piece of a boundary or a gather, and a block.
 const LOOP: f64 = 6.0;
 const LANES: f64 = 25.0;
@@ -127,15 +130,19 @@ pub(super) fn direct(
             && root.map_or(stage.kept.contains(&inner), |root| root.lanewise.is_some_and(|own| own.index == inner));
         // A long loop that takes a cache line at each step waits for it. A strip that reduces comes back to its lines.
         let near = if is_lane && !stage.reduced.is_empty() { 1024 } else { 64 };
+        // So does a short one whose lines all fall in a few of the cache's sets.
+        let is_far = |stride: usize| {
+            (len >= 256 && stride >= near) || (len > WAYS && stride > 0 && stride.is_multiple_of(SET_BYTES))
+        };
         let is_far = |access: &&Access| {
             let mut axes = access.subscripts.iter().zip(&buffers[access.operand].axes);
             ranges.program.operands[access.operand].role != Role::Inlined
                 && axes.any(|(subscript, extent)| {
                     matches!(&subscript.position, Position::Affine(affine) if affine.mentions(inner))
-                        && extent.stride.unsigned_abs() >= near
+                        && is_far(extent.stride.unsigned_abs())
                 })
         };
-        let far = if len < 256 { 0 } else { stage.reads().chain([&stage.store]).filter(is_far).count() };
+        let far = stage.reads().chain([&stage.store]).filter(is_far).count();
         let volume = loops.iter().map(|&index| ranges.spans[index].len as f64).product::<f64>() / thinning as f64;
         let cost = if stage.cost >= LOOPS { cost.saturating_sub(stage.cost) + 64 } else { cost };
         let is_short = variant != Variant::Plain

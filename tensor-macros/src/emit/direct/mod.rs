@@ -25,8 +25,11 @@ use self::scope::Nest;
 use self::variants::{Packed, Shape};
 use super::expr::Emitter;
 use super::slots::Slots;
+use crate::check::hulls::NARROW;
+use crate::check::model::Model;
+use crate::lower::lift::COSTLY;
 use crate::lower::limits::Limits;
-use crate::lower::stage::{Load, Stage};
+use crate::lower::stage::{Load, Stage, Work};
 
 /// A stage, where a direct form runs it.
 pub struct Part {
@@ -84,6 +87,23 @@ pub fn is_inlined(emitter: &Emitter<'_>, stages: &[Stage], operand: usize) -> bo
     emitter.model.is_lifted(operand)
         && users.next_back().is_some_and(|stage| Some(stage.unit) == unit)
         && !stages.iter().flat_map(|stage| &stage.loads).any(is_table)
+        && !is_repeated_row(emitter.model, stages, operand)
+}
+
+/// Whether an operand is a costly function of an inner index of its statement's result, and perhaps of some taps.
+/// Inlined, it would be computed again for each row. Stored, it is a row long, and is cut into chunks with that.
+fn is_repeated_row(model: &Model, stages: &[Stage], operand: usize) -> bool {
+    let Some(own) = stages.iter().find(|stage| stage.store.operand == operand) else { return false };
+    let root = stages.iter().rfind(|stage| stage.unit == own.unit && !stage.is_spare).unwrap_or(own);
+    let is_long =
+        |index: &&usize| model.constant_range(**index).is_none_or(|[start, end]| end.saturating_sub(start) >= NARROW);
+    let [&index] = Vec::from_iter(own.kept.iter().filter(is_long))[..] else { return false };
+    let is_inner = root.store.affines().any(|(axis, affine, _)| axis > 0 && affine.bare() == Some(index));
+    matches!((&own.work, &root.work), (Work::Map, Work::Map | Work::Forward(_) | Work::Reduce(_) | Work::Product(_)))
+        && is_inner
+        && own.ordered.is_empty()
+        && own.body.cost() >= COSTLY
+        && !stages.iter().flat_map(Stage::elements).any(|element| element.gathers_by(operand))
 }
 
 /// The stage that computes each operand that is inlined, among some of all.
