@@ -191,3 +191,16 @@ fn an_activation_keeps_its_result_alone() {
     });
     assert!((passes.bytes_max as usize) < MB + MB / 2, "{passes:?}");
 }
+
+#[test]
+fn gradients_take_the_place_of_activations() {
+    let weights = Vec::from_iter((0..8).map(|_| Tensor::<f32, R1>::ones([MB / 4]).require_grad()));
+    let loss = || weights[1..].iter().fold(weights[0].clone(), |x, w| (x * w).tanh()).sum();
+    let (mut kept, mut freed) = Default::default();
+    measured(|| {
+        assert_eq!(loss().into_gradients().get(&weights[0]), loss().backward().get(&weights[0]));
+        kept = allocation_counter::measure(|| drop(loss().backward()));
+        freed = allocation_counter::measure(|| drop(loss().into_gradients()));
+    });
+    assert!(freed.bytes_max + 5 * MB as u64 <= kept.bytes_max, "{freed:?} and {kept:?}");
+}

@@ -61,7 +61,7 @@ fn train<R: Rank, Rest: Params + 'static>(
 {
     let mut adam = Adam::new(1e-3);
     contest.ours_into(network, move |network| {
-        let gradients = loss(network).backward();
+        let gradients = loss(network).into_gradients();
         adam.step(network, &gradients);
     });
 }

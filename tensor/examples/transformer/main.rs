@@ -90,7 +90,7 @@ impl Run {
         let starts: Tensor<i64, R1> = self.rng.integers(self.data.1, 0..(text.len() - CONTEXT) as i64);
         let [tokens, next] = [0, 1].map(|shift| comprehend!([b, t] = text[starts[b] + t + shift] for t in 0..CONTEXT));
         let loss = self.model.loss(&tokens, &next);
-        Slope { gradients: loss.backward(), loss: loss.into_value() }
+        Slope { loss: loss.value().to_owned(), gradients: loss.into_gradients() }
     }
 
     /// Clipping reads the gradients' norm on the host, so this is no part of a graph.

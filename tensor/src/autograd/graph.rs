@@ -118,7 +118,7 @@ impl Node {
         self.version().inspect(|version| version.note_use());
     }
 
-    fn in_graph(self: &Arc<Self>) -> &Arc<Self> {
+    pub(super) fn in_graph(self: &Arc<Self>) -> &Arc<Self> {
         if let Work::Version(_, node) = &self.work { node } else { self }
     }
 
@@ -289,15 +289,16 @@ impl<'a> Pass<'a> {
     }
 }
 
-/// Runs the backward pass, from the gradient of one of a node's results.
-pub(super) fn backward(node: &Arc<Node>, slot: usize, gradient: Lent<'_>) -> Gradients {
-    let (mut gradients, mut pending, node) = (Gradients::default(), Pending::default(), node.in_graph());
+/// Runs the backward pass, from the gradient of one of a node's results. It lets go of each node that has run.
+pub(super) fn backward(node: Arc<Node>, slot: usize, gradient: Lent<'_>) -> Gradients {
+    let (mut gradients, mut pending) = (Gradients::default(), Pending::default());
     if let Work::Backward(backward) = &node.work {
         let (operands, device, lent) = (&node.operands[..], gradient.device(), Some((slot, gradient)));
         backward(&mut Pass { operands, results: Slots::new(), lent, device, pending: &mut pending });
     } else {
-        pending.add(node, slot, gradient.copied());
+        pending.add(&node, slot, gradient.copied());
     }
+    drop(node);
     // Whatever used the newest node is newer still, so its gradient is complete.
     while let Some((id, (node, mut results))) = pending.0.pop_last() {
         let Some(device) = results.iter().flatten().next().map(Flow::device) else { continue };

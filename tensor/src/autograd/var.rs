@@ -164,12 +164,37 @@ impl<T: Float, R: Rank> Var<T, R> {
     #[must_use = "the gradients are returned, not stored in the leaves"]
     #[track_caller]
     pub fn backward(&self) -> Gradients {
+        let unit = self.unit("backward");
+        backward(self.recorded("backward"), self.slot, Lent::new(&unit))
+    }
+
+    /// Like [`backward`](Self::backward), but frees what each operation has kept once the pass is through it, unless
+    /// another `Var` still holds that. The gradients then take the place of the activations.
+    ///
+    /// ```
+    /// use tensor::prelude::*;
+    ///
+    /// let w = tensor![1.0, 2.0].require_grad();
+    /// let gradients = w.square().sum().into_gradients();
+    /// assert_eq!(gradients.get(&w).unwrap(), &tensor![2.0, 4.0]);
+    /// ```
+    #[must_use = "the gradients are returned, not stored in the leaves"]
+    #[track_caller]
+    pub fn into_gradients(self) -> Gradients {
+        let (unit, node, slot) = (self.unit("into_gradients"), self.recorded("into_gradients"), self.slot);
+        drop(self);
+        backward(node, slot, Lent::new(&unit))
+    }
+
+    /// The gradient of its one element by itself.
+    #[track_caller]
+    fn unit(&self, operation: &str) -> Tensor<T, R> {
         assert!(
             self.len() == 1,
-            "backward: shape {:?} does not have exactly one element; reduce it first, or use `backward_with`",
+            "{operation}: shape {:?} does not have exactly one element; reduce it first, or use `backward_with`",
             self.shape()
         );
-        backward(self.recorded("backward"), self.slot, Lent::new(&self.value.ones_like()))
+        self.value.ones_like()
     }
 
     /// Like [`backward`](Self::backward), for the sum of its elements times those of `gradient`.
@@ -192,14 +217,14 @@ impl<T: Float, R: Rank> Var<T, R> {
     }
 
     #[track_caller]
-    fn recorded(&self, operation: &str) -> &Arc<Node> {
+    fn recorded(&self, operation: &str) -> Arc<Node> {
         let Some(node) = &self.node else {
             panic!(
                 "{operation}: the value was not recorded, so it has no gradients: it was computed under `no_grad`, \
                  or from no `Var` that came from `require_grad`"
             )
         };
-        node
+        node.in_graph().clone()
     }
 
     /// A copy on `device`, whose gradient comes back here. A parameter is moved before `require_grad` instead.

@@ -177,13 +177,15 @@ struct Growth<'a> {
     /// Those of each job so far.
     touches: Vec<Vec<Touch>>,
     common: Vec<CommonAxis>,
+    /// Whether an axis goes on through a job that shares no operand along it, by an index of the same name.
+    follows_names: bool,
 }
 
 impl<'a> Growth<'a> {
     fn new(ranges: &'a Ranges<'a>, jobs: &'a [Job]) -> Self {
         let is_written = |index: &&usize| jobs[0].store.subscripts.iter().any(|own| own.bare() == Some(**index));
         let common = jobs[0].stage.kept.iter().filter(is_written).map(|&index| vec![index]).collect();
-        Self { ranges, jobs, touches: vec![jobs[0].touches(ranges)], common }
+        Self { ranges, jobs, touches: vec![jobs[0].touches(ranges)], common, follows_names: false }
     }
 
     /// Adds the next job, and keeps the axes that go on through it.
@@ -191,7 +193,8 @@ impl<'a> Growth<'a> {
         self.touches.push(self.jobs[self.touches.len()].touches(self.ranges));
         let (mut common, mut taken) = (std::mem::take(&mut self.common), Vec::new());
         common.retain_mut(|axis| {
-            let index = self.continuation(axis).filter(|index| !taken.contains(index));
+            let by_name = || self.continuation(axis, true).filter(|_| self.follows_names);
+            let index = self.continuation(axis, false).or_else(by_name).filter(|index| !taken.contains(index));
             taken.extend(index);
             axis.extend(index);
             index.is_some()
@@ -199,15 +202,22 @@ impl<'a> Growth<'a> {
         self.common = common;
     }
 
-    /// The index of the latest job that continues a common axis.
-    fn continuation(&self, common: &[usize]) -> Option<usize> {
+    /// The axes that go on through every job, if there are any.
+    fn through_all(mut self) -> Option<Vec<CommonAxis>> {
+        (1..self.jobs.len()).for_each(|_| self.extend());
+        (self.jobs.iter().all(Job::is_divisible) && !self.common.is_empty()).then_some(self.common)
+    }
+
+    /// The index of the latest job that continues a common axis, through an operand or else `by_name`.
+    fn continuation(&self, common: &[usize], by_name: bool) -> Option<usize> {
         let (ranges, (latest, earlier)) = (self.ranges, self.touches.split_last().expect("a group has a job"));
         let job = &self.jobs[earlier.len()];
         job.stage.kept.iter().copied().find(|&index| {
             let links = || {
                 earlier.iter().zip(common).flat_map(|(touches, &index)| touches.iter().map(move |touch| (touch, index)))
             };
-            let (mut linked, mut consistent) = (false, true);
+            let [name, first] = [index, common[0]].map(|own| ranges.program.indices[own].name);
+            let (mut linked, mut consistent) = (by_name && name == first, true);
             for touch in latest {
                 let axis = touch.axis_of(index);
                 consistent &= !touch.writes || axis.is_some();
@@ -331,9 +341,7 @@ pub(super) fn groups(
 
 /// The common axes of some jobs, if there are any. Each combination of their values is an independent row.
 pub(super) fn common_axes(ranges: &Ranges<'_>, jobs: &[Job]) -> Option<Vec<CommonAxis>> {
-    let mut growth = Growth::new(ranges, jobs);
-    (1..jobs.len()).for_each(|_| growth.extend());
-    (jobs.iter().all(Job::is_divisible) && !growth.common.is_empty()).then_some(growth.common)
+    Growth::new(ranges, jobs).through_all()
 }
 
 /// Those of the steps of a recurrence, whose rows are independent from step to step too.
@@ -350,14 +358,17 @@ pub(super) fn lanes(ranges: &Ranges<'_>, jobs: &[Job]) -> Vec<CommonAxis> {
             .filter(|own| own.0.writes)
             .all(|(written, axis)| all().all(|own| own.0.operand != written.operand || own.1 == axis))
     };
-    common_axes(ranges, jobs).into_iter().flatten().filter(stays_in_place).collect()
+    // A step may start a tensor that only its later jobs link to the others.
+    let growth = Growth { follows_names: true, ..Growth::new(ranges, jobs) };
+    growth.through_all().into_iter().flatten().filter(stays_in_place).collect()
 }
 
 /// How many of the jobs after the first `count`, which are a recurrence's, can run on each block of its steps in turn.
 /// Each gives its index along the ordered one, `time`.
 pub(super) fn followers(ranges: &Ranges<'_>, jobs: &[Job], count: usize, time: usize) -> Vec<usize> {
     let touches = jobs[..count].iter().map(|job| job.touches(ranges)).collect();
-    let (mut growth, mut indices) = (Growth { ranges, jobs, touches, common: vec![vec![time; count]] }, Vec::new());
+    let (mut growth, mut indices) =
+        (Growth { ranges, jobs, touches, common: vec![vec![time; count]], follows_names: false }, Vec::new());
     for _ in jobs[count..].iter().take_while(|job| job.is_divisible() && job.recurrence.is_none()) {
         growth.extend();
         let Some(common) = growth.common.first() else { break };

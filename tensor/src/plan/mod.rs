@@ -6,7 +6,7 @@
 //!    [`recent`] keeps its ranges.
 //! 2. [`program`] gives each statement its direct form or its stages, and so recomputes or stores its temporaries.
 //!    [`decoding`] replaces the sums whose weights are better not stored. [`direct`] chooses among the variants of the first. [`recurrence`] puts the ordered loops around some, or runs
-//!    them as one direct form, and [`sliding`] keeps only the last steps of what they make.
+//!    them as one direct form, [`batches`] shares out their lanes, and [`sliding`] keeps only the last steps of what they make.
 //! 3. [`fusion`] finds the stages that can share a loop, so that only a chunk of each temporary exists.
 //!    [`summed`] does that along reduced indices, and [`traversal`] along all the axes of a large temporary.
 //!    [`lasting`] keeps a scatter's rounding errors across them. [`masked`] leaves out a filter that changes nothing.
@@ -20,6 +20,7 @@
 #![forbid(unsafe_code)]
 
 pub(crate) mod arena;
+mod batches;
 pub(crate) mod bind;
 pub(crate) mod buffer;
 pub(crate) mod cache;
@@ -72,7 +73,7 @@ struct Planner<'a> {
     may_allocate: bool,
     /// A stage that has been left out, as a pair of its factors has too many positions.
     uncountable: Option<usize>,
-    /// The ordered indices, while it plans a step of a recurrence.
+    /// While it plans a step of a recurrence: any lanes that are cut into batches, and then the ordered indices.
     serial: Vec<LoopAxis>,
     /// The errors of the scatters whose chunks it is planning.
     lasting: Vec<Lasting>,

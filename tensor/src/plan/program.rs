@@ -125,7 +125,10 @@ impl Planner<'_> {
             match (recurrence, pass) {
                 (Some(recurrence), _) => match fused[recurrence] {
                     Some(variant) => left = &left[self.as_one(ranges, &jobs, own, left, variant)..],
-                    None => self.step_by_step(ranges, recurrence, each),
+                    None => {
+                        let is_whole = groups.iter().all(|group| group.axes.is_empty());
+                        self.in_batches(ranges, &jobs[own], is_whole, &each)
+                    }
                 },
                 (None, Some(pass)) => self.traverse(ranges, &jobs[own], &routes[pass]),
                 (None, None) => each(self),

@@ -8,6 +8,7 @@ use super::direct::{BAND, Variant, are_packed};
 use super::fusion::{Group, Job, followers, lanes};
 use super::program::{MARGIN, unit_jobs};
 use super::schedule::{Label, Loop, LoopAxis, Method, Step};
+use super::sliding::Sliding;
 use super::target::Target;
 use super::work::Work;
 use super::{Planner, cost};
@@ -26,10 +27,10 @@ const CACHED: usize = 1024;
 const SHARED: usize = 64;
 
 /// A free index whose values are independent.
-struct Lane {
-    axis: LoopAxis,
+pub(super) struct Lane {
+    pub axis: LoopAxis,
     /// Its stride and that of the last ordered index, in an access that has both; or else its stride in the state.
-    pace: usize,
+    pub pace: usize,
     step: Option<usize>,
 }
 
@@ -75,9 +76,10 @@ impl Planner<'_> {
     /// Has `plan` work inside the loops over these ordered indices, unless they have no step.
     pub(super) fn inside<V>(&mut self, serial: Vec<LoopAxis>, plan: impl FnOnce(&mut Self) -> V) -> Option<V> {
         serial.iter().all(|axis| axis.len > 0).then(|| {
-            self.serial = serial;
+            let around = self.serial.len();
+            self.serial.extend(serial);
             let value = plan(self);
-            self.serial.clear();
+            self.serial.truncate(around);
             value
         })
     }
@@ -93,20 +95,25 @@ impl Planner<'_> {
     }
 
     /// Plans loops around what `step` plans: one for the interior, and one for the base cases at either end.
-    pub(super) fn step_by_step(&mut self, ranges: &Ranges<'_>, recurrence: usize, step: impl Fn(&mut Self)) {
+    /// Some temporaries keep only these `windows` of their steps.
+    pub(super) fn step_by_step(
+        &mut self,
+        ranges: &Ranges<'_>,
+        recurrence: usize,
+        windows: &[Sliding],
+        step: &dyn Fn(&mut Self),
+    ) {
         let (inner, (index, reversed)) =
             (interior(ranges, recurrence), ranges.program.recurrences[recurrence].ordered[0]);
         let mut stretches = [0..inner.start, inner.clone(), inner.end..ranges.spans[index].len];
         if reversed {
             stretches.reverse();
         }
-        let windows = if self.target.device.is_none() { self.windows(ranges, recurrence, 1, &[]) } else { Vec::new() };
-        self.shrink(&windows);
         for axes in stretches.map(|steps| serial(ranges, recurrence, Some(steps))) {
             let before = take(&mut self.steps);
-            let runs = self.inside(axes.clone(), &step).is_some();
+            let runs = self.inside(axes.clone(), step).is_some();
             let bodies = vec![replace(&mut self.steps, before)];
-            self.steps.extend(runs.then(|| Step::Loop(Loop { bodies, windows: windows.clone(), ..Loop::over(axes) })));
+            self.steps.extend(runs.then(|| Step::Loop(Loop { bodies, windows: windows.to_vec(), ..Loop::over(axes) })));
         }
     }
 
@@ -146,7 +153,7 @@ impl Planner<'_> {
     }
 
     /// The lanes of a recurrence's jobs, from the widest stride to the narrowest.
-    fn lanes(&self, ranges: &Ranges<'_>, jobs: &[Job]) -> Vec<Lane> {
+    pub(super) fn lanes(&self, ranges: &Ranges<'_>, jobs: &[Job]) -> Vec<Lane> {
         let ordered = ranges.program.recurrences[jobs[0].recurrence.expect("they are a recurrence's")].ordered;
         let time = ordered[ordered.len() - 1].0;
         let stride = |access: &Access, index: usize| {

@@ -87,7 +87,7 @@ pub(crate) struct LoopAxis {
     pub chunk: usize,
     /// The indices of a program whose ranges it cuts.
     pub indices: Vec<usize>,
-    /// How far into those it starts, and whether it takes its chunks from the end. Only a serial one does either.
+    /// How far into those it starts, and whether it takes its chunks from the end. Only one around a recurrence's steps does either.
     pub first: usize,
     pub reversed: bool,
 }

@@ -171,7 +171,8 @@ pub fn eagerly<R>(work: impl FnOnce() -> R) -> R {
     with_setting(&OVERRIDES, Overrides { eager: true, ..OVERRIDES.get() }, work)
 }
 
-/// Has the kernels in `work` traverse and recompute every temporary that they can, in chunks of a few elements.
+/// Has the kernels in `work` traverse and recompute every temporary that they can, in chunks of a few elements,
+/// and cut a recurrence into the most batches.
 pub fn finely<R>(work: impl FnOnce() -> R) -> R {
     with_setting(&OVERRIDES, Overrides { fine: true, ..OVERRIDES.get() }, work)
 }

@@ -1,7 +1,7 @@
 //! Work that is tall or large enough for threads to share in ways of their own.
 
 use rayon::ThreadPoolBuilder;
-use tensor::__private::eagerly;
+use tensor::__private::{Strategy, eagerly, finely};
 use tensor::prelude::*;
 use tensor_tests::every_layout;
 use tensor_tests::oracle::*;
@@ -121,5 +121,42 @@ fn transposed_operands_from_main_memory() {
         let expected = Tensor::from_fn([m, n], |[i, j]| a[[i, j]] - b[[j, i]]);
         assert_eq!(on_any_threads(|| &a - b.t()), expected);
         assert_eq!(on_any_threads(|| comprehend!([i, j] = a[i, j] - b[j, i])), expected);
+    }
+}
+
+#[test]
+fn threads_take_whole_batches_of_a_recurrent_layer() {
+    let mut rng = Rng::seed(5);
+    for (batch, width) in [(37, 160), (3, 5)] {
+        let x = rng.uniform([20, batch, 2, width], -1.0f32..1.0).require_grad();
+        let w = rng.uniform([width, 2, width], -0.1f32..0.1).require_grad();
+        macro_rules! layer {
+            ($kernel:ident, $x:ident, $w:ident $(, $grad:tt)?) => {
+                $kernel! { $(#$grad)?
+                    scan t {
+                        let z[t, b, g, j] = $x[t, b, g, j] + sum(h[pad(t - 1), b, k] * $w[k, g, j] for k);
+                        let c[t, b, j] = 0.5 * c[pad(t - 2), b, j] + z[t, b, 0, j].tanh();
+                        let h[t, b, j] = z[t, b, 1, j].sin() * c[t, b, j];
+                    }
+                    h
+                }
+            };
+        }
+        let passes = |x: &Var<f32, R4>| {
+            let (h, (plain_x, plain_w)) = (layer!(comprehend, x, w, [grad]), (x.value(), w.value()));
+            let gradient = h.square().sum().backward().get(x).unwrap().clone();
+            [layer!(comprehend, plain_x, plain_w).into_dyn(), h.into_value().into_dyn(), gradient.into_dyn()]
+        };
+        let together =
+            on_any_threads(|| if batch == 37 { passes(&x) } else { finely(|| Strategy::Staged.force(|| passes(&x))) });
+        for lane in [0, batch / 2, batch - 1] {
+            let alone = passes(&x.value().slice(s![.., lane..=lane, .., ..]).to_owned().require_grad());
+            for (together, alone) in together.iter().zip(&alone) {
+                assert_close!(together.index_axis(1, lane), alone.index_axis(1, 0), atol = 1e-3);
+            }
+        }
+        let (x, w) = (x.value(), w.value());
+        let plan = layer!(explain, x, w).to_string();
+        assert_eq!(plan.contains("in chunks of 19 of b"), batch == 37, "{plan}");
     }
 }

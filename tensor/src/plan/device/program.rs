@@ -88,7 +88,7 @@ impl Planner<'_> {
             let is_whole = cut.iter().all(|group| !part.contains(&group.jobs.start));
             match (own[0].recurrence, own[0].pass) {
                 (Some(_), _) if is_whole && self.launch_steps(ranges, own) => {}
-                (Some(recurrence), _) => self.step_by_step(ranges, recurrence, each),
+                (Some(recurrence), _) => self.step_by_step(ranges, recurrence, &[], &each),
                 (None, Some(pass)) => self.traverse(ranges, own, &routes[pass]),
                 (None, None) => each(self),
             }
