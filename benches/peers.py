@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time, sleep
 from typing import Callable
 
 try:
@@ -320,6 +320,7 @@ class Worker:
 
     def start(self, threads):
         """Replies with the libraries that are absent. Arrays reach PyTorch through NumPy."""
+        self.threads = threads
         self.absent = ["NumPy", "PyTorch"] if np is None else ["PyTorch"] if torch is None else []
         self.absent += [] if llama_peer else ["llama.cpp"]
         if torch:
@@ -372,6 +373,15 @@ class Worker:
         return max(accumulate(event.nbytes() for event in sorted(events, key=lambda own: own.start_ns())), default=0)
 
 
+def until_asleep() -> None:
+    """Waits until no idle thread spins on a core that the next side needs. The system counts their time every few ms."""
+    for _ in range(100):
+        used = process_time()
+        sleep(0.005)
+        if process_time() - used < 0.001:
+            return
+
+
 def main():
     # Whatever the libraries print must not be taken for a reply.
     replies = os.fdopen(os.dup(1), "w")
@@ -383,6 +393,8 @@ def main():
             reply = {"Ok": getattr(worker, method)(*arguments)}
         except Exception as error:
             reply = {"Err": f"{type(error).__name__}: {error}"}
+        if worker.threads > 1:
+            until_asleep()
         print(json.dumps(reply), file=replies, flush=True)
 
 

@@ -4,8 +4,7 @@ use std::cell::RefCell;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::time::Duration;
-use std::{env, fs, io, thread};
+use std::{env, fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
@@ -17,10 +16,9 @@ use crate::input::{Input, Random};
 use crate::side::{Calls, Role, Side};
 use crate::values::{Numbers, Values};
 
-/// Idle OpenMP and OpenBLAS threads spin for up to 200 ms, on the cores that the next side needs. These limits, 2 ms
-/// and 2^22 cycles, still keep them awake between the calls of a batch.
+/// Idle OpenMP and OpenBLAS threads spin for up to 200 ms, and the worker waits for that before it replies. These limits,
+/// 2 ms and 2^22 cycles, still keep them awake between the calls of a batch.
 const SPIN_LIMITS: [(&str, &str); 2] = [("KMP_BLOCKTIME", "2"), ("OPENBLAS_THREAD_TIMEOUT", "22")];
-const UNTIL_ASLEEP: Duration = Duration::from_millis(5);
 
 /// An argument of a function in `peers.py`.
 pub trait Argument {
@@ -56,7 +54,6 @@ impl Argument for std::path::PathBuf {
 pub struct Python {
     process: RefCell<(Child, BufReader<ChildStdout>)>,
     folder: TempDir,
-    threads: usize,
     /// The libraries that are not installed.
     pub absent: Vec<String>,
 }
@@ -84,7 +81,7 @@ impl Python {
             .stdout(Stdio::piped())
             .spawn()?;
         let replies = BufReader::new(child.stdout.take().expect("stdout is piped"));
-        let mut python = Python { process: RefCell::new((child, replies)), folder, threads, absent: Vec::new() };
+        let mut python = Python { process: RefCell::new((child, replies)), folder, absent: Vec::new() };
         python.absent = python.request("start", json!([threads]))?;
         Ok(python)
     }
@@ -107,9 +104,6 @@ impl Python {
         requests.write_all(request.as_bytes()).context("peers.py has stopped")?;
         let mut reply = String::new();
         ensure!(replies.read_line(&mut reply)? > 0, "peers.py has stopped");
-        if self.threads > 1 {
-            thread::sleep(UNTIL_ASLEEP);
-        }
         serde_json::from_str::<Result<T, String>>(&reply)?.map_err(|message| anyhow!(message))
     }
 }

@@ -60,7 +60,9 @@ impl Resolver {
                 .map(|own| &self.model.operands[own])
                 .is_some_and(|own| !own.is_borrowed() && own.axes.len() > 1)
         };
-        let may_cut = !args[..2].iter().any(|arg| arg.any(is_own_matrix));
+        // A reduction inside would be hoisted, and so computed where a filter had spared it.
+        let may_cut =
+            !args[..2].iter().any(|arg| arg.any(|part| is_own_matrix(part) || matches!(part.op, Op::Reduce(_))));
         let suits = !self.host
             && self.errors.is_empty()
             && !reduction.reducer.gives_position()

@@ -34,6 +34,11 @@ impl Model {
         }
     }
 
+    /// Whether an index counts the taps of a band whose width is written out.
+    pub fn is_band(&self, index: usize) -> bool {
+        matches!(self.indices[index].range, Range::Hull(_)) && self.constant_range(index).is_some()
+    }
+
     /// Whether a function has only the ordered indices around a statement.
     pub fn is_ordered(&self, statement: &Statement, affine: &Affine) -> bool {
         affine.terms.keys().all(|&index| self.ordered(statement).iter().any(|own| own.index == index))

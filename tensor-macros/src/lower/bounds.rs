@@ -67,6 +67,7 @@ fn bound(model: &Model, (low, high, slack): (&Expr, &Expr, i64), reduced: &[usiz
         }
     }
     (!terms.is_empty()).then_some(())?;
+    terms.retain(|_, coefficient| *coefficient != 0);
     let index = *reduced.iter().rfind(|own| terms.contains_key(own)).or(reduced.first())?;
     let sign: i64 = terms.remove(&index).unwrap_or(0);
     (sign.abs() <= 1).then_some(Bound { index, sign, terms, offsets: [low.offset, high.offset], slack })

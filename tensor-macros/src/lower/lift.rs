@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use proc_macro2::Span;
 use syn::BinOp;
 
-use super::bounds::bounds;
+use super::bounds::{bounds, compared};
 use super::harmless::{is_harmless_float, is_harmless_test};
 use super::stage::{Stage, Work};
 use crate::check::methods::Typed;
-use crate::check::model::{Model, Ordered, Origin, Range};
+use crate::check::model::{Model, Ordered, Origin};
 use crate::check::tree::{Expr, Op, Shortcut};
 
 /// A part that costs this much is worth a temporary if it mentions fewer indices than its stage.
@@ -40,6 +40,12 @@ impl Expr {
     /// Whether a part of a stage's body needs the stage's `n`th load.
     pub fn uses_load(&self, n: usize) -> bool {
         self.any(|part| matches!(part.op, Op::Load(own, _) | Op::Lookup(own, _) if own == n))
+    }
+
+    /// Whether it does so whichever way its branches go.
+    pub fn reaches_load(&self, n: usize) -> bool {
+        matches!(self.op, Op::Load(own, _) if own == n)
+            || self.args.iter().enumerate().any(|(arg, own)| !self.is_conditional(arg) && own.reaches_load(n))
     }
 }
 
@@ -73,10 +79,8 @@ impl Lowering<'_> {
         self.lift_invariants(&mut expr, &indices);
         let (text, span) = (expr.sketch(self.model), expr.span);
         // The taps of a band come first, so that each has its values side by side.
-        let (mut axes, model) = (Vec::from_iter(indices), &*self.model);
-        axes.sort_by_key(|&own| {
-            !matches!(model.indices[own].range, Range::Hull(_)) || model.constant_range(own).is_none()
-        });
+        let mut axes = Vec::from_iter(indices);
+        axes.sort_by_key(|&own| !self.model.is_band(own));
         let access = self.stage(&text, [axes, Vec::new()], Work::Map, expr, span);
         self.lifted.extend(key.map(|key| (key, access.clone())));
         access
@@ -95,23 +99,28 @@ impl Lowering<'_> {
             Op::Exact(_) => expr.any(Expr::divides),
             op => matches!(op, Op::Reduce(_)) || expr.is_number(),
         };
-        // A filter on indices may narrow the loops, or let whole chunks of a wide tensor be skipped.
-        let narrows = || {
-            (self.model.has_wide() || expr.cost() < COSTLY)
-                && !bounds(self.model, expr, &Vec::from_iter(own.iter().copied())).is_empty()
-        };
         is_value
             && is_smaller
             && expr.cost() >= if counts { COSTLY / 2 } else { COSTLY }
             && !self.model.is_local(expr)
             && !expr.jumps()
             && !expr.any(|part| matches!(part.op, Op::Old))
-            && !narrows()
+            && !self.narrows(expr)
+    }
+
+    /// Whether it is a filter on indices that may narrow the loops, or let whole chunks of a wide tensor be skipped.
+    fn narrows(&self, expr: &Expr) -> bool {
+        (self.model.has_wide() || expr.cost() < COSTLY)
+            && !bounds(self.model, expr, &Vec::from_iter(self.free(expr))).is_empty()
     }
 
     /// Lifts the costly parts of a stage's body that mention only some of its indices.
     pub fn lift_invariants(&mut self, expr: &mut Expr, indices: &BTreeSet<usize>) {
-        if matches!(expr.op, Op::Access(_)) {
+        // The sides of a comparison of indices are no cheaper to load than to compute.
+        let is_bound = |own: &Expr| compared(self.model, (own, true), &Vec::from_iter(self.free(own))).is_some();
+        if matches!(expr.op, Op::Access(_))
+            || (matches!(expr.op, Op::Binary(_)) && expr.cost() < COSTLY && is_bound(expr))
+        {
             return;
         }
         if self.is_worth_lifting(expr, indices) {

@@ -6,14 +6,15 @@ use std::collections::BTreeSet;
 use proc_macro2::Span;
 use syn::BinOp;
 
-use super::harmless::{is_float, is_floating};
+use super::bounds::bounds;
+use super::harmless::{is_float, is_floating, unfailing};
 use super::lift::Lowering;
 use super::quotient::Quotient;
 use super::shift::Shift;
 use super::stage::{Element, Work};
-use crate::check::build::{binary, branch, index, method, reduce};
+use crate::check::build::{binary, bind, block, branch, index, method, reduce};
 use crate::check::model::Model;
-use crate::check::tree::{Expr, Op, Reducer, Reduction};
+use crate::check::tree::{Expr, Op, Pattern, Reducer, Reduction};
 use crate::normalise::compound::Purpose;
 use crate::normalise::{Guard, Hoist};
 
@@ -124,6 +125,8 @@ impl Hoist for Lowering<'_> {
             return if condition.is_truth() && !guard.is_conditional() { self.filtered_position(expr) } else { expr };
         }
         let (mut body, filter) = (expr.args[0].clone(), condition.and(expr.args[1].clone()));
+        // They hold whatever is lifted out of the filter.
+        let bounds = bounds(self.model, &filter, reduced);
         if !filter.is_truth() {
             body = Expr::new(Op::If, [filter, body, Expr::leaf(Op::Identity(reducer.clone()), expr.span)], expr.span);
         }
@@ -163,35 +166,55 @@ impl Hoist for Lowering<'_> {
         self.shortcut = expr.reduction().shortcut;
         let access = self.stage(text, [kept.into_iter().collect(), reduced.clone()], work, body, expr.span);
         self.shortcut = None;
+        if !bounds.is_empty() {
+            self.stages.last_mut().expect("it has just been added").bounds = bounds;
+        }
         access
     }
 
-    /// Lifts those that are gathered.
-    fn subscripts(&mut self, subscripts: &mut [Expr], guard: &Guard) {
+    /// Lifts the subscripts that are gathered.
+    fn element(&mut self, mut access: Expr, guard: &Guard) -> Expr {
+        let Op::Access(own) = &access.op else { unreachable!("an element is an access") };
+        let (subscripts, mut checks) = (&mut access.args[..own.modes.len()], Vec::new());
         if subscripts.iter().any(|subscript| self.model.is_local(subscript)) {
-            return;
+            return access;
         }
         for subscript in subscripts {
             if self.model.affine(subscript, guard.is_conditional()).is_none()
                 && let Some(condition) = guard.condition(self.model, subscript, false)
             {
-                // A mask is not to make a table of its own indices.
-                let is_apart = self.model.has_wide() && subscript.is_apart_from(&condition);
-                let condition = if is_apart { Expr::truth(subscript.span) } else { condition };
-                let (free, known) = (self.free(subscript), self.stages.len());
-                let quotient = Quotient::of(self.model, subscript)
-                    .filter(|own| condition.is_truth() && own.divisions.iter().all(|own| free.contains(&own.index)));
-                let shift = Shift::of(self.model, subscript);
-                *subscript = self.lift(branch(condition, subscript.clone(), Expr::integer(0, subscript.span)));
-                if let Some(table) = self.stages[known..].last_mut() {
-                    (table.quotient, table.shift) = (quotient, shift);
-                }
+                checks.extend(self.tabulate(subscript, condition));
             }
         }
+        if checks.is_empty() { access } else { block(checks, access) }
     }
 }
 
 impl Lowering<'_> {
+    /// Replaces a subscript, which is evaluated under a condition, with the access to a table of its values.
+    ///
+    /// The condition could give the table more indices, as a mask would. It then has values that never fault, and this
+    /// gives a statement that faults as the subscript would, where that is reached.
+    fn tabulate(&mut self, subscript: &mut Expr, mut condition: Expr) -> Option<Expr> {
+        let (span, free, known) = (subscript.span, self.free(subscript), self.stages.len());
+        let (shift, mut check) = (Shift::of(self.model, subscript), None);
+        if self.model.has_wide() && subscript.is_apart_from(&condition) {
+            condition = Expr::truth(span);
+        }
+        let quotient = Quotient::of(self.model, subscript)
+            .filter(|own| condition.is_truth() && own.divisions.iter().all(|own| free.contains(&own.index)));
+        let widens = !self.free(&condition).is_subset(&free) && self.ordered.is_empty() && !self.model.has_wide();
+        if let Some(value) = widens.then(|| unfailing(self.model, subscript)).flatten() {
+            check = Some(bind(Pattern::Ignore, std::mem::replace(subscript, value)));
+            condition = Expr::truth(span);
+        }
+        *subscript = self.lift(branch(condition, subscript.clone(), Expr::integer(0, span)));
+        if let Some(table) = self.stages[known..].last_mut() {
+            (table.quotient, table.shift) = (quotient, shift);
+        }
+        check
+    }
+
     /// Hoists `argmin` or `argmax` with a filter. What fails the filter counts as the identity. That is chosen only if
     /// every value is the identity, and then the first candidate, which is later, is the answer.
     fn filtered_position(&mut self, mut expr: Expr) -> Expr {

@@ -25,10 +25,7 @@ pub trait Hoist {
     /// by a monoid or one that gives a position, and its arguments are hoisted already.
     fn primitive(&mut self, expr: Expr, guard: &Guard) -> Expr;
 
-    /// Hoists the subscripts of an access, which has lost its reductions already.
-    fn subscripts(&mut self, _subscripts: &mut [Expr], _guard: &Guard) {}
-
-    /// What stands for an access, whose subscripts are hoisted already.
+    /// What stands for an access, whose subscripts have lost their reductions already.
     fn element(&mut self, access: Expr, _guard: &Guard) -> Expr {
         access
     }
@@ -45,8 +42,7 @@ pub trait Hoist {
                 inline_first(self.model(), &mut expr.args[n..]);
             }
         }
-        if let Op::Access(access) = &expr.op {
-            self.subscripts(&mut expr.args[..access.modes.len()], guard);
+        if let Op::Access(_) = &expr.op {
             return self.element(expr, guard);
         }
         expr

@@ -364,6 +364,19 @@ impl Steps {
         };
         self.step(over.into_iter().collect(), kind, value, &reduction.text)
     }
+
+    /// Copies those that are one element, so that the backward pass does not keep the list.
+    fn subscripts(&mut self, subscripts: &mut [Expr], guard: &Guard) {
+        for subscript in subscripts.iter_mut().filter(|own| own.indices().is_empty()) {
+            let is_listed =
+                |part: &Expr| part.operand().is_some_and(|own| self.graph.model.operands[own].is_borrowed());
+            let condition = guard.condition(&self.graph.model, subscript, false);
+            if subscript.any(is_listed) && self.has_gradient && condition.is_some_and(|own| own.is_truth()) {
+                let copy = self.step(Vec::new(), StepKind::Map, subscript.clone(), "a subscript");
+                *subscript = Expr::new(Op::Widen, [copy], subscript.span);
+            }
+        }
+    }
 }
 
 impl Hoist for Steps {
@@ -419,20 +432,9 @@ impl Hoist for Steps {
         rewritten.unwrap_or_else(|| self.reduced(expr, guard, whole))
     }
 
-    /// Copies those that are one element, so that the backward pass does not keep the list.
-    fn subscripts(&mut self, subscripts: &mut [Expr], guard: &Guard) {
-        for subscript in subscripts.iter_mut().filter(|own| own.indices().is_empty()) {
-            let is_listed =
-                |part: &Expr| part.operand().is_some_and(|own| self.graph.model.operands[own].is_borrowed());
-            let condition = guard.condition(&self.graph.model, subscript, false);
-            if subscript.any(is_listed) && self.has_gradient && condition.is_some_and(|own| own.is_truth()) {
-                let copy = self.step(Vec::new(), StepKind::Map, subscript.clone(), "a subscript");
-                *subscript = Expr::new(Op::Widen, [copy], subscript.span);
-            }
-        }
-    }
-
-    fn element(&mut self, access: Expr, guard: &Guard) -> Expr {
+    fn element(&mut self, mut access: Expr, guard: &Guard) -> Expr {
+        let Op::Access(own) = &access.op else { unreachable!("an element is an access") };
+        self.subscripts(&mut access.args[..own.modes.len()], guard);
         self.pick(&access, guard).or_else(|| self.slice(&access, guard)).unwrap_or(access)
     }
 }

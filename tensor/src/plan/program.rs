@@ -7,7 +7,7 @@ use super::arena::{Arena, Temporary};
 use super::bind::Binder;
 use super::buffer::Buffer;
 use super::fusion::{Group, Job};
-use super::schedule::{Epilogue, Loop, Step};
+use super::schedule::{Epilogue, Loop, Method, Run, Step};
 use super::target::Strategy;
 use super::traversal::Route;
 use super::work::Work;
@@ -26,7 +26,8 @@ const STORED_BYTES: usize = 4 << 20;
 /// while they are smaller than the operands and the results, nor by the second, as it is where storing lowers the order
 /// of the cost.
 const RECOMPUTED_TIMES: [usize; 2] = [2, 64];
-/// A direct form is never much slower than its estimate, and stages can be. So they have to gain this much.
+/// A direct form is never much slower than its estimate, and stages can be, but for plain maps. So they have to gain
+/// this much.
 pub(super) const MARGIN: f64 = 1.6;
 
 impl Planner<'_> {
@@ -170,7 +171,12 @@ impl Planner<'_> {
         self.parallel = parallel;
         self.buffers.truncate(known);
         let starts = if unit.recurrence.is_some() { steps.len() as f64 * cost::BLOCK } else { 0.0 };
-        Some([direct, cost::staged(program, &steps) + starts])
+        let is_sure = |step: &Step| match step {
+            Step::Run(Run { method: Method::Staged(_), nest, .. }) => nest.edges.is_empty(),
+            _ => false,
+        };
+        let margin = if unit.recurrence.is_none() && steps.iter().all(is_sure) { MARGIN } else { 1.0 };
+        Some([direct, (cost::staged(program, &steps) + starts) / margin])
     }
 
     /// How many times slower a statement's direct form may be, for doing without the temporaries that its stages store.

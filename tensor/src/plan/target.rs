@@ -9,6 +9,8 @@ use crate::driver::Capabilities;
 /// Work is counted in units of one vector instruction on one element, or of one byte moved to or from the
 /// second-level cache: about 12 ps with AVX-512. A thread is worth waking for this much.
 const WORK_PER_THREAD: usize = 5_000_000;
+/// The second is for less. It is often still awake from the last kernel, and is not waited for if it is not.
+const LEAST_SHARED: usize = 3_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Set {
@@ -200,13 +202,13 @@ impl Target {
     /// Whether `work` is too little to share, whatever the pool.
     #[inline]
     pub fn is_serial(work: usize) -> bool {
-        work < 2 * WORK_PER_THREAD
+        work < LEAST_SHARED
     }
 
     /// How many of a pool's threads `work` is worth.
     pub fn threads(&self, work: usize, pool: impl FnOnce() -> usize) -> usize {
         match Self::is_serial(work) {
-            false => pool().min(work / WORK_PER_THREAD),
+            false => pool().min((work / WORK_PER_THREAD).max(2)),
             true if self.overrides.eager => pool(),
             true => 1,
         }

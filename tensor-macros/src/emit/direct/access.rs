@@ -87,11 +87,13 @@ impl Nest<'_> {
         match (position, self.statement.shift(position)) {
             (Position::Affine(affine), _) => Some(self.affine(affine)),
             (_, Some(Shift { affine, by, is_negated })) => {
-                let (affine, by, rt) = (self.affine(affine), self.load(by)?.0, self.statement.emitter.rt());
+                let (affine, by, rt) = (self.affine(affine), self.load(by, false)?.0, self.statement.emitter.rt());
                 let method = if *is_negated { quote!(wrapping_sub) } else { quote!(wrapping_add) };
                 Some(quote!(#affine.#method(#rt::direct::saturated(#by))))
             }
-            (&Position::Gathered(table), None) => Some(self.load(&Element::of(model, &model.whole(table), false))?.0),
+            (&Position::Gathered(table), None) => {
+                Some(self.load(&Element::of(model, &model.whole(table), false), false)?.0)
+            }
             (Position::Computed, None) => unreachable!("a body looks such an element up"),
         }
     }
@@ -121,7 +123,7 @@ impl Nest<'_> {
                 quote!(#position >= 0)
             }
             (_, Some(Shift { affine, by, is_negated: true })) if affine.bare().is_some_and(is_natural) => {
-                let (index, by) = (self.affine(affine), self.load(by)?.0);
+                let (index, by) = (self.affine(affine), self.load(by, false)?.0);
                 quote!(#index >= #rt::direct::saturated(#by))
             }
             _ => return Some(()),
@@ -130,8 +132,9 @@ impl Nest<'_> {
         Some(())
     }
 
-    /// The place of an element, along its first `axes`.
-    pub fn place(&mut self, element: &Element, axes: usize) -> Option<Place> {
+    /// The place of an element, along its first `axes`. One that is conditional may be `reached` in every step that gets
+    /// here, and then need not wait for the body to say so.
+    pub fn place(&mut self, element: &Element, axes: usize, reached: bool) -> Option<Place> {
         let (statement, [cx, interior], text) = (self.statement, ["cx", "interior"].map(private), &element.text);
         let (table, emitter) = (self.table(element.operand, element.subscripts.len())?, statement.emitter);
         let (mut terms, mut landings, mut misses) = (Vec::new(), Vec::new(), TokenStream::new());
@@ -154,7 +157,9 @@ impl Nest<'_> {
             if is_inside && element.conditional && !is_proved {
                 self.assume_inside(element.operand, axis, subscript)?;
             }
-            let is_optional = !is_inside && (element.conditional || *mode == Mode::Pad);
+            // Any other subscript lands further out, where it may never be reached.
+            let is_reached = reached && self.innermost().is_some_and(|inner| indices.contains(&inner));
+            let is_optional = !is_inside && ((element.conditional && !is_reached) || *mode == Mode::Pad);
             let code = match () {
                 () if is_inside => quote!(#table.offset(#axis, #position)),
                 () if is_optional => land,
@@ -184,7 +189,7 @@ impl Nest<'_> {
     }
 
     /// An element's value, and what to do if the body turns out to use it.
-    pub fn load(&mut self, element: &Element) -> Option<(TokenStream, TokenStream)> {
+    pub fn load(&mut self, element: &Element, reached: bool) -> Option<(TokenStream, TokenStream)> {
         if let Some(&n) = self.statement.inlined.get(&element.operand) {
             // A few terms are better added where their total is used, which then stays in a register.
             let innermost = self.scopes.len() - 1;
@@ -197,7 +202,7 @@ impl Nest<'_> {
             let value = if self.varies(&element.indices) { quote!(#value.get(#lane)) } else { quote!(#value) };
             return Some((value, TokenStream::new()));
         }
-        let place = self.place(element, element.subscripts.len())?;
+        let place = self.place(element, element.subscripts.len(), reached)?;
         let (Place { table, offset, .. }, rt, fills) = (&place, self.statement.emitter.rt(), private("fills"));
         let fill = element.fill.as_deref().map_or(quote!(#rt::Element::ZERO), |fill| {
             let member = syn::Index::from(self.slots.fill(element.operand, fill));

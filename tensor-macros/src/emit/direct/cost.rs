@@ -89,12 +89,15 @@ impl Nest<'_> {
         }
         loops.sort_by_key(|&index| varies && self.shape.lane == Some(index));
         // One bound leaves a triangle, and two that face each other a band. A branch is taken half of the time.
-        let bounds = Vec::from_iter(self.bounds(stage));
+        // A few taps are cut short only at the borders.
+        let model = self.statement.emitter.model;
+        let is_long = |own: &&Bound| !model.is_band(own.index);
+        let bounds = Vec::from_iter(self.bounds(stage).filter(is_long));
         let faces = |own: &&Bound| bounds.iter().any(|other| own.faces(other));
         let is_halved = !bounds.is_empty() || self.scopes.iter().any(|own| own.is_branch);
         let thinning = if bounds.iter().any(faces) { BAND } else { 1 + usize::from(is_halved) };
         // A bound that moves from lane to lane is tested in each, on indices that fill twice the room of most values.
-        let cost = if bounds.len() < stage.bounds.len() { 2 * cost } else { cost };
+        let cost = if self.bounds(stage).count() < stage.bounds.len() { 2 * cost } else { cost };
         self.parts.push(Part { stage: n, loops, cost, thinning, vectorises: varies && self.is_dense(stage) });
         (self.parts.len() <= MAX_PARTS).then_some(())
     }

@@ -144,7 +144,7 @@ impl Nest<'_> {
         {
             return None;
         }
-        let (arguments, reached) = self.arguments(stage, &|n| expr.uses_load(n))?;
+        let (arguments, reached) = self.arguments(stage, Some(&expr))?;
         let (mut names, mut arguments): (Vec<_>, Vec<_>) =
             arguments.into_iter().map(|(n, own)| (numbered("l", n), own)).unzip();
         if expr.any(|part| matches!(part.op, Op::Old)) {

@@ -10,7 +10,7 @@ use super::access::Place;
 use super::cost::HEAVY;
 use super::scope::{Inside, Nest};
 use super::variants::SHORT;
-use crate::check::tree::Reducer;
+use crate::check::tree::{Expr, Reducer};
 use crate::emit::expr::{list, numbered, private};
 use crate::emit::overflow::overflow_checks;
 use crate::lower::bounds::Bound;
@@ -172,7 +172,7 @@ impl<'a> Nest<'a> {
         let write = match by_rows {
             // A row is counted once, before its strips.
             Some(index) => {
-                let (place, counter) = (self.place(&stage.store, rank - 1)?, numbered("i", index));
+                let (place, counter) = (self.place(&stage.store, rank - 1, false)?, numbered("i", index));
                 let (Place { table, offset, .. }, last) = (&place, rank - 1);
                 let range = self.variable(&BTreeSet::new(), quote!(#frame.range(#index)))?;
                 let start = quote!(#range.0);
@@ -189,7 +189,7 @@ impl<'a> Nest<'a> {
                 quote!(if let #some(__row) = #row { #apply(#cx, #checks, (__row, #counter.wrapping_sub(#start)), #value); })
             }
             None => {
-                let place = self.place(&stage.store, rank)?;
+                let place = self.place(&stage.store, rank, false)?;
                 let Place { table, offset, .. } = &place;
                 // A loop that might keep errors would be given masked loads of them, which are slow where there are none.
                 let interior = private("interior");
@@ -391,7 +391,7 @@ impl<'a> Nest<'a> {
         if self.is_lazy(stage) {
             return self.lazily(stage, &stage.body);
         }
-        let ((arguments, reached), value) = (self.arguments(stage, &|_| true)?, self.name());
+        let ((arguments, reached), value) = (self.arguments(stage, None)?, self.name());
         let arguments = arguments.into_iter().map(|own| own.1);
         let code = match stage.work {
             Work::Product(_) => quote_spanned!(span=> [#(#rt::stage::factor(#store, #arguments)),*]),
@@ -413,25 +413,27 @@ impl<'a> Nest<'a> {
 
     /// The element that a stage replaces, if its body gets that.
     pub fn old(&mut self, stage: &Stage) -> Option<TokenStream> {
-        if stage.updates { Some(self.load(&stage.store)?.0) } else { Some(quote!(())) }
+        if stage.updates { Some(self.load(&stage.store, false)?.0) } else { Some(quote!(())) }
     }
 
-    /// The `wanted` arguments of a stage's body with their numbers, and the code that checks the conditional ones after
-    /// it has run.
+    /// The arguments of a stage's body, or those that a `part` of it needs, with their numbers; and the code that checks
+    /// the conditional ones after that has run.
     pub fn arguments(
         &mut self,
         stage: &Stage,
-        wanted: &dyn Fn(usize) -> bool,
+        part: Option<&Expr>,
     ) -> Option<(Vec<(usize, TokenStream)>, TokenStream)> {
+        let in_branch = self.shape.lane.is_none() && self.scopes.last().is_some_and(|own| own.is_branch);
         let [cx, frame, reached] = ["cx", "frame", "reached"].map(private);
         let (mut arguments, mut checks, mut next) = (Vec::new(), TokenStream::new(), 1u32);
         for (n, load) in stage.loads.iter().enumerate() {
             let bit = next;
             next <<= u32::from(matches!(load, Load::Element(element) if element.conditional));
             let argument = match load {
-                _ if !wanted(n) => continue,
+                _ if part.is_some_and(|part| !part.uses_load(n)) => continue,
                 Load::Element(element) => {
-                    let (value, misses) = self.load(element)?;
+                    let (value, misses) =
+                        self.load(element, in_branch && part.is_some_and(|own| own.reaches_load(n)))?;
                     checks.extend((!misses.is_empty()).then(|| quote!(if #reached & #bit != 0 { #misses })));
                     value
                 }
