@@ -204,3 +204,13 @@ fn gradients_take_the_place_of_activations() {
     });
     assert!(freed.bytes_max + 5 * MB as u64 <= kept.bytes_max, "{freed:?} and {kept:?}");
 }
+
+#[test]
+fn a_mask_does_not_widen_the_table_of_a_gather() {
+    for device in Device::all() {
+        let (mask, x) = (Tensor::<bool, R2>::zeros_on([4000, 4000], device), Tensor::<f32, R1>::zeros_on([9], device));
+        let (mask, x, ids) = (mask.unwrap(), x.unwrap(), Tensor::<u32, R1>::zeros_on([4000], device).unwrap());
+        let planned = Strategy::Staged.force(|| tally(|| explain!([i] = sum(x[ids[k]] for k if mask[i, k]))));
+        assert_within(planned, 1.1 * 16e6, MB);
+    }
+}

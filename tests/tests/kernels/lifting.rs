@@ -190,3 +190,38 @@ fn variables_keep_their_meaning() {
         { [i] = { let (p, q) = (x[i], i); sum(p * a[q, k] for k) } }
     }
 }
+
+#[test]
+fn a_mask_guards_a_gather_that_lacks_its_indices() {
+    let (x, a, ids) = operands();
+    let (zero, huge) = (0i64, tensor![4, u64::MAX, 0, 7, 2]);
+    agree! {
+        { [i] = sum(x[ids[k]] for k in 0..7 if k < 5 && k % 2 == 0 && a[i, k] > 0) }
+        { [i] = sum(x[huge[k]] * a[i, k] for k if k % 2 == 0 && a[i, k] > 0) }
+        { [i, k] = if a[i, k] > 99 { x[k / zero] } else { a[i, k] } }
+        { [i, k] = if a[i, k] > 0 && k % 2 == 0 { x[(ids[ids[k]] + 4) % 5] } else { 0 } }
+    }
+    // The tables have a value there too, so the body has to find each fault.
+    let errors = [
+        (try_comprehend!([i] = sum(x[ids[k]] for k in 0..7 if k > 4 && a[i, 0] > 0)), "`ids[k]` is out of bounds"),
+        (try_comprehend!([i] = sum(x[ids[k]] for k if a[i, k] > 0)), "`x[ids[k]]` is out of bounds"),
+        (try_comprehend!([i] = sum(x[k % zero] for k if a[i, k] > 0)), "zero"),
+        (try_comprehend!([i] = sum(x[clamp(huge[k])] for k if a[i, k] > 0)), "overflow"),
+    ];
+    for (result, part) in errors {
+        let message = result.expect_err(part).to_string();
+        assert!(message.contains(part), "{message}");
+    }
+}
+
+#[test]
+fn a_band_is_cut_short_at_either_end() {
+    for n in [0, 1, 2, 5, 300] {
+        let (a, no_end) = (Tensor::from_fn([n, n], |[i, j]| (i * 7 + j * 3) as i64 % 11 - 4), i64::MAX);
+        agree! {
+            { [i, j] = sum(a[p, q] for p in (i - 1).max(0)..(i + 2).min(n), q in (j - 2).max(0)..=j) for i in 0..n, j in 0..n }
+            { [i, j] = max(a[i, q] * q for q in (j - 3).max(1).max(i - 9)..(j + 1).min(no_end)) for j in 0..n }
+            { [i] = sum(a[p, q] for p in i..(i + 3).min(n), q in (p - 1).max(0)..(p + 1).min(n - 1) if p != q) for i in 0..n }
+        }
+    }
+}
