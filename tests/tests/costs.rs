@@ -28,6 +28,12 @@ macro_rules! over_pairs {
         $with!([] = logsumexp(sum($x[i, d] * $x[j, d] for d) for i, j));
         $with!([a, b] = sum(($x[i, a] - $x[j, a]) * ($x[i, b] - $x[j, b]) for i, j));
         $with!(let h[b] = $counts[b]; h[(($v[i] - $v[j]).abs() * 10.0) as i64] += 1 for i, j; h);
+        $with! {
+            let r[i, j] = sum(($x[i, d] - $x[j, d]).powi(2) for d);
+            let h[b] = $counts[b];
+            h[(r[i, j] * 20.0) as i64] += 1 for i, j if j < i && r[i, j] < 0.5;
+            h
+        }
     };
 }
 
@@ -213,4 +219,20 @@ fn a_mask_does_not_widen_the_table_of_a_gather() {
         let planned = Strategy::Staged.force(|| tally(|| explain!([i] = sum(x[ids[k]] for k if mask[i, k]))));
         assert_within(planned, 1.1 * 16e6, MB);
     }
+}
+
+#[test]
+fn a_scatter_that_reads_what_another_added_waits_for_it() {
+    let (v, start) = (Tensor::from_fn([40], |[i]| (i * i % 7) as f64), Tensor::<f64, R2>::ones([2, 40]));
+    let run = || {
+        let mut h = start.clone();
+        comprehend! {
+            let r[i, j] = (v[i] - v[j]).abs();
+            h[0, r[i, j] as i64] += r[i, j] for i, j;
+            h[1, r[i, j] as i64] += h[0, j] * r[i, j] for i, j;
+            h[1, r[i, j] as i64 + 9] += 1.0 for i, j in 0..i if r[i, j] > 2.0;
+        };
+        h
+    };
+    assert_eq!(Strategy::Staged.force(|| finely(run)), Strategy::Direct.force(run));
 }

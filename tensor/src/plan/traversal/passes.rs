@@ -9,7 +9,7 @@ use super::region::Region;
 use super::{Item, Route, Survey};
 use crate::ir::formula::Operator;
 use crate::ir::problem::Task;
-use crate::ir::program::RunningMaximum;
+use crate::ir::program::{Role, RunningMaximum};
 use crate::plan::fusion::Job;
 use crate::plan::schedule::Epilogue;
 
@@ -51,8 +51,12 @@ impl Survey<'_> {
                 |writes: bool| item.touches.iter().filter(move |own| own.writes == writes).map(|own| own.operand);
             let (writes, mut reads) = (BTreeSet::from_iter(used(true)), BTreeSet::from_iter(used(false)));
             reads.extend(used(false).filter_map(|own| sources.get(&own)).flatten());
-            // A member could not be made again once something that it is made from had changed.
-            let is_source = |own: &usize| sources.iter().any(|(member, all)| member != own && all.contains(own));
+            // A member could not be made again once something that it is made from had changed. But a scatter changes
+            // nothing that its own statement reads, and the parts of earlier statements are done with.
+            let scatters = matches!(self.tasks[item.jobs[0].number], Task::Scatter(..)) && item.route.is_none();
+            let lasts = |member: usize| !scatters || self.ranges.program.operands[member].role != Role::Inlined;
+            let is_source =
+                |own: &usize| sources.iter().any(|(member, all)| member != own && all.contains(own) && lasts(*member));
             (!writes.iter().any(is_source)).then_some(())?;
             if let Some(&member) = writes.first().filter(|own| region.members.contains_key(own)) {
                 placed.iter().all(|own| !own.reads.contains(&member)).then_some(())?;
@@ -62,8 +66,10 @@ impl Survey<'_> {
             let is_sink = region.inside.contains_key(&n);
             let after = |earlier: &Placed| {
                 let overwrites = !earlier.reads.is_disjoint(&writes);
-                let is_together =
-                    is_sink && !overwrites && self.may_accompany(&items[earlier.item].jobs[0], &item.jobs[0]);
+                let reads_back = writes.intersection(&earlier.writes).any(|own| reads.contains(own));
+                let is_together = is_sink
+                    && !(overwrites || reads_back)
+                    && self.may_accompany(&items[earlier.item].jobs[0], &item.jobs[0]);
                 (overwrites || !earlier.writes.is_disjoint(&reads) || !earlier.writes.is_disjoint(&writes))
                     .then_some(earlier.level + usize::from(earlier.level % 2 == 1 && !is_together))
             };

@@ -7,7 +7,7 @@ use super::itinerary::{Chunk, Cover, HalfSpace, Itinerary};
 use super::region::Region;
 use crate::base::Few;
 use crate::ir::nest::AxisKind;
-use crate::ir::program::Inequality;
+use crate::ir::program::{Inequality, StageKind};
 use crate::ir::ranges::Ranges;
 use crate::plan::cpu::blocking::even;
 use crate::plan::fusion::{Job, indices_of};
@@ -66,8 +66,14 @@ impl Route {
         sinks: Vec<usize>,
     ) -> Self {
         let (ranges, members) = (survey.ranges, Vec::from_iter(region.members.keys().copied()));
+        // A filtered scatter has its subscripts checked by a read of its destination, which no thread may be writing.
+        let is_probed = |&n: &usize| {
+            let reads = |job: &Job| job.stage.reads().any(|own| own.operand == jobs[n].store.operand);
+            jobs[n].stage.kind == StageKind::Scatter && jobs[..n].iter().any(reads)
+        };
+        let is_serial = sinks.iter().any(is_probed);
         let axes = region.spans.iter().enumerate().map(|(axis, span)| {
-            let kind = AxisKind::reduced_if(sinks.iter().any(|&n| !jobs[n].keeps(indices[n][axis])));
+            let kind = AxisKind::reduced_if(is_serial || sinks.iter().any(|&n| !jobs[n].keeps(indices[n][axis])));
             LoopAxis::new(kind, span.len, 1, region.watched[axis].clone())
         });
         let axes = Vec::from_iter(axes);
@@ -84,7 +90,7 @@ impl Route {
         };
         let mut route = Self { axes, indices, members, sinks, starts: Vec::new(), itinerary };
         route.size(survey, jobs);
-        route.share_out(jobs);
+        route.share_out(jobs, is_serial);
         route
     }
 
@@ -153,7 +159,7 @@ impl Route {
     }
 
     /// Cuts the axes into bands. That changes the order of sums, so it follows from the sizes alone.
-    fn share_out(&mut self, jobs: &[Job]) {
+    fn share_out(&mut self, jobs: &[Job], is_serial: bool) {
         let Self { axes, indices, sinks, itinerary, .. } = self;
         let is_parallel = |axis: &LoopAxis| axis.kind == AxisKind::Parallel;
         itinerary.bands = axes.iter().map(|axis| if is_parallel(axis) { axis.chunks() } else { 1 }).collect();
@@ -161,7 +167,7 @@ impl Route {
         let pairs = serial().flat_map(|first| serial().filter(move |&own| own > first).map(move |own| [first, own]));
         let bands = |pair: &[usize; 2]| pair.iter().map(|&axis| axes[axis].chunks()).fold(TASKS, usize::min);
         let suits = |pair: &[usize; 2]| sinks.iter().all(|&n| pair.iter().any(|&axis| jobs[n].keeps(indices[n][axis])));
-        if itinerary.tasks() < TASKS {
+        if itinerary.tasks() < TASKS && !is_serial {
             itinerary.pair = pairs.filter(suits).max_by_key(bands);
             itinerary.pair.inspect(|pair| pair.iter().for_each(|&axis| itinerary.bands[axis] = bands(pair)));
         }

@@ -215,11 +215,24 @@ impl<C: Element, O: Assigner<C>> Combine for Combiner<C, O> {
 
     unsafe fn gathered(&self, base: *mut u8, offsets: &[isize], values: *const u8, care: Care) -> bool {
         let mut overflowed = false;
-        for (n, &offset) in offsets.iter().enumerate().filter(|(_, offset)| **offset != PADDED) {
+        let mut apply = |n: usize| {
             // SAFETY: The offset leads to an element, and there is a value for it.
             overflowed |= unsafe {
-                Self::one(Isa::BASELINE, base.offset(offset).cast(), *values.cast::<C>().add(n), &care.errors)
+                Self::one(Isa::BASELINE, base.offset(offsets[n]).cast(), *values.cast::<C>().add(n), &care.errors)
             };
+        };
+        let mut whole = 0;
+        while offsets.get(whole).is_some_and(|&offset| offset != PADDED) {
+            apply(whole);
+            whole += 1;
+        }
+        // A branch on each of the rest would be mispredicted.
+        for (start, batch) in (whole..).step_by(64).zip(offsets[whole..].chunks(64)) {
+            let mut kept = batch.iter().rev().fold(0u64, |bits, &offset| bits << 1 | u64::from(offset != PADDED));
+            while kept != 0 {
+                apply(start + kept.trailing_zeros() as usize);
+                kept &= kept - 1;
+            }
         }
         care.checks && overflowed
     }

@@ -419,13 +419,21 @@ impl Compiled for Locate<'_> {
                     offsets.iter_mut().for_each(|offset| *offset = offset.wrapping_add(shift));
                     continue;
                 }
-                if !absent && edge.table.is_some() && step == size_of::<i64>() as isize && edge.site.position == 0 {
+                if edge.table.is_some() && step == size_of::<i64>() as isize && edge.site.position == 0 {
                     let positions =
                         std::slice::from_raw_parts(block.nest.bases[edge.form].offset(first).cast::<u64>(), cols);
-                    if positions.iter().fold(0, |largest, &position| position.max(largest)) < edge.len as u64 {
-                        for (offset, &position) in offsets.iter_mut().zip(positions) {
-                            *offset = offset.wrapping_add((position as isize).wrapping_mul(edge.stride));
+                    let moved = |offset: isize, by: u64| offset.wrapping_add((by as isize).wrapping_mul(edge.stride));
+                    let fits = positions.iter().fold(0, |largest, &position| position.max(largest)) < edge.len as u64;
+                    if fits && !absent {
+                        offsets.iter_mut().zip(positions).for_each(|(offset, &by)| *offset = moved(*offset, by));
+                        continue;
+                    }
+                    if fits || edge.mode == Mode::Pad {
+                        for (offset, &by) in offsets.iter_mut().zip(positions) {
+                            let lands = (by < edge.len as u64) & (*offset > PADDED);
+                            *offset = if lands { moved(*offset, by) } else { PADDED.min(*offset) };
                         }
+                        absent = true;
                         continue;
                     }
                 }
