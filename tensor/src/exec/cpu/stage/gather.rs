@@ -170,29 +170,29 @@ impl<'a> Block<'a> {
                 unsafe { self.prefetch(port, edge, ahead) };
                 ahead += 1;
             }
+            let piece = |col: usize| {
+                // SAFETY: The element is in the block, and the nest's tables are initialised.
+                match (unsafe { self.piece(port, col, row) }, port.guard) {
+                    (Piece { place: Place::Outside(miss), .. }, None) => Err(Fault::Outside(miss)),
+                    (piece, _) => Ok(piece),
+                }
+            };
+            while gathers && col < self.cols {
+                // SAFETY: These columns are in the block, and there are at most `BATCH` of them.
+                let (mut left, is_sound) =
+                    unsafe { self.locate(level, port, (col, row), BATCH.min(self.cols - col), &mut offsets) };
+                while let Some(is_outside) = left.first().map(|&own| own == OUTSIDE) {
+                    let ends = |&own: &isize| (own == OUTSIDE) != is_outside;
+                    let cols = if is_sound { left.len() } else { left.iter().position(ends).unwrap_or(left.len()) };
+                    let place = if is_outside { piece(col)?.place } else { Place::Gathered(&left[..cols]) };
+                    visit(Piece { col, row, cols, rows: 1, place });
+                    (col, left) = (col + cols, &left[cols..]);
+                }
+            }
             while col < self.cols {
-                let mut end = col + 1;
-                if gathers {
-                    let cols = BATCH.min(self.cols - col);
-                    // SAFETY: These columns are in the block, and there are at most `BATCH` of them.
-                    let located = unsafe { self.locate(level, port, (col, row), cols, &mut offsets) };
-                    if let Some(offsets) = located {
-                        visit(Piece { col, row, cols, rows: 1, place: Place::Gathered(offsets) });
-                        col += cols;
-                        continue;
-                    }
-                    end = col + cols;
-                }
-                while col < end {
-                    // SAFETY: The element is in the block, and the nest's tables are initialised.
-                    let mut piece = unsafe { self.piece(port, col, row) };
-                    if let (Place::Outside(miss), None) = (&piece.place, port.guard) {
-                        return Err(Fault::Outside(*miss));
-                    }
-                    piece.rows = if gathers { 1 } else { piece.rows };
-                    (col, height) = (col + piece.cols, piece.rows);
-                    visit(piece);
-                }
+                let piece = piece(col)?;
+                (col, height) = (col + piece.cols, piece.rows);
+                visit(piece);
             }
             row += height;
         }
@@ -270,7 +270,7 @@ impl<'a> Block<'a> {
         (0..PREFETCHED.min(self.cols * port.size)).step_by(64).for_each(|n| prefetch_line(first.wrapping_add(n)));
     }
 
-    /// The offsets of `cols` elements of a row, unless one of them is an error.
+    /// The offsets of `cols` elements of a row, and whether none of them is an error.
     ///
     /// # Safety
     /// As for [`piece`](Self::piece). The elements are in the block, and there are at most [`BATCH`].
@@ -281,7 +281,7 @@ impl<'a> Block<'a> {
         (col, row): (usize, usize),
         cols: usize,
         offsets: &'o mut MaybeUninit<[isize; BATCH]>,
-    ) -> Option<&'o [isize]> {
+    ) -> (&'o [isize], bool) {
         let mut sound = true;
         let first = offsets.as_mut_ptr().cast::<isize>();
         // SAFETY: The elements are in the block, and `Locate` initialises the `cols` offsets, which fit.
@@ -289,7 +289,7 @@ impl<'a> Block<'a> {
             let exclusive = std::slice::from_raw_parts_mut(first.cast(), cols * size_of::<isize>());
             let locate = Locate { block: self, port, col, row, cols, sound: &raw mut sound };
             level.run_into(&locate, [exclusive, &mut [], &mut [], &mut []]);
-            sound.then(|| std::slice::from_raw_parts(first, cols))
+            (std::slice::from_raw_parts(first, cols), sound)
         }
     }
 
