@@ -55,6 +55,10 @@ impl Case {
             mem::replace(&mut self.needs_fill, is_extreme),
         );
         let mut body = self.body(name, ty, first, depth);
+        // A read from outside has no fill, which is refused unless it has a name.
+        if is_extreme && body.kernel.contains("pad(") && self.values.iter().any(|own| own.1.kernel == body.kernel) {
+            body.kernel = format!("{{ let padded = {}; padded }}", body.kernel);
+        }
         let filter = filtered.then(|| self.condition(1));
         (self.conditional, self.needs_fill) = outer;
         if gives_position {
