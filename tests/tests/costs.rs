@@ -59,14 +59,14 @@ fn pairs_of_points_are_never_stored() {
 #[test]
 fn a_device_gives_the_same_results_in_chunks() {
     // Every sum of these is exact.
-    let points = Tensor::from_fn([610, 2], |[i, d]| ((i * i + 5 * i * d) % 31) as f64 / 32.0);
+    let points = Tensor::from_fn([730, 2], |[i, d]| ((i * i + 5 * i * d) % 31) as f64 / 32.0);
     let all = |device| {
         let (x, counts) = ((&points).to(device).unwrap(), Tensor::<i32, R1>::ones_on([10], device).unwrap());
         let (v, mut results) = (x.index_axis(1, 0), Vec::new());
         macro_rules! run {
             ($($formula:tt)*) => {
                 let planned = tally(|| results.push(comprehend!($($formula)*).cast::<f64>().into_dyn().to(Device::Cpu).unwrap()));
-                assert!(device == Device::Cpu || planned.bytes < 610 * 610 * 8, "{planned:?} for {}", stringify!($($formula)*));
+                assert!(device == Device::Cpu || planned.bytes < 730 * 730 * 8, "{planned:?} for {}", stringify!($($formula)*));
             };
         }
         over_pairs!(run, x, v, counts);

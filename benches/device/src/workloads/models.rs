@@ -27,7 +27,7 @@ pub fn state_space(bench: &mut Bench) -> Result<()> {
         };
         loss.backward()
     };
-    bench.check(&gradients().get(&a).context("the loss depends on it")?)?;
+    bench.check(gradients().get(&a).context("the loss depends on it")?)?;
     bench.race(None, &mut || _ = gradients())
 }
 
