@@ -50,16 +50,18 @@ fn bound(model: &Model, (low, high, slack): (&Expr, &Expr, i64), reduced: &[usiz
     let is_counter =
         |own: &Expr| matches!(own.op, Op::Index(index) if matches!(model.indices[index].range, Range::Hull(_)));
     let counts = |side: &Expr| side.any(|part| part.call_of("wrapping_mul").is_some_and(|args| is_counter(&args[1])));
-    let [low, high] = [(low, counts(low)), (high, counts(high) || is_counter(low))].map(|(side, is_ours)| {
-        let mut side = side.clone();
-        side.rewrite(&mut |part| match (&part.op, &part.args[..]) {
-            _ if !is_ours => {}
-            (Op::Method(method), [a, b]) if method.name == "wrapping_add" => *part = exact(a.clone(), "+", b.clone()),
-            (Op::Method(method), [a, b]) if method.name == "wrapping_mul" => *part = exact(a.clone(), "*", b.clone()),
-            _ => {}
-        });
-        side
-    });
+    let mut unwrap = |part: &mut Expr| match (&part.op, &part.args[..]) {
+        (Op::Method(method), [a, b]) if method.name == "wrapping_add" => *part = exact(a.clone(), "+", b.clone()),
+        (Op::Method(method), [a, b]) if method.name == "wrapping_mul" => *part = exact(a.clone(), "*", b.clone()),
+        _ => {}
+    };
+    let (mut low, mut high) = (low.clone(), high.clone());
+    if counts(&high) || is_counter(&low) {
+        high.rewrite(&mut unwrap);
+    }
+    if counts(&low) {
+        low.rewrite(&mut unwrap);
+    }
     let ([low, high], mut terms) = ([model.affine(&low, true)?, model.affine(&high, true)?], BTreeMap::new());
     for (side, sign) in [(&low, 1), (&high, -1)] {
         for (&index, coefficient) in &side.terms {

@@ -193,7 +193,7 @@ impl<'a> Growth<'a> {
         self.touches.push(self.jobs[self.touches.len()].touches(self.ranges));
         let (mut common, mut taken) = (std::mem::take(&mut self.common), Vec::new());
         common.retain_mut(|axis| {
-            let by_name = || self.continuation(axis, true).filter(|_| self.follows_names);
+            let by_name = || if self.follows_names { self.continuation(axis, true) } else { None };
             let index = self.continuation(axis, false).or_else(by_name).filter(|index| !taken.contains(index));
             taken.extend(index);
             axis.extend(index);

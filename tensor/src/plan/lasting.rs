@@ -49,7 +49,7 @@ impl Planner<'_> {
                 settling.push(settle);
                 operand
             } else {
-                self.zeros(dtype, offsets.end().abs_diff(*offsets.start()) / dtype.size() + 1)
+                self.flat(dtype, offsets.end().abs_diff(*offsets.start()) / dtype.size() + 1, true)
             };
             self.lasting.push(Lasting { destination, operand, offsets });
         }

@@ -134,17 +134,14 @@ impl Planner<'_> {
 
     /// Adds an operand of that many elements, which lasts as long as the current loop's chunk.
     fn temporary(&mut self, dtype: DType, len: usize) -> usize {
-        let operand = self.buffers.len();
-        self.buffers.push(Buffer::flat(operand, dtype, len));
-        self.arena.add(operand, len.saturating_mul(dtype.size()), false);
-        operand
+        self.flat(dtype, len, false)
     }
 
-    /// The same, for one that the CPU starts as zeros.
-    fn zeros(&mut self, dtype: DType, len: usize) -> usize {
+    /// The same, where the CPU starts it as zeros if it is `zeroed`.
+    fn flat(&mut self, dtype: DType, len: usize, zeroed: bool) -> usize {
         let operand = self.buffers.len();
         self.buffers.push(Buffer::flat(operand, dtype, len));
-        self.arena.add(operand, len.saturating_mul(dtype.size()), true);
+        self.arena.add(operand, len.saturating_mul(dtype.size()), zeroed);
         operand
     }
 
