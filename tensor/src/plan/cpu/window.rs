@@ -96,6 +96,9 @@ pub(crate) struct Window {
     /// Whether a sum over positions has register tiles, whose lanes are the other factor's rows. That needs whole
     /// vectors of those, and an even number of planes for each tap that shares them. Otherwise it takes dot products.
     pub(crate) has_tiles: bool,
+    /// The axes of the taps in the order that they are summed, and each tap's place in that order.
+    pub(crate) summed: Vec<Axis>,
+    pub(crate) places: Vec<u32>,
 }
 
 impl Window {
@@ -113,8 +116,42 @@ impl Window {
             window.has_tiles = positions == Side::Steps
                 && (roles.len(nest, Side::Rows) * nest.destination().size).is_multiple_of(level.registers().0)
                 && (window.planes / window.slide.period).is_multiple_of(2);
-            window.pays(nest).then_some(window)
+            window.pays(nest).then(|| window.in_order(nest))
         })
+    }
+
+    /// Sums the taps in the order of their weights, which can then be read where they lie, or copied in long runs.
+    fn in_order(mut self, nest: &Nest) -> Self {
+        let (axes, weights) = (self.roles.axes(nest, self.taps), &nest.ports[0]);
+        let mut order = Vec::from_iter(0..axes.len());
+        if self.taps == Side::Steps {
+            // Along an axis that the weights are padded on, they come in short pieces.
+            let is_padded = |axis: &Axis| nest.edges_of(weights).iter().any(|edge| axis.steps[edge.form] != 0);
+            order.sort_by_key(|&own| (is_padded(&axes[own]), nest.pace(weights, &axes[own]).unsigned_abs()));
+        }
+        self.places = (0..axes.len()).fold(vec![0], |inner, axis| {
+            let step: usize = order.iter().take_while(|&&own| own != axis).map(|&own| axes[own].len).product();
+            (0..axes[axis].len).flat_map(|n| inner.iter().map(move |own| own + (n * step) as u32)).collect()
+        });
+        for axis in order.into_iter().map(|own| &axes[own]) {
+            let mut forms = once(weights.form).chain(nest.edges_of(weights).iter().map(|edge| edge.form));
+            match self.summed.last_mut() {
+                Some(own) if forms.all(|form| own.steps[form].checked_mul(own.len as isize) == Some(axis.steps[form])) => {
+                    own.len *= axis.len
+                }
+                _ => self.summed.push(axis.clone()),
+            }
+        }
+        self
+    }
+
+    /// The bytes between the rows of a convolution's weights, if they are dense rows already.
+    pub(crate) fn weights_in_place(&self, nest: &Nest) -> Option<isize> {
+        let (port, [taps], [rows]) = (&nest.ports[0], &self.summed[..], self.roles.axes(nest, Side::Rows)) else {
+            return None;
+        };
+        (port.edges.is_empty() && port.widen.is_none() && taps.steps[port.form] == port.size as isize)
+            .then_some(rows.steps[port.form])
     }
 
     /// Whether slabs beat both ordinary tiles, which copy the whole window, and dot products, which copy none of
@@ -178,6 +215,8 @@ impl Window {
             planes,
             pitch,
             has_tiles: false,
+            summed: Vec::new(),
+            places: Vec::new(),
         })
     }
 

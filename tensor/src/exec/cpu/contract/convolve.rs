@@ -1,7 +1,7 @@
 //! Sums a window's taps, by tiles that read each tap where it lies in a slab.
 
 use super::micro_kernel::{Tile, Tiles};
-use super::pack::pack;
+use super::pack::{Positions, pack};
 use super::products::Products;
 use super::slab::Slab;
 use super::strips::overlapping;
@@ -26,6 +26,7 @@ use crate::plan::target::Level;
 struct Worker<'a> {
     level: Level,
     nest: &'a Bound<'a>,
+    window: &'a Window,
     tiles: &'a dyn Tiles,
     /// What merges totals with the destination's, if they are added to it.
     merger: Option<&'a dyn Fold>,
@@ -41,12 +42,14 @@ impl Worker<'_> {
     /// # Safety
     /// As for [`Slab::load`], and `weights` has room for those of a group.
     unsafe fn load(&mut self, group: usize, n: usize) -> Result<(), Fault> {
-        let Self { level, nest, ref mut slab, .. } = *self;
+        let Self { level, nest, window, ref mut slab, .. } = *self;
         // SAFETY: The nest is valid, its window has this slab, and there is room for that and for all the weights.
         unsafe {
             slab.load(level, group, n)?;
-            if self.group.replace(group) != Some(group) {
-                let (taps, rows) = (slab.whole(Side::Steps), slab.whole(Side::Rows));
+            if let Some(row) = window.weights_in_place(nest) {
+                self.weights = Grid { first: nest.address(&nest.ports[0], &slab.at), row, ..self.weights };
+            } else if self.group.replace(group) != Some(group) {
+                let (taps, rows) = (Positions { axes: &window.summed, ..slab.whole(Side::Steps) }, slab.whole(Side::Rows));
                 pack(level, (nest, &nest.ports[0]), &slab.at, &taps, &rows, self.weights)?;
             }
         }
@@ -118,7 +121,8 @@ pub(crate) unsafe fn run(
     let ([groups, slabs], [rows, taps]) =
         (window.len(nest), [Side::Rows, Side::Steps].map(|side| window.roles.len(nest, side)));
     let (pitch, mut carver) = (odd_lines(window.area * size), Carver::default());
-    let sizes = [Slab::bytes(nest, window), rows * taps * size, (MAX_ROWS + 1) * pitch];
+    let copied = if window.weights_in_place(nest).is_some() { 0 } else { rows * taps };
+    let sizes = [Slab::bytes(nest, window), copied * size, (MAX_ROWS + 1) * pitch];
     let parts = sizes.map(|bytes| carver.take(bytes));
     share(threads, groups * slabs, &|tasks| {
         with_scratch(carver.bytes, &mut |scratch| {
@@ -126,6 +130,7 @@ pub(crate) unsafe fn run(
             let mut worker = Worker {
                 level,
                 nest,
+                window,
                 tiles,
                 merger: (epilogue == Epilogue::Accumulate).then_some(products.fold),
                 slab: Slab::new(nest, window, slab),

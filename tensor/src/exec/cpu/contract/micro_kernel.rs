@@ -19,9 +19,6 @@ use crate::math::monoid::{Monoid, Sum};
 use crate::plan::cpu::tile_shapes::{MAX_ROWS, TileKind, vector_lanes};
 use crate::plan::target::Level;
 
-/// How many steps ahead a tile looks in a list of addresses, to prefetch their memory.
-pub(crate) const LISTED_LEAD: usize = 8;
-
 /// One run of a tile.
 #[derive(Clone, Copy)]
 pub struct Tile {
@@ -203,7 +200,7 @@ where
 pub(crate) struct Multiplier<C>(pub PhantomData<fn() -> C>);
 
 /// The same where each step's vectors are somewhere of their own. The wide argument is a list of those addresses,
-/// and its `col` is added to each. The list goes on for [`LISTED_LEAD`] more, which need not be valid.
+/// and its `col` is added to each.
 pub(crate) struct Slider<C>(pub PhantomData<fn() -> C>);
 
 struct Multiplying<'a, C, const ROWS: usize, const VECTORS: usize, const LISTED: bool>(&'a Tile, PhantomData<C>);

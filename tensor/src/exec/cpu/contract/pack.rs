@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use crate::exec::cpu::memory::grid::Grid;
 use crate::exec::cpu::stage::bound::Bound;
-use crate::exec::cpu::stage::copy::Transfer;
+use crate::exec::cpu::stage::copy::{Layers, Transfer};
 use crate::exec::cpu::stage::gather::{Block, Piece};
 use crate::ir::fault::Fault;
-use crate::ir::nest::{Axis, Forms, Port, advance, seek};
+use crate::ir::nest::{Axis, Edge, Flow, Forms, Port, advance, seek};
 use crate::plan::target::Level;
 
 /// The number of distant rows that are read along together.
@@ -57,7 +57,7 @@ pub(crate) unsafe fn pack(
     target: Grid,
 ) -> Result<(), Fault> {
     // SAFETY: The part is in the nest, and `target` has room for it.
-    unsafe { pack_seeing(level, source, corner, [cols, rows], target, &mut |_, _| {}) }
+    unsafe { pack_seeing(level, source, corner, [cols, rows], target, &mut |_, _, _| {}) }
 }
 
 /// The same, where `seen` hears of each piece and where it goes.
@@ -70,7 +70,7 @@ pub(crate) unsafe fn pack_seeing(
     corner: &[isize],
     [cols, rows]: [&Positions<'_>; 2],
     target: Grid,
-    seen: &mut dyn FnMut(&Piece<'_>, Grid),
+    seen: &mut dyn FnMut(&Piece<'_>, Grid, Layers),
 ) -> Result<(), Fault> {
     let (along, down) = (&cols.axes[0], &rows.axes[0]);
     let mut at = Forms::from_slice(corner);
@@ -80,11 +80,18 @@ pub(crate) unsafe fn pack_seeing(
             seek(&mut at, cols.axes, patch.start);
             seek(&mut at, rows.axes, run.start);
             let first = target.from(patch.start - cols.range.start, run.start - rows.range.start);
-            // The part has three dimensions; each fetch takes the first and the longer of the others.
+            // The part has three dimensions. A block has the first, and one along which the pieces differ or else the longer.
             let lines = (cols.axes.get(1).unwrap_or(down), patch.count, target.col * patch.len as isize);
             let steps = (down, run.len, target.row);
-            let (inner, outer) = if patch.count > run.len { (lines, steps) } else { (steps, lines) };
-            for n in 0..outer.1 as isize {
+            let differs = |&(axis, len, _): &(&Axis, usize, isize)| {
+                let moves = |edge: &Edge| axis.steps[edge.form] != 0;
+                len > 1 && (port.flow == Flow::Index || nest.edges_of(port).iter().any(moves))
+            };
+            let is_planar = (differs(&lines), patch.count) > (differs(&steps), run.len);
+            let (inner, outer) = if is_planar { (lines, steps) } else { (steps, lines) };
+            let count = if differs(&outer) { 1 } else { outer.1 };
+            let layers = Layers { count, source: outer.0.steps[port.form], target: outer.2 };
+            for n in 0..(outer.1 / count) as isize {
                 let block = Block {
                     nest,
                     at: &at,
@@ -94,8 +101,8 @@ pub(crate) unsafe fn pack_seeing(
                     rows: inner.1,
                 };
                 let target = Grid { first: first.first.wrapping_offset(n * outer.2), col: target.col, row: inner.2 };
-                // SAFETY: The block is a piece of the part, so it is in the nest and `target` has room for it.
-                unsafe { block.fetch(level, port, target, seen) }?;
+                // SAFETY: Each layer is a piece of the part, so it is in the nest and `target` has room for it.
+                unsafe { block.fetch_layers(level, port, (target, layers), seen) }?;
                 advance(&mut at, outer.0, 1);
             }
         }

@@ -3,11 +3,10 @@
 use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
-use super::micro_kernel::LISTED_LEAD;
 use super::pack::{Positions, pack_seeing};
 use crate::exec::cpu::memory::grid::Grid;
 use crate::exec::cpu::stage::bound::Bound;
-use crate::exec::cpu::stage::copy::Transfer;
+use crate::exec::cpu::stage::copy::{Layers, Transfer};
 use crate::exec::cpu::stage::gather::{Piece, Place};
 use crate::ir::fault::Fault;
 use crate::ir::nest::{Axis, Forms, Nest, advance, seek};
@@ -24,7 +23,7 @@ const MOST_COPIES: usize = 16;
 struct Copies {
     at: Forms,
     lens: [usize; 2],
-    transfers: ArrayVec<Transfer, MOST_COPIES>,
+    transfers: ArrayVec<(Transfer, Layers), MOST_COPIES>,
 }
 
 pub(crate) struct Slab<'a> {
@@ -44,7 +43,7 @@ pub(crate) struct Slab<'a> {
 impl<'a> Slab<'a> {
     /// The size of its memory.
     pub fn bytes(nest: &Nest, window: &Window) -> usize {
-        window.planes * window.pitch + (window.roles.len(nest, window.taps) + LISTED_LEAD) * size_of::<*const u8>()
+        window.planes * window.pitch + window.roles.len(nest, window.taps) * size_of::<*const u8>()
     }
 
     pub fn new(nest: &'a Bound<'a>, window: &'a Window, memory: *mut u8) -> Self {
@@ -65,7 +64,7 @@ impl<'a> Slab<'a> {
         Positions { axes: &self.plane, range: 0..self.plane.iter().map(|axis| axis.len).product() }
     }
 
-    /// Where each tap's elements start. They are dense, in the order of the positions.
+    /// Where each tap's elements start, at its [place](Window::places). They are dense, in the order of the positions.
     pub fn taps(&self) -> &[*const u8] {
         // SAFETY: Once there is a width, `load` has listed every tap.
         self.cols
@@ -101,28 +100,28 @@ impl<'a> Slab<'a> {
             own.lens == [cols, height] && nest.edges_of(port).iter().all(|edge| own.at[edge.form] == forms[edge.form])
         };
         if let Some(Copies { at, transfers, .. }) = self.copies.as_ref().filter(is_alike) {
-            for &own @ Transfer { source, .. } in transfers {
+            for &(own @ Transfer { source, .. }, layers) in transfers {
                 let first = source.first.wrapping_offset(forms[port.form].wrapping_sub(at[port.form]));
-                // SAFETY: The edges land as they did, so this slab has the same pieces, that far from the other's.
-                unsafe { Transfer { source: Grid { first, ..source }, ..own }.run(level, port.size) };
+                for own in layers.transfers(Transfer { source: Grid { first, ..source }, ..own }, port.size) {
+                    // SAFETY: The edges land as they did, so this slab has the same pieces, that far from the other's.
+                    unsafe { own.run(level, port.size) };
+                }
             }
             return Ok(());
         }
         let mut transfers = port.widen.is_none().then(ArrayVec::new);
-        let mut seen = |&Piece { cols, rows, ref place, .. }: &Piece<'_>, target: Grid| match (place, &mut transfers) {
-            (&Place::Regular(source), Some(own)) if !own.is_full() => own.push(Transfer { source, target, cols, rows }),
+        let mut seen = |&Piece { cols, rows, ref place, .. }: &Piece<'_>, target: Grid, layers| match (place, &mut transfers) {
+            (&Place::Regular(source), Some(own)) if !own.is_full() => own.push((Transfer { source, target, cols, rows }, layers)),
             (Place::Padded, _) => {}
             _ => transfers = None,
         };
         for tap in 0..if self.cols.replace(cols) == Some(cols) { 0 } else { shared.len } {
             let row = slide.reach(if slide.shift < 0 { tap } else { shared.len - 1 - tap }, shared.len);
             let planes = self.planes.from(row * cols, tap % slide.period * others);
-            // SAFETY: The memory has room for every tap.
-            (0..others).for_each(|n| unsafe { self.starts.add(tap * others + n).write(planes.at(0, n)) });
-        }
-        for n in 0..LISTED_LEAD {
-            // SAFETY: Every tap is listed, and there is room for this many more. They lead to what the next tile reads first.
-            unsafe { self.starts.add(taps.range.end + n).write((*self.starts.add(n)).wrapping_add(64)) };
+            for (n, &place) in window.places[tap * others..][..others].iter().enumerate() {
+                // SAFETY: The memory has room for every tap.
+                unsafe { self.starts.add(place as usize).write(planes.at(0, n)) };
+            }
         }
         let outcome = (0..slide.period).try_for_each(|first| {
             let (reach, mut corner) = (slide.reach(first, shared.len), Forms::from_slice(&self.at));

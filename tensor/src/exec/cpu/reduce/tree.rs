@@ -209,7 +209,7 @@ impl Reduction<'_> {
         unsafe {
             if self.plan.epilogue == Epilogue::Accumulate {
                 let old = scratch.add(self.plan.partials);
-                block.fetch(self.level, port, dense(old), &mut |_, _| {})?;
+                block.fetch(self.level, port, dense(old))?;
                 self.fold.merge(self.level, totals, old, cols * rows);
             }
             block.store(self.level, port, dense(totals))

@@ -1,6 +1,6 @@
 //! Copies a two-dimensional block between any strides, knowing only the size of its elements.
 
-use std::mem::MaybeUninit;
+use std::mem::{MaybeUninit, swap};
 use std::ptr;
 
 use half::{bf16, f16};
@@ -141,14 +141,28 @@ impl Transfer {
         }
     }
 
-    /// `plain`, to dense rows from a source with a constant step.
+    /// `plain`, to dense rows from a source with a constant step, at the level `L`.
     ///
     /// # Safety
-    /// As for [`plain`](Self::plain), with dense target rows and a source that moves `STEP` elements a column.
+    /// As for [`plain`](Self::plain), with dense target rows that are not empty, and a source that moves `STEP` elements
+    /// a column, from one to four.
     #[inline(always)]
-    unsafe fn spaced<W: Copy, const STEP: isize>(self) {
+    unsafe fn spaced<W: Copy, L: Simd, const STEP: usize>(self) {
+        #[cfg(target_arch = "x86_64")]
+        if const { has_masks::<W, L>() } {
+            // SAFETY: The block has such steps and is not empty, and the level has AVX-512.
+            return unsafe { super::masked::spaced::<W, STEP>(self) };
+        }
+        // SAFETY: The source has that step.
+        unsafe { self.stepping::<W>(STEP as isize) }
+    }
+
+    /// # Safety
+    /// As for [`spaced`](Self::spaced), with this step, which should be a constant.
+    #[inline(always)]
+    unsafe fn stepping<W: Copy>(self, step: isize) {
         let size = size_of::<W>() as isize;
-        let (source, target) = (Grid { col: STEP * size, ..self.source }, Grid { col: size, ..self.target });
+        let (source, target) = (Grid { col: step * size, ..self.source }, Grid { col: size, ..self.target });
         // SAFETY: The constants equal the grids' own steps, so this is the same block.
         unsafe { Self { source, target, ..self }.plain::<W>() }
     }
@@ -223,6 +237,38 @@ impl Transfer {
     }
 }
 
+/// Whether a level can mask the words of such elements.
+const fn has_masks<W, L: Simd>() -> bool {
+    L::BYTES == 64 && matches!(size_of::<W>(), 4 | 8)
+}
+
+/// How a block is repeated along a third axis: how often, and the bytes that its source and its target move by.
+#[derive(Clone, Copy)]
+pub(crate) struct Layers {
+    pub count: usize,
+    pub source: isize,
+    pub target: isize,
+}
+
+impl Layers {
+    pub const ONE: Self = Self { count: 1, source: 0, target: 0 };
+
+    /// The transfers that copy every layer, given that of the first. Their rows run along the layers where that is faster.
+    #[inline]
+    pub fn transfers(mut self, mut first: Transfer, size: usize) -> impl Iterator<Item = Transfer> {
+        let transposes = |step: isize| first.source.col != size as isize && step == size as isize;
+        if self.count > 1 && (transposes(self.source), self.count) > (transposes(first.source.row), first.rows) {
+            swap(&mut self.count, &mut first.rows);
+            swap(&mut self.source, &mut first.source.row);
+            swap(&mut self.target, &mut first.target.row);
+        }
+        (0..self.count as isize).map(move |n| {
+            let moved = |grid: Grid, step: isize| Grid { first: grid.first.wrapping_offset(step.wrapping_mul(n)), ..grid };
+            Transfer { source: moved(first.source, self.source), target: moved(first.target, self.target), ..first }
+        })
+    }
+}
+
 struct Typed<'a, W>(&'a Transfer, [W; 0]);
 
 impl<W: Copy> Compiled for Typed<'_, W> {
@@ -235,6 +281,7 @@ impl<W: Copy> Compiled for Typed<'_, W> {
         // SAFETY: Both grids hold the block and do not overlap, and each arm's test is its callee's condition.
         unsafe {
             match cols {
+                0 => {}
                 _ if target.col != size => transfer.plain::<W>(),
                 _ if source.col == size && (8..16).contains(&bytes) => transfer.by_ends::<u64>(bytes),
                 _ if source.col == size && (4..8).contains(&bytes) => transfer.by_ends::<u32>(bytes),
@@ -246,13 +293,14 @@ impl<W: Copy> Compiled for Typed<'_, W> {
                     (0..rows).for_each(|row| ptr::copy_nonoverlapping(source.at(0, row), target.at(0, row), bytes));
                 }
                 _ if straight && bytes >= 64 => transfer.stepwise::<W, 64>(),
+                _ if const { has_masks::<W, L>() } && source.col == size && bytes > 32 => transfer.spaced::<W, L, 1>(),
                 _ if straight && bytes >= 16 => transfer.stepwise::<W, 16>(),
                 // A loop along so short a row would take longer to start than to run.
                 ..8 if rows > cols => transfer.transposed().plain::<W>(),
-                _ if source.col == -size => transfer.spaced::<W, -1>(),
-                _ if source.col == 2 * size => transfer.spaced::<W, 2>(),
-                _ if source.col == 3 * size => transfer.spaced::<W, 3>(),
-                _ if source.col == 4 * size => transfer.spaced::<W, 4>(),
+                _ if source.col == -size => transfer.stepping::<W>(-1),
+                _ if source.col == 2 * size => transfer.spaced::<W, L, 2>(),
+                _ if source.col == 3 * size => transfer.spaced::<W, L, 3>(),
+                _ if source.col == 4 * size => transfer.spaced::<W, L, 4>(),
                 _ if source.row == size && rows > 1 => transpose::<W, L>(transfer),
                 _ => transfer.plain::<W>(),
             }

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use arrayvec::ArrayVec;
 
 use super::bound::Bound;
-use super::copy::{ListedRows, Transfer, by_size};
+use super::copy::{Layers, ListedRows, Transfer, by_size};
 use crate::base::Mode;
 use crate::exec::cpu::body::dispatch::{Compiled, Simd};
 use crate::exec::cpu::memory::grid::Grid;
@@ -293,17 +293,26 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// Copies a port's elements to dense rows. `seen` hears of each piece and where it goes. A guarded one that is
-    /// outside reads as zero.
+    /// Copies a port's elements to dense rows. A guarded one that is outside reads as zero.
     ///
     /// # Safety
     /// As for [`piece`](Self::piece), and `target` has room for the block.
-    pub unsafe fn fetch(
+    #[inline]
+    pub unsafe fn fetch(&self, level: Level, port: &Port, target: Grid) -> Result<(), Fault> {
+        // SAFETY: The one layer is the block.
+        unsafe { self.fetch_layers(level, port, (target, Layers::ONE), &mut |_, _, _| {}) }
+    }
+
+    /// The same for several blocks, whose pieces are found once. `seen` hears of each of the first one's, and where it goes.
+    ///
+    /// # Safety
+    /// As for that, for each layer. No edge of the port moves from one to the next, and an index has only one.
+    pub unsafe fn fetch_layers(
         &self,
         level: Level,
         port: &Port,
-        target: Grid,
-        seen: &mut dyn FnMut(&Piece<'_>, Grid),
+        (target, layers): (Grid, Layers),
+        seen: &mut dyn FnMut(&Piece<'_>, Grid, Layers),
     ) -> Result<(), Fault> {
         if port.flow == Flow::Index {
             let steps =
@@ -312,36 +321,40 @@ impl<'a> Block<'a> {
             unsafe { level.run(&Count { target, steps, cols: self.cols, rows: self.rows }) };
             return Ok(());
         }
-        // SAFETY: The source is the port's elements or its fill value, and `target` has room for each piece.
-        let copy = |transfer: Transfer| unsafe { transfer.read(level, port) };
+        let copy = |first: Transfer, layers: Layers| {
+            // SAFETY: The source is the port's elements or its fill value, and `target` has room for each piece.
+            layers.transfers(first, port.size).for_each(|own| unsafe { own.read(level, port) })
+        };
         if port.edges.is_empty() {
             let (source, Self { cols, rows, .. }) = (self.grid(port), *self);
-            seen(&Piece { col: 0, row: 0, cols, rows, place: Place::Regular(source) }, target);
-            copy(Transfer { source, target, cols, rows });
+            seen(&Piece { col: 0, row: 0, cols, rows, place: Place::Regular(source) }, target, layers);
+            copy(Transfer { source, target, cols, rows }, layers);
             return Ok(());
         }
         let fill = self.nest.fill(port);
         let mut visit = |piece: Piece<'_>| {
             let Piece { cols, rows, .. } = piece;
             let target = target.from(piece.col, piece.row);
-            let mut narrow = MaybeUninit::<[u64; BATCH]>::uninit();
-            seen(&piece, target);
-            let source = match piece.place {
-                Place::Regular(grid) => grid,
-                Place::Gathered(offsets) => {
-                    let dense = if port.widen.is_some() { narrow.as_mut_ptr().cast() } else { target.first };
-                    // SAFETY: The offsets are the port's elements. What is widened has at most 8 bytes.
-                    unsafe {
-                        by_size!(port.size, Word => gather::<Word>(self.nest.base(port), fill, offsets, dense.cast()))
-                    };
-                    if port.widen.is_none() {
-                        return;
-                    }
-                    Grid::rows(dense, port.size, 0)
+            seen(&piece, target, layers);
+            let offsets = match piece.place {
+                Place::Regular(source) => return copy(Transfer { source, target, cols, rows }, layers),
+                Place::Gathered(offsets) => offsets,
+                Place::Padded | Place::Outside(_) => {
+                    let source = Grid::rows(fill, 0, 0);
+                    return copy(Transfer { source, target, cols, rows }, Layers { source: 0, ..layers });
                 }
-                Place::Padded | Place::Outside(_) => Grid::rows(fill, 0, 0),
             };
-            copy(Transfer { source, target, cols, rows });
+            let mut narrow = MaybeUninit::<[u64; BATCH]>::uninit();
+            for n in 0..layers.count as isize {
+                let base = self.nest.base(port).wrapping_offset(layers.source.wrapping_mul(n));
+                let target = Grid { first: target.first.wrapping_offset(layers.target * n), ..target };
+                let dense = if port.widen.is_some() { narrow.as_mut_ptr().cast() } else { target.first };
+                // SAFETY: The offsets are the port's elements in each layer. What is widened has at most 8 bytes.
+                unsafe { by_size!(port.size, Word => gather::<Word>(base, fill, offsets, dense.cast())) };
+                if port.widen.is_some() {
+                    copy(Transfer { source: Grid::rows(dense, port.size, 0), target, cols, rows }, Layers::ONE);
+                }
+            }
         };
         // SAFETY: The block is in its nest, whose tables are initialised.
         unsafe { self.pieces(level, port, &mut visit) }

@@ -65,7 +65,7 @@ pub(crate) unsafe fn copy(level: Level, nest: &Bound<'_>, blocks: &Blocks, threa
                 return unsafe {
                     match block.picks_rows(from) {
                         true => block.pick_rows(level, from, target),
-                        false => block.fetch(level, from, target, &mut |_, _| {}),
+                        false => block.fetch(level, from, target),
                     }
                 };
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::bound::Bound;
-use super::copy::Transfer;
+use super::copy::{Layers, Transfer};
 use super::gather::{Block, Piece, Place};
 use crate::exec::cpu::body::context::Report;
 use crate::exec::cpu::body::row::{Pieces, Rows};
@@ -130,7 +130,7 @@ impl<'a> Stager<'a> {
                 let grid = match unsafe { column.regular(port) }.filter(|_| is_lendable(port)) {
                     Some(lent) => lent,
                     // SAFETY: The column is in the nest, and the plan set aside a value for each row.
-                    None => unsafe { column.fetch(self.level, port, grid, &mut |_, _| {}) }.map(|()| grid)?,
+                    None => unsafe { column.fetch(self.level, port, grid) }.map(|()| grid)?,
                 };
                 self.grids.push(Grid { col: 0, ..grid });
                 continue;
@@ -182,7 +182,7 @@ impl<'a> Stager<'a> {
                 unsafe { block.pick_rows(self.level, port, grid) }?;
                 continue;
             }
-            let mut note = |piece: &Piece<'_>, _| {
+            let mut note = |piece: &Piece<'_>, _, _| {
                 let (Some(offset), Some(guard), Place::Outside(_)) = (self.misses, port.guard, &piece.place) else {
                     return;
                 };
@@ -199,7 +199,7 @@ impl<'a> Stager<'a> {
                 }
             };
             // SAFETY: The block is in the nest, and the plan set aside room for any port that is not always lent.
-            unsafe { block.fetch(self.level, port, grid, &mut note) }?;
+            unsafe { block.fetch_layers(self.level, port, (grid, Layers::ONE), &mut note) }?;
         }
         Ok(())
     }
@@ -244,7 +244,7 @@ impl<'a> Stager<'a> {
                     let rows = if grid.row == 0 { 1 } else { block.rows };
                     slot.holds = None;
                     // SAFETY: The layer is in the nest, and the first layer had this room.
-                    unsafe { Block { rows, ..block }.fetch(self.level, port, *grid, &mut |_, _| {}) }?;
+                    unsafe { Block { rows, ..block }.fetch(self.level, port, *grid) }?;
                 }
             }
             // SAFETY: The layer is staged.
