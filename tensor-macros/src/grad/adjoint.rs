@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use proc_macro2::Span;
-use syn::Result;
+use syn::{BinOp, Result};
 
 use super::calculus::{Calculus, Factor};
 use super::saving::{are_same, spare_tensors};
@@ -42,6 +42,8 @@ pub struct Backward {
     pub overwritten: BTreeSet<usize>,
     /// What the forward pass is to compute too, each with the tensor whose derivatives read it.
     pub masks: Vec<(usize, Write)>,
+    /// The same for what it computes from that tensor.
+    pub winners: Vec<(usize, Write)>,
     /// These read only what the forward pass made, and earlier measures.
     pub measures: Vec<(Demand, Measure)>,
     /// Each reads only what those before it write, and their demands include its own.
@@ -174,6 +176,23 @@ pub fn backward(graph: &mut Graph, calculus: &Calculus, steps: &[Step], results:
         adjoint.backward.outgoing.extend(gradient.map(|gradient| (operand, gradient)));
     }
     Ok(adjoint.backward)
+}
+
+/// Drops the tests for overflow from sums in a subscript that have one of these values as a term.
+fn unchecked(subscript: &mut Expr, values: &[(usize, Expr)]) -> bool {
+    if values.iter().any(|own| own.1.is_same(subscript)) {
+        return true;
+    }
+    let name = match subscript.op {
+        Op::Exact(BinOp::Add(_)) => "wrapping_add",
+        Op::Exact(BinOp::Sub(_)) => "wrapping_sub",
+        _ => return false,
+    };
+    let has_value = subscript.args.iter_mut().fold(false, |found, own| found | unchecked(own, values));
+    if has_value {
+        *subscript = method(name, std::mem::take(&mut subscript.args));
+    }
+    has_value
 }
 
 pub struct Adjoint<'a> {
@@ -320,6 +339,8 @@ impl Adjoint<'_> {
             if let Some(Located { values, along }) = &located {
                 values.iter().for_each(|(own, value)| share.substitute(*own, value));
                 share.domain.over.extend(along);
+                // The forward pass has been to these places.
+                share.element.args.iter_mut().for_each(|own| _ = unchecked(own, values));
             }
             // Those alternatives have other indices, which would take the place of the ordered ones.
             // A wide tensor has to be read as it lies.

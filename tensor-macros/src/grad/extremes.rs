@@ -1,6 +1,7 @@
 //! Finds which term of a `min` or a `max`, or which write of `min=` or `max=`, gets the gradient: the first that wins.
 
 use quote::format_ident;
+use syn::parse_quote;
 
 use super::adjoint::Adjoint;
 use super::sites::{Domain, Located};
@@ -40,7 +41,7 @@ impl Adjoint<'_> {
     }
 
     /// The same for the first point of a window that holds its extreme. A guard on its points becomes one on there being
-    /// any. The body is an element, so it can be compared.
+    /// any. The body is an element, so it can be compared. The forward pass finds the winners, and need not keep the body.
     pub fn window_winner(&mut self, step: &Step, domain: &mut Domain, body: &Expr, window: &[usize]) -> Located {
         let turn = ordinal(self.graph, window, body.span);
         let entered = entry(body.clone(), step.target.clone(), turn);
@@ -53,9 +54,16 @@ impl Adjoint<'_> {
         let may_be_empty = lens.reduce(|least, len| method("min", [least, len]));
         let along = may_be_empty.filter(|_| is_whole).map(|len| self.any(len));
         over.splice(..0, along);
-        let mut turn = self.store("winner", &over, first, span);
+        let points = window.iter().try_fold(1i64, |all, &own| all.checked_mul(self.graph.lens[own].constant()?));
+        let (ty, none) = match points.is_some_and(|own| own <= u8::MAX.into()) {
+            true => (parse_quote!(::core::primitive::u8), u8::MAX.into()),
+            false => (parse_quote!(::core::primitive::i64), i64::MAX),
+        };
+        let first = Expr::new(Op::Cast(ty), [first], span);
+        let stored = self.store_forwards("winner", step, &over, first);
+        let mut turn = Expr::new(Op::Widen, [stored], span);
         if !is_whole {
-            domain.guard = binary(turn.clone(), "<", Expr::integer(i64::MAX, span));
+            domain.guard = binary(turn.clone(), "<", Expr::integer(none, span));
         }
         let mut values = Vec::new();
         for &own in window[1..].iter().rev() {

@@ -105,6 +105,17 @@ pub fn spare_tensors(graph: &mut Graph, step: &Step, analysis: &mut Analysis, re
 }
 
 impl Adjoint<'_> {
+    /// [`store`](Self::store), in the forward pass and just after a step, if the block allows that.
+    pub(super) fn store_forwards(&mut self, name: &str, step: &Step, over: &[usize], value: Expr) -> Expr {
+        let span = value.span;
+        if step.recurrence.is_some() || !keeps_its_tensors(self.graph) {
+            return self.store(name, over, value, span);
+        }
+        let operand = self.graph.tensor(name, span, over.to_vec());
+        self.backward.winners.push((step.operand(), self.graph.definition(operand, over.to_vec(), value)));
+        self.graph.at(operand, over)
+    }
+
     /// Whether a gradient is a result's, which can become an operand's when the pass is done with it, as that of a
     /// residual connection does.
     pub(super) fn can_give(&self, gradient: usize, operand: usize) -> bool {

@@ -111,7 +111,7 @@ fn window_order(factors: &[Factor], summed: &[usize]) -> Option<Vec<usize>> {
     let lanes = Vec::from_iter(outer.into_iter().filter(|own| !shared.contains(own)));
     (gradient.operand().is_some() && !window.is_empty() && !lanes.is_empty()).then_some(())?;
     if !own.is_empty() || shared.is_empty() {
-        return Some([shared, window, own, lanes].concat());
+        return Some([shared, own, window, lanes].concat());
     }
     let (mut order, mut window) = (Vec::new(), Some(window));
     for subscript in &gradient.args {

@@ -15,6 +15,7 @@ use crate::steps::graph::Graph;
 /// The convolution runs over positions that no window reaches too. It is used while it has at most this many times
 /// the scatter's along each axis.
 const MAX_WASTE: i64 = 4;
+const MANY_CHANNELS: i64 = 16;
 
 /// The parts of a share as a convolution and as a scatter, of which the sizes leave all but one empty.
 pub fn alternatives(graph: &mut Graph, mut share: Share) -> Vec<Share> {
@@ -75,7 +76,8 @@ impl Turn<'_> {
         let (span, operand) = (self.share.element.span, self.share.element.operand()?);
         let mut rest: Affine = self.graph.model.affine(&self.share.element.args[axis], true)?;
         let outer: BTreeSet<usize> = self.share.factors[0].expr().indices();
-        let h = rest.terms.keys().copied().find(|own| outer.contains(own) && self.can_pad(*own))?;
+        let positions = rest.terms.iter().filter(|own| outer.contains(own.0) && self.can_pad(*own.0));
+        let h = *positions.min_by_key(|own| own.1.constant() != Some(1))?.0;
         let stride = rest.terms.remove(&h)?;
         let (&p, dilation) = rest.terms.first_key_value()?;
         let number = |value: i64| Expr::integer(value, span);
@@ -94,7 +96,17 @@ impl Turn<'_> {
             // With `p = stride * tap + phase`, each phase is a convolution with no stride.
             (rest.terms.len() == 1 && dilation.constant() == Some(1) && self.can_pad(p)).then_some(())?;
             self.pays = self.pays.clone().and(binary(stride.clone(), ">", number(0)));
+            // Some phases of an uneven window lack its last tap, and multiply by zero. A product of matrices wastes nothing,
+            // and hides the cost of its scatter if it sums over enough channels.
+            let placed = self.share.element.indices();
+            let channels = self.share.domain.over.iter().filter(|own| outer.contains(own) && !placed.contains(own));
+            let lens = channels.map(|&own| self.graph.lens[own].clone());
+            let is_few = Vec::from_iter(lens.map(|len| binary(len, "<", number(MANY_CHANNELS))));
             let step = method("max", [stride.clone(), number(1)]);
+            if let Some(is_few) = is_few.into_iter().reduce(Expr::and) {
+                let is_even = binary(exact(taps.clone(), "%", step.clone()), "==", number(0));
+                self.pays = self.pays.clone().and(binary(is_even, "||", is_few));
+            }
             let spanned = exact(exact(taps.clone(), "-", number(1)), "/", step.clone());
             let extent = exact(outputs.clone(), "+", spanned.clone());
             let [block, phase, tap] = [

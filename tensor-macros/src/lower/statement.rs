@@ -61,6 +61,24 @@ impl Lowering<'_> {
         reduce(reducer, absent, value, Expr::truth(span), &text)
     }
 
+    /// If a product is scattered to strided windows, stores it with a plane of positions for each tap. Those are the
+    /// rows of its tiles.
+    fn put_windows_outside(&mut self, store: &Element, value: &mut Expr) -> Option<()> {
+        let is_plain = |own: &&mut Stage| matches!(own.work, Work::Product(_)) && own.mask.is_none() && own.decodings.is_empty();
+        let stage = self.stages.last_mut().filter(is_plain).filter(|own| value.operand() == Some(own.store.operand))?;
+        (self.model.is_lifted(stage.store.operand) && stage.unit == self.units).then_some(())?;
+        let is_unit = |step: &Expr| step.constant() == Some(1);
+        let strided = store.affines().map(|own| &own.1.terms).filter(|own| own.len() > 1 && !own.values().all(is_unit));
+        let (taps, positions): (Vec<_>, Vec<_>) = strided.flatten().partition(|own| is_unit(own.1));
+        taps.iter().chain(&positions).find(|own| stage.kept.last() == Some(own.0))?;
+        let first = stage.kept.iter().position(|index| positions.iter().any(|own| own.0 == index))?;
+        stage.kept[first..].sort_by_key(|index| taps.iter().all(|own| own.0 != index));
+        self.model.operands[stage.store.operand].axes.clone_from(&stage.kept);
+        *value = self.model.whole(stage.store.operand);
+        stage.store = Element::of(self.model, value, false);
+        Some(())
+    }
+
     /// Lowers a statement that has no filter.
     pub(super) fn statement(&mut self, statement: &Statement) {
         let Statement { assignment, defines, .. } = *statement;
@@ -110,6 +128,9 @@ impl Lowering<'_> {
             (_, Assignment::Set) => Work::CheckedMap,
             _ => Work::Scatter(assignment),
         };
+        if matches!(work, Work::Scatter(_)) {
+            self.put_windows_outside(&element, &mut value);
+        }
         let body = if matches!(work, Work::Scatter(_)) { value } else { assigned(assignment, value) };
         self.stages.push(Stage::new(self, statement.text.clone(), [kept, Vec::new()], &store, work, body));
     }

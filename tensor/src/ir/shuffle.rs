@@ -8,7 +8,7 @@ pub(crate) const PADDED: isize = isize::MIN + 1;
 /// The bytes that a shuffle moves as one.
 pub(crate) const WORD: usize = 4;
 /// The most windows of a vector, and the most elements.
-const WINDOWS: usize = 4;
+const WINDOWS: usize = 8;
 const LANES: usize = 16;
 /// The most values that are added in order, for one element.
 const TERMS: usize = 32;

@@ -85,6 +85,10 @@ pub fn comprehension(
         let place = forward.iter().position(|own| own.operand() == *reader).expect("each step has a statement");
         forward.insert(place, mask.clone());
     }
+    for (source, winners) in &backward.winners {
+        let place = forward.iter().rposition(|own| own.operand() == *source).expect("each step has a statement");
+        forward.insert(place + 1, winners.clone());
+    }
     let again = recomputation(&mut graph, &calculus, &forward, &backward);
 
     let (saved, cached) = Default::default();

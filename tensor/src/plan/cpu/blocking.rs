@@ -64,7 +64,7 @@ pub(crate) fn is_shuffled(nest: &Nest, port: &Port) -> bool {
         && edges.all(|edge| others.iter().all(|axis| axis.steps[edge.form] == 0))
         && (8..=MOST_SHUFFLED).contains(&along.len)
         && nest.volume() / along.len >= 4 * SHUFFLED_ROWS
-        && (port.widen.is_none() && port.guard.is_none() && port.size <= 8)
+        && (port.widen.is_none() && port.size <= 8)
 }
 
 pub(crate) fn is_lendable(port: &Port) -> bool {

@@ -188,6 +188,10 @@ impl Window {
             slides.max_by_key(|&(_, tap, slide)| nest.axes[tap].len / slide.period)
         })?;
         (tap + 1..window.end).for_each(|later| nest.bring(Some(later), later - 1, false));
+        // Planes that meet the same boundaries are copied together.
+        let is_plain = |&axis: &usize| nest.edges_of(&nest.ports[1]).iter().all(|edge| nest.axes[axis].steps[edge.form] == 0);
+        let plain = (window.start..window.end - 1).filter(is_plain).max_by_key(|&axis| nest.axes[axis].len);
+        nest.bring(plain.or(Some(window.start)), window.start, false);
 
         let (width, len) =
             (if rank == 2 { nest.axes[plane.start].len } else { 1 }, nest.axes[plane.start + rank - 1].len);

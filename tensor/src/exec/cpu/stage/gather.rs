@@ -224,16 +224,17 @@ impl<'a> Block<'a> {
         if self.nest.edges_of(port).iter().all(|edge| self.row_steps[edge.form] == 0) { self.rows } else { 1 }
     }
 
-    /// Whether a port has short dense rows that tables pick, and that need no care.
+    /// Whether a port has short dense rows that tables pick.
     pub fn picks_rows(&self, port: &Port) -> bool {
         let edges = self.nest.edges_of(port);
         edges.iter().any(|edge| edge.table.is_some() && self.row_steps[edge.form] != 0)
             && edges.iter().all(|edge| self.col_steps[edge.form] == 0)
-            && (port.widen.is_none() && port.guard.is_none() && self.col_steps[port.form] == port.size as isize)
+            && (port.widen.is_none() && self.col_steps[port.form] == port.size as isize)
             && (16..=PICKED).contains(&(self.cols * port.size))
     }
 
-    /// [`fetch`](Self::fetch), for such a port. A batch of rows is found and prefetched before any is copied.
+    /// [`fetch`](Self::fetch), for such a port. A batch of rows is found and prefetched before any is copied. One that
+    /// is outside is a fault, even if the port is guarded.
     ///
     /// # Safety
     /// As for that.

@@ -63,7 +63,7 @@ pub(crate) unsafe fn copy(level: Level, nest: &Bound<'_>, blocks: &Blocks, threa
                 let target = Grid { col: to.size as isize, ..target };
                 // SAFETY: The block is in the nest, and its part of the destination is dense rows.
                 return unsafe {
-                    match block.picks_rows(from) {
+                    match block.picks_rows(from) && from.guard.is_none() {
                         true => block.pick_rows(level, from, target),
                         false => block.fetch(level, from, target),
                     }

@@ -47,7 +47,7 @@ impl Bound<'_> {
 }
 
 impl Block<'_> {
-    /// [`fetch`](Self::fetch), by a port's shuffles.
+    /// [`fetch`](Self::fetch), by a port's shuffles. A row that is outside is a fault, even if the port is guarded.
     ///
     /// # Safety
     /// As for that. The shuffles are for this level, and the block starts and ends where some of them do.

@@ -172,14 +172,15 @@ impl<'a> Stager<'a> {
             }
             slot.holds = Some((form, cols, block.rows))
                 .filter(|_| port.edges.is_empty() && matches!(port.flow, Flow::Read | Flow::Index));
-            if let Some(shuffles) = &slot.shuffles {
+            let by_rows = match &slot.shuffles {
                 // SAFETY: The block is in the nest, and its columns start at a multiple of sixteen.
-                unsafe { block.shuffle(self.level, port, shuffles, grid) }?;
-                continue;
-            }
-            if block.picks_rows(port) {
+                Some(shuffles) => Some(unsafe { block.shuffle(self.level, port, shuffles, grid) }),
                 // SAFETY: The block is in the nest, and the plan set aside room for the port.
-                unsafe { block.pick_rows(self.level, port, grid) }?;
+                None => block.picks_rows(port).then(|| unsafe { block.pick_rows(self.level, port, grid) }),
+            };
+            // A guarded row that is outside may go unused.
+            if let Some(outcome) = by_rows.filter(|own| own.is_ok() || port.guard.is_none()) {
+                outcome?;
                 continue;
             }
             let mut note = |piece: &Piece<'_>, _, _| {
