@@ -78,6 +78,24 @@ impl Share {
         self.domain.over.retain(|&own| own != index);
     }
 
+    /// Gives some indices their values from tables. The forward pass has been there, so those subscripts cannot overflow.
+    fn locate(&mut self, Located { values, along }: &Located) {
+        let is_located = |own: &&mut Expr| values.iter().any(|value| own.indices().contains(&value.0));
+        for subscript in self.element.args.iter_mut().filter(is_located) {
+            subscript.rewrite(&mut |part| {
+                let name = match part.op {
+                    Op::Exact(BinOp::Add(_)) => "wrapping_add",
+                    Op::Exact(BinOp::Sub(_)) => "wrapping_sub",
+                    Op::Exact(BinOp::Mul(_)) => "wrapping_mul",
+                    _ => return,
+                };
+                *part = method(name, std::mem::take(&mut part.args));
+            });
+        }
+        values.iter().for_each(|(own, value)| self.substitute(*own, value));
+        self.domain.over.extend(along);
+    }
+
     /// Takes in a share that differs only in the step's gradient, so that the other factors are computed once.
     fn absorb(&mut self, mut other: Self, lens: &[Expr]) -> bool {
         let (ours, theirs) = (&self.domain.over, other.domain.over.clone());
@@ -176,23 +194,6 @@ pub fn backward(graph: &mut Graph, calculus: &Calculus, steps: &[Step], results:
         adjoint.backward.outgoing.extend(gradient.map(|gradient| (operand, gradient)));
     }
     Ok(adjoint.backward)
-}
-
-/// Drops the tests for overflow from sums in a subscript that have one of these values as a term.
-fn unchecked(subscript: &mut Expr, values: &[(usize, Expr)]) -> bool {
-    if values.iter().any(|own| own.1.is_same(subscript)) {
-        return true;
-    }
-    let name = match subscript.op {
-        Op::Exact(BinOp::Add(_)) => "wrapping_add",
-        Op::Exact(BinOp::Sub(_)) => "wrapping_sub",
-        _ => return false,
-    };
-    let has_value = subscript.args.iter_mut().fold(false, |found, own| found | unchecked(own, values));
-    if has_value {
-        *subscript = method(name, std::mem::take(&mut subscript.args));
-    }
-    has_value
 }
 
 pub struct Adjoint<'a> {
@@ -336,12 +337,7 @@ impl Adjoint<'_> {
             };
             let (element, conditional) = (site.access, site.conditional);
             let mut share = Share { element, domain, factors, conditional, masked, is_wide };
-            if let Some(Located { values, along }) = &located {
-                values.iter().for_each(|(own, value)| share.substitute(*own, value));
-                share.domain.over.extend(along);
-                // The forward pass has been to these places.
-                share.element.args.iter_mut().for_each(|own| _ = unchecked(own, values));
-            }
+            located.iter().for_each(|own| share.locate(own));
             // Those alternatives have other indices, which would take the place of the ordered ones.
             // A wide tensor has to be read as it lies.
             let is_ordered = |&own: &usize| self.graph.is_ordered(step.recurrence, own);

@@ -46,7 +46,7 @@ pub(crate) fn spare_bytes(row: usize) -> usize {
 pub(crate) enum Variant {
     /// The one for any strides.
     Plain,
-    /// The same, with its short loops unrolled for this length.
+    /// The same, with its short loops unrolled for this length. With 1 it has none, and only knows that rows are dense.
     Unrolled(usize),
     /// The one that runs strips of an index as vectors.
     Lanewise,
@@ -111,7 +111,7 @@ impl Planner<'_> {
     /// The variants of a stage's direct form that these ranges and layouts allow.
     fn variants(&self, binder: &Binder<'_>, root: &Stage) -> impl Iterator<Item = Variant> {
         let unrolled = root.unrolled.as_ref().and_then(|own| {
-            let span = binder.spans[own.indices[0]];
+            let span = own.indices.first().map_or(Span { start: 0, len: 1 }, |&index| binder.spans[index]);
             let is_whole = |&index: &usize| binder.spans[index] == span && binder.ranges.spans[index] == span;
             let fits = span.start == 0 && own.lens.contains(&span.len) && own.indices.iter().all(is_whole);
             (fits && are_packed(&self.buffers, own.packed, span.len)).then_some(Variant::Unrolled(span.len))

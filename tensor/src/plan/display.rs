@@ -219,6 +219,7 @@ fn detail(method: &Method, nest: &Nest) -> String {
     match method {
         Method::Direct(DirectLoop { variant, .. }) | Method::Recurrence(_, variant) => match variant {
             Variant::Plain => "as a plain loop nest".to_owned(),
+            Variant::Unrolled(1) => "as a plain loop nest over dense rows".to_owned(),
             Variant::Unrolled(len) => format!("with its loops of {len} unrolled"),
             Variant::Lanewise => "with vectors along its innermost loop".to_owned(),
             Variant::Wavefront => "as a wavefront".to_owned(),

@@ -14,7 +14,7 @@ use super::work::Work;
 use super::{cost, decoding, fusion};
 use crate::base::{DType, Error};
 use crate::ir::collisions::Writes;
-use crate::ir::nest::{AxisKind, Edge};
+use crate::ir::nest::{AxisKind, Edge, Source};
 use crate::ir::problem::Task;
 use crate::ir::program::{IndexRange, Program, Role, Stage, StageKind, Unit};
 use crate::ir::ranges::{OPERATION, Ranges};
@@ -172,7 +172,9 @@ impl Planner<'_> {
         self.buffers.truncate(known);
         let starts = if unit.recurrence.is_some() { steps.len() as f64 * cost::BLOCK } else { 0.0 };
         let is_sure = |step: &Step| match step {
-            Step::Run(Run { method: Method::Staged(_), nest, .. }) => nest.edges.is_empty(),
+            Step::Run(Run { method: Method::Staged(_), nest, .. }) => {
+ nest.edges.is_empty() && !nest.ports.iter().any(|port| matches!(port.source, Source::Table(_)))
+}
             _ => false,
         };
         let margin = if unit.recurrence.is_none() && steps.iter().all(is_sure) { MARGIN } else { 1.0 };

@@ -53,7 +53,7 @@ pub struct Direct {
     pub lanewise: Option<Lanewise>,
 }
 
-/// The variant in which some indices all have one of these lengths.
+/// The variant in which some indices all have one of these lengths. With no index, that is 1, and it only knows strides.
 pub struct Unrolled {
     pub indices: Vec<usize>,
     pub lens: Vec<usize>,
@@ -130,12 +130,13 @@ pub fn forms(
 impl Statement<'_> {
     fn form(&self, root: usize, slots: &mut Slots) -> Option<Direct> {
         let mut nest = |shape: Shape| Nest::new(self, shape, slots).root(root);
-        let (unrolled, rt) = (self.unrolled(root), self.emitter.rt());
-        let (plain, parts) = nest(unrolled.as_ref().map_or_else(Shape::default, Shape::unrolled))?;
         let lanewise = self.lanewise(root).and_then(|own| {
             let (code, parts) = nest(Shape::lanewise(&own))?;
-            parts.iter().any(|part| part.vectorises).then_some((code, Lanewise { parts, ..own }))
+            let gains = |part: &Part| part.stage == root || self.stages[part.stage].cost() >= COSTLY;
+            parts.iter().any(|part| part.vectorises && gains(part)).then_some((code, Lanewise { parts, ..own }))
         });
+        let unrolled = self.unrolled(root).or_else(|| self.dense(root).filter(|_| lanewise.is_none()));
+        let ((plain, parts), rt) = (nest(unrolled.as_ref().map_or_else(Shape::default, Shape::unrolled))?, self.emitter.rt());
         let (strips, lanewise) = lanewise.unzip();
         let lens = unrolled.iter().flat_map(|own| &own.lens).fold(0u8, |set, len| set | 1 << len);
         let (has_lanes, strips) = (strips.is_some(), strips.unwrap_or(quote!(|_, _, _| ())));

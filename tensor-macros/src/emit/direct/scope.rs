@@ -38,6 +38,11 @@ impl Scope {
     pub fn of(index: usize) -> Self {
         Self { index: Some(index), ..Self::default() }
     }
+
+    /// That of a loop over its lanes.
+    pub fn lane(index: usize, interior: Option<TokenStream>) -> Self {
+        Self { is_lane: true, interior, ..Self::of(index) }
+    }
 }
 
 pub(super) struct Nest<'a> {
@@ -174,8 +179,7 @@ impl<'a> Nest<'a> {
         let (index, [lane, count, interior]) = (self.shape.lane?, ["lane", "count", "interior"].map(private));
         let counter = numbered("i", index);
         let mut one = |nest: &mut Self, interior| {
-            let scope = Scope { index: Some(index), is_lane: true, interior, ..Scope::default() };
-            let Scope { interior, code, .. } = nest.within(scope, inside)?;
+            let Scope { interior, code, .. } = nest.within(Scope::lane(index, interior), inside)?;
             let code = quote! {
                 let #counter = #counter.wrapping_add(#lane as ::core::primitive::i64);
                 #code

@@ -8,17 +8,21 @@ use quote::{ToTokens, quote, quote_spanned};
 use super::Part;
 use super::access::Place;
 use super::cost::HEAVY;
-use super::scope::{Inside, Nest};
+use super::scope::{Inside, Nest, Scope};
 use super::variants::SHORT;
 use crate::check::tree::{Expr, Reducer};
 use crate::emit::expr::{list, numbered, private};
 use crate::emit::overflow::overflow_checks;
 use crate::lower::bounds::Bound;
-use crate::lower::stage::{Load, Position, Stage, Work};
+use crate::lower::lift::COSTLY;
+use crate::lower::stage::{Element, Load, Position, Stage, Work};
 use crate::syntax::tokens::generated;
 
 /// The most terms of a reduction that are written out in each lane.
 const MAX_TERMS: usize = 27;
+/// The lanes that a short row is run in at a time, and the fewest that the compiler's own vector loop takes.
+const GROUP: usize = 8;
+const LONG_ROW: usize = 32;
 
 /// Writes what becomes of a value.
 type Sink<'s, 'a> = &'s mut dyn FnMut(&mut Nest<'a>, TokenStream) -> Option<()>;
@@ -70,6 +74,7 @@ impl<'a> Nest<'a> {
         {
             Some((&last, outer)) => self.loops(stage, outer, &mut |nest| nest.short_row(n, last, &scatterer)),
             None if self.stores_apart(stage) => self.loops(stage, &loops, &mut |nest| nest.strip_apart(n, &scatterer)),
+            None if self.adds_short_rows(n) => self.loops(stage, &loops, &mut |nest| nest.in_groups(n, &scatterer)),
             None => self.loops(stage, &loops, &mut |nest| {
                 nest.compute(n, &mut |nest, value| nest.store(stage, &scatterer, value))
             }),
@@ -91,6 +96,48 @@ impl<'a> Nest<'a> {
         let own = self.parts.pop()?;
         self.each_lane(&mut |nest| nest.store(stage, scatterer, quote!((#values).get(#lane))))?;
         self.parts.push(own);
+        Some(())
+    }
+
+    /// Whether a scatter of rows does so little with each that starting a vector loop could cost more than running it.
+    fn adds_short_rows(&self, n: usize) -> bool {
+        let (statement, stage) = (self.statement, &self.statement.stages[n]);
+        let is_plain = |element: &Element| {
+            let is_inside = |(axis, (position, _)): (usize, &(Position, _))| {
+                !self.varies(&statement.indices_of(position))
+                    || statement.limits.is_inside(statement.emitter.model, element.operand, axis, position)
+            };
+            !element.conditional && element.subscripts.iter().enumerate().all(is_inside)
+        };
+        self.shape.by_rows
+            && stage.ordered.is_empty()
+            && stage.cost() < COSTLY
+            && stage.elements().all(is_plain)
+            && statement.members(n)[1..].iter().all(|own| !self.varies(&own.store.indices))
+    }
+
+    /// Runs the start of a short strip a few lanes at a time, with all their loads before any store, and then the rest.
+    fn in_groups(&mut self, n: usize, scatterer: &Ident) -> Option<()> {
+        let (stage, values, rt) = (&self.statement.stages[n], self.name(), self.statement.emitter.rt());
+        let ([lane, count], counter) = (["lane", "count"].map(private), numbered("i", self.shape.lane?));
+        let group = |nest: &mut Self, inside: Inside<'_, 'a>| {
+            let code = nest.within(Scope::lane(nest.shape.lane?, None), inside)?.code;
+            Some(quote!(for #lane in 0..#GROUP { let #counter = #counter.wrapping_add(#lane as ::core::primitive::i64); #code }))
+        };
+        let loads = group(self, &mut |nest| nest.term(n).map(|value| nest.push(quote!(#values.set(#lane, #value);))))?;
+        let stores = group(self, &mut |nest| nest.store(stage, scatterer, quote!(#values.get(#lane))))?;
+        let start = std::mem::take(&mut self.scopes.last_mut()?.code);
+        self.compute(n, &mut |nest, value| nest.store(stage, scatterer, value))?;
+        let rest = std::mem::replace(&mut self.scopes.last_mut()?.code, start);
+        self.push(quote!({
+            let (mut #counter, mut #count) = (#counter, #count);
+            while (#GROUP..#LONG_ROW).contains(&#count) {
+                let mut #values = #rt::direct::lanes::<_, #GROUP>();
+                #loads #stores
+                (#counter, #count) = (#counter.wrapping_add(#GROUP as ::core::primitive::i64), #count - #GROUP);
+            }
+            if #count != 0 { #rest }
+        }));
         Some(())
     }
 

@@ -13,6 +13,7 @@ pub(super) const SHORT: [usize; 3] = [2, 3, 4];
 /// Beyond these, unrolling would cost more to compile than it could save.
 const MAX_SHORT_INDICES: usize = 4;
 const MAX_UNROLLED_COST: usize = 200;
+const MAX_DENSE_NODES: usize = 40;
 
 /// The operands whose strides a variant knows, each with a count. That many last axes are short, and they and the axis
 /// before them are dense.
@@ -198,6 +199,23 @@ impl<'a> Statement<'a> {
         }
         packed.retain(|_, count| *count > 0);
         Some(Unrolled { indices: short.into_iter().collect(), lens, packed })
+    }
+
+    /// The same with no short index, for a small body that gathers. Strides would take a third of its instructions.
+    pub(super) fn dense(&self, root: usize) -> Option<Unrolled> {
+        let (members, elements) = (self.members(root), self.elements(root));
+        let tables = members.iter().flat_map(|own| &own.loads).filter_map(|load| match *load {
+            Load::Table(operand, 1..) => Some(operand),
+            _ => None,
+        });
+        let mut packed = Packed::from_iter(tables.map(|own| (own, 0)));
+        let is_gathered = |own: &&Element| matches!(own.subscripts.last(), Some((Position::Gathered(_), _)));
+        let mut nodes = 0;
+        members.iter().for_each(|own| own.body.visit(&mut |_| nodes += 1));
+        let gathers = !packed.is_empty() || elements.iter().any(is_gathered);
+        packed.extend(elements.iter().filter(|own| !own.subscripts.is_empty()).map(|own| (own.operand, 0)));
+        let suits = gathers && nodes <= MAX_DENSE_NODES && self.stages[root].ordered.is_empty();
+        suits.then_some(Unrolled { indices: Vec::new(), lens: vec![1], packed })
     }
 
     /// The variant in strips, if the staged form would not do as well.

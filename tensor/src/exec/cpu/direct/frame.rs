@@ -118,7 +118,7 @@ where
                 };
             }
             // A debug build would gain nothing from a copy for each length.
-            dispatch!(2 3 4);
+            dispatch!(1 2 3 4);
         }
     }
 }
