@@ -208,14 +208,14 @@ fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage)
                 .iter()
                 .any(|edge| edge.table.is_some() == gathered && nest.axes[axis].steps[edge.form] != 0)
         };
-        // A row that goes round its axis several times is found in a piece for each.
+        // A row that goes round its axis several times is found in a piece for each, and for each of any other axis.
         let period = |edge: &Edge| {
             let period = edge.len as f64 / nest.axes[0].steps[edge.form].unsigned_abs() as f64;
             (matches!(edge.mode, Mode::Wrap | Mode::Reflect) && 2.0 * period < nest.axes[0].len as f64)
                 .then_some(period.max(1.0))
         };
         let is_shuffled = (port.flow == Flow::Read || adds_rows) && is_shuffled(nest, port);
-        match nest.edges_of(port).iter().filter_map(period).reduce(f64::min) {
+        match nest.edges_of(port).iter().filter_map(period).reduce(|a, b| a * b / (a + b)) {
             _ if port.flow == Flow::Fixed => 0.0,
             _ if is_shuffled && port.size < 4 => 3.0,
             _ if is_shuffled => 0.7,

@@ -58,7 +58,12 @@ fn companion(nest: &Nest) -> Option<usize> {
     let others = |reduced: bool| (1..nest.axes.len()).filter(move |&axis| nest.axes[axis].is_reduced() == reduced);
     let roomy = |axis: &usize| nest.axes[*axis].len.saturating_mul(width) >= 8 * SHORT;
     let longest = |reduced: bool| others(reduced).max_by_key(|&axis| nest.axes[axis].len);
+    let is_dense = |port: &Port, axis: usize| nest.pace(port, &nest.axes[axis]).unsigned_abs() == port.size;
+    // A transposed source is best copied along its own rows, even if those are reduced too.
+    let rows = |axis: &usize| nest.sources().iter().any(|port| crosses(nest, port, *axis) && is_dense(port, *axis));
+    let transposed = others(true).filter(|&axis| reduced && nest.axes[axis].len >= 8).filter(roomy).find(rows);
     let crossing = others(!reduced).find(|&axis| nest.sources().iter().any(|port| crosses(nest, port, axis)));
+    let crossing = crossing.filter(rows).or(transposed).or(crossing);
     let down = crossing.filter(roomy).or(others(!reduced).find(roomy));
     // A small window over short rows, as in pooling, is folded a position at a time into a block of results.
     let window = longest(true).map_or(1, |axis| nest.axes[axis].len);
