@@ -67,6 +67,8 @@ pub struct Lanewise {
     pub parts: Vec<Part>,
     /// Whether it is a scatter of rows along that index.
     pub by_rows: bool,
+    /// Whether the index is a reduction's, whose terms are the lanes.
+    pub folds: bool,
 }
 
 /// The stages of a statement, as its direct forms see them.
@@ -130,9 +132,9 @@ pub fn forms(
 impl Statement<'_> {
     fn form(&self, root: usize, slots: &mut Slots) -> Option<Direct> {
         let mut nest = |shape: Shape| Nest::new(self, shape, slots).root(root);
-        let lanewise = self.lanewise(root).and_then(|own| {
+        let lanewise = self.lanewise(root).into_iter().chain(self.folding(root)).find_map(|own| {
             let (code, parts) = nest(Shape::lanewise(&own))?;
-            let gains = |part: &Part| part.stage == root || self.stages[part.stage].cost() >= COSTLY;
+            let gains = |part: &Part| own.folds || part.stage == root || self.stages[part.stage].cost() >= COSTLY;
             parts.iter().any(|part| part.vectorises && gains(part)).then_some((code, Lanewise { parts, ..own }))
         });
         let unrolled = self.unrolled(root).or_else(|| self.dense(root).filter(|_| lanewise.is_none()));

@@ -38,7 +38,8 @@ impl Shape {
     }
 
     pub fn lanewise(own: &Lanewise) -> Self {
-        Self { packed: own.packed.clone(), lane: Some(own.index), by_rows: own.by_rows, ..Self::default() }
+        let (packed, lane) = (own.packed.clone(), Some(own.index).filter(|_| !own.folds));
+        Self { packed, lane, by_rows: own.by_rows, folds: own.folds, ..Self::default() }
     }
 }
 
@@ -237,6 +238,16 @@ impl<'a> Statement<'a> {
         (is_scatter || has_loops || counts_taps || is_irregular || (stage.updates && is_outer)).then_some(strips)
     }
 
+    /// The same along the terms of a triangular or a banded reduction. The staged form would visit the whole rectangle.
+    pub(super) fn folding(&self, root: usize) -> Option<Lanewise> {
+        let members = self.members(root);
+        let [stage] = Vec::from_iter(members.iter().filter(|own| self.folded(own).is_some()))[..] else { return None };
+        let index = self.folded(stage).filter(|&own| !self.emitter.model.is_band(own))?;
+        let packed = self.along(self.elements(root), index);
+        (!stage.bounds.is_empty() && stage.ordered.is_empty())
+            .then_some(Lanewise { index, packed, parts: Vec::new(), by_rows: false, folds: true })
+    }
+
     /// Strips run along the destination's last axis.
     pub(super) fn strips(&self, root: usize) -> Option<Lanewise> {
         let (members, elements, stage) = (self.members(root), self.elements(root), &self.stages[root]);
@@ -256,6 +267,6 @@ impl<'a> Statement<'a> {
                 packed.insert(operand, 0);
             }
         }
-        Some(Lanewise { index, packed, parts: Vec::new(), by_rows })
+        Some(Lanewise { index, packed, parts: Vec::new(), by_rows, folds: false })
     }
 }

@@ -54,6 +54,12 @@ impl Context {
         Self { flags: Cell::new(report.flags & !FAULTS), ..Self::new(isa) }
     }
 
+    /// The same where every load is inside its operand. They all count as reached, so no loop has to note that.
+    #[inline(always)]
+    pub(crate) fn unguarded(isa: Isa) -> Self {
+        Self { flags: Cell::new(!FAULTS), ..Self::new(isa) }
+    }
+
     #[inline(always)]
     fn raise(&self, flag: u32, condition: bool) {
         self.flags.set(self.flags.get() | if condition { flag } else { 0 });

@@ -157,7 +157,7 @@ impl<S: Element, C: Element> Output for Update<S, C> {
 /// A list of [`Input`]s. Each function is the list's form of that trait's, with the same conditions.
 #[allow(missing_docs)]
 pub trait Inputs {
-    type Values;
+    type Values: Copy;
     type Cursors: Copy;
     const COUNT: usize;
     /// Those of `f16`, as bits.
@@ -171,11 +171,16 @@ pub trait Inputs {
     /// As for [`Input::get`], for each port.
     unsafe fn get<const WIDENED: bool>(cursors: Self::Cursors, n: usize) -> Self::Values;
     fn moved(cursors: Self::Cursors, bytes: &[isize]) -> Self::Cursors;
-    /// Reads from a register tile's arguments. The bits of `wide` say which are.
+    /// Reads a row of a register tile's arguments, in its first lane. The bits of `wide` say which have lanes and no rows.
     ///
     /// # Safety
-    /// There is a grid of values for each stream, with this step, and this lane if it is wide or else this row.
-    unsafe fn in_tile(arguments: *const Grid, wide: u64, step: usize, row: usize, lane: usize) -> Self::Values;
+    /// There is a grid of values for each stream, with this step, and this row unless it is wide.
+    unsafe fn in_row(arguments: *const Grid, wide: u64, step: usize, row: usize) -> Self::Values;
+    /// The same row in another lane.
+    ///
+    /// # Safety
+    /// As for that, and each wide grid has this lane.
+    unsafe fn in_lane(row: Self::Values, arguments: *const Grid, wide: u64, step: usize, lane: usize) -> Self::Values;
 }
 
 impl Inputs for () {
@@ -192,7 +197,9 @@ impl Inputs for () {
     #[inline(always)]
     fn moved((): (), _: &[isize]) {}
     #[inline(always)]
-    unsafe fn in_tile(_: *const Grid, _: u64, _: usize, _: usize, _: usize) {}
+    unsafe fn in_row(_: *const Grid, _: u64, _: usize, _: usize) {}
+    #[inline(always)]
+    unsafe fn in_lane((): (), _: *const Grid, _: u64, _: usize, _: usize) {}
 }
 
 impl<A: Input, Rest: Inputs> Inputs for (A, Rest) {
@@ -220,12 +227,20 @@ impl<A: Input, Rest: Inputs> Inputs for (A, Rest) {
     }
 
     #[inline(always)]
-    unsafe fn in_tile(arguments: *const Grid, wide: u64, step: usize, row: usize, lane: usize) -> Self::Values {
-        // SAFETY: Each stream has a grid of its values, with this step, and this lane if it is wide or else this row.
+    unsafe fn in_row(arguments: *const Grid, wide: u64, step: usize, row: usize) -> Self::Values {
+        // SAFETY: Each stream has a grid of its values, with this step, and this row unless it is wide.
         unsafe {
-            let (row_of_grid, lane_of_grid) = if wide & 1 == 1 { (0, lane) } else { (row, 0) };
-            let value = *(*arguments).at(row_of_grid, step).cast::<A::Value>().add(lane_of_grid);
-            (value, Rest::in_tile(arguments.add(1), wide >> 1, step, row, lane))
+            let value = *(*arguments).at(if wide & 1 == 1 { 0 } else { row }, step).cast::<A::Value>();
+            (value, Rest::in_row(arguments.add(1), wide >> 1, step, row))
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn in_lane(row: Self::Values, arguments: *const Grid, wide: u64, step: usize, lane: usize) -> Self::Values {
+        // SAFETY: Each wide stream has a grid of its values, with this step and this lane.
+        unsafe {
+            let value = if wide & 1 == 1 { *(*arguments).at(0, step).cast::<A::Value>().add(lane) } else { row.0 };
+            (value, Rest::in_lane(row.1, arguments.add(1), wide >> 1, step, lane))
         }
     }
 }

@@ -52,9 +52,18 @@ trait Step<C: Element> {
     /// Whether to update one row at a time, which needs fewer registers but vectorises only for floats.
     const BY_ROW: bool;
 
+    /// What a row has at one step, for all its lanes.
+    type Row: Copy;
+
+    /// Read in the loop over lanes, that could end up behind a branch of the body, and be gathered for each vector.
+    ///
     /// # Safety
-    /// The tile's arguments have this step, row and lane.
-    unsafe fn step(&self, context: &Context, total: C, step: usize, row: usize, lane: usize) -> C;
+    /// The tile's arguments have this step and row.
+    unsafe fn row(&self, step: usize, row: usize) -> Self::Row;
+
+    /// # Safety
+    /// They have this lane too.
+    unsafe fn step(&self, context: &Context, total: C, step: usize, row: Self::Row, lane: usize) -> C;
 }
 
 /// Each row is its own array: an array of arrays would not be kept in registers.
@@ -63,7 +72,7 @@ trait Step<C: Element> {
 /// The tile has this shape, and its memory, which `kernel` reads, is valid for all of that.
 #[inline(always)]
 unsafe fn accumulate<C: Element, S: Step<C>, L: Simd, const ROWS: usize, const LANES: usize>(tile: &Tile, kernel: &S) {
-    let (context, Tile { steps, totals, fresh, .. }) = (Context::new(L::ISA), *tile);
+    let (context, Tile { steps, totals, fresh, .. }) = (Context::unguarded(L::ISA), *tile);
     // The rows leave their arrays whole, through an address that the compiler cannot follow. With a use for
     // each lane, it would lose track of which memory they are, and never make them registers.
     // Aligning this aligns the whole frame. A spilled vector could otherwise straddle two pages, which is slow.
@@ -80,19 +89,21 @@ unsafe fn accumulate<C: Element, S: Step<C>, L: Simd, const ROWS: usize, const L
         }};
     }
     macro_rules! tile {
-        ($($row:literal $name:ident)*) => {{
+        ($($row:literal $name:ident $given:ident)*) => {{
             $(let mut $name = [S::Monoid::identity(); LANES];)*
             let (mut step, mut ahead) = (0, *tile.ahead);
             while step < steps {
                 ahead.step();
                 if const { S::BY_ROW && L::REGISTERS < 32 } {
                     $(if const { $row < ROWS } {
-                        each_lane!(lane => $name[lane] = kernel.step(&context, $name[lane], step, $row, lane));
+                        let $given = kernel.row(step, $row);
+                        each_lane!(lane => $name[lane] = kernel.step(&context, $name[lane], step, $given, lane));
                     })*
                 } else {
+                    $(let $given = kernel.row(step, const { if $row < ROWS { $row } else { 0 } });)*
                     each_lane!(lane => {
                         $(if const { $row < ROWS } {
-                            $name[lane] = kernel.step(&context, $name[lane], step, $row, lane);
+                            $name[lane] = kernel.step(&context, $name[lane], step, $given, lane);
                         })*
                     });
                 }
@@ -106,7 +117,7 @@ unsafe fn accumulate<C: Element, S: Step<C>, L: Simd, const ROWS: usize, const L
     }
     // SAFETY: The arguments and the totals cover `ROWS` by `LANES`, and the report and the prefetcher are live.
     unsafe {
-        tile!(0 a 1 b 2 c 3 d 4 e 5 f);
+        tile!(0 a u 1 b v 2 c w 3 d x 4 e y 5 f z);
         for row in 0..if fresh { 0 } else { ROWS } {
             let (mut total, new) = (*totals.at(0, row).cast::<[C; LANES]>(), spare.at(0, row).cast::<C>());
             each_lane!(lane => total[lane] = S::Monoid::combine(L::ISA, total[lane], *new.add(lane)));
@@ -154,11 +165,18 @@ where
 {
     type Monoid = M;
     const BY_ROW: bool = false;
+    type Row = I::Values;
 
     #[inline(always)]
-    unsafe fn step(&self, context: &Context, total: C, step: usize, row: usize, lane: usize) -> C {
-        // SAFETY: Each of the body's arguments has a grid, with this step and this row or lane.
-        let values = unsafe { I::in_tile(self.1, WIDE, step, row, lane) };
+    unsafe fn row(&self, step: usize, row: usize) -> I::Values {
+        // SAFETY: Each of the body's arguments has a grid, with this step, and this row unless it is wide.
+        unsafe { I::in_row(self.1, WIDE, step, row) }
+    }
+
+    #[inline(always)]
+    unsafe fn step(&self, context: &Context, total: C, step: usize, row: I::Values, lane: usize) -> C {
+        // SAFETY: Each of the wide ones has this lane.
+        let values = unsafe { I::in_lane(row, self.1, WIDE, step, lane) };
         M::absorb(context.isa, total, (self.0)(context, values, ((), ())).0)
     }
 }
@@ -211,13 +229,19 @@ struct Factors<const LISTED: bool>([Grid; 2], [isize; MAX_ROWS]);
 impl<C: Arithmetic, const LISTED: bool> Step<C> for Factors<LISTED> {
     type Monoid = Sum;
     const BY_ROW: bool = !C::DTYPE.is_integer();
+    type Row = C;
 
     #[inline(always)]
-    unsafe fn step(&self, context: &Context, total: C, step: usize, row: usize, lane: usize) -> C {
-        // SAFETY: The narrow factor has this row at this step, and the wide one, listed or not, has this lane.
+    unsafe fn row(&self, step: usize, row: usize) -> C {
+        // SAFETY: The narrow factor has this row at this step.
+        unsafe { *self.0[0].at(0, step).wrapping_offset(self.1[row]).cast() }
+    }
+
+    #[inline(always)]
+    unsafe fn step(&self, context: &Context, total: C, step: usize, value: C, lane: usize) -> C {
+        // SAFETY: The wide factor, listed or not, has this lane at this step.
         unsafe {
-            let Self([narrow, wide], offsets) = self;
-            let value = *narrow.at(0, step).wrapping_offset(offsets[row]).cast();
+            let wide = &self.0[1];
             let vector = if LISTED {
                 (*wide.first.cast::<*mut u8>().add(step)).wrapping_offset(wide.col)
             } else {
