@@ -18,6 +18,7 @@ use super::{quotients, windows};
 use crate::check::build::{binary, branch, index, method};
 use crate::check::condition::Conjuncts;
 use crate::check::tree::{Expr, Mode, Op, Reducer};
+use crate::normalise::unfailing;
 use crate::steps::graph::{Graph, Write};
 use crate::steps::{Step, StepKind, bare};
 use crate::syntax::comprehension::Assignment;
@@ -412,7 +413,10 @@ impl Adjoint<'_> {
         for (axis, (subscript, mode)) in target.args.iter_mut().zip(&mut access.modes).enumerate() {
             let is_affine = self.graph.model.affine(subscript, !guard.is_truth()).is_some();
             if !(is_affine || share.is_wide && subscript.is_apart_from(guard)) {
-                *subscript = branch(guard.clone(), subscript.clone(), Expr::integer(0, span));
+                // With the guard's indices, it would be scattered to for each of those, where a sum would do.
+                let widens = !guard.indices().is_subset(&subscript.indices());
+                *subscript = (widens.then(|| unfailing(&self.graph.model, subscript)).flatten())
+                    .unwrap_or_else(|| branch(guard.clone(), subscript.clone(), Expr::integer(0, span)));
             }
             let is_whole =
                 bare(subscript).is_some_and(|own| self.graph.lens[own].key() == self.graph.len(gradient, axis).key());

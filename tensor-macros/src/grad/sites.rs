@@ -9,6 +9,7 @@ use super::loops::as_loops;
 use super::tangent::{Seeds, differentiate};
 use crate::check::build::{binary, bind, block, branch, exact, index, reduce, when};
 use crate::check::tree::{Expr, Local, Op, Pattern, Reducer};
+use crate::normalise::unfailing;
 use crate::steps::graph::{Graph, Write};
 use crate::steps::{Step, StepKind};
 use crate::syntax::tokens::generated;
@@ -115,11 +116,15 @@ pub fn analyse(
         if !varies(own.operand) || (key.is_some() && done.contains(&key)) {
             continue;
         }
-        let is_safe = |subscript: &Expr| !place.conditional || graph.model.affine(subscript, true).is_some();
-        if key.is_some() && access.args[..own.modes.len()].iter().all(is_safe) {
-            let seed = |expr: &Expr| (expr.key() == key).then(Vec::new);
-            let site =
-                |derivative| Site { access: access.clone(), visit: None, conditional: place.conditional, derivative };
+        let safe = |subscript: &Expr| match !place.conditional || graph.model.affine(subscript, true).is_some() {
+            true => Some(subscript.clone()),
+            false => unfailing(&graph.model, subscript).filter(|_| !graph.model.is_local(subscript)),
+        };
+        let subscripts = access.args[..own.modes.len()].iter().map(safe).collect::<Option<Vec<_>>>();
+        if let Some(subscripts) = subscripts.filter(|_| key.is_some()) {
+            let (seed, mut access) = (|expr: &Expr| (expr.key() == key).then(Vec::new), access.clone());
+            access.args.splice(..own.modes.len(), subscripts);
+            let site = |derivative| Site { access, visit: None, conditional: place.conditional, derivative };
             analysis.sites.extend(derive(graph, calculus, &body, &seed)?.map(site));
             done.push(key);
         } else {

@@ -11,7 +11,7 @@ use super::product::Product;
 use super::sites::Domain;
 use crate::check::build::{binary, branch, reduce};
 use crate::check::condition::Conjuncts;
-use crate::check::tree::{Expr, Op, Reducer};
+use crate::check::tree::{Expr, Op, Reducer, Shortcut};
 
 impl Adjoint<'_> {
     /// A share's product, summed over its domain. If it is for a wide tensor, `within` has the indices of that, and the
@@ -21,13 +21,16 @@ impl Adjoint<'_> {
         if over.is_empty() {
             return branch(guard, calculus.product(factors, span), calculus.constant(0.0, span));
         }
+        let gradient = factors[0].expr().clone();
         let is_summed = |factor: &Factor| {
             let is_free = is_wide && factor.expr().is_fixed() && !factor.expr().any(Expr::divides);
             !(guard.is_truth() || is_free) || factor.expr().indices().iter().any(|own| over.contains(own))
         };
         let (mut inside, mut outside): (Vec<_>, Vec<_>) = factors.into_iter().partition(is_summed);
         let (apart, fixed): (Vec<_>, Vec<_>) = inside.iter().cloned().flat_map(parted).partition(is_summed);
-        let contracts = !masked && (guard.is_truth() || is_wide) && is_contraction(&apart);
+        // Where the gradient is zero because a branch was not taken, the other factor may be anything.
+        let skips = masked && guard.is_truth() && apart.len() == 2 && apart[0].expr().is_same(&gradient);
+        let contracts = (!masked || skips) && is_contraction(&apart);
         if contracts {
             inside = apart;
             outside.extend(fixed);
@@ -43,8 +46,12 @@ impl Adjoint<'_> {
             true => inside.into_iter().map(|factor| self.load(factor)).reduce(|left, right| binary(left, "*", right)),
             false => Some(calculus.product(inside, span)),
         };
-        let sum =
+        let mut sum =
             reduce(Reducer::Total, over, term.expect("a contraction has factors"), guard, "the sum of a gradient");
+        if let (Op::Reduce(reduction), true) = (&mut sum.op, contracts && skips) {
+            reduction.shortcut = Some(Shortcut::ZeroFactor(0));
+            sum.args[1] = binary(gradient, "!=", calculus.constant(0.0, span));
+        }
         let sum = match (order, within) {
             (Some(order), _) => self.store("window", &order, sum, span),
             (None, Some((axes, support))) => self.store_wide(sum, axes, support),

@@ -1,12 +1,10 @@
 //! What the text shows can neither wrap nor fault: arithmetic on floats, and tests of indices.
-//! A subscript can be rewritten as such.
 
-use syn::{BinOp, Lit, Type, parse_quote};
+use syn::{BinOp, Lit, Type};
 
-use crate::check::build::{binary, branch, method};
 use crate::check::methods::Typed;
 use crate::check::model::Model;
-use crate::check::tree::{Access, Expr, Mode, Op, Pattern};
+use crate::check::tree::{Expr, Op};
 use crate::syntax::tokens::text;
 
 fn is_float_type(ty: &Type) -> bool {
@@ -96,46 +94,4 @@ fn is_harmless_value(model: &Model, expr: &Expr) -> bool {
         (Op::Widen, _) => model.is_harmless(expr),
         _ => (is_leaf(expr) && model.is_harmless(expr)) || is_harmless_float(model, expr),
     }
-}
-
-/// A subscript that has the same value wherever this one does not fault, and never does, if there is a plain way to write one.
-pub(super) fn unfailing(model: &Model, subscript: &Expr) -> Option<Expr> {
-    let args = || subscript.args.iter().map(|arg| unfailing(model, arg)).collect::<Option<Vec<_>>>();
-    let span = subscript.span;
-    Some(match &subscript.op {
-        Op::Index(_) | Op::Literal(_) => subscript.clone(),
-        Op::Widen if subscript.is_fixed() => subscript.clone(),
-        Op::Widen => Expr::new(Op::Cast(parse_quote!(::core::primitive::i64)), args()?, span),
-        Op::Exact(BinOp::Add(_)) => method("wrapping_add", args()?),
-        Op::Exact(BinOp::Sub(_)) => method("wrapping_sub", args()?),
-        Op::Exact(BinOp::Mul(_)) => method("wrapping_mul", args()?),
-        Op::Exact(op @ (BinOp::Div(_) | BinOp::Rem(_))) => {
-            let [dividend, mut divisor] = args()?.try_into().ok()?;
-            if subscript.divides() {
-                let is_zero = binary(divisor.clone(), "==", Expr::integer(0, span));
-                divisor = branch(is_zero, Expr::integer(1, span), divisor);
-            }
-            method(if matches!(op, BinOp::Div(_)) { "wrapping_div" } else { "wrapping_rem" }, [dividend, divisor])
-        }
-        Op::Method(own) if ["min", "max"].contains(&own.name) => Expr::new(subscript.op.clone(), args()?, span),
-        // What comes before its value only checks that.
-        Op::Block(true) => {
-            let (value, checks) = subscript.args.split_last()?;
-            checks
-                .iter()
-                .all(|own| matches!(own.op, Op::Let(Pattern::Ignore, _)))
-                .then(|| unfailing(model, value))??
-        }
-        Op::Access(access) => {
-            let is_table = |own: &Expr| own.operand().is_some_and(|own| model.is_lifted(own));
-            let is_plain = |(own, mode): (&Expr, &Mode)| {
-                matches!(mode, Mode::Checked | Mode::Pad) && (is_table(own) || model.affine(own, true).is_some())
-            };
-            let is_given = model.operands[access.operand].is_borrowed() && subscript.args.len() == access.modes.len();
-            (is_given && subscript.args.iter().zip(&access.modes).all(is_plain)).then_some(())?;
-            let padded = Access { modes: vec![Mode::Pad; access.modes.len()], is_whole: false, ..access.clone() };
-            Expr::new(Op::Access(padded), subscript.args.clone(), span)
-        }
-        _ => return None,
-    })
 }

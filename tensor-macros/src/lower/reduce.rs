@@ -7,7 +7,7 @@ use proc_macro2::Span;
 use syn::BinOp;
 
 use super::bounds::bounds;
-use super::harmless::{is_float, is_floating, unfailing};
+use super::harmless::{is_float, is_floating};
 use super::lift::Lowering;
 use super::quotient::Quotient;
 use super::shift::Shift;
@@ -16,7 +16,7 @@ use crate::check::build::{binary, bind, block, branch, index, method, reduce};
 use crate::check::model::Model;
 use crate::check::tree::{Expr, Op, Pattern, Reducer, Reduction};
 use crate::normalise::compound::Purpose;
-use crate::normalise::{Guard, Hoist};
+use crate::normalise::{Guard, Hoist, unfailing};
 
 /// The factors of a product, from left to right. What is in brackets is one.
 pub(super) fn factors(expr: &Expr) -> Vec<Expr> {

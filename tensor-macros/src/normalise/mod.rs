@@ -5,7 +5,9 @@ pub mod filter;
 mod guard;
 mod hoist;
 mod inline;
+mod unfailing;
 
 pub use guard::Guard;
 pub use hoist::Hoist;
 pub use inline::inline_first;
+pub use unfailing::unfailing;

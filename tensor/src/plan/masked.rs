@@ -6,6 +6,7 @@ use super::fusion::Job;
 use super::schedule::{Choice, Epilogue, Step};
 use super::traversal::half_space;
 use super::work::Work;
+use crate::base::Mode;
 use crate::ir::nest::AxisKind;
 use crate::ir::problem::Task;
 use crate::ir::program::{Inequality, Mask, Shortcut};
@@ -21,7 +22,7 @@ impl Planner<'_> {
         }
         let work = self.bind(binder, &plain);
         // A subscript might leave its axis where the filter is false.
-        if work.nest.volume() == 0 || work.nest.edges.iter().any(|edge| edge.table.is_none()) {
+        if work.nest.volume() == 0 || work.nest.edges.iter().any(|edge| edge.table.is_none() && edge.mode != Mode::Pad) {
             return false;
         }
         let dtype = match (mask.shortcut, work.task) {
