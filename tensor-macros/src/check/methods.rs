@@ -56,6 +56,7 @@ const GROUPS: &[(&str, &[Typed], Typed, usize, &str)] = &[
     ("Floating", &[], Same, 0, "__detached"),
     ("Floating", &[Same, Same], Same, 0, "__with_slope"),
     ("Floating", &[Same], Same, 2, "__below"),
+    ("Floating", &[Same], Same, 1, "__lesser_size __greater_size __times_sign"),
     ("Floating", &[Same], Same, 16, "__weight"),
     ("Floating", &[], Pair(true, true), 4, "__extended"),
     ("Extended", &[Same], Pair(false, false), 4, "__times __over __plus"),

@@ -64,7 +64,8 @@ impl Lowering<'_> {
     /// If a product is scattered to strided windows, stores it with a plane of positions for each tap. Those are the
     /// rows of its tiles.
     fn put_windows_outside(&mut self, store: &Element, value: &mut Expr) -> Option<()> {
-        let is_plain = |own: &&mut Stage| matches!(own.work, Work::Product(_)) && own.mask.is_none() && own.decodings.is_empty();
+        let is_plain =
+            |own: &&mut Stage| matches!(own.work, Work::Product(_)) && own.mask.is_none() && own.decodings.is_empty();
         let stage = self.stages.last_mut().filter(is_plain).filter(|own| value.operand() == Some(own.store.operand))?;
         (self.model.is_lifted(stage.store.operand) && stage.unit == self.units).then_some(())?;
         let is_unit = |step: &Expr| step.constant() == Some(1);

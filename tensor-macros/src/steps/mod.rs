@@ -3,6 +3,7 @@
 //! A backward pass reads these tensors. Some are [`wide`]: far larger than what they are made from. The steps around
 //! those are rewritten so that the run time can take them a chunk at a time: see [`masks`], [`softmax`] and [`picks`].
 
+mod centring;
 pub mod fusion;
 pub mod graph;
 mod homogeneity;
@@ -421,6 +422,9 @@ impl Hoist for Steps {
     }
 
     fn primitive(&mut self, mut expr: Expr, guard: &Guard) -> Expr {
+        if self.has_gradient {
+            self.detach_centre(&mut expr);
+        }
         self.store_parts(&mut expr, guard);
         let rewritten = match expr.reduction().reducer {
             Reducer::Max if self.is_over_wide(&expr, guard) => Some(self.maximum(&expr)),

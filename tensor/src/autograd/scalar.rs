@@ -41,7 +41,7 @@ ufunc! {
 
     /// `a * b`, except that zero or a negligible number, times infinity or NaN, is zero.
     pub fn chain<G: Float>(a: G, b: G) -> G {
-        unless_void(a * b, is_negligible(a) | is_negligible(b), !a.is_finite() | !b.is_finite())
+        unless_void(a * b, is_negligible(a.__lesser_size(b)), !a.__greater_size(b).is_finite())
     }
 
     /// The [`chain()`] of `a` and `1 / b`, even where that is out of range.
@@ -51,16 +51,18 @@ ufunc! {
 
     /// `a * b * c`, in an order that keeps the first product in range.
     pub fn chain3<G: Float>(a: G, b: G, c: G) -> G {
-        let (first, last) = if (a.abs() < b.abs()) == (c.abs() < 1.0) { (b, a) } else { (a, b) };
-        let has_negligible = is_negligible(a) | is_negligible(b) | is_negligible(c);
-        unless_void(first * c * last, has_negligible, !a.is_finite() | !b.is_finite() | !c.is_finite())
+        let (small, large) = (a.__lesser_size(b), a.__greater_size(b));
+        let (least, greatest) = (small.__lesser_size(c), large.__greater_size(c));
+        let middle = small.__greater_size(c).__lesser_size(large).__times_sign(a).__times_sign(b).__times_sign(c);
+        unless_void(least * greatest * middle, is_negligible(least), !greatest.is_finite())
     }
 
     /// `a * b / c`, in an order that keeps the quotient in range.
     pub fn chain_over<G: Float>(a: G, b: G, c: G) -> G {
-        let (first, last) = if (a.abs() < b.abs()) == (c.abs() < 1.0) { (a, b) } else { (b, a) };
-        let has_negligible = is_negligible(a) | is_negligible(b) | c.is_infinite();
-        unless_void(first / c * last, has_negligible, !a.is_finite() | !b.is_finite() | is_pole(c))
+        let (small, large) = (a.__lesser_size(b), a.__greater_size(b));
+        let (first, last) = if c.abs() < 1.0 { (small, large) } else { (large, small) };
+        let product = first / c * last.__times_sign(a).__times_sign(b);
+        unless_void(product, is_negligible(small) | c.is_infinite(), !large.is_finite() | is_pole(c))
     }
 
     /// The product of two extended-range numbers.

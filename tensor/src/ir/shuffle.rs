@@ -37,6 +37,9 @@ pub(crate) struct Shuffle {
     pub count: Option<u8>,
     /// Whether they are floats that are added to the row.
     pub adds: bool,
+    /// For a vector's first shuffle: how many make that vector, and whether they all have windows.
+    pub terms: u8,
+    pub is_local: bool,
     /// The first of the row's columns that it makes, and how many.
     pub col: u32,
     pub len: u32,
@@ -54,7 +57,7 @@ impl Shuffle {
             *narrow = (offset.unsigned_abs() < 1 << 29).then_some(offset as i32)?;
         }
         let (places, windows, col, len) = ([0; LANES], Default::default(), col as u32, own.len() as u32);
-        let mut shuffle = Self { places, windows, count: None, adds, col, len, offsets };
+        let mut shuffle = Self { places, windows, count: None, adds, terms: 1, is_local: false, col, len, offsets };
         if vector < 32 || size < WORD {
             return Some(shuffle);
         }
@@ -65,6 +68,7 @@ impl Shuffle {
             let offset = left.iter().copied().fold(Self::ABSENT, i32::min);
             if offset == Self::ABSENT || count == WINDOWS {
                 shuffle.count = (offset == Self::ABSENT).then_some(count as u8);
+                shuffle.is_local = shuffle.count.is_some();
                 break;
             }
             let (mut loaded, mut chosen) = (0, 0);
@@ -123,6 +127,9 @@ impl Shuffles {
                     .for_each(|head| *head = links[*head as usize >> shift]);
                 terms = Some(terms + 1).filter(|&terms| terms <= TERMS)?;
             }
+            let start = own.all.len() - terms;
+            (own.all[start].terms, own.all[start].is_local) =
+                (terms as u8, own.all[start..].iter().all(|own| own.is_local));
             own.terms = own.terms.max(terms);
         }
         Some(own)

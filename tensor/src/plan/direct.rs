@@ -178,7 +178,10 @@ impl Planner<'_> {
         let (stage, (mut own, cost)) =
             (job.stage, self.direct_loop(binder, job.number).expect("a chunk holds no more than the whole"));
         let share = binder.ranges.volume(stage.kept.iter().copied()) as f64 / binder.volume(stage.kept) as f64;
-        let (threads, parts) = (self.threads(cost::direct_work((cost / share) as usize)), own.variant.parts(stage));
+        // Few instructions may move many bytes.
+        let moved = binder.volume(stage.kept).saturating_mul(2 * self.buffers[stage.store.operand].dtype.size());
+        let work = cost::direct_work((cost / share) as usize).max(moved);
+        let (threads, parts) = (self.threads(work), own.variant.parts(stage));
         // Threads share an index whose values have their own elements: the first that has enough for them.
         let lane = stage.lanewise.as_ref().filter(|_| own.variant == Variant::Lanewise);
         let is_fixed = |index: usize| match own.variant {

@@ -249,7 +249,9 @@ impl<'a> Growth<'a> {
             }
             for shared in stage.reads().filter(|_| !stage.reduced.is_empty()).map(|read| indices_of(ranges, read)) {
                 let (own, rest): (Vec<_>, Vec<_>) = stage.kept.iter().copied().partition(|kept| shared.contains(kept));
-                if !own.is_empty() && !own.contains(&index) {
+                // An index that every factor has is only a batch's.
+                let is_lane = |own: &usize| stage.reads().any(|read| !indices_of(ranges, read).contains(own));
+                if own.iter().any(is_lane) && !own.contains(&index) {
                     let size = ranges.volume(own.iter().chain(stage.reduced).copied());
                     let rows = ranges.volume(rest.into_iter().filter(|&kept| kept != index)).max(1);
                     let (lanes, depth) = (ranges.volume(own).max(1), ranges.volume(stage.reduced.iter().copied()));
@@ -310,11 +312,13 @@ pub(super) fn groups(
         let is_large = first.stages(ranges).any(|stage| ranges.volume(stage.indices()) > 2 * CHUNK * scale);
         if is_large && first.is_divisible() && !rest.is_empty() {
             let mut growth = Growth::new(ranges, &jobs[start..]);
-            for _ in rest.iter().take_while(|job| job.is_divisible() && job.recurrence == first.recurrence) {
+            for job in rest.iter().take_while(|job| job.is_divisible() && job.recurrence == first.recurrence) {
                 growth.extend();
                 match growth.axes(buffers, CHUNK * scale) {
                     axes if axes.is_empty() => break,
-                    axes => (group.axes, group.jobs.end) = (axes, group.jobs.end + 1),
+                    // Nothing is gained by following the others if it has nothing to do.
+                    _ if ranges.volume(job.stage.indices()) == 0 => {}
+                    axes => (group.axes, group.jobs.end) = (axes, start + growth.touches.len()),
                 }
             }
         }

@@ -22,7 +22,8 @@ impl Planner<'_> {
         }
         let work = self.bind(binder, &plain);
         // A subscript might leave its axis where the filter is false.
-        if work.nest.volume() == 0 || work.nest.edges.iter().any(|edge| edge.table.is_none() && edge.mode != Mode::Pad) {
+        if work.nest.volume() == 0 || work.nest.edges.iter().any(|edge| edge.table.is_none() && edge.mode != Mode::Pad)
+        {
             return false;
         }
         let dtype = match (mask.shortcut, work.task) {

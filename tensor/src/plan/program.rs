@@ -173,8 +173,8 @@ impl Planner<'_> {
         let starts = if unit.recurrence.is_some() { steps.len() as f64 * cost::BLOCK } else { 0.0 };
         let is_sure = |step: &Step| match step {
             Step::Run(Run { method: Method::Staged(_), nest, .. }) => {
- nest.edges.is_empty() && !nest.ports.iter().any(|port| matches!(port.source, Source::Table(_)))
-}
+                nest.edges.is_empty() && !nest.ports.iter().any(|port| matches!(port.source, Source::Table(_)))
+            }
             _ => false,
         };
         let margin = if unit.recurrence.is_none() && steps.iter().all(is_sure) { MARGIN } else { 1.0 };

@@ -138,7 +138,8 @@ impl Statement<'_> {
             parts.iter().any(|part| part.vectorises && gains(part)).then_some((code, Lanewise { parts, ..own }))
         });
         let unrolled = self.unrolled(root).or_else(|| self.dense(root).filter(|_| lanewise.is_none()));
-        let ((plain, parts), rt) = (nest(unrolled.as_ref().map_or_else(Shape::default, Shape::unrolled))?, self.emitter.rt());
+        let ((plain, parts), rt) =
+            (nest(unrolled.as_ref().map_or_else(Shape::default, Shape::unrolled))?, self.emitter.rt());
         let (strips, lanewise) = lanewise.unzip();
         let lens = unrolled.iter().flat_map(|own| &own.lens).fold(0u8, |set, len| set | 1 << len);
         let (has_lanes, strips) = (strips.is_some(), strips.unwrap_or(quote!(|_, _, _| ())));

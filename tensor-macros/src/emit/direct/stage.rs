@@ -122,7 +122,9 @@ impl<'a> Nest<'a> {
         let ([lane, count], counter) = (["lane", "count"].map(private), numbered("i", self.shape.lane?));
         let group = |nest: &mut Self, inside: Inside<'_, 'a>| {
             let code = nest.within(Scope::lane(nest.shape.lane?, None), inside)?.code;
-            Some(quote!(for #lane in 0..#GROUP { let #counter = #counter.wrapping_add(#lane as ::core::primitive::i64); #code }))
+            Some(
+                quote!(for #lane in 0..#GROUP { let #counter = #counter.wrapping_add(#lane as ::core::primitive::i64); #code }),
+            )
         };
         let loads = group(self, &mut |nest| nest.term(n).map(|value| nest.push(quote!(#values.set(#lane, #value);))))?;
         let stores = group(self, &mut |nest| nest.store(stage, scatterer, quote!(#values.get(#lane))))?;

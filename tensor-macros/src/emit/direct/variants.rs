@@ -244,8 +244,13 @@ impl<'a> Statement<'a> {
         let [stage] = Vec::from_iter(members.iter().filter(|own| self.folded(own).is_some()))[..] else { return None };
         let index = self.folded(stage).filter(|&own| !self.emitter.model.is_band(own))?;
         let packed = self.along(self.elements(root), index);
-        (!stage.bounds.is_empty() && stage.ordered.is_empty())
-            .then_some(Lanewise { index, packed, parts: Vec::new(), by_rows: false, folds: true })
+        (!stage.bounds.is_empty() && stage.ordered.is_empty()).then_some(Lanewise {
+            index,
+            packed,
+            parts: Vec::new(),
+            by_rows: false,
+            folds: true,
+        })
     }
 
     /// Strips run along the destination's last axis.

@@ -19,7 +19,7 @@ pub trait Format:
     + Neg<Output = Self>
 {
     type Bits: Copy
-        + PartialEq
+        + Ord
         + Add<Output = Self::Bits>
         + Sub<Output = Self::Bits>
         + BitAnd<Output = Self::Bits>

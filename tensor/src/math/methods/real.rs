@@ -25,7 +25,7 @@ macro_rules! floating {
         }
         methods! { $own
             [exp_m1 ln_1p erf erfc gamma ln_gamma] (x: Self) -> Self;
-            [atan2 hypot log weight] (x: Self, y: Self) -> Self;
+            [atan2 hypot log weight lesser_size greater_size times_sign] (x: Self, y: Self) -> Self;
             [sin_cos] (x: Self) -> (Self, Self);
         }
     };

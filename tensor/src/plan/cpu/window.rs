@@ -136,7 +136,9 @@ impl Window {
         for axis in order.into_iter().map(|own| &axes[own]) {
             let mut forms = once(weights.form).chain(nest.edges_of(weights).iter().map(|edge| edge.form));
             match self.summed.last_mut() {
-                Some(own) if forms.all(|form| own.steps[form].checked_mul(own.len as isize) == Some(axis.steps[form])) => {
+                Some(own)
+                    if forms.all(|form| own.steps[form].checked_mul(own.len as isize) == Some(axis.steps[form])) =>
+                {
                     own.len *= axis.len
                 }
                 _ => self.summed.push(axis.clone()),
@@ -189,7 +191,8 @@ impl Window {
         })?;
         (tap + 1..window.end).for_each(|later| nest.bring(Some(later), later - 1, false));
         // Planes that meet the same boundaries are copied together.
-        let is_plain = |&axis: &usize| nest.edges_of(&nest.ports[1]).iter().all(|edge| nest.axes[axis].steps[edge.form] == 0);
+        let is_plain =
+            |&axis: &usize| nest.edges_of(&nest.ports[1]).iter().all(|edge| nest.axes[axis].steps[edge.form] == 0);
         let plain = (window.start..window.end - 1).filter(is_plain).max_by_key(|&axis| nest.axes[axis].len);
         nest.bring(plain.or(Some(window.start)), window.start, false);
 

@@ -49,7 +49,8 @@ impl Worker<'_> {
             if let Some(row) = window.weights_in_place(nest) {
                 self.weights = Grid { first: nest.address(&nest.ports[0], &slab.at), row, ..self.weights };
             } else if self.group.replace(group) != Some(group) {
-                let (taps, rows) = (Positions { axes: &window.summed, ..slab.whole(Side::Steps) }, slab.whole(Side::Rows));
+                let (taps, rows) =
+                    (Positions { axes: &window.summed, ..slab.whole(Side::Steps) }, slab.whole(Side::Rows));
                 pack(level, (nest, &nest.ports[0]), &slab.at, &taps, &rows, self.weights)?;
             }
         }

@@ -110,11 +110,14 @@ impl<'a> Slab<'a> {
             return Ok(());
         }
         let mut transfers = port.widen.is_none().then(ArrayVec::new);
-        let mut seen = |&Piece { cols, rows, ref place, .. }: &Piece<'_>, target: Grid, layers| match (place, &mut transfers) {
-            (&Place::Regular(source), Some(own)) if !own.is_full() => own.push((Transfer { source, target, cols, rows }, layers)),
-            (Place::Padded, _) => {}
-            _ => transfers = None,
-        };
+        let mut seen =
+            |&Piece { cols, rows, ref place, .. }: &Piece<'_>, target: Grid, layers| match (place, &mut transfers) {
+                (&Place::Regular(source), Some(own)) if !own.is_full() => {
+                    own.push((Transfer { source, target, cols, rows }, layers))
+                }
+                (Place::Padded, _) => {}
+                _ => transfers = None,
+            };
         for tap in 0..if self.cols.replace(cols) == Some(cols) { 0 } else { shared.len } {
             let row = slide.reach(if slide.shift < 0 { tap } else { shared.len - 1 - tap }, shared.len);
             let planes = self.planes.from(row * cols, tap % slide.period * others);

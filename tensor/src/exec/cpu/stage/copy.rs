@@ -263,7 +263,8 @@ impl Layers {
             swap(&mut self.target, &mut first.target.row);
         }
         (0..self.count as isize).map(move |n| {
-            let moved = |grid: Grid, step: isize| Grid { first: grid.first.wrapping_offset(step.wrapping_mul(n)), ..grid };
+            let moved =
+                |grid: Grid, step: isize| Grid { first: grid.first.wrapping_offset(step.wrapping_mul(n)), ..grid };
             Transfer { source: moved(first.source, self.source), target: moved(first.target, self.target), ..first }
         })
     }

@@ -41,7 +41,8 @@ unsafe fn vector<W, const STEP: usize>(source: *const u8, target: *mut u8, words
         let mut all = _mm512_maskz_loadu_epi32(loaded as u16, source.cast());
         let places = _mm512_loadu_epi32(places.as_ptr().cast());
         for window in 1..STEP {
-            let next = _mm512_maskz_loadu_epi32((loaded >> (WORDS * window)) as u16, source.wrapping_add(64 * window).cast());
+            let next =
+                _mm512_maskz_loadu_epi32((loaded >> (WORDS * window)) as u16, source.wrapping_add(64 * window).cast());
             let later = _mm512_cmpge_epu32_mask(places, _mm512_set1_epi32((WORDS * window) as i32));
             all = match window {
                 1 => _mm512_permutex2var_epi32(all, places, next),

@@ -135,11 +135,18 @@ impl Shuffling<'_> {
                 _ => 0,
             }
         };
-        for terms in self.shuffles.chunk_by(|_, next| next.adds) {
+        let mut left = self.shuffles;
+        while let Some(first) = left.first() {
+            let terms;
+            (terms, left) = left.split_at(first.terms.into());
             // SAFETY: The rows suit the shuffles, which have windows only at a level with such vectors.
             unsafe {
                 #[cfg(target_arch = "x86_64")]
-                if const { L::BYTES >= 32 } && terms.iter().all(|own| own.count.is_some()) {
+                if const { L::BYTES >= 32 } && first.is_local {
+                    if const { L::BYTES == 64 } && (first.terms, first.count) == (1, Some(1)) {
+                        x86::one_window((self.size, fill), first, rows);
+                        continue;
+                    }
                     x86::apply::<L, ROWS>((self.size, fill), terms, rows);
                     continue;
                 }
@@ -172,6 +179,35 @@ mod x86 {
     use crate::exec::cpu::body::dispatch::Simd;
     use crate::ir::shuffle::{Shuffle, WORD};
 
+    /// The words that a shuffle stores, as bits, and the bytes before them in a row.
+    #[inline(always)]
+    fn place(shuffle: &Shuffle, size: usize) -> (u16, usize) {
+        (((1u32 << (shuffle.len as usize * size / WORD)) - 1) as u16, shuffle.col as usize * size)
+    }
+
+    /// [`apply`] with AVX-512, for the commonest vector: that of one shuffle, which has one window.
+    ///
+    /// # Safety
+    /// As for that.
+    #[inline(always)]
+    pub(super) unsafe fn one_window<const ROWS: usize>(
+        (size, fill): (usize, i64),
+        own: &Shuffle,
+        rows: [[*mut u8; 2]; ROWS],
+    ) {
+        let ((stored, start), window) = (place(own, size), own.windows[0]);
+        // SAFETY: Masks keep each load to the wanted elements, and each store to the shuffle's columns.
+        unsafe {
+            let places = _mm512_cvtepu8_epi32(_mm_loadu_si128(own.places.as_ptr().cast()));
+            for [source, target] in rows {
+                let loaded =
+                    _mm512_maskz_loadu_epi32(window.loaded, source.wrapping_offset(window.offset as isize).cast());
+                let vector = _mm512_mask_permutexvar_epi32(_mm512_set1_epi64(fill), window.chosen, places, loaded);
+                _mm512_mask_storeu_epi32(target.wrapping_add(start).cast(), stored, vector);
+            }
+        }
+    }
+
     /// Makes one vector of each row, as the sum of what some shuffles give.
     ///
     /// # Safety
@@ -183,8 +219,7 @@ mod x86 {
         terms: &[Shuffle],
         rows: [[*mut u8; 2]; ROWS],
     ) {
-        let (words, start) = (terms[0].len as usize * size / WORD, terms[0].col as usize * size);
-        let stored = ((1u32 << words) - 1) as u16;
+        let (stored, start) = place(&terms[0], size);
         macro_rules! sum {
             ($fill:expr, $places:ident, |$all:ident, $own:ident, $window:ident, $first:ident| $take:expr, |$a:ident, $b:ident| $add:expr) => {{
                 let mut sums = [$fill; ROWS];
@@ -253,8 +288,8 @@ mod x86 {
             );
             // Masked stores can be slow here.
             for row in 0..ROWS {
-                match (words, rows[row][1].wrapping_add(start).cast()) {
-                    (8, target) => _mm256_storeu_ps(target, sums[row]),
+                match (stored, rows[row][1].wrapping_add(start).cast()) {
+                    (0xff, target) => _mm256_storeu_ps(target, sums[row]),
                     (_, target) => _mm256_maskstore_ps(target, mask!(stored), sums[row]),
                 }
             }

@@ -74,6 +74,10 @@ T $below(T x, T top) { return x == GREATEST ? 0 : x - (top == LEAST ? 0 : top); 
 
 T $weight(T x, T top) { return exp($below(x, top)); }
 
+T $[lesser_size:< greater_size:>](T x, T y) { return fabs(TO_BITS(x) << 1 @ TO_BITS(y) << 1 ? x : y); }
+
+T $times_sign(T x, T y) { return (S)TO_BITS(y) < 0 ? -x : x; }
+
 C $extended(T x) {
     C z;
     i32 exponent = x == 0 ? -RANGE : $is_finite(x) ? ilogb(x) : RANGE;
