@@ -135,7 +135,7 @@ fn the_gradient_of_a_pooling_visits_each_winner_once() {
     let x = Tensor::from_fn([64, 64], |[h, w]| (64 * h + w) as f32).require_grad();
     let y = comprehend!(#[grad] [h, w] = max(x[h + p, w + q] for p in 0..9, q in 0..9)).sum();
     let (planned, _) = measured(|| assert_eq!(y.backward().get(&x).unwrap().sum(), 56.0 * 56.0));
-    assert_within(planned, 1.2 * 81.0 * 56.0 * 56.0, MB);
+    assert_within(planned, 8.0 * 56.0 * 56.0, MB);
 }
 
 #[test]
@@ -235,4 +235,24 @@ fn a_scatter_that_reads_what_another_added_waits_for_it() {
         h
     };
     assert_eq!(Strategy::Staged.force(|| finely(run)), Strategy::Direct.force(run));
+}
+
+#[test]
+fn a_masked_gather_is_summed_before_its_gradient_is_scattered() {
+    let (mask, id) = (Tensor::from_fn([500, 400], |[i, k]| (i + k) % 3 == 0), Tensor::<i32, R1>::zeros([400]));
+    let w = Tensor::<f32, R1>::ones([9]).require_grad();
+    let y = comprehend!(#[grad] [i] = sum(w[id[k]] for k if mask[i, k])).sum();
+    // A table of subscripts, or a scatter, with a value for each pair would double this.
+    assert_within(measured(|| drop(y.backward())).0, 1.2 * 500.0 * 400.0, MB / 8);
+}
+
+#[test]
+fn a_variance_by_hand_takes_no_pass_for_its_centre() {
+    let (x, centre) = (Tensor::<f32, R2>::ones([300, 400]).require_grad(), Tensor::<f32, R1>::ones([300]));
+    let [own, given] = [
+        comprehend!(#[grad] let c[n] = mean(x[n, d] for d); sum(mean((x[n, d] - c[n]).powi(2) for d) for n)),
+        comprehend!(#[grad] sum(mean((x[n, d] - centre[n]).powi(2) for d) for n)),
+    ]
+    .map(|loss| measured(|| drop(loss.backward())).0);
+    assert_within(own, 1.1 * given.operations, MB);
 }

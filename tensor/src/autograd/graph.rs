@@ -195,6 +195,8 @@ pub struct Pass<'a> {
     /// The caller's own gradient for one of the results, where the pass starts.
     lent: Option<(usize, Lent<'a>)>,
     device: Device,
+    /// Whether nothing else has the operation, which will then never run again.
+    is_last: bool,
     pending: &'a mut Pending,
 }
 
@@ -202,6 +204,10 @@ impl<'a> Pass<'a> {
     /// Where the results are.
     pub fn device(&self) -> Device {
         self.device
+    }
+
+    pub(super) fn is_last(&self) -> bool {
+        self.is_last
     }
 
     /// The gradient of a result, or zeros of this shape if nothing used it.
@@ -294,7 +300,7 @@ pub(super) fn backward(node: Arc<Node>, slot: usize, gradient: Lent<'_>) -> Grad
     let (mut gradients, mut pending) = (Gradients::default(), Pending::default());
     if let Work::Backward(backward) = &node.work {
         let (operands, device, lent) = (&node.operands[..], gradient.device(), Some((slot, gradient)));
-        backward(&mut Pass { operands, results: Slots::new(), lent, device, pending: &mut pending });
+        backward(&mut Pass { operands, results: Slots::new(), lent, device, is_last: false, pending: &mut pending });
     } else {
         pending.add(&node, slot, gradient.copied());
     }
@@ -314,7 +320,8 @@ pub(super) fn backward(node: Arc<Node>, slot: usize, gradient: Lent<'_>) -> Grad
             }
             Work::Version(..) => unreachable!("no graph holds a version"),
             Work::Backward(backward) => {
-                backward(&mut Pass { operands: &node.operands, results, lent: None, device, pending: &mut pending });
+                let (operands, is_last) = (&node.operands[..], Arc::strong_count(&node) == 1);
+ backward(&mut Pass { operands, results, lent: None, device, is_last, pending: &mut pending });
             }
         }
     }

@@ -1,11 +1,11 @@
 //! The operands and results of `fuse!` and `comprehend!` under `#[grad]`.
 
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Var;
 use super::flow::viewed_as;
-use super::graph::{Edge, Link};
+use super::graph::{Edge, Link, Pass};
 use super::kind::{Kind, Need, Tracked, Untracked};
 use super::shaped::rounded;
 use crate::base::OrPanic;
@@ -253,6 +253,22 @@ impl<'a, O: GradOperand + ?Sized> Input<'a, O> {
 
 /// A value that is kept if a backward kernel that reads it will run.
 pub struct Saved<K>(Option<K>);
+
+/// Holds a [`Saved`] of what the forward kernel made, so that the last backward pass can free it as soon as it is used.
+pub struct Held<K>(Mutex<Option<K>>);
+
+impl<K: Clone> Held<K> {
+    /// Takes charge of it.
+    pub fn new(saved: Saved<K>) -> Self {
+        Self(Mutex::new(saved.0))
+    }
+
+    /// Gives it to a pass, which is given the only one unless another may follow.
+    pub fn lend(&self, pass: &Pass<'_>) -> Saved<K> {
+        let mut held = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        Saved(if pass.is_last() { held.take() } else { held.clone() })
+    }
+}
 
 impl<K: Kept> Saved<K> {
     /// Its elements.

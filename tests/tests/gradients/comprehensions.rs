@@ -188,3 +188,45 @@ fn windows_that_overlap_or_are_empty() {
             for h in 0..4, w in 0..3));
     }
 }
+
+#[test]
+fn strided_windows_of_many_filters() {
+    for mut inputs in Inputs::on_each_device() {
+        let (x, k, last) = (inputs.leaf([1, 2, 5, 6]), inputs.leaf([16, 2, 3, 3]), inputs.leaf([3, 2, 16]));
+        check!(x => comprehend!(#[grad] [n, f, h, w] =
+            sum(x[n, c, pad(2 * h + p - 1), pad(2 * w + q - 1)] * k[f, c, p, q] for c, p, q) for h in 0..3, w in 0..3));
+        let x = inputs.leaf([9, 2]);
+        check!(x => comprehend!(#[grad] [h, f] = sum(x[2 * h + p, c] * last[p, c, f] for p, c)));
+        let q = inputs.leaf([2, 5, 2]);
+        check!(q, x => comprehend!(#[grad] [h, t, s] = sum(q[h, t, d] * x[s - t + 4, d] for d) for s in 0..5));
+    }
+}
+
+#[test]
+fn gathers_under_masks() {
+    for mut inputs in Inputs::on_each_device() {
+        let (x, w, id) = (inputs.leaf([3, 5]), inputs.leaf(2), inputs.put(tensor![1, 0, -7, 1, 2]));
+        let mask = inputs.put(Tensor::from_fn([3, 5], |[i, k]| [0, 1, 3].contains(&k) && i != k));
+        let (size, none) = (2, 0);
+        check!(x, w => comprehend!(#[grad] [i] = sum(w[id[k]] * x[i, k] for k if mask[i, k])));
+        check!(x, w => comprehend!(#[grad] [i, k] = if mask[i, k] { x[i, k] * w[id[k]] } else { 0.5 * x[i, k] }));
+        check!(x, w => comprehend!(#[grad] [i] = sum(w[k / size] * x[i, k] for k if k <= i + 1)));
+        check!(x, w => comprehend!(#[grad] [i, k] = if mask[i, k] && none != 0 { w[k / none] } else { x[i, k] * w[0] }));
+    }
+}
+
+#[test]
+fn distances_from_a_mean_and_from_other_centres() {
+    for mut inputs in Inputs::on_each_device() {
+        let (x, y) = (inputs.leaf([3, 3]), inputs.leaf([3, 3]));
+        check!(x => comprehend!(#[grad] let c[n] = mean(x[n, d] for d); [n] = c[n] / sum((x[n, d] - c[n]).powi(2) for d)));
+        check!(x => comprehend!(#[grad] let c[n] = mean(x[d, n] for d); [n] = sum((x[n, d] - c[n]).powi(2) for d)));
+        check!(x => comprehend!(#[grad] let c[n] = mean(x[n, d] for d in 0..2); [n] = sum((x[n, d] - c[n]).powi(2) for d)));
+        check!(x => comprehend!(#[grad] let c[n] = mean(x[n, d] for d if d != n); [n] = sum((x[n, d] - c[n]).powi(2) for d)));
+        check!(x, y => comprehend!(#[grad] let c[n] = mean(y[n, d] for d); [n] = sum((x[n, d] - c[n]).powi(2) for d)));
+        check!(x => comprehend! { #[grad]
+            let centre[n] = mean(x[n, d] for d);
+            [n] = sum((x[n, d] - centre[n]).powi(2) for d if d != 1) + sum((x[n, d] - centre[2 - n]).powi(2) for d)
+        });
+    }
+}

@@ -151,3 +151,31 @@ fn large_operands() {
         }
     }
 }
+
+#[test]
+fn the_last_point_of_a_large_window_wins() {
+    for inputs in Inputs::on_each_device() {
+        let x = inputs.put(Tensor::from_fn([16, 17], |[h, w]| (17 * h + w) as f32)).require_grad();
+        let winners = |y: Var<f32, R2>| Vec::from_iter(gradient(&y, &x).into_iter().zip(0..).filter(|own| own.0 != 0.0));
+        // These have 255 points and 256.
+        let y = comprehend!(#[grad] [h, w] = max(x[h + p, w + q] for p in 0..15, q in 0..17 if p + h > 0) for h in 0..2, w in 0..1);
+        assert_eq!(winners(y), [(1.0, 15 * 17 - 1), (1.0, 16 * 17 - 1)]);
+        let y = comprehend!(#[grad] [h, w] = max(x[h + p, w + q] for p in 0..16, q in 0..16 if p + h > 0) for h in 0..1, w in 0..2);
+        assert_eq!(winners(y), [(1.0, 16 * 17 - 2), (1.0, 16 * 17 - 1)]);
+    }
+}
+
+#[test]
+fn a_large_product_in_a_branch_adds_no_nan() {
+    for inputs in Inputs::on_each_device() {
+        let valid = inputs.put(Tensor::from_fn([64], |[n]| n % 4 != 0));
+        let w = inputs.put(Tensor::<f32, R2>::ones([40, 50])).require_grad();
+        for hidden in [3.0, f32::NAN, f32::INFINITY] {
+            let rows = inputs.put(Tensor::from_fn([64, 40], |[n, _]| if n % 4 != 0 { 2.0 } else { hidden }));
+            let y = comprehend!(#[grad] [n, j] = if valid[n] { sum(rows[n, k] * w[k, j] for k) } else { 0.0 });
+            assert_eq!(gradient(&y, &w), [96.0; 2000]);
+            let y = comprehend!(#[grad] [k, j] = sum(rows[n, k] * w[n % 40, j] for n if valid[n]));
+            assert_eq!(gradient(&y, &w).iter().sum::<f32>(), 96.0 * 2000.0);
+        }
+    }
+}

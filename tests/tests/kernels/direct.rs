@@ -16,6 +16,9 @@ fn dense_operands_get_the_variants() {
     let has = |plan: Plan, words: &str| assert!(plan.to_string().contains(words), "{plan}");
     has(explain!([n, c] = p[id[n], c] - p[n, c]), "loops of 3 unrolled");
     has(explain!(y[id[n], d] += x[n, d] for n, d), "vectors along its innermost loop");
+    let (square, column) = (Tensor::<f32, R2>::ones([500, 500]), Tensor::<f32, R1>::ones([500]));
+    has(explain!([n] = column[id[n]]), "over dense rows");
+    has(explain!([i] = sum(square[i, k] * column[k] for k in 0..=i)), "vectors along its innermost loop");
     let turned = p.flip(1);
     has(Strategy::Direct.force(|| explain!([n, c] = turned[id[n], c] - turned[n, c])), "plain loop nest");
 }
@@ -117,5 +120,32 @@ fn small_planes_share_their_copies() {
                 })
             }),
         );
+    });
+}
+
+#[test]
+fn triangles_along_their_rows() {
+    every_layout(&[[9, 3], [140, 7], [300, 2]], |t, [m, n]| {
+        inputs!(t, f64: a[m, m], b[n, m]);
+        t.check(
+            || comprehend!([j, i] = sum(a[i, k] * b[j, k] for k in 0..=i)),
+            table([n, m], |[j, i]| sum([i + 1], |[k]| a.at([i, k]) * b.at([j, k]))),
+        );
+        t.check(
+            || comprehend!([i] = max(a[i, k].abs() for k in i..m)),
+            table([m], |[i]| (i..m).map(|k| a.at([i, k]).abs()).fold(0.0, f64::max)),
+        );
+    });
+}
+
+#[test]
+fn short_rows_are_scattered() {
+    every_layout(&[[400, 8], [400, 13], [400, 16], [90, 31], [90, 41]], |t, [len, width]| {
+        inputs!(t, f32: x[len, width], weight[len]);
+        let id = t.input_with([len], |rng| rng.i32(-1..3));
+        check!(t, "scatter", f32: y[3, width], { y[pad(id[n]), d] += weight[n] * x[n, d] for n, d },
+        for [n, d] in points([len, width]).filter(|&[n, _]| id.whole([n]) >= 0) {
+            y[[id.whole([n]), d]] += weight.at([n]) * x.at([n, d]);
+        });
     });
 }

@@ -1,5 +1,6 @@
 //! Rows that are gathered or scattered alike, many times over.
 
+use tensor::__private::Strategy;
 use tensor::prelude::*;
 use tensor_tests::oracle::*;
 use tensor_tests::{Trial, every_layout};
@@ -92,4 +93,34 @@ fn a_column_outside_is_named() {
     let mut y = x.clone();
     let error = try_comprehend!(y[i, at[j]] += x[i, j] for i, j).unwrap_err().to_string();
     assert!(error.contains("y[i, at[j]]") && error.contains("40"), "{error}");
+}
+
+#[test]
+fn gathers_in_a_branch() {
+    every_layout(&[[40, 50], [70, 300]], |t, [rows, cols]| {
+        inputs!(t, f32: x[rows, cols]);
+        let beyond = t.rng().i64(0..2);
+        let [across, down] = [cols, rows].map(|len| wandering(t, len, len, beyond));
+        let (across, down) = (across.to(t.device()).unwrap(), down.to(t.device()).unwrap());
+        let [column, row] = [&across, &down].map(|own| own.to_vec());
+        t.check(
+            || comprehend!([i, j] = if across[j] >= 0 && across[j] < cols { x[i, across[j]] } else { -x[i, j] }),
+            table([rows, cols], |[i, j]| x.inside([i, column[j as usize]]).unwrap_or(-x.at([i, j]))),
+        );
+        t.check(
+            || comprehend!([i, j] = if down[i] >= 0 && down[i] < rows { x[down[i], j] } else { -x[i, j] }),
+            table([rows, cols], |[i, j]| x.inside([row[i as usize], j]).unwrap_or(-x.at([i, j]))),
+        );
+    });
+}
+
+#[test]
+fn a_row_outside_is_an_error_only_where_its_branch_is_taken() {
+    let (x, mut at) = (Tensor::<f32, R2>::ones([300, 40]), Tensor::from(Vec::from_iter(0..300i64)));
+    at[[17]] = 300;
+    let gather = |skipped: i64| {
+        Strategy::Staged.force(|| try_comprehend!([i, j] = if i != skipped { x[at[i], j] } else { 0.0 } for j in 0..40))
+    };
+    assert_eq!(gather(17).unwrap().sum(), 299.0 * 40.0);
+    assert!(gather(18).unwrap_err().to_string().contains("x[at[i], j]"));
 }

@@ -58,3 +58,19 @@ fn another_type_of_a_numbers_size_is_cloned() {
     }
     assert!(Tensor::from_fn([64, 64], |_| Generation(0)).t().to_owned().iter().all(|copy| copy.0 == 1));
 }
+
+#[test]
+fn spaced_rows_of_every_short_length() {
+    fn check<T: Element>(make: impl Fn(usize) -> T) {
+        for (step, len) in (1..=4).flat_map(|step| (1..40).map(move |len| (step, len))) {
+            // The last row ends where the memory does.
+            let x = Tensor::from_fn([9, (len - 1) * step + 2], |[i, j]| make(1000 * i + j));
+            let mut y = Tensor::from_fn([9, len + 1], |_| make(7));
+            y.slice_mut(s![.., ..len]).assign(x.slice(s![.., 1..;step]));
+            let expected = Tensor::from_fn([9, len + 1], |[i, j]| make(if j < len { 1000 * i + 1 + step * j } else { 7 }));
+            assert!(y == expected, "{len} elements, {step} apart");
+        }
+    }
+    check(|n| n as f32);
+    check(|n| n as u64 * 0x1_0000_0001);
+}

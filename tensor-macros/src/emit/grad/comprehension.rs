@@ -91,10 +91,10 @@ pub fn comprehension(
     }
     let again = recomputation(&mut graph, &calculus, &forward, &backward);
 
-    let (saved, cached) = Default::default();
+    let (saved, cached, released) = Default::default();
     let inner = if form == Form::Run { Form::Queue } else { form };
     let mut expansion =
-        Expansion { library, inner, graph: &graph, calculus: &calculus, backward: &backward, bounds, saved, cached };
+        Expansion { library, inner, graph: &graph, calculus: &calculus, backward: &backward, bounds, saved, cached, released };
     let kernels = expansion.backward(again.as_ref())?;
     let is_made = |operand: &usize| !graph.model.operands[*operand].is_borrowed();
     let values = slices.values().flatten().filter_map(|own| own.value.operand());
@@ -155,6 +155,8 @@ pub(super) struct Expansion<'a> {
     saved: BTreeMap<usize, Demand>,
     /// The same for the wide tensors, which they can do without.
     cached: BTreeMap<usize, Demand>,
+    /// Those of the saved tensors that are freed before the last kernel.
+    released: BTreeSet<usize>,
 }
 
 /// Where earlier kernels have left each tensor.
@@ -314,6 +316,15 @@ impl Expansion<'_> {
         });))
     }
 
+    /// Frees what the forward kernel made for the statements so far, unless those that are `left` read it too.
+    fn release(&mut self, left: &[&Write]) -> TokenStream {
+        let source = |own: usize| self.backward.converted.get(&own).copied().unwrap_or(own);
+        let read = BTreeSet::from_iter(inputs(left.iter().copied()).into_iter().map(source));
+        let is_done = |own: &usize| !read.contains(own) && !self.graph.model.operands[*own].is_borrowed();
+        let done = self.saved.keys().copied().filter(is_done).filter(|&own| self.released.insert(own));
+        done.map(|own| numbered("saved", own)).map(|saved| quote!(::core::mem::drop(#saved);)).collect()
+    }
+
     /// Unless there are wide tensors, one kernel for each demand. The statements for one operand then fuse, and none is
     /// compiled in vain.
     fn backward(&mut self, again: Option<&Recomputation>) -> Result<TokenStream> {
@@ -328,6 +339,7 @@ impl Expansion<'_> {
             |demand: &Demand| Vec::from_iter(backward.writes.iter().filter(|own| own.0 == *demand).map(|own| &own.1));
         for (n, &demand) in demands.iter().enumerate() {
             let (writes, made) = (group(demand), numbered("made", n));
+            code.extend(self.release(&Vec::from_iter(demands[n..].iter().flat_map(|demand| group(demand)))));
             let defined = BTreeSet::from_iter(writes.iter().map(|write| write.operand()));
             let later = BTreeSet::from_iter(demands[n + 1..].iter().flat_map(|demand| inputs(group(demand))));
             let (shared, mut given) = (&(&defined & &later) - &backward.overwritten, TokenStream::new());
@@ -412,6 +424,10 @@ impl Expansion<'_> {
             }
             code.extend(quote!(let (#output, #shape) = (#saved.share(), #rt::grad::shape(#saved.get()));));
             outputs.extend(quote_spanned!(at(result)=> let #output = __runtime::grad::output(#output, &#node, #n);));
+        }
+        for saved in self.released.iter().map(|&own| numbered("saved", own)) {
+            code.extend(quote!(let #saved = #rt::grad::Held::new(#saved);));
+            incoming.extend(quote!(let #saved = #saved.lend(#pass);));
         }
         let (edges, unlinted) = (self.backward.outgoing.keys().map(|&operand| input(operand)), unlinted());
         quote! {
