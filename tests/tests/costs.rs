@@ -256,3 +256,42 @@ fn a_variance_by_hand_takes_no_pass_for_its_centre() {
     .map(|loss| measured(|| drop(loss.backward())).0);
     assert_within(own, 1.1 * given.operations, MB);
 }
+
+#[test]
+fn the_extremes_of_segments_take_no_time_for_the_longest() {
+    let (x, ends) = (
+        Tensor::<f32, R1>::ones([2000]).require_grad(),
+        Tensor::from_fn([1001], |[b]| if b == 0 { 0 } else { 1000 + b as i64 }),
+    );
+    let (planned, _) =
+        measured(|| drop(comprehend!(#[grad] [b] = max(x[p] for p in ends[b]..ends[b + 1])).sum().backward()));
+    assert_within(planned, 1e5, MB);
+}
+
+#[test]
+fn divided_indices_need_no_table() {
+    let (x, f) = (Tensor::<f32, R3>::zeros([72, 96, 96]), 3);
+    let plan =
+        || explain!([c, i, j] = x[c * f * f + i % f * f + j % f, i / f, j / f] for c in 0..8, i in 0..288, j in 0..288);
+    assert_within(Strategy::Staged.force(|| tally(plan)), 1.1 * x.len() as f64, 4 * x.len() + MB / 8);
+}
+
+#[test]
+fn what_a_block_saved_is_freed_after_its_last_use() {
+    let leaf = || Tensor::<f32, R2>::ones([256, 256]).require_grad();
+    let (x, w) = (leaf(), leaf());
+    let loss = || {
+        comprehend! { #[grad]
+            let hidden[n, j] = sum(x[n, k] * w[k, j] for k);
+            [n, j] = hidden[n, j].sin()
+        }
+        .sum()
+    };
+    let (mut kept, mut freed) = Default::default();
+    measured(|| {
+        assert_eq!(loss().into_gradients().get(&x), loss().backward().get(&x));
+        kept = allocation_counter::measure(|| drop(loss().backward()));
+        freed = allocation_counter::measure(|| drop(loss().into_gradients()));
+    });
+    assert!(freed.bytes_max + MB as u64 / 8 <= kept.bytes_max, "{freed:?} and {kept:?}");
+}

@@ -2,6 +2,8 @@
 
 use syn::BinOp;
 
+use super::affine::Affine;
+use super::build::{binary, exact};
 use super::linear::Facts;
 use super::tree::{Expr, Op};
 use crate::syntax::tokens::text;
@@ -15,6 +17,20 @@ pub fn signed_conjuncts(condition: &Expr, holds: bool) -> Vec<(&Expr, bool)> {
         (Op::Not, [inner], _) => signed_conjuncts(inner, !holds),
         _ if holds && condition.is_truth() => Vec::new(),
         _ => vec![(condition, holds)],
+    }
+}
+
+/// Writes a limit on the distance between indices as two inequalities.
+pub fn split_distance(condition: &mut Expr) {
+    let (distance, op, limit) = match (&condition.op, &condition.args[..]) {
+        (Op::Binary(BinOp::Lt(_)), [low, high]) | (Op::Binary(BinOp::Gt(_)), [high, low]) => (low, "<", high),
+        (Op::Binary(BinOp::Le(_)), [low, high]) | (Op::Binary(BinOp::Ge(_)), [high, low]) => (low, "<=", high),
+        _ => return,
+    };
+    let is_affine = |own: &Expr| own.is_index_typed() && Affine::of(own).is_some_and(|own| own.terms.len() > 1);
+    if let Some([own]) = distance.call_of("abs").filter(|args| is_affine(&args[0]) && limit.is_fixed()) {
+        let negated = exact(Expr::integer(0, own.span), "-", own.clone());
+        *condition = binary(own.clone(), op, limit.clone()).and(binary(negated, op, limit.clone()));
     }
 }
 

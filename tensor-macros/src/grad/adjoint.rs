@@ -292,12 +292,15 @@ impl Adjoint<'_> {
             domain.guard = support.and(Conjuncts::of(&domain.guard, true)).to_expr(&body);
         }
         match (&step.kind, &step.value.op) {
-            (StepKind::Reduce { .. }, Op::Reduce(reduction)) => match reduction.reducer {
+            (StepKind::Reduce { guard, .. }, Op::Reduce(reduction)) => match reduction.reducer {
                 Reducer::Min | Reducer::Max if reduction.indices.len() > 1 => {
                     located = Some(self.window_winner(step, &mut domain, &body, &reduction.indices));
                 }
                 Reducer::Min | Reducer::Max if self.graph.reads_wide(&body) => {
                     self.wide_winner(&reduction.reducer, &mut domain, &body)
+                }
+                Reducer::Min | Reducer::Max if !reduction.varying.is_empty() => {
+                    located = Some(self.ragged_winner(step, guard, &domain));
                 }
                 Reducer::Min | Reducer::Max => located = Some(self.winner(&reduction.reducer, &domain, &body)),
                 Reducer::Prod => weights.extend(self.others(step, &domain, calculus.like(body))),

@@ -5,8 +5,8 @@ use syn::parse_quote;
 
 use super::adjoint::Adjoint;
 use super::sites::{Domain, Located};
-use crate::check::build::{binary, branch, exact, index, method, reduce};
-use crate::check::tree::{Expr, Op, Reducer};
+use crate::check::build::{binary, block, branch, exact, index, method, reduce};
+use crate::check::tree::{Expr, Op, Reducer, Reduction};
 use crate::steps::{Step, ordinal};
 use crate::syntax::comprehension::Assignment;
 
@@ -26,9 +26,34 @@ impl Adjoint<'_> {
         let value = branch(domain.guard.clone(), body.clone(), Expr::leaf(Op::Identity(reducer.clone()), span));
         // Adding `any`, which is zero, leaves no search to fail where there is nothing to find.
         let value = value.with_index(reduced, &exact(index(reduced, span), "+", index(any, span)));
-        let finder = if matches!(reducer, Reducer::Min) { Reducer::ArgMin } else { Reducer::ArgMax };
-        let position = reduce(finder, vec![reduced], value, Expr::truth(span), "the position of the extreme");
+        let position = reduce(finder(reducer), vec![reduced], value, Expr::truth(span), "the position of the extreme");
         Located { values: vec![(reduced, self.store("winner", &over, position, span))], along: Some(any) }
+    }
+
+    /// The same along a range that varies, of which the domain has the longest. Each search runs over its own range.
+    pub fn ragged_winner(&mut self, step: &Step, guard: &Expr, domain: &Domain) -> Located {
+        let (reduction, span) = (step.value.reduction(), step.value.span);
+        let [body, filter, start, end] = [0, 1, 2, 3].map(|n| step.value.args[n].clone());
+        let (&counter, over) = domain.over.split_last().expect("a reduction has an index");
+        let search = |reducer, value, filter| {
+            let args = [value, filter, start.clone(), end.clone()];
+            Expr::new(Op::Reduce(Reduction { reducer, ..reduction.clone() }), args, span)
+        };
+        let has_terms = guard.clone().and(binary(start.clone(), "<", end.clone()));
+        let count = |position| branch(has_terms, position, Expr::integer(0, span));
+        // An element can be compared with the extreme, which vectorises.
+        let winner = if body.peeled().operand().is_some() {
+            let term = self.calculus.local();
+            let entered = entry(term.read(), step.target.clone(), index(reduction.indices[0], span));
+            let first = search(Reducer::Min, block([term.bind(body)], entered), filter);
+            let first = exact(method("min", [first, end.clone()]), "-", start.clone());
+            self.store_forwards("winner", step, over, if guard.is_truth() { first } else { count(first) })
+        } else {
+            let value = branch(filter, body, Expr::leaf(Op::Identity(reduction.reducer.clone()), span));
+            let position = search(finder(&reduction.reducer), value, Expr::truth(span));
+            self.store("winner", over, count(exact(position, "-", start.clone())), span)
+        };
+        Located { values: vec![(counter, winner)], along: None }
     }
 
     /// The same along a wide tensor, where it is a mask. A search takes whole rows, so it makes its own.
@@ -91,6 +116,10 @@ impl Adjoint<'_> {
         });
         calculus.like(binary(step.target.redirected(first), "==", turn))
     }
+}
+
+fn finder(extreme: &Reducer) -> Reducer {
+    if matches!(extreme, Reducer::Min) { Reducer::ArgMin } else { Reducer::ArgMax }
 }
 
 /// `turn` if `value` is the extreme `result`, and otherwise later than any.

@@ -21,9 +21,14 @@ const MANY_CHANNELS: i64 = 16;
 pub fn alternatives(graph: &mut Graph, mut share: Share) -> Vec<Share> {
     let Op::Access(access) = share.element.op.clone() else { unreachable!("an element is an access") };
     let mut turn = Turn { graph, share: share.clone(), pays: Expr::truth(share.element.span), switches: None };
-    let is_exact = |axis: &usize| matches!(access.modes[*axis], Mode::Checked | Mode::Pad);
+    let can_turn = |own: &(usize, &Mode)| matches!(own.1, Mode::Checked | Mode::Pad | Mode::Wrap);
     if share.domain.guard.is_truth() {
-        (0..access.modes.len()).filter(is_exact).for_each(|axis| _ = turn.axis(axis));
+        access
+            .modes
+            .iter()
+            .enumerate()
+            .filter(can_turn)
+            .for_each(|(axis, &mode)| _ = turn.axis(axis, mode == Mode::Wrap));
     }
     let Turn { graph, share: mut turned, pays, switches: Some(switches) } = turn else { return vec![share] };
     let wastes = Expr::new(Op::Not, [pays.clone()], pays.span);
@@ -62,17 +67,18 @@ impl Turn<'_> {
         !users.is_empty() && users.into_iter().all(is_whole) && subscripts.count() == 1
     }
 
-    fn pad(&mut self, own: usize, value: &Expr) {
+    /// Gives an index a value that may be outside its range.
+    fn extend(&mut self, own: usize, value: &Expr, outside: Mode) {
         for factor in self.share.factors.iter_mut().map(Factor::expr_mut) {
             if let Op::Access(access) = &mut factor.op {
                 let axes = factor.args.iter().zip(&mut access.modes);
-                axes.filter(|(subscript, _)| bare(subscript) == Some(own)).for_each(|(_, mode)| *mode = Mode::Pad);
+                axes.filter(|(subscript, _)| bare(subscript) == Some(own)).for_each(|(_, mode)| *mode = outside);
             }
         }
         self.share.substitute(own, value);
     }
 
-    fn axis(&mut self, axis: usize) -> Option<()> {
+    fn axis(&mut self, axis: usize, wraps: bool) -> Option<()> {
         let (span, operand) = (self.share.element.span, self.share.element.operand()?);
         let mut rest: Affine = self.graph.model.affine(&self.share.element.args[axis], true)?;
         let outer: BTreeSet<usize> = self.share.factors[0].expr().indices();
@@ -89,12 +95,16 @@ impl Turn<'_> {
             let position = self.graph.index(format_ident!("position"), extent.clone());
             let terms = rest.terms.iter().map(|(&own, step)| exact(step.clone(), "*", index(own, span)));
             let start = terms.fold(rest.offset.clone(), |total, term| exact(total, "+", term));
-            self.pad(h, &exact(index(position, span), "-", start));
+            self.extend(h, &exact(index(position, span), "-", start), if wraps { Mode::Wrap } else { Mode::Pad });
+            if wraps {
+                // Each tap then reaches each position once.
+                self.pays = self.pays.clone().and(binary(extent.clone(), "==", outputs.clone()));
+            }
             self.share.domain.over.push(position);
             (index(position, span), extent, p)
         } else {
             // With `p = stride * tap + phase`, each phase is a convolution with no stride.
-            (rest.terms.len() == 1 && dilation.constant() == Some(1) && self.can_pad(p)).then_some(())?;
+            (!wraps && rest.terms.len() == 1 && dilation.constant() == Some(1) && self.can_pad(p)).then_some(())?;
             self.pays = self.pays.clone().and(binary(stride.clone(), ">", number(0)));
             // Some phases of an uneven window lack its last tap, and multiply by zero. A product of matrices wastes nothing,
             // and hides the cost of its scatter if it sums over enough channels.
@@ -116,8 +126,8 @@ impl Turn<'_> {
             ]
             .map(|(name, len)| self.graph.index(format_ident!("{name}"), len));
             let strided = |own: usize| exact(exact(stride.clone(), "*", index(own, span)), "+", index(phase, span));
-            self.pad(h, &exact(index(block, span), "-", index(tap, span)));
-            self.pad(p, &strided(tap));
+            self.extend(h, &exact(index(block, span), "-", index(tap, span)), Mode::Pad);
+            self.extend(p, &strided(tap), Mode::Pad);
             self.share.domain.over.extend([block, phase, tap]);
             (exact(strided(block), "+", rest.offset), extent, block)
         };

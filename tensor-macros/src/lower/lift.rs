@@ -70,13 +70,20 @@ impl Lowering<'_> {
     }
 
     /// Computes an expression in a stage of its own.
-    pub fn lift(&mut self, mut expr: Expr) -> Expr {
+    pub fn lift(&mut self, expr: Expr) -> Expr {
+        self.lift_as(expr, false)
+    }
+
+    /// The same. Unless it stays `whole`, its costly parts get stages too.
+    pub fn lift_as(&mut self, mut expr: Expr, whole: bool) -> Expr {
         let key = expr.key();
         if let Some((_, access)) = self.lifted.iter().find(|(other, _)| Some(other) == key.as_ref()) {
             return access.clone();
         }
         let indices = self.free(&expr);
-        self.lift_invariants(&mut expr, &indices);
+        if !whole {
+            self.lift_invariants(&mut expr, &indices);
+        }
         let (text, span) = (expr.sketch(self.model), expr.span);
         // The taps of a band come first, so that each has its values side by side.
         let mut axes = Vec::from_iter(indices);

@@ -208,7 +208,8 @@ impl Lowering<'_> {
             check = Some(bind(Pattern::Ignore, std::mem::replace(subscript, value)));
             condition = Expr::truth(span);
         }
-        *subscript = self.lift(branch(condition, subscript.clone(), Expr::integer(0, span)));
+        // The run time can do without the table of a quotient, but not without the tables of its parts.
+        *subscript = self.lift_as(branch(condition, subscript.clone(), Expr::integer(0, span)), quotient.is_some());
         if let Some(table) = self.stages[known..].last_mut() {
             (table.quotient, table.shift) = (quotient, shift);
         }

@@ -7,6 +7,7 @@ use super::lift::Lowering;
 use super::mask::add_unfiltered;
 use super::stage::{Element, Position, Stage, Work};
 use crate::check::build::{assigned, enclosed, reduce};
+use crate::check::condition::split_distance;
 use crate::check::model::{Model, Statement};
 use crate::check::tree::{Expr, Mode, Op, Reducer};
 use crate::check::writes::is_injective;
@@ -25,6 +26,8 @@ pub fn lower(model: &mut Model) -> Vec<Stage> {
         let (mut statement, mut ahead) = (statement.clone(), Vec::new());
         (statement.value, lowering.ordered) =
             (enclosed(statement.value.clone()), lowering.model.ordered(&statement).to_vec());
+        statement.value.rewrite(&mut split_distance);
+        statement.filter.iter_mut().for_each(|own| own.condition.rewrite(&mut split_distance));
         if n == 0 || statements[n - 1].recurrence != statement.recurrence {
             steps = stages.len();
         }

@@ -65,6 +65,11 @@ pub fn variance(
         centre = method("__detached", [centre]);
     }
     let distance = binary(body, "-", if is_stored { centre.clone() } else { variable.read() }).at(span);
+    if is_stored && matches!(purpose, Purpose::Derivative) {
+        // Taken out of each distance, it needs no derivative either.
+        let offset = method("__detached", [average(distance.clone())]);
+        return average(method("norm_sqr", [binary(distance, "-", offset).at(span)]));
+    }
     let [squares, offset] = [method("norm_sqr", [distance.clone()]), distance].map(&mut average);
     let spread = binary(squares, "-", method("norm_sqr", [offset]));
     block((!is_stored).then(|| variable.bind(centre)), method("__maximum", [spread, Expr::leaf(Op::Zero, span)]))

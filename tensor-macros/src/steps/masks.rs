@@ -26,20 +26,6 @@ fn is_negative_infinity(expr: &Expr) -> bool {
     }
 }
 
-/// Writes a limit on the distance between indices as two inequalities.
-pub(super) fn split_distance(condition: &mut Expr) {
-    let (distance, op, limit) = match (&condition.op, &condition.args[..]) {
-        (Op::Binary(BinOp::Lt(_)), [low, high]) | (Op::Binary(BinOp::Gt(_)), [high, low]) => (low, "<", high),
-        (Op::Binary(BinOp::Le(_)), [low, high]) | (Op::Binary(BinOp::Ge(_)), [high, low]) => (low, "<=", high),
-        _ => return,
-    };
-    let is_affine = |own: &Expr| own.is_index_typed() && Affine::of(own).is_some_and(|own| own.terms.len() > 1);
-    if let Some([own]) = distance.call_of("abs").filter(|args| is_affine(&args[0]) && limit.is_fixed()) {
-        let negated = exact(Expr::integer(0, own.span), "-", own.clone());
-        *condition = binary(own.clone(), op, limit.clone()).and(binary(negated, op, limit.clone()));
-    }
-}
-
 impl Steps {
     /// The condition and the value of an `if` whose other side passes a test.
     pub(super) fn masked<'a>(&self, expr: &'a Expr, is_outside: fn(&Expr) -> bool) -> Option<(Conjuncts, &'a Expr)> {

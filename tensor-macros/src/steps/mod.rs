@@ -22,6 +22,7 @@ use syn::BinOp;
 use self::graph::{Graph, Write};
 use crate::check::affine::Affine;
 use crate::check::build::{binary, branch, enclosed, exact, index, updated};
+use crate::check::condition::split_distance;
 use crate::check::model::{Model, Operand, Origin, Range, Statement};
 use crate::check::ranges::accesses;
 use crate::check::tree::{Expr, Mode, Op, Reducer, Reduction};
@@ -309,7 +310,7 @@ impl Steps {
     /// In terms of the latest version of each operand, and of indices and axes that start at zero.
     fn rebased(&self, mut expr: Expr) -> Expr {
         expr.rewrite(&mut |part| {
-            masks::split_distance(part);
+            split_distance(part);
             if let Op::Len(index) = part.op {
                 *part = self.graph.lens[index].clone();
             }

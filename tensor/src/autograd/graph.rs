@@ -321,7 +321,7 @@ pub(super) fn backward(node: Arc<Node>, slot: usize, gradient: Lent<'_>) -> Grad
             Work::Version(..) => unreachable!("no graph holds a version"),
             Work::Backward(backward) => {
                 let (operands, is_last) = (&node.operands[..], Arc::strong_count(&node) == 1);
- backward(&mut Pass { operands, results, lent: None, device, is_last, pending: &mut pending });
+                backward(&mut Pass { operands, results, lent: None, device, is_last, pending: &mut pending });
             }
         }
     }

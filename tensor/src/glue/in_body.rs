@@ -17,8 +17,12 @@ pub use crate::exec::cpu::body::table::Table;
 /// The total of nothing.
 #[inline(always)]
 pub fn total<M: Monoid<C>, C: Element>() -> Totals<C, M, 1> {
-    // SAFETY: It has one lane.
-    unsafe { totals::totals(1) }
+    // SAFETY: It has one lane, and is begun.
+    unsafe {
+        let mut total = totals::totals(1);
+        totals::begin(&mut total);
+        total
+    }
 }
 
 /// Makes room in a total for the values at some positions from `next` on, which is below `end`. Gives the end of those.

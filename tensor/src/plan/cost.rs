@@ -128,11 +128,14 @@ pub(super) fn direct(
         let len = ranges.spans[inner].len;
         let is_lane = variant == Variant::Lanewise
             && root.map_or(stage.kept.contains(&inner), |root| root.lanewise.is_some_and(|own| own.index == inner));
+        // The innermost loops that reduce are one chain of steps.
+        let chain = loops.iter().rev().take_while(|own| !is_lane && stage.reduced.contains(own));
+        let chain = ranges.volume(chain.copied());
         // A long loop that takes a cache line at each step waits for it. A strip that reduces comes back to its lines.
         let near = if is_lane && !stage.reduced.is_empty() { 1024 } else { 64 };
         // So does a short one whose lines all fall in a few of the cache's sets.
         let is_far = |stride: usize| {
-            (len >= 256 && stride >= near) || (len > WAYS && stride > 0 && stride.is_multiple_of(SET_BYTES))
+            (len.max(chain) >= 256 && stride >= near) || (len > WAYS && stride > 0 && stride.is_multiple_of(SET_BYTES))
         };
         let is_far = |access: &&Access| {
             let mut axes = access.subscripts.iter().zip(&buffers[access.operand].axes);
@@ -160,7 +163,7 @@ pub(super) fn direct(
                 () if matches!(ranges.program.indices[inner].range, IndexRange::Hull(_)) => {
                     (cost + 8 * far) as f64 + LANES / len as f64
                 }
-                () if len >= 32 && stage.reduced.contains(&inner) => (cost + 8 * far).max(CHAINED) as f64,
+                () if chain >= 32 => (cost + 8 * far).max(CHAINED) as f64 + LOOP / len as f64,
                 () => (cost + 8 * far) as f64 + LOOP / len as f64,
             }
     };

@@ -77,6 +77,8 @@ struct Planner<'a> {
     serial: Vec<LoopAxis>,
     /// The errors of the scatters whose chunks it is planning.
     lasting: Vec<Lasting>,
+    /// The tables of subscripts that nothing reads.
+    unread: Vec<usize>,
     buffers: Vec<Buffer>,
     /// Those of the innermost loop so far.
     steps: Vec<Step>,
@@ -85,7 +87,7 @@ struct Planner<'a> {
 
 /// Plans a call, or says why it cannot run.
 pub(crate) fn plan(problem: &Problem<'_>, target: Target, pool: &dyn Fn() -> usize) -> Result<Schedule, Error> {
-    let (may_allocate, uncountable, serial, lasting, buffers, steps, arena) = Default::default();
+    let (may_allocate, uncountable, serial, lasting, unread, buffers, steps, arena) = Default::default();
     let mut planner = Planner {
         problem,
         target,
@@ -95,6 +97,7 @@ pub(crate) fn plan(problem: &Problem<'_>, target: Target, pool: &dyn Fn() -> usi
         uncountable,
         serial,
         lasting,
+        unread,
         buffers,
         steps,
         arena,

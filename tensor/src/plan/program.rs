@@ -108,6 +108,7 @@ impl Planner<'_> {
             // A recurrence's direct form has its temporaries whole.
             let is_one = |group: &&mut Group| jobs[group.jobs.start].recurrence.is_some_and(|own| fused[own].is_some());
             groups.iter_mut().filter(is_one).for_each(|group| group.chunked.clear());
+            self.unread = self.unread_tables(ranges, &jobs, &groups);
             self.reserve(ranges, &jobs, &groups, &routes);
             let recomputes =
                 |&n: &usize| !direct[n] && !staged[n] && wins(n, self.worth_of_memory(ranges, &program.units[n]));
@@ -208,7 +209,8 @@ impl Planner<'_> {
         for operand in jobs.iter().map(|job| job.store.operand) {
             let own = &ranges.program.operands[operand];
             let mut chunked = groups.iter().map(|own| &own.chunked).chain(routes.iter().map(|own| &own.members));
-            if own.role.is_temporary() && !chunked.any(|own| own.contains(&operand)) {
+            if own.role.is_temporary() && !self.unread.contains(&operand) && !chunked.any(|own| own.contains(&operand))
+            {
                 self.arena.add(operand, self.buffers[operand].bytes(), own.zeroed);
             }
         }
@@ -273,7 +275,8 @@ impl Planner<'_> {
 
     fn jobs(&mut self, binder: &Binder<'_>, jobs: &[Job]) {
         for (n, job) in jobs.iter().enumerate() {
-            if !self.is_split_away(binder, job.store.operand, &jobs[n + 1..]) {
+            let operand = job.store.operand;
+            if !self.unread.contains(&operand) && !self.is_split_away(binder, operand, &jobs[n + 1..]) {
                 self.job(binder, job);
             }
         }

@@ -2,10 +2,11 @@
 
 use super::Planner;
 use super::bind::{Binder, axis_of, axis_order};
-use super::fusion::Job;
+use super::fusion::{Group, Job};
 use super::interior::drop_idle_edges;
 use crate::ir::nest::Nest;
 use crate::ir::program::{Affine, Division, Quotient, Role, Stage, StageKind};
+use crate::ir::ranges::Ranges;
 
 /// The most axes of a nest. Sets of them are words.
 const MOST_AXES: usize = 62;
@@ -84,6 +85,17 @@ impl Binder<'_> {
 }
 
 impl Planner<'_> {
+    /// The tables that are split away by jobs that run once, over their whole ranges.
+    pub(super) fn unread_tables(&self, ranges: &Ranges<'_>, jobs: &[Job], groups: &[Group]) -> Vec<usize> {
+        if ranges.program.operands.iter().all(|own| own.quotient.is_none()) {
+            return Vec::new();
+        }
+        let uncut = groups.iter().filter(|own| own.axes.is_empty()).flat_map(|own| &jobs[own.jobs.clone()]);
+        let once = Vec::from_iter(uncut.filter(|job| job.recurrence.is_none() && job.pass.is_none()).cloned());
+        let (binder, tables) = (self.whole(ranges), once.iter().map(|job| job.store.operand));
+        tables.filter(|&table| self.is_split_away(&binder, table, &once)).collect()
+    }
+
     /// Whether an operand is a table of subscripts that nothing reads: its users are all among the `later` jobs, and
     /// split their indices instead.
     pub(super) fn is_split_away(&self, binder: &Binder<'_>, table: usize, later: &[Job]) -> bool {

@@ -230,3 +230,29 @@ fn distances_from_a_mean_and_from_other_centres() {
         });
     }
 }
+
+#[test]
+fn windows_that_wrap() {
+    for mut inputs in Inputs::on_each_device() {
+        let (x, k, long) = (inputs.leaf([4, 5]), inputs.leaf([3, 2]), inputs.leaf(7));
+        for (rows, cols) in [(4, 5), (3, 5), (4, 7)] {
+            check!(x, k => comprehend!(#[grad] [h, w] =
+                sum(x[wrap(h + p - 1), wrap(w - 2 * q)] * k[p, q] for p, q) for h in 0..rows, w in 0..cols));
+        }
+        check!(x, long => comprehend!(#[grad] [h, w] = sum(x[wrap(h - p), pad(w + 1)] * long[p] for p) for h in 0..4, w in 0..5));
+        check!(x, k => comprehend!(#[grad] [h, w] = sum(x[wrap(2 * h + p), w] * k[p, 0] for p) for h in 0..4));
+    }
+}
+
+#[test]
+fn extremes_of_segments() {
+    for mut inputs in Inputs::on_each_device() {
+        let (x, ends) = (inputs.leaf([9, 3]), inputs.put(tensor![0, 3, 3, 4, 2, 9]));
+        let valid = inputs.put(Tensor::from_fn([9], |[p]| p % 3 != 0));
+        check!(x => comprehend!(#[grad] [b, d] = max(x[p, d] for p in ends[b]..ends[b + 1]).max(-9.0)));
+        check!(x => comprehend!(#[grad] [b, d] = min(x[p, d] for p in ends[b]..ends[b + 1] if valid[p]).min(9.0)));
+        check!(x => comprehend!(#[grad] [b, d] = max(x[p, d] * x[p, 0] for p in ends[b]..ends[b + 1] if valid[p]).max(-99.0)));
+        check!(x => comprehend!(#[grad] [b, d] =
+            if b % 2 == 0 { min(x[p + 4, d] for p in ends[b] - 4..ends[b + 1] - 4) } else { 0.0 }));
+    }
+}

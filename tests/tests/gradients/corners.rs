@@ -156,7 +156,8 @@ fn large_operands() {
 fn the_last_point_of_a_large_window_wins() {
     for inputs in Inputs::on_each_device() {
         let x = inputs.put(Tensor::from_fn([16, 17], |[h, w]| (17 * h + w) as f32)).require_grad();
-        let winners = |y: Var<f32, R2>| Vec::from_iter(gradient(&y, &x).into_iter().zip(0..).filter(|own| own.0 != 0.0));
+        let winners =
+            |y: Var<f32, R2>| Vec::from_iter(gradient(&y, &x).into_iter().zip(0..).filter(|own| own.0 != 0.0));
         // These have 255 points and 256.
         let y = comprehend!(#[grad] [h, w] = max(x[h + p, w + q] for p in 0..15, q in 0..17 if p + h > 0) for h in 0..2, w in 0..1);
         assert_eq!(winners(y), [(1.0, 15 * 17 - 1), (1.0, 16 * 17 - 1)]);
@@ -176,6 +177,19 @@ fn a_large_product_in_a_branch_adds_no_nan() {
             assert_eq!(gradient(&y, &w), [96.0; 2000]);
             let y = comprehend!(#[grad] [k, j] = sum(rows[n, k] * w[n % 40, j] for n if valid[n]));
             assert_eq!(gradient(&y, &w).iter().sum::<f32>(), 96.0 * 2000.0);
+        }
+    }
+}
+
+#[test]
+fn the_first_extreme_of_a_segment_wins() {
+    for inputs in Inputs::on_each_device() {
+        let x = inputs.put(tensor![2.0f32, 5.0, 5.0, 9.0, f32::NAN, f32::NAN, f32::NEG_INFINITY]).require_grad();
+        let ends = inputs.put(tensor![0, 3, 3, 6, 7]);
+        let elements = comprehend!(#[grad] [b] = max(x[p] for p in ends[b]..ends[b + 1]));
+        let values = comprehend!(#[grad] [b] = max(x[p] + 1.0 for p in ends[b]..ends[b + 1]));
+        for y in [elements, values] {
+            assert_eq!(gradient(&y, &x), [0.0, 1.0, 0.0, 0.0, 1.0, 0.0, 1.0]);
         }
     }
 }

@@ -92,6 +92,10 @@ fn filters_that_bound_a_range() {
             || comprehend!([i, j] = sum(a[k, i] * b[k, j] for k if k <= 2 * i && k >= i - 3)),
             expected(|i, k| k <= 2 * i && k >= i - 3),
         );
+        t.check(
+            || comprehend!([i, j] = sum(a[k, i] * b[k, j] for k if (i - k).abs() < 3)),
+            expected(|i, k| (i - k).abs() < 3),
+        );
         t.check(|| comprehend!([i, j] = sum(a[k, i] * b[k, j] for k if k == i + 2)), expected(|i, k| k == i + 2));
         t.check(|| comprehend!([i, j] = sum(a[k, i] * b[k, j] for k if i == 3)), expected(|i, _| i == 3));
     });
@@ -148,4 +152,15 @@ fn short_rows_are_scattered() {
             y[[id.whole([n]), d]] += weight.at([n]) * x.at([n, d]);
         });
     });
+}
+
+#[test]
+fn a_strip_that_runs_off_its_axis_is_refused() {
+    let (x, ends) = (Tensor::<f32, R2>::ones([9, 140]), tensor![0, 4, 9]);
+    let sums = |end: i64| try_comprehend!([b, d] = sum(x[p, d] for p in ends[b]..ends[b + 1]) for d in 0..end);
+    let total = |end| Strategy::Direct.force(|| sums(end)).map(|sums| sums.sum()).map_err(|error| error.to_string());
+    assert_eq!([total(140), total(7)], [Ok(9.0 * 140.0), Ok(9.0 * 7.0)]);
+    for end in [141, 300] {
+        assert!(total(end).is_err_and(|message| message.contains("it reaches 140 on axis 1 of `x`")));
+    }
 }

@@ -67,7 +67,8 @@ fn spaced_rows_of_every_short_length() {
             let x = Tensor::from_fn([9, (len - 1) * step + 2], |[i, j]| make(1000 * i + j));
             let mut y = Tensor::from_fn([9, len + 1], |_| make(7));
             y.slice_mut(s![.., ..len]).assign(x.slice(s![.., 1..;step]));
-            let expected = Tensor::from_fn([9, len + 1], |[i, j]| make(if j < len { 1000 * i + 1 + step * j } else { 7 }));
+            let expected =
+                Tensor::from_fn([9, len + 1], |[i, j]| make(if j < len { 1000 * i + 1 + step * j } else { 7 }));
             assert!(y == expected, "{len} elements, {step} apart");
         }
     }

@@ -180,7 +180,7 @@ impl Nest<'_> {
         Some(())
     }
 
-    /// The variable that holds a lookup whose subscripts are uniform, or are the lane's index on an axis that covers it.
+    /// The variable that holds a lookup whose subscripts are uniform, or are the lane's index.
     fn hoisted(&mut self, stage: &Stage, expr: &Expr) -> Option<Option<Ident>> {
         let Op::Lookup(n, access) = &expr.op else { return Some(None) };
         let (Load::Table(operand, rank), statement) = (&stage.loads[*n], self.statement) else { return Some(None) };
@@ -188,9 +188,10 @@ impl Nest<'_> {
         if self.is_uniform(stage, expr) {
             return self.declare(strip, None, |nest| nest.evaluate(stage, expr).map(|own| quote!(#own))).map(Some);
         }
+        let covers = |axis: usize| statement.limits.covers(statement.emitter.model, *operand, axis, index);
         let is_lane = |axis: usize| {
             matches!(expr.args[axis].op, Op::Load(n, _) if matches!(stage.loads[n], Load::Index(own) if own == index))
-                && statement.limits.covers(statement.emitter.model, *operand, axis, index)
+                && (covers(axis) || access.modes[axis] == Mode::Checked)
         };
         let is_plain = |axis: usize| is_lane(axis) || self.is_uniform(stage, &expr.args[axis]);
         if access.modes.contains(&Mode::Pad) || !(0..*rank).all(is_plain) {
@@ -199,6 +200,16 @@ impl Nest<'_> {
         let (table, counter, mut offset) = (self.table(*operand, *rank)?, numbered("i", index), quote!(0isize));
         for (axis, &mode) in access.modes.iter().enumerate() {
             let along = if is_lane(axis) {
+                if !covers(axis) {
+                    let count = private("count");
+                    let check = quote! {
+                        if let ::core::option::Option::Some(__position) = #table.first_outside(#axis, #counter, #count) {
+                            #table.miss(#cx, #text, #axis, __position);
+                            return;
+                        }
+                    };
+                    self.declare(strip, None, |_| Some(check))?;
+                }
                 quote!(#table.offset(#axis, #counter))
             } else {
                 let along = self.declare(strip, None, |nest| {
@@ -342,7 +353,7 @@ impl Nest<'_> {
             (generated(expr.span), emitter.runtime(expr.span), emitter.monoid(&reduction.reducer, expr.span));
         let (total, (array, local), room) = (self.name(), self.array(None), self.room());
         let of = quote_spanned!(span=> ::<#monoid, _, #room>);
-        self.push(quote_spanned!(span=> let mut #total = #rt::direct::totals #of(#count);));
+        self.push(quote_spanned!(span=> let mut #total = #rt::direct::totals #of(#count); #rt::direct::begin #of(&mut #total);));
         self.ranges(stage, &reduction.indices, &expr.args[2..], &mut |nest| {
             let identity = Expr::leaf(Op::Identity(reduction.reducer.clone()), expr.span);
             let term = branch(filter.clone(), nest.spread(stage, body)?, identity);

@@ -320,7 +320,7 @@ impl<'a> Nest<'a> {
         let (start, advance, absorb, result) = if reducer.gives_position() {
             let (frame, index) = (private("frame"), stage.reduced[0]);
             (
-                quote_spanned!(span=> #rt::direct::search #of(#count, #frame.whole_range(#index).0);),
+                quote_spanned!(span=> #rt::direct::search(); #rt::direct::begin_search #of(&mut #total, #count, #frame.whole_range(#index).0);),
                 TokenStream::new(),
                 (quote_spanned!(span=> #rt::direct::offer #of), quote!(#cx, #own, #position)),
                 quote!(#total.positions.get(#lane)),
@@ -331,7 +331,11 @@ impl<'a> Nest<'a> {
                 _ => quote_spanned!(span=> #rt::direct::absorb #of),
             };
             (
-                quote_spanned!(span=> #rt::direct::totals #of(#count); #rt::direct::of_type(#store, &#total);),
+                quote_spanned! {span=>
+                    #rt::direct::totals #of(#count);
+                    #rt::direct::of_type(#store, &#total);
+                    #rt::direct::begin #of(&mut #total);
+                },
                 quote_spanned!(span=> #rt::direct::advance #of(&mut #total);),
                 (absorb, quote!(#cx, #checks, #own)),
                 quote_spanned!(span=> #rt::direct::result #of(&#total, #lane)),

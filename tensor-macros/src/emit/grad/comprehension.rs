@@ -93,8 +93,17 @@ pub fn comprehension(
 
     let (saved, cached, released) = Default::default();
     let inner = if form == Form::Run { Form::Queue } else { form };
-    let mut expansion =
-        Expansion { library, inner, graph: &graph, calculus: &calculus, backward: &backward, bounds, saved, cached, released };
+    let mut expansion = Expansion {
+        library,
+        inner,
+        graph: &graph,
+        calculus: &calculus,
+        backward: &backward,
+        bounds,
+        saved,
+        cached,
+        released,
+    };
     let kernels = expansion.backward(again.as_ref())?;
     let is_made = |operand: &usize| !graph.model.operands[*operand].is_borrowed();
     let values = slices.values().flatten().filter_map(|own| own.value.operand());

@@ -102,6 +102,14 @@ impl<S, C, const N: usize> Table<S, C, N> {
         Some((mode.land(along, span.len)? as isize).wrapping_mul(stride))
     }
 
+    /// The first of `count` consecutive positions that is not on an axis.
+    #[inline(always)]
+    pub fn first_outside(&self, axis: usize, first: i64, count: usize) -> Option<i64> {
+        let Span { start, len } = self.axes[axis].span;
+        let room = (len as u64).saturating_sub(first.wrapping_sub(start) as u64);
+        (room < count as u64).then(|| first.wrapping_add(room as i64))
+    }
+
     /// Reports that a subscript of the access `text` lands nowhere.
     #[inline(always)]
     pub fn miss(&self, context: &Context, text: &'static str, axis: usize, position: i64) {

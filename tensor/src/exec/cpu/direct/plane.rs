@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::any_rank::{Planar, Plane, offset_along};
 use super::frame::inlined;
-use super::totals::{absorb, add_factors, advance, result, totals};
+use super::totals::{absorb, add_factors, advance, begin, result, totals};
 use crate::base::{Convert, Element};
 use crate::exec::cpu::body::context::Context;
 use crate::exec::cpu::body::row::Body;
@@ -125,6 +125,7 @@ lane_loops! {
     /// Reduces elements of type `T`, converted to `C`, by `M`.
     DirectFold<T, C, M> where [T: Element, C: Element, M: Monoid<C>] |context, plane, lane| {
         let (mut total, len, step) = (totals::<M, C, 1>(1), plane.inner.len as isize, plane.inner.steps[0]);
+        begin(&mut total);
         for run in 0..plane.runs {
             let (first, mut n) = (plane.run::<T>(lane, run), 0);
             let at = |n: isize| <T::Compute as Convert>::convert::<C>(T::to_compute(*first.byte_offset(n * step)));
@@ -160,6 +161,7 @@ lane_loops! {
     /// Sums the products of two factors of type `T` along one axis.
     DirectProduct<T> where [T: Element<Compute: Arithmetic>] |context, plane, lane| {
         let (mut total, target) = (totals::<Sum, T::Compute, 1>(1), plane.lane::<T::Compute>(2, lane));
+        begin(&mut total);
         let (mut factors, [left, right, ..]) = ([plane.lane::<T>(0, lane), plane.lane::<T>(1, lane)], plane.inner.steps);
         for _ in 0..plane.inner.len {
             advance(&mut total);

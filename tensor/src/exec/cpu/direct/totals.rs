@@ -45,6 +45,11 @@ impl<T: Copy, const N: usize> Lanes<T, N> {
     /// `count` is from 1 to `N`.
     #[inline(always)]
     unsafe fn fill(&mut self, mut count: usize, value: T) {
+        // A few are set by vector stores, and not by a call.
+        const FEW: usize = 16;
+        if N >= FEW && count <= FEW {
+            return self.0[..FEW].fill(MaybeUninit::new(value));
+        }
         while N > 1 && count > 1 {
             count -= 1;
             // SAFETY: The lane is below `N`.
@@ -72,17 +77,23 @@ const fn run(lanes: usize) -> usize {
     if lanes == STRIP { 96 } else { 64 }
 }
 
-/// The results of nothing, in `count` lanes.
+/// Totals for `count` lanes. If those were set here, their arrays would be copied whole.
 ///
 /// # Safety
-/// `count` is from 1 to `N`.
+/// They are given to [`begin`] before they are read or advanced.
 #[inline(always)]
 pub unsafe fn totals<M: Monoid<C>, C: Element, const N: usize>(count: usize) -> Totals<C, M, N> {
-    let mut totals =
-        Totals { recent: lanes(), other: None, earlier: lanes(), count, left: const { run(N) }, has_earlier: false };
+    Totals { recent: lanes(), other: None, earlier: lanes(), count, left: const { run(N) }, has_earlier: false }
+}
+
+/// Gives each lane the result of nothing.
+///
+/// # Safety
+/// Their count is from 1 to `N`.
+#[inline(always)]
+pub unsafe fn begin<M: Monoid<C>, C: Element, const N: usize>(totals: &mut Totals<C, M, N>) {
     // SAFETY: There are that many lanes.
-    unsafe { totals.recent.fill(count, M::identity()) };
-    totals
+    unsafe { totals.recent.fill(totals.count, M::identity()) };
 }
 
 /// Has a single total of floats take its products by turns with another, if its loop may be `long`.
@@ -296,19 +307,27 @@ pub struct Search<C, const N: usize> {
     pub positions: Lanes<i64, N>,
 }
 
-/// A search in `count` lanes, whose first position is `start`.
+/// A search that has no lane until [`begin_search`].
+#[inline(always)]
+pub fn search<C, const N: usize>() -> Search<C, N> {
+    Search { best: lanes(), positions: lanes() }
+}
+
+/// Begins it in `count` lanes. Its first position is `start`.
 ///
 /// # Safety
 /// `count` is from 1 to `N`.
 #[inline(always)]
-pub unsafe fn search<M: Extreme<C>, C: Compare, const N: usize>(count: usize, start: i64) -> Search<C, N> {
-    let mut search = Search { best: lanes(), positions: lanes() };
+pub unsafe fn begin_search<M: Extreme<C>, C: Compare, const N: usize>(
+    search: &mut Search<C, N>,
+    count: usize,
+    start: i64,
+) {
     // SAFETY: There are that many lanes.
     unsafe {
         search.best.fill(count, M::identity());
         search.positions.fill(count, start);
     }
-    search
 }
 
 /// Takes the value at a later position.
