@@ -62,6 +62,8 @@ pub(super) struct Nest<'a> {
     pub names: usize,
     /// The loops of a body that are around the lanes here, and take the same steps in each.
     pub counted_loops: usize,
+    /// The index of a loop that is yet to be written, and a total that makes room for a run of its steps at a time.
+    pub in_runs: Option<(usize, Ident)>,
     /// Whether anything has a value for each lane, which limits the length of a strip.
     has_arrays: bool,
 }
@@ -83,6 +85,7 @@ impl<'a> Nest<'a> {
             fixed,
             names,
             counted_loops: 0,
+            in_runs: None,
             has_arrays: false,
         }
     }
@@ -147,6 +150,7 @@ impl<'a> Nest<'a> {
 
     /// Loops over an index. `range` holds its start and its end, and is not empty unless it is `narrowed`.
     pub fn run_over(&mut self, index: usize, range: &Ident, narrowed: bool, inside: Inside<'_, 'a>) -> Option<()> {
+        let total = self.in_runs.take_if(|own| own.0 == index).map(|own| own.1);
         let code = self.within(Scope::of(index), inside)?.code;
         let (counter, count, rt) = (numbered("i", index), private("count"), self.statement.emitter.rt());
         let (start, step) = match self.shape.lane == Some(index) {
@@ -161,14 +165,20 @@ impl<'a> Nest<'a> {
             false => (TokenStream::new(), quote!(1)),
         };
         let test = narrowed.then(|| quote!(if #range.0 < #range.1));
+        let step = quote!(#start #code #counter = #counter.wrapping_add(#step););
+        let steps = total.map_or_else(
+            || step.clone(),
+            |total| {
+                let end = self.name();
+                quote! {
+                    let #end = #rt::in_body::run(#counter, #range.1, &mut #total);
+                    loop { #step if #counter == #end { break; } }
+                }
+            },
+        );
         self.push(quote!(#test {
             let mut #counter = #range.0;
-            loop {
-                #start
-                #code
-                #counter = #counter.wrapping_add(#step);
-                if #counter == #range.1 { break; }
-            }
+            loop { #steps if #counter == #range.1 { break; } }
         }));
         Some(())
     }

@@ -360,7 +360,16 @@ impl<'a> Nest<'a> {
                     (private("short"), stage.reduced.iter().all(|own| self.shape.short.contains(own)));
                 self.push(quote_spanned!(span=> #rt::direct::alternate(&mut #total, !#is_short || #short == 0);));
             }
+            // The inner loops of several are often too short to gain.
+            let index = stage.reduced[0];
+            let in_runs = stage.reduced.len() == 1
+                && !self.varies(&stage.store.indices)
+                && !reducer.gives_position()
+                && emitter.model.constant_range(index).is_none();
+            let advance = if in_runs { TokenStream::new() } else { advance };
+            let outer = std::mem::replace(&mut self.in_runs, in_runs.then(|| (index, total.clone())));
             self.loops(stage, &stage.reduced, &mut |nest| nest.terms(n, &advance, &mut absorb))?;
+            self.in_runs = outer;
             return self.at_each_value(stage, &mut |nest| sink(nest, result.clone()));
         };
         // They are too few to end a run.
