@@ -62,8 +62,8 @@ pub(super) struct Nest<'a> {
     pub names: usize,
     /// The loops of a body that are around the lanes here, and take the same steps in each.
     pub counted_loops: usize,
-    /// The index of a loop that is yet to be written, and a total that makes room for a run of its steps at a time.
-    pub in_runs: Option<(usize, Ident)>,
+    /// The index of a loop that is yet to be written, a total, and the function that makes room in that for a run of steps.
+    pub in_runs: Option<(usize, Ident, TokenStream)>,
     /// Whether anything has a value for each lane, which limits the length of a strip.
     has_arrays: bool,
 }
@@ -150,7 +150,7 @@ impl<'a> Nest<'a> {
 
     /// Loops over an index. `range` holds its start and its end, and is not empty unless it is `narrowed`.
     pub fn run_over(&mut self, index: usize, range: &Ident, narrowed: bool, inside: Inside<'_, 'a>) -> Option<()> {
-        let total = self.in_runs.take_if(|own| own.0 == index).map(|own| own.1);
+        let total = self.in_runs.take_if(|own| own.0 == index);
         let code = self.within(Scope::of(index), inside)?.code;
         let (counter, count, rt) = (numbered("i", index), private("count"), self.statement.emitter.rt());
         let (start, step) = match self.shape.lane == Some(index) {
@@ -168,10 +168,10 @@ impl<'a> Nest<'a> {
         let step = quote!(#start #code #counter = #counter.wrapping_add(#step););
         let steps = total.map_or_else(
             || step.clone(),
-            |total| {
+            |(_, total, run)| {
                 let end = self.name();
                 quote! {
-                    let #end = #rt::in_body::run(#counter, #range.1, &mut #total);
+                    let #end = #run(#counter, #range.1, &mut #total);
                     loop { #step if #counter == #end { break; } }
                 }
             },

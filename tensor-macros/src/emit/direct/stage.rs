@@ -367,7 +367,8 @@ impl<'a> Nest<'a> {
                 && !reducer.gives_position()
                 && emitter.model.constant_range(index).is_none();
             let advance = if in_runs { TokenStream::new() } else { advance };
-            let outer = std::mem::replace(&mut self.in_runs, in_runs.then(|| (index, total.clone())));
+            let run = quote_spanned!(span=> #rt::in_body::run::<#monoid, _>);
+            let outer = std::mem::replace(&mut self.in_runs, in_runs.then(|| (index, total.clone(), run)));
             self.loops(stage, &stage.reduced, &mut |nest| nest.terms(n, &advance, &mut absorb))?;
             self.in_runs = outer;
             return self.at_each_value(stage, &mut |nest| sink(nest, result.clone()));
