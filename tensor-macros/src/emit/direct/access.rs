@@ -165,7 +165,9 @@ impl Nest<'_> {
                 () if is_optional => land,
                 () => landed(&land, &miss),
             };
-            let along = self.declare(self.depth(&indices, true).max(floor), Some(code.to_string()), |_| Some(code))?;
+            let depth = self.depth(&indices, true).max(floor);
+            self.scopes[depth].checks |= !is_inside && !is_optional;
+            let along = self.declare(depth, Some(code.to_string()), |_| Some(code))?;
             let may_miss = is_optional && *mode != Mode::Pad;
             // If it is the same in every lane, either all of them are interior or none is.
             let is_settled = may_miss

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 
 use super::recurrence::Step;
@@ -14,6 +14,10 @@ use crate::emit::slots::Slots;
 
 /// A form with deeper loops than this would cost more to compile than it could save.
 const MAX_DEPTH: usize = 12;
+
+/// The steps that a dense variant takes at a time, in an innermost loop that checks a subscript. The compiler leaves such
+/// a loop as it is, and one of a few instructions runs at half speed if it happens to cross a line of the cache.
+const UNROLL: usize = 4;
 
 /// Writes the inside of a loop, or gives up on the whole form.
 pub(super) type Inside<'i, 'a> = &'i mut dyn FnMut(&mut Nest<'a>) -> Option<()>;
@@ -29,6 +33,9 @@ pub(super) struct Scope {
     /// If it is run only for the lanes whose subscripts are inside their axes, the code that finds those.
     pub interior: Option<TokenStream>,
     pub code: TokenStream,
+    /// Whether it checks a subscript, and whether it has a loop.
+    pub checks: bool,
+    has_loop: bool,
     /// The variables that are declared here, by what they hold.
     known: BTreeMap<String, Ident>,
 }
@@ -151,7 +158,8 @@ impl<'a> Nest<'a> {
     /// Loops over an index. `range` holds its start and its end, and is not empty unless it is `narrowed`.
     pub fn run_over(&mut self, index: usize, range: &Ident, narrowed: bool, inside: Inside<'_, 'a>) -> Option<()> {
         let total = self.in_runs.take_if(|own| own.0 == index);
-        let code = self.within(Scope::of(index), inside)?.code;
+        let Scope { code, checks, has_loop, .. } = self.within(Scope::of(index), inside)?;
+        self.scopes.iter_mut().for_each(|own| own.has_loop = true);
         let (counter, count, rt) = (numbered("i", index), private("count"), self.statement.emitter.rt());
         let (start, step) = match self.shape.lane == Some(index) {
             true => {
@@ -166,19 +174,33 @@ impl<'a> Nest<'a> {
         };
         let test = narrowed.then(|| quote!(if #range.0 < #range.1));
         let step = quote!(#start #code #counter = #counter.wrapping_add(#step););
-        let steps = total.map_or_else(
-            || step.clone(),
-            |(_, total, run)| {
-                let end = self.name();
-                quote! {
-                    let #end = #run(#counter, #range.1, &mut #total);
-                    loop { #step if #counter == #end { break; } }
+        let (short, taken, label) = (private("short"), self.name(), syn::Lifetime::new("'__steps", Span::mixed_site()));
+        let until = |end: TokenStream| match self.shape.is_dense && checks && !has_loop {
+            true => quote!(#label: loop {
+                let mut #taken = 0;
+                while #taken < if #short == 0 { 1 } else { #UNROLL } {
+                    #step
+                    if #counter == #end { break #label; }
+                    #taken += 1;
                 }
-            },
-        );
+            }),
+            false => quote!(loop { #step if #counter == #end { break; } }),
+        };
+        let steps = match total {
+            Some((_, total, run)) => {
+                let end = private("run_end");
+                let steps = until(quote!(#end));
+                quote!(loop {
+                    let #end = #run(#counter, #range.1, &mut #total);
+                    #steps
+                    if #counter == #range.1 { break; }
+                })
+            }
+            None => until(quote!(#range.1)),
+        };
         self.push(quote!(#test {
             let mut #counter = #range.0;
-            loop { #steps if #counter == #range.1 { break; } }
+            #steps
         }));
         Some(())
     }

@@ -25,6 +25,8 @@ pub(super) struct Shape {
     /// The indices that have the short length, where there is one.
     pub short: Vec<usize>,
     pub packed: Packed,
+    /// Whether its variant knows only strides.
+    pub is_dense: bool,
     /// The index that runs in strips, and whether those are rows of a scatter.
     pub lane: Option<usize>,
     pub by_rows: bool,
@@ -34,7 +36,12 @@ pub(super) struct Shape {
 
 impl Shape {
     pub fn unrolled(own: &Unrolled) -> Self {
-        Self { short: own.indices.clone(), packed: own.packed.clone(), ..Self::default() }
+        Self {
+            short: own.indices.clone(),
+            packed: own.packed.clone(),
+            is_dense: own.indices.is_empty(),
+            ..Self::default()
+        }
     }
 
     pub fn lanewise(own: &Lanewise) -> Self {

@@ -113,7 +113,7 @@ impl<S, C, const N: usize> Table<S, C, N> {
     /// Reports that a subscript of the access `text` lands nowhere.
     #[inline(always)]
     pub fn miss(&self, context: &Context, text: &'static str, axis: usize, position: i64) {
-        crate::base::hint::cold_path();
+        crate::base::hint::cold_call();
         context.missed(Miss { text, operand: self.operand, axis, position });
     }
 
