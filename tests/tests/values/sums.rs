@@ -132,6 +132,24 @@ fn subscripts_that_crowd_without_a_gather() {
 }
 
 #[test]
+fn overlapping_rows_are_added_in_short_runs() {
+    let (a, b) = (Tensor::full([5000], 0.1f32), Tensor::full([1000], 1.0f32));
+    let results = [1, 3].map(|threads| {
+        let mut c = Tensor::<f32, R1>::zeros([5999]);
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
+            Strategy::Staged.force(|| {
+                let plan = explain!(c[i + j] -= a[i] * b[j] for i, j).to_string();
+                assert!(plan.contains("private copies"), "{plan}");
+                comprehend!(c[i + j] -= a[i] * b[j] for i, j);
+            });
+        });
+        c
+    });
+    assert_eq!(results[0], results[1]);
+    (0..5999).for_each(|k| assert_within(results[0][[k]], -TENTH * (k + 1).min(1000).min(5999 - k) as f64, 16.0));
+}
+
+#[test]
 fn scatters_pass_on_what_is_not_finite_or_not_normal() {
     for device in everywhere() {
         let id = Tensor::from_fn([900], |[i]| i % 3).to(device).unwrap();

@@ -13,11 +13,12 @@ use crate::plan::Planner;
 use crate::plan::arena::{Carver, KEPT};
 use crate::plan::bind::Reach;
 use crate::plan::cost::map_work;
+use crate::plan::direct::RUN;
 use crate::plan::lasting::Lasting;
 use crate::plan::schedule::{Label, Method};
 use crate::plan::work::Work;
 
-/// The most private copies, and the most memory that they take together.
+/// The most private copies at once, and the most memory that they take.
 const COPIES: usize = 64;
 const COPY_BYTES: usize = 8 << 20;
 /// Rows of this many elements cost much more to scatter than to count.
@@ -27,6 +28,15 @@ const SPARSE: usize = 4;
 /// The writes that share a counter, on average.
 const WRITES_PER_COUNTER: usize = 2;
 
+#[derive(Clone, Copy)]
+pub(crate) struct Copies {
+    /// The elements of each, and the most copies that there are at once.
+    pub len: usize,
+    pub together: usize,
+    /// Whether an element of one may get so many values that its errors are kept.
+    pub keep_errors: bool,
+}
+
 pub(crate) struct Scattering {
     pub blocks: Blocks,
     pub staging: Staging,
@@ -34,8 +44,8 @@ pub(crate) struct Scattering {
     pub parts: usize,
     pub len: usize,
     pub run: usize,
-    /// The number of the destination's elements, if each part goes to a private copy of them.
-    pub copies: Option<usize>,
+    /// Whether each part goes to a private copy of the destination.
+    pub copies: Option<Copies>,
     /// The byte offsets of the destination's elements, if they are floats that may get too many writes to be added
     /// plainly. Their rounding errors are then kept.
     pub compensated: Option<Reach>,
@@ -83,6 +93,17 @@ fn counters(nest: &Nest, reach: &Reach) -> Option<usize> {
     let elements = reach.span() / nest.destination().size;
     let counters = (nest.volume() / width).div_ceil(WRITES_PER_COUNTER);
     ((width >= WIDE_ROW || elements / SPARSE > nest.volume()) && counters <= KEPT).then_some(counters)
+}
+
+/// The number of parts in which no element gets too many values to be added plainly, if the rows show that.
+fn plain_parts(nest: &Nest, blocking: Blocking) -> Option<usize> {
+    let (row, port) = (&nest.axes[0], nest.destination());
+    let is_apart =
+        nest.pace(port, row) == port.size as isize && nest.edges_of(port).iter().all(|edge| row.steps[edge.form] == 0);
+    // A part may start and end in the middle of a block's rows.
+    let blocks = (RUN as usize / blocking.rows).checked_sub(1).filter(|&own| own > 0 && is_apart)?;
+    let Blocks { count, counts, .. } = Blocks::new(nest, blocking, 0);
+    Some((count / counts[0]).div_ceil(blocks))
 }
 
 impl Planner<'_> {
@@ -137,10 +158,13 @@ impl Planner<'_> {
             (blocking.cols, blocking.rows) = (nest.axes[0].len, SHUFFLED_ROWS.min(nest.axes[1].len));
         }
 
-        let copies = work.crowding.dense.filter(|_| !in_order && operator != Operator::Divide).map_or(0, |len| {
-            let bytes = len * size * (1 + usize::from(compensated.is_some()));
-            (nest.volume() / (16 * len).max(4 * BLOCK)).min(COPY_BYTES / bytes).min(COPIES)
-        });
+        let dense = work.crowding.dense.filter(|_| !in_order && operator != Operator::Divide);
+        let worthwhile = dense.map_or(0, |len| nest.volume() / (16 * len).max(4 * BLOCK));
+        let plain =
+            plain_parts(nest, blocking).filter(|&own| compensated.is_some() && (2..=2 * worthwhile).contains(&own));
+        let keep_errors = compensated.is_some() && plain.is_none();
+        let together = dense.map_or(0, |len| (COPY_BYTES / (len * size * (1 + usize::from(keep_errors)))).min(COPIES));
+        let copies = plain.filter(|_| together > 1).unwrap_or(worthwhile.min(together));
         let separates = |&axis: &usize| {
             !nest.axes[axis].is_reduced()
                 && nest.axes[axis].len >= if axis == 0 { 256 } else { 2 }
@@ -168,7 +192,7 @@ impl Planner<'_> {
             parts,
             len,
             run,
-            copies: work.crowding.dense.filter(|_| copies > 1),
+            copies: dense.filter(|_| copies > 1).map(|len| Copies { len, together, keep_errors }),
             counters: compensated.as_ref().filter(|_| may_count).and_then(|reach| counters(nest, reach)),
             compensated,
             lasting: work.crowding.lasting.take(),

@@ -22,7 +22,7 @@ use crate::ir::ranges::Span;
 use crate::ir::shuffle::Shuffles;
 use crate::plan::arena::KEPT;
 use crate::plan::cpu::blocking::part;
-use crate::plan::cpu::scatter::Scattering;
+use crate::plan::cpu::scatter::{Copies, Scattering};
 use crate::plan::target::Level;
 use crate::storage::RawBuffer;
 
@@ -128,31 +128,33 @@ impl Scatter<'_> {
     }
 
     /// # Safety
-    /// As for [`run`](Self::run), and the destination is `len` dense elements.
-    unsafe fn with_copies(&self, threads: usize, len: usize, lasting: Option<Errors>) -> Result<(), Fault> {
+    /// As for [`run`](Self::run), and the destination is as dense and as long as the copies.
+    unsafe fn with_copies(&self, threads: usize, plan: Copies, lasting: Option<Errors>) -> Result<(), Fault> {
         let (merger, copies) = (self.combine.merger().expect("copies are planned only for a merger"), self.plan.parts);
-        let (base, size) = (self.nest.base(self.nest.destination()), self.nest.destination().size);
-        let (bytes, together) = ((len * size).next_multiple_of(128), if threads > 1 { copies } else { 1 });
-        // Each copy is followed by its errors, and the last by the destination's.
-        let kept = if self.plan.compensated.is_some() { bytes } else { 0 };
-        let cleared = |of: *mut u8, memory: *mut u8| {
-            // SAFETY: Each call below has `kept` bytes of its own.
-            unsafe { memory.write_bytes(0, kept) };
-            Care { checks: false, errors: Errors { first: of.addr(), bytes: kept, memory } }
+        let (base, size, len) = (self.nest.base(self.nest.destination()), self.nest.destination().size, plan.len);
+        let (bytes, together) =
+            ((len * size).next_multiple_of(128), if threads > 1 { copies.min(plan.together) } else { 1 });
+        // Each copy is followed by any errors, and the last by the destination's.
+        let [kept, merged] = [plan.keep_errors, self.plan.compensated.is_some()].map(|own| usize::from(own) * bytes);
+        let cleared = |of: *mut u8, memory: *mut u8, bytes: usize| {
+            // SAFETY: Each call below has that many bytes of its own.
+            unsafe { memory.write_bytes(0, bytes) };
+            Care { checks: false, errors: Errors { first: of.addr(), bytes, memory } }
         };
-        with_small_scratch(together * (bytes + kept) + kept, &mut |memory| {
+        with_small_scratch(together * (bytes + kept) + merged, &mut |memory| {
             let memory = Partitioned(memory);
             let copy = |task: usize| memory.at(task * (bytes + kept));
             let merging =
-                lasting.map_or_else(|| cleared(base, copy(together)), |errors| Care { checks: false, errors });
+                lasting.map_or_else(|| cleared(base, copy(together), merged), |errors| Care { checks: false, errors });
             let dense = |at| Grid::rows(at, size, 0);
             (0..copies).step_by(together).try_for_each(|first| {
+                let together = together.min(copies - first);
                 // SAFETY: A copy has the destination's layout, and is one task's until all have ended.
                 unsafe {
                     share(threads, together, &|tasks| {
                         tasks.try_for_each(|task| {
                             self.combine.clear(copy(task), len);
-                            self.part(first + task, copy(task), cleared(copy(task), copy(task).add(bytes)))
+                            self.part(first + task, copy(task), cleared(copy(task), copy(task).add(bytes), kept))
                         })
                     })?;
                     for task in 0..together {
@@ -175,9 +177,9 @@ impl Scatter<'_> {
             memory,
         };
         let lasting = self.plan.lasting.as_ref().map(|own| errors(&own.offsets, addresses[own.operand]));
-        if let Some(len) = self.plan.copies {
+        if let Some(copies) = self.plan.copies {
             // SAFETY: Copies are planned only for a dense destination.
-            return unsafe { self.with_copies(threads, len, lasting) };
+            return unsafe { self.with_copies(threads, copies, lasting) };
         }
         let mut compensated = self.plan.compensated.as_ref().map(|reach| reach.at(spans));
         if let Some(counters) = self.plan.counters {
