@@ -72,13 +72,15 @@ pub(crate) fn offset_of(position: &[usize], shape: &[usize], strides: &[isize]) 
     if position.len() != shape.len() {
         return None;
     }
-    let mut offset = 0isize;
-    for ((&index, &len), &stride) in position.iter().zip(shape).zip(strides) {
-        if index >= len {
+    // Iterators would make this several times slower in a debug build.
+    let (mut offset, mut rest) = (0isize, (position, shape, strides));
+    while let ([index, position @ ..], [len, shape @ ..], [stride, strides @ ..]) = rest {
+        if *index >= *len {
             return None;
         }
         // The strides mean nothing if a later axis turns out to be empty.
-        offset = offset.wrapping_add(stride.wrapping_mul(index as isize));
+        offset = offset.wrapping_add(stride.wrapping_mul(*index as isize));
+        rest = (position, shape, strides);
     }
     Some(offset)
 }

@@ -1,4 +1,6 @@
 //! Compiles a loop for each SIMD level, and calls the one that a plan asks for.
+//!
+//! Nothing vectorises in an unoptimised build, so there the loops around a user's formula are compiled just once.
 
 use std::mem::MaybeUninit;
 
@@ -16,7 +18,13 @@ impl Level {
         unsafe { self.run_into(kernel, [&mut [], &mut [], &mut [], &mut []]) }
     }
 
-    /// Runs a loop that gains nothing from AVX-512, and so is not compiled for it.
+    /// The instructions that it has, which a loop that is compiled just once cannot tell from its own level.
+    #[inline(always)]
+    pub(crate) fn isa<L: Simd>(self) -> Isa {
+        if cfg!(unoptimised) && self.set() != Set::Baseline { Isa { fma: true } } else { L::ISA }
+    }
+
+    /// Runs a loop that gains nothing from AVX-512, and so is not compiled for it. It asks [`Self::isa`].
     ///
     /// # Safety
     /// As for [`Compiled::run`].
@@ -25,9 +33,9 @@ impl Level {
         // SAFETY: A level exists only if the processor has it, and each above the baseline includes AVX2.
         unsafe {
             match self.set() {
-                Set::Baseline => baseline(kernel, &mut [], &mut [], &mut [], &mut []),
-                #[cfg(target_arch = "x86_64")]
+                #[cfg(all(target_arch = "x86_64", not(unoptimised)))]
                 Set::Avx2 | Set::Avx512 => avx2(kernel, &mut [], &mut [], &mut [], &mut []),
+                _ => baseline(kernel, &mut [], &mut [], &mut [], &mut []),
             }
         }
     }
@@ -46,6 +54,16 @@ impl Level {
         unsafe { entry(kernel, &mut [], &mut [], &mut [], &mut []) }
     }
 
+    /// Runs a loop that differs between levels only in its speed and by [`Self::isa`].
+    ///
+    /// # Safety
+    /// As for [`Compiled::run`].
+    #[inline(always)]
+    pub(crate) unsafe fn run_alike<K: Compiled>(self, kernel: &K, [a, b, c, d]: [Exclusive<'_>; 4]) {
+        // SAFETY: Every processor has the baseline, and the addresses that the loop holds are valid.
+        unsafe { if cfg!(unoptimised) { baseline(kernel, a, b, c, d) } else { self.run_into(kernel, [a, b, c, d]) } }
+    }
+
     /// # Safety
     /// As for [`Compiled::run`].
     #[inline(always)]
@@ -61,6 +79,12 @@ impl Level {
             }
         }
     }
+}
+
+/// Calls a closure that is always inlined. Unoptimised, all the loops that call it then share one copy.
+#[cfg_attr(not(unoptimised), inline(always))]
+pub(crate) fn shared<A, B, C, V>(function: &impl Fn(A, B, C) -> V, a: A, b: B, c: C) -> V {
+    function(a, b, c)
 }
 
 /// Memory that a loop writes. Arriving as a reference, it is known to overlap nothing else (`noalias`), so the

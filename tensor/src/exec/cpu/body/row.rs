@@ -94,6 +94,7 @@ impl<I, O, F: Copy> Clone for Body<I, O, F> {
 impl<I, O, F: Copy> Copy for Body<I, O, F> {}
 
 struct Row<'a, B> {
+    level: Level,
     body: &'a B,
     ports: *const *mut u8,
     pieces: &'a Pieces<'a>,
@@ -108,7 +109,7 @@ where
     unsafe fn run<L: Simd>(&self, exclusive: [*mut u8; 4]) {
         // SAFETY: The ports have the streams' types and `len` elements each, and `row` lends the report.
         unsafe {
-            let context = Context::after(L::ISA, &*self.report);
+            let context = Context::after(self.level.isa::<L>(), &*self.report);
             if const { halves::are_native::<L>() && I::HALVES | O::HALVES != 0 && I::COUNT + O::COUNT <= WIDENED_PORTS }
             {
                 self.widened::<L>(&context, exclusive);
@@ -229,7 +230,13 @@ where
         // SAFETY: `ports` lists the arguments and then the results, which are dense. No result overlaps.
         unsafe {
             let output = |n: usize| exclusive(ports.add(I::COUNT), n, O::COUNT, pieces.len * O::SIZES[n]);
-            level.run_into(&Row { body: self, ports, pieces, report }, [output(0), output(1), output(2), output(3)]);
+            let (row, outputs) =
+                (Row { level, body: self, ports, pieces, report }, [output(0), output(1), output(2), output(3)]);
+            if const { I::HALVES | O::HALVES == 0 } {
+                level.run_alike(&row, outputs)
+            } else {
+                level.run_into(&row, outputs)
+            }
         }
     }
 }

@@ -13,7 +13,7 @@ use super::lanes::{LANES, Lanes};
 use super::sinks::{Across, Along, Sink, Stored};
 use crate::base::{DType, Element};
 use crate::exec::cpu::body::context::{Context, Report};
-use crate::exec::cpu::body::dispatch::{Baseline, Compiled, Simd};
+use crate::exec::cpu::body::dispatch::{Baseline, Compiled, Simd, shared};
 use crate::exec::cpu::body::stream::Inputs;
 use crate::exec::cpu::contract::products::Products;
 use crate::ir::decoding::is_decoded;
@@ -153,7 +153,7 @@ where
                 macro_rules! take {
                     ($first:expr, $turn:literal; $($k:literal)*) => {{$(
                         let first = position(INTERLEAVE, $first + $k);
-                        let values = weights(&context, at, Lanes { first, lead: if $k == 0 { lead } else { None }, ..lanes });
+                        let values = shared(&weights, &context, at, Lanes { first, lead: if $k == 0 { lead } else { None }, ..lanes });
                         sink.take(L::ISA, $turn + $k, n, values);
                         n += 1;
                     )*}};

@@ -23,13 +23,13 @@ pub(crate) unsafe fn inlined<A, F: Fn(&Context, &A) + Copy>(
     function: &F,
     argument: &A,
 ) -> Result<(), Fault> {
-    struct Call<'a, A, F>(&'a F, &'a A, *mut Report);
+    struct Call<'a, A, F>(&'a F, &'a A, *mut Report, Level);
 
     impl<A, F: Fn(&Context, &A) + Copy> Compiled for Call<'_, A, F> {
         #[inline(always)]
         unsafe fn run<L: Simd>(&self, _: [*mut u8; 4]) {
             // A copy of what it captures is known to stay as it is.
-            let (context, function) = (Context::new(L::ISA), *self.0);
+            let (context, function) = (Context::new(self.3.isa::<L>()), *self.0);
             function(&context, self.1);
             // SAFETY: The report outlives the call.
             context.close(unsafe { &mut *self.2 });
@@ -38,7 +38,7 @@ pub(crate) unsafe fn inlined<A, F: Fn(&Context, &A) + Copy>(
 
     let mut report = Report::default();
     // SAFETY: The loop only calls the closure.
-    unsafe { level.run_scalar(&Call(function, argument, &raw mut report)) };
+    unsafe { level.run_scalar(&Call(function, argument, &raw mut report, level)) };
     report.check()
 }
 
@@ -80,13 +80,13 @@ where
 }
 
 /// A closure, with the constant for its last argument.
-struct Given<'a, F, const SHORT: usize>(&'a F, &'a Frame<'a>, *mut Report);
+struct Given<'a, F, const SHORT: usize>(&'a F, &'a Frame<'a>, *mut Report, Level);
 
 impl<F: Fn(&Context, &Frame<'_>, usize) + Copy, const SHORT: usize> Compiled for Given<'_, F, SHORT> {
     #[inline(always)]
     unsafe fn run<L: Simd>(&self, _: [*mut u8; 4]) {
         // A copy of what it captures is known to stay as it is.
-        let (context, function) = (Context::new(L::ISA), *self.0);
+        let (context, function) = (Context::new(self.3.isa::<L>()), *self.0);
         let short = match self.1.variant {
             Variant::Unrolled(len) if cfg!(debug_assertions) => len,
             _ => SHORT,
@@ -109,11 +109,11 @@ where
             macro_rules! dispatch {
                 ($($len:literal)*) => {
                     $(if const { LENS >> $len & 1 == 1 && !cfg!(debug_assertions) } && matches!(frame.variant, Variant::Unrolled($len)) {
-                        Level::run_variant(&Given::<F, $len>(&self.0, frame, report));
+                        Level::run_variant(&Given::<F, $len>(&self.0, frame, report, level));
                     } else)* if const { LANES } && matches!(frame.variant, Variant::Lanewise | Variant::Wavefront) {
-                        Level::run_variant(&Given::<G, 1>(&self.1, frame, report));
+                        Level::run_variant(&Given::<G, 1>(&self.1, frame, report, level));
                     } else {
-                        level.run_scalar(&Given::<F, 0>(&self.0, frame, report));
+                        level.run_scalar(&Given::<F, 0>(&self.0, frame, report, level));
                     }
                 };
             }
