@@ -26,6 +26,24 @@ fn is_negative_infinity(expr: &Expr) -> bool {
     }
 }
 
+/// The step of a range, and the last value that it takes.
+struct Stride {
+    step: Expr,
+    last: Expr,
+}
+
+/// A looser bound that is affine, if a start is that of a block, as `t / 64 * 64` is.
+fn block_floor(start: &Expr) -> Option<Expr> {
+    let (Op::Exact(BinOp::Mul(_)), [quotient, size]) = (&start.peeled().op, &start.peeled().args[..]) else {
+        return None;
+    };
+    let (Op::Exact(BinOp::Div(_)), [value, divisor]) = (&quotient.peeled().op, &quotient.peeled().args[..]) else {
+        return None;
+    };
+    (size.is_fixed() && size.is_same(divisor) && !value.any(Expr::divides) && Affine::of(value).is_some())
+        .then(|| exact(value.clone(), "-", method("abs", [size.clone()])))
+}
+
 impl Steps {
     /// The condition and the value of an `if` whose other side passes a test.
     pub(super) fn masked<'a>(&self, expr: &'a Expr, is_outside: fn(&Expr) -> bool) -> Option<(Conjuncts, &'a Expr)> {
@@ -113,7 +131,11 @@ impl Steps {
 
     /// A reduction along a wide tensor, with the whole axis and a filter in place of its varying range.
     pub(super) fn with_fixed_range(&mut self, expr: Expr, guard: &Guard) -> Expr {
-        self.fixed_range(self.unboxed(&expr).as_ref().unwrap_or(&expr), guard).unwrap_or(expr)
+        let fixed = match self.unstepped(&expr) {
+            Some((whole, stride)) => self.fixed_range(&whole, Some(stride), guard),
+            None => self.fixed_range(self.unboxed(&expr).as_ref().unwrap_or(&expr), None, guard),
+        };
+        fixed.unwrap_or(expr)
     }
 
     /// A reduction with its affine range as it was written, where the checker has made that a count and a filter.
@@ -143,7 +165,44 @@ impl Steps {
         Some(Expr::new(Op::Reduce(reduction), args, expr.span))
     }
 
-    fn fixed_range(&mut self, expr: &Expr, guard: &Guard) -> Option<Expr> {
+    /// A reduction that counts the steps of a range, as one over every value between the ends of that.
+    fn unstepped(&self, expr: &Expr) -> Option<(Expr, Stride)> {
+        let (mut reduction, span) = (expr.reduction().clone(), expr.span);
+        let own = *reduction.indices.iter().find(|&&own| self.graph.model.indices[own].value.is_some())?;
+        let is_counter = |part: &Expr| matches!(part.op, Op::Index(index) if index == own);
+        let is_steps = |part: &Expr| matches!(part.op, Op::Exact(BinOp::Mul(_))) && is_counter(&part.args[1]);
+        let is_value = |part: &Expr| matches!(part.op, Op::Exact(BinOp::Add(_))) && is_steps(&part.args[1]);
+        let mut value = None;
+        expr.args[0].visit(&mut |part| value = value.take().or_else(|| is_value(part).then(|| part.clone())));
+        let value = value?;
+        let ([start, steps], is_value) = ([&value.args[0], &value.args[1]], |part: &Expr| part.is_same(&value));
+        // The range of a reduction inside may have been rewritten in terms of the counter.
+        let mut rest = expr.clone();
+        rest.replace(&is_value, &Expr::integer(0, span));
+        (!rest.any(is_counter)).then_some(())?;
+        let (step, one) = (steps.args[0].clone(), Expr::integer(1, span));
+        let last =
+            |count: &Expr| exact(start.clone(), "+", exact(step.clone(), "*", exact(count.clone(), "-", one.clone())));
+        let (last, end) = match (&reduction.varying[..], &expr.args[2..]) {
+            // The checker writes the count as `(end - start + (step - 1)) / step`.
+            (&[varying], [_, count]) if varying == own => {
+                (last(count), count.args.first()?.args.first()?.args.first()?.clone())
+            }
+            ([], []) if matches!(self.graph.model.indices[own].range, Range::Given(..)) => {
+                let last = last(&self.graph.lens[own]);
+                (last.clone(), exact(last, "+", one))
+            }
+            _ => return None,
+        };
+        let mut args = [expr.args[0].clone(), expr.args[1].clone(), start.clone(), end];
+        args[..2].iter_mut().for_each(|arg| arg.replace(&is_value, &index(own, span)));
+        // A matrix that is not named has only the columns that a fixed range steps on.
+        (!reduction.varying.is_empty() || self.wide_axis(&args[0], own, true).is_some()).then_some(())?;
+        reduction.varying = vec![own];
+        Some((Expr::new(Op::Reduce(reduction), args, span), Stride { step, last }))
+    }
+
+    fn fixed_range(&mut self, expr: &Expr, stride: Option<Stride>, guard: &Guard) -> Option<Expr> {
         let (mut reduction, span) = (expr.reduction().clone(), expr.span);
         let (&[old], [body, filter, start, end]) = (&reduction.varying[..], &expr.args[..]) else { return None };
         let is_free = !self.graph.model.is_local(expr) && guard.condition(&self.graph.model, expr, false).is_some();
@@ -165,9 +224,21 @@ impl Steps {
         let own = self.graph.index(self.graph.model.indices[old].name.clone(), len.clone());
         self.graph.model.indices[own].range = Range::Given(Expr::integer(0, span), len);
         let compared = |op: &'static str| move |bound: &Expr| binary(index(own, span), op, bound.clone());
-        let range =
-            parts(start, "max").into_iter().map(compared(">=")).chain(parts(end, "min").into_iter().map(compared("<")));
-        let range = Conjuncts(range.collect());
+        let mut starts = Vec::from_iter(parts(start, "max").into_iter().cloned());
+        starts.extend(Vec::from_iter(starts.iter().filter_map(block_floor)));
+        let mut range =
+            Vec::from_iter(starts.iter().map(compared(">=")).chain(parts(end, "min").into_iter().map(compared("<"))));
+        // Only those that come first can skip chunks. The check below evaluates the others, wherever they could fault.
+        range.sort_by_key(|own| Affine::of(&own.args[1]).is_none());
+        range.extend(stride.as_ref().map(|Stride { step, .. }| {
+            let divisor = if step.constant().is_some() {
+                step.clone()
+            } else {
+                method("max", [step.clone(), Expr::integer(0, span)])
+            };
+            binary(exact(exact(index(own, span), "-", start.clone()), "%", divisor), "==", Expr::integer(0, span))
+        }));
+        let range = Conjuncts(range);
         let filter = Conjuncts::of(&filter.clone().with_index(old, &index(own, span)), true);
         let mut mask = range.and(filter);
         if is_affine {
@@ -176,7 +247,8 @@ impl Steps {
         } else {
             let condition =
                 guard.condition(&self.graph.model, expr, false)?.and(binary(start.clone(), "<", end.clone()));
-            let ends = [start.clone(), exact(end.clone(), "-", Expr::integer(1, span))];
+            let last = stride.map_or_else(|| exact(end.clone(), "-", Expr::integer(1, span)), |own| own.last);
+            let ends = [start.clone(), last];
             let [first, last] = ends.map(|position| self.position(access, axis, position));
             let check = branch(condition, exact(last, "-", first), Expr::integer(0, span));
             self.step(check.indices().into_iter().collect(), StepKind::Map, check, "the check of a range");

@@ -51,6 +51,27 @@ fn masks_as_ranges_and_filters() {
 }
 
 #[test]
+fn ranges_with_steps_and_blocks() {
+    let (step, block) = (3, 4);
+    check!(q [2, 11, 3], k [2, 11, 3], v [2, 11, 2] => {
+        let s[h, t, u] = sum(q[h, t, d] * k[h, u, d] for d);
+        let total[h, t] = logsumexp(s[h, t, u] for u in (t % step..=t).step_by(step));
+        [h, t, d] = sum((s[h, t, u] - total[h, t]).exp() * v[h, u, d] for u in (t % step..=t).step_by(step))
+    });
+    // These ends are past the axis, and no step is.
+    check!(q [11, 3], k [11, 3], v [11, 2] => {
+        let s[t, u] = sum(q[t, d] * k[u, d] for d);
+        let centre[t] = mean(s[t, u] for u in (0..t + 2).step_by(2));
+        let total[t] = logsumexp(s[t, u] for u in t / block * block..=t);
+        [t, d] = sum((s[t, u] - total[t]).exp() * v[u, d] for u in (1..13).step_by(3)) + centre[t]
+    });
+    check!(q [8, 3], k [8, 3] => {
+        let s[t, u] = sum(q[t, d] * k[u, d] for d);
+        [t] = sum(s[t, u].tanh() * sum(k[w, 0] for w in 0..=u) for u in (1..8).step_by(2))
+    });
+}
+
+#[test]
 fn a_maximum_that_does_not_cancel_gets_its_gradient() {
     let len = [9, 4, 6];
     check!(q [3, 5, 3], k [3, 9, 3], v [3, 9, 2] => {

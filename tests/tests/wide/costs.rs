@@ -47,6 +47,11 @@ fn every_spelling_of_a_mask_skips_chunks() {
         let total[t] = logsumexp(s[t, u] for u in (t - window).max(0)..=t);
         [t, d] = sum((s[t, u] - total[t]).exp() * v[u, d] for u if u <= t && t - u <= window)
     }
+    costs! { 0.04,
+        let s[t, u] = sum(q[t, d] * k[u, d] for d);
+        let total[t] = logsumexp(s[t, u] for u in t / window * window..=t);
+        [t, d] = sum((s[t, u] - total[t]).exp() * v[u, d] for u in t / window * window..=t)
+    }
     // With heads, the filter has few enough of the indices to be worth a temporary, which would hide it.
     let [q, k, v] = [(); 3].map(|()| Tensor::<f32, R3>::zeros([2, tokens, depth]));
     costs! { 0.08,
@@ -88,7 +93,16 @@ fn neither_pass_holds_the_matrix() {
         }
         .backward()
     });
-    for (planned, bytes) in [attention, kernel, loss, nearest] {
+    let heads = Tensor::<f32, R3>::ones([2, 1536, 2]).require_grad();
+    let dilated = measured(|| {
+        comprehend! { #[grad]
+            let s[h, t, u] = sum(heads[h, t, d] * heads[h, u, d] for d);
+            let total[h, t] = logsumexp(s[h, t, u] for u in (t % 3..=t).step_by(3));
+            sum(sum((s[h, t, u] - total[h, t]).exp() * heads[h, u, d] for u in (t % 3..=t).step_by(3)) for h, t, d)
+        }
+        .backward()
+    });
+    for (planned, bytes) in [attention, kernel, loss, nearest, dilated] {
         assert!(planned.operations > 4e6 && bytes < 4 * MB, "{planned:?} and {bytes} bytes");
     }
 }
