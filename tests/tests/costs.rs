@@ -295,3 +295,10 @@ fn what_a_block_saved_is_freed_after_its_last_use() {
     });
     assert!(freed.bytes_max + MB as u64 / 8 <= kept.bytes_max, "{freed:?} and {kept:?}");
 }
+
+#[test]
+fn a_small_triangle_of_a_long_rectangle_is_not_visited_whole() {
+    let x = Tensor::<f32, R1>::zeros([40_000]);
+    let plan = explain!([i] = prod(x[2 * j + 1].exp().ln_1p().sin() for j in 0..20_000 if j <= i + 1) for i in 0..50);
+    assert_eq!(plan.kernels(), ["direct"], "{plan}");
+}

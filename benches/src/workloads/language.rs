@@ -36,16 +36,17 @@ fn read(contest: &mut Contest, weights: &str, [kept, len, each]: [usize; 3]) -> 
     let tokens =
         source.tokenizer()?.encode(TEXT.repeat(8), true).map_err(anyhow::Error::from_boxed)?.get_ids()[..len].to_vec();
 
-    let input = Input { shape: [len], data: tokens.iter().map(|&token| i64::from(token)).collect() };
-    contest.python("language_model", &[&source.file("config.json")?, &weights, &input, &kept, &each]);
-    // llama.cpp rounds the activations too.
-    contest.tolerance = Tolerance { single: 0.2, outliers: 0.001 };
-
     crate::memory::start();
     let model = Llama::load(&source, Some(weights.parse()?), Device::Cpu)?;
     let mut cache = model.cache(len)?;
     model.read(&tokens[..PROMPT], &mut cache)?;
     contest.footprint = Some(crate::memory::stop() as f64 / (model.outline().bytes + cache.bytes()) as f64);
+
+    // The peer reads the weights that loading has downloaded.
+    let input = Input { shape: [len], data: tokens.iter().map(|&token| i64::from(token)).collect() };
+    contest.python("language_model", &[&source.file("config.json")?, &weights, &input, &kept, &each]);
+    // llama.cpp rounds the activations too.
+    contest.tolerance = Tolerance { single: 0.2, outliers: 0.001 };
     contest.ours(move || {
         cache.truncate(kept);
         let logits = tokens[kept..].chunks(each).map(|part| model.read(part, &mut cache).unwrap());

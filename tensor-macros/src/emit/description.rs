@@ -139,7 +139,9 @@ impl<'a> Describer<'a> {
             Work::Product(_) => quote!(Product),
         };
         let (store, cost) = (self.access(&stage.store, false), stage.cost());
-        let direct = self.direct(self.forms[n].as_ref());
+        let form = self.forms[n].take();
+        let direct = self.direct(form.as_ref());
+        self.forms[n] = form;
         let mask = stage.mask.as_ref().map_or(quote!(None), |own| self.mask(n, own));
         quote! {
             #types::Stage {
@@ -153,6 +155,19 @@ impl<'a> Describer<'a> {
     /// That of the `n`th stage.
     fn mask(&mut self, n: usize, Mask { limits, is_exact, skips, shortcut, unfiltered, .. }: &Mask) -> TokenStream {
         let (types, unfiltered) = (self.types.clone(), unfiltered.unwrap_or(n));
+        let limits = self.inequalities(limits);
+        let shortcut = match shortcut {
+            Some(Shortcut::ZeroFactor(own)) => quote!(ZeroFactor(#own)),
+            Some(Shortcut::ZeroTerm) => quote!(ZeroTerm),
+            Some(Shortcut::Unused) => quote!(Unused),
+            None => quote!(None),
+        };
+        quote!(Some(&#types::Mask { limits: #limits, is_exact: #is_exact, skips: #skips, unfiltered: #unfiltered,
+            shortcut: #types::Shortcut::#shortcut }))
+    }
+
+    fn inequalities(&mut self, limits: &[Bound]) -> TokenStream {
+        let types = self.types.clone();
         let limits = limits.iter().map(|Bound { index, sign, terms, offsets, slack }| {
             let terms = terms
                 .iter()
@@ -162,14 +177,7 @@ impl<'a> Describer<'a> {
             let offsets = offsets.each_ref().map(|own| self.value(own));
             quote!(#types::Inequality { terms: &[#(#terms),*], offsets: [#(#offsets),*], slack: #slack })
         });
-        let shortcut = match shortcut {
-            Some(Shortcut::ZeroFactor(own)) => quote!(ZeroFactor(#own)),
-            Some(Shortcut::ZeroTerm) => quote!(ZeroTerm),
-            Some(Shortcut::Unused) => quote!(Unused),
-            None => quote!(None),
-        };
-        quote!(Some(&#types::Mask { limits: &[#(#limits),*], is_exact: #is_exact, skips: #skips, unfiltered: #unfiltered,
-            shortcut: #types::Shortcut::#shortcut }))
+        quote!(&[#(#limits),*])
     }
 
     fn term(&mut self, term: &Term) -> TokenStream {
@@ -224,10 +232,12 @@ impl<'a> Describer<'a> {
         (0..self.emitter.model.operands.len()).filter_map(each).collect()
     }
 
-    fn parts(&self, parts: &[Part]) -> TokenStream {
-        let types = &self.types;
-        let parts = parts.iter().map(|Part { stage, loops, cost, thinning, vectorises }| {
-            quote!(#types::Part { stage: #stage, loops: &[#(#loops),*], cost: #cost, thinning: #thinning, vectorises: #vectorises })
+    fn parts(&mut self, parts: &[Part]) -> TokenStream {
+        let types = self.types.clone();
+        let parts = parts.iter().map(|Part { stage, loops, cost, thinning, limits, vectorises }| {
+            let limits = self.inequalities(limits);
+            quote!(#types::Part { stage: #stage, loops: &[#(#loops),*], cost: #cost, thinning: #thinning, limits: #limits,
+                vectorises: #vectorises })
         });
         quote!(&[#(#parts),*])
     }
@@ -238,17 +248,18 @@ impl<'a> Describer<'a> {
     }
 
     /// The fields of a stage that describe its direct form.
-    fn direct(&self, form: Option<&Direct>) -> TokenStream {
-        let (types, parts, packed) = (&self.types, |own| self.parts(own), |own| self.packed(own));
+    fn direct(&mut self, form: Option<&Direct>) -> TokenStream {
+        let types = self.types.clone();
         let unrolled = form.and_then(|own| own.unrolled.as_ref()).map_or(quote!(None), |own| {
-            let (Unrolled { indices, lens, .. }, packed) = (own, packed(&own.packed));
+            let (Unrolled { indices, lens, .. }, packed) = (own, self.packed(&own.packed));
             quote!(Some(#types::Unrolled { indices: &[#(#indices),*], lens: &[#(#lens),*], packed: #packed }))
         });
         let lanewise = form.and_then(|own| own.lanewise.as_ref()).map_or(quote!(None), |own| {
-            let (Lanewise { index, by_rows, .. }, packed, parts) = (own, packed(&own.packed), parts(&own.parts));
+            let (Lanewise { index, by_rows, .. }, packed, parts) =
+                (own, self.packed(&own.packed), self.parts(&own.parts));
             quote!(Some(#types::Lanewise { index: #index, packed: #packed, parts: #parts, by_rows: #by_rows }))
         });
-        let plain = parts(form.map_or(&[], |own| &own.parts));
+        let plain = self.parts(form.map_or(&[], |own| &own.parts));
         quote!(direct: #plain, unrolled: ::core::option::Option::#unrolled, lanewise: ::core::option::Option::#lanewise)
     }
 
@@ -368,7 +379,7 @@ impl<'a> Describer<'a> {
         self.fused.push((!parts.is_empty()).then_some(code));
         let ordered =
             model.recurrences[n].ordered.iter().map(|&Ordered { index, reversed }| quote!((#index, #reversed)));
-        let (types, direct, skew) = (&self.types, self.parts(&parts), skew.unwrap_or(0) as usize);
+        let (direct, types, skew) = (self.parts(&parts), &self.types, skew.unwrap_or(0) as usize);
         quote!(#types::Recurrence { ordered: &[#(#ordered),*], direct: #direct, strips: ::core::option::Option::#strips, skew: #skew })
     }
 

@@ -10,6 +10,7 @@ use crate::check::model::{Model, Range};
 use crate::check::tree::{Expr, Op};
 
 /// The filter is false unless `sign * index + Σ coefficient · index + offsets[0] - offsets[1] < slack`.
+#[derive(Clone)]
 pub struct Bound {
     pub index: usize,
     /// One of -1, 0 and 1.

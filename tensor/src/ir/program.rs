@@ -368,6 +368,8 @@ pub struct Part {
     pub cost: usize,
     /// A filter leaves about one in this many of the loops' steps.
     pub thinning: usize,
+    /// What narrows the loops. The ranges may show that it leaves far fewer.
+    pub limits: &'static [Inequality],
     /// Whether the innermost of those loops vectorises.
     pub vectorises: bool,
 }

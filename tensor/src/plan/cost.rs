@@ -12,7 +12,9 @@ use crate::base::{DType, Mode};
 use crate::ir::collisions::FEW_WRITES;
 use crate::ir::nest::{Edge, Flow, Nest, Port, Source};
 use crate::ir::problem::Broadcasting;
-use crate::ir::program::{Access, Index, IndexRange, Number, Part, Position, Program, Role, Stage, StageKind};
+use crate::ir::program::{
+    Access, Index, IndexRange, Inequality, Number, Part, Position, Program, Role, Stage, StageKind,
+};
 use crate::ir::ranges::{Ranges, Span};
 use crate::ir::view::View;
 use crate::plan::cpu::blocking::{is_shuffled, is_staged};
@@ -44,6 +46,18 @@ const LANES: f64 = 25.0;
 const ROW: f64 = 60.0;
 const PIECE: f64 = 250.0;
 pub(super) const BLOCK: f64 = 1000.0;
+
+/// The points at which a filter is tried. Each index moves by the fraction of another prime's root, so they spread evenly.
+const SAMPLES: usize = 128;
+const SPREADS: [u64; 7] = [
+    0x6a09_e667_f3bc_c908,
+    0xbb67_ae85_84ca_a73b,
+    0x3c6e_f372_fe94_f82b,
+    0xa54f_f53a_5f1d_36f1,
+    0x510e_527f_ade6_82d1,
+    0x9b05_688c_2b3e_6c1f,
+    0x1f83_d9ab_fb41_bd6b,
+];
 
 /// The work, as threads count it, of running a body of this `cost` over a nest.
 pub(crate) fn map_work(nest: &Nest, cost: usize) -> usize {
@@ -115,6 +129,25 @@ pub(crate) fn is_small_program(ranges: &Ranges<'_>, types: &[DType], overrides: 
             })
 }
 
+/// About one in this many of a part's steps run. The macro's guess stands unless a sample of them shows far fewer, as in a
+/// triangle at one end of a long rectangle.
+pub(super) fn thinning(ranges: &Ranges<'_>, part: &Part) -> usize {
+    if part.limits.is_empty() || ranges.volume(part.loops.iter().copied()) < SAMPLES * SAMPLES {
+        return part.thinning;
+    }
+    let holds = |limit: &Inequality, sample: u64| {
+        let term = |&(index, scale): &(usize, i64)| {
+            let fraction = sample.wrapping_mul(SPREADS[index % SPREADS.len()]);
+            let Span { start, len } = ranges.spans[index];
+            i128::from(scale) * (i128::from(start) + ((u128::from(fraction) * len as u128) >> 64) as i128)
+        };
+        let [left, right] = limit.offsets.map(|own| i128::from(ranges.value(own)));
+        limit.terms.iter().map(term).sum::<i128>() + left - right < limit.slack.into()
+    };
+    let kept = (1..=SAMPLES as u64).filter(|&sample| part.limits.iter().all(|own| holds(own, sample))).count();
+    Some(SAMPLES / kept.max(1)).filter(|&own| own >= 4 * part.thinning).unwrap_or(part.thinning)
+}
+
 /// The scalar instructions of a variant of the direct form that ends in a `root`, or of a recurrence's step.
 pub(super) fn direct(
     ranges: &Ranges<'_>,
@@ -123,7 +156,7 @@ pub(super) fn direct(
     root: Option<&Stage>,
     variant: Variant,
 ) -> f64 {
-    let part = |&Part { stage, loops, cost, thinning, vectorises }: &Part| {
+    let part = |own @ &Part { stage, loops, cost, vectorises, .. }: &Part| {
         let (stage, Some(&inner)) = (&ranges.program.stages[stage], loops.last()) else { return cost as f64 };
         let len = ranges.spans[inner].len;
         let is_lane = variant == Variant::Lanewise
@@ -146,7 +179,8 @@ pub(super) fn direct(
                 })
         };
         let far = stage.reads().chain([&stage.store]).filter(is_far).count();
-        let volume = loops.iter().map(|&index| ranges.spans[index].len as f64).product::<f64>() / thinning as f64;
+        let volume =
+            loops.iter().map(|&index| ranges.spans[index].len as f64).product::<f64>() / thinning(ranges, own) as f64;
         let cost = if stage.cost >= LOOPS { cost.saturating_sub(stage.cost) + 64 } else { cost };
         let is_short = variant != Variant::Plain
             && root.and_then(|root| root.unrolled).is_some_and(|own| own.indices.contains(&inner));

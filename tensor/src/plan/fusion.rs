@@ -136,9 +136,9 @@ impl Job {
     pub fn work(&self, ranges: &Ranges<'_>) -> usize {
         let Stage { kind, cost, direct, .. } = *self.stage;
         if self.is_direct {
-            let parts = direct
-                .iter()
-                .map(|part| ranges.volume(part.loops.iter().copied()).saturating_mul(part.cost) / part.thinning);
+            let parts = direct.iter().map(|part| {
+                ranges.volume(part.loops.iter().copied()).saturating_mul(part.cost) / cost::thinning(ranges, part)
+            });
             return cost::direct_work(parts.fold(0, usize::saturating_add));
         }
         ranges.volume(self.stage.indices()).saturating_mul(if kind == StageKind::Product { 1 } else { cost + 4 })

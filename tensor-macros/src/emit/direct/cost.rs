@@ -98,7 +98,8 @@ impl Nest<'_> {
         let thinning = if bounds.iter().any(faces) { BAND } else { 1 + usize::from(is_halved) };
         // A bound that moves from lane to lane is tested in each, on indices that fill twice the room of most values.
         let cost = if self.bounds(stage).count() < stage.bounds.len() { 2 * cost } else { cost };
-        self.parts.push(Part { stage: n, loops, cost, thinning, vectorises: varies && self.is_dense(stage) });
+        let limits = bounds.into_iter().cloned().collect();
+        self.parts.push(Part { stage: n, loops, cost, thinning, limits, vectorises: varies && self.is_dense(stage) });
         (self.parts.len() <= MAX_PARTS).then_some(())
     }
 

@@ -27,6 +27,7 @@ use super::expr::Emitter;
 use super::slots::Slots;
 use crate::check::hulls::NARROW;
 use crate::check::model::Model;
+use crate::lower::bounds::Bound;
 use crate::lower::lift::COSTLY;
 use crate::lower::limits::Limits;
 use crate::lower::stage::{Load, Stage, Work};
@@ -40,6 +41,8 @@ pub struct Part {
     pub cost: usize,
     /// A filter leaves about one in this many of the loops' steps.
     pub thinning: usize,
+    /// What narrows the loops.
+    pub limits: Vec<Bound>,
     /// Whether the innermost of those loops vectorises.
     pub vectorises: bool,
 }
