@@ -13,12 +13,18 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-/// A thread waits awake for this long after its last task, because waking it would delay the result.
-const AWAKE: Duration = Duration::from_micros(50);
+use rayon::Yield;
 
-/// A helper waits this long for the thread's next kernel, since waking again would take as long as a short one.
-const LINGER: Duration = Duration::from_micros(100);
-/// It does so only for this long after it came, so that the pool's other jobs get their turn.
+/// A thread waits awake for its helpers for up to this long. Waking it could take as long, in a virtual machine.
+const AWAKE: Duration = Duration::from_millis(2);
+
+/// A helper waits awake for the thread's next kernel, for this fraction of the time that it has helped, within these bounds.
+const PATIENCE: u32 = 4;
+const LINGER: [Duration; 2] = [Duration::from_micros(100), AWAKE];
+/// Meanwhile, it looks for the pool's other jobs this often.
+const TURN: Duration = Duration::from_micros(20);
+/// It does so this often however closely the kernels follow each other. It then becomes a new job, which lets any `join`
+/// that its thread was waiting in go on.
 const STAY: Duration = Duration::from_millis(2);
 
 const UNPOISONED: &str = "nothing panics under this lock";
@@ -46,6 +52,23 @@ struct Scope {
     idle: Condvar,
 }
 
+/// What one helper knows.
+struct Helper {
+    /// The count of posts when it last looked.
+    seen: usize,
+    helped: Duration,
+    /// When it stops waiting for more.
+    until: Instant,
+}
+
+/// Waits while a condition holds, for up to that long. Another thread may have the core meanwhile.
+fn wait_awake(longest: Duration, holds: impl Fn() -> bool) {
+    let since = Instant::now();
+    while holds() && since.elapsed() < longest {
+        std::thread::yield_now();
+    }
+}
+
 thread_local! {
     /// It is taken while it is in use, so a kernel inside another gets its own.
     static SCOPE: Cell<Option<Arc<Scope>>> = const { Cell::new(None) };
@@ -56,43 +79,58 @@ impl Scope {
         self.state.lock().expect(UNPOISONED)
     }
 
-    fn help(&self) {
-        let came = Instant::now();
-        while let Some(seen) = self.take_part(came + STAY) {
-            let since = Instant::now();
-            while self.posts.load(Relaxed) == seen && since.elapsed() < LINGER {
-                std::thread::yield_now();
-            }
-        }
-    }
-
-    /// Joins the posted work, if that wants a helper. One that then stays is expected again, and gets the count of posts.
-    fn take_part(&self, leaves: Instant) -> Option<usize> {
+    /// Joins the posted work, if that wants a helper, and says whether the helper is expected again. It is if it has
+    /// worked, and it is not yet time that it `leaves`.
+    fn take_part(&self, helper: &mut Helper, leaves: Instant) -> bool {
         let mut state = self.state();
         state.expected -= 1;
-        let (work, worker) = state.posted.as_mut().and_then(|(work, workers)| Some((*work, workers.next()?)))?;
+        helper.seen = self.posts.load(Relaxed);
+        let Some((work, worker)) = state.posted.as_mut().and_then(|(work, workers)| Some((*work, workers.next()?)))
+        else {
+            return false;
+        };
         self.working.fetch_add(1, Relaxed);
         drop(state);
+        let started = Instant::now();
         let mut panic = panic::catch_unwind(AssertUnwindSafe(|| work(worker))).err();
-        let (stays, mut state) = (Instant::now() < leaves, self.state());
+        let (ended, mut state) = (Instant::now(), self.state());
         if state.panic.is_none() {
             state.panic = panic.take();
         }
-        state.expected += usize::from(stays);
-        let (seen, was_last) = (self.posts.load(Relaxed), self.working.fetch_sub(1, Relaxed) == 1);
+        state.expected += usize::from(ended < leaves);
+        let was_last = self.working.fetch_sub(1, Relaxed) == 1;
         drop(state);
         if was_last {
             self.idle.notify_one();
         }
-        stays.then_some(seen)
+        helper.helped += ended - started;
+        helper.until = ended + (helper.helped / PATIENCE).clamp(LINGER[0], LINGER[1]);
+        ended < leaves
+    }
+
+    /// Takes part in the thread's kernels for as long as they follow each other closely, and the pool has no other job.
+    fn help(self: Arc<Self>, mut helper: Helper) {
+        let leaves = Instant::now() + STAY;
+        loop {
+            wait_awake(TURN, || self.posts.load(Relaxed) == helper.seen);
+            if self.take_part(&mut helper, leaves) {
+                continue;
+            }
+            // It is not expected while it may be running another job, so the thread would send for a new helper.
+            if Instant::now() >= helper.until || rayon::yield_now() != Some(Yield::Idle) {
+                return;
+            }
+            self.state().expected += 1;
+            if Instant::now() >= leaves {
+                return rayon::spawn(move || self.help(helper));
+            }
+        }
     }
 
     /// Takes the work down, and waits for the helpers that have joined it. Gives the free numbers, or a helper's panic.
     fn join(&self) -> Result<Range<usize>, Box<dyn Any + Send>> {
-        let (free, since) = (self.state().posted.take().map_or(0..0, |(_, workers)| workers), Instant::now());
-        while self.working.load(Relaxed) > 0 && since.elapsed() < AWAKE {
-            std::hint::spin_loop();
-        }
+        let free = self.state().posted.take().map_or(0..0, |(_, workers)| workers);
+        wait_awake(AWAKE, || self.working.load(Relaxed) > 0);
         let mut state = self.idle.wait_while(self.state(), |_| self.working.load(Relaxed) > 0).expect(UNPOISONED);
         state.panic.take().map_or(Ok(free), Err)
     }
@@ -109,11 +147,13 @@ pub(crate) fn with_helpers(workers: usize, work: Work<'_>) -> Range<usize> {
         state.posted = Some((unsafe { mem::transmute::<Work<'_>, Work<'static>>(work) }, 1..workers));
         let wanted = (workers - 1).saturating_sub(state.expected);
         state.expected += wanted;
-        scope.posts.fetch_add(1, Relaxed);
+        let seen = scope.posts.fetch_add(1, Relaxed);
         drop(state);
         for _ in 0..wanted {
             let scope = Arc::clone(&scope);
-            rayon::spawn(move || scope.help());
+            rayon::spawn(move || {
+                scope.help(Helper { seen, helped: Duration::ZERO, until: Instant::now() + LINGER[0] })
+            });
         }
         work(0);
     }));
@@ -167,6 +207,37 @@ mod tests {
             }
         };
         pool(2).install(|| with_helpers(2, &work));
+    }
+
+    #[test]
+    fn other_jobs_get_their_turn_between_kernels_and_the_helper_comes_back() {
+        let (both, (sender, receiver)) = (Barrier::new(2), mpsc::channel());
+        pool(2).install(move || {
+            for _ in 0..3 {
+                with_helpers(2, &|_| _ = both.wait());
+                let sender = sender.clone();
+                rayon::spawn(move || _ = sender.send(()));
+                // This thread runs no job, and leaves the helper no time between kernels.
+                while receiver.try_recv().is_err() {
+                    with_helpers(2, &|_| std::thread::sleep(Duration::from_micros(200)));
+                }
+            }
+        });
+    }
+
+    #[test]
+    fn a_helper_that_takes_a_long_job_is_replaced() {
+        let (both, started, released) = (Barrier::new(2), Arc::new(Barrier::new(2)), Arc::new(Barrier::new(2)));
+        pool(3).install(|| {
+            for _ in 0..10 {
+                with_helpers(2, &|_| (both.wait(), std::thread::sleep(Duration::from_millis(1))).1);
+                let barriers = [&started, &released].map(Arc::clone);
+                rayon::spawn(move || barriers.iter().for_each(|own| _ = own.wait()));
+                started.wait();
+                with_helpers(2, &|_| _ = both.wait());
+                released.wait();
+            }
+        });
     }
 
     #[test]
