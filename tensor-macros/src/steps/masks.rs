@@ -5,15 +5,16 @@ use std::collections::BTreeSet;
 use quote::format_ident;
 use syn::BinOp;
 
+use super::graph::Graph;
 use super::{StepKind, Steps, bare};
 use crate::check::affine::Affine;
-use crate::check::build::{binary, branch, exact, index, method};
+use crate::check::build::{binary, exact, index, method, reduce};
 use crate::check::condition::Conjuncts;
 use crate::check::hulls::{NARROW, parts};
 use crate::check::indices::candidates;
 use crate::check::linear::Linear;
 use crate::check::model::Range;
-use crate::check::tree::{Expr, Op, Reducer};
+use crate::check::tree::{Expr, Mode, Op, Reducer};
 use crate::normalise::Guard;
 use crate::syntax::tokens::text;
 
@@ -26,10 +27,16 @@ fn is_negative_infinity(expr: &Expr) -> bool {
     }
 }
 
-/// The step of a range, and the last value that it takes.
-struct Stride {
-    step: Expr,
-    last: Expr,
+/// An access to a wide tensor that is sure to be reached, and to fault if an index leaves its axis, with that axis.
+fn checked_axis<'a>(graph: &Graph, term: &'a Expr, own: usize) -> Option<(&'a Expr, usize)> {
+    let here = match &term.op {
+        Op::Access(access) if graph.is_wide(access.operand) => {
+            term.args.iter().zip(&access.modes).position(|(arg, &mode)| bare(arg) == Some(own) && mode == Mode::Checked)
+        }
+        _ => None,
+    };
+    let mut reached = term.args.iter().enumerate().filter(|&(n, _)| !term.is_conditional(n));
+    here.map(|axis| (term, axis)).or_else(|| reached.find_map(|(_, arg)| checked_axis(graph, arg, own)))
 }
 
 /// A looser bound that is affine, if a start is that of a block, as `t / 64 * 64` is.
@@ -132,7 +139,7 @@ impl Steps {
     /// A reduction along a wide tensor, with the whole axis and a filter in place of its varying range.
     pub(super) fn with_fixed_range(&mut self, expr: Expr, guard: &Guard) -> Expr {
         let fixed = match self.unstepped(&expr) {
-            Some((whole, stride)) => self.fixed_range(&whole, Some(stride), guard),
+            Some((whole, step)) => self.fixed_range(&whole, Some(step), guard),
             None => self.fixed_range(self.unboxed(&expr).as_ref().unwrap_or(&expr), None, guard),
         };
         fixed.unwrap_or(expr)
@@ -165,8 +172,8 @@ impl Steps {
         Some(Expr::new(Op::Reduce(reduction), args, expr.span))
     }
 
-    /// A reduction that counts the steps of a range, as one over every value between the ends of that.
-    fn unstepped(&self, expr: &Expr) -> Option<(Expr, Stride)> {
+    /// A reduction that counts the steps of a range, as one over every value between the ends of that, and the step.
+    fn unstepped(&self, expr: &Expr) -> Option<(Expr, Expr)> {
         let (mut reduction, span) = (expr.reduction().clone(), expr.span);
         let own = *reduction.indices.iter().find(|&&own| self.graph.model.indices[own].value.is_some())?;
         let is_counter = |part: &Expr| matches!(part.op, Op::Index(index) if index == own);
@@ -181,16 +188,12 @@ impl Steps {
         rest.replace(&is_value, &Expr::integer(0, span));
         (!rest.any(is_counter)).then_some(())?;
         let (step, one) = (steps.args[0].clone(), Expr::integer(1, span));
-        let last =
-            |count: &Expr| exact(start.clone(), "+", exact(step.clone(), "*", exact(count.clone(), "-", one.clone())));
-        let (last, end) = match (&reduction.varying[..], &expr.args[2..]) {
+        let end = match (&reduction.varying[..], &expr.args[2..]) {
             // The checker writes the count as `(end - start + (step - 1)) / step`.
-            (&[varying], [_, count]) if varying == own => {
-                (last(count), count.args.first()?.args.first()?.args.first()?.clone())
-            }
+            (&[varying], [_, count]) if varying == own => count.args.first()?.args.first()?.args.first()?.clone(),
             ([], []) if matches!(self.graph.model.indices[own].range, Range::Given(..)) => {
-                let last = last(&self.graph.lens[own]);
-                (last.clone(), exact(last, "+", one))
+                let steps = exact(self.graph.lens[own].clone(), "-", one.clone());
+                exact(exact(start.clone(), "+", exact(step.clone(), "*", steps)), "+", one)
             }
             _ => return None,
         };
@@ -199,10 +202,10 @@ impl Steps {
         // A matrix that is not named has only the columns that a fixed range steps on.
         (!reduction.varying.is_empty() || self.wide_axis(&args[0], own, true).is_some()).then_some(())?;
         reduction.varying = vec![own];
-        Some((Expr::new(Op::Reduce(reduction), args, span), Stride { step, last }))
+        Some((Expr::new(Op::Reduce(reduction), args, span), step))
     }
 
-    fn fixed_range(&mut self, expr: &Expr, stride: Option<Stride>, guard: &Guard) -> Option<Expr> {
+    fn fixed_range(&mut self, expr: &Expr, step: Option<Expr>, guard: &Guard) -> Option<Expr> {
         let (mut reduction, span) = (expr.reduction().clone(), expr.span);
         let (&[old], [body, filter, start, end]) = (&reduction.varying[..], &expr.args[..]) else { return None };
         let is_free = !self.graph.model.is_local(expr) && guard.condition(&self.graph.model, expr, false).is_some();
@@ -217,8 +220,25 @@ impl Steps {
             widths.min().is_some_and(|width| width < NARROW)
         });
         let named = self.wide_axis(body, old, true);
-        let (access, axis) = named.or_else(|| self.wide_axis(body, old, false).filter(|_| is_affine && !is_narrow))?;
-        (is_affine || (filter.is_truth() && is_outer(start) && is_outer(end))).then_some(())?;
+        // Only affine ends show how far a range may leave the axis. With others, a term outside has to be none, or a fault.
+        let (condition, (access, axis)) = match is_affine {
+            true => (None, named.or_else(|| self.wide_axis(body, old, false).filter(|_| !is_narrow))?),
+            false => {
+                let is_none = match reduction.reducer {
+                    Reducer::Sum | Reducer::Total => Expr::is_zero,
+                    Reducer::Max | Reducer::LogSumExp => is_negative_infinity,
+                    _ => |_: &Expr| false,
+                };
+                let (condition, term) = self.masked(body, is_none).unwrap_or((Conjuncts::default(), body));
+                let is_simple = |part: &Expr| {
+                    part.indices().iter().all(|own| *own == old || !reduction.indices.contains(own))
+                        && !self.graph.reads_wide(part)
+                        && !part.any(|own| matches!(own.op, Op::Reduce(_)))
+                };
+                (is_outer(start) && is_outer(end) && condition.0.iter().chain([filter]).all(is_simple)).then_some(())?;
+                (Some(condition.to_expr(expr)), checked_axis(&self.graph, term, old)?)
+            }
+        };
 
         let len = self.graph.len(access.operand()?, axis);
         let own = self.graph.index(self.graph.model.indices[old].name.clone(), len.clone());
@@ -230,7 +250,7 @@ impl Steps {
             Vec::from_iter(starts.iter().map(compared(">=")).chain(parts(end, "min").into_iter().map(compared("<"))));
         // Only those that come first can skip chunks. The check below evaluates the others, wherever they could fault.
         range.sort_by_key(|own| Affine::of(&own.args[1]).is_none());
-        range.extend(stride.as_ref().map(|Stride { step, .. }| {
+        range.extend(step.as_ref().map(|step| {
             let divisor = if step.constant().is_some() {
                 step.clone()
             } else {
@@ -241,17 +261,14 @@ impl Steps {
         let range = Conjuncts(range);
         let filter = Conjuncts::of(&filter.clone().with_index(old, &index(own, span)), true);
         let mut mask = range.and(filter);
-        if is_affine {
+        if let Some(condition) = condition {
+            let counts = mask.to_expr(expr).with_index(own, &index(old, span)).and(condition);
+            let leaves = self.leaves((access, axis), old, [start, end], &counts);
+            let check = guard.condition(&self.graph.model, expr, false)?.and(leaves);
+            self.step(check.indices().into_iter().collect(), StepKind::Map, check, "the check of a range");
+        } else {
             let reach = self.reach(own, &mask)?;
             self.graph.reaches.insert(own, reach);
-        } else {
-            let condition =
-                guard.condition(&self.graph.model, expr, false)?.and(binary(start.clone(), "<", end.clone()));
-            let last = stride.map_or_else(|| exact(end.clone(), "-", Expr::integer(1, span)), |own| own.last);
-            let ends = [start.clone(), last];
-            let [first, last] = ends.map(|position| self.position(access, axis, position));
-            let check = branch(condition, exact(last, "-", first), Expr::integer(0, span));
-            self.step(check.indices().into_iter().collect(), StepKind::Map, check, "the check of a range");
         }
         mask.0.retain(|conjunct| {
             !conjunct.is_same(&binary(index(own, span), ">=", Expr::integer(0, span))) || self.may_be_negative(own)
@@ -263,6 +280,24 @@ impl Steps {
             [body.clone().with_index(old, &index(own, span)), mask.to_expr(expr)],
             span,
         ))
+    }
+
+    /// A condition that faults as an access would, at the first value of an index that is outside its axis and `counts`.
+    fn leaves(&mut self, (access, axis): (&Expr, usize), old: usize, [start, end]: [&Expr; 2], counts: &Expr) -> Expr {
+        let (span, zero) = (access.span, Expr::integer(0, access.span));
+        let len = self.graph.len(access.operand().expect("it is an access"), axis);
+        let below = [start.clone(), method("min", [end.clone(), zero.clone()])];
+        let [below, above] = [below, [method("max", [start.clone(), len]), end.clone()]].map(|ends| {
+            let own = self.graph.index(self.graph.model.indices[old].name.clone(), zero.clone());
+            self.graph.model.indices[own].range = Range::Varying;
+            let term = binary(self.position(access, axis, index(own, span)), "<", zero.clone());
+            let mut any = reduce(Reducer::Any, vec![own], term, counts.clone().with_index(old, &index(own, span)), "");
+            let Op::Reduce(reduction) = &mut any.op else { unreachable!("it has just been made") };
+            (reduction.varying, reduction.varied) = (vec![own], true);
+            any.args.extend(ends);
+            any
+        });
+        binary(below, "||", above)
     }
 
     /// Whether a reduction along a wide tensor, inside the mask of another, can be taken once for all the values of that
@@ -295,7 +330,7 @@ impl Steps {
             format!("{}[{names}]", self.graph.model.operands[own.operand].name);
         (table.modes, table.text) = (vec![own.modes[axis]], own.text.clone());
         position.args = vec![subscript];
-        position.args.extend((own.modes[axis] == crate::check::tree::Mode::Pad).then(|| Expr::integer(-1, span)));
+        position.args.extend((own.modes[axis] == Mode::Pad).then(|| Expr::integer(-1, span)));
         position
     }
 }

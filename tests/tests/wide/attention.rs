@@ -83,6 +83,27 @@ fn a_maximum_that_does_not_cancel_gets_its_gradient() {
 }
 
 #[test]
+fn a_range_from_data_may_leave_the_axis_where_that_is_no_fault() {
+    let (start, keep) = ([0, -2, 1, -1, 3], [true, true, false, true, true]);
+    check!(q [5, 3], k [5, 3] => {
+        let s[t, u] = sum(q[t, d] * k[u, d] for d);
+        let total[t] = logsumexp(s[t, u] for u in start[t]..t + 3 if u >= 0 && u < 5 && keep[u]);
+        [t] = sum(if u >= 0 { (s[t, u] - total[t]).exp() * k[u, 0] } else { 0.0 } for u in start[t]..=t)
+    });
+    let (q, k) = (Tensor::<f64, R2>::ones([5, 3]), Tensor::<f64, R2>::ones([5, 3]));
+    let sums = comprehend! {
+        let s[t, u] = sum(q[t, d] * k[u, d] for d);
+        [t] = sum(s[t, wrap(u)] for u in start[t]..=t) + sum(if u < 0 { 100.0 } else { s[t, u] } for u in start[t]..0)
+    };
+    assert_eq!(sums, tensor![3.0, 212.0, 6.0, 115.0, 6.0]);
+    let error = try_comprehend! {
+        let s[t, u] = sum(q[t, d] * k[u, d] for d);
+        [t] = logsumexp(s[t, u] for u in start[t]..=t if u != -2)
+    };
+    assert!(error.unwrap_err().to_string().contains("`s[t, u]` is out of bounds: it reaches -1"));
+}
+
+#[test]
 fn two_matrices_need_not_be_equally_long() {
     for len in [6, 8] {
         check!(q [6, 3], k [6, 3], other [len, 3], v [7, 2] => {

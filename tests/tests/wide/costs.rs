@@ -94,10 +94,11 @@ fn neither_pass_holds_the_matrix() {
         .backward()
     });
     let heads = Tensor::<f32, R3>::ones([2, 1536, 2]).require_grad();
+    let (start, keep) = (Vec::from_iter((0..1536).map(|t| t % 3)), [true; 1536]);
     let dilated = measured(|| {
         comprehend! { #[grad]
             let s[h, t, u] = sum(heads[h, t, d] * heads[h, u, d] for d);
-            let total[h, t] = logsumexp(s[h, t, u] for u in (t % 3..=t).step_by(3));
+            let total[h, t] = logsumexp(s[h, t, u] for u in start[t]..=t if keep[u]);
             sum(sum((s[h, t, u] - total[h, t]).exp() * heads[h, u, d] for u in (t % 3..=t).step_by(3)) for h, t, d)
         }
         .backward()
