@@ -96,7 +96,7 @@ pub mod __private {
     pub use crate::glue::comprehension::{Call, prepare};
     pub use crate::glue::elementwise::Site;
     pub use crate::glue::host::{comprehension as host_comprehension, sums as host_sums, ufunc as host};
-    pub use crate::glue::{capture, in_body, operand, run, shaped, stage, ufunc};
+    pub use crate::glue::{capture, in_body, operand, run, shaped, shorthand, stage, ufunc};
     pub use crate::ir::ranges::Span;
     pub use crate::ir::{formula, program};
     pub use crate::layout::slice;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{format_ident, quote};
 
 use super::decoder::Decoder;
 use super::direct::{self, Direct, Fused, Lanewise, Part, Unrolled};
@@ -12,7 +12,7 @@ use super::slots::Slots;
 use crate::check::affine::Affine;
 use crate::check::model::{Condition, Operand, Ordered, Outcome, Policy, Range, intern};
 use crate::check::ranges::accesses;
-use crate::check::tree::{Expr, Shortcut};
+use crate::check::tree::{Expr, Mode, Shortcut};
 use crate::lower::bounds::Bound;
 use crate::lower::decoding::Decoding;
 use crate::lower::limits::{Check, Limits};
@@ -22,11 +22,12 @@ use crate::lower::running::Upkeep;
 use crate::lower::stage::{Element, Load, Position, Stage, Work};
 use crate::lower::term::Term;
 
+/// The run time has a constant for the bare subscript of each index below this.
+const BARE: usize = 128;
+
 /// Writes a description, and collects what the call site has to supply with it.
 pub struct Describer<'a> {
     emitter: &'a Emitter<'a>,
-    /// The path of the description's types.
-    types: TokenStream,
     pub slots: Slots,
     /// The direct form that ends in each stage, if one does.
     pub forms: Vec<Option<Direct>>,
@@ -64,32 +65,32 @@ impl Emitter<'_> {
 
 impl<'a> Describer<'a> {
     pub fn new(emitter: &'a Emitter<'a>) -> Self {
-        let rt = emitter.rt();
         let (slots, forms, fused, decoders) = Default::default();
-        Self { emitter, types: quote!(#rt::program), slots, forms, fused, decoders }
+        Self { emitter, slots, forms, fused, decoders }
     }
 
     fn value(&mut self, expr: &Expr) -> TokenStream {
-        let types = &self.types;
         if let Some(constant) = expr.constant() {
-            return quote!(#types::Number::Constant(#constant));
+            return quote!(Constant(#constant));
         }
         let slot = self.slots.value(expr);
-        quote!(#types::Number::Slot(#slot))
+        quote!(Slot(#slot))
     }
 
     fn affine(&mut self, affine: &Affine) -> TokenStream {
         let (indices, coefficients) =
             (affine.terms.keys(), affine.terms.values().map(|coefficient| self.value(coefficient)).collect::<Vec<_>>());
-        let (offset, types) = (self.value(&affine.offset), &self.types);
-        quote!(#types::Affine { terms: &[#((#indices, #coefficients)),*], offset: #offset })
+        let offset = self.value(&affine.offset);
+        quote!(Affine { terms: &[#((#indices, #coefficients)),*], offset: #offset })
     }
 
     fn access(&mut self, element: &Element, is_loaded: bool) -> TokenStream {
-        let types = self.types.clone();
-        let subscript = |(position, mode): &(Position, _)| {
+        let subscript = |(position, mode): &(Position, Mode)| {
             let position = match position {
                 Position::Affine(affine) => {
+                    if let (Some(index @ ..BARE), Mode::Checked) = (affine.bare(), mode) {
+                        return quote!(BARE[#index]);
+                    }
                     let affine = self.affine(affine);
                     quote!(Affine(#affine))
                 }
@@ -99,8 +100,8 @@ impl<'a> Describer<'a> {
                 }
                 Position::Computed => unreachable!("a body looks such an element up"),
             };
-            let mode = self.emitter.mode(*mode);
-            quote!(#types::Subscript { position: #types::Position::#position, mode: #mode })
+            let mode = format_ident!("{mode:?}");
+            quote!(Subscript { position: Position::#position, mode: #mode })
         };
         let subscripts: Vec<_> = element.subscripts.iter().map(subscript).collect();
         let fill = element.fill.as_deref().filter(|_| is_loaded).map_or(quote!(None), |fill| {
@@ -109,13 +110,13 @@ impl<'a> Describer<'a> {
         });
         let (Element { text, conditional, .. }, operand) = (element, self.emitter.position(element.operand));
         quote! {
-            #types::Access { text: #text, operand: #operand, subscripts: &[#(#subscripts),*],
-                conditional: #conditional, fill: ::core::option::Option::#fill }
+            Access { text: #text, operand: #operand, subscripts: &[#(#subscripts),*],
+                conditional: #conditional, fill: #fill }
         }
     }
 
     fn stage(&mut self, n: usize, stage: &Stage) -> TokenStream {
-        let (types, Stage { text, kept, reduced, updates, .. }) = (self.types.clone(), stage);
+        let Stage { text, kept, reduced, updates, .. } = stage;
         let load = |load: &Load| match load {
             Load::Element(element) => {
                 let access = self.access(element, true);
@@ -144,17 +145,17 @@ impl<'a> Describer<'a> {
         self.forms[n] = form;
         let mask = stage.mask.as_ref().map_or(quote!(None), |own| self.mask(n, own));
         quote! {
-            #types::Stage {
-                text: #text, kept: &[#(#kept),*], reduced: &[#(#reduced),*], loads: &[#(#types::Load::#loads),*],
-                store: #store, kind: #types::StageKind::#kind, updates: #updates, cost: #cost,
-                mask: ::core::option::Option::#mask, #direct
+            Stage {
+                text: #text, kept: &[#(#kept),*], reduced: &[#(#reduced),*], loads: &[#(Load::#loads),*],
+                store: #store, kind: StageKind::#kind, updates: #updates, cost: #cost,
+                mask: #mask, #direct
             }
         }
     }
 
     /// That of the `n`th stage.
     fn mask(&mut self, n: usize, Mask { limits, is_exact, skips, shortcut, unfiltered, .. }: &Mask) -> TokenStream {
-        let (types, unfiltered) = (self.types.clone(), unfiltered.unwrap_or(n));
+        let unfiltered = unfiltered.unwrap_or(n);
         let limits = self.inequalities(limits);
         let shortcut = match shortcut {
             Some(Shortcut::ZeroFactor(own)) => quote!(ZeroFactor(#own)),
@@ -162,12 +163,11 @@ impl<'a> Describer<'a> {
             Some(Shortcut::Unused) => quote!(Unused),
             None => quote!(None),
         };
-        quote!(Some(&#types::Mask { limits: #limits, is_exact: #is_exact, skips: #skips, unfiltered: #unfiltered,
-            shortcut: #types::Shortcut::#shortcut }))
+        quote!(Some(&Mask { limits: #limits, is_exact: #is_exact, skips: #skips, unfiltered: #unfiltered,
+            shortcut: Shortcut::#shortcut }))
     }
 
     fn inequalities(&mut self, limits: &[Bound]) -> TokenStream {
-        let types = self.types.clone();
         let limits = limits.iter().map(|Bound { index, sign, terms, offsets, slack }| {
             let terms = terms
                 .iter()
@@ -175,7 +175,7 @@ impl<'a> Describer<'a> {
                 .filter(|own| *own.1 != 0)
                 .map(|(own, scale)| quote!((#own, #scale)));
             let offsets = offsets.each_ref().map(|own| self.value(own));
-            quote!(#types::Inequality { terms: &[#(#terms),*], offsets: [#(#offsets),*], slack: #slack })
+            quote!(Inequality { terms: &[#(#terms),*], offsets: [#(#offsets),*], slack: #slack })
         });
         quote!(&[#(#limits),*])
     }
@@ -192,18 +192,17 @@ impl<'a> Describer<'a> {
                 quote!(Binary(#operator, &[#(#sides),*]))
             }
         };
-        let types = &self.types;
-        quote!(#types::Term::#variant)
+        quote!(Term::#variant)
     }
 
     /// That of the `n`th stage, whose decoder it writes too.
     fn decoding(&mut self, n: usize, stage: &Stage, decoding: &Decoding) -> TokenStream {
-        let (types, decoder) = (self.types.clone(), self.emitter.decoder(stage, decoding, &mut self.slots));
+        let decoder = self.emitter.decoder(stage, decoding, &mut self.slots);
         let terms = Vec::from_iter(decoder.terms.iter().map(|(term, place)| {
             let place = place.map(|(operand, axis)| (self.emitter.position(operand), axis));
             let (term, place) =
                 (self.term(term), place.map_or(quote!(None), |(own, axis)| quote!(Some((#own, #axis)))));
-            quote!((#term, ::core::option::Option::#place))
+            quote!((#term, #place))
         }));
         let dense = Vec::from_iter(decoder.dense.iter().map(|&own| self.emitter.position(own)));
         self.decoders.insert(n, decoder);
@@ -212,8 +211,8 @@ impl<'a> Describer<'a> {
         let (first, end, lane, interleave) = (n - makers, n + 1, lanes.index, lanes.interleave as usize);
         let outer = outer.map_or(quote!(None), |own| quote!(Some(#own)));
         quote! {
-            #types::Decoding { replaces: #replaces, stages: #first..#end, lane: #lane, line: #line,
-                outer: ::core::option::Option::#outer, interleave: #interleave, scaling: #types::Scaling::#scaling,
+            Decoding { replaces: #replaces, stages: #first..#end, lane: #lane, line: #line,
+                outer: #outer, interleave: #interleave, scaling: Scaling::#scaling,
                 terms: &[#(#terms),*], dense: &[#(#dense),*] }
         }
     }
@@ -223,20 +222,16 @@ impl<'a> Describer<'a> {
         let each = |top: usize| {
             let (copy, compare) = (all(Upkeep::Copies(top)).next()?, all(Upkeep::Compares(top)).next()?);
             let totals = all(Upkeep::Scales(top)).map(|n| (self.emitter.position(stages[n].store.operand), n));
-            let (types, operand, totals) =
-                (&self.types, self.emitter.position(top), totals.map(|(own, n)| quote!((#own, #n))));
-            Some(
-                quote!(#types::RunningMaximum { operand: #operand, stages: [#copy, #compare], totals: &[#(#totals),*] }),
-            )
+            let (operand, totals) = (self.emitter.position(top), totals.map(|(own, n)| quote!((#own, #n))));
+            Some(quote!(RunningMaximum { operand: #operand, stages: [#copy, #compare], totals: &[#(#totals),*] }))
         };
         (0..self.emitter.model.operands.len()).filter_map(each).collect()
     }
 
     fn parts(&mut self, parts: &[Part]) -> TokenStream {
-        let types = self.types.clone();
         let parts = parts.iter().map(|Part { stage, loops, cost, thinning, limits, vectorises }| {
             let limits = self.inequalities(limits);
-            quote!(#types::Part { stage: #stage, loops: &[#(#loops),*], cost: #cost, thinning: #thinning, limits: #limits,
+            quote!(Part { stage: #stage, loops: &[#(#loops),*], cost: #cost, thinning: #thinning, limits: #limits,
                 vectorises: #vectorises })
         });
         quote!(&[#(#parts),*])
@@ -249,39 +244,39 @@ impl<'a> Describer<'a> {
 
     /// The fields of a stage that describe its direct form.
     fn direct(&mut self, form: Option<&Direct>) -> TokenStream {
-        let types = self.types.clone();
         let unrolled = form.and_then(|own| own.unrolled.as_ref()).map_or(quote!(None), |own| {
             let (Unrolled { indices, lens, .. }, packed) = (own, self.packed(&own.packed));
-            quote!(Some(#types::Unrolled { indices: &[#(#indices),*], lens: &[#(#lens),*], packed: #packed }))
+            quote!(Some(Unrolled { indices: &[#(#indices),*], lens: &[#(#lens),*], packed: #packed }))
         });
         let lanewise = form.and_then(|own| own.lanewise.as_ref()).map_or(quote!(None), |own| {
             let (Lanewise { index, by_rows, .. }, packed, parts) =
                 (own, self.packed(&own.packed), self.parts(&own.parts));
-            quote!(Some(#types::Lanewise { index: #index, packed: #packed, parts: #parts, by_rows: #by_rows }))
+            quote!(Some(Lanewise { index: #index, packed: #packed, parts: #parts, by_rows: #by_rows }))
         });
         let plain = self.parts(form.map_or(&[], |own| &own.parts));
-        quote!(direct: #plain, unrolled: ::core::option::Option::#unrolled, lanewise: ::core::option::Option::#lanewise)
+        quote!(direct: #plain, unrolled: #unrolled, lanewise: #lanewise)
     }
 
     fn check(&mut self, Check { text, operand, axis, affine, mode, indices, .. }: &Check) -> TokenStream {
-        let (affine, types) = (self.affine(affine), &self.types);
-        let (operand, mode) = (self.emitter.position(*operand), self.emitter.mode(*mode));
+        let affine = self.affine(affine);
+        let (operand, mode) = (self.emitter.position(*operand), format_ident!("{mode:?}"));
         quote! {
-            #types::Check { text: #text, operand: #operand, axis: #axis, affine: #affine, mode: #mode,
+            Check { text: #text, operand: #operand, axis: #axis, affine: #affine, mode: #mode,
                 indices: &[#(#indices),*] }
         }
     }
 
     fn operand(&mut self, n: usize, stages: &[Stage], outcome: &Outcome) -> TokenStream {
-        let (types, model) = (self.types.clone(), self.emitter.model);
+        let model = self.emitter.model;
         let quotient = stages.iter().filter(|stage| stage.store.operand == n).find_map(|stage| stage.quotient.as_ref());
         let quotient = quotient.map_or(quote!(None), |Quotient { divisions, rest }| {
-            let divisions = Vec::from_iter(divisions.iter().map(|Division { index, shift, divisor, floors, scale }| {
-                let [shift, divisor, scale] = [shift, divisor, scale].map(|own| self.value(own));
-                quote!(#types::Division { index: #index, shift: #shift, divisor: #divisor, floors: #floors, scale: #scale })
-            }));
+            let divisions =
+                Vec::from_iter(divisions.iter().map(|Division { index, shift, divisor, floors, scale }| {
+                    let [shift, divisor, scale] = [shift, divisor, scale].map(|own| self.value(own));
+                    quote!(Division { index: #index, shift: #shift, divisor: #divisor, floors: #floors, scale: #scale })
+                }));
             let rest = self.affine(rest);
-            quote!(Some(#types::Quotient { divisions: &[#(#divisions),*], rest: #rest }))
+            quote!(Some(Quotient { divisions: &[#(#divisions),*], rest: #rest }))
         });
         let role = match outcome.member(n) {
             _ if model.operands[n].is_borrowed() => quote!(Borrowed),
@@ -294,8 +289,8 @@ impl<'a> Describer<'a> {
         let Operand { name, axes, runs, is_flat, policy: Policy { is_recomputed, .. }, .. } = &model.operands[n];
         let is_diagonal = (1..axes.len()).any(|axis| axes[..axis].contains(&axes[axis]));
         let (zeroed, outermost) = (is_diagonal || model.loads_ahead(n), self.emitter.outermost(n));
-        quote!(#types::Operand { name: #name, role: #types::Role::#role, axes: &[#(#axes),*], runs: &[#(#runs),*],
-            is_flat: #is_flat, is_recomputed: #is_recomputed, zeroed: #zeroed, outermost: #outermost, quotient: ::core::option::Option::#quotient })
+        quote!(Operand { name: #name, role: Role::#role, axes: &[#(#axes),*], runs: &[#(#runs),*],
+            is_flat: #is_flat, is_recomputed: #is_recomputed, zeroed: #zeroed, outermost: #outermost, quotient: #quotient })
     }
 
     fn index(&mut self, n: usize, offers: &[(usize, usize)]) -> TokenStream {
@@ -319,8 +314,8 @@ impl<'a> Describer<'a> {
             }
             Range::Varying => quote!(Varying),
         };
-        let (types, name) = (&self.types, model.names([n]));
-        quote!(#types::Index { name: #name, range: #types::IndexRange::#range })
+        let name = model.names([n]);
+        quote!(Index { name: #name, range: IndexRange::#range })
     }
 
     fn condition(&mut self, condition: &Condition) -> TokenStream {
@@ -338,23 +333,22 @@ impl<'a> Describer<'a> {
                 quote!(Apart { read: #text, write: #write, axes: &[#(#axes),*] })
             }
         };
-        let (types, indices) =
-            (&self.types, indices.into_iter().filter(|&own| !matches!(model.indices[own].range, Range::Varying)));
-        quote!((&[#(#indices),*], #types::Condition::#variant))
+        let indices = indices.into_iter().filter(|&own| !matches!(model.indices[own].range, Range::Varying));
+        quote!((&[#(#indices),*], Condition::#variant))
     }
 
     /// What has to hold once every range is known.
     fn conditions(&mut self, limits: &Limits) -> Vec<TokenStream> {
-        let (types, mut conditions) = (self.types.clone(), Vec::new());
+        let mut conditions = Vec::new();
         for (&index, axes) in &limits.matches {
             conditions.extend(axes.iter().map(|&(operand, axis)| {
                 let operand = self.emitter.position(operand);
-                quote!((&[], #types::Condition::Matches { index: #index, operand: #operand, axis: #axis }))
+                quote!((&[], Condition::Matches { index: #index, operand: #operand, axis: #axis }))
             }));
         }
         for check in limits.checks.iter().filter(|own| own.is_late) {
             let check = self.check(check);
-            conditions.push(quote!((&[], #types::Condition::Inside(#check))));
+            conditions.push(quote!((&[], Condition::Inside(#check))));
         }
         conditions.extend(self.emitter.model.conditions.iter().map(|own| self.condition(own)));
         conditions
@@ -379,12 +373,12 @@ impl<'a> Describer<'a> {
         self.fused.push((!parts.is_empty()).then_some(code));
         let ordered =
             model.recurrences[n].ordered.iter().map(|&Ordered { index, reversed }| quote!((#index, #reversed)));
-        let (direct, types, skew) = (self.parts(&parts), &self.types, skew.unwrap_or(0) as usize);
-        quote!(#types::Recurrence { ordered: &[#(#ordered),*], direct: #direct, strips: ::core::option::Option::#strips, skew: #skew })
+        let (direct, skew) = (self.parts(&parts), skew.unwrap_or(0) as usize);
+        quote!(Recurrence { ordered: &[#(#ordered),*], direct: #direct, strips: #strips, skew: #skew })
     }
 
     pub fn program(&mut self, stages: &[Stage], outcome: &Outcome) -> TokenStream {
-        let (types, model) = (self.types.clone(), self.emitter.model);
+        let (rt, model) = (self.emitter.rt(), self.emitter.model);
         let limits = model.statements.iter().enumerate();
         let limits = Vec::from_iter(
             limits.map(|(n, own)| Limits::of(model, own, stages.iter().filter(|own| own.statement == n))),
@@ -406,7 +400,7 @@ impl<'a> Describer<'a> {
             let checks = limits[n].checks.iter().chain(later.flat_map(|own| own.1.checks.iter().filter(limiting)));
             let (std::ops::Range { start, end }, checks) =
                 (&statement.indices, checks.filter(|own| !own.is_late).map(|own| self.check(own)));
-            statements.push(quote!(#types::Statement { indices: #start..#end, checks: &[#(#checks),*] }));
+            statements.push(quote!(Statement { indices: #start..#end, checks: &[#(#checks),*] }));
             all.absorb(&limits[n]);
             for access in accesses(statement).iter().map(|written| written.access) {
                 let own = (access.modes.len(), self.emitter.position(access.operand), &access.text);
@@ -419,7 +413,7 @@ impl<'a> Describer<'a> {
             let recurrence = model.statements[statement].recurrence.filter(|_| !unit[0].ordered.is_empty());
             let (std::ops::Range { start, end }, recurrence) =
                 (&model.statements[statement].indices, recurrence.map_or(quote!(None), |own| quote!(Some(#own))));
-            units.push(quote!(#types::Unit { indices: #start..#end, stages: #first..#last, recurrence: ::core::option::Option::#recurrence }));
+            units.push(quote!(Unit { indices: #start..#end, stages: #first..#last, recurrence: #recurrence }));
         }
         self.forms.resize_with(stages.len(), || None);
         let maxima = self.maxima(stages);
@@ -434,11 +428,14 @@ impl<'a> Describer<'a> {
             (0..model.indices.len()).map(|n| self.index(n, all.offers.get(&n).map_or(&[], Vec::as_slice))),
         );
         let stages = stages.iter().enumerate().map(|(n, stage)| self.stage(n, stage));
-        quote! {
-            const { &#types::Program { operands: &[#(#operands),*], ranks: &[#(#ranks),*], indices: &[#(#indices),*],
+        // As an item, it stays out of the caller's type inference.
+        quote!({
+            use #rt::shorthand::*;
+            const __PROGRAM: &Program = &Program { operands: &[#(#operands),*], ranks: &[#(#ranks),*], indices: &[#(#indices),*],
                 statements: &[#(#statements),*], conditions: &[#(#conditions),*], units: &[#(#units),*],
                 recurrences: &[#(#recurrences),*], stages: &[#(#stages),*], maxima: &[#(#maxima),*],
-                decodings: &[#(#decodings),*] } }
-        }
+                decodings: &[#(#decodings),*] };
+            __PROGRAM
+        })
     }
 }

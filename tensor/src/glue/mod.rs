@@ -8,5 +8,6 @@ pub mod in_body;
 pub mod operand;
 pub mod run;
 pub mod shaped;
+pub mod shorthand;
 pub mod stage;
 pub mod ufunc;
