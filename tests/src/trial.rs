@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::cell::{RefCell, RefMut};
-use std::sync::LazyLock;
 
 use fastrand::Rng;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -22,8 +21,10 @@ const THRESHOLDS: [i64; 20] =
 const ROUNDS: u64 = 8;
 const VOLUME: i64 = 20_000;
 
-static POOLS: LazyLock<[ThreadPool; 3]> =
-    LazyLock::new(|| [1, 2, 3].map(|threads| ThreadPoolBuilder::new().num_threads(threads).build().unwrap()));
+thread_local! {
+    /// Each test has its own, or they would all wait for the one with a single thread.
+    static POOLS: [ThreadPool; 3] = [1, 2, 3].map(|threads| ThreadPoolBuilder::new().num_threads(threads).build().unwrap());
+}
 
 /// Runs `case` on each device with:
 ///
@@ -181,12 +182,12 @@ impl Trial {
         }
         for (level, strategy) in ways {
             let run = || level.force(|| strategy.map_or_else(run, |strategy| strategy.force(run)));
-            let (alone, pool) = (POOLS[0].install(run), &POOLS[1 + self.round % 2]);
+            let (alone, threads) = (POOLS.with(|pools| pools[0].install(run)), 2 + self.round % 2);
             let way = format!("{} and {strategy:?}", level.name());
             assert_near(&alone, &expected, tolerance, &way);
             // Overflow checks send integers to other loops than an optimised build runs. Both have to agree.
-            let shared = pool.install(|| eagerly(|| unchecked(run)));
-            assert_near(&shared, &alone, 0.0, &format!("{way} on {} threads", pool.current_num_threads()));
+            let shared = POOLS.with(|pools| pools[threads - 1].install(|| eagerly(|| unchecked(run))));
+            assert_near(&shared, &alone, 0.0, &format!("{way} on {threads} threads"));
         }
     }
 }
