@@ -8,6 +8,7 @@ use super::overflow::overflow_checks;
 use crate::check::body::PRIMITIVES;
 use crate::check::model::Model;
 use crate::check::tree::{Access, Expr, Local, Loop, Mode, Op, Pattern, Reducer};
+use crate::grad::calculus::is_alias;
 use crate::syntax::comprehension::Assignment;
 use crate::syntax::tokens::{generated, text};
 
@@ -47,18 +48,22 @@ fn split_chain(expr: &Expr) -> Option<Expr> {
     Some(Expr::new(Op::Block(true), [binding, rest], expr.span))
 }
 
-/// Whether a condition only compares values that are at hand, so that evaluating it can do no harm.
+/// Whether a condition only compares values that are at hand, or sums of indices. Evaluating it can do no more than tell
+/// its context something.
 fn is_plain_test(expr: &Expr) -> bool {
-    use BinOp::{And, Eq, Ge, Gt, Le, Lt, Ne, Or};
+    use BinOp::{Add, And, Eq, Ge, Gt, Le, Lt, Ne, Or, Sub};
     let is_plain = match expr.op {
         Op::Binary(op) => matches!(op, And(_) | Or(_) | Eq(_) | Ne(_) | Lt(_) | Le(_) | Gt(_) | Ge(_)),
+        Op::Exact(op) => matches!(op, Add(_) | Sub(_)),
         Op::Block(true) => expr.args.len() == 1,
-        Op::Load(_, None)
+        Op::Load(..)
         | Op::Local(_)
         | Op::Literal(_)
         | Op::Generic(..)
         | Op::Capture(_)
+        | Op::Outside(_)
         | Op::Not
+        | Op::Widen
         | Op::Cast(_)
         | Op::Witnessed(_) => true,
         _ => false,
@@ -263,9 +268,15 @@ impl Emitter<'_> {
             Op::Not => quote_spanned!(span=> ::core::ops::Not::not(#first)),
             // A branch could keep its loop from vectorising.
             Op::Binary(op @ (BinOp::And(_) | BinOp::Or(_))) if is_plain_test(&expr.args[1]) => {
-                let (right, function) =
-                    (&args[1], Ident::new(if matches!(op, BinOp::And(_)) { "both" } else { "either" }, span));
-                quote_spanned!(span=> #rt::in_body::#function(#first, #right))
+                let (right, is_and) = (&args[1], matches!(op, BinOp::And(_)));
+                let function = Ident::new(if is_and { "both" } else { "either" }, span);
+                if !expr.args[1].any(|part| matches!(part.op, Op::Exact(_) | Op::Widen | Op::Load(_, Some(_)))) {
+                    return quote_spanned!(span=> #rt::in_body::#function(#first, #right));
+                }
+                let aside = private("aside");
+                quote_spanned!(span=> (match &#cx.aside() {
+                    #aside => #cx.join(#is_and, #first, { let #cx = #aside; #right }, #aside),
+                }))
             }
             Op::Binary(op @ (BinOp::And(_) | BinOp::Or(_) | BinOp::Shl(_) | BinOp::Shr(_))) => {
                 let right = &args[1];
@@ -397,7 +408,7 @@ impl Emitter<'_> {
 
     fn call(&self, path: &Path, args: &[TokenStream], witness: &TokenStream, at: Span) -> TokenStream {
         let (span, rt, cx) = (generated(at), self.runtime(at), private("cx"));
-        if self.siblings.iter().any(|sibling| path.is_ident(sibling)) {
+        if is_alias(path) || self.siblings.iter().any(|sibling| path.is_ident(sibling)) {
             return quote_spanned!(span=> #path::__apply(#cx, (#(#args,)*), #witness));
         }
         let call = with_callee(&rt, path, &quote_spanned!(span=> __Callee::__apply(#cx, __arguments, #witness)), span);
@@ -456,9 +467,13 @@ impl Emitter<'_> {
             }
         };
         let [next, end, stop] = ["next", "end", "stop"].map(private);
-        let run = match reduction.reducer.gives_position() {
-            true => quote!(#end.min(#next.saturating_add(64))),
-            false => quote_spanned!(span=> #rt::in_body::run::<#monoid, _>(#next, #end, &mut #total)),
+        let whole = quote!(#rt::direct::run_from(#next, #end));
+        let (run, between) = match reduction.indices.len() {
+            _ if reduction.reducer.gives_position() => (whole, quote!()),
+            1 => {
+                (whole, quote_spanned!(span=> if #next < #end { #rt::direct::end_run::<#monoid, _, 1>(&mut #total); }))
+            }
+            _ => (quote_spanned!(span=> #rt::in_body::run::<#monoid, _>(#next, #end, &mut #total)), quote!()),
         };
         // An inner range that is costly, and the same each time, is worked out only when it is first reached.
         let (mut known, mut ends) = (Vec::new(), Vec::from_iter(args[2..].iter().cloned()));
@@ -486,6 +501,7 @@ impl Emitter<'_> {
                     let #stop = #run;
                     for #index in #next..#stop { #inner }
                     #next = #stop;
+                    #between
                 }
             })
         });

@@ -88,6 +88,11 @@ pub fn alias(name: impl std::fmt::Display, at: Span) -> Ident {
     format_ident!("__grad_{name}", span = generated(at))
 }
 
+/// Whether a path is such a name, and so is sure to be a ufunc's.
+pub fn is_alias(path: &Path) -> bool {
+    path.get_ident().is_some_and(|name| name.to_string().starts_with("__grad_"))
+}
+
 impl Calculus {
     pub fn new(sample: Expr, locals: usize) -> Self {
         let (callees, totals, extends, must_extend, is_double, helpers) = Default::default();

@@ -11,6 +11,7 @@ use super::stage::{Stage, Work};
 use crate::check::methods::Typed;
 use crate::check::model::{Model, Ordered, Origin};
 use crate::check::tree::{Expr, Op, Shortcut};
+use crate::steps::bare;
 
 /// A part that costs this much is worth a temporary if it mentions fewer indices than its stage.
 pub const COSTLY: usize = 8;
@@ -75,7 +76,24 @@ impl Lowering<'_> {
     }
 
     /// The same. Unless it stays `whole`, its costly parts get stages too.
-    pub fn lift_as(&mut self, mut expr: Expr, whole: bool) -> Expr {
+    pub fn lift_as(&mut self, expr: Expr, whole: bool) -> Expr {
+        self.lift_along(expr, whole, &[])
+    }
+
+    /// The same for a factor of a product. That takes any layout, so the factor lies as the tensor that it is made from.
+    pub fn lift_factor(&mut self, expr: Expr) -> Expr {
+        let (indices, mut order) = (self.free(&expr), Vec::new());
+        expr.visit(&mut |part| {
+            let own = Vec::from_iter(part.args.iter().filter_map(bare).filter(|own| indices.contains(own)));
+            if part.operand().is_some() && order.is_empty() && indices.iter().all(|index| own.contains(index)) {
+                order = own;
+            }
+        });
+        self.lift_along(expr, false, &order)
+    }
+
+    /// The temporary has its axes in this order, if one is given.
+    fn lift_along(&mut self, mut expr: Expr, whole: bool, order: &[usize]) -> Expr {
         let key = expr.key();
         if let Some((_, access)) = self.lifted.iter().find(|(other, _)| Some(other) == key.as_ref()) {
             return access.clone();
@@ -87,7 +105,7 @@ impl Lowering<'_> {
         let (text, span) = (expr.sketch(self.model), expr.span);
         // The taps of a band come first, so that each has its values side by side.
         let mut axes = Vec::from_iter(indices);
-        axes.sort_by_key(|&own| !self.model.is_band(own));
+        axes.sort_by_key(|own| (!self.model.is_band(*own), order.iter().position(|other| other == own)));
         let access = self.stage(&text, [axes, Vec::new()], Work::Map, expr, span);
         self.lifted.extend(key.map(|key| (key, access.clone())));
         access

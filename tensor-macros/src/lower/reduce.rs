@@ -242,8 +242,7 @@ impl Lowering<'_> {
         if !(is_pair || are_smaller(&factors, indices)) {
             return None;
         }
-        Some(
-            factors.into_iter().map(|factor| if is_load(self, &factor) { factor } else { self.lift(factor) }).collect(),
-        )
+        let load = |factor: Expr| if is_load(self, &factor) { factor } else { self.lift_factor(factor) };
+        Some(factors.into_iter().map(load).collect())
     }
 }

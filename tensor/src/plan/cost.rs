@@ -40,8 +40,9 @@ const UNCACHED: f64 = 262_144.0;
 /// Lines that are a multiple of this many bytes apart share a set of the first cache, which holds about that many.
 const SET_BYTES: usize = 4096;
 const WAYS: usize = 16;
-/// Starting a loop, one over lanes, a call of a vector loop, a piece of a boundary or a gather, and a block.
+/// Starting a loop, a total, a loop over lanes, a call of a vector loop, a piece of a boundary or a gather, and a block.
 const LOOP: f64 = 6.0;
+const TOTAL: f64 = 16.0;
 const LANES: f64 = 25.0;
 const ROW: f64 = 60.0;
 const PIECE: f64 = 250.0;
@@ -198,6 +199,7 @@ pub(super) fn direct(
                     (cost + 8 * far) as f64 + LANES / len as f64
                 }
                 () if chain >= 32 => (cost + 8 * far).max(CHAINED) as f64 + LOOP / len as f64,
+                () if chain > 1 => (cost + 8 * far) as f64 + LOOP / len as f64 + TOTAL / chain as f64,
                 () => (cost + 8 * far) as f64 + LOOP / len as f64,
             }
     };
@@ -223,11 +225,18 @@ fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage)
     let matrices = |roles: &Roles, each: f64| volume * body / 4.0 + roles.len(nest, Side::Batch) as f64 * each;
     let (blocking, rows) = match method {
         Method::Staged(map) => (map.staging.blocking, 0.0),
-        Method::Tree(tree) => (tree.staging.blocking, if nest.axes[0].is_reduced() { ROW } else { ROW / 4.0 }),
+        Method::Tree(tree) => {
+            (tree.staging.blocking, if nest.axes[0].is_reduced() && !tree.is_brief { ROW } else { ROW / 4.0 })
+        }
         Method::Scatter(scatter) => {
             let (blocking, port) = (scatter.staging.blocking, nest.destination());
             let is_dense = scatter.sums.is_some() || nest.pace(port, &nest.axes[0]) == port.size as isize;
-            (blocking, if is_dense { ROW } else { ROW + SCATTERED * blocking.cols as f64 })
+            let each = match () {
+                () if is_dense => 0.0,
+                () if nest.pace(port, &nest.axes[0]) == 0 && scatter.has_chains => CHAINED as f64 / 4.0,
+                () => SCATTERED,
+            };
+            (blocking, ROW + each * blocking.cols as f64)
         }
         Method::Tiled(tiling) => {
             let [rows, lanes, _, _] = tiling.lens.map(|len| len as f64);
@@ -261,13 +270,15 @@ fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage)
             _ if moves(1, true) || (moves(0, false) && moves(1, false)) => 1.0 + PIECE / width,
             _ if moves(0, false) => 1.0 + 30.0 / width,
             // A long reduction waits for the lines of a transposed operand, as its direct form would.
-            _ if is_long && nest.pace(port, &nest.axes[0]).unsigned_abs() > 4 * port.size => 4.0 + 10.0 / width,
+            _ if is_long && nest.pace(port, &nest.axes[0]).unsigned_abs() > 8 * port.size => 4.0 + 10.0 / width,
             // A block in which no edge moves is used where it lies.
             _ if is_staged(nest, &Port { edges: 0..0, ..port.clone() }, blocking.flat) => 1.5 + 10.0 / width,
             _ => 0.3,
         }
     };
-    let calls = if blocking.flat || stage.kind == StageKind::Product { rows } else { rows + ROW };
+    let has_body = stage.kind != StageKind::Product && !matches!(method, Method::Tree(own) if !own.has_body);
+    let calls = if blocking.flat || !has_body { rows } else { rows + ROW };
     let blocks = (volume / (width * blocking.rows as f64) - 1.0).max(0.0);
-    volume * (body + nest.ports.iter().map(staging).sum::<f64>() + calls / width) + blocks * BLOCK
+    let ports = if matches!(method, Method::Tree(own) if own.is_brief) { nest.sources() } else { &nest.ports[..] };
+    volume * (body + ports.iter().map(staging).sum::<f64>() + calls / width) + blocks * BLOCK
 }

@@ -89,7 +89,7 @@ impl Planner<'_> {
         let (input, total) =
             (stage.reads().nth(decoding.input()).map(|own| dtype(own.operand)), dtype(stage.store.operand));
         let Some(input) = input.filter(|_| ranges.volume(stage.indices()) > 0) else { return false };
-        if (self.problem.checks && input.is_integer())
+        if (self.checks && input.is_integer())
             || self.target.overrides.strategy == Some(Strategy::Direct)
             || !self.is_narrow(ranges, decoding)
         {

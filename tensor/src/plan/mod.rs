@@ -69,6 +69,8 @@ struct Planner<'a> {
     pool: &'a dyn Fn() -> usize,
     /// False inside a loop whose chunks the threads share.
     parallel: bool,
+    /// Whether it is a fault for a total of integers to overflow. It never is while forms are weighed.
+    checks: bool,
     /// Whether a method may take memory from the heap only to be faster, because the call allocates anyway.
     may_allocate: bool,
     /// A stage that has been left out, as a pair of its factors has too many positions.
@@ -93,6 +95,7 @@ pub(crate) fn plan(problem: &Problem<'_>, target: Target, pool: &dyn Fn() -> usi
         target,
         pool,
         parallel: true,
+        checks: problem.checks,
         may_allocate,
         uncountable,
         serial,

@@ -165,11 +165,12 @@ impl Planner<'_> {
         if let Some(strategy) = self.target.overrides.strategy {
             return (strategy == Strategy::Direct).then_some([0.0, 1.0]);
         }
-        // Threads must not change which form runs, so the stages are weighed without them.
-        let (known, parallel) = (self.buffers.len(), replace(&mut self.parallel, false));
+        // Threads and overflow checks must not change which form runs, so the stages are weighed without them.
+        let (known, before) =
+            (self.buffers.len(), (replace(&mut self.parallel, false), replace(&mut self.checks, false)));
         let own = unit_jobs(ranges, types, unit, false);
         let (steps, _) = self.apart(|planner| planner.jobs(&binder, &own));
-        self.parallel = parallel;
+        (self.parallel, self.checks) = before;
         self.buffers.truncate(known);
         let starts = if unit.recurrence.is_some() { steps.len() as f64 * cost::BLOCK } else { 0.0 };
         let is_sure = |step: &Step| match step {
@@ -262,9 +263,10 @@ impl Planner<'_> {
         }
         // A position, and values that are taken in order, need an index to be one axis.
         let is_ordered = match (work.task, work.reducer()) {
-            (Task::Scatter(operator, dtype), _) => operator.keeps_order(dtype, self.problem.checks),
-            (_, reducer) => reducer
-                .is_some_and(|own| own.finds || own.operator.keeps_order(own.identity.dtype, self.problem.checks)),
+            (Task::Scatter(operator, dtype), _) => operator.keeps_order(dtype, self.checks),
+            (_, reducer) => {
+                reducer.is_some_and(|own| own.finds || own.operator.keeps_order(own.identity.dtype, self.checks))
+            }
         };
         if self.target.device.is_none() && self.decoding_of(&work).is_none() {
             let is_apart = |index: usize| stage.kind != StageKind::Scatter && stage.kept.contains(&index);

@@ -46,7 +46,7 @@ impl Planner<'_> {
         };
         // A device adds each chunk's results to the destination.
         let would_round = self.target.device.is_some() && self.buffers[last.store.operand].dtype != dtype;
-        if would_round || operator.keeps_order(dtype, self.problem.checks) {
+        if would_round || operator.keeps_order(dtype, self.checks) {
             return None;
         }
         let mut sizes = Vec::from_iter(makers.iter().map(|job| self.buffers[job.store.operand].bytes()));
@@ -142,7 +142,7 @@ impl Planner<'_> {
 
     /// The first factor of a product that is worth summing alone, and the reduced axes that only it has.
     pub(super) fn lone_factor(&self, nest: &Nest, dtype: DType) -> Option<(usize, Vec<usize>)> {
-        let (factors, is_checked) = (nest.sources(), self.problem.checks && dtype.is_integer());
+        let (factors, is_checked) = (nest.sources(), self.checks && dtype.is_integer());
         factors.iter().enumerate().filter(|_| self.target.device.is_none() && !is_checked).find_map(|(n, factor)| {
             let owns = |&axis: &usize| {
                 let users = factors.iter().filter(|other| nest.varies(other, &nest.axes[axis])).count();

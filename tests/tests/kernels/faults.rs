@@ -1,5 +1,6 @@
 //! Bad input: what the error says, where it is raised, and what is left unwritten.
 
+use tensor::__private::Strategy;
 use tensor::prelude::*;
 use tensor_tests::assert_panics;
 
@@ -50,6 +51,19 @@ fn no_boundary_mode_but_pad_has_a_value_for_an_empty_axis() {
     assert_fails(try_comprehend!([i] = if i > 0 { x[reflect(i)] } else { 0.0 } for i in 0..2), "out of bounds");
     assert_fails(try_comprehend!(argmin(x[i] for i)), "at least one value");
     assert_fails(try_comprehend!(argmax(ids[i] for i if i > 0)), "at least one value");
+}
+
+#[test]
+fn the_right_of_a_condition_faults_only_where_the_left_does_not_decide() {
+    let (x, huge) = (Tensor::<f32, R1>::ones([700]), i64::MAX - 10);
+    for strategy in [Strategy::Direct, Strategy::Staged] {
+        strategy.force(|| {
+            assert_eq!(comprehend!([i] = (i < 699 && x[i + 1] > 0.0) as i32 * x[i] as i32).sum(), 699);
+            assert_eq!(comprehend!([i] = (i > 10 || i + huge == i64::MAX) as i32 * x[i] as i32).sum(), 690);
+            assert_fails(try_comprehend!([i] = (i < 700 && x[i + 1] > 0.0) as i32 * x[i] as i32), "it reaches 700");
+            assert_fails(try_comprehend!([i] = (i > 11 || i + huge == i64::MAX) as i32 * x[i] as i32), "overflow");
+        });
+    }
 }
 
 #[test]

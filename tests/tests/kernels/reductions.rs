@@ -22,6 +22,14 @@ fn sums_along_each_axis() {
 }
 
 #[test]
+fn short_rows() {
+    every_layout(&[[23, 9], [1030, 63]], |t, [m, n]| {
+        inputs!(t, f64: a[m, n], x[m + n]);
+        check!(t, "dot", { [i] = sum(a[i, k] * x[i + k] for k) }, table([m], |[i]| sum([n], |[k]| a.at([i, k]) * x.at([i + k]))));
+    });
+}
+
+#[test]
 fn everything_into_a_scalar() {
     every_layout(&[[30, 41], [3, 50_000]], |t, [m, n]| {
         inputs!(t, Complex<f64>: z[m, n], w[n, m]);
@@ -32,7 +40,7 @@ fn everything_into_a_scalar() {
 
 #[test]
 fn products_and_truth() {
-    every_layout(&[[20, 33]], |t, [m, n]| {
+    every_layout(&[[20, 33], [11, 9000]], |t, [m, n]| {
         let x = t.input_with([m, n], |rng| 1.0 + (rng.f64() - 0.5) / n as f64);
         check!(t, "reduce", { [i] = prod(x[i, k] for k) }, table([m], |[i]| (0..n).map(|k| x.at([i, k])).product()));
         let flags = t.input_with([m, n], |rng| rng.i64(0..=m) > 0);

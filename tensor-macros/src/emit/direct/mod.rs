@@ -11,6 +11,7 @@ mod branches;
 mod cost;
 mod lanes;
 mod recurrence;
+mod root;
 mod scope;
 mod stage;
 mod variants;

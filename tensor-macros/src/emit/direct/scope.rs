@@ -69,8 +69,8 @@ pub(super) struct Nest<'a> {
     pub names: usize,
     /// The loops of a body that are around the lanes here, and take the same steps in each.
     pub counted_loops: usize,
-    /// The index of a loop that is yet to be written, a total, and the function that makes room in that for a run of steps.
-    pub in_runs: Option<(usize, Ident, TokenStream)>,
+    /// The index of a loop that is yet to be written, and the code that ends each run of its steps.
+    pub in_runs: Option<(usize, TokenStream)>,
     /// Whether anything has a value for each lane, which limits the length of a strip.
     has_arrays: bool,
 }
@@ -187,13 +187,14 @@ impl<'a> Nest<'a> {
             false => quote!(loop { #step if #counter == #end { break; } }),
         };
         let steps = match total {
-            Some((_, total, run)) => {
+            Some((_, end_run)) => {
                 let end = private("run_end");
                 let steps = until(quote!(#end));
                 quote!(loop {
-                    let #end = #run(#counter, #range.1, &mut #total);
+                    let #end = #rt::direct::run_from(#counter, #range.1);
                     #steps
                     if #counter == #range.1 { break; }
+                    #end_run
                 })
             }
             None => until(quote!(#range.1)),

@@ -21,7 +21,7 @@ use crate::plan::work::Work;
 impl Planner<'_> {
     /// The nest is empty only along reduced axes, if at all.
     pub(super) fn on_cpu(&mut self, mut work: Work) {
-        let checks = self.problem.checks;
+        let checks = self.checks;
         if work.nest.volume() == 0 {
             return self.identity(work, Label::Kernel("reduce"));
         }

@@ -1,7 +1,10 @@
 //! Plans a tree reduction: the axes that its blocks run along, and its *leaves*, which depend on the shape alone.
 
+use std::ops::Range;
+
 use super::blocking::{BLOCK, Blocking, SHORT, Staging, crosses};
-use crate::ir::formula::Operator;
+use crate::base::DType;
+use crate::ir::formula::{Operator, Reducer};
 use crate::ir::nest::{Axis, AxisKind, Flow, Nest, Port, advance, seek};
 use crate::ir::problem::Task;
 use crate::plan::Planner;
@@ -20,16 +23,27 @@ const LEAF: usize = 128;
 const STACKED: usize = 256;
 /// A run of this many values comes from beyond the cache.
 const LONG: usize = 1 << 19;
+/// Rows of these lengths are folded in vectors of four, whose lanes take little time to combine.
+pub(crate) const BRIEF: Range<usize> = 8..64;
+
+/// Whether a reducer folds rows of this length that way, if it has enough of them.
+fn is_brief(reducer: Reducer, len: usize) -> bool {
+    !reducer.finds && matches!(reducer.identity.dtype, DType::F32 | DType::F64) && BRIEF.contains(&len)
+}
 
 /// Merges the axes, and brings to the front the one that is cheapest to vectorise, then one to go with it.
-fn arrange(nest: &mut Nest, gives_position: bool, has_body: bool) {
-    let row_cost = if gives_position { 12288 } else { 4096 };
+fn arrange(nest: &mut Nest, reducer: Reducer, has_body: bool) {
+    let row_cost = |len: usize| match () {
+        () if reducer.finds => 12288,
+        () if is_brief(reducer, len) => 800,
+        () => 4096,
+    };
     nest.sort_by_sources();
     nest.merge_axes();
     // One long run is cut into rows, so that they can be read abreast.
     if let [Axis { len: len @ LONG.., kind: AxisKind::Reduce, .. }] = nest.axes[..]
         && let Some(cols) = (16..=LEAF).rev().map(|n| 16 * n).find(|cols| len % cols == 0)
-        && !gives_position
+        && !reducer.finds
     {
         nest.split(0, cols);
     }
@@ -44,7 +58,7 @@ fn arrange(nest: &mut Nest, gives_position: bool, has_body: bool) {
             _ => 96,
         });
         // Each row that is reduced ends in a horizontal step; a short one that is kept wastes lanes.
-        staging.sum::<usize>() + if axis.is_reduced() { row_cost } else { 256 } / axis.len
+        staging.sum::<usize>() + if axis.is_reduced() { row_cost(axis.len) } else { 256 } / axis.len
     };
     let along = (0..nest.axes.len()).min_by_key(|&axis| expense(&nest.axes[axis]));
     nest.bring(along, 0, true);
@@ -95,6 +109,8 @@ pub(crate) struct Leaves {
     pub outputs: usize,
     pub steps: usize,
     pub steps_per_leaf: usize,
+    /// Whether steps move along the first axis last. They then come back to the lines of a strided source while it is in cache.
+    revisits: bool,
     /// The size of a list of accumulators.
     pub bytes: usize,
 }
@@ -121,7 +137,10 @@ impl Leaves {
             false => (blocking.cols, (LEAF / blocking.rows).max(1)),
         };
         let bytes = (width * accumulator).next_multiple_of(64);
-        Self { blocking, counts, outputs: count(false), steps: count(true), steps_per_leaf, bytes }
+        let is_strided =
+            |port: &Port| port.flow == Flow::Read && nest.pace(port, &nest.axes[0]).unsigned_abs() > port.size;
+        let revisits = nest.axes[0].is_reduced() && counts[0] > 1 && ports.iter().any(is_strided);
+        Self { blocking, counts, outputs: count(false), steps: count(true), steps_per_leaf, revisits, bytes }
     }
 
     pub fn count(&self) -> usize {
@@ -132,6 +151,10 @@ impl Leaves {
     pub fn seek(&self, nest: &Nest, at: &mut [isize], lens: &mut [usize; 2], reduced: bool, mut n: usize) -> usize {
         let (axes, sizes) = (&nest.axes, [self.blocking.cols, self.blocking.rows]);
         let mut first = None;
+        if reduced && self.revisits {
+            let others = self.steps / self.counts[0];
+            n = n % others * self.counts[0] + n / others;
+        }
         for side in (0..2).filter(|&side| axes[side].is_reduced() == reduced) {
             let position = n % self.counts[side] * sizes[side];
             advance(at, &axes[side], position);
@@ -148,11 +171,13 @@ pub(crate) struct TreeReduction {
     pub sizes: [usize; 2],
     pub leaves: Leaves,
     pub staging: Staging,
+    pub has_body: bool,
     pub epilogue: Epilogue,
     /// The first value of the reduced index.
     pub start: i64,
-    /// Whether rows are long and many enough to be folded four at a time.
+    /// Whether rows are long and many enough to be folded four at a time, and whether those are [`BRIEF`].
     pub abreast: bool,
+    pub is_brief: bool,
     /// The leaves in a task: a whole branch of the tree.
     pub branch: usize,
     /// Offsets in one thread's scratch memory: of a block's values, of partial results, and of the tree's lists.
@@ -177,7 +202,7 @@ impl Planner<'_> {
         let (reducer, has_body) =
             (work.reducer().expect("it reduces"), matches!(work.task, Task::Reduce { has_body: true, .. }));
         let (nest, caches, mut carver) = (&mut work.nest, self.target.caches, Carver::default());
-        arrange(nest, reducer.finds, has_body);
+        arrange(nest, reducer, has_body);
         // A factor that is constant along the rows is not spread out over them.
         let is_scale = |port: &Port| {
             !nest.axes[0].is_reduced()
@@ -191,12 +216,15 @@ impl Planner<'_> {
         // Too few outputs for the threads are split into branches.
         let threads = self.threads(map_work(nest, work.cost));
         let wanted = if threads > 1 { (8 * threads).div_ceil(leaves.outputs) } else { 1 };
+        let abreast = width >= BRIEF.start && (height == 4 || height >= 7) && rows >= 4;
         let tree = TreeReduction {
             staging: Staging::new(nest, nest.sources(), leaves.blocking, scale.is_some(), &mut carver),
             sizes: reducer.sizes(),
+            has_body,
             epilogue: work.epilogue,
             start: work.start,
-            abreast: width >= 64 && (height == 4 || height >= 7) && rows >= 4,
+            abreast,
+            is_brief: abreast && is_brief(reducer, width),
             branch: leaves.count().div_ceil(wanted).next_power_of_two(),
             values: carver.take(if has_body { cols * rows * size } else { 0 }),
             partials: carver.take(leaves.bytes.max(16 * cols.min(SHORT) * size)),

@@ -27,6 +27,8 @@ const WIDE_ROW: usize = 8;
 const SPARSE: usize = 4;
 /// The writes that share a counter, on average.
 const WRITES_PER_COUNTER: usize = 2;
+/// The rows whose ordered products are taken at once, which hides the latency of each step.
+pub(crate) const CHAINS: usize = 8;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Copies {
@@ -44,6 +46,8 @@ pub(crate) struct Scattering {
     pub parts: usize,
     pub len: usize,
     pub run: usize,
+    /// Whether each row goes to an element of its own in order, and a block has enough rows to take together.
+    pub has_chains: bool,
     /// Whether each part goes to a private copy of the destination.
     pub copies: Option<Copies>,
     /// The byte offsets of the destination's elements, if they are floats that may get too many writes to be added
@@ -95,11 +99,15 @@ fn counters(nest: &Nest, reach: &Reach) -> Option<usize> {
     ((width >= WIDE_ROW || elements / SPARSE > nest.volume()) && counters <= KEPT).then_some(counters)
 }
 
+/// Whether an axis moves none of the destination's gathered or bounded subscripts.
+fn is_plain(nest: &Nest, axis: &Axis) -> bool {
+    nest.edges_of(nest.destination()).iter().all(|edge| axis.steps[edge.form] == 0)
+}
+
 /// The number of parts in which no element gets too many values to be added plainly, if the rows show that.
 fn plain_parts(nest: &Nest, blocking: Blocking) -> Option<usize> {
     let (row, port) = (&nest.axes[0], nest.destination());
-    let is_apart =
-        nest.pace(port, row) == port.size as isize && nest.edges_of(port).iter().all(|edge| row.steps[edge.form] == 0);
+    let is_apart = nest.pace(port, row) == port.size as isize && is_plain(nest, row);
     // A part may start and end in the middle of a block's rows.
     let blocks = (RUN as usize / blocking.rows).checked_sub(1).filter(|&own| own > 0 && is_apart)?;
     let Blocks { count, counts, .. } = Blocks::new(nest, blocking, 0);
@@ -126,16 +134,15 @@ impl Planner<'_> {
             }
         };
         // Rows that no subscript picks are added in one go.
-        let is_plain = |axis: &Axis| own.edges_of(own.destination()).iter().all(|edge| axis.steps[edge.form] == 0);
-        let down =
-            (1..own.axes.len()).find(|&axis| own.axes[axis].len >= 2 * SHUFFLED_ROWS && is_plain(&own.axes[axis]));
+        let down = (1..own.axes.len())
+            .find(|&axis| own.axes[axis].len >= 2 * SHUFFLED_ROWS && is_plain(&own, &own.axes[axis]));
         own.bring(down.or(Some(1)), 1, true);
         *nest = own;
         Some(most)
     }
 
     pub(super) fn scatter(&mut self, mut work: Work, operator: Operator, dtype: DType, name: &'static str) {
-        let (nest, in_order) = (&mut work.nest, operator.keeps_order(dtype, self.problem.checks));
+        let (nest, in_order) = (&mut work.nest, operator.keeps_order(dtype, self.checks));
         let is_sum = operator.adds() && matches!(dtype, DType::F32 | DType::F64);
         match is_sum.then(|| self.in_shuffles(nest)).flatten() {
             // No other axis brings more values to an element.
@@ -156,6 +163,15 @@ impl Planner<'_> {
         let mut blocking = Blocking::new(self.target.caches, nest, nest.sources(), sink, flat_below, BLOCK);
         if gathers && (blocking.cols < nest.axes[0].len || blocking.rows < SHUFFLED_ROWS) {
             (blocking.cols, blocking.rows) = (nest.axes[0].len, SHUFFLED_ROWS.min(nest.axes[1].len));
+        }
+        let has_chains = operator.is_ordered(dtype)
+            && nest.pace(nest.destination(), &nest.axes[0]) == 0
+            && !nest.axes[1].is_reduced()
+            && nest.axes[1].len >= CHAINS / 2;
+        if has_chains && !blocking.flat && blocking.rows < CHAINS.min(nest.axes[1].len) {
+            let rows = CHAINS.min(nest.axes[1].len);
+            (blocking.cols, blocking.rows) =
+                ((blocking.cols * blocking.rows / rows).next_multiple_of(16).min(blocking.cols), rows);
         }
 
         let dense = work.crowding.dense.filter(|_| !in_order && operator != Operator::Divide);
@@ -192,6 +208,7 @@ impl Planner<'_> {
             parts,
             len,
             run,
+            has_chains,
             copies: dense.filter(|_| copies > 1).map(|len| Copies { len, together, keep_errors }),
             counters: compensated.as_ref().filter(|_| may_count).and_then(|reach| counters(nest, reach)),
             compensated,

@@ -27,7 +27,7 @@ impl Planner<'_> {
 
     /// Combines atomically, unless the order matters or no atomic operation is wide enough.
     pub(super) fn launch_scatter(&mut self, work: &mut Work, operator: Operator, dtype: DType) {
-        let checked = self.problem.checks && operator.may_overflow(dtype);
+        let checked = self.checks && operator.may_overflow(dtype);
         let is_ordered = operator.is_ordered(dtype) || (checked && operator == Operator::Prod);
         if is_ordered || (dtype.size() > 8 && !operator.drifts(dtype)) {
             work.nest.sort_keeping_order();

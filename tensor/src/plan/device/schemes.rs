@@ -81,7 +81,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn reducer(&self, work: &Work) -> Reducer {
-        work.reducer().expect("the work reduces").checking(self.problem.checks)
+        work.reducer().expect("the work reduces").checking(self.checks)
     }
 
     /// The ports that vary along the lanes of a tile around a body, if one may be used.

@@ -109,7 +109,7 @@ impl Planner<'_> {
             ranges,
             buffers: &self.buffers,
             tasks: self.problem.tasks,
-            checks: self.problem.checks,
+            checks: self.checks,
             scale,
             is_fine: self.target.overrides.fine,
         };

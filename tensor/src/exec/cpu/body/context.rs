@@ -84,6 +84,19 @@ impl Context {
         self.flags.replace(self.flags.get() & FAULTS) & !FAULTS
     }
 
+    /// A context for the right side of `&&` or `||`, where that is evaluated whatever the left is. It looks nothing up.
+    #[inline(always)]
+    pub fn aside(&self) -> Self {
+        Self::new(self.isa)
+    }
+
+    /// Joins two such sides with no branch. What the right has told its context counts only if the left does not decide.
+    #[inline(always)]
+    pub fn join(&self, is_and: bool, left: bool, right: bool, aside: &Self) -> bool {
+        self.raise(aside.flags.get(), left == is_and);
+        if is_and { left & right } else { left | right }
+    }
+
     /// Passes on a divisor, unless it is an integer zero.
     #[inline(always)]
     pub fn divisor<C: Element>(&self, value: C) -> C {

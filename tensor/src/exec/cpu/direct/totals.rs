@@ -128,33 +128,51 @@ fn with_run<M: Monoid<C>, C: Element>(earlier: Option<Total<C, M>>, recent: C) -
     earlier.map_or(Total::new(recent), |earlier| earlier.with(Isa::BASELINE, recent))
 }
 
-/// Makes room for one more value in each lane.
+/// Starts a new run in each lane.
 #[inline(always)]
-pub fn advance<M: Monoid<C>, C: Element, const N: usize>(totals: &mut Totals<C, M, N>) {
+pub fn end_run<M: Monoid<C>, C: Element, const N: usize>(totals: &mut Totals<C, M, N>) {
     if const { !M::OPERATOR.drifts(C::DTYPE) } {
         return;
     }
-    if totals.left == 0 {
-        crate::base::hint::cold_path();
-        // SAFETY: Each of the lanes has a run, and an earlier total if one has ended.
-        unsafe {
-            if const { N == 1 } {
-                let earlier = if totals.has_earlier { Some(totals.earlier.get(0)) } else { None };
-                totals.earlier.set(0, with_run(earlier, totals.run(0)));
-                totals.other = totals.other.and(Some(M::identity()));
-            } else {
-                if !totals.has_earlier {
-                    totals.earlier.fill(totals.count, Total::empty());
-                }
-                for lane in 0..totals.count {
-                    totals.earlier.set(lane, totals.earlier.get(lane).with(Isa::BASELINE, totals.recent.get(lane)));
-                }
+    crate::base::hint::cold_path();
+    // SAFETY: Each of the lanes has a run, and an earlier total if one has ended.
+    unsafe {
+        if const { N == 1 } {
+            let earlier = if totals.has_earlier { Some(totals.earlier.get(0)) } else { None };
+            totals.earlier.set(0, with_run(earlier, totals.run(0)));
+            totals.other = totals.other.and(Some(M::identity()));
+        } else {
+            if !totals.has_earlier {
+                totals.earlier.fill(totals.count, Total::empty());
             }
-            totals.recent.fill(totals.count, M::identity());
+            for lane in 0..totals.count {
+                totals.earlier.set(lane, totals.earlier.get(lane).with(Isa::BASELINE, totals.recent.get(lane)));
+            }
         }
-        (totals.left, totals.has_earlier) = (const { run(N) }, true);
+        totals.recent.fill(totals.count, M::identity());
     }
-    totals.left = totals.left.wrapping_sub(1);
+    (totals.left, totals.has_earlier) = (const { run(N) }, true);
+}
+
+/// The end of the run from `next`, which is below `end`. A total of that range alone needs no count of its values.
+#[inline(always)]
+pub fn run_from(next: i64, end: i64) -> i64 {
+    if end.wrapping_sub(next) as u64 > const { run(1) as u64 } {
+        next.wrapping_add(const { run(1) as i64 })
+    } else {
+        end
+    }
+}
+
+/// Makes room for one more value in each lane.
+#[inline(always)]
+pub fn advance<M: Monoid<C>, C: Element, const N: usize>(totals: &mut Totals<C, M, N>) {
+    if const { M::OPERATOR.drifts(C::DTYPE) } {
+        if totals.left == 0 {
+            end_run(totals);
+        }
+        totals.left = totals.left.wrapping_sub(1);
+    }
 }
 
 /// Makes room for up to `wanted` more values, and at least one. Gives how many.

@@ -11,10 +11,8 @@ use crate::math::Isa;
 use crate::math::methods::Arithmetic;
 use crate::math::monoid::{Monoid, Sum};
 use crate::math::summation::kahan;
+use crate::plan::cpu::scatter::CHAINS;
 use crate::plan::target::Level;
-
-/// The rows whose products are taken at once, which hides the latency of each multiplication.
-const ABREAST: usize = 4;
 
 /// What an assignment operator does with an element and a value.
 pub trait Assigner<C: Element>: 'static {
@@ -254,18 +252,20 @@ impl<C: Element, O: Assigner<C>> Compiled for Apply<C, O> {
         let Self { target, values, cols, rows, care: Care { checks, errors }, .. } = *self;
         let (step, mut overflowed) = (target.col / size_of::<C>() as isize, false);
         let is_ordered = const { O::KIND.is_ordered(C::DTYPE) };
-        let abreast = if is_ordered && step == 0 && target.row != 0 { rows / ABREAST * ABREAST } else { 0 };
-        for first in (0..abreast).step_by(ABREAST) {
-            let element = |row: usize| target.at(0, first + row).cast::<C>();
+        let abreast = if is_ordered && step == 0 && target.row != 0 && rows > 1 { rows } else { 0 };
+        for first in (0..abreast).step_by(CHAINS) {
+            // Where rows run out, the last is repeated.
+            let row = |grid: Grid, n: usize| grid.at(0, (first + n).min(rows - 1)).cast::<C>();
+            let lines: [*mut C; CHAINS] = std::array::from_fn(|n| row(values, n));
             // SAFETY: The rows are in both grids, and each has an element of its own.
             unsafe {
-                let mut totals: [C; ABREAST] = std::array::from_fn(|row| *element(row));
+                let mut totals: [C; CHAINS] = std::array::from_fn(|n| *row(target, n));
                 for col in 0..cols {
-                    for (row, total) in totals.iter_mut().enumerate() {
-                        *total = O::apply(L::ISA, *total, *values.at(0, first + row).cast::<C>().add(col));
+                    for (total, line) in totals.iter_mut().zip(&lines) {
+                        *total = O::apply(L::ISA, *total, *line.add(col));
                     }
                 }
-                totals.into_iter().enumerate().for_each(|(row, total)| *element(row) = total);
+                totals.into_iter().enumerate().for_each(|(n, total)| *row(target, n) = total);
             }
         }
         for row in abreast..rows {

@@ -13,6 +13,7 @@ use crate::ir::formula::{Operator, Reducer};
 use crate::math::Isa;
 use crate::math::methods::Arithmetic;
 use crate::math::monoid::{Max, Min, Monoid, Sum};
+use crate::plan::cpu::reduce::BRIEF;
 use crate::plan::target::Level;
 
 /// Which way a block is folded.
@@ -212,7 +213,12 @@ unsafe fn in_lanes<C: Element, T: Term<C>, const V: usize>(isa: Isa, rows: [*con
 #[inline(always)]
 pub(crate) fn horizontal<C: Element, M: Monoid<C>, const V: usize>(isa: Isa, lanes: [C; V]) -> C {
     // Seeing the halving, the compiler would split the loop that fills the lanes into narrower vectors.
-    let (mut lanes, mut width) = (std::hint::black_box(lanes), V / 2);
+    halved::<C, M, V>(isa, std::hint::black_box(lanes))
+}
+
+#[inline(always)]
+fn halved<C: Element, M: Monoid<C>, const V: usize>(isa: Isa, mut lanes: [C; V]) -> C {
+    let mut width = V / 2;
     while width > 0 {
         for lane in 0..width {
             lanes[lane] = M::combine(isa, lanes[lane], lanes[lane + width]);
@@ -244,9 +250,20 @@ unsafe fn abreast<C: Element, T: Term<C>, const V: usize>(isa: Isa, folding: &Fo
                 }
                 n += V;
             }
-            for (lanes, row) in std::hint::black_box([a, b, c, d]).into_iter().zip((first..rows).step_by(quarter)) {
-                let value = horizontal::<C, T::Monoid, V>(isa, lanes);
-                folding.keep::<C, T>(isa, totals.add(row), in_order::<C, T>(isa, value, folding.row(row), n, cols));
+            let (vectors, mut values) = (std::hint::black_box([a, b, c, d]), [T::Monoid::identity(); 4]);
+            for own in 0..4 {
+                values[own] = halved::<C, T::Monoid, V>(isa, vectors[own]);
+            }
+            while n < cols {
+                for own in 0..4 {
+                    values[own] = T::step(isa, values[own], lines[own], n);
+                }
+                n += 1;
+            }
+            for (own, value) in values.into_iter().enumerate() {
+                if first + own * quarter < rows {
+                    folding.keep::<C, T>(isa, totals.add(first + own * quarter), value);
+                }
             }
         }
     }
@@ -292,6 +309,9 @@ impl<C: Element, T: Term<C>> Compiled for Across<'_, C, T> {
         // SAFETY: The block's rows have `cols` elements, and `totals` has an accumulator for each row.
         unsafe {
             match const { C::DTYPE } {
+                DType::F32 | DType::F64 if folding.abreast && folding.cols < BRIEF.end => {
+                    abreast::<C, T, 4>(L::ISA, &folding, totals)
+                }
                 DType::F32 if folding.abreast => abreast::<C, T, 16>(L::ISA, &folding, totals),
                 DType::F64 if folding.abreast => abreast::<C, T, 8>(L::ISA, &folding, totals),
                 _ => {
