@@ -186,6 +186,14 @@ impl Emitter<'_> {
                 #[inline(always)] move |#cx, #loads, (#old, ())| (#value, ()));)
         };
         let value = || self.expr(&tied);
+        let hoisting = |code: &mut TokenStream| {
+            let Some(same) = stage.hoisted_loads().filter(|_| stage.wide_loads().is_none()) else {
+                return quote!(#body);
+            };
+            let rows = numbered("rows", n);
+            code.extend(quote_spanned!(span=> let #rows = #rt::Hoisting::<_, #same>::new(&#body);));
+            quote!(#rows)
+        };
         let check =
             |reducer: &Reducer| self.check_reducer(reducer, &quote!(#rt::capture::computed(#store)), stage.span);
         let variant = match &stage.work {
@@ -194,7 +202,8 @@ impl Emitter<'_> {
                     if stage.updates { quote!(#rt::stage::update(#store)) } else { quote!(#rt::stage::put(#store)) },
                     value(),
                 ));
-                quote!(Map(&#body))
+                let rows = hoisting(code);
+                quote!(Map(&#rows))
             }
             Work::Scatter(assignment) => {
                 let (value, operator) = (value(), self.assigner(*assignment, at));
@@ -245,7 +254,8 @@ impl Emitter<'_> {
                     none.clone()
                 } else {
                     code.extend(closure(quote!(#rt::stage::values(#own)), value()));
-                    quote!(::core::option::Option::Some(&#body))
+                    let rows = hoisting(code);
+                    quote!(::core::option::Option::Some(&#rows))
                 };
                 code.extend(check(reducer));
                 let tiled = stage.wide_loads().map_or(none, |wide| {

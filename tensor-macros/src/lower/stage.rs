@@ -20,6 +20,8 @@ use crate::syntax::comprehension::Assignment;
 
 /// The most conditional loads in one body. The run time has a bit for each.
 const MAX_GUARDS: u32 = 27;
+/// Beside a body that costs more, loading a few values again is nothing.
+const MAX_HOISTING_COST: usize = 200;
 
 pub struct Stage {
     /// The position of its statement.
@@ -326,6 +328,21 @@ impl Stage {
     /// Whether the body just gives its one load.
     pub fn is_plain(&self) -> bool {
         matches!((&self.body.op, &self.loads[..]), (Op::Load(0, None), [Load::Element(_)]))
+    }
+
+    /// The loads that stay the same along its rows, as bits, if a second loop is worth compiling for them. Rows are taken
+    /// to run along the last axis of the access with the most indices.
+    pub fn hoisted_loads(&self) -> Option<u64> {
+        let is_simple = |load: &Load| matches!(load, Load::Element(own) if !own.conditional);
+        (self.loads.len() <= 16 && self.loads.iter().all(is_simple) && self.cost() <= MAX_HOISTING_COST)
+            .then_some(())?;
+        let widest =
+            self.elements().reduce(|most, own| if own.indices.len() > most.indices.len() { own } else { most })?;
+        let (Position::Affine(last), _) = widest.subscripts.last()? else { return None };
+        let along = last.bare().filter(|own| self.ordered.iter().all(|ordered| ordered.index != *own))?;
+        let loads = Vec::from_iter(self.elements().take(self.loads.len()).map(|own| !own.indices.contains(&along)));
+        let same = loads.iter().rev().fold(0u64, |set, &is_same| set << 1 | u64::from(is_same));
+        (same != 0 && loads.contains(&false) && widest.indices.len() > 1).then_some(same)
     }
 
     /// If two kept indices never meet in a load, the reduction can run in register tiles. This gives the

@@ -30,6 +30,18 @@ fn short_rows() {
 }
 
 #[test]
+fn values_that_stand_for_long_rows() {
+    every_layout(&[[2, 3, 135]], |t, [l, m, n]| {
+        inputs!(t, f32: x[l, m, n], centre[l], gain[l, m]);
+        let tops = table([l, m], |[i, j]| max([n.min(130)], |[w]| x.at([i, j, w]) - centre.at([i])));
+        check!(t, "reduce", { [i, j, k] = (x[i, j, k] - centre[i]) * gain[i, j] + max(x[i, j, w] - centre[i] for w in 0..n.min(130)) },
+        table([l, m, n], |[i, j, k]| {
+            (x.at([i, j, k]) - centre.at([i])) * gain.at([i, j]) + tops[[i, j]]
+        }));
+    });
+}
+
+#[test]
 fn everything_into_a_scalar() {
     every_layout(&[[30, 41], [3, 50_000]], |t, [m, n]| {
         inputs!(t, Complex<f64>: z[m, n], w[n, m]);

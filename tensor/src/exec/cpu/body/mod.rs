@@ -3,6 +3,7 @@
 pub(crate) mod context;
 pub(crate) mod dispatch;
 pub(crate) mod halves;
+pub(crate) mod hoisting;
 pub(crate) mod recycle;
 pub(crate) mod row;
 pub(crate) mod store_barrier;

@@ -37,6 +37,12 @@ pub trait Rows: Sync {
         // SAFETY: The ports are the body's, with these pieces.
         unsafe { pieces.one_by_one(self, level, ports, report) }
     }
+
+    /// The bits of some arguments, and a form of the body whose [`row`](Self::row) needs just one element of each of those,
+    /// and at least one position.
+    fn hoisted(&self) -> Option<(u64, &dyn Rows)> {
+        None
+    }
 }
 
 /// Some positions, how many of them make a piece, and the bytes that each port moves between pieces.
@@ -229,9 +235,7 @@ where
     unsafe fn run(&self, level: Level, ports: *const *mut u8, pieces: &Pieces<'_>, report: &mut Report) {
         // SAFETY: `ports` lists the arguments and then the results, which are dense. No result overlaps.
         unsafe {
-            let output = |n: usize| exclusive(ports.add(I::COUNT), n, O::COUNT, pieces.len * O::SIZES[n]);
-            let (row, outputs) =
-                (Row { level, body: self, ports, pieces, report }, [output(0), output(1), output(2), output(3)]);
+            let (row, outputs) = (Row { level, body: self, ports, pieces, report }, results::<I, O>(ports, pieces.len));
             if const { I::HALVES | O::HALVES == 0 } {
                 level.run_alike(&row, outputs)
             } else {
@@ -241,10 +245,19 @@ where
     }
 }
 
+/// The memory of a body's first four results.
+///
 /// # Safety
-/// If there is an `n`th of the `count` results, it has that many bytes, which nothing else uses.
+/// The ports are the body's, and each result has `len` elements, which nothing else uses.
 #[inline(always)]
-unsafe fn exclusive<'a>(results: *const *mut u8, n: usize, count: usize, bytes: usize) -> Exclusive<'a> {
-    // SAFETY: There is an `n`th result, which has that many bytes, and nothing else uses them.
-    if n < count { unsafe { slice::from_raw_parts_mut((*results.add(n)).cast(), bytes) } } else { &mut [] }
+pub(super) unsafe fn results<'a, I: Inputs, O: Outputs>(ports: *const *mut u8, len: usize) -> [Exclusive<'a>; 4] {
+    // SAFETY: Each result has that many bytes, and nothing else uses them.
+    let result = |n: usize| unsafe {
+        if n < O::COUNT {
+            slice::from_raw_parts_mut((*ports.add(I::COUNT + n)).cast(), len * O::SIZES[n])
+        } else {
+            &mut []
+        }
+    };
+    [result(0), result(1), result(2), result(3)]
 }

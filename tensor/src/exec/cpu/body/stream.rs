@@ -170,6 +170,11 @@ pub trait Inputs {
     /// # Safety
     /// As for [`Input::get`], for each port.
     unsafe fn get<const WIDENED: bool>(cursors: Self::Cursors, n: usize) -> Self::Values;
+    /// The same, except that the bits of `same` say which streams keep their `first` values.
+    ///
+    /// # Safety
+    /// As for [`Input::get`], for each other port.
+    unsafe fn beside(first: Self::Values, same: u64, cursors: Self::Cursors, n: usize) -> Self::Values;
     fn moved(cursors: Self::Cursors, bytes: &[isize]) -> Self::Cursors;
     /// Reads a row of a register tile's arguments, in its first lane. The bits of `wide` say which have lanes and no rows.
     ///
@@ -195,6 +200,8 @@ impl Inputs for () {
     #[inline(always)]
     unsafe fn get<const WIDENED: bool>((): (), _: usize) {}
     #[inline(always)]
+    unsafe fn beside((): (), _: u64, (): (), _: usize) {}
+    #[inline(always)]
     fn moved((): (), _: &[isize]) {}
     #[inline(always)]
     unsafe fn in_row(_: *const Grid, _: u64, _: usize, _: usize) {}
@@ -219,6 +226,14 @@ impl<A: Input, Rest: Inputs> Inputs for (A, Rest) {
     unsafe fn get<const WIDENED: bool>((first, rest): Self::Cursors, n: usize) -> Self::Values {
         // SAFETY: Every port of the list has an `n`th element.
         unsafe { (A::get::<WIDENED>(first, n), Rest::get::<WIDENED>(rest, n)) }
+    }
+
+    #[inline(always)]
+    unsafe fn beside(first: Self::Values, same: u64, (own, rest): Self::Cursors, n: usize) -> Self::Values {
+        // SAFETY: Every port that is read has an `n`th element.
+        unsafe {
+            (if same & 1 == 1 { first.0 } else { A::get::<false>(own, n) }, Rest::beside(first.1, same >> 1, rest, n))
+        }
     }
 
     #[inline(always)]

@@ -263,7 +263,14 @@ impl<'a> Stager<'a> {
         unsafe {
             match () {
                 () if self.missed => self.run_guarded(body, block),
-                () if self.slots.iter().any(|slot| slot.repeated) => self.run_in_pieces(body, block),
+                () if self.slots.iter().any(|slot| slot.repeated) => match self.hoisted(body) {
+                    Some(hoisted) => {
+                        let ports = self.ports.iter().zip(&self.slots).zip(&mut self.grids);
+                        ports.filter(|own| own.0.1.repeated).for_each(|((port, _), grid)| *grid = block.grid(port));
+                        self.run_rows(hoisted, block)
+                    }
+                    None => self.run_in_pieces(body, block),
+                },
                 () => self.run_rows(body, block),
             }
         }?;
@@ -276,8 +283,14 @@ impl<'a> Stager<'a> {
         Ok(())
     }
 
+    /// The form of a body that takes one value for a row from just the ports that are repeated, if it has one.
+    fn hoisted<'b>(&self, body: &'b dyn Rows) -> Option<&'b dyn Rows> {
+        let (same, hoisted) = body.hoisted().filter(|_| !self.prefetches)?;
+        self.slots.iter().enumerate().all(|(n, slot)| slot.repeated == (same >> n & 1 == 1)).then_some(hoisted)
+    }
+
     /// # Safety
-    /// As for [`run_staged`](Self::run_staged), and no port is repeated.
+    /// As for [`run_staged`](Self::run_staged). The body takes just one element of any port that is repeated.
     #[inline]
     unsafe fn run_rows(&mut self, body: &dyn Rows, block: &Block<'_>) -> Result<(), Fault> {
         let (len, rows) = if self.blocking.flat { (block.cols * block.rows, 1) } else { (block.cols, block.rows) };
