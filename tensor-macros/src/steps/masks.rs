@@ -314,6 +314,22 @@ impl Steps {
         is_wide && self.graph.has_same_len(own, outer) && Conjuncts::of(filter, true).implies_all(&mask)
     }
 
+    /// A reduction along a wide tensor, with the condition of the branch that it is in as part of its mask.
+    pub(super) fn filtered_by(&self, expr: &Expr, guard: &Guard) -> Option<Expr> {
+        let (reduction, model) = (expr.reduction(), &self.graph.model);
+        let (&[own], [body, filter]) = (&reduction.indices[..], &expr.args[..]) else { return None };
+        self.wide_axis(body, own, true)
+            .filter(|_| matches!(reduction.reducer, Reducer::Sum | Reducer::Max | Reducer::LogSumExp))?;
+        let condition = guard.condition(model, expr, true).filter(|own| !own.is_truth())?;
+        (condition.indices().is_subset(&expr.indices()) && !self.graph.reads_wide(&condition)).then_some(())?;
+        // The comparisons that skip chunks stay first.
+        let mut first = Conjuncts::of(filter, true);
+        let harmless = first.0.iter().take_while(|own| model.is_harmless(own)).count();
+        let rest = Conjuncts(first.0.split_off(harmless));
+        let mask = first.and(Conjuncts::of(&condition, true)).and(rest);
+        Some(Expr::new(expr.op.clone(), [body.clone(), mask.to_expr(expr)], expr.span))
+    }
+
     fn may_be_negative(&self, own: usize) -> bool {
         self.graph.reaches.get(&own).is_some_and(|[start, _]| start.constant().is_none())
     }

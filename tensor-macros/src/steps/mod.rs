@@ -395,7 +395,8 @@ impl Hoist for Steps {
 
     fn reduction(&mut self, expr: Expr, guard: &Guard) -> Expr {
         let expr = self.with_fixed_range(expr, guard);
-        let guard = if self.is_within_mask(&expr, guard) { &Guard::default() } else { guard };
+        let free = if self.is_within_mask(&expr, guard) { Some(expr.clone()) } else { self.filtered_by(&expr, guard) };
+        let (expr, guard) = if let Some(own) = free { (own, &Guard::default()) } else { (expr, guard) };
         let (mut reduction, Expr { mut args, span, .. }) = (expr.reduction().clone(), expr);
         // An extreme is found again by `argmin` or `argmax`, which take one index, unless it is that of a window.
         let is_pooling = reduction.varying.is_empty()

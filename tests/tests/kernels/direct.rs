@@ -110,6 +110,29 @@ fn a_filtered_search_finds_the_first_candidate_among_identities() {
 }
 
 #[test]
+fn a_descent_of_fixed_depth_checks_each_step() {
+    let x = Tensor::from_fn([300, 4], |[n, d]| ((n * 7 + d * 3) % 11) as f32);
+    let (feature, limit) = ([0i64, 3, 1, 2, 2, 0, 1], [5.0f32, 3.0, 7.0, 1.0, 9.0, 4.0, 6.0]);
+    macro_rules! leaves {
+        ($macro:ident, $depth:expr) => {
+            $macro!([n] = {
+                let mut node = 0i64;
+                for _ in 0..$depth {
+                    node = if x[n, feature[node]] < limit[node] { 2 * node + 1 } else { 2 * node + 2 };
+                }
+                node
+            } for n in 0..300)
+        };
+    }
+    let step = |n: usize, node: usize| 2 * node + 1 + usize::from(x[[n, feature[node] as usize]] >= limit[node]);
+    let expected = Tensor::from_fn([300], |[n]| step(n, step(n, step(n, 0))) as i64);
+    for strategy in [Strategy::Direct, Strategy::Staged] {
+        assert_eq!(strategy.force(|| leaves!(comprehend, 3)), expected);
+        assert!(strategy.force(|| leaves!(try_comprehend, 4)).unwrap_err().to_string().contains("out of bounds"));
+    }
+}
+
+#[test]
 fn small_planes_share_their_copies() {
     every_layout(&[[3, 5, 14, 14], [4, 20, 7, 9]], |t, [images, channels, rows, cols]| {
         inputs!(t, f32: x[images, channels, rows, cols], k[channels, 3, 3]);

@@ -104,6 +104,17 @@ fn a_range_from_data_may_leave_the_axis_where_that_is_no_fault() {
 }
 
 #[test]
+fn a_branch_around_a_sum_is_part_of_its_mask() {
+    // The last row would leave the keys.
+    let is_token = [true, false, true, true, false];
+    check!(q [5, 3], k [4, 3] => {
+        let s[t, u] = sum(q[t, d] * k[u, d] for d);
+        let total[t] = logsumexp(s[t, u] for u if u <= t);
+        [t, d] = if is_token[t] { sum((s[t, u] - total[t]).exp() * k[u, d] for u in 0..=t) } else { q[t, d] }
+    });
+}
+
+#[test]
 fn two_matrices_need_not_be_equally_long() {
     for len in [6, 8] {
         check!(q [6, 3], k [6, 3], other [len, 3], v [7, 2] => {

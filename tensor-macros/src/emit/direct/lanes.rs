@@ -58,19 +58,40 @@ fn only_counts(condition: &Expr, body: &Expr) -> bool {
         && body.args.iter().all(|statement| is_step(statement) || assigned(statement).is_disjoint(&counters))
 }
 
-/// The assignments that a branch consists of, if each is cheap, and can be evaluated where the branch is not taken.
-fn light_assignments(branch: &Expr) -> Option<Vec<&Expr>> {
+/// Whether each step of a loop looks an element up where the last has led it, as a search does.
+fn descends(body: &Expr) -> bool {
+    let changing = &assigned(body) | &body.declared();
+    let is_count = |statement: &&Expr| {
+        matches!(statement.op, Op::Assign(_))
+            && (&statement.variables() & &changing).len() == 1
+            && !statement.any(|part| matches!(part.op, Op::Lookup(..)))
+    };
+    let mut led =
+        &BTreeSet::from_iter(body.args.iter().filter(|own| !is_count(own)).flat_map(assigned)) & &assigned(body);
+    body.visit(&mut |part| {
+        if let (Op::Let(pattern, _), false) = (&part.op, part.variables().is_disjoint(&led)) {
+            led.extend(pattern.ids());
+        }
+    });
+    body.any(|part| matches!(part.op, Op::Lookup(..)) && !part.variables().is_disjoint(&led))
+}
+
+/// Whether a value is cheap, and can be evaluated where its branch is not taken.
+fn is_light(value: &Expr) -> bool {
     let is_heavy = |part: &Expr| {
         part.divides()
             || !matches!(part.op, Op::Local(_) | Op::Literal(_) | Op::Generic(..) | Op::Capture(_) | Op::Binary(_))
     };
+    !value.peeled().any(is_heavy) && value.cost() <= LIGHT
+}
+
+/// The assignments that a branch consists of, if each is of such a value.
+fn light_assignments(branch: &Expr) -> Option<Vec<&Expr>> {
     match (&branch.op, &branch.args[..]) {
         (Op::Block(_), statements) => {
             Some(statements.iter().map(light_assignments).collect::<Option<Vec<_>>>()?.concat())
         }
-        (Op::Assign(None), [Expr { op: Op::Local(_), .. }, value]) => {
-            (!value.any(is_heavy) && value.cost() <= LIGHT).then(|| vec![branch])
-        }
+        (Op::Assign(None), [Expr { op: Op::Local(_), .. }, value]) => is_light(value).then(|| vec![branch]),
         _ => None,
     }
 }
@@ -82,6 +103,18 @@ impl Nest<'_> {
         let mut body = body.clone();
         body.rewrite(&mut |part| {
             let (Op::If, [condition, branches @ ..]) = (&part.op, &part.args[..]) else { return };
+            // Each level would double the code.
+            if condition.any(|own| matches!(own.op, Op::If)) {
+                return;
+            }
+            let unless_checked = |selections: Expr| {
+                branch(Expr::leaf(Op::Constant(overflow_checks()), part.span), part.clone(), selections)
+            };
+            let select = |args: Vec<Expr>| Expr::new(Op::Library(quote!(in_body::select), false), args, part.span);
+            if branches.len() == 2 && branches.iter().all(is_light) {
+                *part = unless_checked(select(part.args.clone()));
+                return;
+            }
             let Some(branches) = branches.iter().map(light_assignments).collect::<Option<Vec<_>>>() else { return };
             let test = self.name();
             let (test, mut statements) = (self.local(test), Vec::new());
@@ -89,15 +122,11 @@ impl Nest<'_> {
                 branches.iter().enumerate().flat_map(|(side, own)| own.iter().map(move |own| (side, own)))
             {
                 let [new, old] = [1 - side, side].map(|n| assignment.args[n].clone());
-                let value = Expr::new(Op::Library(quote!(in_body::select), false), [test.read(), new, old], part.span);
+                let value = select(vec![test.read(), new, old]);
                 statements.push(Expr::new(Op::Assign(None), [assignment.args[0].clone(), value], part.span));
             }
             statements.insert(0, test.bind(condition.clone()));
-            let (checks, selections) = (
-                Expr::leaf(Op::Constant(overflow_checks()), part.span),
-                Expr::new(Op::Block(false), statements, part.span),
-            );
-            *part = branch(checks, part.clone(), selections);
+            *part = unless_checked(Expr::new(Op::Block(false), statements, part.span));
         });
         body
     }
@@ -237,7 +266,7 @@ impl Nest<'_> {
         if self.is_uniform(stage, expr) { self.evaluate(stage, expr) } else { None }
     }
 
-    /// The code of a loop's body. The loop is `counted` if it takes the same steps in every lane.
+    /// The code of a loop's body. The loop is `counted` if it takes the same steps in every lane, and does not descend.
     fn repeated(&mut self, counted: bool, inside: &mut dyn FnMut(&mut Self) -> Option<()>) -> Option<TokenStream> {
         self.counted_loops += usize::from(counted);
         let code = self.block(inside)?;
@@ -310,8 +339,10 @@ impl Nest<'_> {
             {
                 let [start, end] = [self.uniformly(stage, start)?, self.uniformly(stage, end)?].map(|own| quote!(#own));
                 self.uniform.extend(repeat.variable.ids());
-                let (code, variable) =
-                    (self.repeated(true, &mut |nest| nest.statement(stage, body))?, Emitter::pattern(&repeat.variable));
+                let descends = !body.has_loop() && descends(body);
+                let body = if descends { &self.without_branches(body) } else { body };
+                let code = self.repeated(!descends, &mut |nest| nest.statement(stage, body))?;
+                let variable = Emitter::pattern(&repeat.variable);
                 let range = Emitter::range(repeat, &start, &end, generated(expr.span));
                 self.push(quote!(for #variable in #range { if !#cx.sound() { return; } #code }));
                 Some(())
@@ -323,7 +354,7 @@ impl Nest<'_> {
                 let test = self.local(test);
                 let step =
                     block([test.bind(condition.clone()), when(test.read(), self.without_branches(body))], test.read());
-                let code = self.repeated(only_counts(condition, body), &mut |nest| {
+                let code = self.repeated(only_counts(condition, body) && !descends(body), &mut |nest| {
                     nest.in_each_lane(stage, &step, &|went| quote!(#active += #went as ::core::primitive::usize;))
                 })?;
                 self.push(quote!(loop {

@@ -1,12 +1,9 @@
 //! Counting the elements between edges.
 
-use super::{check_ascending, places, vector};
+use super::{check_ascending, chunks, places, vector};
 use crate::base::OrPanic;
 use crate::tensor::view_of;
 use crate::{Error, Ordered, R1, Rank, Tensor, TensorLike, TensorRef, comprehend};
-
-/// The elements whose bins, of eight bytes each, are held at a time.
-const CHUNK: usize = 1 << 19;
 
 impl<T: Ordered, R: Rank> TensorRef<T, R> {
     /// How many elements lie from each edge up to the next. Only the last bin includes its upper edge. NaNs, and
@@ -35,9 +32,9 @@ impl<T: Ordered, R: Rank> TensorRef<T, R> {
         check_ascending("histogram", "the edges", &edges)?;
         let mut counts = Tensor::zeros_on([edges.len().saturating_sub(1)], self.device())?;
         if !counts.is_empty() {
-            let (elements, chunk) = (self.flatten(), CHUNK.max(edges.len()));
-            for start in (0..elements.len()).step_by(chunk) {
-                tally(&mut counts, &elements.slice_axis(0, start..elements.len().min(start + chunk)), &edges);
+            let elements = self.flatten();
+            for part in chunks(elements.len(), edges.len()) {
+                tally(&mut counts, &elements.slice_axis(0, part), &edges);
             }
         }
         Ok(counts)

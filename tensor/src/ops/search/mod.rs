@@ -4,6 +4,8 @@ mod histogram;
 mod interp;
 mod sets;
 
+use std::ops::Range;
+
 use crate::base::OrPanic;
 use crate::tensor::view_of;
 use crate::{Element, Error, Ordered, R1, Rank, Tensor, TensorCow, TensorLike, TensorRef, comprehend};
@@ -61,15 +63,26 @@ pub(crate) fn places<T: Ordered>(sorted: &TensorRef<T, R1>, values: &TensorRef<T
             let value = values[n];
             let mut count = 0i64;
             for bit in 0..=bits {
-                let more = count + (1i64 << (bits - bit));
-                let element = sorted[clamp(more - 1)];
-                let below = (element < value) | ((value != value) & (element == element));
-                let not_above = (element <= value) | (value != value);
-                count = if (more <= len) & (below | (right & not_above)) { more } else { count };
+                let last = (count + (1i64 << (bits - bit))).min(len) - 1;
+                let element = sorted[last];
+                let is_before = if right {
+                    (element <= value) | (value != value)
+                } else {
+                    (element < value) | ((value != value) & (element == element))
+                };
+                if is_before {
+                    count = last + 1;
+                }
             }
             count
         }
     )
+}
+
+/// The parts of that many values whose [`places`], of eight bytes each, are held at a time. Each has at `least` that many.
+fn chunks(len: usize, least: usize) -> impl Iterator<Item = Range<usize>> {
+    let chunk = least.max(1 << 19);
+    (0..len).step_by(chunk).map(move |start| start..len.min(start + chunk))
 }
 
 /// `operand` at rank 1, on the device of `beside`. An error calls it `role`.

@@ -1,9 +1,9 @@
 //! Tensors as sets of values.
 
-use super::places;
+use super::{chunks, places};
 use crate::base::OrPanic;
 use crate::tensor::view_of;
-use crate::ufuncs::{eq, sub};
+use crate::ufuncs::sub;
 use crate::{Ordered, R1, Rank, Tensor, TensorLike, TensorRef, comprehend};
 
 impl<T: Ordered, R: Rank> TensorRef<T, R> {
@@ -66,14 +66,18 @@ impl<T: Ordered, R: Rank> TensorRef<T, R> {
     #[track_caller]
     pub fn isin(&self, set: impl TensorLike<Element = T>) -> Tensor<bool, R> {
         let sorted = view_of(&set).beside("isin", self.residence()).or_panic().flatten().sort(0);
-        if sorted.is_empty() {
-            return Tensor::zeros_on(self.shape(), self.device()).or_panic();
+        let (elements, mut found) = (self.flatten(), Tensor::zeros_on([self.len()], self.device()).or_panic());
+        for part in chunks(elements.len(), 0).filter(|_| !sorted.is_empty()) {
+            mark(&mut found.slice_axis_mut(0, part.clone()), &elements.slice_axis(0, part), &sorted);
         }
-        // Without the last element in the search, a value above the others is compared with it.
-        let elements = self.flatten();
-        let nearest = sorted.take(0, places(&sorted.slice_axis(0, ..-1), &elements, false));
-        eq::<T, _, _>(&nearest, &elements).into_rank_padded(self.axes().0)
+        found.into_rank_padded(self.axes().0)
     }
+}
+
+#[track_caller]
+fn mark<T: Ordered>(found: &mut TensorRef<bool, R1>, x: &TensorRef<T, R1>, sorted: &TensorRef<T, R1>) {
+    let passed = places(sorted, x, false);
+    comprehend!(found[n] = sorted[clamp(passed[n])] == x[n] for n);
 }
 
 /// The first of each run of equal elements, or of NaNs.
