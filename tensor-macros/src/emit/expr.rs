@@ -8,7 +8,7 @@ use super::overflow::overflow_checks;
 use crate::check::body::PRIMITIVES;
 use crate::check::model::Model;
 use crate::check::tree::{Access, Expr, Local, Loop, Mode, Op, Pattern, Reducer};
-use crate::grad::calculus::is_alias;
+use crate::grad::calculus::is_helper;
 use crate::syntax::comprehension::Assignment;
 use crate::syntax::tokens::{generated, text};
 
@@ -408,7 +408,7 @@ impl Emitter<'_> {
 
     fn call(&self, path: &Path, args: &[TokenStream], witness: &TokenStream, at: Span) -> TokenStream {
         let (span, rt, cx) = (generated(at), self.runtime(at), private("cx"));
-        if is_alias(path) || self.siblings.iter().any(|sibling| path.is_ident(sibling)) {
+        if is_helper(path) || self.siblings.iter().any(|sibling| path.is_ident(sibling)) {
             return quote_spanned!(span=> #path::__apply(#cx, (#(#args,)*), #witness));
         }
         let call = with_callee(&rt, path, &quote_spanned!(span=> __Callee::__apply(#cx, __arguments, #witness)), span);

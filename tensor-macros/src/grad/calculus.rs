@@ -88,9 +88,10 @@ pub fn alias(name: impl std::fmt::Display, at: Span) -> Ident {
     format_ident!("__grad_{name}", span = generated(at))
 }
 
-/// Whether a path is such a name, and so is sure to be a ufunc's.
-pub fn is_alias(path: &Path) -> bool {
-    path.get_ident().is_some_and(|name| name.to_string().starts_with("__grad_"))
+/// Whether a path is such a name for a helper, which is sure to be a ufunc.
+pub fn is_helper(path: &Path) -> bool {
+    let name = path.get_ident().map(Ident::to_string).unwrap_or_default();
+    name.strip_prefix("__grad_").is_some_and(|own| HELPERS.contains(&own))
 }
 
 impl Calculus {

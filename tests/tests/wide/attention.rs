@@ -87,7 +87,7 @@ fn a_range_from_data_may_leave_the_axis_where_that_is_no_fault() {
     let (start, keep) = ([0, -2, 1, -1, 3], [true, true, false, true, true]);
     check!(q [5, 3], k [5, 3] => {
         let s[t, u] = sum(q[t, d] * k[u, d] for d);
-        let total[t] = logsumexp(s[t, u] for u in start[t]..t + 3 if u >= 0 && u < 5 && keep[u]);
+        let total[t] = logsumexp(s[t, u] for u in start[t]..t + 3 if u > -1 && u < 5 && keep[u]);
         [t] = sum(if u >= 0 { (s[t, u] - total[t]).exp() * k[u, 0] } else { 0.0 } for u in start[t]..=t)
     });
     let (q, k) = (Tensor::<f64, R2>::ones([5, 3]), Tensor::<f64, R2>::ones([5, 3]));
