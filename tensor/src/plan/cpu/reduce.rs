@@ -24,7 +24,7 @@ const STACKED: usize = 256;
 /// A run of this many values comes from beyond the cache.
 const LONG: usize = 1 << 19;
 /// Rows of these lengths are folded in vectors of four, whose lanes take little time to combine.
-pub(crate) const BRIEF: Range<usize> = 8..64;
+pub(crate) const BRIEF: Range<usize> = 5..64;
 
 /// Whether a reducer folds rows of this length that way, if it has enough of them.
 fn is_brief(reducer: Reducer, len: usize) -> bool {
@@ -35,7 +35,7 @@ fn is_brief(reducer: Reducer, len: usize) -> bool {
 fn arrange(nest: &mut Nest, reducer: Reducer, has_body: bool) {
     let row_cost = |len: usize| match () {
         () if reducer.finds => 12288,
-        () if is_brief(reducer, len) => 800,
+        () if is_brief(reducer, len) => 400,
         () => 4096,
     };
     nest.sort_by_sources();

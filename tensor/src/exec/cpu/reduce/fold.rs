@@ -228,6 +228,32 @@ fn halved<C: Element, M: Monoid<C>, const V: usize>(isa: Isa, mut lanes: [C; V])
     lanes[0]
 }
 
+/// The values of four rows, given a vector of totals for the first `n` elements of each.
+///
+/// # Safety
+/// The rows have `cols` elements.
+#[inline(always)]
+unsafe fn finished<C: Element, T: Term<C>, const V: usize>(
+    isa: Isa,
+    vectors: [[C; V]; 4],
+    lines: [[*const C; 2]; 4],
+    mut n: usize,
+    cols: usize,
+) -> [C; 4] {
+    let mut values = [T::Monoid::identity(); 4];
+    for own in 0..4 {
+        values[own] = halved::<C, T::Monoid, V>(isa, vectors[own]);
+    }
+    while n < cols {
+        for own in 0..4 {
+            // SAFETY: The row has an `n`th element.
+            values[own] = unsafe { T::step(isa, values[own], lines[own], n) };
+        }
+        n += 1;
+    }
+    values
+}
+
 /// Folds a row from each quarter of the block at a time, with one vector of `V` totals for each.
 ///
 /// # Safety
@@ -250,16 +276,7 @@ unsafe fn abreast<C: Element, T: Term<C>, const V: usize>(isa: Isa, folding: &Fo
                 }
                 n += V;
             }
-            let (vectors, mut values) = (std::hint::black_box([a, b, c, d]), [T::Monoid::identity(); 4]);
-            for own in 0..4 {
-                values[own] = halved::<C, T::Monoid, V>(isa, vectors[own]);
-            }
-            while n < cols {
-                for own in 0..4 {
-                    values[own] = T::step(isa, values[own], lines[own], n);
-                }
-                n += 1;
-            }
+            let values = finished::<C, T, V>(isa, std::hint::black_box([a, b, c, d]), lines, n, cols);
             for (own, value) in values.into_iter().enumerate() {
                 if first + own * quarter < rows {
                     folding.keep::<C, T>(isa, totals.add(first + own * quarter), value);
@@ -309,9 +326,6 @@ impl<C: Element, T: Term<C>> Compiled for Across<'_, C, T> {
         // SAFETY: The block's rows have `cols` elements, and `totals` has an accumulator for each row.
         unsafe {
             match const { C::DTYPE } {
-                DType::F32 | DType::F64 if folding.abreast && folding.cols < BRIEF.end => {
-                    abreast::<C, T, 4>(L::ISA, &folding, totals)
-                }
                 DType::F32 if folding.abreast => abreast::<C, T, 16>(L::ISA, &folding, totals),
                 DType::F64 if folding.abreast => abreast::<C, T, 8>(L::ISA, &folding, totals),
                 _ => {
@@ -320,6 +334,56 @@ impl<C: Element, T: Term<C>> Compiled for Across<'_, C, T> {
                         folding.keep::<C, T>(L::ISA, totals.add(row), value);
                     }
                 }
+            }
+        }
+    }
+}
+
+/// Folds [`BRIEF`] rows across, four at a time. With AVX-512, the compiler would join their vectors and part them again.
+struct Brief<'a, C, T>(&'a Folding, Level, PhantomData<(C, T)>);
+
+impl<C: Element, T: Term<C>> Brief<'_, C, T> {
+    /// The values of a row and of the three that follow it at these distances.
+    ///
+    /// # Safety
+    /// They are all rows of the block.
+    #[inline(always)]
+    unsafe fn four(isa: Isa, first: [*const C; 2], steps: [isize; 2], cols: usize) -> [C; 4] {
+        let after =
+            |line: [*const C; 2]| [line[0].wrapping_byte_offset(steps[0]), line[1].wrapping_byte_offset(steps[1])];
+        let (second, [mut a, mut b, mut c, mut d]) = (after(first), [[T::Monoid::identity(); 4]; 4]);
+        let (lines, mut n) = ([first, second, after(second), after(after(second))], 0);
+        // SAFETY: Each line has `cols` elements.
+        unsafe {
+            while n + 4 <= cols {
+                for lane in 0..4 {
+                    a[lane] = T::step(isa, a[lane], lines[0], n + lane);
+                    b[lane] = T::step(isa, b[lane], lines[1], n + lane);
+                    c[lane] = T::step(isa, c[lane], lines[2], n + lane);
+                    d[lane] = T::step(isa, d[lane], lines[3], n + lane);
+                }
+                n += 4;
+            }
+            finished::<C, T, 4>(isa, [a, b, c, d], lines, n, cols)
+        }
+    }
+}
+
+impl<C: Element, T: Term<C>> Compiled for Brief<'_, C, T> {
+    #[inline(always)]
+    unsafe fn run<L: Simd>(&self, _: [*mut u8; 4]) {
+        let (folding @ Folding { sources, cols, rows, .. }, isa) = (*self.0, self.1.isa::<L>());
+        let (totals, whole) = (folding.accumulators.cast::<C>(), rows / 4 * 4);
+        // SAFETY: The rows are in the block, and each has an accumulator.
+        unsafe {
+            for first in 0..rows / 4 {
+                let values = Self::four(isa, folding.row(4 * first), [sources[0].row, sources[1].row], cols);
+                for (own, value) in values.into_iter().enumerate() {
+                    folding.keep::<C, T>(isa, totals.add(4 * first + own), value);
+                }
+            }
+            for row in whole..rows {
+                folding.keep::<C, T>(isa, totals.add(row), Self::four(isa, folding.row(row), [0; 2], cols)[0]);
             }
         }
     }
@@ -366,6 +430,13 @@ impl<C: Element, T: Term<C>> Folder<C, T> {
         // SAFETY: The block is valid and not empty, and has an accumulator of `C` for each result of its direction.
         unsafe {
             match folding.direction {
+                Direction::Across
+                    if const { matches!(C::DTYPE, DType::F32 | DType::F64) }
+                        && folding.abreast
+                        && folding.cols < BRIEF.end =>
+                {
+                    level.run_scalar(&Brief::<C, T>(folding, level, PhantomData))
+                }
                 Direction::Across => folding.run(level, &Across::<C, T>(folding, PhantomData), size_of::<C>()),
                 Direction::Down => folding.run(level, &Down::<C, T>(folding, PhantomData), size_of::<C>()),
             }
