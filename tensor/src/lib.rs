@@ -88,8 +88,8 @@ pub mod __private {
     #[cfg(feature = "cuda")]
     pub use crate::driver::cuda::compiler as nvrtc;
     pub use crate::exec::cpu::body::context::Context;
-    pub use crate::exec::cpu::body::hoisting::Hoisting;
     pub use crate::exec::cpu::body::row::Body;
+    pub use crate::exec::cpu::body::uniform::WithUniform;
     pub use crate::exec::cpu::code::Code;
     pub use crate::exec::cpu::contract::micro_kernel::Tiled;
     pub use crate::exec::cpu::reduce::combine::{Add, By, Divide};

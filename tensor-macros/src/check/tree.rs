@@ -106,6 +106,8 @@ pub enum Op {
     Load(usize, Option<u32>),
     /// An access through the table that is this argument of a stage's body.
     Lookup(usize, Access),
+    /// A subscript of such an access that is known to be on its axis.
+    Inside,
     /// The element that a stage replaces.
     Old,
     /// Its argument, whose type this variable learns; of a call, the callee and its type arguments.
@@ -351,6 +353,17 @@ impl Expr {
             _ => {}
         });
         ids
+    }
+
+    /// The variables that it assigns, and does not declare.
+    pub fn assigned(&self) -> BTreeSet<usize> {
+        let mut ids = BTreeSet::new();
+        self.visit(&mut |part| {
+            if matches!(part.op, Op::Assign(_) | Op::Lend) {
+                ids.extend(part.args[0].variables());
+            }
+        });
+        &ids - &self.declared()
     }
 
     /// Whether it uses a variable that is declared outside it.

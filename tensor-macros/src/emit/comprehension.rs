@@ -186,12 +186,12 @@ impl Emitter<'_> {
                 #[inline(always)] move |#cx, #loads, (#old, ())| (#value, ()));)
         };
         let value = || self.expr(&tied);
-        let hoisting = |code: &mut TokenStream| {
-            let Some(same) = stage.hoisted_loads().filter(|_| stage.wide_loads().is_none()) else {
+        let with_uniform = |code: &mut TokenStream| {
+            let Some(same) = stage.uniform_loads().filter(|_| stage.wide_loads().is_none()) else {
                 return quote!(#body);
             };
             let rows = numbered("rows", n);
-            code.extend(quote_spanned!(span=> let #rows = #rt::Hoisting::<_, #same>::new(&#body);));
+            code.extend(quote_spanned!(span=> let #rows = #rt::WithUniform::<_, #same>::new(&#body);));
             quote!(#rows)
         };
         let check =
@@ -202,7 +202,7 @@ impl Emitter<'_> {
                     if stage.updates { quote!(#rt::stage::update(#store)) } else { quote!(#rt::stage::put(#store)) },
                     value(),
                 ));
-                let rows = hoisting(code);
+                let rows = with_uniform(code);
                 quote!(Map(&#rows))
             }
             Work::Scatter(assignment) => {
@@ -254,7 +254,7 @@ impl Emitter<'_> {
                     none.clone()
                 } else {
                     code.extend(closure(quote!(#rt::stage::values(#own)), value()));
-                    let rows = hoisting(code);
+                    let rows = with_uniform(code);
                     quote!(::core::option::Option::Some(&#rows))
                 };
                 code.extend(check(reducer));

@@ -4,7 +4,6 @@ use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{BinOp, Lifetime, Lit, Path, Type};
 
-use super::overflow::overflow_checks;
 use crate::check::body::PRIMITIVES;
 use crate::check::model::Model;
 use crate::check::tree::{Access, Expr, Local, Loop, Mode, Op, Pattern, Reducer};
@@ -149,6 +148,16 @@ impl Emitter<'_> {
         if repeat.reversed { quote_spanned!(span=> ::core::iter::Iterator::rev(#range)) } else { range }
     }
 
+    /// The arms of a `match`, given the code of each one's guard and value.
+    pub fn arms(patterns: &[(TokenStream, Option<Local>)], expr: &Expr, code: &[TokenStream]) -> TokenStream {
+        let arm = |(n, (pattern, _)): (usize, &(TokenStream, _))| {
+            let (guard, value) =
+                ((!expr.args[2 * n + 1].is_truth()).then_some(&code[2 * n]).into_iter(), &code[2 * n + 1]);
+            quote_spanned!(generated(expr.span)=> #pattern #(if #guard)* => #value,)
+        };
+        patterns.iter().enumerate().map(arm).collect()
+    }
+
     /// The monoid that a reducer combines with.
     pub fn monoid(&self, reducer: &Reducer, at: Span) -> TokenStream {
         let (rt, span) = (self.runtime(at), generated(at));
@@ -254,7 +263,8 @@ impl Emitter<'_> {
             // `Complex::I` takes its type from its surroundings, which a compute type would hide.
             Op::Constant(path) if text(path).starts_with("Complex::") => path.clone(),
             Op::Constant(path) => quote_spanned!(span=> #rt::Element::to_compute(#path)),
-            Op::Lookup(n, access) => self.lookup(*n, access, &args, span),
+            Op::Lookup(n, access) => self.lookup(expr, *n, access, &args),
+            Op::Inside => args[0].clone(),
             Op::Reduce(_) => self.reduce_in_place(expr, &args),
             Op::Finished(text) => quote_spanned!(span=> #cx.finished(#text, #first)),
             Op::Zero => quote_spanned!(span=> #rt::in_body::zero()),
@@ -373,21 +383,10 @@ impl Emitter<'_> {
                 ) }))
             }
             Op::Match(arms) => {
-                let arms = arms.iter().enumerate().map(|(n, (pattern, _))| {
-                    let (guard, value) =
-                        ((!expr.args[2 * n + 1].is_truth()).then_some(&args[2 * n + 1]).into_iter(), &args[2 * n + 2]);
-                    quote_spanned!(span=> #pattern #(if #guard)* => #value,)
-                });
-                quote_spanned!(span=> (match #first { #(#arms)* }))
+                let arms = Self::arms(arms, expr, &args[1..]);
+                quote_spanned!(span=> (match #first { #arms }))
             }
-            Op::For(repeat) => {
-                let (label, variable, end, body) =
-                    (repeat.label.iter(), Self::pattern(&repeat.variable), &args[1], &args[2]);
-                let range = Self::range(repeat, &args[0], end, span);
-                let stop =
-                    expr.any(|part| matches!(part.op, Op::Lookup(..))).then(|| quote!(if !#cx.sound() { break; }));
-                quote_spanned!(span=> (#(#label:)* for #variable in #range { #stop #body }))
-            }
+            Op::For(repeat) => self.for_loop(expr, repeat, &args),
             // A loop that only `return` leaves has no value, so a fault has to leave it that way too.
             Op::While(own) if expr.args[0].is_truth() && expr.returns() => {
                 let (own, body) = (own.iter(), &args[1]);
@@ -438,74 +437,20 @@ impl Emitter<'_> {
         }
     }
 
-    fn lookup(&self, table: usize, access: &Access, args: &[TokenStream], span: Span) -> TokenStream {
-        let (rt, cx, table, text) = (self.rt(), private("cx"), numbered("l", table), &access.text);
-        let (subscripts, modes) = (&args[..access.modes.len()], access.modes.iter().map(|&mode| self.mode(mode)));
-        let fill = args.get(subscripts.len()).cloned().unwrap_or_else(|| quote!(#rt::Element::ZERO));
-        quote_spanned!(span=> #rt::in_body::Table::at(#table, #cx, #text, [#((#subscripts, #modes)),*], #fill))
-    }
-
-    /// A reduction as a loop in the body.
-    fn reduce_in_place(&self, expr: &Expr, args: &[TokenStream]) -> TokenStream {
-        let (reduction, at) = (expr.reduction(), expr.span);
-        let (span, rt, cx, total) = (generated(at), self.runtime(at), private("cx"), private("total"));
-        let (body, filter, monoid, first) =
-            (&args[0], &args[1], self.monoid(&reduction.reducer, at), self.index(reduction.indices[0]));
-        let (start, step, finish) = match &reduction.reducer {
-            reducer if reducer.gives_position() => (
-                quote!(::core::option::Option::None),
-                quote_spanned!(span=> #total = #rt::in_body::better::<_, #monoid>(#cx.isa, #total, #first, #body)),
-                quote!(#cx.found(#total.map(|__best| __best.0))),
-            ),
-            _ => {
-                let checks = overflow_checks();
-                (
-                    quote_spanned!(span=> #rt::in_body::total::<#monoid, _>()),
-                    quote_spanned!(span=> #rt::in_body::absorb::<#monoid, _>(#cx, #checks, #body, &mut #total)),
-                    quote_spanned!(span=> #rt::in_body::result::<#monoid, _>(&#total)),
-                )
+    fn lookup(&self, expr: &Expr, table: usize, access: &Access, args: &[TokenStream]) -> TokenStream {
+        let (span, rt, cx, text) = (generated(expr.span), self.rt(), private("cx"), &access.text);
+        let (mut table, mut subscripts) = (numbered("l", table).into_token_stream(), Vec::new());
+        for (axis, (position, &mode)) in args.iter().zip(&access.modes).enumerate() {
+            let is_inside = matches!(expr.args[axis].op, Op::Inside);
+            if is_inside {
+                // SAFETY, of the generated block: `emit::interior` has seen both ends of its range on this axis.
+                table = quote!(unsafe { #rt::in_body::Table::cut(#table, #axis, #position) });
             }
-        };
-        let [next, end, stop] = ["next", "end", "stop"].map(private);
-        let whole = quote!(#rt::direct::run_from(#next, #end));
-        let (run, between) = match reduction.indices.len() {
-            _ if reduction.reducer.gives_position() => (whole, quote!()),
-            1 => {
-                (whole, quote_spanned!(span=> if #next < #end { #rt::direct::end_run::<#monoid, _, 1>(&mut #total); }))
-            }
-            _ => (quote_spanned!(span=> #rt::in_body::run::<#monoid, _>(#next, #end, &mut #total)), quote!()),
-        };
-        // An inner range that is costly, and the same each time, is worked out only when it is first reached.
-        let (mut known, mut ends) = (Vec::new(), Vec::from_iter(args[2..].iter().cloned()));
-        for (n, (end, own)) in ends.iter_mut().zip(&expr.args[2..]).enumerate().skip(2) {
-            let moves = own.has_free_local() || own.indices().iter().any(|own| reduction.indices.contains(own));
-            if own.any(Expr::divides) && !moves && !own.jumps() {
-                let name = numbered("end", n);
-                *end = quote!((match #name {
-                    ::core::option::Option::Some(__end) => __end,
-                    ::core::option::Option::None => *#name.insert(#end),
-                }));
-                known.push(quote!(let mut #name = ::core::option::Option::<::core::primitive::i64>::None;));
-            }
+            let (position, mode) = if is_inside { (&quote!(0), Mode::Checked) } else { (position, mode) };
+            let mode = self.mode(mode);
+            subscripts.push(quote_spanned!(span=> (#position, #mode)));
         }
-        let ranges = reduction.indices.iter().zip(ends.chunks(2)).rev().enumerate();
-        let loops = ranges.fold(quote!(if #filter { #step; }), |inner, (depth, (&index, bounds))| {
-            let (index, [first, last]) = (self.index(index), [&bounds[0], &bounds[1]]);
-            if depth > 0 {
-                return quote!(for #index in #first..#last { if !#cx.sound() { break; } #inner });
-            }
-            // The innermost loop goes a run at a time, and looks for a fault only between those.
-            quote!({
-                let (mut #next, #end): (::core::primitive::i64, ::core::primitive::i64) = (#first, #last);
-                while #next < #end && #cx.sound() {
-                    let #stop = #run;
-                    for #index in #next..#stop { #inner }
-                    #next = #stop;
-                    #between
-                }
-            })
-        });
-        let check = self.check_reducer(&reduction.reducer, &quote!(#rt::capture::type_of(&#total)), at);
-        quote_spanned!(span=> ({ let mut #total = #start; #(#known)* #loops let #total = #finish; #check #total }))
+        let fill = args.get(subscripts.len()).cloned().unwrap_or_else(|| quote!(#rt::Element::ZERO));
+        quote_spanned!(span=> #rt::in_body::Table::at(#table, #cx, #text, [#(#subscripts),*], #fill))
     }
 }

@@ -255,7 +255,7 @@ impl Writer<'_> {
                 self.slots[slot] = quote_spanned!(span=> #rt::formula::Slot::callee(#witness));
                 return;
             }
-            Op::Ascribe(_) | Op::Witnessed(_) => return self.expr(&mut expr.args[0]),
+            Op::Ascribe(_) | Op::Witnessed(_) | Op::Inside => return self.expr(&mut expr.args[0]),
             Op::Lend => quote!(Lend),
             Op::Tuple => quote!(Tuple),
             Op::Member(member) => {

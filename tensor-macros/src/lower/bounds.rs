@@ -81,3 +81,9 @@ fn bound(model: &Model, (low, high, slack): (&Expr, &Expr, i64), reduced: &[usiz
 pub fn bounds(model: &Model, filter: &Expr, reduced: &[usize]) -> Vec<Bound> {
     signed_conjuncts(filter, true).into_iter().map_while(|own| compared(model, own, reduced)).flatten().collect()
 }
+
+/// How many of its first conjuncts those say all of.
+pub fn implied(model: &Model, filter: &Expr, reduced: &[usize]) -> usize {
+    let narrows = |own: &(&Expr, bool)| compared(model, *own, reduced).is_some_and(|own| !own.is_empty());
+    signed_conjuncts(filter, true).into_iter().take_while(narrows).count()
+}

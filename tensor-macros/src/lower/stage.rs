@@ -5,7 +5,7 @@ use std::mem::discriminant;
 
 use proc_macro2::Span;
 
-use super::bounds::{Bound, bounds};
+use super::bounds::{Bound, bounds, implied};
 use super::decoding::Decoding;
 use super::lift::Lowering;
 use super::mask::Mask;
@@ -21,7 +21,7 @@ use crate::syntax::comprehension::Assignment;
 /// The most conditional loads in one body. The run time has a bit for each.
 const MAX_GUARDS: u32 = 27;
 /// Beside a body that costs more, loading a few values again is nothing.
-const MAX_HOISTING_COST: usize = 200;
+const MAX_UNIFORM_COST: usize = 200;
 
 pub struct Stage {
     /// The position of its statement.
@@ -44,6 +44,8 @@ pub struct Stage {
     pub body: Expr,
     /// Outside these, the body gives its reduction's identity.
     pub bounds: Vec<Bound>,
+    /// The number of its filter's first conjuncts that are sure to hold inside them.
+    pub implied: usize,
     /// What it computes, if that is a subscript of this kind.
     pub quotient: Option<Quotient>,
     /// The same, if it is one that an element moves.
@@ -235,20 +237,22 @@ impl Stage {
         work: Work,
         mut body: Expr,
     ) -> Self {
-        let bounds = match (&work, &body.op, &body.args[..]) {
+        let narrowing =
+            |filter, loops: &[usize]| (bounds(lowering.model, filter, loops), implied(lowering.model, filter, loops));
+        let (bounds, implied) = match (&work, &body.op, &body.args[..]) {
             (Work::Reduce(reducer), Op::If, [filter, _, Expr { op: Op::Identity(own), .. }])
                 if !reducer.gives_position() && discriminant(own) == discriminant(reducer) =>
             {
-                bounds(lowering.model, filter, &reduced)
+                narrowing(filter, &reduced)
             }
             (Work::Map, Op::If, [filter, _, old]) if same_element(store, old) => {
                 let order = store.args.iter().flat_map(Expr::indices).filter(|own| kept.contains(own));
-                bounds(lowering.model, filter, &Vec::from_iter(order))
+                narrowing(filter, &Vec::from_iter(order))
             }
-            _ => Vec::new(),
+            _ => (Vec::new(), 0),
         };
         let mask = lowering.mask([&kept, &reduced], store, &work, &mut body);
-        Self { bounds, mask, ..Self::unmasked(lowering, text, [kept, reduced], store, work, body) }
+        Self { bounds, implied, mask, ..Self::unmasked(lowering, text, [kept, reduced], store, work, body) }
     }
 
     /// The same, where nothing is made of a filter.
@@ -289,6 +293,7 @@ impl Stage {
             updates: loader.updates,
             body,
             bounds: Vec::new(),
+            implied: 0,
             quotient: None,
             shift: None,
             mask: None,
@@ -332,10 +337,9 @@ impl Stage {
 
     /// The loads that stay the same along its rows, as bits, if a second loop is worth compiling for them. Rows are taken
     /// to run along the last axis of the access with the most indices.
-    pub fn hoisted_loads(&self) -> Option<u64> {
+    pub fn uniform_loads(&self) -> Option<u64> {
         let is_simple = |load: &Load| matches!(load, Load::Element(own) if !own.conditional);
-        (self.loads.len() <= 16 && self.loads.iter().all(is_simple) && self.cost() <= MAX_HOISTING_COST)
-            .then_some(())?;
+        (self.loads.len() <= 16 && self.loads.iter().all(is_simple) && self.cost() <= MAX_UNIFORM_COST).then_some(())?;
         let widest =
             self.elements().reduce(|most, own| if own.indices.len() > most.indices.len() { own } else { most })?;
         let (Position::Affine(last), _) = widest.subscripts.last()? else { return None };

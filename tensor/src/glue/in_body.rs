@@ -11,6 +11,7 @@ use crate::ir::ranges::Span;
 use crate::math::Isa;
 use crate::math::methods::{Arithmetic, Compare, Floating, Real};
 use crate::math::monoid::{Extreme, Monoid};
+use crate::plan::direct::STRIP;
 
 pub use crate::exec::cpu::body::table::Table;
 
@@ -25,10 +26,16 @@ pub fn total<M: Monoid<C>, C: Element>() -> Totals<C, M, 1> {
     }
 }
 
-/// Makes room in a total for the values at some positions from `next` on, which is below `end`. Gives the end of those.
+/// The number of positions in a whole run from `next`, which is below `end`.
 #[inline(always)]
-pub fn run<M: Monoid<C>, C: Element>(next: i64, end: i64, total: &mut Totals<C, M, 1>) -> i64 {
-    next.wrapping_add_unsigned(totals::reserve(total, end.abs_diff(next)))
+pub fn whole_run(next: i64, end: i64) -> u64 {
+    end.abs_diff(next).min(const { totals::run(1) as u64 })
+}
+
+/// The same in a run that a total has begun. It makes room for those.
+#[inline(always)]
+pub fn rest_of_run<M: Monoid<C>, C: Element>(next: i64, end: i64, total: &mut Totals<C, M, 1>) -> u64 {
+    totals::reserve(total, end.abs_diff(next))
 }
 
 /// Adds a value to a total that has room for it. If the caller `checks`, it is a fault for integers to overflow.
@@ -38,11 +45,39 @@ pub fn absorb<M: Monoid<C>, C: Element>(context: &Context, checks: bool, value: 
     unsafe { totals::absorb(context, checks, (total, 0), value) }
 }
 
+/// Computes the terms of a run before it takes any. A total takes one at a time, and so would keep them from being vectors.
+#[inline(always)]
+pub fn in_strip<C: Copy>(first: i64, count: u64, mut term: impl FnMut(i64) -> C, mut take: impl FnMut(C)) {
+    let (mut terms, count) = (totals::lanes::<C, STRIP>(), count as usize);
+    assert!(count <= STRIP);
+    // SAFETY: The array has that many lanes, and each is set before it is read.
+    unsafe {
+        for lane in 0..count {
+            terms.set(lane, term(first.wrapping_add(lane as i64)));
+        }
+        for lane in 0..count {
+            take(terms.get(lane));
+        }
+    }
+}
+
 /// A total's value.
 #[inline(always)]
 pub fn result<M: Monoid<C>, C: Element>(total: &Totals<C, M, 1>) -> C {
     // SAFETY: All totals have a first lane.
     unsafe { totals::result(total, 0) }
+}
+
+/// Whether a test passes, and meets no fault, for the first value of a range and for the last. It tells `context` nothing.
+#[inline(always)]
+pub fn at_both_ends<R: DoubleEndedIterator + Clone>(
+    context: &Context,
+    range: &R,
+    test: impl Fn(&Context, R::Item) -> bool,
+) -> bool {
+    let (Some(first), Some(last)) = (range.clone().next(), range.clone().next_back()) else { return true };
+    let aside = context.aside();
+    test(&aside, first) && test(&aside, last) && aside.sound()
 }
 
 /// The zero of a type.

@@ -107,27 +107,37 @@ pub(crate) fn is_small_program(ranges: &Ranges<'_>, types: &[DType], overrides: 
     let is_short = |(index, span): (&Index, &Span)| {
         matches!(index.range, IndexRange::Varying) || (span.len > 0 && (span.len < VECTOR_LOOP || is_computed(index)))
     };
-    let mut room = SMALL * program.statements.len() * if program.indices.iter().any(is_computed) { 2 } else { 1 };
-    !overrides.wants_plans()
-        && program.recurrences.iter().all(|own| !own.direct.is_empty())
+    let may_be = !overrides.wants_plans()
         && program.operands.len() <= SMALL_OPERANDS
-        && program.indices.iter().zip(&*ranges.spans).all(is_short)
-        && program.units.iter().all(|unit| !program.stages[unit.stages.end - 1].direct.is_empty())
-        && program
-            .units
-            .iter()
-            .flat_map(|unit| program.stages[unit.stages.clone()].iter().map(move |stage| (unit, stage)))
-            .all(|(unit, stage)| {
-                let ordered = unit.recurrence.iter().flat_map(|&own| program.recurrences[own].ordered).map(|own| own.0);
-                let fits = |part: &Part| {
-                    let (volume, stored) =
-                        (ranges.volume(part.loops.iter().copied().chain(ordered.clone())), types[stage.store.operand]);
-                    let left = room.checked_sub(volume.saturating_mul(part.cost) / part.thinning.min(2));
-                    left.inspect(|&left| room = left).is_some()
-                        && (stage.kind != StageKind::Scatter || (volume <= FEW_WRITES && stored == stored.compute()))
-                };
-                stage.kind != StageKind::CheckedMap && stage.direct.iter().all(fits)
-            })
+        && program.recurrences.iter().all(|own| !own.direct.is_empty())
+        && program.indices.iter().zip(&*ranges.spans).all(is_short);
+    if !may_be {
+        return false;
+    }
+    let mut work = 0usize;
+    for unit in program.units {
+        let stages = &program.stages[unit.stages.clone()];
+        let ordered = unit.recurrence.map_or(&[][..], |own| program.recurrences[own].ordered);
+        let steps = ranges.volume(ordered.iter().map(|own| own.0));
+        if stages[stages.len() - 1].direct.is_empty() {
+            return false;
+        }
+        for stage in stages {
+            if stage.kind == StageKind::CheckedMap {
+                return false;
+            }
+            for part in stage.direct {
+                let volume = ranges.volume(part.loops.iter().copied()).saturating_mul(steps);
+                let stored = types[stage.store.operand];
+                if stage.kind == StageKind::Scatter && (volume > FEW_WRITES || stored != stored.compute()) {
+                    return false;
+                }
+                work = work.saturating_add(volume.saturating_mul(part.cost) >> u32::from(part.thinning > 1));
+            }
+        }
+    }
+    let room = SMALL * program.statements.len();
+    work <= room || (work <= 2 * room && program.indices.iter().any(is_computed))
 }
 
 /// About one in this many of a part's steps run. The macro's guess stands unless a sample of them shows far fewer, as in a
@@ -180,8 +190,10 @@ pub(super) fn direct(
                 })
         };
         let far = stage.reads().chain([&stage.store]).filter(is_far).count();
-        let volume =
-            loops.iter().map(|&index| ranges.spans[index].len as f64).product::<f64>() / thinning(ranges, own) as f64;
+        let thinning = thinning(ranges, own);
+        let volume = loops.iter().map(|&index| ranges.spans[index].len as f64).product::<f64>() / thinning as f64;
+        // A loop that a filter narrows ends anywhere in a vector.
+        let is_narrowed = own.limits.iter().any(|limit| limit.terms.iter().any(|term| term.0 == inner));
         let cost = if stage.cost >= LOOPS { cost.saturating_sub(stage.cost) + 64 } else { cost };
         let is_short = variant != Variant::Plain
             && root.and_then(|root| root.unrolled).is_some_and(|own| own.indices.contains(&inner));
@@ -189,8 +201,11 @@ pub(super) fn direct(
             * match () {
                 // What is left over from whole vectors is run a lane at a time.
                 () if vectorises => {
-                    let scalar = (len % 4) as f64 / len as f64;
-                    cost as f64 * (0.25 + 0.75 * scalar) + LANES / len.min(STRIP) as f64
+                    let (len, left) = if is_narrowed { (len.div_ceil(thinning), 3) } else { (len, len % 4) };
+                    let scalar = left.min(len) as f64 / len as f64;
+                    // Lanes that are a reduction's terms are stored, and then added up.
+                    let start = if stage.reduced.contains(&inner) { 3.0 * LANES } else { LANES };
+                    cost as f64 * (0.25 + 0.75 * scalar) + start / len.min(STRIP) as f64
                 }
                 () if is_lane => (cost + 2 + 8 * far) as f64 + LANES / len as f64,
                 () if is_short && variant != Variant::Lanewise => cost as f64 / 6.0,
@@ -233,7 +248,7 @@ fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage)
             let is_dense = scatter.sums.is_some() || nest.pace(port, &nest.axes[0]) == port.size as isize;
             let each = match () {
                 () if is_dense => 0.0,
-                () if nest.pace(port, &nest.axes[0]) == 0 && scatter.has_chains => CHAINED as f64 / 4.0,
+                () if scatter.has_chains => CHAINED as f64 / 4.0,
                 () => SCATTERED,
             };
             (blocking, ROW + each * blocking.cols as f64)
@@ -260,6 +275,7 @@ fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage)
             (matches!(edge.mode, Mode::Wrap | Mode::Reflect) && 2.0 * period < nest.axes[0].len as f64)
                 .then_some(period.max(1.0))
         };
+        let is_far = |axis: usize| nest.pace(port, &nest.axes[axis]).unsigned_abs() > 8 * port.size;
         let is_shuffled = (port.flow == Flow::Read || adds_rows) && is_shuffled(nest, port);
         match nest.edges_of(port).iter().filter_map(period).reduce(|a, b| a * b / (a + b)) {
             _ if port.flow == Flow::Fixed => 0.0,
@@ -270,7 +286,9 @@ fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage)
             _ if moves(1, true) || (moves(0, false) && moves(1, false)) => 1.0 + PIECE / width,
             _ if moves(0, false) => 1.0 + 30.0 / width,
             // A long reduction waits for the lines of a transposed operand, as its direct form would.
-            _ if is_long && nest.pace(port, &nest.axes[0]).unsigned_abs() > 8 * port.size => 4.0 + 10.0 / width,
+            _ if is_long && is_far(0) => 4.0 + 10.0 / width,
+            // No copy takes more than one element from a line.
+            _ if is_far(0) && is_far(1) => 4.0 + 10.0 / width,
             // A block in which no edge moves is used where it lies.
             _ if is_staged(nest, &Port { edges: 0..0, ..port.clone() }, blocking.flat) => 1.5 + 10.0 / width,
             _ => 0.3,
@@ -279,6 +297,6 @@ fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage)
     let has_body = stage.kind != StageKind::Product && !matches!(method, Method::Tree(own) if !own.has_body);
     let calls = if blocking.flat || !has_body { rows } else { rows + ROW };
     let blocks = (volume / (width * blocking.rows as f64) - 1.0).max(0.0);
-    let ports = if matches!(method, Method::Tree(own) if own.is_brief) { nest.sources() } else { &nest.ports[..] };
+    let ports = if matches!(method, Method::Tree(_)) { nest.sources() } else { &nest.ports[..] };
     volume * (body + ports.iter().map(staging).sum::<f64>() + calls / width) + blocks * BLOCK
 }

@@ -172,7 +172,8 @@ impl Planner<'_> {
         let (steps, _) = self.apart(|planner| planner.jobs(&binder, &own));
         (self.parallel, self.checks) = before;
         self.buffers.truncate(known);
-        let starts = if unit.recurrence.is_some() { steps.len() as f64 * cost::BLOCK } else { 0.0 };
+        // Either form starts one step. The others take longer where they are not repeated.
+        let starts = if unit.recurrence.is_some() { steps.len() } else { 3 * steps.len().saturating_sub(1) };
         let is_sure = |step: &Step| match step {
             Step::Run(Run { method: Method::Staged(_), nest, .. }) => {
                 nest.edges.is_empty() && !nest.ports.iter().any(|port| matches!(port.source, Source::Table(_)))
@@ -180,7 +181,7 @@ impl Planner<'_> {
             _ => false,
         };
         let margin = if unit.recurrence.is_none() && steps.iter().all(is_sure) { MARGIN } else { 1.0 };
-        Some([direct, (cost::staged(program, &steps) + starts) / margin])
+        Some([direct, (cost::staged(program, &steps) + starts as f64 * cost::BLOCK) / margin])
     }
 
     /// How many times slower a statement's direct form may be, for doing without the temporaries that its stages store.

@@ -85,6 +85,22 @@ fn gathers_and_scatters_are_checked() {
 }
 
 #[test]
+fn a_scatter_that_fails_keeps_what_its_crowded_rows_held() {
+    let (x, mut y) = (Tensor::<f32, R2>::ones([1000, 8]), Tensor::<f32, R2>::full([2, 8], 5000.0));
+    let group = Vec::from_iter((0..1000).map(|n| if n == 900 { 2 } else { n % 2 }));
+    assert_fails(Strategy::Direct.force(|| try_comprehend!(y[group[n], d] += x[n, d] for n, d)), "it reaches 2");
+    assert!(y.iter().all(|own| (5000.0..=5450.0).contains(own)), "{y}");
+}
+
+#[test]
+fn a_bound_beyond_every_index_narrows_nothing() {
+    let x = Tensor::<i32, R1>::ones([5]);
+    let within =
+        |limit: i64| Strategy::Direct.force(|| comprehend!([i] = sum(x[j] for j if j - i < limit) for i in 0..3));
+    assert_eq!([i64::MAX, 1, i64::MIN].map(within), [tensor![5, 5, 5], tensor![1, 2, 3], tensor![0, 0, 0]]);
+}
+
+#[test]
 fn an_index_that_does_not_fit_is_not_truncated() {
     let (mut x, huge, wide) = ([1, 2], [u64::MAX], [1i128 << 64]);
     assert_fails(try_comprehend!([i] = x[huge[i]]), "overflows");

@@ -33,6 +33,7 @@ mod extremes;
 mod faults;
 mod host;
 mod lifting;
+mod loops;
 mod plans;
 mod products;
 mod ranges;

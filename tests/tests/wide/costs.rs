@@ -98,14 +98,37 @@ fn neither_pass_holds_the_matrix() {
     let dilated = measured(|| {
         comprehend! { #[grad]
             let s[h, t, u] = sum(heads[h, t, d] * heads[h, u, d] for d);
-            let total[h, t] = logsumexp(s[h, t, u] for u in start[t]..=t if keep[u]);
+            let total[h, t] = logsumexp(s[h, t, u] for u in (t % 3..=t).step_by(3));
             sum(sum((s[h, t, u] - total[h, t]).exp() * heads[h, u, d] for u in (t % 3..=t).step_by(3)) for h, t, d)
         }
         .backward()
     });
-    for (planned, bytes) in [attention, kernel, loss, nearest, dilated] {
+    let filtered = measured(|| {
+        comprehend! { #[grad]
+            let s[h, t, u] = sum(heads[h, t, d] * heads[h, u, d] for d);
+            sum(logsumexp(s[h, t, u] for u in start[t]..=t if keep[u]) for h, t)
+        }
+        .backward()
+    });
+    for (planned, bytes) in [attention, kernel, loss, nearest, dilated, filtered] {
         assert!(planned.operations > 4e6 && bytes < 4 * MB, "{planned:?} and {bytes} bytes");
     }
+}
+
+#[test]
+fn a_branch_around_the_last_sum_keeps_its_products() {
+    let [q, k, v] = [(); 3].map(|()| Tensor::<f32, R2>::ones([1024, 16]).require_grad());
+    let is_query = [true; 1024];
+    let plain = measured(|| causal(&q, &k, &v).sum().backward());
+    let branched = measured(|| {
+        let y = comprehend! { #[grad]
+            let s[t, u] = sum(q[t, d] * k[u, d] for d);
+            let total[t] = logsumexp(s[t, u] for u in 0..=t);
+            [t, d] = if is_query[t] { sum((s[t, u] - total[t]).exp() * v[u, d] for u in 0..=t) } else { 0.0 }
+        };
+        y.sum().backward()
+    });
+    assert!(branched.0.operations < 1.5 * plain.0.operations && branched.1 < plain.1 + MB, "{branched:?}, {plain:?}");
 }
 
 #[test]

@@ -10,14 +10,18 @@ use syn::BinOp;
 use super::scope::{Inside, Nest};
 use crate::check::condition::signed_conjuncts;
 use crate::check::tree::{Expr, Op};
+use crate::emit::expr::Emitter;
 use crate::lower::stage::{Load, Stage, Work};
 
 /// A branch that skips fewer instructions than this is not worth being mispredicted.
 const WORTH_SKIPPING: usize = 6;
 
-/// Whether an expression evaluates its first argument, and then perhaps one of the others.
+/// Whether an expression evaluates its first argument, and then perhaps some of the others.
 fn is_branch(expr: &Expr) -> bool {
-    matches!((&expr.op, expr.args.len()), (Op::If, 3) | (Op::Binary(BinOp::And(_) | BinOp::Or(_)), 2))
+    matches!(
+        (&expr.op, expr.args.len()),
+        (Op::If, 3) | (Op::Match(_), _) | (Op::Binary(BinOp::And(_) | BinOp::Or(_)), 2)
+    )
 }
 
 /// Whether an expression evaluates all its arguments, and declares nothing for them.
@@ -117,6 +121,10 @@ impl<'a> Nest<'a> {
         let sides = expr.args[1..].iter().map(&mut side).collect::<Option<Vec<_>>>()?;
         self.push(match (&expr.op, &sides[..]) {
             (Op::Binary(op), [right]) => quote!(let #value = #test #op { #right };),
+            (Op::Match(arms), _) => {
+                let arms = Emitter::arms(arms, expr, &Vec::from_iter(sides.iter().map(|side| quote!({ #side }))));
+                quote!(let #value = match #test { #arms };)
+            }
             (_, [then, otherwise]) => quote!(let #value = if #test { #then } else { #otherwise };),
             _ => unreachable!("a branch has one side or two"),
         });

@@ -2,8 +2,9 @@
 
 use super::Part;
 use super::scope::Nest;
+use crate::check::tree::Op;
 use crate::lower::bounds::Bound;
-use crate::lower::stage::{Element, Position, Stage, Work};
+use crate::lower::stage::{Element, Load, Position, Stage, Work};
 
 /// A form with more stages than this would cost more to compile than it could save.
 const MAX_PARTS: usize = 32;
@@ -17,6 +18,8 @@ const BAND: usize = 16;
 /// The instructions of a subscript that may leave its axis, and those that an inlined reduction is taken to have.
 const LANDING: usize = 3;
 const INNER_REDUCTION: usize = 24;
+/// Those that could have run while the processor recovers from a branch that it did not expect.
+const MISPREDICTED: usize = 24;
 
 impl Nest<'_> {
     /// Whether a stage's body runs in each lane.
@@ -75,7 +78,22 @@ impl Nest<'_> {
         let waits =
             if lane.is_none() && !stage.body.has_loop() && stage.cost() >= HEAVY { stage.cost() / 2 } else { 0 };
         let cost = stage.cost() + waits + stage.loads.len() + LANDING * subscripts.filter(lands).count() + combining;
-        if self.is_lazy(stage) { cost * 3 / 4 } else { cost }
+        let spared = self.unfiltered(stage).map_or(0, |body| {
+            stage.body.cost().saturating_sub(body.cost())
+                + (0..stage.loads.len()).filter(|&n| !body.uses_load(n)).count()
+        });
+        let cost = cost - spared;
+        if self.is_lazy(stage) { cost - (cost / 4).max(self.untaken(stage, cost) / 2) } else { cost }
+    }
+
+    /// How much less than its `cost` a body that is one branch takes, where that does not go to its costly side.
+    fn untaken(&self, stage: &Stage, cost: usize) -> usize {
+        let (Op::If, [test, ..]) = (&stage.body.op, &stage.body.args[..]) else { return 0 };
+        let load = |(n, load): (usize, &Load)| match load {
+            Load::Element(element) if test.uses_load(n) => self.load_cost(element),
+            _ => 0,
+        };
+        cost.saturating_sub(test.cost() + stage.loads.iter().enumerate().map(load).sum::<usize>() + MISPREDICTED)
     }
 
     /// Notes that a stage runs in the current loops.

@@ -23,18 +23,7 @@ const STRAGGLERS: usize = 4;
 /// The most instructions that are worth running to save a branch.
 const LIGHT: usize = 3;
 
-/// The variables that an expression assigns, and does not declare.
-fn assigned(expr: &Expr) -> BTreeSet<usize> {
-    let mut ids = BTreeSet::new();
-    expr.visit(&mut |part| {
-        if matches!(part.op, Op::Assign(_) | Op::Lend) {
-            ids.extend(part.args[0].variables());
-        }
-    });
-    &ids - &expr.declared()
-}
-
-/// The same without `mut`, and what it binds.
+/// A pattern without `mut`, and what it binds.
 fn immutable(pattern: &Pattern, locals: &mut Vec<Local>) -> Pattern {
     match pattern {
         Pattern::Bind(local, _) => {
@@ -48,26 +37,26 @@ fn immutable(pattern: &Pattern, locals: &mut Vec<Local>) -> Pattern {
 
 /// Whether a `while` takes as many steps in one lane as in another, as it only counts.
 fn only_counts(condition: &Expr, body: &Expr) -> bool {
-    let counters = &condition.variables() & &assigned(body);
+    let counters = &condition.variables() & &body.assigned();
     let is_step = |statement: &Expr| {
         matches!(statement.op, Op::Assign(_))
             && statement.variables().is_subset(&counters)
             && !statement.any(|part| matches!(part.op, Op::Load(..) | Op::Lookup(..)))
     };
     !condition.any(|part| matches!(part.op, Op::Lookup(..)))
-        && body.args.iter().all(|statement| is_step(statement) || assigned(statement).is_disjoint(&counters))
+        && body.args.iter().all(|statement| is_step(statement) || statement.assigned().is_disjoint(&counters))
 }
 
 /// Whether each step of a loop looks an element up where the last has led it, as a search does.
 fn descends(body: &Expr) -> bool {
-    let changing = &assigned(body) | &body.declared();
+    let changing = &body.assigned() | &body.declared();
     let is_count = |statement: &&Expr| {
         matches!(statement.op, Op::Assign(_))
             && (&statement.variables() & &changing).len() == 1
             && !statement.any(|part| matches!(part.op, Op::Lookup(..)))
     };
     let mut led =
-        &BTreeSet::from_iter(body.args.iter().filter(|own| !is_count(own)).flat_map(assigned)) & &assigned(body);
+        &BTreeSet::from_iter(body.args.iter().filter(|own| !is_count(own)).flat_map(Expr::assigned)) & &body.assigned();
     body.visit(&mut |part| {
         if let (Op::Let(pattern, _), false) = (&part.op, part.variables().is_disjoint(&led)) {
             led.extend(pattern.ids());
@@ -181,7 +170,7 @@ impl Nest<'_> {
             arguments.push(self.old(stage)?);
         }
         let (changed, mut seen, mut reads, mut writes) =
-            (assigned(&expr), expr.declared(), TokenStream::new(), TokenStream::new());
+            (expr.assigned(), expr.declared(), TokenStream::new(), TokenStream::new());
         expr.visit(&mut |part| {
             if let Op::Local(Local { id, name }) = &part.op
                 && let Some(array) = self.arrays.get(id).filter(|_| seen.insert(*id))
@@ -281,7 +270,7 @@ impl Nest<'_> {
         }
         let lane = private("lane");
         match &expr.op {
-            _ if expr.jumps() || !assigned(expr).is_empty() => None,
+            _ if expr.jumps() || !expr.assigned().is_empty() => None,
             Op::Block(true) => {
                 let ((array, local), (last, statements)) = (self.array(None), expr.args.split_last()?);
                 let code = self.block(&mut |nest| {
@@ -348,7 +337,7 @@ impl Nest<'_> {
                 Some(())
             }
             (Op::While(_), [condition, body])
-                if !body.has_loop() && !condition.has_loop() && assigned(condition).is_empty() =>
+                if !body.has_loop() && !condition.has_loop() && condition.assigned().is_empty() =>
             {
                 let (active, test) = (self.name(), self.name());
                 let test = self.local(test);

@@ -10,6 +10,9 @@ use super::access::Place;
 use super::cost::HEAVY;
 use super::scope::{Inside, Nest, Scope};
 use super::variants::SHORT;
+use crate::check::build::branch;
+use crate::check::condition::Conjuncts;
+use crate::check::tree::Expr;
 use crate::emit::expr::{numbered, private};
 use crate::emit::overflow::overflow_checks;
 use crate::lower::bounds::Bound;
@@ -19,7 +22,7 @@ use crate::syntax::tokens::generated;
 
 /// The lanes that a short row is run in at a time, and the fewest that the compiler's own vector loop takes.
 const GROUP: usize = 8;
-const LONG_ROW: usize = 32;
+const LONG_ROW: i64 = 32;
 
 impl<'a> Nest<'a> {
     /// The closure of the form that ends in a stage, and its parts.
@@ -68,11 +71,14 @@ impl<'a> Nest<'a> {
         {
             Some((&last, outer)) => self.loops(stage, outer, &mut |nest| nest.short_row(n, last, &scatterer)),
             None if self.stores_apart(stage) => self.loops(stage, &loops, &mut |nest| nest.strip_apart(n, &scatterer)),
-            None if self.adds_short_rows(n) => self.loops(stage, &loops, &mut |nest| nest.in_groups(n, &scatterer)),
-            None => self.loops(stage, &loops, &mut |nest| {
-                nest.compute(n, &mut |nest, value| nest.store(stage, &scatterer, value))
-            }),
+            None if self.adds_short_rows(n) => self.by_length(n, &loops, &scatterer),
+            None => self.loops(stage, &loops, &mut |nest| nest.compute_and_store(n, &scatterer)),
         }
+    }
+
+    fn compute_and_store(&mut self, n: usize, scatterer: &Ident) -> Option<()> {
+        let stage = &self.statement.stages[n];
+        self.compute(n, &mut |nest, value| nest.store(stage, scatterer, value))
     }
 
     /// Whether a scatter computes a strip of values before it applies any, so that those vectorise.
@@ -110,6 +116,19 @@ impl<'a> Nest<'a> {
             && statement.members(n)[1..].iter().all(|own| !self.varies(&own.store.indices))
     }
 
+    /// Gives its short rows a nest of their own. Beside a vector loop, what they need would not stay in registers.
+    fn by_length(&mut self, n: usize, loops: &[usize], scatterer: &Ident) -> Option<()> {
+        let (stage, frame, index) = (&self.statement.stages[n], private("frame"), self.shape.lane?);
+        let range = self.variable(&BTreeSet::new(), quote!(#frame.range(#index)))?;
+        let long =
+            self.block(&mut |nest| nest.loops(stage, loops, &mut |nest| nest.compute_and_store(n, scatterer)))?;
+        let parts = std::mem::take(&mut self.parts);
+        let short = self.block(&mut |nest| nest.loops(stage, loops, &mut |nest| nest.in_groups(n, scatterer)))?;
+        self.parts = parts;
+        self.push(quote!(if #range.1.wrapping_sub(#range.0) < #LONG_ROW { #short } else { #long }));
+        Some(())
+    }
+
     /// Runs the start of a short strip a few lanes at a time, with all their loads before any store, and then the rest.
     fn in_groups(&mut self, n: usize, scatterer: &Ident) -> Option<()> {
         let (stage, values, rt) = (&self.statement.stages[n], self.name(), self.statement.emitter.rt());
@@ -123,11 +142,11 @@ impl<'a> Nest<'a> {
         let loads = group(self, &mut |nest| nest.term(n).map(|value| nest.push(quote!(#values.set(#lane, #value);))))?;
         let stores = group(self, &mut |nest| nest.store(stage, scatterer, quote!(#values.get(#lane))))?;
         let start = std::mem::take(&mut self.scopes.last_mut()?.code);
-        self.compute(n, &mut |nest, value| nest.store(stage, scatterer, value))?;
+        self.compute_and_store(n, scatterer)?;
         let rest = std::mem::replace(&mut self.scopes.last_mut()?.code, start);
         self.push(quote!({
             let (mut #counter, mut #count) = (#counter, #count);
-            while (#GROUP..#LONG_ROW).contains(&#count) {
+            while #count >= #GROUP {
                 let mut #values = #rt::direct::lanes::<_, #GROUP>();
                 #loads #stores
                 (#counter, #count) = (#counter.wrapping_add(#GROUP as ::core::primitive::i64), #count - #GROUP);
@@ -179,16 +198,30 @@ impl<'a> Nest<'a> {
         let bounds = Vec::from_iter(self.bounds(stage).filter(is_known));
         for Bound { sign, terms, offsets, slack, .. } in &bounds {
             let ([low, high], name) = (offsets.each_ref().map(|own| self.number(own)), self.name());
-            let terms = terms.iter().map(|(&index, &coefficient)| {
-                let (index, coefficient) = (numbered("i", index), i128::from(coefficient));
-                quote!(- (#coefficient) * #index as ::core::primitive::i128)
+            let terms = terms.iter().map(|(&index, coefficient)| {
+                let index = numbered("i", index);
+                quote!((#coefficient, #index))
             });
-            let limit = quote!(::core::primitive::i128::from(#high) - ::core::primitive::i128::from(#low) + ::core::primitive::i128::from(#slack) #(#terms)*);
-            self.push(quote!(let #name = #rt::direct::below(#range, #sign, #limit);));
+            let limit = quote!(::core::primitive::i128::from(#high) - ::core::primitive::i128::from(#low) + ::core::primitive::i128::from(#slack));
+            self.push(quote!(let #name = #rt::direct::below(#range, #sign, &[#(#terms),*], #limit);));
             range = name;
         }
+        let around = self.narrowed.len();
+        self.narrowed.extend(bounds.iter().map(|_| stage.store.operand));
         self.unless_filtered(stage, indices, &mut |nest| {
             nest.run_over(index, &range, !bounds.is_empty(), &mut |nest| nest.loops(stage, rest, inside))
+        })?;
+        self.narrowed.truncate(around);
+        Some(())
+    }
+
+    /// A stage's body without the start of its filter, if the loops here run only where that holds.
+    pub fn unfiltered(&self, stage: &Stage) -> Option<Expr> {
+        let applied = self.narrowed.iter().filter(|&&own| own == stage.store.operand).count();
+        let [filter, inside, outside] = &stage.body.args[..] else { return None };
+        (stage.implied > 0 && applied == stage.bounds.len() && !stage.body.jumps()).then(|| {
+            let rest = Conjuncts::of(filter, true).0.into_iter().skip(stage.implied);
+            branch(rest.fold(Expr::truth(filter.span), Expr::and), inside.clone(), outside.clone())
         })
     }
 

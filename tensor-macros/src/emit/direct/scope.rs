@@ -66,6 +66,8 @@ pub(super) struct Nest<'a> {
     pub uniform_indices: BTreeSet<usize>,
     /// The indices of loops that are being written out, with their current values.
     pub fixed: BTreeMap<usize, i64>,
+    /// For each bound that narrows a loop around here, the operand that its stage stores.
+    pub narrowed: Vec<usize>,
     pub names: usize,
     /// The loops of a body that are around the lanes here, and take the same steps in each.
     pub counted_loops: usize,
@@ -90,6 +92,7 @@ impl<'a> Nest<'a> {
             uniform,
             uniform_indices,
             fixed,
+            narrowed: Vec::new(),
             names,
             counted_loops: 0,
             in_runs: None,

@@ -11,7 +11,7 @@ use crate::emit::expr::{list, numbered, private};
 use crate::lower::stage::{Load, Stage, Work};
 use crate::syntax::tokens::generated;
 
-/// The most terms of a reduction that are written out in each lane.
+/// The most terms of a reduction that are written out in each lane. They are too few to end a run.
 const MAX_TERMS: usize = 27;
 
 /// Writes what becomes of a value.
@@ -125,14 +125,17 @@ impl<'a> Nest<'a> {
                 && !self.varies(&stage.store.indices)
                 && !reducer.gives_position()
                 && emitter.model.constant_range(index).is_none();
-            let advance = if in_runs { TokenStream::new() } else { advance };
+            let advance = if in_runs || self.term_count(stage).is_some_and(|count| count <= MAX_TERMS) {
+                TokenStream::new()
+            } else {
+                advance
+            };
             let end_run = quote_spanned!(span=> #rt::direct::end_run #of(&mut #total););
             let outer = std::mem::replace(&mut self.in_runs, in_runs.then_some((index, end_run)));
             self.loops(stage, &stage.reduced, &mut |nest| nest.terms(n, &advance, &mut absorb))?;
             self.in_runs = outer;
             return self.at_each_value(stage, &mut |nest| sink(nest, result.clone()));
         };
-        // They are too few to end a run.
         let mut in_lane = |nest: &mut Self| {
             nest.push(start.clone());
             for point in &points {
@@ -170,6 +173,14 @@ impl<'a> Nest<'a> {
         self.add_part(n, self.scalar_cost(stage) + 2)
     }
 
+    /// The number of a reduction's terms, if its ranges are written out.
+    fn term_count(&self, stage: &Stage) -> Option<usize> {
+        stage.reduced.iter().try_fold(1usize, |count, &index| {
+            let [start, end] = self.statement.emitter.model.constant_range(index)?;
+            count.checked_mul(usize::try_from(end.checked_sub(start)?).ok()?)
+        })
+    }
+
     /// Each combination of a reduction's indices, if those are few and constant, so that a lane can keep its total in a
     /// register.
     fn points(&self, stage: &Stage) -> Option<Vec<Vec<i64>>> {
@@ -181,11 +192,10 @@ impl<'a> Nest<'a> {
         if !self.varies(&stage.store.indices) || stage.body.has_loop() || self.statement.inlined.iter().any(is_inner) {
             return None;
         }
+        self.term_count(stage).filter(|count| (1..=MAX_TERMS).contains(count))?;
         stage.reduced.iter().try_fold(vec![Vec::new()], |points, &index| {
             let [start, end] = self.statement.emitter.model.constant_range(index)?;
-            let count = usize::try_from(end.checked_sub(start)?).ok()?.checked_mul(points.len())?;
-            let extended = points.iter().flat_map(|point| (start..end).map(|own| [&point[..], &[own]].concat()));
-            (1..=MAX_TERMS).contains(&count).then(|| extended.collect())
+            Some(points.iter().flat_map(|point| (start..end).map(|own| [&point[..], &[own]].concat())).collect())
         })
     }
 
@@ -210,6 +220,16 @@ impl<'a> Nest<'a> {
         let (stage, cx) = (&self.statement.stages[n], private("cx"));
         let (span, rt, store) =
             (generated(stage.span), self.statement.emitter.runtime(stage.span), numbered("t", stage.store.operand));
+        if let Some(body) = self.unfiltered(stage) {
+            if self.shape.lane.is_some() {
+                return self.evaluate(stage, &body).map(|value| quote!(#value));
+            }
+            // As on one side of a branch, what it loads is sure to be used.
+            let (code, value) =
+                (self.side(&mut |nest| nest.lazily(stage, &body).map(|own| nest.push(own)))?, self.name());
+            self.push(quote!(let #value = { #code };));
+            return Some(quote!(#value));
+        }
         if self.is_lazy(stage) {
             return self.lazily(stage, &stage.body);
         }

@@ -346,9 +346,8 @@ impl Executor<'_> {
             with_small_scratch(accuracy.pool, &mut |pool| {
                 let ledger = Ledger { accuracy, zeros, pool, taken: 0.into() };
                 let operand = ranges.program.stages[stage].store.operand;
-                // SAFETY: This is the scatter's destination, and every thread has finished with it.
-                run(&ledger)
-                    .map(|()| unsafe { ledger.settle(cursor.addresses[operand], cursor.buffers[operand].dtype) })
+                // SAFETY: This is the scatter's destination, and `run` waits for every thread.
+                unsafe { ledger.keep(cursor.addresses[operand], cursor.buffers[operand].dtype, run) }
             })
         })
     }

@@ -24,7 +24,7 @@ const STACKED: usize = 256;
 /// A run of this many values comes from beyond the cache.
 const LONG: usize = 1 << 19;
 /// Rows of these lengths are folded in vectors of four, whose lanes take little time to combine.
-pub(crate) const BRIEF: Range<usize> = 5..64;
+const BRIEF: Range<usize> = 5..64;
 
 /// Whether a reducer folds rows of this length that way, if it has enough of them.
 fn is_brief(reducer: Reducer, len: usize) -> bool {

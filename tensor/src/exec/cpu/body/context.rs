@@ -84,13 +84,15 @@ impl Context {
         self.flags.replace(self.flags.get() & FAULTS) & !FAULTS
     }
 
-    /// A context for the right side of `&&` or `||`, where that is evaluated whatever the left is. It looks nothing up.
+    /// A context for what is evaluated before it is known to be reached, as the right side of `&&` may be. That looks
+    /// nothing up.
     #[inline(always)]
     pub fn aside(&self) -> Self {
         Self::new(self.isa)
     }
 
-    /// Joins two such sides with no branch. What the right has told its context counts only if the left does not decide.
+    /// Joins the sides of `&&` or `||` with no branch. What the right has told its context counts only if the left does not
+    /// decide.
     #[inline(always)]
     pub fn join(&self, is_and: bool, left: bool, right: bool, aside: &Self) -> bool {
         self.raise(aside.flags.get(), left == is_and);

@@ -40,7 +40,7 @@ pub trait Rows: Sync {
 
     /// The bits of some arguments, and a form of the body whose [`row`](Self::row) needs just one element of each of those,
     /// and at least one position.
-    fn hoisted(&self) -> Option<(u64, &dyn Rows)> {
+    fn uniform(&self) -> Option<(u64, &dyn Rows)> {
         None
     }
 }

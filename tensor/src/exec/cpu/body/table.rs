@@ -90,6 +90,24 @@ impl<S, C, const N: usize> Table<S, C, N> {
         (position.wrapping_sub(self.axes[axis].span.start) as isize).wrapping_mul(self.axes[axis].stride)
     }
 
+    /// Whether a position is on an axis.
+    #[inline(always)]
+    pub fn has(&self, axis: usize, position: i64) -> bool {
+        let Span { start, len } = self.axes[axis].span;
+        (position.wrapping_sub(start) as u64) < len as u64
+    }
+
+    /// The part of it at one position, which becomes that axis's only one, and has the number 0.
+    ///
+    /// # Safety
+    /// The position is on the axis.
+    #[inline(always)]
+    pub unsafe fn cut(mut self, axis: usize, position: i64) -> Self {
+        self.first = self.element(self.offset(axis, position));
+        self.axes[axis] = Extent { span: Span { start: 0, len: 1 }, stride: 0 };
+        self
+    }
+
     /// The byte offset of where a subscript lands, if anywhere.
     #[inline(always)]
     pub fn land(&self, axis: usize, position: i64, mode: Mode) -> Option<isize> {

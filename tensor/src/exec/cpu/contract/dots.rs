@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use crate::exec::cpu::body::dispatch::{Compiled, Simd};
 use crate::exec::cpu::memory::grid::Grid;
-use crate::exec::cpu::reduce::fold::horizontal;
+use crate::exec::cpu::reduce::fold_loops::horizontal;
 use crate::math::Isa;
 use crate::math::methods::Arithmetic;
 use crate::math::monoid::{Monoid, Sum};

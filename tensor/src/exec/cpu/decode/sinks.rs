@@ -6,7 +6,7 @@ use super::decoder::Pass;
 use super::lanes::{LANES, Lanes, each, opaque};
 use crate::base::{Convert, Element};
 use crate::exec::cpu::body::dispatch::Simd;
-use crate::exec::cpu::reduce::fold::horizontal;
+use crate::exec::cpu::reduce::fold_loops::horizontal;
 use crate::math::Isa;
 use crate::math::methods::Arithmetic;
 use crate::math::monoid::{Monoid, Sum};

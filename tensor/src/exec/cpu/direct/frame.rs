@@ -254,13 +254,30 @@ pub fn strip(start: i64, end: i64, is_limited: bool) -> usize {
     if left < STRIP || !is_limited { left } else { STRIP }
 }
 
-/// The part of a range where `sign * index < limit`. It may be empty.
-#[inline(always)]
-pub fn below((start, end): (i64, i64), sign: i64, limit: i128) -> (i64, i64) {
+/// The part of a range where `sign * index + Σ coefficient · value < limit`. If it is empty, it may end before it starts.
+/// Each value is that of an index, and so can be negated.
+#[cfg_attr(not(unoptimised), inline(always))]
+pub fn below((start, end): (i64, i64), sign: i64, terms: &[(i64, i64)], limit: i128) -> (i64, i64) {
+    // This is the first value that passes, or else the first that fails.
+    let (constant, direction) = if sign < 0 { (1 - limit, 1) } else { (limit, -1) };
+    let (mut edge, mut overflows) = (constant as i64, i64::try_from(constant).is_err());
+    for &(coefficient, value) in terms {
+        let (term, is_large) = (direction * coefficient).overflowing_mul(value);
+        let (sum, wraps) = edge.overflowing_add(term);
+        (edge, overflows) = (sum, overflows || (is_large && coefficient.abs() > 1) || wraps);
+    }
+    if overflows {
+        crate::base::hint::cold_call();
+        let mut wide = constant;
+        for &(coefficient, value) in terms {
+            wide += i128::from(direction * coefficient) * i128::from(value);
+        }
+        edge = wide.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+    }
     match sign {
-        1 => (start, limit.min(end.into()).max(start.into()) as i64),
-        -1 => ((1 - limit).max(start.into()).min(end.into()) as i64, end),
-        _ => (start, if limit > 0 { end } else { start }),
+        1 => (start, end.min(edge)),
+        -1 => (start.max(edge), end),
+        _ => (start, if edge > 0 { end } else { start }),
     }
 }
 

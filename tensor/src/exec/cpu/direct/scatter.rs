@@ -4,7 +4,8 @@
 //!
 //! - A single element gets that for a value that is small beside it. Any other errs by a few dozen of its own ulps.
 //! - Where few elements share many values, each has a [`Total`] instead, since Kahan's steps wait for each other.
-//! - A longer row that has had [`RUN`] values gets the rest in a spare row. Each run of those is then added that way.
+//! - A longer row is moved to a spare row after each [`RUN`] values, and added that way to what is there. It gets the total
+//!   back at the end. So where a value goes never waits for the row's counter.
 //! - Halves always do, in `f32` copies of the rows that are written. Each rounds once, at the end.
 
 use std::collections::HashMap;
@@ -60,14 +61,32 @@ impl<C: Element, O: Assigner<C>> Monoid<C> for Change<O> {
 }
 
 impl Ledger {
-    /// Adds any totals and spare rows to their elements.
+    /// Runs a scatter, and then settles it, even if it meets a fault or panics: until then, rows lack what they held before.
     ///
     /// # Safety
-    /// The destination starts at `first`, has this type, and has had all the ledger's values.
-    pub unsafe fn settle(&self, first: *mut u8, dtype: DType) {
+    /// The scatter's destination starts at `first` and has this type. No thread uses the ledger once `scatter` has ended.
+    pub unsafe fn keep<V>(&self, first: *mut u8, dtype: DType, scatter: impl FnOnce(&Self) -> V) -> V {
+        struct Settling<'a>(&'a Ledger, *mut u8, DType);
+
+        impl Drop for Settling<'_> {
+            fn drop(&mut self) {
+                // SAFETY: This is the destination, and the scatter has ended.
+                unsafe { self.0.settle(self.1, self.2) }
+            }
+        }
+
+        let _settling = Settling(self, first, dtype);
+        scatter(self)
+    }
+
+    /// Gives the elements what their totals and spare rows hold.
+    ///
+    /// # Safety
+    /// The destination starts at `first`, has this type, and gets no more of the ledger's values.
+    unsafe fn settle(&self, first: *mut u8, dtype: DType) {
         unsafe fn add<C: Arithmetic>(ledger: &Ledger, first: *mut u8) {
             // SAFETY: These have been taken, for rows of the destination.
-            (0..ledger.taken.load(Relaxed)).for_each(|n| unsafe { ledger.spare::<C>(n).flush() });
+            (0..ledger.taken.load(Relaxed)).for_each(|n| unsafe { ledger.spare::<C>(n).give_back() });
             let (elements, totals) =
                 (first.wrapping_offset(ledger.accuracy.lowest), ledger.zeros.cast::<Total<C, Sum>>());
             for n in 0..if ledger.accuracy.has_totals { ledger.accuracy.bytes / size_of::<Total<C, Sum>>() } else { 0 }
@@ -111,7 +130,9 @@ impl Ledger {
         unsafe {
             match C::DTYPE {
                 _ if counter < RUN => {
-                    spare.values.write_bytes(0, 2 * spare.len);
+                    spare.values.copy_from_nonoverlapping(row, spare.len);
+                    spare.values.add(spare.len).write_bytes(0, spare.len);
+                    row.write_bytes(0, spare.len);
                     spare.row().write_unaligned(row);
                 }
                 DType::F32 => self.spare::<f32>(n).flush(),
@@ -124,7 +145,7 @@ impl Ledger {
     }
 }
 
-/// The sums of a crowded row's latest run. The row's rounding errors follow them, and then its address.
+/// What a crowded row held before its latest run. The rounding errors of that follow, and then the row's address.
 struct Spare<C> {
     values: *mut C,
     len: usize,
@@ -135,7 +156,7 @@ impl<C> Spare<C> {
         self.values.wrapping_add(2 * self.len).cast()
     }
 
-    /// Adds the run to the row, and starts another.
+    /// Takes the row's run, and has it start another.
     ///
     /// # Safety
     /// It has been started, and no other thread uses it or its row.
@@ -149,7 +170,22 @@ impl<C> Spare<C> {
             (row, std::slice::from_raw_parts_mut(self.values, 2 * self.len).split_at_mut(self.len))
         };
         for ((element, value), error) in row.iter_mut().zip(values).zip(errors) {
-            (*element, *error) = kahan(Isa::BASELINE, *element, *error, std::mem::replace(value, C::ZERO));
+            (*value, *error) = kahan(Isa::BASELINE, *value, *error, std::mem::replace(element, C::ZERO));
+        }
+    }
+
+    /// Leaves the row with its total.
+    ///
+    /// # Safety
+    /// As for [`flush`](Self::flush).
+    unsafe fn give_back(&self)
+    where
+        C: Arithmetic,
+    {
+        // SAFETY: The row and its spare are apart, and have this length.
+        unsafe {
+            self.flush();
+            self.values.copy_to_nonoverlapping(self.row().read_unaligned(), self.len);
         }
     }
 }
@@ -204,7 +240,6 @@ pub struct Scatterer<'a, O, S: Element, C> {
     /// Copies of the ledger's, which can stay in registers.
     accuracy: Accuracy,
     zeros: *mut u8,
-    pool: *mut u8,
     takes_care: bool,
     widened: Option<Box<Widened<S>>>,
     operator: PhantomData<fn(O, C)>,
@@ -229,8 +264,8 @@ impl<'a, O, S: Element, C> Scatterer<'a, O, S, C> {
         } else {
             None
         };
-        let (&Ledger { accuracy, zeros, pool, .. }, operator) = (ledger, PhantomData);
-        Self { first, len, ledger, accuracy, zeros, pool, takes_care: accuracy.bytes > 0, widened, operator }
+        let (&Ledger { accuracy, zeros, .. }, operator) = (ledger, PhantomData);
+        Self { first, len, ledger, accuracy, zeros, takes_care: accuracy.bytes > 0, widened, operator }
     }
 
     /// The row at an offset, which is to get one more value.
@@ -246,22 +281,17 @@ impl<'a, O, S: Element, C> Scatterer<'a, O, S, C> {
             let row = unsafe { self.widened.as_mut().unwrap_unchecked().row(offset) }.cast::<C>();
             return Row(row, Some(row.wrapping_add(self.len)), PhantomData);
         }
-        let mut row = self.first.wrapping_byte_offset(offset).cast::<C>();
+        let row = self.first.wrapping_byte_offset(offset).cast::<C>();
         if const { !S::DTYPE.is_integer() } && bytes > 0 {
             // SAFETY: Each row has a counter of its own, and the pool has room for all that can pass `RUN`.
-            let counter = unsafe {
+            unsafe {
                 let counter = &mut *self.zeros.cast::<u32>().offset(offset.wrapping_sub(lowest) >> shift);
-                if *counter % RUN == RUN - 1 {
+                *counter = counter.wrapping_add(1);
+                if counter.is_multiple_of(RUN) {
                     crate::base::hint::cold_path();
-                    *counter = self.ledger.end_run(row.cast::<S>(), *counter);
-                } else {
-                    *counter = counter.wrapping_add(1);
+                    *counter = self.ledger.end_run(row.cast::<S>(), counter.wrapping_sub(RUN));
                 }
-                *counter
-            };
-            let spare = (counter / RUN).wrapping_sub(1) as usize;
-            let spare = self.pool.wrapping_add(spare.wrapping_mul(spare_bytes(self.len * size_of::<C>())));
-            row = if counter < RUN { row } else { spare.cast() };
+            }
         }
         Row(row, None, PhantomData)
     }

@@ -73,7 +73,7 @@ pub struct Totals<C, M, const N: usize> {
 }
 
 /// The values in a run. Ending one costs a strip more, as its totals are in memory.
-const fn run(lanes: usize) -> usize {
+pub(crate) const fn run(lanes: usize) -> usize {
     if lanes == STRIP { 96 } else { 64 }
 }
 

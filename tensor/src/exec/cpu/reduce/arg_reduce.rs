@@ -4,7 +4,8 @@
 
 use std::marker::PhantomData;
 
-use super::fold::{Direction, Fold, Folding, Plain, line};
+use super::fold::{Direction, Fold, Folding};
+use super::fold_loops::{Plain, line};
 use crate::exec::cpu::body::dispatch::{Compiled, Simd};
 use crate::exec::cpu::body::store_barrier::StoreBarrier;
 use crate::ir::formula::Reducer;

@@ -129,6 +129,7 @@ impl Reduction<'_> {
                             fresh,
                             position,
                             abreast: self.plan.abreast,
+                            is_brief: self.plan.is_brief,
                         },
                     );
                 }
@@ -170,7 +171,8 @@ impl Reduction<'_> {
                     if stacks(cols, rows) { (Direction::Down, cols) } else { (Direction::Across, rows) };
                 fold.fold(level, &Folding { direction, ..first });
                 let sources = [Grid::rows(partials, size, 0); 2];
-                fold.plain().fold(level, &Folding { sources, cols, rows: 1, abreast: false, ..folding });
+                fold.plain()
+                    .fold(level, &Folding { sources, cols, rows: 1, abreast: false, is_brief: false, ..folding });
             } else if !axes[0].is_reduced() && cols < SHORT && rows >= 64 && gapless && size == accumulator {
                 // Short rows without gaps are folded sixteen at a time, as one that fills its vectors.
                 let wide = sources.map(|grid| Grid { row: 16 * grid.row, ..grid });

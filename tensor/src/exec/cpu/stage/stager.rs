@@ -263,11 +263,11 @@ impl<'a> Stager<'a> {
         unsafe {
             match () {
                 () if self.missed => self.run_guarded(body, block),
-                () if self.slots.iter().any(|slot| slot.repeated) => match self.hoisted(body) {
-                    Some(hoisted) => {
+                () if self.slots.iter().any(|slot| slot.repeated) => match self.uniform(body) {
+                    Some(uniform) => {
                         let ports = self.ports.iter().zip(&self.slots).zip(&mut self.grids);
                         ports.filter(|own| own.0.1.repeated).for_each(|((port, _), grid)| *grid = block.grid(port));
-                        self.run_rows(hoisted, block)
+                        self.run_rows(uniform, block)
                     }
                     None => self.run_in_pieces(body, block),
                 },
@@ -284,9 +284,9 @@ impl<'a> Stager<'a> {
     }
 
     /// The form of a body that takes one value for a row from just the ports that are repeated, if it has one.
-    fn hoisted<'b>(&self, body: &'b dyn Rows) -> Option<&'b dyn Rows> {
-        let (same, hoisted) = body.hoisted().filter(|_| !self.prefetches)?;
-        self.slots.iter().enumerate().all(|(n, slot)| slot.repeated == (same >> n & 1 == 1)).then_some(hoisted)
+    fn uniform<'b>(&self, body: &'b dyn Rows) -> Option<&'b dyn Rows> {
+        let (same, uniform) = body.uniform().filter(|_| !self.prefetches)?;
+        self.slots.iter().enumerate().all(|(n, slot)| slot.repeated == (same >> n & 1 == 1)).then_some(uniform)
     }
 
     /// # Safety

@@ -10,19 +10,19 @@ use super::stream::{Inputs, Outputs};
 use crate::plan::target::Level;
 
 /// A body, with such a loop for the arguments that are the bits of `SAME`.
-pub struct Hoisting<'a, B, const SAME: u64>(Hoisted<'a, B, SAME>);
+pub struct WithUniform<'a, B, const SAME: u64>(Uniform<'a, B, SAME>);
 
-struct Hoisted<'a, B, const SAME: u64>(&'a B);
+struct Uniform<'a, B, const SAME: u64>(&'a B);
 
-impl<'a, B, const SAME: u64> Hoisting<'a, B, SAME> {
+impl<'a, B, const SAME: u64> WithUniform<'a, B, SAME> {
     /// The loop is compiled where this is used.
     #[inline(always)]
     pub fn new(body: &'a B) -> Self {
-        Self(Hoisted(body))
+        Self(Uniform(body))
     }
 }
 
-impl<I: Inputs, O: Outputs, F, const SAME: u64> Rows for Hoisting<'_, Body<I, O, F>, SAME>
+impl<I: Inputs, O: Outputs, F, const SAME: u64> Rows for WithUniform<'_, Body<I, O, F>, SAME>
 where
     F: Fn(&Context, I::Values, O::Olds) -> O::Values + Copy + Sync,
 {
@@ -36,13 +36,13 @@ where
         unsafe { self.0.0.pieces(level, ports, pieces, report) }
     }
 
-    fn hoisted(&self) -> Option<(u64, &dyn Rows)> {
+    fn uniform(&self) -> Option<(u64, &dyn Rows)> {
         // Halves are converted in pieces of their own.
         if const { I::HALVES | O::HALVES == 0 } { Some((SAME, &self.0)) } else { None }
     }
 }
 
-impl<I: Inputs, O: Outputs, F, const SAME: u64> Rows for Hoisted<'_, Body<I, O, F>, SAME>
+impl<I: Inputs, O: Outputs, F, const SAME: u64> Rows for Uniform<'_, Body<I, O, F>, SAME>
 where
     F: Fn(&Context, I::Values, O::Olds) -> O::Values + Copy + Sync,
 {
