@@ -13,6 +13,11 @@ use crate::{Device, Element, Error, R2, Rank, Tensor, TensorCow, TensorRef};
 /// What a decomposition costs beyond its arithmetic, in the back end's units of work.
 const OVERHEAD: usize = 10_000;
 
+/// A thread takes matrices of about this many elements at a time, where none counts as fewer than that. Their factors are
+/// held until they are copied to the results.
+const HELD: usize = 1 << 16;
+const LEAST_HELD: usize = 64;
+
 /// What is wrong with one matrix, as the end of a sentence about it.
 pub(super) type Flaw = &'static str;
 
@@ -24,6 +29,15 @@ pub(super) struct Batch<'a, T> {
     lens: Dims,
     pub rows: usize,
     pub columns: usize,
+    /// Whether any of its results has an element.
+    has_results: bool,
+}
+
+/// A result, which gets its part for one matrix after another.
+pub(super) struct Output<U> {
+    shape: Dims,
+    device: Device,
+    elements: Vec<U>,
 }
 
 impl<'a, T: Field> Batch<'a, T> {
@@ -32,7 +46,7 @@ impl<'a, T: Field> Batch<'a, T> {
             return Err(Error::shape(operation, format_args!("shape {:?} has fewer than two axes", x.shape())));
         };
         let elements = if x.mirror().is_some() { x.to(Device::Cpu)?.into() } else { TensorCow::from(x) }.into_dyn();
-        Ok(Self { operation, elements, device: x.device(), lens: lens.into(), rows, columns })
+        Ok(Self { operation, elements, device: x.device(), lens: lens.into(), rows, columns, has_results: false })
     }
 
     pub fn of_squares<R: Rank>(operation: &'static str, x: &'a TensorRef<T, R>) -> Result<Self, Error> {
@@ -46,7 +60,7 @@ impl<'a, T: Field> Batch<'a, T> {
     /// The `x` of each `a x = b`, where `solve` finds it from the factors of `a`, which right sides share. A `b` of
     /// rank 1 is one column.
     pub fn solutions<R: Rank, S: Rank, Out: Rank, Factors: Send + Sync>(
-        self,
+        mut self,
         (a, b): (&TensorRef<T, R>, &TensorRef<T, S>),
         factorise: impl Fn(MatRef<'_, T>) -> Result<Factors, Flaw> + Sync,
         solve: impl Fn(&Factors, MatRef<'_, T>) -> Mat<T> + Sync,
@@ -61,14 +75,28 @@ impl<'a, T: Field> Batch<'a, T> {
         let mut sides = Batch::of(self.operation, &sides)?;
         sides.lens = common_shape(self.operation, &self.lens, &sides.lens)?;
         sides.device = self.device;
-        let factors = self.each(factorise)?;
-        let solved = sides.run(|n| {
+        let mut x = sides.output(&[self.columns, sides.columns][..if is_vector { 1 } else { 2 }])?;
+        self.has_results = sides.has_results;
+        if sides.has_results && sides.count()? == self.count()? {
+            let own = |n| Ok(solve(&factorise(finite(self.matrix(n))?)?, sides.matrix(n)));
+            self.run(own, |own| x.push(&own))?;
+            return x.finish();
+        }
+        let mut factors = reserve_vec(self.count()?)?;
+        self.each(factorise, |own| factors.push(own))?;
+        let solved = |n| {
             let position = sides.position(n);
             let own = self.lens.iter().zip(&position[position.len() - self.lens.len()..]);
             Ok(solve(&factors[own.fold(0, |at, (len, index)| at * len + index % len)], sides.matrix(n)))
-        })?;
-        let shape = [self.columns, sides.columns];
-        sides.tensor(&shape[..if is_vector { 1 } else { 2 }], solved.iter().flat_map(|x| row_major(x.as_ref())))
+        };
+        if sides.has_results {
+            sides.run(solved, |own| x.push(&own))?;
+        }
+        x.finish()
+    }
+
+    fn count(&self) -> Result<usize, Error> {
+        checked_len(self.operation, &self.lens, 1)
     }
 
     /// The matrix at a row-major position of the leading axes.
@@ -86,56 +114,80 @@ impl<'a, T: Field> Batch<'a, T> {
         position
     }
 
-    /// `work` of each matrix, which has to be finite.
-    pub fn each<V: Send>(&self, work: impl Fn(MatRef<'_, T>) -> Result<V, Flaw> + Sync) -> Result<Vec<V>, Error> {
-        self.run(|n| work(finite(self.matrix(n))?))
+    /// Has `take` get the `work` of each matrix, which has to be finite.
+    pub fn each<V: Send>(
+        &self,
+        work: impl Fn(MatRef<'_, T>) -> Result<V, Flaw> + Sync,
+        take: impl FnMut(V),
+    ) -> Result<(), Error> {
+        self.run(|n| work(finite(self.matrix(n))?), take)
     }
 
     /// The same with zeros above the diagonal, whatever was there.
-    pub fn each_lower<V: Send>(&self, work: impl Fn(MatRef<'_, T>) -> Result<V, Flaw> + Sync) -> Result<Vec<V>, Error> {
-        self.run(|n| {
+    pub fn each_lower<V: Send>(
+        &self,
+        work: impl Fn(MatRef<'_, T>) -> Result<V, Flaw> + Sync,
+        take: impl FnMut(V),
+    ) -> Result<(), Error> {
+        let of_lower = |n| {
             let whole = self.matrix(n);
             let lower = Mat::from_fn(self.rows, self.columns, |i, j| if j <= i { whole[(i, j)] } else { T::ZERO });
             work(finite(lower.as_ref())?)
-        })
+        };
+        self.run(of_lower, take)
     }
 
-    /// `work` of each position, or the first flaw.
-    pub fn run<V: Send>(&self, work: impl Fn(usize) -> Result<V, Flaw> + Sync) -> Result<Vec<V>, Error> {
-        let count = checked_len(self.operation, &self.lens, size_of::<Option<Result<V, Flaw>>>())?;
-        let cost = (self.rows * self.columns).saturating_mul(self.rows.min(self.columns)).saturating_add(OVERHEAD);
+    /// The same for each position, in order, up to the first flaw. Empty matrices with empty results need none.
+    pub fn run<V: Send>(
+        &self,
+        work: impl Fn(usize) -> Result<V, Flaw> + Sync,
+        mut take: impl FnMut(V),
+    ) -> Result<(), Error> {
+        let (count, size) = (self.count()?, self.rows.saturating_mul(self.columns));
+        if size == 0 && !self.has_results {
+            return Ok(());
+        }
+        let cost = size.saturating_mul(self.rows.min(self.columns)).saturating_add(OVERHEAD);
         let threads = Target::cpu().threads(count.saturating_mul(cost), rayon::current_num_threads);
-        let (mut results, part) = (reserve_vec(count)?, count.div_ceil(threads).max(1));
-        results.resize_with(count, || None);
-        for_each(threads, results.chunks_mut(part).enumerate(), |(task, results)| {
-            results.iter_mut().zip(task * part..).for_each(|(result, n)| *result = Some(work(n)));
-        });
-        let report = |n: usize, flaw: Flaw| {
-            let place = if self.lens.is_empty() { String::new() } else { format!(" at {:?}", self.position(n)) };
-            Error::arithmetic(self.operation, format_args!("the matrix{place} {flaw}"))
-        };
-        let settle = |(n, result): (usize, Option<Result<V, Flaw>>)| {
-            result.expect("each has run").map_err(|flaw| report(n, flaw))
-        };
-        results.into_iter().enumerate().map(settle).collect()
+        let (round, mut results) = (threads * HELD.div_ceil(size.max(LEAST_HELD)), Vec::new());
+        for first in (0..count).step_by(round) {
+            results.resize_with(round.min(count - first), || None);
+            let part = results.len().div_ceil(threads);
+            for_each(threads, results.chunks_mut(part).enumerate(), |(task, results)| {
+                results.iter_mut().zip(first + task * part..).for_each(|(result, n)| *result = Some(work(n)));
+            });
+            for (result, n) in results.drain(..).zip(first..) {
+                take(result.expect("each has run").map_err(|flaw| self.refuse(n, flaw))?);
+            }
+        }
+        Ok(())
     }
 
-    /// A result with the leading axes and then these.
-    pub fn tensor<U: Element, V: Element, S: Rank>(
-        &self,
-        axes: &[usize],
-        elements: impl Iterator<Item = V>,
-    ) -> Result<Tensor<U, S>, Error> {
+    fn refuse(&self, n: usize, flaw: Flaw) -> Error {
+        let place = if self.lens.is_empty() { String::new() } else { format!(" at {:?}", self.position(n)) };
+        Error::arithmetic(self.operation, format_args!("the matrix{place} {flaw}"))
+    }
+
+    /// Room for a result with the leading axes and then these.
+    pub fn output<U: Element>(&mut self, axes: &[usize]) -> Result<Output<U>, Error> {
         let shape: Dims = self.lens.iter().chain(axes).copied().collect();
-        Tensor::<U>::collect(self.operation, &shape, elements.map(V::convert))?.into_rank()?.to(self.device)
+        let len = checked_len(self.operation, &shape, size_of::<U>())?;
+        self.has_results |= len > 0;
+        Ok(Output { shape, device: self.device, elements: reserve_vec(len)? })
+    }
+}
+
+impl<U: Element> Output<U> {
+    pub fn extend<V: Element>(&mut self, elements: impl IntoIterator<Item = V>) {
+        self.elements.extend(elements.into_iter().map(V::convert::<U>));
     }
 
-    pub fn matrices<'m, U: Element, V: Element, S: Rank>(
-        &self,
-        shape: [usize; 2],
-        matrices: impl Iterator<Item = &'m Mat<V>>,
-    ) -> Result<Tensor<U, S>, Error> {
-        self.tensor(&shape, matrices.flat_map(|matrix| row_major(matrix.as_ref())))
+    pub fn push<V: Element>(&mut self, matrix: &Mat<V>) {
+        self.extend(row_major(matrix.as_ref()));
+    }
+
+    pub fn finish<S: Rank>(self) -> Result<Tensor<U, S>, Error> {
+        Tensor::<U>::from_vec(&self.shape[..], self.elements)?.into_rank()?.to(self.device)
     }
 }
 

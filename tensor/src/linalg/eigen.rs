@@ -1,6 +1,6 @@
 //! Eigenvalues and eigenvectors.
 
-use faer::{Mat, Side};
+use faer::{Mat, MatRef, Side};
 
 use super::balance::balanced;
 use super::batch::{Batch, Flaw, scaled};
@@ -12,38 +12,51 @@ const UNSETTLED: Flaw = "has eigenvalues that did not converge";
 /// The eigenvalues of a symmetric or Hermitian matrix in ascending order, and orthonormal eigenvectors as columns.
 /// Only the lower triangle is used.
 pub fn eigh<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<(Vectors<Real<T>, R>, Tensor<T, R>), Error> {
-    let batch = Batch::of_squares("eigh", a)?;
-    let pairs = each_hermitian(&batch, |a, scale| {
+    let mut batch = Batch::of_squares("eigh", a)?;
+    let (mut values, mut vectors) = (batch.output(&[batch.rows])?, batch.output(&[batch.rows; 2])?);
+    let pair = |a: MatRef<'_, T>| {
+        let (a, scale) = scaled(a);
         let eigen = a.self_adjoint_eigen(Side::Lower).or(Err(UNSETTLED))?;
         Ok((rescaled(eigen.S().column_vector().iter(), scale), eigen.U().to_owned()))
+    };
+    batch.each_lower(pair, |own| {
+        values.extend(own.0);
+        vectors.push(&own.1);
     })?;
-    let values = batch.tensor(&[batch.rows], pairs.iter().flat_map(|pair| &pair.0).copied())?;
-    Ok((values, batch.matrices([batch.rows; 2], pairs.iter().map(|pair| &pair.1))?))
+    Ok((values.finish()?, vectors.finish()?))
 }
 
 /// The eigenvalues of [`eigh`] alone.
 pub fn eigvalsh<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Vectors<Real<T>, R>, Error> {
-    let batch = Batch::of_squares("eigvalsh", a)?;
-    let values = each_hermitian(&batch, |a, scale| {
+    let mut batch = Batch::of_squares("eigvalsh", a)?;
+    let mut values = batch.output(&[batch.rows])?;
+    let of_matrix = |a: MatRef<'_, T>| {
+        let (a, scale) = scaled(a);
         Ok(rescaled(a.self_adjoint_eigenvalues(Side::Lower).or(Err(UNSETTLED))?.iter(), scale))
-    })?;
-    batch.tensor(&[batch.rows], values.into_iter().flatten())
+    };
+    batch.each_lower(of_matrix, |own| values.extend(own))?;
+    values.finish()
 }
 
 /// The eigenvalues of any square matrix, in no particular order, and eigenvectors of length 1 as columns. Both are
 /// complex, even for a real matrix.
 pub fn eig<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<(Vectors<T::Complex, R>, Tensor<T::Complex, R>), Error> {
-    let batch = Batch::of_squares("eig", a)?;
-    let pairs = each_balanced(&batch, |a, scale, units| {
+    let mut batch = Batch::of_squares("eig", a)?;
+    let (mut values, mut vectors) = (batch.output(&[batch.rows])?, batch.output(&[batch.rows; 2])?);
+    let pair = |a: MatRef<'_, T>| {
+        let (a, scale, units) = prepared(a);
         let (eigen, n) = (a.eigen().or(Err(UNSETTLED))?, a.nrows());
         let values = Vec::from_iter(eigen.S().column_vector().iter().map(joined));
         let mut vectors = normalised(Mat::from_fn(n, n, |i, j| joined(&eigen.U()[(i, j)])));
         replace_wrong_vectors(&a, &values, &mut vectors)?;
         let vectors = normalised(Mat::from_fn(n, n, |i, j| vectors[(i, j)] * units[i]));
         Ok((Vec::from_iter(values.iter().map(|value| value * scale)), vectors))
+    };
+    batch.each(pair, |own| {
+        values.extend(own.0);
+        vectors.push(&own.1);
     })?;
-    let values = batch.tensor(&[batch.rows], pairs.iter().flat_map(|pair| &pair.0).copied())?;
-    Ok((values, batch.matrices([batch.rows; 2], pairs.iter().map(|pair| &pair.1))?))
+    Ok((values.finish()?, vectors.finish()?))
 }
 
 /// faer's back substitution can overflow or cancel at a repeated eigenvalue. Where a vector's residual shows that,
@@ -81,40 +94,21 @@ fn replace_wrong_vectors<T: Field>(
 
 /// The eigenvalues of [`eig`] alone.
 pub fn eigvals<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Vectors<T::Complex, R>, Error> {
-    let batch = Batch::of_squares("eigvals", a)?;
-    let values = each_balanced(&batch, |a, scale, _| {
+    let mut batch = Batch::of_squares("eigvals", a)?;
+    let mut values = batch.output(&[batch.rows])?;
+    let of_matrix = |a: MatRef<'_, T>| {
+        let (a, scale, _) = prepared(a);
         Ok(Vec::from_iter(a.eigenvalues().or(Err(UNSETTLED))?.iter().map(|value| joined(value) * scale)))
-    })?;
-    batch.tensor(&[batch.rows], values.into_iter().flatten())
+    };
+    batch.each(of_matrix, |own| values.extend(own))?;
+    values.finish()
 }
 
-/// `work` of each lower triangle, [`scaled`], and its scale. An empty one has nothing to give, and faer does not take it.
-fn each_hermitian<T: Field, V: Send>(
-    batch: &Batch<'_, T>,
-    work: impl Fn(Mat<T>, f64) -> Result<V, Flaw> + Sync,
-) -> Result<Vec<V>, Error> {
-    if batch.rows == 0 {
-        return Ok(Vec::new());
-    }
-    batch.each_lower(|a| {
-        let (a, scale) = scaled(a);
-        work(a, scale)
-    })
-}
-
-/// The same of each whole matrix, which is first [`balanced`]. `work` also gets the units of its rows.
-fn each_balanced<T: Field, V: Send>(
-    batch: &Batch<'_, T>,
-    work: impl Fn(Mat<T>, f64, &[f64]) -> Result<V, Flaw> + Sync,
-) -> Result<Vec<V>, Error> {
-    if batch.rows == 0 {
-        return Ok(Vec::new());
-    }
-    batch.each(|a| {
-        let (a, units) = balanced(a);
-        let (a, scale) = scaled(a.as_ref());
-        work(a, scale, &units)
-    })
+/// A matrix that is [`balanced`] and then [`scaled`], its scale, and the units of its rows.
+fn prepared<T: Field>(a: MatRef<'_, T>) -> (Mat<T>, f64, Vec<f64>) {
+    let (a, units) = balanced(a);
+    let (a, scale) = scaled(a.as_ref());
+    (a, scale, units)
 }
 
 /// With columns of length 1.

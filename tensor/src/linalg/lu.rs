@@ -21,28 +21,33 @@ pub fn solve<T: Field, R: MatmulRank<S>, S: Rank>(
 
 /// The inverse. A singular matrix is an error, as in [`solve`].
 pub fn inv<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Tensor<T, R>, Error> {
-    let batch = Batch::of_squares("inv", a)?;
-    batch.matrices([batch.rows; 2], batch.each(|a| Ok(regular(a)?.inverse()))?.iter())
+    let mut batch = Batch::of_squares("inv", a)?;
+    let mut inverses = batch.output(&[batch.rows; 2])?;
+    batch.each(|a| Ok(regular(a)?.inverse()), |own| inverses.push(&own))?;
+    inverses.finish()
 }
 
 /// The product of `n` copies of the matrix, or if `n` is negative, of its inverse.
 pub fn matrix_power<T: Field, R: Rank>(a: &TensorRef<T, R>, n: i64) -> Result<Tensor<T, R>, Error> {
-    let batch = Batch::of_squares("matrix_power", a)?;
-    let powers = batch.each(|a| {
+    let mut batch = Batch::of_squares("matrix_power", a)?;
+    let mut powers = batch.output(&[batch.rows; 2])?;
+    let power = |a: MatRef<'_, T>| {
         let base = if n < 0 { regular(a)?.inverse() } else { a.to_owned() };
         let Some(bits) = n.unsigned_abs().checked_ilog2() else { return Ok(Mat::identity(a.nrows(), a.nrows())) };
         Ok((0..bits).rev().fold(base.clone(), |power, bit| {
             let square = &power * &power;
             if n.unsigned_abs() >> bit & 1 == 1 { &square * &base } else { square }
         }))
-    })?;
-    batch.matrices([batch.rows; 2], powers.iter())
+    };
+    batch.each(power, |own| powers.push(&own))?;
+    powers.finish()
 }
 
 /// The determinant, which is NaN if the matrix holds NaN or infinity.
 pub fn det<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Scalars<T, R>, Error> {
-    let batch = Batch::of_squares("det", a)?;
-    let determinants = batch.run(|n| {
+    let mut batch = Batch::of_squares("det", a)?;
+    let mut determinants = batch.output(&[])?;
+    let determinant = |n| {
         let factors = determinant_factors(batch.matrix(n));
         let step =
             |product: Complex<f64>, factor| Some(product * factor).filter(|z: &Complex<f64>| z.norm().is_normal());
@@ -51,16 +56,24 @@ pub fn det<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Scalars<T, R>, Erro
             let (sign, logarithm) = sign_and_logarithm(&factors);
             sign * logarithm.exp()
         }))
-    })?;
-    batch.tensor(&[], determinants.into_iter())
+    };
+    batch.run(determinant, |own| determinants.extend([own]))?;
+    determinants.finish()
 }
 
 /// The determinant's sign, and the logarithm of its magnitude, which stays in range where [`det`] does not. A
 /// determinant of zero gives 0 and negative infinity.
 pub fn slogdet<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<(Scalars<T, R>, Scalars<Real<T>, R>), Error> {
-    let batch = Batch::of_squares("slogdet", a)?;
-    let pairs = batch.run(|n| Ok(sign_and_logarithm(&determinant_factors(batch.matrix(n)))))?;
-    Ok((batch.tensor(&[], pairs.iter().map(|pair| pair.0))?, batch.tensor(&[], pairs.iter().map(|pair| pair.1))?))
+    let mut batch = Batch::of_squares("slogdet", a)?;
+    let (mut signs, mut logarithms) = (batch.output(&[])?, batch.output(&[])?);
+    batch.run(
+        |n| Ok(sign_and_logarithm(&determinant_factors(batch.matrix(n)))),
+        |(sign, logarithm)| {
+            signs.extend([sign]);
+            logarithms.extend([logarithm]);
+        },
+    )?;
+    Ok((signs.finish()?, logarithms.finish()?))
 }
 
 /// The pivots, each negated if its row was exchanged, and the scales of their columns.

@@ -25,14 +25,18 @@ pub fn svd_full<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Svd<T, R>, Err
 
 /// The singular values alone, in descending order.
 pub fn svdvals<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Vectors<Real<T>, R>, Error> {
-    let batch = Batch::of("svdvals", a)?;
-    batch.tensor(&[batch.rows.min(batch.columns)], batch.each(values)?.into_iter().flatten())
+    let mut batch = Batch::of("svdvals", a)?;
+    let mut s = batch.output(&[batch.rows.min(batch.columns)])?;
+    batch.each(values, |own| s.extend(own))?;
+    s.finish()
 }
 
 /// The number of singular values above the largest times the longer side times the type's `EPSILON`.
 pub fn matrix_rank<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Scalars<i64, R>, Error> {
-    let batch = Batch::of("matrix_rank", a)?;
-    batch.tensor(&[], batch.each(|a| Ok(rank(a, &values(a)?)))?.into_iter())
+    let mut batch = Batch::of("matrix_rank", a)?;
+    let mut ranks = batch.output(&[])?;
+    batch.each(|a| Ok(rank(a, &values(a)?)), |own| ranks.extend([own]))?;
+    ranks.finish()
 }
 
 /// The shortest `x` that brings `a.matmul(&x)` nearest to `b`, for a matrix of any shape and rank. Singular values
@@ -46,9 +50,10 @@ pub fn lstsq<T: Field, R: MatmulRank<S>, S: Rank>(
 
 /// The Moore-Penrose pseudoinverse, with the cutoff of [`lstsq`].
 pub fn pinv<T: Field, R: Rank>(a: &TensorRef<T, R>) -> Result<Tensor<T, R>, Error> {
-    let batch = Batch::of("pinv", a)?;
-    let inverses = batch.each(|a| Pseudoinverse::of(a).map(|inverse| inverse.finish(inverse.uh.clone())))?;
-    batch.matrices([batch.columns, batch.rows], inverses.iter())
+    let mut batch = Batch::of("pinv", a)?;
+    let mut inverses = batch.output(&[batch.columns, batch.rows])?;
+    batch.each(|a| Pseudoinverse::of(a).map(|own| own.finish(own.uh.clone())), |own| inverses.push(&own))?;
+    inverses.finish()
 }
 
 struct Factors<T> {
@@ -73,14 +78,19 @@ fn values<T: Field>(a: MatRef<'_, T>) -> Result<Vec<f64>, Flaw> {
     Ok(rescaled(a.singular_values().or(Err(UNSETTLED))?.iter(), scale))
 }
 
-fn decompose<T: Field, R: Rank>(batch: Batch<'_, T>, is_full: bool) -> Result<Svd<T, R>, Error> {
+fn decompose<T: Field, R: Rank>(mut batch: Batch<'_, T>, is_full: bool) -> Result<Svd<T, R>, Error> {
     let (rows, columns, count) = (batch.rows, batch.columns, batch.rows.min(batch.columns));
-    let all = batch.each(|a| factors(a, is_full))?;
-    Ok((
-        batch.matrices([rows, if is_full { rows } else { count }], all.iter().map(|own| &own.u))?,
-        batch.tensor(&[count], all.iter().flat_map(|own| &own.s).copied())?,
-        batch.matrices([if is_full { columns } else { count }, columns], all.iter().map(|own| &own.vh))?,
-    ))
+    let (mut u, mut s) = (batch.output(&[rows, if is_full { rows } else { count }])?, batch.output(&[count])?);
+    let mut vh = batch.output(&[if is_full { columns } else { count }, columns])?;
+    batch.each(
+        |a| factors(a, is_full),
+        |own| {
+            u.push(&own.u);
+            s.extend(own.s);
+            vh.push(&own.vh);
+        },
+    )?;
+    Ok((u.finish()?, s.finish()?, vh.finish()?))
 }
 
 fn rank<T: Field>(a: MatRef<'_, T>, s: &[f64]) -> usize {

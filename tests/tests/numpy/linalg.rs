@@ -245,6 +245,18 @@ fn large_matrices_and_batches() {
 }
 
 #[test]
+fn a_long_batch_holds_little_beyond_its_results() {
+    let batch = random(&mut fastrand::Rng::with_seed(2), [16_000, 2]).into_shape([8000, 2, 2]) + Tensor::eye(2) * 30.0;
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    let held = pool.install(|| allocation_counter::measure(|| drop(solve(&batch, &tensor![1.0, 2.0]).unwrap())));
+    assert!(held.bytes_max < 600_000, "{held:?}");
+    let mut flawed = batch.clone();
+    flawed.index_axis_mut(0, 7000).fill(1.0);
+    assert!(inv(&flawed).unwrap_err().to_string().contains("the matrix at [7000] is singular"));
+    assert_eq!(inv(&Tensor::<f64, R3>::zeros([1 << 40, 0, 0])).unwrap().shape(), [1 << 40, 0, 0]);
+}
+
+#[test]
 fn bad_input_names_its_cause() {
     fn message<V>(result: Result<V, tensor::Error>) -> String {
         result.err().expect("an error").to_string()

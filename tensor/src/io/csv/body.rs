@@ -170,7 +170,10 @@ impl<'a> Body<'a> {
         }
         let (own, line, width) = (row.len(), self.model_line, self.width);
         let cells = if own == 1 { "cell" } else { "cells" };
-        Err(at_line(row.line, format_args!("the row has {own} {cells}, but line {line} has {width}")))
+        // A header that the very first row does not fit may be a title.
+        let is_first = !self.names.is_empty() && self.rows().flatten().next().is_some_and(|own| own.line == row.line);
+        let hint = if is_first { "; if that is a title, pass over it with `CsvReader::skip_lines`" } else { "" };
+        Err(at_line(row.line, format_args!("the row has {own} {cells}, but line {line} has {width}{hint}")))
     }
 
     fn no_number(&self, row: &Row, column: usize, is_first: bool) -> io::Error {
