@@ -13,7 +13,7 @@ use crate::syntax::tokens::generated;
 impl Emitter<'_> {
     pub(super) fn for_loop(&self, expr: &Expr, repeat: &Loop, args: &[TokenStream]) -> TokenStream {
         let (span, cx, variable) = (generated(expr.span), private("cx"), Self::pattern(&repeat.variable));
-        let stop = expr.any(|part| matches!(part.op, Op::Lookup(..))).then(|| quote!(if !#cx.sound() { break; }));
+        let stop = expr.looks_up().then(|| quote!(if !#cx.sound() { break; }));
         let over = |range: &TokenStream, body: &TokenStream| {
             let label = repeat.label.iter();
             quote_spanned!(span=> (#(#label:)* for #variable in #range { #stop #body }))

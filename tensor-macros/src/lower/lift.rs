@@ -43,7 +43,12 @@ impl Expr {
         self.any(|part| matches!(part.op, Op::Load(own, _) | Op::Lookup(own, _) if own == n))
     }
 
-    /// Whether it does so whichever way its branches go.
+    /// Whether it subscripts an operand itself.
+    pub fn looks_up(&self) -> bool {
+        self.any(|part| matches!(part.op, Op::Lookup(..)))
+    }
+
+    /// Whether it needs that load whichever way its branches go.
     pub fn reaches_load(&self, n: usize) -> bool {
         matches!(self.op, Op::Load(own, _) if own == n)
             || self.args.iter().enumerate().any(|(arg, own)| !self.is_conditional(arg) && own.reaches_load(n))

@@ -202,7 +202,8 @@ pub(super) fn direct(
                 // What is left over from whole vectors is run a lane at a time.
                 () if vectorises => {
                     let (len, left) = if is_narrowed { (len.div_ceil(thinning), 3) } else { (len, len % 4) };
-                    let scalar = left.min(len) as f64 / len as f64;
+                    // Even those lanes share the steps of a loop in the body.
+                    let scalar = left.min(len) as f64 / len as f64 * if stage.cost >= LOOPS { 0.6 } else { 1.0 };
                     // Lanes that are a reduction's terms are stored, and then added up.
                     let start = if stage.reduced.contains(&inner) { 3.0 * LANES } else { LANES };
                     cost as f64 * (0.25 + 0.75 * scalar) + start / len.min(STRIP) as f64

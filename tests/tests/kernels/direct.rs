@@ -166,6 +166,17 @@ fn triangles_along_their_rows() {
 }
 
 #[test]
+fn each_pass_over_a_triangle_takes_all_its_terms() {
+    // With any but the greatest term for its shift, the sum of the exponentials would overflow.
+    let x = Tensor::from_fn([200], |[k]| 1000.0 * k as f64);
+    let (rows, steps) = Strategy::Direct.force(|| {
+        let rows = comprehend!([i] = logsumexp(x[k] for k in 0..=i) for i in 0..200);
+        (rows, comprehend!(let y[t] = logsumexp(x[k] + y[pad(t - 1)] * 0.0 for k in 0..=t) scan t in 0..200; y))
+    });
+    assert_eq!((&rows, &steps), (&x, &x));
+}
+
+#[test]
 fn short_rows_are_scattered() {
     every_layout(&[[400, 8], [400, 13], [400, 16], [90, 31], [90, 41]], |t, [len, width]| {
         inputs!(t, f32: x[len, width], weight[len]);

@@ -1,4 +1,4 @@
-//! Loops that stay in a body, whose subscripts are tested only at their two ends.
+//! Loops and branches that stay in a body, whose subscripts are tested once for many steps or lanes.
 
 use tensor::__private::Strategy;
 use tensor::prelude::*;
@@ -21,6 +21,31 @@ fn ranges_from_data() {
             table([rows], |[i]| {
                 let above = |k: i64| if i == 0 { 0.0 } else { x.at([i - 1, k - 3]) };
                 over(i, &|k| if k >= 3 { above(k) + x.at([i, (k - 9).rem_euclid(2 * len)]) } else { 0.0 })
+            }),
+        );
+    });
+}
+
+#[test]
+fn rows_that_share_a_filter_or_an_arm() {
+    every_layout(&[[9, 5], [300, 20]], |t, [len, width]| {
+        inputs!(t, f32: x[len, width], e[4, width]);
+        // A position is outside wherever its kind leaves it unused.
+        let (kind, ends) = (t.input_with([len], |rng| rng.u8(..6)), t.input_with([4], |rng| rng.u32(..=len as u32)));
+        let total = |b: i64, d: i64| {
+            let terms = (ends.whole([b])..ends.whole([b + 1])).filter(|&p| kind.whole([p]) < 4 && x.at([p, d]) > 0.0);
+            terms.map(|p| e.at([kind.whole([p]), d])).sum::<f64>()
+        };
+        t.check(
+            || comprehend!([b, d] = sum(e[kind[p], d] for p in ends[b]..ends[b + 1] if kind[p] < 4 && x[p, d] > 0.0) for b in 0..3),
+            table([3, width], |[b, d]| total(b, d)),
+        );
+        t.check(
+            || comprehend!([p, d] = match kind[p] { 4 => 1.0, own if own < 4 => e[own, d] - x[p, d], _ => x[p, d] }),
+            table([len, width], |[p, d]| match kind.whole([p]) {
+                4 => 1.0,
+                5 => x.at([p, d]),
+                own => e.at([own, d]) - x.at([p, d]),
             }),
         );
     });

@@ -200,7 +200,11 @@ impl Nest<'_> {
                 return Some((quote!(#value), TokenStream::new()));
             }
             let (depth, lane) = (self.depth(&element.indices, false).max(self.step.floor), private("lane"));
+            // Outside the strips of one reduction, another has strips of its own, perhaps along the same index.
+            let is_outside = self.shape.folds && !self.varies(&element.indices);
+            let around = self.shape.lane.take_if(|_| is_outside);
             let value = self.declare(depth, Some(format!("stage {n}")), |nest| nest.inlined(n))?;
+            self.shape.lane = self.shape.lane.or(around);
             let value = if self.varies(&element.indices) { quote!(#value.get(#lane)) } else { quote!(#value) };
             return Some((value, TokenStream::new()));
         }

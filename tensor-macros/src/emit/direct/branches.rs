@@ -130,4 +130,47 @@ impl<'a> Nest<'a> {
         });
         Some(self.local(value).read())
     }
+
+    /// Runs `inside` for the side of a branch that is taken, if that is the same in every lane and some side looks elements
+    /// up. Those are then checked once for the strip. Otherwise it gets the whole.
+    pub fn on_taken_side(
+        &mut self,
+        stage: &Stage,
+        expr: &Expr,
+        inside: &mut dyn FnMut(&mut Self, &Expr) -> Option<()>,
+    ) -> Option<()> {
+        let own = expr.peeled();
+        if !self.is_uniform_branch(stage, own) {
+            return inside(self, expr);
+        }
+        let (test, is_match) = (self.evaluate(stage, &own.args[0])?, matches!(own.op, Op::Match(_)));
+        let mut side = |(n, side): (usize, &Expr)| {
+            let code = self.block(&mut |nest| match is_match && n % 2 == 0 {
+                true => nest.evaluate(stage, side).map(|guard| nest.push(quote!(#guard))),
+                false => nest.on_taken_side(stage, side, inside),
+            })?;
+            Some(quote!({ #code }))
+        };
+        let sides = own.args[1..].iter().enumerate().map(&mut side).collect::<Option<Vec<_>>>()?;
+        self.push(match (&own.op, &sides[..]) {
+            (Op::Match(arms), _) => {
+                let arms = Emitter::arms(arms, own, &sides);
+                quote!(match #test { #arms })
+            }
+            (_, [then, otherwise]) => quote!(if #test #then else #otherwise),
+            _ => unreachable!("an `if` with a value has two sides"),
+        });
+        Some(())
+    }
+
+    /// Whether that would take the branch. The variables of a `match` are then uniform.
+    pub fn is_uniform_branch(&mut self, stage: &Stage, expr: &Expr) -> bool {
+        let is_choice = matches!((&expr.op, expr.args.len()), (Op::If, 3) | (Op::Match(_), _));
+        if !(is_choice && expr.looks_up() && !expr.jumps() && self.is_uniform(stage, &expr.args[0])) {
+            return false;
+        }
+        let Op::Match(arms) = &expr.op else { return true };
+        self.uniform.extend(arms.iter().filter_map(|own| Some(own.1.as_ref()?.id)));
+        expr.args[1..].iter().step_by(2).all(|guard| self.is_uniform(stage, guard))
+    }
 }

@@ -11,6 +11,7 @@ use quote::{quote, quote_spanned};
 use super::access::landed;
 use super::scope::Nest;
 use crate::check::build::{block, branch, when};
+use crate::check::condition::Conjuncts;
 use crate::check::tree::{Expr, Local, Mode, Op, Pattern};
 use crate::emit::expr::{Emitter, numbered, private};
 use crate::emit::overflow::overflow_checks;
@@ -43,7 +44,7 @@ fn only_counts(condition: &Expr, body: &Expr) -> bool {
             && statement.variables().is_subset(&counters)
             && !statement.any(|part| matches!(part.op, Op::Load(..) | Op::Lookup(..)))
     };
-    !condition.any(|part| matches!(part.op, Op::Lookup(..)))
+    !condition.looks_up()
         && body.args.iter().all(|statement| is_step(statement) || statement.assigned().is_disjoint(&counters))
 }
 
@@ -53,7 +54,7 @@ fn descends(body: &Expr) -> bool {
     let is_count = |statement: &&Expr| {
         matches!(statement.op, Op::Assign(_))
             && (&statement.variables() & &changing).len() == 1
-            && !statement.any(|part| matches!(part.op, Op::Lookup(..)))
+            && !statement.looks_up()
     };
     let mut led =
         &BTreeSet::from_iter(body.args.iter().filter(|own| !is_count(own)).flat_map(Expr::assigned)) & &body.assigned();
@@ -120,7 +121,7 @@ impl Nest<'_> {
         body
     }
 
-    fn is_uniform(&self, stage: &Stage, expr: &Expr) -> bool {
+    pub fn is_uniform(&self, stage: &Stage, expr: &Expr) -> bool {
         !expr.any(|part| match &part.op {
             Op::Local(local) => !self.uniform.contains(&local.id),
             Op::Index(index) => !self.uniform_indices.contains(index),
@@ -156,10 +157,7 @@ impl Nest<'_> {
             self.hoist_lookups(stage, &mut expr)?;
         }
         // A lookup does not vectorise. It gains from lanes only where each waits for the last, as in a search.
-        if self.counted_loops > 0
-            && self.scopes.last().is_some_and(|scope| scope.is_lane)
-            && expr.any(|part| matches!(part.op, Op::Lookup(..)))
-        {
+        if self.counted_loops > 0 && self.scopes.last().is_some_and(|scope| scope.is_lane) && expr.looks_up() {
             return None;
         }
         let (arguments, reached) = self.arguments(stage, Some(&expr))?;
@@ -366,7 +364,7 @@ impl Nest<'_> {
         let (reduction, emitter, [cx, checks, lane, count]) =
             (expr.reduction(), self.statement.emitter, ["cx", "checks", "lane", "count"].map(private));
         let (body, filter) = (&expr.args[0], &expr.args[1]);
-        if reduction.reducer.gives_position() || filter.has_loop() || (body.has_loop() && !filter.is_truth()) {
+        if reduction.reducer.gives_position() || filter.has_loop() {
             return None;
         }
         let (span, rt, monoid) =
@@ -375,14 +373,23 @@ impl Nest<'_> {
         let of = quote_spanned!(span=> ::<#monoid, _, #room>);
         self.push(quote_spanned!(span=> let mut #total = #rt::direct::totals #of(#count); #rt::direct::begin #of(&mut #total);));
         self.ranges(stage, &reduction.indices, &expr.args[2..], &mut |nest| {
-            let identity = Expr::leaf(Op::Identity(reduction.reducer.clone()), expr.span);
-            let term = branch(filter.clone(), nest.spread(stage, body)?, identity);
-            nest.push(quote_spanned!(span=> #rt::direct::advance #of(&mut #total);));
-            nest.in_each_lane(
-                stage,
-                &term,
-                &|value| quote_spanned!(span=> #rt::direct::absorb #of(#cx, #checks, (&mut #total, #lane), #value);),
-            )
+            // The start of the filter may be the same in every lane.
+            let mut common = Conjuncts::of(filter, true);
+            let rest = Conjuncts(common.0.split_off(common.0.iter().take_while(|own| nest.is_uniform(stage, own)).count()));
+            (rest.is_empty() || !body.has_loop()).then_some(())?;
+            let test = nest.evaluate(stage, &common.to_expr(filter))?;
+            let code = nest.block(&mut |nest| {
+                let identity = Expr::leaf(Op::Identity(reduction.reducer.clone()), expr.span);
+                let term = branch(rest.to_expr(filter), nest.spread(stage, body)?, identity);
+                nest.push(quote_spanned!(span=> #rt::direct::advance #of(&mut #total);));
+                nest.in_each_lane(
+                    stage,
+                    &term,
+                    &|value| quote_spanned!(span=> #rt::direct::absorb #of(#cx, #checks, (&mut #total, #lane), #value);),
+                )
+            })?;
+            nest.push(quote!(if #test { #code }));
+            Some(())
         })?;
         self.each_lane(&mut |nest| {
             nest.push(quote_spanned!(span=> #array.set(#lane, #rt::direct::result #of(&#total, #lane));));

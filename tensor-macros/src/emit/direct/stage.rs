@@ -205,6 +205,12 @@ impl<'a> Nest<'a> {
         let has_loops = self.varies(&stage.store.indices) && stage.body.has_loop();
         let spread = if has_loops { Some(self.spread(stage, &stage.body)?) } else { None };
         self.push(before.clone());
+        if self.varies(&stage.store.indices) && !has_loops && self.is_uniform_branch(stage, stage.body.peeled()) {
+            self.on_taken_side(stage, &stage.body, &mut |nest, side| {
+                nest.each_lane(&mut |nest| nest.evaluate(stage, side).and_then(|value| sink(nest, quote!(#value))))
+            })?;
+            return self.add_part(n, self.scalar_cost(stage) / 2);
+        }
         self.at_each_value(stage, &mut |nest| {
             let value = match &spread {
                 Some(body) => nest.evaluate(stage, body)?.into_token_stream(),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Lanewise, Statement, Unrolled};
-use crate::check::tree::{Expr, Mode};
+use crate::check::tree::{Expr, Mode, Op};
 use crate::lower::shift::Shift;
 use crate::lower::stage::{Element, Load, Position, Stage, Work};
 
@@ -242,14 +242,19 @@ impl<'a> Statement<'a> {
         let is_row = members.len() == 1 && stage.kept.len() == 1 && stage.reduced.is_empty();
         let is_irregular = elements.iter().any(|own| if is_row { own.conditional } else { own.is_irregular() });
         let is_scatter = matches!(stage.work, Work::Scatter(_));
-        (is_scatter || has_loops || counts_taps || is_irregular || (stage.updates && is_outer)).then_some(strips)
+        let picks_rows =
+            matches!(stage.body.peeled().op, Op::Match(_)) && stage.body.looks_up() && stage.kept.len() > 1;
+        (is_scatter || picks_rows || has_loops || counts_taps || is_irregular || (stage.updates && is_outer))
+            .then_some(strips)
     }
 
     /// The same along the terms of a triangular or a banded reduction. The staged form would visit the whole rectangle.
     pub(super) fn folding(&self, root: usize) -> Option<Lanewise> {
         let members = self.members(root);
-        let [stage] = Vec::from_iter(members.iter().filter(|own| self.folded(own).is_some()))[..] else { return None };
-        let index = self.folded(stage).filter(|&own| !self.emitter.model.is_band(own))?;
+        // The parts of a `mean` or of a `logsumexp` share their index.
+        let mut folded = members.iter().filter_map(|own| Some((own, self.folded(own)?)));
+        let (stage, index) = folded.next().filter(|own| !self.emitter.model.is_band(own.1))?;
+        folded.all(|own| own.1 == index).then_some(())?;
         let packed = self.along(self.elements(root), index);
         (!stage.bounds.is_empty() && stage.ordered.is_empty()).then_some(Lanewise {
             index,

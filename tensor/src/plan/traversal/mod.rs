@@ -16,10 +16,14 @@ use super::buffer::Buffer;
 use super::fusion::{Group, Job, Touch};
 use crate::base::Few;
 use crate::ir::problem::Task;
+use crate::ir::program::StageKind;
 use crate::ir::ranges::Ranges;
 
 /// A chunk of rows may hold this many bytes of a temporary, or as many as the operands and the results have.
 const HELD_BYTES: usize = 4 << 20;
+/// A scatter takes its staged form in a pass, which is many times slower for short rows. So what a direct one reads may be
+/// this many times as large as the operands and the results.
+const SCATTERED_TIMES: usize = 4;
 /// One that has a mask or a running maximum gains from a traversal at this many.
 const GAINFUL_BYTES: usize = 256 << 10;
 
@@ -76,6 +80,11 @@ impl Survey<'_> {
         let is_matrix = own.role.is_temporary() && !own.zeroed && own.axes.len() > 1 && bytes > 0;
         if !is_matrix || self.is_fine || bytes <= GAINFUL_BYTES * self.scale {
             return is_matrix && self.is_fine;
+        }
+        let scatters =
+            |job: &Job| job.is_direct && job.stage.kind == StageKind::Scatter && job.uses(self.ranges, operand);
+        if !own.is_recomputed && bytes / SCATTERED_TIMES <= self.given() && jobs.iter().any(scatters) {
+            return false;
         }
         let gains = |job: &Job| {
             let is_running = program.maxima.iter().flat_map(|own| own.totals).any(|own| own.0 == job.store.operand);

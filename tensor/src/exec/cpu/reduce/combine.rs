@@ -115,6 +115,12 @@ unsafe impl Sync for Errors {}
 impl Errors {
     pub(crate) const NONE: Self = Self { first: 0, bytes: 0, memory: std::ptr::null_mut() };
 
+    /// Whether any element from one to another has an error.
+    #[inline(always)]
+    fn meets<C>(&self, first: *mut C, last: *mut C) -> bool {
+        first.addr() < self.first + self.bytes && last.addr() >= self.first
+    }
+
     /// Where an element's error is kept, if it is.
     #[inline(always)]
     fn of<C>(&self, element: *mut C) -> Option<*mut C> {
@@ -150,6 +156,12 @@ pub trait Combine: Sync {
     /// # Safety
     /// Both hold the block, and no other thread uses the target's elements or their errors.
     unsafe fn block(&self, level: Level, target: Grid, values: Grid, lens: [usize; 2], care: Care) -> bool;
+
+    /// The same for dense rows of `cols` elements, each of which is listed before its values. It checks for no overflow.
+    ///
+    /// # Safety
+    /// No other thread uses those elements or their errors, and the values are apart from them.
+    unsafe fn rows(&self, level: Level, rows: &[[*mut u8; 2]], cols: usize, errors: Errors);
 
     /// # Safety
     /// There is a value for each offset, which is `PADDED` or leads to an element that, like its error, no other
@@ -209,6 +221,11 @@ impl<C: Element, O: Assigner<C>> Combine for Combiner<C, O> {
         // SAFETY: Both grids hold the block, and `overflowed` outlives the loop.
         unsafe { level.run(&apply) };
         overflowed
+    }
+
+    unsafe fn rows(&self, level: Level, rows: &[[*mut u8; 2]], cols: usize, errors: Errors) {
+        // SAFETY: The rows are as the caller says.
+        unsafe { level.run_scalar(&ApplyToRows::<C, O> { level, rows, cols, errors, types: PhantomData }) }
     }
 
     unsafe fn gathered(&self, base: *mut u8, offsets: &[isize], values: *const u8, care: Care) -> bool {
@@ -271,9 +288,7 @@ impl<C: Element, O: Assigner<C>> Compiled for Apply<C, O> {
         for row in abreast..rows {
             let (elements, values) = (target.at(0, row).cast::<C>(), values.at(0, row).cast::<C>());
             let last = elements.wrapping_offset((cols as isize - 1) * step);
-            let has_errors = Combiner::<C, O>::COMPENSATES
-                && elements.min(last).addr() < errors.first + errors.bytes
-                && elements.max(last).addr() >= errors.first;
+            let has_errors = Combiner::<C, O>::COMPENSATES && errors.meets(elements.min(last), elements.max(last));
             // SAFETY: The row is in both grids. If its two ends have errors, so has every element between them.
             // The compiler adds a vector version of a loop for a step of 1.
             unsafe {
@@ -304,5 +319,52 @@ impl<C: Element, O: Assigner<C>> Compiled for Apply<C, O> {
         }
         // SAFETY: `block` lends its own variable.
         unsafe { *self.overflowed = overflowed };
+    }
+}
+
+struct ApplyToRows<'a, C, O> {
+    level: Level,
+    rows: &'a [[*mut u8; 2]],
+    cols: usize,
+    errors: Errors,
+    types: PhantomData<(C, O)>,
+}
+
+impl<C: Element, O: Assigner<C>> Compiled for ApplyToRows<'_, C, O> {
+    #[inline(always)]
+    unsafe fn run<L: Simd>(&self, _: [*mut u8; 4]) {
+        // A row is too short for the compiler's own vector loop, so it is taken a group at a time, with its loads first.
+        const GROUP: usize = 4;
+        let (&Self { rows, cols, errors, .. }, isa) = (self, self.level.isa::<L>());
+        for &[elements, values] in rows {
+            let (elements, values, mut col) = (elements.cast::<C>(), values.cast::<C>(), 0);
+            let last = elements.wrapping_add(cols - 1);
+            let own = errors.of(last).and(errors.of(elements)).filter(|_| Combiner::<C, O>::COMPENSATES);
+            let is_alike = own.is_some() || !errors.meets(elements, last);
+            // SAFETY: Both rows have `cols` elements. If both ends have errors, so has every element between them.
+            unsafe {
+                while col + GROUP <= cols && is_alike {
+                    let place = |row: *mut C| row.add(col).cast::<[C; GROUP]>();
+                    let (mut new, values) = (*place(elements), *place(values));
+                    if let Some(errors) = own {
+                        let mut lost = *place(errors);
+                        for lane in 0..GROUP {
+                            (new[lane], lost[lane]) = O::compensated(isa, new[lane], lost[lane], values[lane]);
+                        }
+                        *place(errors) = lost;
+                    } else {
+                        for lane in 0..GROUP {
+                            new[lane] = O::apply(isa, new[lane], values[lane]);
+                        }
+                    }
+                    *place(elements) = new;
+                    col += GROUP;
+                }
+                while col < cols {
+                    Combiner::<C, O>::one(isa, elements.add(col), *values.add(col), &errors);
+                    col += 1;
+                }
+            }
+        }
     }
 }

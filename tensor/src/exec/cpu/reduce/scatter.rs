@@ -5,11 +5,13 @@
 use std::ops::RangeInclusive;
 use std::ptr;
 
+use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 use super::combine::{Care, Combine, Errors};
 use crate::exec::cpu::body::row::Rows;
 use crate::exec::cpu::memory::grid::Grid;
+use crate::exec::cpu::memory::prefetch::prefetch_line;
 use crate::exec::cpu::memory::scratch::{with_scratch, with_small_scratch};
 use crate::exec::cpu::parallel::{Partitioned, share};
 use crate::exec::cpu::stage::bound::Bound;
@@ -83,6 +85,9 @@ impl Scatter<'_> {
                     if let Some((sums, shuffles)) = plan.sums.zip(shuffles.as_deref()) {
                         return self.add_rows(&block, values, (shuffles, scratch.add(sums)), care);
                     }
+                    if block.picks_rows(destination) && !(care.checks && self.combine.kind().1.is_integer()) {
+                        return self.apply_to_rows(&block, values, care.errors);
+                    }
                     block.pieces(level, destination, &mut |Piece { col, row, cols, rows, place }| {
                         overflowed |= match place {
                             Place::Regular(own) => {
@@ -96,6 +101,28 @@ impl Scatter<'_> {
                 if overflowed { Err(Fault::TotalOverflow) } else { Ok(()) }
             })
         })
+    }
+
+    /// Applies a block's values to short rows that tables pick. A batch of those is found and prefetched first.
+    ///
+    /// # Safety
+    /// The block is in the nest, `values` has its values in dense rows, and no other thread uses its elements.
+    unsafe fn apply_to_rows(&self, block: &Block<'_>, values: Grid, errors: Errors) -> Result<(), Fault> {
+        let (port, mut rows) = (block.nest.destination(), ArrayVec::<_, 32>::new());
+        for row in 0..block.rows {
+            // SAFETY: The row is in the block, and is dense wherever it starts.
+            unsafe {
+                if let Some(start) = block.row_start(port, 0, row)? {
+                    prefetch_line(start);
+                    rows.push([start, values.at(0, row)]);
+                }
+                if rows.is_full() || row + 1 == block.rows {
+                    self.combine.rows(self.level, &rows, block.cols, errors);
+                    rows.clear();
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Adds up the values that meet along each row, and gives the destination those dense rows of sums.
