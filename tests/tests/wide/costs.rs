@@ -132,6 +132,16 @@ fn a_branch_around_the_last_sum_keeps_its_products() {
 }
 
 #[test]
+fn a_pass_may_have_an_empty_result() {
+    let (q, none) = (Tensor::<f32, R2>::ones([2048, 2]), Tensor::<f32, R2>::ones([2048, 0]));
+    let y = comprehend! {
+        let s[t, u] = sum(q[t, d] * q[u, d] for d);
+        [t, c] = sum((s[t, u] - logsumexp(s[t, w] for w)).exp() * none[u, c] for u)
+    };
+    assert_eq!(y.shape(), [2048, 0]);
+}
+
+#[test]
 fn nothing_is_saved_where_no_gradient_is_needed() {
     let x = Tensor::<f32, R2>::ones([512, 512]);
     macro_rules! layers {

@@ -122,9 +122,9 @@ impl Planner<'_> {
 
     /// Gives every element of the destination the result of reducing nothing, unless that is to be added to.
     pub(in crate::plan) fn identity(&mut self, mut work: Work, label: Label) {
-        if work.epilogue == Epilogue::Store {
-            let nest = &mut work.nest;
-            nest.axes.retain(|axis| !axis.is_reduced());
+        let nest = &mut work.nest;
+        nest.axes.retain(|axis| !axis.is_reduced());
+        if work.epilogue == Epilogue::Store && nest.volume() > 0 {
             nest.ports.drain(..nest.ports.len() - 1);
             arrange(nest);
             let blocks = Blocks::new(nest, Blocking::new(self.target.caches, nest, &[], 0, 0, BLOCK), 0);
