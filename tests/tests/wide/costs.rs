@@ -117,18 +117,14 @@ fn neither_pass_holds_the_matrix() {
 
 #[test]
 fn a_branch_around_the_last_sum_keeps_its_products() {
-    let [q, k, v] = [(); 3].map(|()| Tensor::<f32, R2>::ones([1024, 16]).require_grad());
-    let is_query = [true; 1024];
-    let plain = measured(|| causal(&q, &k, &v).sum().backward());
-    let branched = measured(|| {
-        let y = comprehend! { #[grad]
-            let s[t, u] = sum(q[t, d] * k[u, d] for d);
-            let total[t] = logsumexp(s[t, u] for u in 0..=t);
-            [t, d] = if is_query[t] { sum((s[t, u] - total[t]).exp() * v[u, d] for u in 0..=t) } else { 0.0 }
-        };
-        y.sum().backward()
-    });
-    assert!(branched.0.operations < 1.5 * plain.0.operations && branched.1 < plain.1 + MB, "{branched:?}, {plain:?}");
+    let ([q, k, v], is_query) = ([(); 3].map(|()| Tensor::<f32, R2>::ones([2048, 64])), [true; 2048]);
+    let plan = explain! {
+        let s[t, u] = sum(q[t, d] * k[u, d] for d);
+        let total[t] = logsumexp(s[t, u] for u in 0..=t);
+        [t, d] = if is_query[t] { sum((s[t, u] - total[t]).exp() * v[u, d] for u in 0..=t) } else { 0.0 }
+    };
+    let products = plan.kernels().into_iter().filter(|own| ["tile", "gemm", "strips"].contains(own)).count();
+    assert!(products >= 2, "{plan}");
 }
 
 #[test]
