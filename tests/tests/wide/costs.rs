@@ -123,7 +123,7 @@ fn a_branch_around_the_last_sum_keeps_its_products() {
         let total[t] = logsumexp(s[t, u] for u in 0..=t);
         [t, d] = if is_query[t] { sum((s[t, u] - total[t]).exp() * v[u, d] for u in 0..=t) } else { 0.0 }
     };
-    let products = plan.kernels().into_iter().filter(|own| ["tile", "gemm", "strips"].contains(own)).count();
+    let products = plan.kernels().iter().filter(|own| ["tile", "gemm", "strips"].contains(own)).count();
     assert!(products >= 2, "{plan}");
 }
 
