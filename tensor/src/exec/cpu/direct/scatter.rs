@@ -6,7 +6,7 @@
 //! - Where few elements share many values, each has a [`Total`] instead, since Kahan's steps wait for each other.
 //! - A longer row is moved to a spare row after each [`RUN`] values, and added that way to what is there. It gets the total
 //!   back at the end. So where a value goes never waits for the row's counter.
-//! - Halves always do, in `f32` copies of the rows that are written. Each rounds once, at the end.
+//! - Halves are always added that way, in `f32` copies of the rows that are written. Each rounds once, at the end.
 
 use std::collections::HashMap;
 use std::marker::PhantomData;
