@@ -5,6 +5,19 @@ use std::str::FromStr;
 
 use super::Error;
 
+pub(crate) const HAS_DRIVERS: bool = cfg!(any(feature = "cuda", feature = "opencl"));
+
+/// Starts code that only an open device leads to. A build with no drivers leaves out the rest of the block, and all that
+/// only it calls.
+macro_rules! needs_drivers {
+    () => {
+        if !$crate::base::HAS_DRIVERS {
+            unreachable!("this build can open no device")
+        }
+    };
+}
+pub(crate) use needs_drivers;
+
 /// Where a tensor's elements live and its kernels run.
 ///
 /// Every variant exists in every build. One whose cargo feature is off is an error when it is used.

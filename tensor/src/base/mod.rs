@@ -14,6 +14,7 @@ mod seal;
 
 pub use convert::Convert;
 pub use device::Device;
+pub(crate) use device::{HAS_DRIVERS, needs_drivers};
 pub use dtype::DType;
 pub use element::Element;
 pub use error::Error;

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::fault::Fault;
 use super::nest::{Axis, Edge, Forms, Nest, advance, seek};
-use crate::base::Mode;
+use crate::base::{Few, Mode};
 
 /// This many floats are added in order as accurately as a sum takes them. More need compensated summation.
 pub(crate) const FEW_WRITES: usize = 128;
@@ -25,7 +25,7 @@ pub(crate) struct Writes<'a, P> {
 fn are_apart(axes: impl Iterator<Item = (isize, usize)>) -> bool {
     let mut steps =
         SmallVec::<[_; 8]>::from_iter(axes.filter(|own| own.1 > 1).map(|(step, len)| (step.unsigned_abs(), len)));
-    steps.sort_unstable();
+    steps.sort_few_by_key(|&own| own);
     steps.iter().try_fold(0, |reach, &(step, len)| (step > reach).then(|| reach + step * (len - 1))).is_some()
 }
 

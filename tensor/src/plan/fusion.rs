@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use super::buffer::Buffer;
 use super::schedule::{Epilogue, LoopAxis};
 use super::{cost, decoding};
+use crate::base::Few;
 use crate::ir::nest::AxisKind;
 use crate::ir::program::{Access, Load, Position, Program, Role, Stage, StageKind, Subscript};
 use crate::ir::ranges::Ranges;
@@ -165,7 +166,7 @@ pub(super) fn indices_of(ranges: &Ranges<'_>, access: &Access) -> SmallVec<[usiz
             Position::Gathered(table) => indices.extend_from_slice(ranges.program.operands[*table].axes),
         }
     }
-    indices.sort_unstable();
+    indices.sort_few_by_key(|&own| own);
     indices.dedup();
     indices
 }

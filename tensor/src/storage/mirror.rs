@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::RawBuffer;
 use super::reservation::Reservation;
-use crate::base::{Device, Error, OrPanic};
+use crate::base::{Device, Error, HAS_DRIVERS, OrPanic};
 use crate::driver::faults::{self, FaultLog};
 use crate::driver::{Memory, Runtime, capture};
 
@@ -208,7 +208,7 @@ impl Residence {
 
     #[inline]
     pub fn is_mirrored(self) -> bool {
-        self.0.addr() > 1
+        HAS_DRIVERS && self.0.addr() > 1
     }
 
     /// That of a mutable view that others share its buffer with.

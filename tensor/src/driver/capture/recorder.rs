@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::recording::{Action, Command, Recording};
 use super::validity::Validity;
-use crate::base::{DType, Error};
+use crate::base::{DType, Error, HAS_DRIVERS, needs_drivers};
 use crate::driver::faults::FaultLog;
 use crate::driver::{Handle, Memory, Runtime};
 
@@ -80,6 +80,9 @@ thread_local! {
 /// Calls `user` if this thread is recording. It must not drop memory or a tracked value.
 #[inline]
 fn with<V>(user: impl FnOnce(&mut Recorder) -> V) -> Option<V> {
+    if !HAS_DRIVERS {
+        return None;
+    }
     RECORDER.try_with(|recorder| recorder.borrow_mut().as_mut().map(user)).ok().flatten()
 }
 
@@ -182,6 +185,7 @@ impl Recorder {
     }
 
     fn finish(mut self) -> Result<Verdict, Error> {
+        needs_drivers!();
         let runtime = self.runtime;
         if let Some(objection) = self.objection.take() {
             return Err(Error::device(format_args!("{}: a captured step {objection}", runtime.device)));

@@ -6,7 +6,7 @@ use std::sync::{LazyLock, PoisonError, RwLock};
 use std::thread;
 
 use super::render::{Rendered, program, render};
-use crate::base::{Device, Error};
+use crate::base::{Device, Error, needs_drivers};
 use crate::driver::faults::FaultKind;
 use crate::driver::{Capabilities, Dialect, Handle, Runtime};
 use crate::plan::device::recipe::Recipe;
@@ -30,6 +30,7 @@ fn rendered(operation: &str, runtime: &Runtime, recipe: &Recipe) -> Result<Rende
 
 /// The program that a device builds for a recipe.
 pub(crate) fn source_of(operation: &str, runtime: &Runtime, recipe: &Recipe) -> Result<String, Error> {
+    needs_drivers!();
     Ok(program_for(runtime, &rendered(operation, runtime, recipe)?.text))
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use smallvec::SmallVec;
 
 use super::kernels::kernel;
-use crate::base::{DType, Error};
+use crate::base::{DType, Error, needs_drivers};
 use crate::driver::capture::{self, Command};
 use crate::driver::faults::{self, LaunchSite};
 use crate::driver::{Gemm, Handle, Matrices, Runtime};
@@ -65,6 +65,7 @@ impl Launcher<'_> {
     /// The schedule was planned for the problem. Each of its operands is on this device or is a slice that travels,
     /// and is exclusive if it is written. `own` has each that the call has allocated, or was supplied with.
     pub unsafe fn run(&self, schedule: &Schedule, own: &[Located], waits: bool) -> Result<(), Error> {
+        needs_drivers!();
         let (mut places, mut owned, mut returning) = (vec![(0, 0); schedule.buffers.len()], Vec::new(), Vec::new());
         let given = self.problem.operands.iter().enumerate().filter(|(_, view)| view.has_shape());
         let given = given.map(|(n, view)| (n, view.residence, view.first, view.is_written()));

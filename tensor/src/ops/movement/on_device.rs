@@ -1,11 +1,13 @@
 //! Finds the true flags of a mask on a device.
 
+use crate::base::needs_drivers;
 use crate::layout::{Dyn, R1};
 use crate::{Tensor, TensorRef, comprehend};
 
 /// The row-major positions of the true flags of a mask on a device. Only their number comes to the host.
 #[track_caller]
 pub(super) fn true_positions(mask: &TensorRef<bool, Dyn>) -> Tensor<i64, R1> {
+    needs_drivers!();
     let flags = mask.flatten();
     let ranks = flags.cumsum(0);
     let count = if flags.is_empty() { 0 } else { ranks.slice_axis(0, flags.len() - 1..).item() };
@@ -25,6 +27,7 @@ pub(super) fn true_positions(mask: &TensorRef<bool, Dyn>) -> Tensor<i64, R1> {
 /// For each axis of `shape`, the indices along it of some row-major positions.
 #[track_caller]
 pub(super) fn unravel(positions: &TensorRef<i64, R1>, shape: &[usize]) -> Vec<Tensor<i64, R1>> {
+    needs_drivers!();
     let along = |axis: usize| {
         let (inside, len) = (shape[axis + 1..].iter().product::<usize>() as i64, shape[axis] as i64);
         crate::fuse!(positions / inside % len)
@@ -36,6 +39,7 @@ pub(super) fn unravel(positions: &TensorRef<i64, R1>, shape: &[usize]) -> Vec<Te
 #[inline]
 #[track_caller]
 pub(super) fn sources(flags: &TensorRef<bool, R1>, count: usize) -> Tensor<i64, R1> {
+    needs_drivers!();
     let (ranks, len, count) = (flags.cumsum(0), flags.len() as i64, count as i64);
     comprehend!([n] = if flags[n] { len + ranks[n].min(count) - 1 } else { n })
 }

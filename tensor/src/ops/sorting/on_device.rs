@@ -1,5 +1,6 @@
 //! Sorting on a device: a merge sort in which each element finds its own place, by a binary search.
 
+use crate::base::needs_drivers;
 use crate::{Device, Ordered, R2, Rank, Tensor, TensorCow, TensorRef, comprehend, s};
 
 /// For each place of each row, where its value is before neighbouring sorted runs of `width` are merged.
@@ -26,6 +27,7 @@ fn merge<T: Ordered>(values: &TensorRef<T, R2>, width: i64) -> Tensor<i64, R2> {
 
 /// The position of each element in its row.
 fn positions(device: Device, [rows, len]: [usize; 2]) -> Tensor<i64, R2> {
+    needs_drivers!();
     comprehend!(#[on(device)] [row, n] = n for row in 0..rows, n in 0..len)
 }
 
@@ -37,6 +39,7 @@ pub(super) fn first_indices<T: Ordered, R: Rank>(
     count: usize,
     descending: bool,
 ) -> Tensor<i64, R> {
+    needs_drivers!();
     let (lanes, len) = (x.swap_axes(axis, -1), x.axes().0[axis]);
     let shape = [x.len() / len.max(1), len];
     let (rows, positions) = (lanes.reshape(shape), positions(x.device(), shape));

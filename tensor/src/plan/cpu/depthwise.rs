@@ -8,7 +8,7 @@
 use super::blocking::even;
 use super::tile_shapes::vector_lanes;
 use super::window::{slides, slides_along};
-use crate::base::{DType, Mode};
+use crate::base::{DType, Few, Mode};
 use crate::ir::nest::{Axis, AxisKind, Nest, Port};
 use crate::plan::Planner;
 use crate::plan::cost::tile_work;
@@ -54,7 +54,7 @@ impl Patch {
         let edges = nest.edges_of(port);
         let mut spans = Vec::from_iter(edges.iter().map(|edge| Span { form: edge.form, first: 0, step: 1, len: 1 }));
         let (mut moves, mut order) = (vec![(0, 0); axes.len()], Vec::from_iter(0..axes.len()));
-        order.sort_by_key(|&axis| axes[axis].steps[port.form].unsigned_abs());
+        order.sort_few_by_key(|&axis| axes[axis].steps[port.form].unsigned_abs());
         for n in order.into_iter().filter(|&n| nest.varies(port, &axes[n])) {
             let (axis, step) = (&axes[n], axes[n].steps[port.form]);
             // An axis joins a span if it leaves no gap in it, so a patch has no element that its operand lacks.
@@ -74,7 +74,7 @@ impl Patch {
         }
         let stride = |span: &Span| edges.iter().find(|own| own.form == span.form).map_or(span.step, |own| own.stride);
         let mut order = Vec::from_iter(0..spans.len());
-        order.sort_by_key(|&n| (spans[n].len == 1, stride(&spans[n]).unsigned_abs()));
+        order.sort_few_by_key(|&n| (spans[n].len == 1, stride(&spans[n]).unsigned_abs()));
         moves.iter_mut().for_each(|own| own.0 = order.iter().position(|&n| n == own.0).unwrap_or(0));
         let point = Span { form: port.form, first: 0, step: 1, len: 1 };
         Self { spans: order.into_iter().map(|n| spans[n]).chain([point]).collect(), moves }
@@ -151,7 +151,7 @@ fn arrange(nest: &mut Nest, channels: usize) -> usize {
     };
     let pace =
         |axis: &Axis| nest.pace(if axis.is_reduced() { &image } else { nest.destination() }, axis).unsigned_abs();
-    axes.sort_by_key(|own| (is_outer(own), pace(&own.0)));
+    axes.sort_few_by_key(|own| (is_outer(own), pace(&own.0)));
     let inner = axes.iter().filter(|own| !is_outer(own)).count();
     nest.axes = [channels].into_iter().chain(axes.into_iter().map(|own| own.0)).collect();
     inner
@@ -238,7 +238,7 @@ impl Planner<'_> {
                 }
             }
             let mut outer = nest.axes.split_off(inner + 1);
-            outer.sort_by_key(|axis| nest.pace(&nest.ports[1], axis).unsigned_abs());
+            outer.sort_few_by_key(|axis| nest.pace(&nest.ports[1], axis).unsigned_abs());
             nest.axes.extend(outer);
             let axes = &nest.axes[1..=inner];
             let patches = [0, 1, 2].map(|port| Patch::new(&nest, &nest.ports[port], axes));

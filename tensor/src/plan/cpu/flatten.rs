@@ -7,7 +7,7 @@ use std::iter::once;
 use std::sync::Arc;
 
 use super::blocking::MOST_SHUFFLED;
-use crate::base::{DType, Mode};
+use crate::base::{DType, Few, Mode};
 use crate::ir::fault::Miss;
 use crate::ir::nest::{Axis, AxisKind, Edge, Flow, Nest, Port, Source, Steps};
 use crate::ir::shuffle::{PADDED, Shuffles};
@@ -117,7 +117,7 @@ impl Planner<'_> {
             Vec::from_iter((1..nest.axes.len()).filter(|&count| {
                 (LENS[0]..=MOST_SHUFFLED).contains(&len(count)) && nest.volume() / len(count) >= REPEATS
             }));
-        counts.sort_by_key(|&count| len(count).ilog2().abs_diff(LENS[1].ilog2()));
+        counts.sort_few_by_key(|&count| len(count).ilog2().abs_diff(LENS[1].ilog2()));
         let (count, listings, lengthened) = counts.into_iter().find_map(|count| {
             // Some positions of the next axis are taken in too, if they can be.
             let (mut own, next) = (nest.clone(), nest.axes[count].len);

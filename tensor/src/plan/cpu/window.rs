@@ -10,6 +10,7 @@
 use std::iter::once;
 use std::ops::Range;
 
+use crate::base::Few;
 use crate::ir::conditions::gcd;
 use crate::ir::nest::{Axis, Nest, Port};
 use crate::plan::arena::odd_lines;
@@ -127,7 +128,7 @@ impl Window {
         if self.taps == Side::Steps {
             // Along an axis that the weights are padded on, they come in short pieces.
             let is_padded = |axis: &Axis| nest.edges_of(weights).iter().any(|edge| axis.steps[edge.form] != 0);
-            order.sort_by_key(|&own| (is_padded(&axes[own]), nest.pace(weights, &axes[own]).unsigned_abs()));
+            order.sort_few_by_key(|&own| (is_padded(&axes[own]), nest.pace(weights, &axes[own]).unsigned_abs()));
         }
         self.places = (0..axes.len()).fold(vec![0], |inner, axis| {
             let step: usize = order.iter().take_while(|&&own| own != axis).map(|&own| axes[own].len).product();

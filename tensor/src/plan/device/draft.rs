@@ -1,7 +1,7 @@
 //! Splits an arranged nest into what decides its source, and the words and buffers of its launch.
 
 use super::recipe::{ElementPort, KernelEdge, KernelPort, KernelStep, Recipe, SETTINGS, Scheme, Setting};
-use crate::base::{DType, Mode};
+use crate::base::{DType, Few, Mode};
 use crate::ir::formula::{Formula, Value};
 use crate::ir::nest::{Axis, Edge, Flow, Nest, Port, Source};
 use crate::ir::problem::{Allocation, Loops, Task, WIDEST_ACCESS};
@@ -81,7 +81,7 @@ impl Draft {
         self.arguments.words[word] = value;
         if self.is_large && setting.is_layout() {
             self.step.constants.push((word as u16, value as u8));
-            self.step.constants.sort_unstable();
+            self.step.constants.sort_few_by_key(|&own| own);
         }
         self
     }

@@ -4,7 +4,7 @@
 //! the host would be to wait. So both forms are queued, and each kernel that would write the destination looks first.
 
 use super::recipe::Condition;
-use crate::base::DType;
+use crate::base::{DType, needs_drivers};
 use crate::ir::formula::{Operator, Reducer, Value};
 use crate::ir::nest::{AxisKind, Flow, Nest, Port, Source};
 use crate::ir::problem::Task;
@@ -15,6 +15,7 @@ use crate::plan::work::Work;
 impl Planner<'_> {
     /// Plans the `plain` product and the `filtered` one, unless BLAS would not take the first.
     pub(in crate::plan) fn launch_masked(&mut self, plain: Work, filtered: Work, partner: usize, dtype: DType) -> bool {
+        needs_drivers!();
         if plain.nest.ports.len() != 3 || self.arranged(&mut plain.nest.clone(), dtype).is_none() {
             return false;
         }

@@ -2,6 +2,7 @@
 
 use std::mem::take;
 
+use crate::base::needs_drivers;
 use crate::ir::nest::{AxisKind, Source};
 use crate::ir::problem::{Broadcasting, Task};
 use crate::ir::ranges::Ranges;
@@ -40,6 +41,7 @@ fn mark_operands(steps: &[Step], used: &mut [bool]) {
 
 impl Planner<'_> {
     pub(in crate::plan) fn launch_program(&mut self, ranges: &Ranges<'_>, jobs: &[Job]) {
+        needs_drivers!();
         let scale = match () {
             () if self.target.overrides.eager => 1,
             () if ranges.program.decodings.iter().any(|own| self.is_narrow(ranges, own)) => DECODED_SCALE,

@@ -5,7 +5,7 @@ use std::slice::from_ref;
 use super::draft::AxisGroup;
 use super::recipe::{Ending, KernelPort, Scheme, Setting};
 use super::schemes::arrange_map;
-use crate::base::DType;
+use crate::base::{DType, needs_drivers};
 use crate::driver::THREADS;
 use crate::ir::formula::Operator;
 use crate::ir::nest::Nest;
@@ -58,6 +58,7 @@ impl Planner<'_> {
         operator: Operator,
         dtype: DType,
     ) -> (usize, Step) {
+        needs_drivers!();
         arrange_map(&mut work.nest);
         let ((mut draft, groups), errors) =
             (self.strided(&work, Ending::Compensated(operator), &[]), self.shadow(&work, dtype));

@@ -7,6 +7,7 @@ use std::slice::from_ref;
 use super::draft::{AxisGroup, Draft};
 use super::product::suits_tile;
 use super::recipe::{Ending, LOCAL_BYTES, PER_THREAD, Scheme, Setting, Vectors, WARP};
+use crate::base::needs_drivers;
 use crate::driver::THREADS;
 use crate::ir::formula::Reducer;
 use crate::ir::nest::{Axis, AxisKind, Flow, Nest, Port, Source};
@@ -64,6 +65,7 @@ fn transposed(nest: &Nest) -> Option<(usize, u64, usize)> {
 
 impl Planner<'_> {
     pub(in crate::plan) fn on_device(&mut self, mut work: Work) {
+        needs_drivers!();
         match work.task {
             Task::Map => match work.distinct {
                 Some(text) => self.launch_checked(&mut work, text),

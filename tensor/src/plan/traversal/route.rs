@@ -104,7 +104,7 @@ impl Route {
         let mut axes = Vec::from_iter(0..self.axes.len());
         axes.sort_few_by_key(|axis| Reverse((is_reused(axis), self.axes[*axis].len)));
         axes.truncate(2);
-        axes.sort_unstable();
+        axes.sort_few_by_key(|&own| own);
         axes
     }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::Route;
 use super::itinerary::{Cover, Itinerary};
+use crate::base::needs_drivers;
 use crate::ir::nest::Axis;
 use crate::ir::ranges::Ranges;
 use crate::plan::Planner;
@@ -73,6 +74,7 @@ impl Planner<'_> {
 
     /// A device has the launches of each chunk listed.
     fn launch_traversal(&mut self, ranges: &Ranges<'_>, jobs: &[Job], route: &Route) {
+        needs_drivers!();
         let (known, mut partials, mut arena) = (self.buffers.len(), Vec::new(), Arena::default());
         for chunk in Itinerary::all(&route.axes) {
             let (covered, cover) = (route.axes.iter().zip(&chunk), route.itinerary.cover(&route.axes, &chunk));
