@@ -9,8 +9,10 @@
 
 mod data;
 mod draw;
+#[cfg(feature = "io")]
+mod files;
 mod ranks;
-#[cfg(test)]
+#[cfg(all(test, feature = "io"))]
 mod tests;
 
 use std::process::ExitCode;

@@ -29,6 +29,14 @@ fn the_built_in_digits_are_learnt() {
 }
 
 #[test]
+fn the_built_in_digits_are_those_of_their_files() {
+    let paths =
+        ["images", "labels"].map(|name| format!("{}/examples/digits/data/{name}.npy", env!("CARGO_MANIFEST_DIR")));
+    let [read, built_in] = [load(paths.into_iter().map(Into::into)), load([].into_iter())].map(Result::unwrap);
+    assert_eq!((read.pixels, read.labels, read.width), (built_in.pixels, built_in.labels, built_in.width));
+}
+
+#[test]
 fn any_scale_shape_and_number_of_classes() {
     let labels = Tensor::from_fn(30, |[n]| (n % 3) as f32);
     let stripes = |scale: f64| Tensor::from_fn([30, 3, 7], |[n, y, _]| if y == n % 3 { scale } else { -scale });
