@@ -8,11 +8,11 @@ use std::collections::BTreeSet;
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::{BinOp, parse_quote};
+use syn::BinOp;
 
 use super::expr::{Emitter, numbered, private};
-use crate::check::build::method;
 use crate::check::tree::{Expr, Mode, Op};
+use crate::normalise::let_wrap;
 
 /// Beside a body that costs more, the tests are nothing, and a copy would take long to compile.
 const MAX_COST: usize = 400;
@@ -52,18 +52,6 @@ fn degree(expr: &Expr, counter: &Counter, changing: &BTreeSet<usize>) -> Option<
     }
 }
 
-/// Takes the test for an overflow out of an operation.
-fn unchecked(part: &mut Expr) {
-    let name = match part.op {
-        Op::Exact(BinOp::Add(_)) => "wrapping_add",
-        Op::Exact(BinOp::Sub(_)) => "wrapping_sub",
-        Op::Exact(BinOp::Mul(_)) => "wrapping_mul",
-        Op::Widen => return part.op = Op::Cast(parse_quote!(::core::primitive::i64)),
-        _ => return,
-    };
-    *part = method(name, std::mem::take(&mut part.args));
-}
-
 impl Emitter<'_> {
     /// The copy of a loop that runs these parts in each step, if it has no loop inside, and the copy would test less.
     pub(super) fn interior(&self, parts: &[Expr], counter: &Counter) -> Option<Interior> {
@@ -82,7 +70,7 @@ impl Emitter<'_> {
                 if tests.iter().all(|other| other.to_string() != test.to_string()) {
                     tests.push(test);
                 }
-                subscript.rewrite(&mut unchecked);
+                subscript.rewrite(&mut let_wrap);
                 *subscript = Expr::new(Op::Inside, [subscript.clone()], subscript.span);
             }
         };

@@ -10,4 +10,4 @@ mod unfailing;
 pub use guard::Guard;
 pub use hoist::Hoist;
 pub use inline::inline_first;
-pub use unfailing::unfailing;
+pub use unfailing::{let_wrap, unfailing};

@@ -6,6 +6,18 @@ use crate::check::build::{binary, branch, method};
 use crate::check::model::Model;
 use crate::check::tree::{Access, Expr, Mode, Op, Pattern};
 
+/// Takes the test for an overflow out of an operation.
+pub fn let_wrap(part: &mut Expr) {
+    let name = match part.op {
+        Op::Exact(BinOp::Add(_)) => "wrapping_add",
+        Op::Exact(BinOp::Sub(_)) => "wrapping_sub",
+        Op::Exact(BinOp::Mul(_)) => "wrapping_mul",
+        Op::Widen => return part.op = Op::Cast(parse_quote!(::core::primitive::i64)),
+        _ => return,
+    };
+    *part = method(name, std::mem::take(&mut part.args));
+}
+
 /// A subscript that has the same value wherever this one does not fault, and never does, if there is a plain way to write one.
 pub fn unfailing(model: &Model, subscript: &Expr) -> Option<Expr> {
     let args = || subscript.args.iter().map(|arg| unfailing(model, arg)).collect::<Option<Vec<_>>>();
@@ -13,10 +25,11 @@ pub fn unfailing(model: &Model, subscript: &Expr) -> Option<Expr> {
     Some(match &subscript.op {
         Op::Index(_) | Op::Literal(_) => subscript.clone(),
         Op::Widen if subscript.is_fixed() => subscript.clone(),
-        Op::Widen => Expr::new(Op::Cast(parse_quote!(::core::primitive::i64)), args()?, span),
-        Op::Exact(BinOp::Add(_)) => method("wrapping_add", args()?),
-        Op::Exact(BinOp::Sub(_)) => method("wrapping_sub", args()?),
-        Op::Exact(BinOp::Mul(_)) => method("wrapping_mul", args()?),
+        Op::Widen | Op::Exact(BinOp::Add(_) | BinOp::Sub(_) | BinOp::Mul(_)) => {
+            let mut own = Expr::new(subscript.op.clone(), args()?, span);
+            let_wrap(&mut own);
+            own
+        }
         Op::Exact(op @ (BinOp::Div(_) | BinOp::Rem(_))) => {
             let [dividend, mut divisor] = args()?.try_into().ok()?;
             if subscript.divides() {

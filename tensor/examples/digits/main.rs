@@ -1,7 +1,7 @@
 //! Trains a small network to read handwritten digits. Each layer is a formula, whose gradient is derived.
 //!
 //! ```text
-//! cargo run --release -p tensor-dsl --example digits
+//! cargo run --profile quick --no-default-features -p tensor-dsl --example digits
 //! cargo run --release -p tensor-dsl --example digits -- --device cuda:0
 //! cargo run --release -p tensor-dsl --example digits -- images.npy labels.npy
 //! cargo build --release --example digits --features mpi && mpirun -n 2 target/release/examples/digits

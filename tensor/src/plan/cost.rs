@@ -286,10 +286,8 @@ fn run_cost(Run { nest, method, .. }: &Run, stage @ &Stage { cost, .. }: &Stage)
             Some(period) => 1.0 + PIECE / period.min(width),
             _ if moves(1, true) || (moves(0, false) && moves(1, false)) => 1.0 + PIECE / width,
             _ if moves(0, false) => 1.0 + 30.0 / width,
-            // A long reduction waits for the lines of a transposed operand, as its direct form would.
-            _ if is_long && is_far(0) => 4.0 + 10.0 / width,
-            // No copy takes more than one element from a line.
-            _ if is_far(0) && is_far(1) => 4.0 + 10.0 / width,
+            // Each element waits for a line of its own, in a long reduction or where neither axis is near.
+            _ if is_far(0) && (is_long || is_far(1)) => 4.0 + 10.0 / width,
             // A block in which no edge moves is used where it lies.
             _ if is_staged(nest, &Port { edges: 0..0, ..port.clone() }, blocking.flat) => 1.5 + 10.0 / width,
             _ => 0.3,

@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 
 use super::mirror::Twin;
 use super::{Mirror, Residence};
-use crate::base::Error;
+use crate::base::{Device, Error};
 use crate::driver::{Memory, Runtime};
 
 const CACHE_LINE: usize = 64;
@@ -167,10 +167,27 @@ impl RawBuffer {
         Self { base: NonNull::from(Box::leak(Box::new(mirror))).cast(), packed: MIRRORED }
     }
 
+    /// The buffer on `device`, or else where it was, and why.
+    ///
+    /// # Safety
+    /// It starts with `bytes` of elements.
+    #[track_caller]
+    pub(crate) unsafe fn move_to(self, device: Device, bytes: usize) -> (Self, Result<(), Error>) {
+        let prepared = match device.runtime() {
+            Ok(runtime) => self.prepare_move(runtime, bytes),
+            Err(error) => Err(error),
+        };
+        match prepared {
+            // SAFETY: The buffer starts with the elements, and this is its own move.
+            Ok(prepared) => (unsafe { self.moved(prepared, bytes) }, Ok(())),
+            Err(error) => (self, Err(error)),
+        }
+    }
+
     /// Does the part of a move that can fail: reserves the memory of a device, if there is one, and takes the
     /// elements off any other.
     #[track_caller]
-    pub(crate) fn prepare_move(&self, runtime: Option<&'static Runtime>, bytes: usize) -> Result<Move, Error> {
+    fn prepare_move(&self, runtime: Option<&'static Runtime>, bytes: usize) -> Result<Move, Error> {
         let (memory, residence) = (runtime.map(|runtime| runtime.allocate(bytes)).transpose()?, self.residence());
         let Some(mirror) = residence.mirror() else { return Ok(Move { memory, on_host: true, copy: None }) };
         mirror.note_read();
@@ -186,7 +203,7 @@ impl RawBuffer {
     ///
     /// # Safety
     /// The buffer starts with `bytes` of elements of this type, unchanged since it [prepared](Self::prepare_move) this move.
-    pub(crate) unsafe fn moved(self, Move { memory, on_host, copy }: Move, bytes: usize) -> Self {
+    unsafe fn moved(self, Move { memory, on_host, copy }: Move, bytes: usize) -> Self {
         let twin = match self.residence().is_mirrored() {
             false => Twin::Buffer(self),
             // SAFETY: `mirrored` boxed it, and `self` is not dropped.
@@ -211,7 +228,7 @@ impl RawBuffer {
 }
 
 /// A move that can no longer fail.
-pub(crate) struct Move {
+struct Move {
     /// Its place on a device, unless it goes to the host.
     memory: Option<Memory>,
     /// Whether the elements are on the host, and not in that place yet.

@@ -1,5 +1,7 @@
 //! Tensors on devices: moving them there and back.
 
+use std::any::Any;
+
 use super::transfer::copy;
 use super::{Tensor, TensorRef};
 use crate::base::{DType, OrPanic};
@@ -70,6 +72,19 @@ impl<T, R: Rank> Tensor<T, R> {
     }
 }
 
+/// The error of a move to `device`, with the tensor that has stayed where it was.
+fn unmoved(error: Error, device: Device, tensor: Box<dyn Any + Send + Sync>) -> Error {
+    match error {
+        Error::Device { detail, .. } => Error::Device { detail, unmoved: Some(tensor) },
+        full @ Error::OutOfMemory { .. } => {
+            let detail = format!("{device}: {full} on the host; move the tensor in parts");
+            Error::Device { detail, unmoved: Some(tensor) }
+        }
+        // The kernel that made the elements has faulted, so they mean nothing.
+        fault => fault,
+    }
+}
+
 impl<T: Element, R: Rank> Tensor<T, R> {
     /// Moves the tensor to `device`, and keeps its [`Order`]. It reserves the memory now, and the elements
     /// are copied when a kernel first uses them. Nothing happens if it is there already.
@@ -89,27 +104,13 @@ impl<T: Element, R: Rank> Tensor<T, R> {
         }
         let (shape, bytes) = (self.shape(), self.len() * size_of::<T>());
         let order = if self.is_contiguous() { Order::RowMajor } else { Order::ColumnMajor };
-        let buffer = self.into_buffer();
-        let prepared = match device.runtime() {
-            Ok(runtime) => buffer.prepare_move(runtime, bytes),
-            Err(error) => Err(error),
-        };
-        let (buffer, outcome) = match prepared {
-            // SAFETY: The buffer starts with the tensor's elements, and this is its own move.
-            Ok(prepared) => (unsafe { buffer.moved(prepared, bytes) }, Ok(())),
-            Err(error) => (buffer, Err(error)),
-        };
+        // SAFETY: The buffer starts with the tensor's elements.
+        let (buffer, outcome) = unsafe { self.into_buffer().move_to(device, bytes) };
         // SAFETY: Whether or not it has moved, the buffer still starts with the elements.
         let tensor = unsafe { Self::from_raw_buffer(buffer, shape.as_ref()) }.reinterpret(shape.as_ref(), order);
         match outcome {
             Ok(()) => Ok(tensor),
-            Err(Error::Device { detail, .. }) => Err(Error::Device { detail, unmoved: Some(Box::new(tensor)) }),
-            Err(full @ Error::OutOfMemory { .. }) => {
-                let detail = format!("{device}: {full} on the host; move the tensor in parts");
-                Err(Error::Device { detail, unmoved: Some(Box::new(tensor)) })
-            }
-            // The kernel that made the elements has faulted, so they mean nothing.
-            Err(fault) => Err(fault),
+            Err(error) => Err(unmoved(error, device, Box::new(tensor))),
         }
     }
 

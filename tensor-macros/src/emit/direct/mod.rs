@@ -13,6 +13,7 @@ mod lanes;
 mod recurrence;
 mod root;
 mod scope;
+mod searches;
 mod stage;
 mod variants;
 

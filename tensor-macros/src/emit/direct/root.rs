@@ -220,8 +220,8 @@ impl<'a> Nest<'a> {
         let applied = self.narrowed.iter().filter(|&&own| own == stage.store.operand).count();
         let [filter, inside, outside] = &stage.body.args[..] else { return None };
         (stage.implied > 0 && applied == stage.bounds.len() && !stage.body.jumps()).then(|| {
-            let rest = Conjuncts::of(filter, true).0.into_iter().skip(stage.implied);
-            branch(rest.fold(Expr::truth(filter.span), Expr::and), inside.clone(), outside.clone())
+            let rest = Conjuncts(Conjuncts::of(filter, true).0.into_iter().skip(stage.implied).collect());
+            branch(rest.to_expr(filter), inside.clone(), outside.clone())
         })
     }
 

@@ -93,8 +93,7 @@ impl<S, C, const N: usize> Table<S, C, N> {
     /// Whether a position is on an axis.
     #[inline(always)]
     pub fn has(&self, axis: usize, position: i64) -> bool {
-        let Span { start, len } = self.axes[axis].span;
-        (position.wrapping_sub(start) as u64) < len as u64
+        self.land(axis, position, Mode::Checked).is_some()
     }
 
     /// The part of it at one position, which becomes that axis's only one, and has the number 0.
