@@ -100,8 +100,11 @@ unsafe fn shuffle<const K: usize>(from: &PixelSide, to: &PixelSide, pixels: usiz
         let sources: [__m256i; K] =
             array::from_fn(|n| _mm256_loadu2_m128i(from.at(group, n).cast(), from.at(0, n).cast()));
         for (n, masks) in masks.iter().enumerate() {
-            let parts = sources.iter().zip(masks).map(|(&source, &mask)| _mm256_shuffle_epi8(source, mask));
-            let whole = parts.fold(_mm256_setzero_si256(), |whole, part| _mm256_or_si256(whole, part));
+            // An iterator's `fold` may be compiled elsewhere, without AVX2, and then inlines none of this.
+            let mut whole = _mm256_setzero_si256();
+            for part in 0..K {
+                whole = _mm256_or_si256(whole, _mm256_shuffle_epi8(sources[part], masks[part]));
+            }
             match packed {
                 true => {
                     _mm256_storeu2_m128i(to.first.add((K + n) * VECTOR).cast(), to.first.add(n * VECTOR).cast(), whole)
