@@ -93,6 +93,10 @@ fn small_tables() {
         ("1 234\n5 678\n", tensor![[1.0, 234.0], [5.0, 678.0]]),
         ("1,,3,\n4,,6,\n", tensor![[1.0, nan, 3.0], [4.0, nan, 6.0]]),
         ("a,,b\n1,,3\n", tensor![[1.0, 3.0]]),
+        ("1.234.567\t2\n", tensor![[1234567.0, 2.0]]),
+        ("1.5D+01 -2.0D-01\n0 1\n", tensor![[15.0, -0.2], [0.0, 1.0]]),
+        ("a,b\n1,2\n,\n3,4\n", tensor![[1.0, 2.0], [3.0, 4.0]]),
+        (",\n1,\n3,4\n,\n", tensor![[1.0, nan], [3.0, 4.0]]),
         ("a;b;c\n", Tensor::zeros([0, 3])),
     ] {
         assert_close!(read::<f64>(text).unwrap_or_else(|error| panic!("{text:?}: {error}")).values, expected);
@@ -135,7 +139,7 @@ fn what_is_wrong_or_ambiguous_names_its_line() {
         ("1,2\r3,4\r\r5,6,7\r", "line 4: the row has 3 cells, but line 1 has 2"),
         (
             "a,b\r\n1,2,3\r\n",
-            "line 2: the row has 3 cells, but line 1 has 2; if that is a title, pass over it with `CsvReader::skip_lines`",
+            "line 2: the row has 3 cells, but line 1 has 2; if that is a title, or its names do not line up, pass over it",
         ),
         ("a;b\n1,5;2\n2,5\n", "line 3: the row has 1 cell, but line 1 has 2"),
         ("1,2,\n3,4\n5,6,7\n", "line 2: the row has 2 cells, but line 1 has 3"),
@@ -152,7 +156,12 @@ fn what_is_wrong_or_ambiguous_names_its_line() {
         ("x\noops\n1\n", "line 2: this row has no numbers"),
         (",0,1\n0,5,6\n", "line 1: this may be numbers, or pandas' names"),
         ("1e999\n", "line 1, column 1: \"1e999\" does not fit f64"),
-        ("some\nwords\n", "has no row of numbers up to line 2"),
+        ("some\nwords\n", "has no row of numbers up to line 2, which starts with \"words\""),
+        ("a,b\n1,2\n,\n3,\n", "line 3: this may be a blank row, or one whose values are all missing"),
+        ("1 2 # first\n3 4\n", "line 1, column 3: \"#\" is not a number; a comment needs a line of its own"),
+        ("1 2\n#paused\n", "line 2: the row has 1 cell, but line 1 has 2; a comment needs"),
+        ("1 2\n#3 4\n", "line 2, column 1: \"#3\" is not a number; a comment needs"),
+        ("1\t2\n3\t4\n5 6\n", "line 3: the row has 1 cell, but line 1 has 2; its cells may have another delimiter"),
         ("\n \n", "is empty"),
         ("PK\x03\x04\0\0", "is not text"),
     ] {
@@ -179,6 +188,12 @@ fn options_settle_what_is_ambiguous() {
         (new().skip_blank_lines(false), "x\n\n1\n \n2\n\n", tensor![[f64::NAN], [1.0], [f64::NAN], [2.0]]),
         (new().skip_blank_lines(false), "\n1\n", tensor![[f64::NAN], [1.0]]),
         (new().columns_at([1]), "a,b,c\nx,1,\ny,NA,NA\nz,2,3\n", tensor![[1.0], [f64::NAN], [2.0]]),
+        (new().skip_blank_lines(true), "a,b\n1,2\n,\n3,\n", tensor![[1.0, 2.0], [3.0, f64::NAN]]),
+        (
+            new().skip_blank_lines(false),
+            "a,b\n1,2\n\n,\n3,4\n,\n",
+            tensor![[1.0, 2.0], [f64::NAN, f64::NAN], [3.0, 4.0]],
+        ),
         (new().columns_at([1]), "x,1\ny,2\n", tensor![[1.0], [2.0]]),
     ] {
         assert_close!(

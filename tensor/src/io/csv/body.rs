@@ -4,11 +4,18 @@ use std::{io, mem};
 
 use super::head::{Head, is_comment};
 use super::number::{Mark, is_missing, is_number, parse};
-use super::rows::{Row, Text};
+use super::rows::{Row, Rows, Text};
 use super::spreadsheet::unescape;
 use super::{at_line, quoted};
 use crate::Element;
 use crate::io::file::invalid;
+
+const COMMENTS: &str = "; a comment needs a line of its own, which starts with `# `";
+
+/// A spreadsheet's errors, such as `#DIV/0!`, have capitals.
+fn may_be_comment(cell: &str) -> bool {
+    cell.strip_prefix('#').is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_uppercase()))
+}
 
 pub(super) struct Body<'a> {
     text: Text<'a>,
@@ -24,8 +31,8 @@ pub(super) struct Body<'a> {
     is_named: Vec<bool>,
     /// Without these, it reads every column that has a name or a value.
     chosen: Option<Vec<usize>>,
-    /// Whether the blank lines of a single column are its empty cells.
-    pub keeps_blank_lines: bool,
+    /// Whether a row with no value is passed over, if the caller has said.
+    pub skips_blank_lines: Option<bool>,
     mark: Mark,
     /// The line that showed the mark.
     mark_line: Option<usize>,
@@ -52,7 +59,7 @@ impl<'a> Body<'a> {
             width,
             is_named,
             chosen: None,
-            keeps_blank_lines: false,
+            skips_blank_lines: None,
             mark,
             mark_line: None,
         }
@@ -72,12 +79,10 @@ impl<'a> Body<'a> {
         if let Some(chosen) = &self.chosen {
             return Ok(chosen.clone());
         }
-        let (mut is_used, mut rows) = (self.is_named.clone(), self.rows());
+        let (mut is_used, mut rows, mut row) = (self.is_named.clone(), self.rows(), Row::default());
         let mut unused = is_used.iter().filter(|is_used| !**is_used).count();
-        while unused > 0
-            && let Some(row) = rows.next()
-        {
-            for (is_used, cell) in is_used.iter_mut().zip(row?.cells()) {
+        while unused > 0 && self.advance(&mut rows, &mut row)? {
+            for (is_used, cell) in is_used.iter_mut().zip(row.cells()) {
                 unused -= usize::from(!cell.is_empty() && !mem::replace(is_used, true));
             }
         }
@@ -89,11 +94,19 @@ impl<'a> Body<'a> {
         }
     }
 
-    fn rows(&self) -> impl Iterator<Item = io::Result<Row>> {
-        let is_remark = |row: &Row| is_comment(row) && !row.cells().skip(1).any(is_number);
-        let is_left_out = move |row: &Row| row.line <= self.above || is_remark(row);
-        let rows = self.text.rows(self.delimiter).with_empty_cells(self.width == 1);
-        rows.filter(move |row| !row.as_ref().is_ok_and(is_left_out))
+    fn rows(&self) -> Rows<'a> {
+        self.text.rows(self.delimiter).with_empty_cells(self.width == 1)
+    }
+
+    /// Moves to the next row of data, and says whether there is one.
+    fn advance(&self, rows: &mut Rows<'_>, row: &mut Row) -> io::Result<bool> {
+        while rows.advance(row)? {
+            let is_remark = is_comment(row) && !row.cells().skip(1).any(is_number);
+            if row.line > self.above && !is_remark {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Takes the `given` decimal mark, or that of the first number which can have only one.
@@ -106,10 +119,13 @@ impl<'a> Body<'a> {
     }
 
     fn find_mark(&self) -> io::Result<(Mark, Option<usize>)> {
-        let (columns, mut doubt) = (self.columns()?, None);
+        // This saves a pass over a table of whole numbers.
+        if !self.text.rest.contains('.') && !self.text.rest.contains(if self.delimiter == b',' { '"' } else { ',' }) {
+            return Ok((Mark::Point, None));
+        }
+        let (columns, mut rows, mut row, mut doubt) = (self.columns()?, self.rows(), Row::default(), None);
         let needed = self.needed(&columns);
-        for row in self.rows() {
-            let row = row?;
+        while self.advance(&mut rows, &mut row)? {
             self.check_width(&row, needed)?;
             for &column in columns.iter().filter(|&&column| row.raw(column).contains(['.', ','])) {
                 let cell = row.cell(column);
@@ -131,19 +147,35 @@ impl<'a> Body<'a> {
     /// The names, the shape and the elements.
     pub fn read<T: Element>(self) -> io::Result<(Vec<String>, [usize; 2], Vec<T>)> {
         let (columns, mut values, mut height) = (self.columns()?, Vec::new(), 0);
-        let needed = self.needed(&columns);
-        let keeps_blank_lines = self.width == 1 && self.keeps_blank_lines;
-        for row in self.rows() {
-            let row = row?;
+        let (needed, mut rows, mut row) = (self.needed(&columns), self.rows(), Row::default());
+        let (mut first_hollow, mut has_empty_cells) = (None, false);
+        while self.advance(&mut rows, &mut row)? {
             self.check_width(&row, needed)?;
-            let blank_lines = row.line - if keeps_blank_lines { row.gap } else { 0 }..row.line;
-            for row in blank_lines.map(Row::empty).chain([row]) {
+            // Above a table with no header, they are its margin.
+            let hollow = row.hollow.filter(|_| self.width > 1 && (height > 0 || !self.names.is_empty()));
+            first_hollow = first_hollow.or(hollow.map(|(_, line)| line));
+            let blank_lines = match (self.skips_blank_lines, hollow) {
+                (Some(false), Some((count, line))) => line..line + count,
+                (Some(false), None) if self.width == 1 => row.line - row.gap..row.line,
+                _ => 0..0,
+            };
+            let mut push = |row: &Row| -> io::Result<()> {
                 values.try_reserve(columns.len())?;
                 for &column in &columns {
-                    values.push(self.value(&row, column, height == 0)?);
+                    let value = self.mark.plain(row.raw(column));
+                    has_empty_cells |= value.is_none() && row.cell(column).is_empty();
+                    values.push(value.map_or_else(|| self.value(row, column, height == 0), Ok)?);
                 }
                 height += 1;
-            }
+                Ok(())
+            };
+            blank_lines.into_iter().try_for_each(|line| push(&Row::empty(line)))?;
+            push(&row)?;
+        }
+        if let Some(line) = first_hollow.filter(|_| has_empty_cells && self.skips_blank_lines.is_none()) {
+            let detail = "this may be a blank row, or one whose values are all missing, as others are; say which with \
+                `CsvReader::skip_blank_lines`";
+            return Err(at_line(line, detail));
         }
         let names = columns.iter().filter_map(|&column| self.names.get(column).cloned()).collect();
         Ok((names, [height, columns.len()], values))
@@ -170,9 +202,17 @@ impl<'a> Body<'a> {
         }
         let (own, line, width) = (row.len(), self.model_line, self.width);
         let cells = if own == 1 { "cell" } else { "cells" };
-        // A header that the very first row does not fit may be a title.
-        let is_first = !self.names.is_empty() && self.rows().flatten().next().is_some_and(|own| own.line == row.line);
-        let hint = if is_first { "; if that is a title, pass over it with `CsvReader::skip_lines`" } else { "" };
+        let mut first = Row::default();
+        let is_first = self.advance(&mut self.rows(), &mut first)? && first.line == row.line;
+        let hint = if [row, &first].into_iter().flat_map(Row::cells).any(may_be_comment) {
+            COMMENTS
+        } else if own == 1 && row.cell(0).contains(['\t', ';', ',', ' ']) {
+            "; its cells may have another delimiter, and `CsvReader::delimiter` names one"
+        } else if is_first && !self.names.is_empty() {
+            "; if that is a title, or its names do not line up, pass over it with `CsvReader::skip_lines`"
+        } else {
+            ""
+        };
         Err(at_line(row.line, format_args!("the row has {own} {cells}, but line {line} has {width}{hint}")))
     }
 
@@ -181,6 +221,7 @@ impl<'a> Body<'a> {
         let cause = match (other.read(row.cell(column)), self.mark_line) {
             (Some(_), Some(line)) => format!("has a decimal {}, but line {line} has a decimal {mark}", other.name()),
             (Some(_), None) => format!("is not a number with a decimal {mark}"),
+            (None, _) if may_be_comment(row.cell(column)) => format!("is not a number{COMMENTS}"),
             (None, _) if is_first => "is not a number; leave out text with `CsvReader::columns`, `columns_at`, \
                 `header_rows` or `skip_lines`"
                 .to_owned(),

@@ -2,9 +2,9 @@
 
 use std::io;
 
-use super::at_line;
 use super::number::{is_missing, is_number};
-use super::rows::Row;
+use super::rows::{HEAD_ROWS, Row, Rows};
+use super::{at_line, quoted};
 use crate::io::file::invalid;
 
 /// Where a table starts among the rows of its file.
@@ -35,6 +35,19 @@ fn kind(row: &Row) -> Kind {
     }
 }
 
+/// As many rows as [`find`] needs. Nothing but data follows a row of numbers, though two of them may yet be one.
+pub(super) fn sample(rows: Rows<'_>) -> io::Result<Vec<Row>> {
+    let mut sample = Vec::<Row>::new();
+    for row in rows.take(HEAD_ROWS) {
+        let is_last = sample.last().is_some_and(|above| above.len() > 2 && kind(above) == Kind::Numbers);
+        sample.push(row?);
+        if is_last {
+            break;
+        }
+    }
+    Ok(sample)
+}
+
 /// No row that may be data is passed over: where one might be, that is an error, here or when its cells are read.
 /// `comma_is_unsure` says that commas were taken for delimiters, though they might be decimal marks.
 pub(super) fn find(rows: &[Row], comma_is_unsure: bool) -> io::Result<Head> {
@@ -42,7 +55,11 @@ pub(super) fn find(rows: &[Row], comma_is_unsure: bool) -> io::Result<Head> {
     let Some(first) = kinds.iter().position(|&kind| kind != Kind::Text) else {
         return match rows {
             [_] => Ok(Head { header: Some(0), body: 1 }),
-            _ => Err(invalid(format_args!("has no row of numbers up to line {}", rows[rows.len() - 1].line))),
+            _ => {
+                let last = &rows[rows.len() - 1];
+                let (line, cell) = (last.line, quoted(last.cell(0)));
+                Err(invalid(format_args!("has no row of numbers up to line {line}, which starts with {cell}")))
+            }
         };
     };
     // Rows with numbers are notes if a header follows that is wider, or is set apart and has only numbers below it.

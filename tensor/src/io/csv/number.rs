@@ -28,6 +28,15 @@ impl Mark {
         if self == Self::Point { '.' } else { ',' }
     }
 
+    /// The value of a cell that is just as Rust writes numbers, which most are.
+    pub fn plain<T: Element>(self, cell: &str) -> Option<T> {
+        let is_plain = match T::DTYPE.is_integer() || T::DTYPE == DType::Bool {
+            true => cell.parse::<i64>().is_ok(),
+            false => self == Self::Point || !cell.contains('.'),
+        };
+        is_plain.then(|| parse(cell))?
+    }
+
     /// The cell as Rust writes numbers, if it is one under this mark.
     pub fn read(self, cell: &str) -> Option<Cow<'_, str>> {
         if (self == Self::Point || !cell.contains('.')) && cell.parse::<f64>().is_ok() {
@@ -36,7 +45,14 @@ impl Mark {
         if let Some(truth) = ["false", "true"].iter().position(|word| cell.eq_ignore_ascii_case(word)) {
             return Some(["0", "1"][truth].into());
         }
-        let cell = cell.replace('−', "-");
+        if !cell.contains(|c: char| c.is_ascii_digit()) && !cell.starts_with('−') {
+            return None;
+        }
+        let mut cell = cell.replace('−', "-");
+        // Fortran writes a double as `1.0D+00`.
+        if cell.contains('.') {
+            cell = cell.replace("D+", "e+").replace("D-", "e-");
+        }
         let (whole, fraction) = cell.split_at(cell.find(self.symbol()).unwrap_or(cell.len()));
         let is_grouping = |c: char| c == self.other().symbol() || GROUPING.contains(&c);
         if whole.contains(is_grouping) && !are_thousands(whole.trim_start_matches(['+', '-']).split(is_grouping))

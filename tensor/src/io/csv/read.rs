@@ -8,7 +8,7 @@ use encoding_rs::{Encoding, UTF_8};
 use super::body::Body;
 use super::head::{self, Head};
 use super::number::Mark;
-use super::rows::{HEAD_ROWS, Text};
+use super::rows::Text;
 use crate::io::file::{self, invalid, listed};
 use crate::{Error, Ordered, R1, R2, Tensor, TensorView};
 
@@ -77,7 +77,7 @@ pub struct CsvReader {
     mark: Option<Mark>,
     skipped_lines: usize,
     header_rows: Option<usize>,
-    keeps_blank_lines: bool,
+    skips_blank_lines: Option<bool>,
     encoding: Option<String>,
 }
 
@@ -123,11 +123,14 @@ impl CsvReader {
         Self { header_rows: Some(count), ..self }
     }
 
-    /// Whether a blank line in a file of one column is passed over, as in NumPy and by default, or is an empty cell.
+    /// Whether a row with no value is passed over, or is empty cells: a blank line in a file of one column, and a line
+    /// of delimiters such as `,,` in any other. By default it is passed over, but such delimiters are an error in a
+    /// table that has other empty cells.
+    ///
     /// Those after the last number are always passed over, and a line of `""` is always an empty cell.
     #[must_use]
     pub fn skip_blank_lines(self, skip: bool) -> Self {
-        Self { keeps_blank_lines: !skip, ..self }
+        Self { skips_blank_lines: Some(skip), ..self }
     }
 
     /// The encoding of a file with no byte-order mark, such as `"windows-1252"`, if it is not UTF-8.
@@ -167,8 +170,10 @@ impl CsvReader {
         }
         let stated = self.delimiter.or(text.stated_delimiter());
         let delimiter = stated.unwrap_or_else(|| text.likeliest_delimiter(self.mark == Some(Mark::Comma)));
-        let wanted = self.header_rows.map_or(HEAD_ROWS, |count| count.saturating_add(1));
-        let rows = text.rows(delimiter).take(wanted).collect::<io::Result<Vec<_>>>()?;
+        let rows = match self.header_rows {
+            Some(count) => text.rows(delimiter).take(count.saturating_add(1)).collect(),
+            None => head::sample(text.rows(delimiter)),
+        }?;
         if rows.is_empty() {
             return Err(invalid("is empty"));
         }
@@ -193,7 +198,7 @@ impl CsvReader {
                 body.choose(positions.map_err(invalid)?)?;
             }
         }
-        body.keeps_blank_lines = self.keeps_blank_lines;
+        body.skips_blank_lines = self.skips_blank_lines;
         body.settle_mark(self.mark)?;
         Ok(body)
     }

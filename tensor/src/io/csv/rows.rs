@@ -11,7 +11,8 @@ use super::number::is_number;
 const DELIMITERS: [u8; 5] = *b"\t;|, ";
 /// The rows that the delimiter and the header are looked for in.
 pub(super) const HEAD_ROWS: usize = 1000;
-/// Each delimiter is tried on this much beyond the first four lines, which may be a title and a long header.
+/// Each delimiter is tried on this much beyond the first four lines, which may be a title and a long header. A long
+/// line of numbers ends those.
 const SAMPLE_BYTES: usize = 1 << 16;
 
 /// The lines of a file that are left to read.
@@ -44,7 +45,14 @@ impl<'a> Text<'a> {
         let takes_commas = !decimal_comma || self.rest.contains(",\"") || self.rest.contains("\",");
         let is_header_alone = self.rows(b',').nth(1).is_none();
         let mut below = self;
-        (0..4).for_each(|_| _ = below.skip_line());
+        for _ in 0..4 {
+            let mut after = below;
+            let line = after.skip_line();
+            if line.len() > SAMPLE_BYTES && line.starts_with(|c: char| c.is_ascii_digit() || c == '-') {
+                break;
+            }
+            below = after;
+        }
         let most = self.rest.len().min(self.rest.len() - below.rest.len() + SAMPLE_BYTES);
         let end = (0..=most).rfind(|&end| self.rest.is_char_boundary(end)).unwrap_or(0);
         let sample = Self { rest: &self.rest[..end], ..self };
@@ -77,18 +85,21 @@ impl<'a> Text<'a> {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Row {
     record: StringRecord,
     /// The line that it starts on.
     pub line: usize,
     /// The number of blank lines right above it.
     pub gap: usize,
+    /// How many of those have delimiters, as a row of empty cells would, and the first that does.
+    pub hollow: Option<(usize, usize)>,
 }
 
 impl Row {
-    /// What a blank line of a single column may stand for.
+    /// What a blank line may stand for.
     pub fn empty(line: usize) -> Self {
-        Self { record: StringRecord::from(vec![""]), line, gap: 0 }
+        Self { line, ..Self::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -145,37 +156,49 @@ impl Rows<'_> {
         self.line += (self.counted..end).filter(ends_line).count();
         self.counted = end;
     }
+
+    /// Overwrites `row` with the next one, whose memory it reuses, and says whether there was one.
+    pub fn advance(&mut self, row: &mut Row) -> io::Result<bool> {
+        let (Row { record, line, gap, hollow }, previous) = (row, self.line + usize::from(self.counted > 0));
+        let is_text = |byte: &u8| !matches!(byte, b'\r' | b'\n');
+        *hollow = None;
+        while self.reader.read_record(record).map_err(|error| at_line(self.line, error))? {
+            let (from, to) = (self.counted, self.reader.position().byte() as usize);
+            let start = self.bytes[from..to].iter().position(is_text).map_or(to, |at| from + at);
+            let end = self.bytes[start..to].iter().rposition(is_text).map_or(to, |at| start + at + 1);
+            self.count_lines_to(start);
+            let text = &self.bytes[start..end];
+            *line = self.line;
+            // Only quotes carry a row over the end of a line.
+            if text.contains(&b'"') {
+                self.count_lines_to(end);
+                if self.line > *line && text.iter().filter(|&&byte| byte == b'"').count() % 2 == 1 {
+                    return Err(at_line(*line, "a quote is opened and not closed"));
+                }
+            }
+            self.counted = end;
+            if self.keeps_empty && record.len() == 1 && text.starts_with(b"\"")
+                || record.iter().any(|cell| !cell.trim().is_empty())
+            {
+                if self.is_spaced && record.iter().any(str::is_empty) && record.len() > 1 {
+                    *record = record.iter().filter(|cell| !cell.is_empty()).collect();
+                }
+                *gap = line.saturating_sub(previous);
+                return Ok(true);
+            }
+            if record.len() > 1 && !self.is_spaced {
+                hollow.get_or_insert((0, *line)).0 += 1;
+            }
+        }
+        Ok(false)
+    }
 }
 
 impl Iterator for Rows<'_> {
     type Item = io::Result<Row>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (mut record, previous) = (StringRecord::new(), self.line + usize::from(self.counted > 0));
-        let is_text = |byte: &u8| !matches!(byte, b'\r' | b'\n');
-        loop {
-            match self.reader.read_record(&mut record) {
-                Ok(true) => {}
-                Ok(false) => return None,
-                Err(error) => return Some(Err(at_line(self.line, error))),
-            }
-            let (from, to) = (self.counted, self.reader.position().byte() as usize);
-            let start = self.bytes[from..to].iter().position(is_text).map_or(to, |at| from + at);
-            let end = self.bytes[start..to].iter().rposition(is_text).map_or(to, |at| start + at + 1);
-            self.count_lines_to(start);
-            let line = self.line;
-            self.count_lines_to(end);
-            if self.line > line && self.bytes[start..end].iter().filter(|&&byte| byte == b'"').count() % 2 == 1 {
-                return Some(Err(at_line(line, "a quote is opened and not closed")));
-            }
-            if self.keeps_empty && record.len() == 1 && self.bytes[start..end].starts_with(b"\"")
-                || record.iter().any(|cell| !cell.trim().is_empty())
-            {
-                if self.is_spaced && record.len() > 1 {
-                    record = record.iter().filter(|cell| !cell.is_empty()).collect();
-                }
-                return Some(Ok(Row { record, line, gap: line.saturating_sub(previous) }));
-            }
-        }
+        let mut row = Row::default();
+        self.advance(&mut row).map(|found| found.then_some(row)).transpose()
     }
 }

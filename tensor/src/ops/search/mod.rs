@@ -99,8 +99,12 @@ fn vector<'a, U: Element, S: Rank, T, R: Rank>(
     operand.beside(operation, beside.residence())?.into_rank()
 }
 
-/// Checks that no element is NaN, or below the one before it. They are read on the host.
+/// Checks that no element is NaN, or below the one before it. Only if one is are they read on the host.
+#[track_caller]
 fn check_ascending<T: Ordered>(operation: &'static str, role: &str, points: &TensorRef<T, R1>) -> Result<(), Error> {
+    if points.is_empty() || comprehend!(all(points[clamp(n - 1)] <= points[n] for n)) {
+        return Ok(());
+    }
     let mut previous = T::LEAST;
     for (index, &point) in points.to_vec().iter().enumerate() {
         let detail = match point.partial_cmp(&previous) {
