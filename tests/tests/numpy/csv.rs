@@ -158,6 +158,7 @@ fn what_is_wrong_or_ambiguous_names_its_line() {
         ("1e999\n", "line 1, column 1: \"1e999\" does not fit f64"),
         ("some\nwords\n", "has no row of numbers up to line 2, which starts with \"words\""),
         ("a,b\n1,2\n,\n3,\n", "line 3: this may be a blank row, or one whose values are all missing"),
+        ("a,b\n1,2\n,\n# paused\n3,\n", "line 3: this may be a blank row"),
         ("1 2 # first\n3 4\n", "line 1, column 3: \"#\" is not a number; a comment needs a line of its own"),
         ("1 2\n#paused\n", "line 2: the row has 1 cell, but line 1 has 2; a comment needs"),
         ("1 2\n#3 4\n", "line 2, column 1: \"#3\" is not a number; a comment needs"),

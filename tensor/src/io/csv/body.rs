@@ -100,9 +100,14 @@ impl<'a> Body<'a> {
 
     /// Moves to the next row of data, and says whether there is one.
     fn advance(&self, rows: &mut Rows<'_>, row: &mut Row) -> io::Result<bool> {
+        let mut hollow = None;
         while rows.advance(row)? {
-            let is_remark = is_comment(row) && !row.cells().skip(1).any(is_number);
-            if row.line > self.above && !is_remark {
+            if row.line <= self.above {
+                continue;
+            }
+            hollow = [hollow, row.hollow].into_iter().flatten().reduce(|(count, line), more| (count + more.0, line));
+            if !is_comment(row) || row.cells().skip(1).any(is_number) {
+                row.hollow = hollow;
                 return Ok(true);
             }
         }

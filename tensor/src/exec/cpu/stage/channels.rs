@@ -102,8 +102,8 @@ unsafe fn shuffle<const K: usize>(from: &PixelSide, to: &PixelSide, pixels: usiz
         for (n, masks) in masks.iter().enumerate() {
             // An iterator's `fold` may be compiled elsewhere, without AVX2, and then inlines none of this.
             let mut whole = _mm256_setzero_si256();
-            for part in 0..K {
-                whole = _mm256_or_si256(whole, _mm256_shuffle_epi8(sources[part], masks[part]));
+            for (&source, &mask) in sources.iter().zip(masks) {
+                whole = _mm256_or_si256(whole, _mm256_shuffle_epi8(source, mask));
             }
             match packed {
                 true => {
