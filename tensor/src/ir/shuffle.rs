@@ -19,6 +19,7 @@ pub(crate) fn lanes(vector: usize, size: usize) -> usize {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "only x86-64 runs shuffles"))]
 pub(crate) struct Window {
     pub offset: i32,
     /// The words that are loaded, and those of the result that come from them, as bits.
