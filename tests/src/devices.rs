@@ -26,7 +26,6 @@ pub fn devices() -> Vec<Device> {
 }
 
 /// `TENSOR_TEST_STRIDE=n` keeps every `n`th of the many similar checks that each have a device compile a kernel.
-/// By default that is every twelfth.
 pub fn stride() -> usize {
-    std::env::var("TENSOR_TEST_STRIDE").map_or(12, |stride| stride.parse().expect("a stride"))
+    std::env::var("TENSOR_TEST_STRIDE").map_or(1, |stride| stride.parse().expect("a stride"))
 }

@@ -139,7 +139,8 @@ fn what_is_wrong_or_ambiguous_names_its_line() {
         ("1,2\r3,4\r\r5,6,7\r", "line 4: the row has 3 cells, but line 1 has 2"),
         (
             "a,b\r\n1,2,3\r\n",
-            "line 2: the row has 3 cells, but line 1 has 2; if that is a title, or its names do not line up, pass over it",
+            "line 2: the row has 3 cells, but line 1 has 2; if that is a title, or its names do not line up, pass over it \
+            with `CsvReader::skip_lines`",
         ),
         ("a;b\n1,5;2\n2,5\n", "line 3: the row has 1 cell, but line 1 has 2"),
         ("1,2,\n3,4\n5,6,7\n", "line 2: the row has 2 cells, but line 1 has 3"),
